@@ -1,0 +1,5 @@
+"""`python -m envaudit`."""
+
+from envaudit.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The audit: which phases run on which targets, and what their results mean."""

@@ -1,0 +1,67 @@
+"""The perf phase: one sample from each of several processes, with nothing else running."""
+
+from dataclasses import replace
+
+from envaudit.audit import protocol
+from envaudit.audit.rollouts import CannotJudge, failure_finding
+from envaudit.audit.session import Session, Subject
+from envaudit.core.jobs import Reply
+from envaudit.core.measurement import Measurement
+from envaudit.core.results import Row, Verdict
+from envaudit.stacks.runtime import Stack
+
+COSTS = {
+    "steps_per_second": Measurement("steps/s", higher_is_better=True),
+    "step_seconds": Measurement("s"),
+    "reset_seconds": Measurement("s"),
+    "make_seconds": Measurement("s"),
+    "import_seconds": Measurement("s"),
+    "peak_memory_bytes": Measurement("B"),
+}
+
+
+def reason_not_to_time(row: Row, phases: tuple[str, ...]) -> str | None:
+    if "perf" not in phases:
+        return "the perf phase was not asked for"
+    failed = [finding.kind for finding in row.findings if finding.kind in (Verdict.CRASHED, Verdict.TIMEOUT)]
+    return failed[0].value if failed else Verdict.NOT_RUN.value if row.not_run else None
+
+
+def untimed(row: Row, reason: str) -> Row:
+    return replace(row, measurements=dict.fromkeys(COSTS, Measurement(missing=reason)))
+
+
+class Timer:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._imports: dict[tuple[Stack, str, str | None], list[Reply]] = {}
+
+    def time(self, subject: Subject, row: Row) -> Row:
+        replies = self._sample(subject, "perf", protocol.TIMING_HASH_SEEDS)
+        package = (subject.stack, subject.target.package, subject.target.folder)
+        if package not in self._imports:
+            self._imports[package] = self._sample(replace(subject, preload=()), "import_time", (1, 1, 1))
+        measurements = {
+            name: _gather(name, self._imports[package] if name == "import_seconds" else replies) for name in COSTS
+        }
+        row = replace(row, measurements=measurements, phases=(*row.phases, "perf"))
+        try:
+            return row.with_findings(*(failure_finding(reply.failure, "perf") for reply in replies if reply.failure))
+        except CannotJudge as error:
+            return replace(row, not_run=str(error), unjudged=True)
+
+    def _sample(self, subject: Subject, phase: str, hash_seeds: tuple[int, ...]) -> list[Reply]:
+        replies: list[Reply] = []
+        for seed, hash_seed in zip(protocol.SEEDS, hash_seeds, strict=True):
+            replies.append(self._session.run(subject, phase, hash_seed, seed=seed))
+            if replies[-1].failure:
+                break
+        return replies
+
+
+def _gather(name: str, replies: list[Reply]) -> Measurement:
+    samples = tuple(reply.facts[name] for reply in replies if name in reply.facts)
+    failure = replies[-1].failure
+    if failure is not None and len(samples) < len(protocol.TIMING_HASH_SEEDS):
+        return Measurement(missing=failure.ending.value)
+    return replace(COSTS[name], samples=samples)

@@ -1,0 +1,41 @@
+"""What an interrupted run has done already, and whether it can be carried on."""
+
+from pathlib import Path
+from typing import Any
+
+from envaudit.audit.session import Subject
+from envaudit.core.errors import StoreError, UsageError
+from envaudit.core.results import Row, row_key
+from envaudit.store.run import REQUEST, Run, read_json
+
+
+def stored_options(folder: Path) -> dict[str, Any]:
+    options = read_json(folder / REQUEST).get("options")
+    if not isinstance(options, dict):
+        raise StoreError(f"{folder / REQUEST} is damaged: it has no options")
+    return options
+
+
+def kept_rows(earlier: Run, meta: dict[str, Any], subjects: list[Subject]) -> dict[int, Row]:
+    """The finished rows, by position. Rows of different packages, protocols or machines never mix."""
+    before, after = _conditions(earlier.meta), _conditions(meta)
+    changed = [
+        f"{name} was {before[name]}, is {after[name]}"
+        for name in before
+        if after.get(name, before[name]) != before[name]
+    ]
+    positions = {row_key(s.stack.spec.name, s.target.id, s.target.kwargs): index for index, s in enumerate(subjects)}
+    changed += [
+        f"{row.id} in {row.stack} is no longer among the targets" for row in earlier.rows if row.key not in positions
+    ]
+    if changed:
+        raise UsageError(f"{earlier.folder} cannot be resumed: {'; '.join(changed[:4])}. Start a new run instead")
+    return {positions[row.key]: row for row in earlier.rows}
+
+
+def _conditions(meta: dict[str, Any]) -> dict[str, Any]:
+    conditions = {"cpu": meta["machine"]["cpu"], **meta["protocol"]}
+    for stack in meta["stacks"]:
+        facts = {"runtime": stack["runtime"], "Python": stack["python"], **stack["packages"]}
+        conditions.update({f"{name} in {stack['name']}": value for name, value in facts.items()})
+    return conditions

@@ -1,0 +1,115 @@
+"""Runs plays in a fresh process, and tells where two such runs part."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from envaudit.audit.session import Session, Subject
+from envaudit.core.jobs import Ending, Failure
+from envaudit.core.results import Finding, Note, Verdict
+from envaudit.trajectory.difference import Difference, Gap, first_difference
+from envaudit.trajectory.play import Play, pack_plays
+from envaudit.trajectory.record import Trajectory, read_trajectories
+
+_RETRIES_FOR_VALUES = 2
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """What one process made of a list of plays."""
+
+    hash_seed: int
+    plays: tuple[Play, ...]
+    trajectories: tuple[Trajectory, ...]
+    failure: Failure | None
+    facts: dict[str, Any]
+
+    def trajectory(self, index: int) -> Trajectory:
+        """Empty, if the process did not get that far."""
+        if index < len(self.trajectories):
+            return self.trajectories[index]
+        return Trajectory(self.plays[index].seed, (), (), complete=False)
+
+    def raised_in(self, index: int) -> Failure | None:
+        is_last = index == len(self.trajectories) - 1 and not self.trajectories[index].complete
+        raised = self.failure is not None and self.failure.ending in (Ending.RAISED, Ending.NEEDS_DEPENDENCY)
+        return self.failure if is_last and raised else None
+
+    def finding(self, phase: str) -> Finding | None:
+        """Its failure, placed at a seed and step."""
+        if self.failure is None:
+            return None
+        if not self.trajectories or self.trajectories[-1].complete:
+            return failure_finding(self.failure, phase)
+        last = self.trajectories[-1]
+        return replace(failure_finding(self.failure, phase), seed=last.seed, step=len(last.actions))
+
+    @property
+    def notes(self) -> list[Note]:
+        unread = ", ".join(self.facts.get("unread", ()))
+        notes = [Note("not-compared", f"these cannot be read, so were not compared: {unread}")] if unread else []
+        return notes + lost_worker_notes(self.facts)
+
+
+class CannotJudge(Exception):
+    """A phase failed through the user's mistake or our own, not the environment's."""
+
+
+def failure_finding(failure: Failure, phase: str) -> Finding:
+    if failure.ending in (Ending.UNUSABLE, Ending.INTERNAL):
+        raise CannotJudge(failure.message)
+    kind = Verdict.TIMEOUT if failure.ending is Ending.TIMEOUT else Verdict.CRASHED
+    place = f"in {failure.stage}: " if failure.stage in ("import", "make", "close") else ""
+    return Finding(kind, place + failure.message, phase)
+
+
+def lost_worker_notes(facts: dict[str, Any]) -> list[Note]:
+    lost = facts.get("worker_lost")
+    return [Note("worker-lost", f"a phase was run again, as its worker was lost: {lost}")] if lost else []
+
+
+@dataclass(frozen=True)
+class Roller:
+    session: Session
+    subject: Subject
+
+    def roll(self, label: str, hash_seed: int, plays: Sequence[Play]) -> Rollout:
+        reply = self.session.run(self.subject, "rollout", hash_seed, pack_plays(plays), label)
+        return Rollout(hash_seed, tuple(plays), tuple(read_trajectories(reply.journal)), reply.failure, reply.facts)
+
+    def with_values(self, difference: Difference, left: tuple[Rollout, int], right: tuple[Rollout, int]) -> Difference:
+        """Large values are recorded as digests. Plays both sides again, keeping them at the step that differs."""
+        for _ in range(_RETRIES_FOR_VALUES if difference.gap.by_digest else 0):
+            ours, theirs = (self._again(rollout, index, difference.step) for rollout, index in (left, right))
+            again = first_difference(ours, theirs)
+            if again is not None and again.step == difference.step:
+                return again
+        return difference
+
+    def _again(self, rollout: Rollout, index: int, step: int) -> Trajectory:
+        last = replace(rollout.plays[index].cut(step), whole_step=step)
+        return self.roll("values", rollout.hash_seed, [*rollout.plays[:index], last]).trajectory(index)
+
+
+def parting(left: tuple[Rollout, int], right: tuple[Rollout, int]) -> Difference | None:
+    """The first difference between two plays. A call that raises on one side and returns on the other is one."""
+    ours, theirs = (rollout.trajectory(index) for rollout, index in (left, right))
+    difference = first_difference(ours, theirs)
+    if difference is not None:
+        return difference
+    (rollout, index), longer = (left, theirs) if len(ours.outcomes) < len(theirs.outcomes) else (right, ours)
+    failure, reached = rollout.raised_in(index), len(rollout.trajectory(index).outcomes)
+    if failure is None or reached == len(longer.outcomes):
+        return None
+    values = (f"an error ({failure.message})", "returned")
+    outcome = longer.outcomes[reached]
+    return Difference(
+        outcome.step, outcome.is_reset, Gap("observation", *(values if longer is theirs else values[::-1]))
+    )
+
+
+def difference_finding(kind: Verdict, phase: str, seed: int, difference: Difference, sides: tuple[str, str]) -> Finding:
+    gap = difference.gap
+    when = "in the reset after this step, " if difference.is_reset and difference.step else ""
+    detail = f"{when}{gap.field} is {gap.left} {sides[0]}, {gap.right} {sides[1]}"
+    return Finding(kind, detail, phase, field=gap.field, seed=seed, step=difference.step, values=(gap.left, gap.right))

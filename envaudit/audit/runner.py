@@ -1,0 +1,104 @@
+"""Runs an audit from start to finish, saving each row as it arrives."""
+
+import platform
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from envaudit import __version__
+from envaudit.audit.behaviour import audit_behaviour
+from envaudit.audit.costs import Timer, reason_not_to_time, untimed
+from envaudit.audit.options import Options
+from envaudit.audit.plan import Plan, make_plan
+from envaudit.audit.protocol import describe_protocol
+from envaudit.audit.resuming import kept_rows
+from envaudit.audit.session import Session, Subject
+from envaudit.audit.warming import warmed
+from envaudit.core.results import Row
+from envaudit.store.machine import describe_machine
+from envaudit.store.run import Run, RunWriter, load_run, new_run_folder, now
+
+_SUBJECTS_A_WORKER = 3
+"""Subjects in flight for each worker, so that a core has other work while a parent is busy."""
+
+
+class Listener:
+    """Hears of a run's progress. This one does nothing with it."""
+
+    def say(self, line: str) -> None:
+        """Something that the user should know."""
+
+    def begin(self, stage: str, total: int) -> None:
+        """A pass over `total` environments starts."""
+
+    def advance(self, row: Row) -> None:
+        """A row of the current pass is done, and on disk."""
+
+    def saved(self, run: Run) -> None:
+        """The run's folder has changed."""
+
+
+def run_audit(options: Options, out: Path | None, resume: bool, listener: Listener) -> Run:
+    started = now()
+    with ExitStack() as cleanup:
+        session = cleanup.enter_context(closing(Session(options, listener.say)))
+        plan = make_plan(session)
+        writer = cleanup.enter_context(closing(RunWriter(out or new_run_folder())))
+        meta, rows = _meta(session, plan, started), {}
+        if resume:
+            earlier = load_run(writer.folder)
+            rows = kept_rows(earlier, meta, plan.subjects)
+            meta.update(started=earlier.meta["started"], resumed=started)
+            listener.say(f"Resuming {writer.folder}: {len(rows)} of {len(plan.subjects)} rows are there")
+        writer.begin(meta, asdict(options), rows)
+        session.log.keep_in(writer.folder)
+        listener.saved(writer.run)
+
+        def keep(position: int, row: Row) -> None:
+            rows[position] = row
+            writer.put(position, row)
+            listener.saved(writer.run)
+            listener.advance(row)
+
+        subjects = warmed(session, plan.subjects)
+        pending = {position: subject for position, subject in enumerate(subjects) if position not in rows}
+        listener.begin("audit", len(pending))
+        threads = ThreadPoolExecutor(session.pool.workers * _SUBJECTS_A_WORKER)
+        cleanup.callback(threads.shutdown, wait=False, cancel_futures=True)
+        futures = {threads.submit(_first_pass, session, subject): position for position, subject in pending.items()}
+        for future in as_completed(futures):
+            keep(futures[future], future.result())
+
+        phases, timer = options.planned_phases, Timer(session)
+        due = [p for p, row in sorted(rows.items()) if "perf" not in row.phases and not reason_not_to_time(row, phases)]
+        listener.begin("perf", len(due))
+        for position in due:
+            keep(position, timer.time(subjects[position], rows[position]))
+
+        meta.update(finished=now(), cpu_seconds=session.cpu_seconds())
+        writer.save()
+        return writer.run
+
+
+def _first_pass(session: Session, subject: Subject) -> Row:
+    row = audit_behaviour(session, subject)
+    return untimed(row, reason_not_to_time(row, session.options.planned_phases) or "the run has not timed it yet")
+
+
+def _meta(session: Session, plan: Plan, started: str) -> dict[str, Any]:
+    stacks = plan.describe_stacks()
+    return {
+        "envaudit": __version__,
+        "started": started,
+        "finished": None,
+        "planned": len(plan.subjects),
+        "problems": plan.problems,
+        "python": platform.python_version(),
+        "runtime": "+".join(sorted({stack["runtime"] for stack in stacks})),
+        "workers": session.pool.workers,
+        "machine": describe_machine(),
+        "protocol": describe_protocol(session.options),
+        "stacks": stacks,
+    }

@@ -1,0 +1,94 @@
+"""Options that stand in `envaudit.toml`, or under `[tool.envaudit]` in `pyproject.toml`."""
+
+import json
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from envaudit.core.errors import UsageError
+from envaudit.core.text import one_line, suggestion
+from envaudit.stacks.textfile import read_text
+
+_LISTS = ("targets", "stack", "imports", "path", "phases")
+_SCALARS: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("venvs", "runtime", "suite", "out"), (str,)),
+    **dict.fromkeys(("limit", "memory_mb", "workers"), (int,)),
+    **dict.fromkeys(("json", "exit_zero"), (bool,)),
+    "timeout": (int, float),
+}
+_SPELLINGS = {"import": "imports", "target": "targets", "stacks": "stack", "paths": "path"}
+_KINDS = {str: "a string", int: "a number", bool: "true or false"}
+MAX_KWARGS_DEPTH = 32
+
+
+def load_config(folder: Path) -> dict[str, Any]:
+    path, table = _find(folder)
+    config = {}
+    for key, value in table.items():
+        name = key.lower().replace("-", "_")
+        name = _SPELLINGS.get(name, name)
+        if name in config:
+            raise UsageError(f"{path} sets {key} twice")
+        try:
+            config[name] = checked(name, value)
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from error
+    return config
+
+
+def _find(folder: Path) -> tuple[str, dict[str, Any]]:
+    for name in ("envaudit.toml", "pyproject.toml"):
+        if not (folder / name).is_file():
+            continue
+        text = read_text(folder / name)
+        if name == "pyproject.toml" and "envaudit" not in text:
+            break
+        try:
+            data = tomllib.loads(text)
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise UsageError(f"{name} is not valid TOML: {error}") from error
+        tool = data.get("tool")
+        if isinstance(tool, dict) and "envaudit" in tool and (name == "pyproject.toml" or len(data) == 1):
+            data = tool["envaudit"]
+        elif name == "pyproject.toml":
+            data = {}
+        if not isinstance(data, dict):
+            raise UsageError(f"{name}: tool.envaudit must be a table")
+        return name, data
+    return "", {}
+
+
+def checked(name: str, value: Any) -> Any:
+    """An option's value in the form that `Options` takes, from a file or from the command line."""
+    if name == "kwargs":
+        return [_kwargs(item) for item in (value if isinstance(value, list) else [value])]
+    if name in _LISTS:
+        items = value if isinstance(value, list) else [value]
+        if not all(isinstance(item, str) for item in items):
+            raise UsageError(f"{name} must be a string or a list of strings")
+        if name == "phases":
+            return [phase for item in items for phase in item.lower().replace(",", " ").split()]
+        return [item.strip() for item in items]
+    if name not in _SCALARS:
+        raise UsageError(f"unknown key {name!r}.{suggestion(name, [*_LISTS, *_SCALARS, 'kwargs'])}")
+    if type(value) not in _SCALARS[name]:
+        raise UsageError(f"{name} must be {_KINDS[_SCALARS[name][0]]}, not {one_line(repr(value), 60)}")
+    return value.strip().lower() if name in ("runtime", "suite") else value
+
+
+def _kwargs(value: Any) -> dict[str, Any]:
+    example = """such as '{"continuous": true}'"""
+    try:
+        value = json.loads(value) if isinstance(value, str) else value
+        json.dumps(value, allow_nan=False)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise UsageError(f"kwargs must be a JSON object, {example}: {error}") from error
+    if not isinstance(value, dict):
+        raise UsageError(f"kwargs must be a JSON object, {example}")
+    level: list[Any] = [value]
+    for _ in range(MAX_KWARGS_DEPTH):
+        nested = [item for item in level if isinstance(item, dict | list)]
+        level = [inner for item in nested for inner in (item.values() if isinstance(item, dict) else item)]
+    if level:
+        raise UsageError(f"kwargs are nested more than {MAX_KWARGS_DEPTH} deep")
+    return value

@@ -1,0 +1,44 @@
+"""The options that commands share, so that each is spelled and explained once. None means "not given"."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def _option(name: str, metavar: str, text: str) -> Any:
+    return Option(name, metavar=metavar, help=text, show_default=False)
+
+
+Targets = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="[TARGET]...",
+        help="A registered id, a glob, a PettingZoo module, module:callable or file.py:callable.",
+        show_default=False,
+    ),
+]
+Stack = Annotated[
+    list[str] | None,
+    _option(
+        "--stack", "STACK", "A family, requirements, a requirements file, a project or an interpreter. Repeatable."
+    ),
+]
+Venvs = Annotated[str | None, _option("--venvs", "DIR", "Use the virtual environments DIR/<family> as they are.")]
+Runtime = Annotated[str | None, _option("--runtime", "auto|venv", "Where stacks are built. Default: auto.")]
+Imports = Annotated[
+    list[str] | None, _option("--import", "MODULE", "A module that registers environments. Repeatable.")
+]
+Paths = Annotated[
+    list[str] | None, _option("--path", "DIR", "A folder to import from, beside the current one. Repeatable.")
+]
+Kwargs = Annotated[list[str] | None, _option("--kwargs", "JSON", "Arguments for each environment. Repeat it to sweep.")]
+Suite = Annotated[str | None, _option("--suite", "all|standard", "Which of a family's environments. Default: all.")]
+Limit = Annotated[int | None, _option("--limit", "N", "Only the first N targets of each stack.")]
+Phases = Annotated[list[str] | None, _option("--phases", "A,B", "Of probe, check, gen, replay, perf. Default: all.")]
+Timeout = Annotated[float | None, _option("--timeout", "SECONDS", "The time limit of a phase. Default: 180.")]
+Memory = Annotated[int | None, _option("--memory-mb", "MB", "The memory limit of a phase. Default: 4096.")]
+Workers = Annotated[int | None, _option("--workers", "N", "Phases that run at once. Default: one a core.")]
+Out = Annotated[str | None, _option("--out", "DIR", "The run's folder. Default: a new one under results/runs.")]
+Resume = Annotated[bool, Option("--resume", help="Complete the run in --out, or else the newest one.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON, and nothing else.")]
+ExitZero = Annotated[bool, Option("--exit-zero", help="Exit with 0 even if there are findings.")]

@@ -1,0 +1,115 @@
+"""The `envaudit` command. Commands import their work late, so that `--help` answers at once."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from envaudit import __version__
+from envaudit.cli import flags
+from envaudit.core.errors import EnvauditError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"envaudit {__version__}")
+        raise typer.Exit
+
+
+@app.callback(epilog="Example: envaudit audit CartPole-v1")
+def envaudit(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Tells whether a reinforcement-learning environment replays bit for bit, and what it costs.
+
+    Exit status: 0 nothing wrong, 1 a finding, 2 could not judge, 130 interrupted.
+    """
+
+
+@app.command(epilog="Example: envaudit audit 'MiniGrid-Door*' --stack minigrid")
+def audit(
+    context: typer.Context,
+    targets: flags.Targets = None,
+    stack: flags.Stack = None,
+    venvs: flags.Venvs = None,
+    runtime: flags.Runtime = None,
+    imports: flags.Imports = None,
+    path: flags.Paths = None,
+    kwargs: flags.Kwargs = None,
+    suite: flags.Suite = None,
+    limit: flags.Limit = None,
+    phases: flags.Phases = None,
+    timeout: flags.Timeout = None,
+    memory_mb: flags.Memory = None,
+    workers: flags.Workers = None,
+    out: flags.Out = None,
+    resume: flags.Resume = False,
+    json: flags.Json = False,
+    exit_zero: flags.ExitZero = False,
+) -> None:
+    """Check, replay and time environments.
+
+    With targets and no --stack, the stack is this interpreter. With neither, the four default families.
+    """
+    from envaudit.cli.audit import audit_command
+
+    raise typer.Exit(audit_command(context.params))
+
+
+@app.command("list", epilog="Example: envaudit list --stack pettingzoo")
+def list_targets(
+    context: typer.Context,
+    targets: flags.Targets = None,
+    stack: flags.Stack = None,
+    venvs: flags.Venvs = None,
+    runtime: flags.Runtime = None,
+    imports: flags.Imports = None,
+    path: flags.Paths = None,
+    suite: flags.Suite = None,
+    limit: flags.Limit = None,
+    timeout: flags.Timeout = None,
+    json: flags.Json = False,
+) -> None:
+    """List the environments that `audit` would take."""
+    from envaudit.cli.audit import list_command
+
+    list_command(context.params)
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="envaudit")
+    except _Interrupted:
+        sys.exit(130)
+    except EnvauditError as error:
+        typer.echo(f"envaudit: {error}", err=True)
+        sys.exit(2)
+    except Exception as error:
+        if os.environ.get("ENVAUDIT_DEBUG"):
+            raise
+        typer.echo(f"envaudit: {type(error).__name__}: {error} (ENVAUDIT_DEBUG=1 shows where)", err=True)
+        sys.exit(2)
+
+
+class _Interrupted(BaseException):
+    """Not a KeyboardInterrupt, which the command-line library would turn into its own exit status."""
+
+
+def _interrupt(number: int, frame: object) -> None:
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, signal.SIG_DFL)  # a second one ends us at once; workers notice, and end too
+    raise _Interrupted

@@ -1,0 +1,60 @@
+"""Shows a run's progress on standard error: a bar on a terminal, plain lines otherwise."""
+
+import sys
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from envaudit.audit.runner import Listener
+from envaudit.core.results import Row
+from envaudit.report.files import ReportFiles
+from envaudit.report.summary import describe_speed, title
+from envaudit.store.run import Run
+
+
+class ProgressListener(Listener):
+    def __init__(self) -> None:
+        self.folder: Path | None = None
+        self._files = ReportFiles()
+        self._bar: Progress | None = None
+        self._stage, self._done, self._total = "", 0, 0
+
+    def say(self, line: str) -> None:
+        if self._bar is None:
+            sys.stderr.write(f"{line}\n")
+            sys.stderr.flush()
+        else:
+            self._bar.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def begin(self, stage: str, total: int) -> None:
+        self.close()
+        self._stage, self._done, self._total = stage, 0, total
+        if total and sys.stderr.isatty():
+            columns = (TextColumn(stage), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+            last = TextColumn("{task.description}", markup=False)
+            # While timing, the bar is drawn only between samples.
+            self._bar = Progress(
+                *columns, last, console=Console(stderr=True), transient=True, auto_refresh=stage != "perf"
+            )
+            self._bar.add_task("", total=total)
+            self._bar.start()
+
+    def advance(self, row: Row) -> None:
+        self._done += 1
+        news = f"{title(row)}  {describe_speed(row) if self._stage == 'perf' else row.verdict.value}"
+        if self._bar is None:
+            self.say(f"[{self._stage} {self._done}/{self._total}] {news}")
+            return
+        if row.fails and self._stage != "perf":
+            self.say(news)
+        self._bar.update(self._bar.task_ids[0], completed=self._done, description=title(row), refresh=True)
+
+    def saved(self, run: Run) -> None:
+        self.folder = run.folder
+        self._files.write(run)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None

@@ -1,0 +1,1 @@
+"""Records, errors and the wire protocol. Standard library only, Python 3.9 onward."""

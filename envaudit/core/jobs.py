@@ -1,0 +1,82 @@
+"""What the host asks of a worker, and what comes back."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from enum import Enum
+from typing import Any
+
+from envaudit.core import frames
+from envaudit.core.target import Target
+
+
+@dataclass(frozen=True)
+class Limits:
+    timeout_seconds: float = 180.0
+    memory_mb: int = 4096
+
+
+@dataclass(frozen=True)
+class Job:
+    """One phase on one target, for a process of its own."""
+
+    phase: str
+    target: Target | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)
+    limits: Limits = Limits()
+
+    @property
+    def subject(self) -> Target:
+        if self.target is None:
+            raise ValueError(f"the phase {self.phase} needs a target")
+        return self.target
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Job:
+        target = data["target"] and Target.from_json(data["target"])
+        return cls(data["phase"], target, data["arguments"], Limits(**data["limits"]))
+
+
+class Ending(str, Enum):
+    """Why a phase did not finish."""
+
+    RAISED = "raised"
+    DIED = "died"
+    MEMORY = "memory"
+    TIMEOUT = "timeout"
+    NEEDS_ARGUMENTS = "needs arguments"
+    NEEDS_DEPENDENCY = "dependency not installed"
+    UNUSABLE = "unusable"
+    """The target is not an environment that can be driven: the user's mistake."""
+    INTERNAL = "internal"
+    """Our own fault."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    ending: Ending
+    message: str
+    stage: str = ""
+    """What the phase was doing: import, make, play, check or close."""
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Failure:
+        return cls(Ending(data["ending"]), data["message"], data["stage"])
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a phase reported, as far as it got, and its failure if it had one."""
+
+    facts: dict[str, Any] = field(default_factory=dict)
+    journal: bytes = b""
+    failure: Failure | None = None
+    seconds: float = 0.0
+
+    def to_message(self) -> bytes:
+        head = {"facts": self.facts, "failure": self.failure and asdict(self.failure), "seconds": self.seconds}
+        return frames.pack_message(head, self.journal)
+
+    @classmethod
+    def from_message(cls, head: dict[str, Any], body: bytes) -> Reply:
+        return cls(head["facts"], body, head["failure"] and Failure.from_json(head["failure"]), head["seconds"])

@@ -1,0 +1,61 @@
+"""A target: an environment, and how a worker makes it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+
+class Maker(str, Enum):
+    GYMNASIUM = "gymnasium"
+    AEC_REGISTRY = "aec"
+    PARALLEL_REGISTRY = "parallel"
+    FACTORY = "factory"
+
+
+@dataclass(frozen=True)
+class Target:
+    id: str
+    """The spelling that the user, or the registry, gave."""
+    maker: Maker
+    name: str
+    """The id in the registry, or the factory's attribute in `module`."""
+    module: str
+    """The module that holds the environment's code."""
+    group: str = ""
+    imports: tuple[str, ...] = ()
+    """Modules that register it."""
+    folder: str | None = None
+    """Where `module` lies, for a factory given as a file."""
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    max_episode_steps: int | None = None
+
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Target:
+        return cls(**{**data, "maker": Maker(data["maker"]), "imports": tuple(data["imports"])})
+
+
+def is_glob(spelling: str) -> bool:
+    return ":" not in spelling and any(mark in spelling for mark in "*?[")
+
+
+def is_module_name(spelling: str) -> bool:
+    return all(part.isidentifier() for part in spelling.split("."))
+
+
+def factory_file(spelling: str) -> str | None:
+    """The file of a `file.py:callable` target."""
+    source = spelling.rpartition(":")[0]
+    return source if source.endswith(".py") else None
+
+
+def split_version(env_id: str) -> tuple[str, int]:
+    """`CartPole-v1` and `classic/chess_v6` as name and version; -1 where there is no version."""
+    match = re.fullmatch(r"(.*)[-_]v(\d+)", env_id)
+    return (match[1], int(match[2])) if match else (env_id, -1)

@@ -1,0 +1,51 @@
+"""Text that is fit to store and share: one line, no terminal codes, no local paths, no addresses."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+import sys
+from collections.abc import Iterable
+
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\s]+")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_PACKAGES = re.compile(r"(?<![\w.])/[^\s'\"]*/(?:site|dist)-packages/")
+_FOLDERS = re.compile(r"(?:file://|(?<![\w.:/<)\]~-]))/(?:[^\s'\"/:,()]+/)+")
+
+
+def one_line(text: object, limit: int = 400) -> str:
+    line = _CONTROL.sub(" ", _TERMINAL_CODE.sub("", str(text))).strip()
+    line = line.encode("utf-8", "backslashreplace").decode()
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def without_paths(text: str) -> str:
+    """Keeps the part of a path below an import root, and the last name of any other."""
+    # Known folders go first, as they may hold spaces that no pattern could tell from the end of a path.
+    roots = {root.rstrip("/") for root in (*sys.path, os.path.expanduser("~")) if root.startswith("/")}
+    for root in sorted(filter(None, roots), key=len, reverse=True):
+        kept = "" if root in sys.path else "/home/"
+        text = re.sub(rf"(?<![\w.]){re.escape(root)}/", kept, text)
+    return _FOLDERS.sub("", _PACKAGES.sub("", text))
+
+
+def clean(text: object, limit: int = 400) -> str:
+    return one_line(_ADDRESS.sub("", without_paths(str(text)[:20_000])), limit)
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:100] or "target"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the known words nearest to `word`; empty if none is near."""
+    by_lower = {name.lower(): name for name in known}
+    near = difflib.get_close_matches(word.lower(), by_lower, n=3, cutoff=0.65)
+    near = near or [name for name in by_lower if word.lower() in name][:3]
+    return f" Did you mean {' or '.join(by_lower[name] for name in near)}?" if near else ""

@@ -1,0 +1,58 @@
+"""Families: the stacks that are defined by a folder with a `family.toml` and a lock."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from envaudit.core.errors import UsageError
+from envaudit.core.text import suggestion
+from envaudit.stacks.textfile import read_text
+
+DEFAULT_FAMILIES = ("core", "robotics", "minigrid", "pettingzoo")
+DEFINITION, LOCK, CATALOG = "family.toml", "requirements.lock", "ids.txt"
+_PACKAGE = Path(__file__).resolve().parent.parent
+IMAGES = _PACKAGE / "images" if (_PACKAGE / "images").is_dir() else _PACKAGE.parent / "images"
+_KEYS = ("requirements", "modules", "groups", "standard")
+
+
+@dataclass(frozen=True)
+class Family:
+    folder: Path
+    requirements: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+    """The packages whose environments are the family's own. They are imported to register them."""
+    groups: tuple[str, ...] = ()
+    """The groups that it lists, in order; empty for all."""
+    standard: tuple[str, ...] = ()
+    """Its share of the standard suite."""
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    def known_ids(self) -> list[str]:
+        """Its registered ids, for finding a target's family without building any."""
+        catalog = self.folder / CATALOG
+        return read_text(catalog).split() if catalog.is_file() else []
+
+
+def load_family(folder: Path) -> Family:
+    path = folder / DEFINITION
+    try:
+        data = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from error
+    for key, value in data.items():
+        if key not in _KEYS:
+            raise UsageError(f"{path} has the unknown key {key!r}.{suggestion(key, _KEYS)}")
+        if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+            raise UsageError(f"{path}: {key} must be a list of strings")
+    if not data.get("requirements"):
+        raise UsageError(f'{path} needs requirements, such as requirements = ["minigrid"]')
+    return Family(folder.resolve(), **{key: tuple(value) for key, value in data.items()})
+
+
+def shipped_families() -> dict[str, Family]:
+    """The default families first."""
+    names = dict.fromkeys([*DEFAULT_FAMILIES, *sorted(path.parent.name for path in IMAGES.glob(f"*/{DEFINITION}"))])
+    return {name: load_family(IMAGES / name) for name in names}

@@ -1,0 +1,45 @@
+"""From a stack as it was asked for to its lock: the exact requirements that are installed."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from envaudit.core.errors import StackError
+from envaudit.core.text import suggestion
+from envaudit.stacks.cache import content_key
+from envaudit.stacks.families import LOCK, shipped_families
+from envaudit.stacks.installer import BASE_PYTHON, uv
+from envaudit.stacks.projects import project_wheel
+from envaudit.stacks.spec import StackSpec
+from envaudit.stacks.textfile import read_text
+
+_LOCAL = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(?P<path>[./][^;]*?)\s*(?:;.*)?")
+
+
+def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
+    """`target` holds uv's options for an interpreter other than ours. The lock may name a private index."""
+    if spec.family is not None and (spec.family.folder / LOCK).is_file():
+        lines = (line.strip() for line in read_text(spec.family.folder / LOCK).splitlines())
+        return "".join(f"{line}\n" for line in lines if line and not line.startswith("#"))
+    requirements = [*(spec.family.requirements if spec.family else spec.requirements), "numpy"]
+    if spec.project is not None:
+        requirements.append(project_wheel(spec.project).as_uri())
+    files = [spec.requirements_file] if spec.requirements_file else []
+    options = ["--no-header", "--no-annotate", "--emit-index-url", "--emit-find-links", "--python", BASE_PYTHON]
+    stdin = "\n".join(requirements)
+    try:
+        lock = uv("pip", "compile", *options, *target, "-", *files, stdin=stdin, doing=f"resolving {spec.name}")
+    except StackError as error:
+        raise StackError(f"{error}\n{suggestion(spec.name, shipped_families()).strip()}".strip()) from error
+    return "".join(f"{_pinned(line)}\n" for line in lock.splitlines() if line.strip())
+
+
+def _pinned(line: str) -> str:
+    """Local code can change under the same path, so its content becomes part of the lock."""
+    match = _LOCAL.fullmatch(line)
+    if match is None:
+        return line
+    path = Path(unquote(match["path"])).absolute()
+    if path.is_dir():
+        return project_wheel(path).as_uri()
+    return f"{path.as_uri()}  # {content_key(path.read_bytes())}"

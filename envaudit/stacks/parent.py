@@ -1,0 +1,54 @@
+"""The host's end of one warm interpreter, the parent of the phases that are sent to it."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from envaudit.core import frames
+from envaudit.core.jobs import Job, Reply
+from envaudit.stacks.runtime import WORKER_VARIABLES, Stack, Workspace
+
+GRACE_SECONDS = 30
+"""How long a parent may stay silent beyond the timeout that it enforces itself."""
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """Which parent a phase descends from. Two lineages never share an interpreter."""
+
+    stack: Stack
+    hash_seed: int
+    preload: tuple[str, ...] = ()
+
+
+class ParentLost(Exception):
+    """The parent died or fell silent."""
+
+
+class Parent:
+    def __init__(self, lineage: Lineage) -> None:
+        self.lineage = lineage
+        self.channel = lineage.stack.start({**WORKER_VARIABLES, "PYTHONHASHSEED": str(lineage.hash_seed)})
+
+    def prepare(self, workspace: Workspace, timeout_seconds: float) -> float:
+        """Has the parent make its imports. Returns their CPU time."""
+        # Python itself would let the working directory shadow a package. A built stack promises exact versions.
+        shadows = self.lineage.stack.spec.interpreter is not None
+        paths, folder = [str(path) for path in workspace.paths], [str(workspace.folder)]
+        settings = {
+            "first_paths": paths + folder if shadows else paths,
+            "last_paths": [] if shadows else folder,
+            "preload": self.lineage.preload,
+        }
+        return float(self._ask(settings, b"", timeout_seconds)[0]["import_cpu_seconds"])
+
+    def run(self, job: Job, body: bytes) -> Reply:
+        return Reply.from_message(*self._ask(asdict(job), body, job.limits.timeout_seconds))
+
+    def _ask(self, head: dict[str, Any], body: bytes, timeout_seconds: float) -> tuple[dict[str, Any], bytes]:
+        try:
+            self.channel.write(frames.pack_message(head, body))
+            return frames.read_message(lambda size: self.channel.read(size, timeout_seconds + GRACE_SECONDS))
+        except TimeoutError as error:
+            raise ParentLost("it stopped answering") from error
+        except (OSError, EOFError) as error:
+            raise ParentLost("it ended") from error

@@ -1,0 +1,118 @@
+"""The one way to run a phase in a stack: on a pool of warm parents, so many at a time."""
+
+import threading
+import time
+from collections import Counter
+from concurrent.futures import CancelledError
+from dataclasses import replace
+
+from envaudit.core.errors import StackError
+from envaudit.core.jobs import Ending, Failure, Job, Reply
+from envaudit.core.text import clean
+from envaudit.stacks.parent import Lineage, Parent, ParentLost
+from envaudit.stacks.runtime import Workspace
+
+PATIENCE_SECONDS = 1.0
+"""How long a core may stand idle while a job waits for a busy parent, before a second such parent is started."""
+MOST_IDLE_PARENTS = 40
+
+
+class Pool:
+    def __init__(self, workers: int, workspace: Workspace) -> None:
+        self.workers = workers
+        self.import_cpu_seconds = 0.0
+        self._workspace = workspace
+        self._changed = threading.Condition()
+        self._idle: list[Parent] = []
+        self._busy: set[Parent] = set()
+        self._running: Counter[Lineage] = Counter()
+        self._closed = False
+
+    def run(self, lineage: Lineage, job: Job, body: bytes = b"") -> Reply:
+        """Blocks until the phase has ended. Raises CancelledError once the pool is closed."""
+        try:
+            return self._attempt(lineage, job, body)
+        except ParentLost as first:
+            # Something outside may have killed the parent. Only a second loss is held against the environment.
+            try:
+                reply = self._attempt(lineage, job, body, fresh=True)
+            except ParentLost as second:
+                if job.target is None:
+                    raise StackError(f"the stack {lineage.stack.spec.name} cannot run a worker: {second}") from second
+                return Reply(failure=Failure(Ending.DIED, f"the worker was lost twice during this phase: {second}"))
+            return replace(reply, facts={**reply.facts, "worker_lost": str(first)})
+
+    def _attempt(self, lineage: Lineage, job: Job, body: bytes, fresh: bool = False) -> Reply:
+        parent = self._acquire(lineage, fresh)
+        kept = None
+        try:
+            is_new = parent is None
+            parent = parent or Parent(lineage)
+            try:
+                self._enlist(parent)
+                if is_new:
+                    seconds = parent.prepare(self._workspace, job.limits.timeout_seconds)
+                    with self._changed:
+                        self.import_cpu_seconds += seconds
+                reply = parent.run(job, body)
+                kept = parent
+                return reply
+            except ParentLost as lost:
+                last_words = clean(parent.channel.close())
+                if self._closed:
+                    raise CancelledError from lost
+                raise ParentLost(last_words or str(lost)) from lost
+        finally:
+            self._release(lineage, parent, kept is not None)
+
+    def _acquire(self, lineage: Lineage, fresh: bool) -> Parent | None:
+        """Takes a core, and an idle parent; None says to start one."""
+        deadline = None
+        with self._changed:
+            while True:
+                if self._closed:
+                    raise CancelledError
+                if self._running.total() >= self.workers:
+                    deadline = None
+                    self._changed.wait()
+                    continue
+                parent = None if fresh else next((idle for idle in self._idle if idle.lineage == lineage), None)
+                deadline = deadline or time.monotonic() + PATIENCE_SECONDS
+                if parent is not None or fresh or not self._running[lineage] or time.monotonic() >= deadline:
+                    if parent is not None:
+                        self._idle.remove(parent)
+                    self._running[lineage] += 1
+                    return parent
+                self._changed.wait(deadline - time.monotonic())
+
+    def _enlist(self, parent: Parent) -> None:
+        with self._changed:
+            self._busy.add(parent)
+            if self._closed:
+                parent.channel.hang_up()
+
+    def _release(self, lineage: Lineage, parent: Parent | None, reusable: bool) -> None:
+        with self._changed:
+            self._running[lineage] -= 1
+            surplus = []
+            if parent is not None:
+                self._busy.discard(parent)
+                if reusable:
+                    self._idle.append(parent)
+                while len(self._idle) > MOST_IDLE_PARENTS + self.workers:
+                    surplus.append(self._idle.pop(0))
+            self._changed.notify_all()
+        for oldest in surplus:
+            oldest.channel.close()
+
+    def close(self) -> None:
+        """Ends every worker, those in mid-phase too, and waits until they are gone."""
+        with self._changed:
+            self._closed = True
+            for parent in (*self._idle, *self._busy):
+                parent.channel.hang_up()
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not self._running.total())
+            idle, self._idle = self._idle, []
+        for parent in idle:
+            parent.channel.close()

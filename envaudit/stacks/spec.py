@@ -1,0 +1,87 @@
+"""What a STACK argument means."""
+
+import os
+import re
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from envaudit.core.errors import UsageError
+from envaudit.core.text import suggestion
+from envaudit.stacks.families import DEFINITION, Family, load_family, shipped_families
+
+PROJECT_FILES = ("pyproject.toml", "setup.py")
+
+
+@dataclass(frozen=True)
+class StackSpec:
+    """A stack as it was asked for. An interpreter is used as it is; the other forms are built."""
+
+    name: str
+    interpreter: Path | None = None
+    family: Family | None = None
+    requirements: tuple[str, ...] = ()
+    requirements_file: Path | None = None
+    project: Path | None = None
+
+
+def own_interpreter() -> StackSpec:
+    return StackSpec("python", interpreter=Path(sys.executable))
+
+
+def parse_stack(text: str) -> StackSpec:
+    text = text.strip()
+    families = shipped_families()
+    if text.lower() in families:
+        return StackSpec(text.lower(), family=families[text.lower()])
+    if not text:
+        raise UsageError("--stack is empty; give a family, requirements, a file, a project folder or an interpreter")
+    if text.startswith("git:") or (re.fullmatch(r"[\w-]+@[\w.]+", text) and text.partition("@")[0] in families):
+        raise UsageError(f'the stack {text} is not supported; give requirements, such as "gymnasium==1.0.0"')
+    path = Path(os.path.abspath(os.path.expanduser(text)))  # not resolved: a virtual environment's python is a link
+    if os.path.isdir(path):
+        return _folder(text, path)
+    if os.path.isfile(path):
+        if path.name == "pyproject.toml":
+            return _folder(text, path.parent)
+        if path.suffix == ".whl":
+            return StackSpec(text, requirements=(str(path),))
+        if os.access(path, os.X_OK) and path.suffix.lower() not in (".txt", ".in", ".lock"):
+            return StackSpec(text, interpreter=path)
+        return StackSpec(text, requirements_file=path)
+    if re.fullmatch(r"python[\d.]*", text) and (found := shutil.which(text)):
+        return StackSpec(text, interpreter=Path(found))
+    looks_like_path = "/" in text or text.startswith(".") or text.lower().endswith((".txt", ".in", ".lock"))
+    if looks_like_path and not re.search(r"[ =<>@]|://", text):
+        raise UsageError(f"the stack {text} is not there: no such file or folder.{suggestion(text, families)}")
+    return StackSpec(re.sub(r"://[^/\s]*@", "://", text), requirements=split_requirements(text))
+
+
+def split_requirements(text: str) -> tuple[str, ...]:
+    """Splits at spaces, except those around an operator or inside extras."""
+    text = re.sub(r"\s*([<>=!~]=|[<>,@\[])\s*", r"\1", text)
+    words = tuple(word.rstrip(",") for word in re.sub(r"\s+\]", "]", text).split())
+    if option := next((word for word in words if word.startswith("-")), None):
+        raise UsageError(f"{option} is not a requirement; put options in a requirements file and give that as --stack")
+    return words
+
+
+def _folder(text: str, path: Path) -> StackSpec:
+    if (path / DEFINITION).is_file():
+        return StackSpec(path.name, family=load_family(path))
+    if (path / "pyvenv.cfg").is_file():
+        return StackSpec(text, interpreter=path / "bin" / "python")
+    if any((path / name).is_file() for name in PROJECT_FILES):
+        return StackSpec(text, project=path)
+    raise UsageError(f"the folder {text} is no stack: it has no pyproject.toml, setup.py, {DEFINITION} or pyvenv.cfg")
+
+
+def prepared_families(folder: Path) -> list[StackSpec]:
+    """The families that have a virtual environment of their name in the folder."""
+    families = shipped_families()
+    pythons = {name: folder.absolute() / name / "bin" / "python" for name in families}
+    specs = [StackSpec(name, python, families[name]) for name, python in pythons.items() if python.exists()]
+    if not specs:
+        raise UsageError(f"--venvs {folder} holds no family; expected, for example, {folder / 'core/bin/python'}")
+    return specs

@@ -1,0 +1,113 @@
+"""The runtime of virtual environments, and of interpreters that are used as they are."""
+
+import contextlib
+import os
+import select
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+from envaudit.core.errors import StackError
+from envaudit.stacks.cache import cache_folder, cached_folder, content_key
+from envaudit.stacks.installer import BASE_PYTHON, uv
+from envaudit.stacks.locks import lock_of
+from envaudit.stacks.runtime import Say, Workspace
+from envaudit.stacks.spec import StackSpec
+
+BOOT = Path(__file__).resolve().parent.parent / "worker" / "boot.py"
+_EXIT_SECONDS = 15
+
+
+class VenvRuntime:
+    def __init__(self, say: Say) -> None:
+        self._say = say
+
+    def open(self, spec: StackSpec, workspace: Workspace) -> "VenvStack":
+        return VenvStack(spec, spec.interpreter or self._build(spec), workspace)
+
+    def _build(self, spec: StackSpec) -> Path:
+        lock = lock_of(spec)
+
+        def build(folder: Path) -> None:
+            self._say(f"Installing {spec.name} into a virtual environment")
+            doing = f"installing {spec.name}"
+            uv("venv", "--no-project", "--python", BASE_PYTHON, folder, doing=doing)
+            uv("pip", "sync", "--python", folder / "bin" / "python", "-", stdin=lock, doing=doing)
+
+        return cached_folder("venvs", content_key(BASE_PYTHON, sys.version, lock), build) / "bin" / "python"
+
+
+class VenvStack:
+    runtime = "venv"
+    image_id: str | None = None
+
+    def __init__(self, spec: StackSpec, python: Path, workspace: Workspace) -> None:
+        self.spec = spec
+        self.python = python
+        self._workspace = workspace
+
+    def start(self, variables: Mapping[str, str]) -> "ProcessChannel":
+        inherited = dict(os.environ)
+        if self.spec.interpreter is None:
+            inherited = {name: value for name, value in inherited.items() if not name.startswith("PYTHON")}
+        if os.environ.get("PYTHONDONTWRITEBYTECODE"):
+            # Compiling numpy anew in each interpreter would triple its start. The user's folders stay untouched.
+            inherited.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(cache_folder() / "bytecode"))
+        try:
+            return ProcessChannel([str(self.python), str(BOOT), "--serve"], {**inherited, **variables}, self._workspace)
+        except OSError as error:
+            raise StackError(f"the stack {self.spec.name} cannot be started: {error.strerror}") from error
+
+    def close(self) -> None:
+        """Nothing stays once the channels are closed."""
+
+
+class ProcessChannel:
+    def __init__(self, command: list[str], variables: dict[str, str], workspace: Workspace) -> None:
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the channel)
+        self._writing = threading.Lock()
+        # In a session of its own the worker misses a terminal's Ctrl-C, and ends in order when we hang up.
+        self._process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            env=variables,
+            cwd=workspace.folder,
+            start_new_session=True,
+        )
+        assert self._process.stdin is not None and self._process.stdout is not None
+        self._input, self._output = self._process.stdin, self._process.stdout
+        self._poller = select.poll()
+        self._poller.register(self._output, select.POLLIN)
+
+    def write(self, data: bytes) -> None:
+        with self._writing:
+            if self._input.closed:
+                raise BrokenPipeError
+            self._input.write(data)
+            self._input.flush()
+
+    def read(self, at_most: int, timeout_seconds: float) -> bytes:
+        if not self._poller.poll(min(timeout_seconds, 2_000_000) * 1000):
+            raise TimeoutError
+        return os.read(self._output.fileno(), at_most)
+
+    def hang_up(self) -> None:
+        with self._writing, contextlib.suppress(OSError):
+            self._input.close()
+
+    def close(self) -> str:
+        self.hang_up()
+        try:
+            self._process.wait(_EXIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        self._output.close()
+        with self._errors as errors:
+            errors.seek(max(0, errors.seek(0, os.SEEK_END) - 2000))
+            return errors.read().decode(errors="replace").strip().rpartition("\n")[2]

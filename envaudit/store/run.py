@@ -1,0 +1,150 @@
+"""A run and its folder."""
+
+import fcntl
+import itertools
+import json
+import threading
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from envaudit.core.errors import StoreError
+from envaudit.core.results import Row, Verdict
+from envaudit.core.text import one_line
+from envaudit.store.files import write_atomically, writing
+
+SCHEMA = 1
+RESULTS, REQUEST, LOG = "results.json", "request.json", "run-log.txt"
+RUNS = Path("results", "runs")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    meta: dict[str, Any]
+    rows: tuple[Row, ...]
+
+    @property
+    def failing(self) -> list[Row]:
+        """The rows with a finding, worst first."""
+        return sorted((row for row in self.rows if row.fails), key=lambda row: row.verdict.rank)
+
+    @property
+    def obstacles(self) -> list[str]:
+        """Why the run cannot count as a pass, whatever it found."""
+        reasons = [*self.meta["problems"], *(f"{row.id}: {row.not_run}" for row in self.rows if row.unjudged)]
+        if not reasons and all(row.verdict is Verdict.NOT_RUN for row in self.rows):
+            return ["no environment could be run"]
+        return reasons
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def load_run(folder: Path) -> Run:
+    data = read_json(folder / RESULTS)
+    try:
+        return Run(folder, data["meta"], tuple(map(Row.from_json, data["environments"])))
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise StoreError(f"{folder / RESULTS} is damaged: {type(error).__name__}: {error}") from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        data = json.loads(path.read_bytes())
+    except OSError as error:
+        raise StoreError(f"{path} cannot be read: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise StoreError(f"{path} is not valid JSON: {error}") from error
+    schema = data.get("schema") if isinstance(data, dict) else None
+    if schema != SCHEMA:
+        raise StoreError(f"{path} has schema {schema}; this envaudit reads schema {SCHEMA}")
+    return dict(data)
+
+
+def new_run_folder() -> Path:
+    stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
+    with writing(RUNS):
+        RUNS.mkdir(parents=True, exist_ok=True)
+        for number in itertools.count(1):
+            folder = RUNS / (stamp if number == 1 else f"{stamp}-{number}")
+            try:
+                folder.mkdir()
+                break
+            except FileExistsError:
+                continue
+    return folder
+
+
+def latest_run_folder() -> Path | None:
+    return max((path.parent for path in RUNS.glob(f"*/{REQUEST}")), default=None)
+
+
+class RunLog:
+    """A line for each phase. Lines wait in memory until the run has a folder."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: list[str] = []
+        self._path: Path | None = None
+
+    def write(self, *columns: str) -> None:
+        with self._lock:
+            self._waiting.append("\t".join((now(), *map(one_line, columns))) + "\n")
+            if self._path is not None:
+                with writing(self._path), self._path.open("a", encoding="utf-8") as file:
+                    file.writelines(self._waiting)
+                self._waiting.clear()
+
+    def keep_in(self, folder: Path) -> None:
+        self._path = folder / LOG
+
+
+class RunWriter:
+    """Owns a run folder, and keeps `results.json` whole and current after each row."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.meta: dict[str, Any] = {}
+        self._rows: dict[int, tuple[Row, str]] = {}
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            self._claim = (folder / LOG).open("a")
+        try:
+            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            self._claim.close()
+            raise StoreError(f"another run is writing to {folder}; give a different --out") from error
+
+    def begin(self, meta: dict[str, Any], request: dict[str, Any], kept: dict[int, Row]) -> None:
+        """Starts the run with the rows kept from an interrupted one. Any other earlier content is replaced."""
+        self.meta = meta
+        self._rows = {position: (row, _row_text(row)) for position, row in kept.items()}
+        if not kept:
+            self._claim.truncate(0)
+        self.save()
+        write_atomically(self.folder / REQUEST, json.dumps({"schema": SCHEMA, "options": request}, indent=1) + "\n")
+
+    def put(self, position: int, row: Row) -> None:
+        self._rows[position] = (row, _row_text(row))
+        self.save()
+
+    def save(self) -> None:
+        rows = ",\n".join(text for _, (_, text) in sorted(self._rows.items()))
+        meta = json.dumps(self.meta, indent=1, ensure_ascii=False, allow_nan=False)
+        write_atomically(
+            self.folder / RESULTS, f'{{"schema": {SCHEMA},\n"meta": {meta},\n"environments": [\n{rows}\n]}}\n'
+        )
+
+    @property
+    def run(self) -> Run:
+        return Run(self.folder, self.meta, tuple(row for _, (row, _) in sorted(self._rows.items())))
+
+    def close(self) -> None:
+        self._claim.close()
+
+
+def _row_text(row: Row) -> str:
+    return json.dumps(row.to_json(), indent=1, ensure_ascii=False, allow_nan=False)

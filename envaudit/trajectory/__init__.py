@@ -1,0 +1,1 @@
+"""Canonical encoding, trajectories and their differences. Needs numpy, Python 3.9 onward."""

@@ -1,0 +1,206 @@
+"""The canonical encoding: equal values give equal bytes in any process, and unequal values never do."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import struct
+from collections.abc import Callable, Iterable, Mapping, Set
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from envaudit.core.frames import HEADER, pack
+from envaudit.trajectory import objects, tags
+
+MAX_DEPTH = 150
+MAX_CONTAINERS = 200_000
+INLINE_ARRAY_BYTES = 4096
+
+_DOUBLE = struct.Struct("<d")
+_FLOAT_HEADER = HEADER.pack(tags.FLOAT, _DOUBLE.size)
+_NAN = _FLOAT_HEADER + _DOUBLE.pack(math.nan)
+_NONE, _FALSE, _TRUE = pack(tags.NONE, b""), pack(tags.BOOL, b"\0"), pack(tags.BOOL, b"\1")
+_EMPTY_DICT = pack(tags.DICT, b"")
+_FLOAT64_HEADER = pack(tags.SCALAR, b"<f8;;" + bytes(_DOUBLE.size))[: -_DOUBLE.size]
+
+
+def _float(value: float) -> bytes:
+    return _FLOAT_HEADER + _DOUBLE.pack(value) if value == value else _NAN
+
+
+def _float64(value: float) -> bytes:
+    return _FLOAT64_HEADER + _DOUBLE.pack(value if value == value else math.nan)
+
+
+def _int(value: int) -> bytes:
+    return pack(tags.INT, value.to_bytes(value.bit_length() // 8 + 1, "big", signed=True))
+
+
+def _text(value: str) -> bytes:
+    return pack(tags.TEXT, value.encode("utf-8", "surrogatepass"))
+
+
+_LEAVES: dict[type, Callable[[Any], bytes]] = {
+    type(None): lambda value: _NONE,
+    bool: lambda value: _TRUE if value else _FALSE,
+    int: _int,
+    float: _float,
+    np.float64: _float64,
+    complex: lambda value: pack(tags.COMPLEX, _float(value.real) + _float(value.imag)),
+    str: _text,
+    bytes: lambda value: pack(tags.BYTES, value),
+    bytearray: lambda value: pack(tags.BYTES, bytes(value)),
+    memoryview: lambda value: pack(tags.BYTES, value.tobytes()),
+}
+_key_text = lru_cache(maxsize=4096)(_text)
+
+
+@lru_cache(maxsize=1024)
+def _array_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes | None:
+    """None for a dtype whose raw bytes hold pointers or padding."""
+    if dtype.kind not in "biufcSUmMV" or dtype.names or dtype.char in "gG":
+        return None
+    return f"{dtype.newbyteorder('<').str};{','.join(map(str, shape))};".encode()
+
+
+class Encoder:
+    """Encodes values at once, so that later changes to them do not show.
+
+    Every NaN is one value; 0.0 and -0.0 are two. The order of a dict or set is no part of its value.
+    """
+
+    def __init__(self, inline_array_bytes: float = INLINE_ARRAY_BYTES, keep_order: bool = False) -> None:
+        """Larger arrays stand as their digest. `keep_order` is for actions, which are handed back as they were."""
+        self.inline_array_bytes = inline_array_bytes
+        self.keep_order = keep_order
+        self.unread: set[str] = set()
+        """What was met and could not be encoded by value."""
+        self._ancestors: dict[int, int] = {}
+        self._instances: dict[int, tuple[int, Any]] = {}
+        self._containers = 0
+
+    def encode(self, value: Any) -> bytes:
+        leaf = _LEAVES.get(type(value))
+        if leaf is not None:
+            return leaf(value)
+        self._ancestors, self._instances, self._containers = {}, {}, 0
+        return self._value(value)
+
+    def _value(self, value: Any) -> bytes:
+        kind = type(value)
+        leaf = _LEAVES.get(kind)
+        if leaf is not None:
+            return leaf(value)
+        if kind is np.ndarray or isinstance(value, np.generic):
+            header = _array_header(value.dtype, value.shape)
+            if header is not None:
+                return self._array(value, header)
+        elif kind is dict and not value:
+            return _EMPTY_DICT
+        ancestors, address = self._ancestors, id(value)
+        if address in ancestors:
+            return pack(tags.BACK, _int(ancestors[address] - len(ancestors)))
+        self._containers += 1
+        if len(ancestors) >= MAX_DEPTH:
+            return self._opaque(f"values nested more than {MAX_DEPTH} deep")
+        if self._containers > MAX_CONTAINERS:
+            return self._opaque(f"values past the first {MAX_CONTAINERS:,} containers of a field")
+        ancestors[address] = len(ancestors)
+        try:
+            return self._dict(value) if kind is dict else self._container(value)
+        finally:
+            del ancestors[address]
+
+    def _array(self, value: Any, header: bytes) -> bytes:
+        tag = tags.ARRAY if type(value) is np.ndarray else tags.SCALAR
+        dtype = value.dtype
+        if dtype.kind == "f":
+            if np.count_nonzero(value != value):
+                value = np.where(value != value, dtype.type(math.nan), value).astype(dtype)
+        elif dtype.kind == "c":
+            value = np.array(value)
+            for part in (value.real, value.imag):
+                part[part != part] = math.nan
+        if dtype.byteorder == ">":
+            value = value.astype(dtype.newbyteorder("<"))
+        if value.nbytes > self.inline_array_bytes:
+            data = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+            return pack(tags.LARGE_ARRAY, header + hashlib.sha256(data.data).digest())
+        return pack(tag, header + value.tobytes())
+
+    def _dict(self, value: Mapping[Any, Any]) -> bytes:
+        pairs = [(_key_text(key) if type(key) is str else self._apart(key), item) for key, item in list(value.items())]
+        if self.keep_order:
+            return pack(tags.DICT, b"".join([key + self._value(item) for key, item in pairs]))
+        if len(dict(pairs)) < len(pairs):  # keys that differ only by identity are ordered by their values
+            return pack(tags.DICT, b"".join(sorted(key + self._apart(item) for key, item in pairs)))
+        pairs.sort()
+        return pack(tags.DICT, b"".join([key + self._value(item) for key, item in pairs]))
+
+    def _apart(self, value: Any) -> bytes:
+        """Encodes a member of an unordered collection, leaving no trace that the next member could see."""
+        before = len(self._instances)
+        encoded = self._value(value)
+        while len(self._instances) > before:
+            self._instances.popitem()
+        return encoded
+
+    def _items(self, tag: bytes, items: Iterable[Any]) -> bytes:
+        return pack(tag, b"".join([self._value(item) for item in items]))
+
+    def _container(self, value: Any) -> bytes:
+        kind = type(value)
+        if kind is list or kind is tuple:
+            return self._items(tags.LIST if kind is list else tags.TUPLE, value)
+        name = objects.name_of(value)
+        if name is not None:
+            return pack(tags.NAME, name.encode())
+        if isinstance(value, (np.ndarray, np.generic)):
+            return self._unusual_array(value)
+        if isinstance(value, Mapping):
+            return self._dict(value)
+        if isinstance(value, Set):
+            return pack(tags.SET, b"".join(sorted(self._apart(item) for item in value)))
+        return self._instance(value)
+
+    def _unusual_array(self, value: Any) -> bytes:
+        if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
+            if hasattr(value, "mask") and hasattr(value, "filled"):
+                return self._dict({"data": value.filled(), "mask": np.ma.getmaskarray(value)})
+            return self._value(np.asarray(value))
+        array = np.asarray(value)
+        if array.dtype.names:
+            return self._dict({name: array[name] for name in array.dtype.names})
+        items = [str(item) for item in array.flat] if array.dtype.char in "gG" else array.reshape(-1).tolist()
+        return self._items(tags.OBJECTS, [array.shape, *items])
+
+    def _instance(self, value: Any) -> bytes:
+        # Each object is walked once, or a densely linked graph would take a walk for each of its paths.
+        if id(value) in self._instances:
+            return pack(tags.BACK, _int(self._instances[id(value)][0]))
+        self._instances[id(value)] = (len(self._instances), value)
+        name = objects.type_name(type(value))
+        attributes = _as_array(value) or objects.attributes_of(value)
+        if attributes is None:
+            return self._opaque(name.replace(":", "."))
+        return pack(tags.INSTANCE, _text(name) + self._dict(attributes))
+
+    def _opaque(self, what: str) -> bytes:
+        self.unread.add(what)
+        return pack(tags.OPAQUE, what.encode())
+
+
+def _as_array(value: Any) -> dict[str, Any] | None:
+    """The numbers of another library's tensor, whose pickled form holds addresses."""
+    if not hasattr(type(value), "__array__"):
+        return None
+    try:
+        return {objects.STATE: np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)}
+    except Exception:
+        return None
+
+
+def encode_action(action: Any) -> bytes:
+    return Encoder(math.inf, keep_order=True).encode(action)

@@ -1,0 +1,122 @@
+"""Tells whose fault a failure is, and words it."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import re
+import signal
+import traceback
+from collections.abc import Iterator
+from types import FrameType
+
+from envaudit.core.jobs import Ending, Failure
+from envaudit.core.text import clean
+
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_CALLERS_OF_ENVIRONMENTS = ("envaudit.worker.adapters", "envaudit.worker.making")
+_BAD_CALL = re.compile(r"missing \d+ required|missing required|unexpected keyword argument")
+_DUMPED_FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.+)$', re.MULTILINE)
+
+
+class Unusable(Exception):
+    """The target is not something that can be audited."""
+
+
+def describe(error: BaseException) -> str:
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    # Gymnasium wraps what a constructor raises; the line that matters is in the first exception.
+    origin = list(_chain(error))[-1]
+    frames = [*traceback.walk_tb(error.__traceback__), *traceback.walk_tb(origin.__traceback__)]
+    place = _place([(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in reversed(frames)])
+    if origin is not error and isinstance(origin, ImportError) and str(origin) not in text:
+        text += f" ({origin})"
+    return clean(f"{type(error).__name__}: {text}".rstrip(": "), 300) + place
+
+
+def of_exception(error: BaseException, stage: str) -> Failure:
+    if isinstance(error, Unusable):
+        return Failure(Ending.UNUSABLE, clean(error), stage)
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if isinstance(error, MemoryError):
+        ending = Ending.MEMORY
+    elif not any(frame.f_globals.get("__name__") in _CALLERS_OF_ENVIRONMENTS for frame in frames):
+        where = f"{frames[-1].f_globals.get('__name__')}:{frames[-1].f_lineno}"
+        return Failure(Ending.INTERNAL, f"envaudit failed in {where}: {describe(error)}", stage)
+    elif _lacks_dependency(error):
+        ending = Ending.NEEDS_DEPENDENCY
+    elif stage == "make" and _lacks_arguments(error):
+        ending = Ending.NEEDS_ARGUMENTS
+    else:
+        ending = Ending.RAISED
+    return Failure(ending, describe(error), stage)
+
+
+def of_process(status: int, passed: Failure | None, errors: str, stage: str) -> Failure:
+    """The failure of a child that ended without a word, from its wait status and the end of its standard error."""
+    said, marker, dump = errors.rpartition("Fatal Python error:")
+    place = _place([(file, int(line), name) for file, line, name in _DUMPED_FRAME.findall(dump)]) if marker else ""
+    if passed is not None:
+        return Failure(passed.ending, passed.message + place, stage)
+    code = os.waitstatus_to_exitcode(status)
+    message = f"the process exited with status {code}" if code >= 0 else f"the process died of {_signal_name(-code)}"
+    if code == -signal.SIGKILL:
+        message += ", which the kernel also sends when memory runs out"
+    last_lines = (said if marker else dump).strip().splitlines()
+    if last_lines:
+        place += f"; its last output: {clean(last_lines[-1], 160)}"
+    return Failure(Ending.DIED, message + place, stage)
+
+
+def _signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
+
+
+def _place(frames: list[tuple[str, int, str]]) -> str:
+    """The innermost line that is neither ours nor Python's."""
+    for file, line, name in frames:
+        standard = file.startswith(_STANDARD_LIBRARY) and "site-packages" not in file
+        if not (standard or file.startswith((_OURS, "<"))):
+            return f" at {clean(file)}:{line} in {name}"
+    return ""
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+
+
+def _last_frame(error: BaseException) -> FrameType | None:
+    return next(reversed([frame for frame, _ in traceback.walk_tb(error.__traceback__)]), None)
+
+
+def _lacks_dependency(error: BaseException) -> bool:
+    """A missing package is a dependency. A missing name or submodule of an installed package is a break."""
+    if not any(_speaks_of_imports(link) for link in (error, error.__cause__)):
+        return False
+    origin = [link for link in _chain(error) if _speaks_of_imports(link)][-1]
+    if isinstance(origin, ModuleNotFoundError):
+        return "." not in (origin.name or "")
+    return "cannot import name" not in str(origin)
+
+
+def _speaks_of_imports(error: BaseException | None) -> bool:
+    return isinstance(error, ImportError) or type(error).__name__ == "DependencyNotInstalled"
+
+
+def _lacks_arguments(error: BaseException) -> bool:
+    """A bad call counts only where the caller passed the user's arguments on; elsewhere it is the code's own bug."""
+    origin = list(_chain(error))[-1]
+    frame = _last_frame(origin)
+    if not isinstance(origin, TypeError) or not _BAD_CALL.search(str(origin)) or frame is None:
+        return False
+    if frame.f_globals.get("__name__") in _CALLERS_OF_ENVIRONMENTS:
+        return True
+    return bool(frame.f_code.co_flags & inspect.CO_VARKEYWORDS) and frame.f_code.co_name != "__init__"

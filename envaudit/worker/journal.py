@@ -1,0 +1,51 @@
+"""A phase's journal: a nameless file that outlives the phase, so a crash or a hang loses nothing written before it."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from typing import Any
+
+from envaudit.core import frames
+
+
+class Journal:
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
+        self.stage = ""
+
+    @classmethod
+    def create(cls) -> Journal:
+        if hasattr(os, "memfd_create"):
+            return cls(os.memfd_create("journal"))
+        fd, path = tempfile.mkstemp()
+        os.unlink(path)
+        return cls(fd)
+
+    def write(self, data: bytes) -> None:
+        while data:
+            data = data[os.write(self.fd, data) :]
+
+    def report(self, **facts: Any) -> None:
+        self.write(frames.pack_json(facts))
+
+    def enter(self, stage: str) -> None:
+        """Names what the phase does next, so that a failure can be placed."""
+        self.stage = stage
+        self.report(stage=stage)
+
+    def take(self) -> bytes:
+        """Reads the whole journal and closes it."""
+        with os.fdopen(self.fd, "rb") as file:
+            file.seek(0)
+            return file.read()
+
+
+def read_facts(journal: bytes) -> dict[str, Any]:
+    """The reported facts; a later value replaces an earlier one."""
+    facts: dict[str, Any] = {}
+    for tag, payload in frames.unpack(journal):
+        if tag == frames.JSON:
+            facts.update(json.loads(payload))
+    return facts

@@ -1,0 +1,79 @@
+"""Makes and closes a target's environments."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from envaudit.core.jobs import Job
+from envaudit.core.target import Maker, Target
+from envaudit.core.text import suggestion
+from envaudit.worker.adapters import Adapter, Stopwatch, adapt
+from envaudit.worker.failures import Unusable
+from envaudit.worker.journal import Journal
+
+
+class Workshop:
+    """Notes each stage in the journal, and counts the time spent in the environment's code."""
+
+    def __init__(self, job: Job, journal: Journal, clock: Callable[[], float]) -> None:
+        self.watch = Stopwatch(clock)
+        self._job = job
+        self._journal = journal
+        journal.enter("import")
+        self._create = self.watch.time(_creator, job.subject)
+
+    def make(self) -> Adapter:
+        self._journal.enter("make")
+        env = adapt(self.watch.time(self._create, **self._job.subject.kwargs), self.watch)
+        self._journal.enter("play")
+        return env
+
+    def close(self, env: Adapter) -> None:
+        """Does nothing for an environment whose `close` is already known to fail."""
+        if self._job.arguments.get("close", True):
+            self._journal.enter("close")
+            env.close()
+
+
+def import_timed(target: Target) -> float:
+    """Imports the target's top-level package, and returns how long that took."""
+    _reach(target)
+    started = time.perf_counter()
+    importlib.import_module(target.package)
+    return time.perf_counter() - started
+
+
+def _reach(target: Target) -> None:
+    if target.folder is not None:
+        sys.path.insert(0, target.folder)
+
+
+def _creator(target: Target) -> Callable[..., Any]:
+    _reach(target)
+    for name in target.imports:
+        importlib.import_module(name)
+    if target.maker is Maker.FACTORY:
+        return _factory(target)
+    library = importlib.import_module("gymnasium" if target.maker is Maker.GYMNASIUM else "pettingzoo")
+    importlib.import_module(target.module)
+    if target.maker is Maker.GYMNASIUM:
+        return functools.partial(library.make, target.name, disable_env_checker=True)
+    return functools.partial(library.make, target.maker.value, target.name)
+
+
+def _factory(target: Target) -> Callable[..., Any]:
+    found: Any = importlib.import_module(target.module)
+    if target.folder is not None and not str(getattr(found, "__file__", "")).startswith(target.folder):
+        raise Unusable(f"the file's name is taken by the module {target.module}, which is loaded already; rename it")
+    for name in target.name.split("."):
+        if not hasattr(found, name):
+            raise Unusable(f"{target.module} has no {target.name}.{suggestion(name, dir(found))}")
+        found = getattr(found, name)
+    if not callable(found):
+        raise Unusable(f"{target.name} is a {type(found).__name__}; name a class or function that makes one")
+    return found  # type: ignore[no-any-return]

@@ -1,0 +1,51 @@
+"""What is installed in this stack."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import re
+from importlib import metadata
+
+_LICENCE_FILE = re.compile(r"[^/,]+\.dist-info/((?:[^,]*/)?(?:LICEN[SC]E|COPYING)[^/,]*),", re.IGNORECASE)
+
+
+def versions() -> dict[str, str]:
+    found: dict[str, str] = {}
+    for distribution in metadata.distributions():
+        about = distribution.metadata
+        if about and "Name" in about:
+            found.setdefault(re.sub(r"[-_.]+", "-", about["Name"]).lower(), about["Version"])
+    return dict(sorted(found.items()))
+
+
+def describe(module: str) -> dict[str, str]:
+    """The package that provides a top-level module, with its version and licence; empty for loose code."""
+    distribution = _provider(module)
+    if distribution is None:
+        return {}
+    about = distribution.metadata
+    facts = {"package": about["Name"].replace("_", "-").lower(), "package_version": about["Version"]}
+    # The shortest path is the package's own licence; longer ones belong to what it bundles.
+    files = sorted((match[1] for match in map(_LICENCE_FILE.match, _files(distribution)) if match), key=len)
+    for name in files:
+        with contextlib.suppress(UnicodeDecodeError):
+            text = distribution.read_text(name) or ""
+            title = next((line.strip() for line in text.splitlines() if line.strip()), "empty LICENSE file")
+            return {**facts, "licence": title[:200], "licence_sha256": hashlib.sha256(text.encode()).hexdigest()}
+    return {**facts, "licence": "no LICENSE file in installed package"}
+
+
+def _files(distribution: metadata.Distribution) -> list[str]:
+    return (distribution.read_text("RECORD") or "").splitlines()
+
+
+def _provider(module: str) -> metadata.Distribution | None:
+    with contextlib.suppress(metadata.PackageNotFoundError, ValueError):
+        return metadata.distribution(module)
+    for distribution in metadata.distributions():
+        if module in (distribution.read_text("top_level.txt") or "").split():
+            return distribution
+        if any(line.startswith((f"{module}/", f"{module}.py,")) for line in _files(distribution)):
+            return distribution
+    return None

@@ -1,0 +1,1 @@
+"""One module a phase. Each has `run(job, body, journal)`."""

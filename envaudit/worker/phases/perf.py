@@ -1,0 +1,95 @@
+"""Takes one sample of each cost. Only the time inside the environment's own calls counts."""
+
+from __future__ import annotations
+
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from envaudit.core.jobs import Job
+from envaudit.worker import processes
+from envaudit.worker.adapters import Adapter, Returned, Stopwatch
+from envaudit.worker.journal import Journal
+from envaudit.worker.loop import chosen_actions, roll_out
+from envaudit.worker.making import Workshop
+from envaudit.worker.sampling import Sampler
+
+WARM_UP_SECONDS = 0.01
+SAMPLE_SECONDS = 0.06
+LONG_SAMPLE_SECONDS = 0.25
+"""A slow environment gets up to this long to reach LEAST_STEPS."""
+LEAST_STEPS = 100
+LATENCY_SECONDS = 0.01
+MOST_CALLS = 20
+
+
+@dataclass
+class _Tally:
+    steps: int = 0
+    step_seconds: float = 0.0
+    seconds: float = 0.0
+    """With the resets that the episodes needed."""
+
+
+def run(job: Job, body: bytes, journal: Journal) -> None:
+    processes.stay_on_one_core()
+    workshop = Workshop(job, journal, time.perf_counter)
+    watch, seed = workshop.watch, job.arguments["seed"]
+    env = workshop.make()
+    calls = roll_out(env, seed, chosen_actions(env, Sampler(seed)))
+    # A forked process pays for each page that it first writes to; the warm-up takes that cost.
+    _play(calls, watch, lambda tally: tally.steps >= 2 and tally.seconds >= WARM_UP_SECONDS)
+    tally = _play(calls, watch, _is_enough)
+    journal.report(steps_per_second=tally.steps / tally.seconds, step_seconds=tally.step_seconds / tally.steps)
+    journal.report(reset_seconds=_latency(lambda number: _timed(watch, lambda: env.reset(number))))
+    journal.report(peak_memory_bytes=_peak_bytes())
+    workshop.close(env)
+
+    def make_seconds(number: int) -> float:
+        made: list[Adapter] = []
+        seconds = _timed(watch, lambda: made.append(workshop.make()))
+        workshop.close(made[0])
+        return seconds
+
+    journal.report(make_seconds=_latency(make_seconds), environment_seconds=watch.seconds)
+
+
+def _is_enough(tally: _Tally) -> bool:
+    return tally.seconds >= (SAMPLE_SECONDS if tally.steps >= LEAST_STEPS else LONG_SAMPLE_SECONDS) and tally.steps > 0
+
+
+def _play(calls: Iterator[tuple[bool, Returned]], watch: Stopwatch, enough: Callable[[_Tally], bool]) -> _Tally:
+    tally = _Tally()
+    started = before = watch.seconds
+    # The deadline ends the sample of an environment that is much faster than drawing its actions.
+    deadline = time.monotonic() + 2 * LONG_SAMPLE_SECONDS
+    for is_reset, _ in calls:
+        if not is_reset:
+            tally.steps += 1
+            tally.step_seconds += watch.seconds - before
+        before = watch.seconds
+        tally.seconds = before - started
+        if enough(tally) or (tally.steps >= LEAST_STEPS and time.monotonic() > deadline):
+            break
+    return tally
+
+
+def _timed(watch: Stopwatch, call: Callable[[], object]) -> float:
+    before = watch.seconds
+    call()
+    return watch.seconds - before
+
+
+def _latency(sample: Callable[[int], float]) -> float:
+    samples = [sample(0)]
+    while len(samples) < MOST_CALLS and sum(samples) < LATENCY_SECONDS:
+        samples.append(sample(len(samples)))
+    return statistics.median(samples)
+
+
+def _peak_bytes() -> int:
+    peak = processes.proc_bytes("/proc/self/status", b"VmHWM:")
+    return peak or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,115 @@
+"""Finding, weighing and ending the processes below this one."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+
+_PR_SET_CHILD_SUBREAPER = 36
+_HAS_PROC = os.path.exists("/proc/self/stat")
+_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+_PATIENCE_SECONDS = 10
+
+
+def adopt_orphans() -> None:
+    """Keeps every descendant below this process, even one that detaches. Only Linux can."""
+    if sys.platform == "linux":
+        with contextlib.suppress(ImportError, OSError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def stay_on_one_core() -> None:
+    with contextlib.suppress(AttributeError, OSError):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def has_children() -> bool:
+    try:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for pid, parent in _parents():
+        children.setdefault(parent, []).append(pid)
+    found = list(children.get(os.getpid(), ()))
+    for pid in found:
+        found.extend(children.pop(pid, ()))
+    return found
+
+
+def _parents() -> list[tuple[int, int]]:
+    if not _HAS_PROC:
+        return [(int(pid), int(parent)) for pid, parent in map(str.split, _ps("-A", "-o", "pid=,ppid="))]
+    pairs = []
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb", buffering=0) as stat:
+            pairs.append((int(name), int(stat.read(1024).rpartition(b")")[2].split()[1])))
+    return pairs
+
+
+def _ps(*arguments: str) -> list[str]:
+    return subprocess.run(["ps", *arguments], capture_output=True, text=True).stdout.strip().splitlines()
+
+
+def resident_bytes(pid: int) -> int:
+    with contextlib.suppress(OSError, IndexError, ValueError):
+        if not _HAS_PROC:
+            return int(_ps("-o", "rss=", "-p", str(pid))[0]) * 1024
+        with open(f"/proc/{pid}/statm", "rb", buffering=0) as statm:
+            return int(statm.read(256).split()[1]) * _PAGE_BYTES
+    return 0
+
+
+def share_bytes(pid: int) -> int:
+    """Resident memory with shared pages divided among their users, so that a sum counts each once. Slower."""
+    return proc_bytes(f"/proc/{pid}/smaps_rollup", b"Pss:") or resident_bytes(pid)
+
+
+def proc_bytes(path: str, label: bytes) -> int | None:
+    with contextlib.suppress(OSError), open(path, "rb") as lines:
+        return next((int(line.split()[1]) * 1024 for line in lines if line.startswith(label)), None)
+    return None
+
+
+def end_descendants() -> None:
+    """Kills and reaps whatever is left below this process."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        except ChildProcessError:
+            break
+        for pid in descendants():
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.002)
+
+
+class ChildSignal:
+    """A descriptor that becomes readable when a child ends."""
+
+    def __init__(self) -> None:
+        self.fd, self._writer = os.pipe()
+        os.set_blocking(self._writer, False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(self._writer, warn_on_full_buffer=False)
+
+    def clear(self) -> None:
+        os.read(self.fd, 4096)
+
+    def close(self) -> None:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.close(self.fd)
+        os.close(self._writer)

@@ -1,0 +1,82 @@
+"""Draws legal actions without touching the environment's own spaces or any global generator."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from envaudit.worker.failures import Unusable, describe
+
+_Draw = Callable[[Any], Any]
+
+
+class Sampler:
+    def __init__(self, seed: int) -> None:
+        self._rng = np.random.default_rng(seed)
+        self._draws: dict[Any, tuple[Any, _Draw]] = {}
+        self.ran_foreign_code = False
+        """A custom space was sampled, which may have disturbed the environment."""
+
+    def __call__(self, agent: Any, space: Any, observation: Any, info: Any) -> Any:
+        try:
+            known = self._draws.get(agent)
+            if known is None or known[0] is not space:
+                known = self._draws[agent] = (space, self._prepare(space))
+            return known[1](action_mask(observation, info))
+        except Exception as error:
+            raise Unusable(f"no action can be drawn from its {type(space).__name__}: {describe(error)}") from error
+
+    def _prepare(self, space: Any) -> _Draw:
+        # Discrete and bounded Box are drawn here: Box.sample costs five times as much as a step of CartPole.
+        spaces = sys.modules.get("gymnasium.spaces")
+        if spaces is not None and type(space) is spaces.Discrete:
+            return lambda mask: self._discrete(space, mask)
+        if spaces is not None and type(space) is spaces.Box and space.dtype.kind == "f":
+            low = space.low.astype(np.float64)
+            span = space.high - low
+            if np.isfinite(span).all():
+                return lambda mask: np.asarray(low + span * self._rng.random(space.shape), space.dtype)
+        standard = _is_standard(space)
+        self.ran_foreign_code |= not standard
+        twin = copy.deepcopy(space) if standard else copy.copy(space)
+        twin.seed(int(self._rng.integers(2**31)))
+        return lambda mask: twin.sample() if mask is None else twin.sample(mask=_fitted(twin, mask))
+
+    def _discrete(self, space: Any, mask: Any) -> Any:
+        kind = space.dtype.type
+        if mask is None or np.shape(mask) != (space.n,):
+            return kind(space.start + self._rng.integers(space.n))
+        legal = np.flatnonzero(mask)
+        return kind(space.start + (legal[self._rng.integers(len(legal))] if len(legal) else 0))
+
+
+def action_mask(observation: Any, info: Any) -> Any:
+    for source in (observation, info):
+        if isinstance(source, Mapping) and source.get("action_mask") is not None:
+            return source["action_mask"]
+    return None
+
+
+def _is_standard(space: Any) -> bool:
+    parts = getattr(space, "spaces", ())
+    parts = parts.values() if isinstance(parts, Mapping) else parts
+    return type(space).__module__.startswith("gymnasium.") and all(map(_is_standard, parts))
+
+
+def _fitted(space: Any, mask: Any) -> Any:
+    """A mask in the form that `sample` takes: int8, and one for each part of a compound space."""
+    parts = getattr(space, "spaces", None)
+    if isinstance(parts, Mapping):
+        return {key: _fitted(part, mask.get(key)) for key, part in parts.items()} if isinstance(mask, Mapping) else None
+    if mask is None or type(space).__name__ == "Box":
+        return None
+    if parts is not None:
+        return tuple(map(_fitted, parts, mask)) if len(mask) == len(parts) else None
+    if hasattr(space, "nvec") and space.nvec.ndim == 1:
+        flat = np.concatenate([np.ravel(part) for part in mask]).astype(np.int8)
+        return tuple(np.split(flat, np.cumsum(space.nvec)[:-1])) if len(flat) == space.nvec.sum() else None
+    return mask if isinstance(mask, tuple) else np.asarray(mask, np.int8)
