@@ -24,6 +24,8 @@ class Listing:
     everything: list[Target]
     found: dict[str, list[Target]]
     known: list[str]
+    own_ids: list[str]
+    """The ids of a family's own environments, in all their versions."""
     problems: list[str]
 
 
@@ -115,7 +117,16 @@ def _list(session: Session, stack: Stack, targets: list[str]) -> Listing | Stack
     facts = reply.facts
     found = {name: list(map(Target.from_json, matches)) for name, matches in facts["found"].items()}
     everything = list(map(Target.from_json, facts["everything"]))
-    return Listing(stack, facts["python"], facts["packages"], everything, found, facts["known"], facts["problems"])
+    return Listing(
+        stack,
+        facts["python"],
+        facts["packages"],
+        everything,
+        found,
+        facts["known"],
+        facts["own_ids"],
+        facts["problems"],
+    )
 
 
 def _missing(plan: Plan, targets: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.core.frames import unpack
+from envaudit.core.frames import HEADER, unpack
 from envaudit.trajectory import objects, tags
 
 Node = tuple[bytes, bytes]
@@ -29,7 +29,7 @@ class Described:
 
 
 def node_of(encoded: bytes) -> Node:
-    return next(unpack(encoded))
+    return encoded[:1], encoded[HEADER.size :]
 
 
 def pairs_of(payload: bytes) -> list[tuple[Node, Node]]:
@@ -39,7 +39,12 @@ def pairs_of(payload: bytes) -> list[tuple[Node, Node]]:
 
 def split_array(payload: bytes) -> tuple[np.dtype[Any], tuple[int, ...], bytes]:
     dtype, shape, data = payload.split(b";", 2)
-    return np.dtype(dtype.decode()), tuple(map(int, shape.split(b","))) if shape else (), data
+    return *_parse_header(dtype, shape), data
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse_header(dtype: bytes, shape: bytes) -> tuple[np.dtype[Any], tuple[int, ...]]:
+    return np.dtype(dtype.decode()), tuple(map(int, shape.split(b","))) if shape else ()
 
 
 def array_of(payload: bytes) -> np.ndarray[Any, Any]:

@@ -7,7 +7,7 @@ import math
 import struct
 from collections.abc import Callable, Iterable, Mapping, Set
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,7 @@ def _float64(value: float) -> bytes:
     return _FLOAT64_HEADER + _DOUBLE.pack(value if value == value else math.nan)
 
 
+@lru_cache(maxsize=1024)
 def _int(value: int) -> bytes:
     return pack(tags.INT, value.to_bytes(value.bit_length() // 8 + 1, "big", signed=True))
 
@@ -54,15 +55,46 @@ _LEAVES: dict[type, Callable[[Any], bytes]] = {
     bytearray: lambda value: pack(tags.BYTES, bytes(value)),
     memoryview: lambda value: pack(tags.BYTES, value.tobytes()),
 }
-_key_text = lru_cache(maxsize=4096)(_text)
+_NAN_CHECKS = {"d": slice(7, None, 8), "f": slice(3, None, 4)}
+_LAYOUTS_KEPT = 4096
 
 
-@lru_cache(maxsize=1024)
-def _array_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes | None:
+@lru_cache(maxsize=_LAYOUTS_KEPT)
+def _dict_layout(keys: tuple[str, ...], keep_order: bool) -> list[tuple[bytes, str]]:
+    layout = [(_text(key), key) for key in keys]
+    return layout if keep_order else sorted(layout)
+
+
+class _ArrayLayout(NamedTuple):
+    header: bytes
+    """The dtype and the shape."""
+    prefix: bytes
+    """The frame up to the array's bytes."""
+    size_bytes: int
+    may_need_work: bool
+    """Whether the bytes can differ from the canonical ones: by their order, or by the kind of a NaN."""
+    top_bytes: slice | None
+    """Where a native float's sign and exponent are; a NaN has 0x7f or 0xff there."""
+
+
+@lru_cache(maxsize=_LAYOUTS_KEPT)
+def _array_layout(tag: bytes, dtype: np.dtype[Any], shape: tuple[int, ...]) -> _ArrayLayout | None:
     """None for a dtype whose raw bytes hold pointers or padding."""
     if dtype.kind not in "biufcSUmMV" or dtype.names or dtype.char in "gG":
         return None
-    return f"{dtype.newbyteorder('<').str};{','.join(map(str, shape))};".encode()
+    little = dtype.newbyteorder("<")
+    header = f"{little.str};{','.join(map(str, shape))};".encode()
+    size = dtype.itemsize * math.prod(shape)
+    prefix = HEADER.pack(tag, (len(header) + size) % 2**32) + header
+    top_bytes = _NAN_CHECKS.get(dtype.char) if dtype == little else None
+    return _ArrayLayout(header, prefix, size, dtype.kind in "fc" or dtype != little, top_bytes)
+
+
+def _canonical(value: Any) -> np.ndarray[Any, Any]:
+    array = np.array(value, value.dtype.newbyteorder("<"), order="C")
+    for part in {"f": (array,), "c": (array.real, array.imag)}.get(array.dtype.kind, ()):
+        part[part != part] = math.nan
+    return array
 
 
 class Encoder:
@@ -82,23 +114,23 @@ class Encoder:
         self._containers = 0
 
     def encode(self, value: Any) -> bytes:
-        leaf = _LEAVES.get(type(value))
-        if leaf is not None:
-            return leaf(value)
-        self._ancestors, self._instances, self._containers = {}, {}, 0
+        if self._containers:
+            self._instances, self._containers = {}, 0
         return self._value(value)
 
     def _value(self, value: Any) -> bytes:
+        # This runs for every leaf of every step, between calls that have emptied the CPU's caches: it is kept flat.
         kind = type(value)
         leaf = _LEAVES.get(kind)
         if leaf is not None:
             return leaf(value)
-        if kind is np.ndarray or isinstance(value, np.generic):
-            header = _array_header(value.dtype, value.shape)
-            if header is not None:
-                return self._array(value, header)
-        elif kind is dict and not value:
-            return _EMPTY_DICT
+        if kind is dict:
+            if not value:
+                return _EMPTY_DICT
+        elif kind is np.ndarray or isinstance(value, np.generic):
+            layout = _array_layout(tags.ARRAY if kind is np.ndarray else tags.SCALAR, value.dtype, value.shape)
+            if layout is not None:
+                return self._array(value, layout)
         ancestors, address = self._ancestors, id(value)
         if address in ancestors:
             return pack(tags.BACK, _int(ancestors[address] - len(ancestors)))
@@ -113,31 +145,29 @@ class Encoder:
         finally:
             del ancestors[address]
 
-    def _array(self, value: Any, header: bytes) -> bytes:
-        tag = tags.ARRAY if type(value) is np.ndarray else tags.SCALAR
-        dtype = value.dtype
-        if dtype.kind == "f":
-            if np.count_nonzero(value != value):
-                value = np.where(value != value, dtype.type(math.nan), value).astype(dtype)
-        elif dtype.kind == "c":
-            value = np.array(value)
-            for part in (value.real, value.imag):
-                part[part != part] = math.nan
-        if dtype.byteorder == ">":
-            value = value.astype(dtype.newbyteorder("<"))
-        if value.nbytes > self.inline_array_bytes:
-            data = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-            return pack(tags.LARGE_ARRAY, header + hashlib.sha256(data.data).digest())
-        return pack(tag, header + value.tobytes())
+    def _array(self, value: Any, layout: _ArrayLayout) -> bytes:
+        header, prefix, size_bytes, may_need_work, top_bytes = layout
+        if size_bytes > self.inline_array_bytes:
+            array = _canonical(value) if may_need_work else np.ascontiguousarray(value)
+            return pack(tags.LARGE_ARRAY, header + hashlib.sha256(array.reshape(-1).view(np.uint8).data).digest())
+        data: bytes = value.tobytes()[:size_bytes]  # an empty numpy string gives the bytes of one character
+        if may_need_work and (top_bytes is None or 0x7F in data[top_bytes] or 0xFF in data[top_bytes]):
+            data = _canonical(value).tobytes()
+        return prefix + data
 
     def _dict(self, value: Mapping[Any, Any]) -> bytes:
-        pairs = [(_key_text(key) if type(key) is str else self._apart(key), item) for key, item in list(value.items())]
-        if self.keep_order:
-            return pack(tags.DICT, b"".join([key + self._value(item) for key, item in pairs]))
-        if len(dict(pairs)) < len(pairs):  # keys that differ only by identity are ordered by their values
-            return pack(tags.DICT, b"".join(sorted(key + self._apart(item) for key, item in pairs)))
-        pairs.sort()
-        return pack(tags.DICT, b"".join([key + self._value(item) for key, item in pairs]))
+        keys = tuple(value)
+        if len(keys) <= 256 and set(map(type, keys)) == {str}:
+            parts = [encoded + self._value(value[key]) for encoded, key in _dict_layout(keys, self.keep_order)]
+        else:
+            pairs = [(self._apart(key), item) for key, item in list(value.items())]
+            if self.keep_order:
+                parts = [key + self._value(item) for key, item in pairs]
+            elif len(dict(pairs)) < len(pairs):  # keys that differ only by identity are ordered by their values
+                parts = sorted(key + self._apart(item) for key, item in pairs)
+            else:
+                parts = [key + self._value(item) for key, item in sorted(pairs)]
+        return pack(tags.DICT, b"".join(parts))
 
     def _apart(self, value: Any) -> bytes:
         """Encodes a member of an unordered collection, leaving no trace that the next member could see."""
@@ -202,5 +232,5 @@ def _as_array(value: Any) -> dict[str, Any] | None:
         return None
 
 
-def encode_action(action: Any) -> bytes:
-    return Encoder(math.inf, keep_order=True).encode(action)
+def action_encoder() -> Encoder:
+    return Encoder(math.inf, keep_order=True)

@@ -54,7 +54,10 @@ class Trajectory:
 def encode_outcome(encoder: Encoder, values: Iterable[Any]) -> bytes:
     """Encodes the five fields, in the order of FIELDS."""
     limit = encoder.inline_array_bytes * INLINE_FIELD_FACTOR
-    fields = map(encoder.encode, values)
+    fields = list(map(encoder.encode, values))
+    joined = b"".join(fields)
+    if len(joined) <= limit:
+        return joined
     return b"".join([f if len(f) <= limit else pack(tags.LARGE, hashlib.sha256(f).digest()) for f in fields])
 
 

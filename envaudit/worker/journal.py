@@ -14,6 +14,7 @@ class Journal:
     def __init__(self, fd: int) -> None:
         self.fd = fd
         self.stage = ""
+        self._held = b""
 
     @classmethod
     def create(cls) -> Journal:
@@ -23,7 +24,12 @@ class Journal:
         os.unlink(path)
         return cls(fd)
 
+    def hold(self, data: bytes) -> None:
+        """Keeps the data for the next write."""
+        self._held += data
+
     def write(self, data: bytes) -> None:
+        data, self._held = self._held + data, b""
         while data:
             data = data[os.write(self.fd, data) :]
 

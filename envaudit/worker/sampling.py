@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from envaudit.worker.failures import Unusable, describe
 
+_BLOCK = 64
 _Draw = Callable[[Any], Any]
 
 
 class Sampler:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, on_foreign_code: Callable[[], None] = lambda: None) -> None:
+        """`on_foreign_code` hears that a custom space is sampled, which may disturb the environment."""
+        self._on_foreign_code = on_foreign_code
         self._rng = np.random.default_rng(seed)
         self._draws: dict[Any, tuple[Any, _Draw]] = {}
-        self.ran_foreign_code = False
-        """A custom space was sampled, which may have disturbed the environment."""
 
     def __call__(self, agent: Any, space: Any, observation: Any, info: Any) -> Any:
         try:
@@ -34,14 +35,19 @@ class Sampler:
         # Discrete and bounded Box are drawn here: Box.sample costs five times as much as a step of CartPole.
         spaces = sys.modules.get("gymnasium.spaces")
         if spaces is not None and type(space) is spaces.Discrete:
-            return lambda mask: self._discrete(space, mask)
+            size = int(space.n)
+            ahead = _in_blocks(lambda: (space.start + self._rng.integers(size, size=_BLOCK)).astype(space.dtype))
+            return lambda mask: next(ahead) if mask is None and space.n == size else self._discrete(space, mask)
         if spaces is not None and type(space) is spaces.Box and space.dtype.kind == "f":
             low = space.low.astype(np.float64)
             span = space.high - low
             if np.isfinite(span).all():
-                return lambda mask: np.asarray(low + span * self._rng.random(space.shape), space.dtype)
+                shape = (max(1, _BLOCK * 8 // max(8, low.size)), *space.shape)
+                boxes = _in_blocks(lambda: (low + span * self._rng.random(shape)).astype(space.dtype))
+                return lambda mask: np.array(next(boxes))
         standard = _is_standard(space)
-        self.ran_foreign_code |= not standard
+        if not standard:
+            self._on_foreign_code()
         twin = copy.deepcopy(space) if standard else copy.copy(space)
         twin.seed(int(self._rng.integers(2**31)))
         return lambda mask: twin.sample() if mask is None else twin.sample(mask=_fitted(twin, mask))
@@ -54,9 +60,14 @@ class Sampler:
         return kind(space.start + (legal[self._rng.integers(len(legal))] if len(legal) else 0))
 
 
+def _in_blocks(draw: Callable[[], Iterable[Any]]) -> Iterator[Any]:
+    while True:
+        yield from draw()
+
+
 def action_mask(observation: Any, info: Any) -> Any:
     for source in (observation, info):
-        if isinstance(source, Mapping) and source.get("action_mask") is not None:
+        if isinstance(source, dict) and source.get("action_mask") is not None:
             return source["action_mask"]
     return None
 

@@ -46,6 +46,7 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
         everything=[] if spellings else to_json(everything),
         found={spelling: to_json(_find(spelling, registry, arguments["files"])) for spelling in spellings},
         known=list(registry.targets),
+        own_ids=[target.id for target in _own(list(installed.values()), arguments)],
         problems=registry.problems,
         import_cpu_seconds=time.process_time() - started,
     )

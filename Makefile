@@ -1,0 +1,39 @@
+# Every target does its own set-up. It needs Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+ARGS ?=
+
+.PHONY: audit audit-all test test-slow lint locks bench
+
+audit: .venv/.installed ## The standard suite
+	$(BIN)/envaudit audit --suite standard --exit-zero $(ARGS)
+
+audit-all: .venv/.installed ## Every environment of the default families
+	$(BIN)/envaudit audit --exit-zero $(ARGS)
+
+test: .venv/.tools
+	$(BIN)/pytest -q -n auto $(ARGS)
+
+test-slow: .venv/.tools ## Real packages, old releases and Docker
+	$(BIN)/pytest -q -n 2 -m slow -rs --durations=10 $(ARGS)
+
+lint: .venv/.tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+locks: .venv/.installed
+	$(BIN)/python tools/lock_families.py $(ARGS)
+
+bench: .venv/.tools
+	$(BIN)/python tools/bench_audit.py $(ARGS)
+	$(BIN)/python tools/bench_timing.py
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) tools/bootstrap.py .
+	touch $@
+
+.venv/.tools: .venv/.installed
+	$(PYTHON) tools/bootstrap.py '.[test,lint]'
+	touch $@
