@@ -12,10 +12,10 @@ audit-all: .venv/.installed ## Every environment of the default families
 	$(BIN)/envaudit audit --exit-zero $(ARGS)
 
 test: .venv/.tools
-	$(BIN)/pytest -q -n auto $(ARGS)
+	$(BIN)/pytest -q -n auto --dist loadfile $(ARGS)
 
 test-slow: .venv/.tools ## Real packages, old releases and Docker
-	$(BIN)/pytest -q -n 2 -m slow -rs --durations=10 $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow -rs --durations=10 $(ARGS)
 
 lint: .venv/.tools
 	$(BIN)/ruff check

@@ -41,8 +41,8 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
     env = workshop.make()
     calls = roll_out(env, seed, chosen_actions(env, Sampler(seed)))
     # A forked process pays for each page that it first writes to; the warm-up takes that cost.
-    _play(calls, watch, lambda tally: tally.steps >= 2 and tally.seconds >= WARM_UP_SECONDS)
-    tally = _play(calls, watch, _is_enough)
+    play_until(calls, watch, lambda tally: tally.steps >= 2 and tally.seconds >= WARM_UP_SECONDS)
+    tally = play_until(calls, watch, _is_enough)
     journal.report(steps_per_second=tally.steps / tally.seconds, step_seconds=tally.step_seconds / tally.steps)
     journal.report(reset_seconds=_latency(lambda number: _timed(watch, lambda: env.reset(number))))
     journal.report(peak_memory_bytes=_peak_bytes())
@@ -61,7 +61,7 @@ def _is_enough(tally: _Tally) -> bool:
     return tally.seconds >= (SAMPLE_SECONDS if tally.steps >= LEAST_STEPS else LONG_SAMPLE_SECONDS) and tally.steps > 0
 
 
-def _play(calls: Iterator[tuple[bool, Returned]], watch: Stopwatch, enough: Callable[[_Tally], bool]) -> _Tally:
+def play_until(calls: Iterator[tuple[bool, Returned]], watch: Stopwatch, enough: Callable[[_Tally], bool]) -> _Tally:
     tally = _Tally()
     started = before = watch.seconds
     # The deadline ends the sample of an environment that is much faster than drawing its actions.

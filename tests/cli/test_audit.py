@@ -1,0 +1,104 @@
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+from harness import TESTS, audit, envaudit
+
+PROBE = ("--phases", "probe")
+
+
+@pytest.fixture(scope="module")
+def cartpole(tmp_path_factory):
+    return audit("CartPole-v1", "--json", cwd=tmp_path_factory.mktemp("cartpole"), variables={"PATH": ""})
+
+
+def test_json_is_all_that_is_printed(cartpole):
+    assert cartpole.status == 0 and json.loads(cartpole.stdout) == cartpole.results
+
+
+def test_a_row_holds_what_the_contract_names(cartpole):
+    row = cartpole.rows["CartPole-v1"]
+    assert (row["verdict"], row["runtime"], row["image_id"], row["findings"]) == ("identical", "venv", None, [])
+    assert row["check"]["status"] == "warnings" and "infinity" in row["check"]["detail"]
+    described = row["description"]
+    assert (described["package"], described["max_episode_steps"]) == ("gymnasium", 500)
+    assert described["action_space"] == "Discrete(2)" and "MIT" in described["licence"]
+    assert len(row["measurements"]) == 6
+    for measurement in row["measurements"].values():
+        assert measurement["value"] == sorted(measurement["samples"])[1] > 0 and len(measurement["samples"]) == 3
+
+
+def test_provenance_is_real(cartpole):
+    import gymnasium
+
+    (stack,) = cartpole.results["meta"]["stacks"]
+    assert stack["packages"]["gymnasium"] == gymnasium.__version__ and stack["python"] == sys.version.split()[0]
+
+
+def test_the_table_and_the_log(cartpole):
+    with (cartpole.out / "results.csv").open(newline="") as file:
+        (line,) = csv.DictReader(file)
+    with (TESTS / "data" / "reference-results.csv").open(newline="") as file:
+        reference = next(row for row in csv.DictReader(file) if row["id"] == "CartPole-v1")
+    same = ("family", "package", "check", "replay", "reset_restore", "status", "error")
+    assert [line[column] for column in same] == [reference[column] for column in same]
+    assert list(line).index("verdict") == 20
+    phases = {line.split("\t")[2].split()[0] for line in (cartpole.out / "run-log.txt").read_text().splitlines()}
+    assert {"list", "probe", "check", "gen", "replay", "perf"} <= phases
+
+
+def test_each_form_of_target_keeps_its_spelling(tmp_path):
+    (tmp_path / "mine.py").write_text("from faultzoo import Flock as make\n")
+    targets = ["mine.py:make", "mine:make", "faultzoo:Zoo/Case02-v0", "CartPole-v0", "FrozenLake*"]
+    run = audit(*targets, "--phases", "probe,check", cwd=tmp_path)
+    assert list(run.rows) == [*targets[:4], "FrozenLake-v1", "FrozenLake8x8-v1"]
+    assert (run.rows["mine:make"]["description"]["agents"], run.rows["mine:make"]["check"]["status"]) == (8, "pass")
+    assert run.rows["CartPole-v0"]["measurements"]["reset_seconds"] == {"missing": "the perf phase was not asked for"}
+    assert "Nothing was replayed" in run.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["CartPol-v1"], "Did you mean CartPole-v1"),
+        (["CartPole-v1", "Nothing*"], "no environment matches Nothing*"),
+        (["MiniGrid-Empty-5x5-v0", "--stack", sys.executable], "--stack minigrid"),
+        (["absent:make"], "Is its module installed"),
+        (["absent.py:make"], "there is no file absent.py"),
+        (["CartPole-v1", "mishaps:Helthy", *PROBE], "Did you mean Healthy"),
+        (["mishaps:not_an_environment", *PROBE], "gave a int"),
+        (["mishaps:NeedsSize", "--exit-zero"], "no environment could be run"),
+        (["CartPole-v1", "--import", "absent"], "No module named 'absent'"),
+        (["CartPole-v1", "--phases", "repaly"], "Did you mean replay"),
+        (["CartPole-v1", "--kwargs", "{size: 1}"], "JSON object"),
+        (["CartPole-v1", "--kwargs", '{"a":' * 99 + "1" + "}" * 99], "nested more than"),
+        (["CartPole-v1", "--timeout", "0"], "--timeout must be"),
+        (["CartPole-v1", "--workers", "0"], "--workers must be"),
+        (["--venvs", "."], "holds no family"),
+        (["--resume"], "no run to resume"),
+    ],
+)
+def test_what_cannot_be_judged_exits_with_2_and_says_why(tmp_path, arguments, words):
+    run = audit(*arguments, cwd=tmp_path)
+    assert run.status == 2 and words in run.stderr
+
+
+@pytest.mark.parametrize(("flags", "status"), [([], 1), (["--exit-zero"], 0)])
+def test_a_finding_fails_unless_told_not_to(tmp_path, flags, status):
+    run = audit("mishaps:BrokenImport", *flags, cwd=tmp_path)
+    assert run.status == status and run.stdout.startswith("mishaps:BrokenImport  crashed")
+
+
+def test_prepared_virtual_environments_are_used_as_families(tmp_path):
+    (tmp_path / "venvs").mkdir()
+    (tmp_path / "venvs" / "core").symlink_to(sys.prefix)
+    run = envaudit("list", "--venvs", "venvs", "--limit", 2, "--json", cwd=tmp_path)
+    expected = [{"id": name, "stack": "core", "group": "classic_control"} for name in ("CartPole-v1", "MountainCar-v0")]
+    assert json.loads(run.stdout)["environments"] == expected
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, envaudit.cli.main; print(*{'numpy', 'rich', 'docker', 'gymnasium'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -1,0 +1,47 @@
+import pytest
+from harness import audit
+
+from envaudit.cli.config import load_config
+from envaudit.core.errors import UsageError
+
+CLEAN = 'targets = ["CartPole-v1"]\nphases = ["probe", "check"]\nexit-zero = true\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("envaudit.toml", CLEAN.encode()),
+        ("envaudit.toml", CLEAN.replace("\n", "\r\n\r\n").encode("utf-8-sig")),
+        ("envaudit.toml", CLEAN.encode("utf-16")),
+        ("envaudit.toml", b'Targets = "CartPole-v1"\nPHASES = "Probe, check"\nexit_zero = true'),
+        ("envaudit.toml", f"[tool.envaudit]\n{CLEAN}".encode()),
+        ("pyproject.toml", f"[project]\nname = 'x'\n[tool.envaudit]\n{CLEAN}".encode()),
+    ],
+)
+def test_variants_read_the_same(tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
+    assert load_config(tmp_path) == {"targets": ["CartPole-v1"], "phases": ["probe", "check"], "exit_zero": True}
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b"timout = 3", "Did you mean timeout"),
+        (b"limit = true", "must be a number"),
+        (b"limit = ", "not valid TOML"),
+        (b"a = " + b"[" * 5000, "not valid TOML"),
+        (b"# caf\xe9", "not UTF-8"),
+        (b"#" * 5_000_000, "larger than"),
+    ],
+    ids=range(6),
+)
+def test_mistakes_are_named(tmp_path, data, words):
+    (tmp_path / "envaudit.toml").write_bytes(data)
+    with pytest.raises(UsageError, match=words):
+        load_config(tmp_path)
+
+
+def test_the_command_line_wins(tmp_path):
+    (tmp_path / "envaudit.toml").write_text(CLEAN)
+    run = audit("--phases", "probe", cwd=tmp_path)
+    assert run.rows["CartPole-v1"]["phases"] == ["probe"]

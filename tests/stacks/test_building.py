@@ -1,0 +1,70 @@
+"""Stacks built from local wheels alone, so that no index is needed."""
+
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from envaudit.core.errors import StackError
+from envaudit.stacks.cache import cached_folder
+from envaudit.stacks.runtime import Workspace
+from envaudit.stacks.spec import parse_stack
+from envaudit.stacks.venv import VenvRuntime
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ENVAUDIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("UV_OFFLINE", "1")
+
+
+def write_wheel(folder, name, code=""):
+    folder.mkdir(exist_ok=True)
+    path = folder / f"{name}-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        wheel.writestr(f"{name}.py", code)
+        wheel.writestr(f"{name}-1.0.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        wheel.writestr(f"{name}-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{name}-1.0.dist-info/RECORD", "")
+    return path
+
+
+def build(tmp_path, text, encoding="utf-8", say=lambda line: None):
+    write_wheel(tmp_path / "wheels", "numpy")
+    path = tmp_path / "requirements.txt"
+    path.write_bytes(f"--no-index\r\n--find-links wheels\r\n\r\n{text}\r\n".encode(encoding))
+    return VenvRuntime(say).open(parse_stack(str(path)), Workspace(tmp_path)).python
+
+
+def test_one_lock_is_built_once_however_its_file_was_saved(tmp_path):
+    write_wheel(tmp_path / "wheels", "arm")
+    said = []
+    forms = [("arm", "utf-8"), ("ARM == 1.0  # ours", "utf-8-sig"), ("arm", "utf-16")]
+    pythons = {build(tmp_path, text, encoding, said.append) for text, encoding in forms}
+    assert len(pythons) == len(said) == 1
+    assert list(pythons.pop().parent.parent.glob("lib/*/site-packages/arm.py"))
+
+
+def test_a_changed_local_wheel_gives_a_new_stack(tmp_path):
+    for code in ("old = 1", "newer = 2"):
+        python = build(tmp_path, write_wheel(tmp_path / "local files", "arm", code).as_uri())
+        assert next(python.parent.parent.glob("lib/*/site-packages/arm.py")).read_text() == code
+
+
+def test_a_failed_install_shows_the_resolvers_reason(tmp_path):
+    write_wheel(tmp_path / "wheels", "arm")
+    with pytest.raises(StackError, match=r"(?s)No solution found.*arm==2"):
+        build(tmp_path, "arm==2")
+
+
+def test_builders_take_turns_and_a_broken_build_is_redone():
+    def fail(folder):
+        (folder / "half").touch()
+        raise StackError("interrupted")
+
+    with pytest.raises(StackError):
+        cached_folder("things", "key", fail)
+    builds = []
+    with ThreadPoolExecutor(8) as threads:
+        folders = set(threads.map(lambda _: cached_folder("things", "key", builds.append), range(8)))
+    assert builds == list(folders) and not (builds[0] / "half").exists()

@@ -1,0 +1,43 @@
+import sys
+
+import pytest
+
+from envaudit.core.errors import UsageError
+from envaudit.stacks.families import DEFAULT_FAMILIES, LOCK, shipped_families
+from envaudit.stacks.spec import parse_stack
+
+
+def test_each_form(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"r.txt": "", "app/pyproject.toml": "", "mine/family.toml": 'requirements = ["x"]'}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert parse_stack(" Core ").family.name == "core"
+    assert parse_stack("r.txt").requirements_file == tmp_path / "r.txt"
+    assert parse_stack("./app").project == tmp_path / "app"
+    assert parse_stack("mine").family.requirements == ("x",)
+    assert str(parse_stack(sys.executable).interpreter) == sys.executable
+    assert parse_stack("a[x, y] >= 1, <2  b==1").requirements == ("a[x,y]>=1,<2", "b==1")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("./absent", "no such file"), ("absent.txt", "no such file"), (".", "is no stack"), ("-e .", "not a requirement")],
+)
+def test_mistakes_are_named(text, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UsageError, match=words):
+        parse_stack(text)
+
+
+def test_a_password_stays_out_of_the_name():
+    assert "secret" not in parse_stack("arm@https://me:secret@example.org/arm.whl").name
+
+
+def test_shipped_families_are_locked_by_name_and_version():
+    families = shipped_families()
+    assert tuple(families)[:4] == DEFAULT_FAMILIES
+    for family in families.values():
+        lines = (family.folder / LOCK).read_text().splitlines()
+        assert lines and all("==" in line and "://" not in line for line in lines)
+        assert set(family.standard) <= set(family.known_ids())
