@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 ARGS ?=
 
-.PHONY: audit audit-all test test-slow lint locks bench
+.PHONY: audit audit-all images test test-slow lint locks bench
 
 audit: .venv/.installed ## The standard suite
 	$(BIN)/envaudit audit --suite standard --exit-zero $(ARGS)
 
 audit-all: .venv/.installed ## Every environment of the default families
 	$(BIN)/envaudit audit --exit-zero $(ARGS)
+
+images: .venv/.installed ## The Docker images of the default families
+	$(BIN)/envaudit images build $(ARGS)
 
 test: .venv/.tools
 	$(BIN)/pytest -q -n auto --dist loadfile $(ARGS)

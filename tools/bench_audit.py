@@ -16,7 +16,6 @@ import time
 from pathlib import Path
 
 from envaudit.stacks.families import DEFAULT_FAMILIES
-from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.spec import parse_stack
 from envaudit.stacks.venv import VenvRuntime
 
@@ -69,7 +68,7 @@ def main():
         work = Path(temporary)
         (work / "venvs").mkdir()
         for name in DEFAULT_FAMILIES:
-            python = VenvRuntime(print).open(parse_stack(name), Workspace(work)).python
+            python = VenvRuntime(print).build(parse_stack(name))
             (work / "venvs" / name).symlink_to(python.parent.parent)
         shared = ["--venvs", work / "venvs", "--workers", arguments.workers]
         ours = [sys.executable, "-m", "envaudit", "audit", "--exit-zero", *selection]

@@ -51,7 +51,15 @@ def main():
     arguments = parser.parse_args()
     with closing(Session(Options(tuple(arguments.ids), (arguments.stack,), runtime="venv"), print)) as session:
         for subject in warmed(session, make_plan(session).subjects):
-            command = [subject.stack.python, "-W", "ignore", "-c", BARE_LOOP, subject.target.id, *subject.target.imports]
+            command = [
+                subject.stack.python,
+                "-W",
+                "ignore",
+                "-c",
+                BARE_LOOP,
+                subject.target.id,
+                *subject.target.imports,
+            ]
             with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as bare:
                 pairs = [
                     (bare_speed(bare), session.run(subject, "perf", 1, seed=seed).facts["steps_per_second"])

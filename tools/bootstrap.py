@@ -23,7 +23,7 @@ def main(requirement):
         install_uv()
     # Run through the project's own wrapper, which passes pip's index settings on to uv.
     install = "import sys; from envaudit.stacks.installer import uv; uv(*sys.argv[1:], doing='installing')"
-    arguments = ["pip", "install", "--python", PYTHON, "--editable", requirement]
+    arguments = ["pip", "install", "--python", PYTHON, "--compile-bytecode", "--editable", requirement]
     sys.exit(subprocess.run([PYTHON, "-c", install, *arguments]).returncode)
 
 

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-from envaudit.audit import protocol
 from envaudit.audit.replay import replay
 from envaudit.audit.rollouts import CannotJudge, Roller, failure_finding, lost_worker_notes
 from envaudit.audit.session import Session, Subject, aside
+from envaudit.core import protocol
 from envaudit.core.jobs import Ending, Failure
 from envaudit.core.results import Check, Description, Row
 

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from envaudit.audit import protocol
 from envaudit.audit.rollouts import CannotJudge, failure_finding
 from envaudit.audit.session import Session, Subject
+from envaudit.core import protocol
 from envaudit.core.jobs import Reply
 from envaudit.core.measurement import Measurement
 from envaudit.core.results import Row, Verdict

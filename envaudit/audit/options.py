@@ -9,7 +9,7 @@ from envaudit.core.text import suggestion
 
 PHASES = ("probe", "check", "gen", "replay", "perf")
 SUITES = ("all", "standard")
-RUNTIMES = ("auto", "venv")
+RUNTIMES = ("auto", "docker", "venv")
 MAX_TIMEOUT_SECONDS = 7 * 24 * 3600
 
 
@@ -21,6 +21,7 @@ class Options:
     stack: tuple[str, ...] = ()
     venvs: str | None = None
     runtime: str = "auto"
+    base: str | None = None
     imports: tuple[str, ...] = ()
     path: tuple[str, ...] = ()
     kwargs: tuple[dict[str, Any], ...] = field(default_factory=tuple)

@@ -105,7 +105,7 @@ def _list(session: Session, stack: Stack, targets: list[str]) -> Listing | Stack
             "listing",
             "list",
             targets=targets,
-            files={name: str(path) for name, path in session.files.items()},
+            files={name: str(stack.path_of(path)) for name, path in session.files.items()},
             imports=session.options.imports,
             modules=family.modules if family else (),
             groups=family.groups if family else (),

@@ -6,12 +6,13 @@ The process that draws the actions is also the first side of the comparison, so 
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from envaudit.audit import protocol
-from envaudit.audit.rollouts import Roller, Rollout, difference_finding, parting
+from envaudit.audit.rollouts import Roller, difference_finding, notes_of, placed_failure
 from envaudit.audit.session import together
+from envaudit.core import protocol
 from envaudit.core.results import Finding, Note, Replay, Row, Verdict
 from envaudit.trajectory.difference import first_difference
 from envaudit.trajectory.play import Play
+from envaudit.trajectory.rollout import Rollout, parting
 
 SPOT_SECONDS = 0.01
 SPOT_STEPS = range(5, 101)
@@ -29,8 +30,8 @@ class _SeedResult:
     notes: list[Note] = field(default_factory=list)
 
     def take(self, rollout: Rollout, phase: str) -> None:
-        self.notes += rollout.notes
-        if finding := rollout.finding(phase):
+        self.notes += notes_of(rollout)
+        if finding := placed_failure(rollout, phase):
             self.failures.append(finding)
 
 

@@ -7,48 +7,28 @@ from typing import Any
 from envaudit.audit.session import Session, Subject
 from envaudit.core.jobs import Ending, Failure
 from envaudit.core.results import Finding, Note, Verdict
-from envaudit.trajectory.difference import Difference, Gap, first_difference
+from envaudit.trajectory.difference import Difference, first_difference
 from envaudit.trajectory.play import Play, pack_plays
-from envaudit.trajectory.record import Trajectory, read_trajectories
+from envaudit.trajectory.record import Trajectory
+from envaudit.trajectory.rollout import Rollout
 
 _RETRIES_FOR_VALUES = 2
 
 
-@dataclass(frozen=True)
-class Rollout:
-    """What one process made of a list of plays."""
+def placed_failure(rollout: Rollout, phase: str) -> Finding | None:
+    """Its failure, at a seed and step."""
+    if rollout.failure is None:
+        return None
+    if not rollout.trajectories or rollout.trajectories[-1].complete:
+        return failure_finding(rollout.failure, phase)
+    last = rollout.trajectories[-1]
+    return replace(failure_finding(rollout.failure, phase), seed=last.seed, step=len(last.actions))
 
-    hash_seed: int
-    plays: tuple[Play, ...]
-    trajectories: tuple[Trajectory, ...]
-    failure: Failure | None
-    facts: dict[str, Any]
 
-    def trajectory(self, index: int) -> Trajectory:
-        """Empty, if the process did not get that far."""
-        if index < len(self.trajectories):
-            return self.trajectories[index]
-        return Trajectory(self.plays[index].seed, (), (), complete=False)
-
-    def raised_in(self, index: int) -> Failure | None:
-        is_last = index == len(self.trajectories) - 1 and not self.trajectories[index].complete
-        raised = self.failure is not None and self.failure.ending in (Ending.RAISED, Ending.NEEDS_DEPENDENCY)
-        return self.failure if is_last and raised else None
-
-    def finding(self, phase: str) -> Finding | None:
-        """Its failure, placed at a seed and step."""
-        if self.failure is None:
-            return None
-        if not self.trajectories or self.trajectories[-1].complete:
-            return failure_finding(self.failure, phase)
-        last = self.trajectories[-1]
-        return replace(failure_finding(self.failure, phase), seed=last.seed, step=len(last.actions))
-
-    @property
-    def notes(self) -> list[Note]:
-        unread = ", ".join(self.facts.get("unread", ()))
-        notes = [Note("not-compared", f"these cannot be read, so were not compared: {unread}")] if unread else []
-        return notes + lost_worker_notes(self.facts)
+def notes_of(rollout: Rollout) -> list[Note]:
+    unread = ", ".join(rollout.facts.get("unread", ()))
+    notes = [Note("not-compared", f"these cannot be read, so were not compared: {unread}")] if unread else []
+    return notes + lost_worker_notes(rollout.facts)
 
 
 class CannotJudge(Exception):
@@ -75,7 +55,7 @@ class Roller:
 
     def roll(self, label: str, hash_seed: int, plays: Sequence[Play]) -> Rollout:
         reply = self.session.run(self.subject, "rollout", hash_seed, pack_plays(plays), label)
-        return Rollout(hash_seed, tuple(plays), tuple(read_trajectories(reply.journal)), reply.failure, reply.facts)
+        return Rollout.of(hash_seed, plays, reply)
 
     def with_values(self, difference: Difference, left: tuple[Rollout, int], right: tuple[Rollout, int]) -> Difference:
         """Large values are recorded as digests. Plays both sides again, keeping them at the step that differs."""
@@ -89,23 +69,6 @@ class Roller:
     def _again(self, rollout: Rollout, index: int, step: int) -> Trajectory:
         last = replace(rollout.plays[index].cut(step), whole_step=step)
         return self.roll("values", rollout.hash_seed, [*rollout.plays[:index], last]).trajectory(index)
-
-
-def parting(left: tuple[Rollout, int], right: tuple[Rollout, int]) -> Difference | None:
-    """The first difference between two plays. A call that raises on one side and returns on the other is one."""
-    ours, theirs = (rollout.trajectory(index) for rollout, index in (left, right))
-    difference = first_difference(ours, theirs)
-    if difference is not None:
-        return difference
-    (rollout, index), longer = (left, theirs) if len(ours.outcomes) < len(theirs.outcomes) else (right, ours)
-    failure, reached = rollout.raised_in(index), len(rollout.trajectory(index).outcomes)
-    if failure is None or reached == len(longer.outcomes):
-        return None
-    values = (f"an error ({failure.message})", "returned")
-    outcome = longer.outcomes[reached]
-    return Difference(
-        outcome.step, outcome.is_reset, Gap("observation", *(values if longer is theirs else values[::-1]))
-    )
 
 
 def difference_finding(kind: Verdict, phase: str, seed: int, difference: Difference, sides: tuple[str, str]) -> Finding:

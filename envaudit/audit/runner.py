@@ -12,10 +12,10 @@ from envaudit.audit.behaviour import audit_behaviour
 from envaudit.audit.costs import Timer, reason_not_to_time, untimed
 from envaudit.audit.options import Options
 from envaudit.audit.plan import Plan, make_plan
-from envaudit.audit.protocol import describe_protocol
 from envaudit.audit.resuming import kept_rows
 from envaudit.audit.session import Session, Subject
 from envaudit.audit.warming import warmed
+from envaudit.core import protocol
 from envaudit.core.results import Row
 from envaudit.store.machine import describe_machine
 from envaudit.store.run import Run, RunWriter, load_run, new_run_folder, now
@@ -99,6 +99,20 @@ def _meta(session: Session, plan: Plan, started: str) -> dict[str, Any]:
         "runtime": "+".join(sorted({stack["runtime"] for stack in stacks})),
         "workers": session.pool.workers,
         "machine": describe_machine(),
-        "protocol": describe_protocol(session.options),
+        "protocol": _protocol(session.options),
         "stacks": stacks,
+    }
+
+
+def _protocol(options: Options) -> dict[str, Any]:
+    return {
+        "version": protocol.VERSION,
+        "phases": list(options.planned_phases),
+        "seeds": list(protocol.SEEDS),
+        "replay_steps": protocol.REPLAY_STEPS,
+        "hash_seed_pairs": [list(pair) for pair in protocol.HASH_SEED_PAIRS.values()],
+        "spot_hash_seeds": list(protocol.SPOT_HASH_SEEDS),
+        "timing_processes": len(protocol.TIMING_HASH_SEEDS),
+        "timeout_seconds": options.timeout,
+        "memory_mb": options.memory_mb,
     }

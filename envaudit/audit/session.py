@@ -12,11 +12,11 @@ from envaudit.audit.options import Options
 from envaudit.core.errors import UsageError
 from envaudit.core.jobs import Job, Limits, Reply
 from envaudit.core.target import Target, factory_file
+from envaudit.stacks.choice import ChosenRuntime
 from envaudit.stacks.parent import Lineage
 from envaudit.stacks.pool import Pool
-from envaudit.stacks.runtime import Say, Stack, Workspace
+from envaudit.stacks.runtime import Budget, Say, Stack, Workspace
 from envaudit.stacks.spec import StackSpec
-from envaudit.stacks.venv import VenvRuntime
 from envaudit.store.machine import usable_cores
 from envaudit.store.run import RunLog
 
@@ -45,13 +45,13 @@ class Session:
         paths = tuple(_existing(path, "folder") for path in options.path)
         self.workspace = Workspace(Path.cwd(), paths, tuple(self.files.values()))
         self.pool = Pool(options.workers or usable_cores(), self.workspace)
-        self._runtime = VenvRuntime(say)
+        self._runtime = ChosenRuntime(options.runtime, options.base, say)
         self._stacks: list[Stack] = []
         self._lock = threading.Lock()
         self._cpu_seconds = {"environment_seconds": 0.0, "import_cpu_seconds": 0.0}
 
     def open(self, spec: StackSpec) -> Stack:
-        stack = self._runtime.open(spec, self.workspace)
+        stack = self._runtime.open(spec, self.workspace, Budget(self.pool.workers, self.options.memory_mb))
         self._stacks.append(stack)
         return stack
 

@@ -11,7 +11,7 @@ from envaudit.stacks.textfile import read_text
 
 _LISTS = ("targets", "stack", "imports", "path", "phases")
 _SCALARS: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("venvs", "runtime", "suite", "out"), (str,)),
+    **dict.fromkeys(("venvs", "runtime", "base", "suite", "out"), (str,)),
     **dict.fromkeys(("limit", "memory_mb", "workers"), (int,)),
     **dict.fromkeys(("json", "exit_zero"), (bool,)),
     "timeout": (int, float),

@@ -24,7 +24,11 @@ Stack = Annotated[
     ),
 ]
 Venvs = Annotated[str | None, _option("--venvs", "DIR", "Use the virtual environments DIR/<family> as they are.")]
-Runtime = Annotated[str | None, _option("--runtime", "auto|venv", "Where stacks are built. Default: auto.")]
+Runtime = Annotated[str | None, _option("--runtime", "auto|docker|venv", "Where stacks run. Default: auto.")]
+Base = Annotated[
+    str | None,
+    _option("--base", "IMAGE|local", "What images are built on. Default: ENVAUDIT_BASE, or python:3.11-slim."),
+]
 Imports = Annotated[
     list[str] | None, _option("--import", "MODULE", "A module that registers environments. Repeatable.")
 ]

@@ -43,6 +43,7 @@ def audit(
     stack: flags.Stack = None,
     venvs: flags.Venvs = None,
     runtime: flags.Runtime = None,
+    base: flags.Base = None,
     imports: flags.Imports = None,
     path: flags.Paths = None,
     kwargs: flags.Kwargs = None,
@@ -73,6 +74,7 @@ def list_targets(
     stack: flags.Stack = None,
     venvs: flags.Venvs = None,
     runtime: flags.Runtime = None,
+    base: flags.Base = None,
     imports: flags.Imports = None,
     path: flags.Paths = None,
     suite: flags.Suite = None,
@@ -84,6 +86,53 @@ def list_targets(
     from envaudit.cli.audit import list_command
 
     list_command(context.params)
+
+
+images = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(
+    images, name="images", help="Build, list and prune Docker images.", epilog="Example: envaudit images list"
+)
+
+
+@images.command("build", epilog="Example: envaudit images build core atari")
+def build_images(
+    stacks: Annotated[list[str] | None, typer.Argument(metavar="[STACK]...", show_default=False)] = None,
+    stack: flags.Stack = None,
+    base: flags.Base = None,
+    json: flags.Json = False,
+) -> None:
+    """Build the images of stacks, by default of the four default families. An unchanged one is only looked up."""
+    from envaudit.cli.images import build_command
+
+    build_command([*(stacks or ()), *(stack or ())], base, json)
+
+
+@images.command("list", epilog="Example: envaudit images list --json")
+def list_images(json: flags.Json = False) -> None:
+    """List the images that envaudit made."""
+    from envaudit.cli.images import list_command
+
+    list_command(json)
+
+
+@images.command("prune", epilog="Example: envaudit images prune --all")
+def prune_images(
+    everything: Annotated[
+        bool, typer.Option("--all", help="Remove the current images and the local base too.")
+    ] = False,
+) -> None:
+    """Remove the images that envaudit made, except the current one of each family."""
+    from envaudit.cli.images import prune_command
+
+    prune_command(everything)
+
+
+@app.command(epilog="Example: envaudit doctor")
+def doctor(base: flags.Base = None, json: flags.Json = False) -> None:
+    """Say what this machine can do, and how to get what is missing."""
+    from envaudit.cli.doctor import doctor_command
+
+    doctor_command(base, json)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, field
 from enum import Enum
@@ -59,3 +60,13 @@ def split_version(env_id: str) -> tuple[str, int]:
     """`CartPole-v1` and `classic/chess_v6` as name and version; -1 where there is no version."""
     match = re.fullmatch(r"(.*)[-_]v(\d+)", env_id)
     return (match[1], int(match[2])) if match else (env_id, -1)
+
+
+def module_of_file(file: str) -> tuple[str, str]:
+    """The folder to import a file from, and its module's name there: inside its package, for relative imports."""
+    folder, name = os.path.split(file)
+    module = name[: -len(".py")]
+    while os.path.isfile(os.path.join(folder, "__init__.py")):
+        folder, package = os.path.split(folder)
+        module = f"{package}.{module}"
+    return folder, module

@@ -4,13 +4,16 @@ import fcntl
 import hashlib
 import os
 import shutil
+import tempfile
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from envaudit.core.errors import StackError
 
 _READY = ".ready"
+_STALE_SECONDS = 7 * 24 * 3600
 
 
 def cache_folder() -> Path:
@@ -26,19 +29,42 @@ def content_key(*parts: str | bytes) -> str:
 
 
 @contextmanager
-def turn(name: str) -> Iterator[None]:
-    """Holds a lock of this name, across processes."""
+def _writing() -> Iterator[None]:
     try:
-        (cache_folder() / "turns").mkdir(parents=True, exist_ok=True)
-        with (cache_folder() / "turns" / name).open("w") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            yield
+        yield
     except OSError as error:
         if not str(error.filename or cache_folder()).startswith(str(cache_folder())):
             raise
         raise StackError(
             f"the cache {cache_folder()} cannot be written: {error.strerror}. ENVAUDIT_CACHE names another folder"
         ) from error
+
+
+@contextmanager
+def turn(name: str) -> Iterator[None]:
+    """Holds a lock of this name, across processes."""
+    with _writing():
+        (cache_folder() / "turns").mkdir(parents=True, exist_ok=True)
+        with (cache_folder() / "turns" / name).open("w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder on the cache's disk, as /tmp is often too small for an image's files."""
+    parent = cache_folder() / "scratch"
+    with _writing():
+        parent.mkdir(parents=True, exist_ok=True)
+        for left in parent.iterdir():  # by a run that was killed
+            with suppress(OSError):
+                if time.time() - left.stat().st_mtime > _STALE_SECONDS:
+                    shutil.rmtree(left)
+        folder = Path(tempfile.mkdtemp(dir=parent))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def cached_folder(kind: str, key: str, build: Callable[[Path], None]) -> Path:

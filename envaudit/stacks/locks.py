@@ -31,7 +31,19 @@ def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
         lock = uv("pip", "compile", *options, *target, "-", *files, stdin=stdin, doing=f"resolving {spec.name}")
     except StackError as error:
         raise StackError(f"{error}\n{suggestion(spec.name, shipped_families()).strip()}".strip()) from error
-    return "".join(f"{_pinned(line)}\n" for line in lock.splitlines() if line.strip())
+    lines = [line for line in lock.splitlines() if line.strip()]
+    if files and re.search(r"^\s*--no-index\b", read_text(files[0]), re.MULTILINE):  # uv does not pass it on
+        lines.insert(0, "--no-index")
+    return "".join(f"{_pinned(_anchored(line, files))}\n" for line in lines)
+
+
+def _anchored(line: str, files: list[Path]) -> str:
+    """A folder of wheels is named from the requirements file's place, or else from the working directory."""
+    option, _, place = line.partition(" ")
+    if option != "--find-links" or "://" in place:
+        return line
+    folders = [file.parent / place for file in files if (file.parent / place).exists()]
+    return f"{option} {(folders[0] if folders else Path(place)).absolute().as_uri()}"
 
 
 def _pinned(line: str) -> str:

@@ -5,7 +5,8 @@ from typing import Any
 
 from envaudit.core import frames
 from envaudit.core.jobs import Job, Reply
-from envaudit.stacks.runtime import WORKER_VARIABLES, Stack, Workspace
+from envaudit.core.protocol import WORKER_VARIABLES
+from envaudit.stacks.runtime import Stack, Workspace
 
 GRACE_SECONDS = 30
 """How long a parent may stay silent beyond the timeout that it enforces itself."""
@@ -32,14 +33,23 @@ class Parent:
     def prepare(self, workspace: Workspace, timeout_seconds: float) -> float:
         """Has the parent make its imports. Returns their CPU time."""
         # Python itself would let the working directory shadow a package. A built stack promises exact versions.
-        shadows = self.lineage.stack.spec.interpreter is not None
-        paths, folder = [str(path) for path in workspace.paths], [str(workspace.folder)]
+        stack = self.lineage.stack
+        shadows = stack.spec.interpreter is not None
+        paths, folder = [str(stack.path_of(path)) for path in workspace.paths], [str(stack.path_of(workspace.folder))]
         settings = {
             "first_paths": paths + folder if shadows else paths,
             "last_paths": [] if shadows else folder,
             "preload": self.lineage.preload,
         }
         return float(self._ask(settings, b"", timeout_seconds)[0]["import_cpu_seconds"])
+
+    def is_alive(self) -> bool:
+        """An idle parent says nothing; the end of its stream can be read at once."""
+        try:
+            self.channel.read(1, 0)
+        except OSError as error:
+            return isinstance(error, TimeoutError)
+        return False
 
     def run(self, job: Job, body: bytes) -> Reply:
         return Reply.from_message(*self._ask(asdict(job), body, job.limits.timeout_seconds))

@@ -46,6 +46,9 @@ class Pool:
         parent = self._acquire(lineage, fresh)
         kept = None
         try:
+            if parent is not None and not parent.is_alive():  # it was lost while idle, which costs no phase
+                parent.channel.close()
+                parent = None
             is_new = parent is None
             parent = parent or Parent(lineage)
             try:
@@ -61,7 +64,7 @@ class Pool:
                 last_words = clean(parent.channel.close())
                 if self._closed:
                     raise CancelledError from lost
-                raise ParentLost(last_words or str(lost)) from lost
+                raise ParentLost(parent.channel.fate() or last_words or str(lost)) from lost
         finally:
             self._release(lineage, parent, kept is not None)
 

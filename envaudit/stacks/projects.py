@@ -35,7 +35,7 @@ def project_wheel(folder: Path) -> Path:
 
 
 def _source_files(folder: Path) -> list[str]:
-    files = _git_files(folder) or _walked_files(folder)
+    files = _git_files(folder) or walked_files(folder)
     runs = tuple(str(Path(file).parent) + os.sep for file in files if Path(file).name == "run-log.txt")
     return sorted(file for file in files if (folder / file).is_file() and not file.startswith(runs))
 
@@ -46,13 +46,13 @@ def _git_files(folder: Path) -> list[str]:
     files = []
     for name in filter(None, map(os.fsdecode, listed.split(b"\0"))):
         if (folder / name).is_dir():  # a submodule or a link
-            files += [os.path.join(name, inner) for inner in _walked_files(folder / name)]
+            files += [os.path.join(name, inner) for inner in walked_files(folder / name)]
         elif not set(Path(name).parts) & set(_NEVER_SOURCE):
             files.append(name)
     return files
 
 
-def _walked_files(folder: Path) -> list[str]:
+def walked_files(folder: Path) -> list[str]:
     files = []
     for parent, folders, names in os.walk(folder):
         if "pyvenv.cfg" in names:

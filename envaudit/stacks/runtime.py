@@ -9,15 +9,6 @@ from envaudit.stacks.spec import StackSpec
 
 Say = Callable[[str], None]
 
-WORKER_VARIABLES = {
-    "SDL_VIDEODRIVER": "dummy",
-    "SDL_AUDIODRIVER": "dummy",
-    "PYGAME_HIDE_SUPPORT_PROMPT": "1",
-    # Thread pools make timings depend on the neighbours, and do not survive a fork.
-    **{f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMEXPR")},
-    "VECLIB_MAXIMUM_THREADS": "1",
-}
-
 
 @dataclass(frozen=True)
 class Workspace:
@@ -28,6 +19,15 @@ class Workspace:
     paths: tuple[Path, ...] = ()
     files: tuple[Path, ...] = ()
     """Factories that were given as files."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What the phases of a run may use at once."""
+
+    workers: int
+    memory_mb: int
+    """Of each phase."""
 
 
 class Channel(Protocol):
@@ -44,6 +44,9 @@ class Channel(Protocol):
     def close(self) -> str:
         """Hangs up and waits. Returns what is known of how the worker ended."""
 
+    def fate(self) -> str:
+        """What the runtime knows of why a closed worker was lost; empty if nothing."""
+
 
 class Stack(Protocol):
     """A built stack."""
@@ -52,6 +55,9 @@ class Stack(Protocol):
     runtime: str
     image_id: str | None
 
+    def path_of(self, path: Path) -> Path:
+        """Where a worker finds a file or folder of the workspace."""
+
     def start(self, variables: Mapping[str, str]) -> Channel:
         """Starts a new interpreter that runs the worker."""
 
@@ -59,5 +65,5 @@ class Stack(Protocol):
 
 
 class Runtime(Protocol):
-    def open(self, spec: StackSpec, workspace: Workspace) -> Stack:
+    def open(self, spec: StackSpec, workspace: Workspace, budget: Budget) -> Stack:
         """Builds the stack, unless it is built already."""

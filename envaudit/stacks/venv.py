@@ -14,7 +14,7 @@ from envaudit.core.errors import StackError
 from envaudit.stacks.cache import cache_folder, cached_folder, content_key
 from envaudit.stacks.installer import BASE_PYTHON, uv
 from envaudit.stacks.locks import lock_of
-from envaudit.stacks.runtime import Say, Workspace
+from envaudit.stacks.runtime import Budget, Say, Workspace
 from envaudit.stacks.spec import StackSpec
 
 BOOT = Path(__file__).resolve().parent.parent / "worker" / "boot.py"
@@ -25,10 +25,11 @@ class VenvRuntime:
     def __init__(self, say: Say) -> None:
         self._say = say
 
-    def open(self, spec: StackSpec, workspace: Workspace) -> "VenvStack":
-        return VenvStack(spec, spec.interpreter or self._build(spec), workspace)
+    def open(self, spec: StackSpec, workspace: Workspace, budget: Budget) -> "VenvStack":
+        return VenvStack(spec, spec.interpreter or self.build(spec), workspace)
 
-    def _build(self, spec: StackSpec) -> Path:
+    def build(self, spec: StackSpec) -> Path:
+        """Returns the interpreter."""
         lock = lock_of(spec)
 
         def build(folder: Path) -> None:
@@ -48,6 +49,9 @@ class VenvStack:
         self.spec = spec
         self.python = python
         self._workspace = workspace
+
+    def path_of(self, path: Path) -> Path:
+        return path
 
     def start(self, variables: Mapping[str, str]) -> "ProcessChannel":
         inherited = dict(os.environ)
@@ -111,3 +115,6 @@ class ProcessChannel:
         with self._errors as errors:
             errors.seek(max(0, errors.seek(0, os.SEEK_END) - 2000))
             return errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+
+    def fate(self) -> str:
+        return ""

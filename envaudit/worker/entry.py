@@ -8,9 +8,15 @@ from envaudit.worker import child, guardian, server
 
 
 def main(arguments: list[str]) -> None:
-    mode, *rest = arguments
+    mode, *rest = arguments or [""]
     del sys.argv[1:]  # an environment may parse the command line
     if mode == "--serve":
         guardian.guard(server.serve)
-    else:
+    elif mode == "--job":
         child.run_spawned(*map(int, rest))
+    elif mode == "--keep":  # a container lives as long as this command, which ends with the host's connection
+        sys.stdin.buffer.read()
+    else:
+        from envaudit.worker import standalone
+
+        sys.exit(standalone.main(arguments))

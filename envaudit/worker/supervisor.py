@@ -30,7 +30,8 @@ def can_fork() -> bool:
 
 
 class Supervisor:
-    def __init__(self, private_fds: tuple[int, ...] = ()) -> None:
+    def __init__(self, private_fds: tuple[int, ...] = (), forks: bool = True) -> None:
+        self._start = self._fork if forks and can_fork() else self._spawn
         self._private_fds = private_fds
         self._ended = processes.ChildSignal()
         self._tail = b""
@@ -39,7 +40,7 @@ class Supervisor:
         started = time.monotonic()
         journal = Journal.create()
         errors, errors_writer = os.pipe()
-        pid = (self._fork if can_fork() else self._spawn)(job, body, journal, errors_writer)
+        pid = self._start(job, body, journal, errors_writer)
         os.close(errors_writer)
         self._tail = b""
         status, passed = self._watch(pid, errors, journal, job.limits)

@@ -12,7 +12,8 @@ MODULES = {
     "unseeded_neighbour": ("", "np.random.random()", "diverged"),
     "opens_file": ("source = open(__file__, 'rb', buffering=0)", "float(len(source.read(1)))", "identical"),
     "starts_thread": (
-        "jobs = queue.Queue(1)\nthreading.Thread(target=lambda: [jobs.put(1.0) for _ in range(10**5)], daemon=True).start()",
+        "jobs = queue.Queue(1)\n"
+        "threading.Thread(target=lambda: [jobs.put(1.0) for _ in range(10**5)], daemon=True).start()",
         "jobs.get(timeout=5)",
         "identical",
     ),

@@ -34,4 +34,4 @@ def test_status(fields, status):
 
 def test_text_stays_text_and_nothing_is_estimated():
     cells = line(id='=SUM(1,"2")\n')
-    assert (cells["id"], cells["steps_per_second"]) == ("'=SUM(1,\"2\")\n", "not measured")
+    assert (cells["id"], cells["steps_per_second"]) == ('\'=SUM(1,"2")\n', "not measured")

@@ -7,7 +7,6 @@ import pytest
 
 from envaudit.core.errors import StackError
 from envaudit.stacks.cache import cached_folder
-from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.spec import parse_stack
 from envaudit.stacks.venv import VenvRuntime
 
@@ -33,7 +32,7 @@ def build(tmp_path, text, encoding="utf-8", say=lambda line: None):
     write_wheel(tmp_path / "wheels", "numpy")
     path = tmp_path / "requirements.txt"
     path.write_bytes(f"--no-index\r\n--find-links wheels\r\n\r\n{text}\r\n".encode(encoding))
-    return VenvRuntime(say).open(parse_stack(str(path)), Workspace(tmp_path)).python
+    return VenvRuntime(say).build(parse_stack(str(path)))
 
 
 def test_one_lock_is_built_once_however_its_file_was_saved(tmp_path):

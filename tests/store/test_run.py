@@ -17,7 +17,12 @@ def test_a_stored_run_opens_whole():
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [('{"schema": 2}', "has schema 2"), ('{"schema": 1', "not valid JSON"), ('{"schema": 1}', "damaged"), ("[]", "schema")],
+    [
+        ('{"schema": 2}', "has schema 2"),
+        ('{"schema": 1', "not valid JSON"),
+        ('{"schema": 1}', "damaged"),
+        ("[]", "schema"),
+    ],
 )
 def test_other_files_are_refused(tmp_path, text, words):
     (tmp_path / "results.json").write_text(text)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import fnmatch
 import importlib.machinery
 import importlib.util
-import os
 import platform
 import sys
 import time
@@ -13,7 +12,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from envaudit.core.jobs import Job
-from envaudit.core.target import Maker, Target, factory_file, is_glob, is_module_name
+from envaudit.core.target import Maker, Target, factory_file, is_glob, is_module_name, module_of_file
 from envaudit.worker import packages
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.journal import Journal
@@ -69,11 +68,7 @@ def _find(spelling: str, registry: Registry, files: dict[str, str]) -> list[Targ
     known = registry.targets
     source, colon, name = spelling.rpartition(":")
     if spelling in files:
-        folder, file = os.path.split(files[spelling])
-        module = file[: -len(".py")]
-        while os.path.isfile(os.path.join(folder, "__init__.py")):  # so that its relative imports work
-            folder, package = os.path.split(folder)
-            module = f"{package}.{module}"
+        folder, module = module_of_file(files[spelling])
         return [Target(spelling, Maker.FACTORY, name, module, module.partition(".")[0], folder=folder)]
     if is_glob(spelling):
         return latest(target for target in known.values() if fnmatch.fnmatchcase(target.id, spelling))

@@ -1,0 +1,45 @@
+"""Chooses the runtime for each stack, and says which and why."""
+
+from functools import cached_property
+
+from envaudit.core.errors import StackError, UsageError
+from envaudit.core.text import one_line
+from envaudit.stacks.runtime import Budget, Runtime, Say, Stack, Workspace
+from envaudit.stacks.spec import StackSpec
+from envaudit.stacks.venv import VenvRuntime
+
+
+class ChosenRuntime:
+    def __init__(self, wanted: str, base: str | None, say: Say) -> None:
+        self._wanted, self._base, self._say = wanted, base, say
+
+    def open(self, spec: StackSpec, workspace: Workspace, budget: Budget) -> Stack:
+        if spec.interpreter is not None and self._wanted == "docker":
+            raise UsageError(
+                f"the stack {spec.name} is an interpreter, which runs as it is. "
+                "For --runtime docker, give a family, requirements or a project as --stack"
+            )
+        if spec.interpreter is None and self._wanted != "venv" and self._docker is not None:
+            try:
+                return self._docker.open(spec, workspace, budget)
+            except StackError as error:
+                if self._wanted == "docker":
+                    raise
+                self._say(f"Runtime of {spec.name}: venv, as {one_line(error, 300)}")
+        return VenvRuntime(self._say).open(spec, workspace, budget)
+
+    @cached_property
+    def _docker(self) -> Runtime | None:
+        from envaudit.stacks.docker.runtime import DockerRuntime  # the SDK takes 0.1 s to import
+
+        try:
+            runtime = DockerRuntime(self._base, self._say)
+            python = runtime.base.python
+        except StackError as error:
+            if self._wanted == "docker":
+                raise UsageError(f"--runtime docker: {error}") from error
+            self._say(f"Runtime: venv, as {one_line(error, 300)}")
+            return None
+        if self._wanted == "auto":
+            self._say(f"Runtime: docker, as an engine answers and has a base image (Python {python})")
+        return runtime

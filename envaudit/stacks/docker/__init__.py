@@ -1,0 +1,1 @@
+"""The Docker runtime: images of stacks, and warm containers that run their workers."""

@@ -1,0 +1,146 @@
+"""Builds the image of a stack. A tag is a digest of all that goes in, so an unchanged image is only looked up."""
+
+import json
+import re
+import shutil
+import tarfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from envaudit import __version__
+from envaudit.core.errors import UsageError
+from envaudit.core.text import slug
+from envaudit.stacks.cache import content_key, scratch_folder, turn
+from envaudit.stacks.docker import labels
+from envaudit.stacks.docker.base import Base
+from envaudit.stacks.docker.engine import Engine, asking, failure, image_id
+from envaudit.stacks.families import IMAGES
+from envaudit.stacks.installer import BASE_PYTHON, uv
+from envaudit.stacks.locks import lock_of
+from envaudit.stacks.runtime import Say
+from envaudit.stacks.spec import StackSpec
+
+_PACKAGE = Path(__file__).resolve().parents[2]
+_WORKER_FOLDERS = ("core", "trajectory", "worker")
+
+
+@dataclass(frozen=True)
+class Image:
+    tag: str
+    id: str
+
+
+def stages() -> list[str]:
+    """The instructions of the Dockerfile's two stages, without their FROM lines."""
+    lines = (line for line in (IMAGES / "Dockerfile").read_text().splitlines() if not line.startswith("#"))
+    return re.split(r"^FROM .*$", "\n".join(lines), flags=re.MULTILINE)[1:]
+
+
+def _worker_files() -> list[Path]:
+    return [_PACKAGE / "__init__.py", *sorted(f for name in _WORKER_FOLDERS for f in (_PACKAGE / name).rglob("*.py"))]
+
+
+@cache
+def worker_digest() -> str:
+    parts = (content_key(file.relative_to(_PACKAGE).as_posix(), file.read_bytes()) for file in _worker_files())
+    return content_key(stages()[1], *parts)
+
+
+def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image:
+    if spec.interpreter is not None:
+        raise UsageError(f"{spec.name} is an interpreter, which always runs as it is; it cannot become an image")
+    lock = lock_of(spec, base.uv_options)
+    family = spec.family
+    own = json.dumps({"modules": family.modules if family else [], "groups": family.groups if family else []})
+    packages_key = content_key(base.id, lock, stages()[0])
+    packages_tag = f"{labels.REPOSITORY}/packages:{packages_key}"
+    name = slug(family.name) if family else "stack"
+    tag = f"{labels.REPOSITORY}/{name}:{content_key(packages_key, worker_digest(), own)}"
+
+    def add_packages(folder: Path) -> dict[str, str]:
+        versions = _install(folder / "packages", base, lock, spec.name)
+        facts = {labels.LOCK: content_key(lock), labels.PYTHON: base.python, labels.PACKAGES: " ".join(versions)}
+        return {labels.ROLE: "packages", **facts}
+
+    def add_worker(folder: Path) -> dict[str, str]:
+        for file in _worker_files():
+            copy = folder / "worker" / "envaudit" / file.relative_to(_PACKAGE)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+        (folder / "worker" / "family.json").write_text(own)
+        facts = {labels.FAMILY: family.name if family else "", labels.PARENT: packages_tag}
+        return {labels.ROLE: "stack", labels.WORKER: worker_digest(), labels.VERSION: __version__, **facts}
+
+    identity = image_id(engine, tag)
+    if identity is None:
+        parent = _Stage(engine, say, f"the packages of {spec.name}", packages_tag).ensure(base.id, 0, add_packages)
+        identity = _Stage(engine, say, f"the image of {spec.name}", tag).ensure(parent, 1, add_worker)
+    return Image(tag, identity)
+
+
+def _install(prefix: Path, base: Base, lock: str, name: str) -> list[str]:
+    """Installs on the host, where proxies, certificates and index passwords are set up already."""
+    site = prefix / "lib" / f"python{base.python.rpartition('.')[0]}" / "site-packages"
+    options = ("--python", BASE_PYTHON, *base.uv_options, "--target", str(site))
+    uv("pip", "sync", *options, "-", stdin=lock, doing=f"installing {name}")
+    shutil.rmtree(site / "bin", ignore_errors=True)  # scripts that name the host's interpreter
+    for origin in site.glob("*.dist-info/direct_url.json"):  # a local path, or a URL that may hold a token
+        origin.unlink()
+    return sorted(info.stem.replace("-", "==").replace("_", "-").lower() for info in site.glob("*.dist-info"))
+
+
+@dataclass(frozen=True)
+class _Stage:
+    engine: Engine
+    say: Say
+    title: str
+    tag: str
+
+    def ensure(self, parent: str, number: int, fill: Callable[[Path], dict[str, str]]) -> str:
+        """`fill` writes the build's files into a folder, and returns the image's labels."""
+        with turn(slug(self.tag)):
+            if (found := image_id(self.engine, self.tag)) is not None:
+                return found
+            started = time.monotonic()
+            self.say(f"Building {self.title}")
+            with scratch_folder() as folder, asking(f"building {self.title}"):
+                files = folder / "context"
+                files.mkdir()
+                marks = {**fill(files), labels.TAG: self.tag}
+                # One instruction for all labels: the API's own would add a step for each.
+                label = " ".join(f"{key}={_quoted(value)}" for key, value in marks.items())
+                (files / "Dockerfile").write_text(f"FROM {parent}{stages()[number]}\nLABEL {label}\n")
+                with tarfile.open(folder / "context.tar", "w", dereference=True) as archive:
+                    for path in sorted(files.iterdir()):
+                        archive.add(path, path.name, filter=_for_everyone)
+                self._build(folder / "context.tar")
+                self.say(f"Built {self.tag} in {time.monotonic() - started:.0f} s")
+                return str(self.engine.inspect_image(self.tag)["Id"])
+
+    def _build(self, context: Path) -> None:
+        output: list[str] = []
+        options = {"rm": True, "forcerm": True, "network_mode": "none", "use_config_proxy": False, "decode": True}
+        with context.open("rb") as file:
+            for event in self.engine.build(fileobj=file, custom_context=True, tag=self.tag, **options):
+                if "error" in event:
+                    raise failure(f"building {self.title}", f"{''.join(output)[-500:]} {event['error']}")
+                text = event.get("stream", "")
+                if step := re.match(r"Step (\d+/\d+) : (COPY|RUN)", text):
+                    self.say(f"  step {step[1]}: {'copying' if step[2] == 'COPY' else 'compiling'}")
+                output = [] if text.startswith("Step") else [*output, text]
+
+
+def _quoted(value: str) -> str:
+    return '"' + re.sub(r'([\\"$])', r"\\\1", " ".join(value.split())) + '"'
+
+
+def _for_everyone(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    """Whatever the host's umask, the container's user must be able to read it."""
+    entry.uid = entry.gid = 0
+    entry.uname = entry.gname = ""
+    entry.mode = 0o755 if entry.isdir() or entry.mode & 0o100 else 0o644
+    entry.mtime = int(entry.mtime)
+    return entry

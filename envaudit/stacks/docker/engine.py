@@ -1,0 +1,70 @@
+"""Reaches the Docker engine, and words its failures."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import docker
+from docker.errors import DockerException, ImageNotFound
+
+from envaudit.core.errors import StackError
+from envaudit.core.text import one_line
+
+Engine = Any
+"""The SDK's low-level client."""
+ENGINE_ERRORS = (DockerException, OSError)  # the errors of `requests` are OSErrors
+_ANSWER_SECONDS = 5
+_CALL_SECONDS = 900
+
+
+class NoEngine(StackError):
+    pass
+
+
+def connect() -> Engine:
+    try:
+        settings = docker.utils.kwargs_from_env()
+        if "base_url" not in settings and (context := docker.ContextAPI.get_current_context()):
+            settings = {"base_url": context.Host, "tls": context.TLSConfig or False}
+        engine = docker.APIClient(**settings, version="auto", timeout=_ANSWER_SECONDS, max_pool_size=64)
+        system = engine.version().get("Os", "linux")
+    except Exception as error:
+        if _has_errno(error, errno.EACCES):
+            raise NoEngine(
+                "this user may not use the Docker socket; add the user to the group docker and log in again"
+            ) from error
+        where = " at DOCKER_HOST" if os.environ.get("DOCKER_HOST") else ""
+        raise NoEngine(f"no Docker engine answers{where}; install or start one") from error
+    if system != "linux":
+        raise NoEngine("the Docker engine runs Windows containers; switch it to Linux containers")
+    engine.timeout = _CALL_SECONDS
+    return engine
+
+
+def _has_errno(error: BaseException | None, number: int) -> bool:
+    return error is not None and (getattr(error, "errno", None) == number or _has_errno(error.__context__, number))
+
+
+def failure(doing: str, reason: object) -> StackError:
+    text = one_line(getattr(reason, "explanation", None) or reason, 1000)
+    if "no space left" in text.lower():
+        return StackError(f"{doing} failed: the disk is full. `envaudit images prune` frees what is outdated ({text})")
+    return StackError(f"{doing} failed: {text}")
+
+
+@contextmanager
+def asking(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except ENGINE_ERRORS as error:
+        raise failure(doing, error) from error
+
+
+def image_id(engine: Engine, name: str) -> str | None:
+    with asking(f"looking up the image {name}"):
+        try:
+            return str(engine.inspect_image(name)["Id"])
+        except ImageNotFound:
+            return None

@@ -1,0 +1,71 @@
+"""Shows the user's import folders to a container, read-only, and chooses the user that reads them."""
+
+import os
+import shutil
+import stat
+from contextlib import ExitStack
+from pathlib import Path
+
+from docker.types import Mount
+
+from envaudit.core.errors import StackError
+from envaudit.core.target import module_of_file
+from envaudit.stacks.cache import scratch_folder
+from envaudit.stacks.projects import walked_files
+from envaudit.stacks.runtime import Workspace
+
+NOBODY = 65534
+MAX_COPY_BYTES = 512 << 20
+_ELSEWHERE = Path("/mnt/host")
+_NEEDED_BY_THE_IMAGE = (
+    *("/opt/stack", "/opt/worker", "/usr/local/lib", "/usr/local/bin", "/usr/lib", "/usr/bin", "/bin", "/sbin", "/lib"),
+    *("/tmp", "/etc", "/dev", "/proc", "/sys", _ELSEWHERE),
+)
+
+
+def container_user() -> str:
+    """The caller, who can read their own folders; never root."""
+    return f"{os.getuid() or NOBODY}:{os.getgid() or NOBODY}"
+
+
+class Mounts:
+    def __init__(self, workspace: Workspace, cleanup: ExitStack) -> None:
+        folders = {workspace.folder, *workspace.paths, *(Path(module_of_file(str(f))[0]) for f in workspace.files)}
+        self._folders = sorted(folders - {Path("/")})  # the host's root is never shown
+        self.mounts = [
+            Mount(str(_inside(folder)), str(_readable(folder, cleanup)), type="bind", read_only=True)
+            for folder in self._folders
+        ]
+
+    def path_of(self, path: Path) -> Path:
+        holders = [folder for folder in self._folders if path.is_relative_to(folder)]
+        return _inside(holders[-1]) / path.relative_to(holders[-1]) if holders else path
+
+
+def _inside(folder: Path) -> Path:
+    """A folder keeps its path, so that paths in --kwargs hold, unless it would hide a part of the image."""
+    hides = any(Path(needed).is_relative_to(folder) for needed in _NEEDED_BY_THE_IMAGE)
+    return _ELSEWHERE / folder.relative_to("/") if hides else folder
+
+
+def _readable(folder: Path, cleanup: ExitStack) -> Path:
+    """Root's private folders are closed to the container's user, who gets a copy."""
+    if os.getuid() or all(map(_is_public, [folder, *folder.glob("*.py")])):
+        return folder
+    files = [name for name in walked_files(folder) if (folder / name).is_file()]
+    if sum((folder / name).stat().st_size for name in files) > MAX_COPY_BYTES:
+        raise StackError(
+            f"only root can read {folder}, and it is too large to copy for a container; use another folder"
+        )
+    copy = cleanup.enter_context(scratch_folder()) / "copy"
+    copy.mkdir()
+    for name in files:
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(folder / name, copy / name)
+    for path in (copy, *copy.rglob("*")):
+        path.chmod(0o755)
+    return copy
+
+
+def _is_public(path: Path) -> bool:
+    return not path.exists() or bool(path.stat().st_mode & stat.S_IROTH)

@@ -1,0 +1,107 @@
+"""Runs one phase without a host and prints its JSON, as in `docker run IMAGE replay CartPole-v1`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from envaudit.core import protocol
+from envaudit.core.jobs import Ending, Failure, Job, Limits, Reply
+from envaudit.core.target import Target, factory_file
+from envaudit.core.text import suggestion
+from envaudit.trajectory.play import Play, pack_plays
+from envaudit.trajectory.rollout import Rollout, parting
+from envaudit.worker import processes
+from envaudit.worker.supervisor import Supervisor
+
+PHASES = ("list", "probe", "check", "gen", "replay", "perf")
+_FAMILY = Path(__file__).resolve().parents[2] / "family.json"
+_FAULTS = (Ending.RAISED, Ending.DIED, Ending.MEMORY, Ending.TIMEOUT)
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser("IMAGE", description="Runs one phase of envaudit and prints JSON.")
+    parser.add_argument("phase", choices=PHASES)
+    parser.add_argument("target", nargs="?")
+    parser.add_argument("--kwargs", type=json.loads, default={}, metavar="JSON")
+    parser.add_argument("--import", dest="imports", action="append", default=[], metavar="MODULE")
+    parser.add_argument("--path", action="append", default=[], metavar="DIR")
+    parser.add_argument("--timeout", type=float, default=Limits().timeout_seconds, metavar="SECONDS")
+    options = parser.parse_args(arguments)
+    if options.phase != "list" and options.target is None:
+        parser.error(f"{options.phase} needs a target")
+    os.environ.update(protocol.WORKER_VARIABLES)
+    sys.path[:] = [*map(os.path.abspath, options.path), *sys.path, os.getcwd()]
+    processes.adopt_orphans()
+    runner = _Runner(Limits(options.timeout))
+    targets = runner.find(options.target, options.imports)
+    if isinstance(targets, str):
+        parser.exit(2, f"{targets}\n")
+    if options.phase == "list":
+        result: dict[str, Any] = {"environments": [{"id": target.id, "group": target.group} for target in targets]}
+    elif len(targets) > 1:
+        parser.exit(2, f"{options.target} matches {len(targets)} environments; name one\n")
+    else:
+        result = {"id": targets[0].id, **runner.phase(options.phase, replace(targets[0], kwargs=options.kwargs))}
+    failure = result.get("failure")
+    json.dump({"schema": 1, "phase": options.phase, **result}, sys.stdout, indent=1, default=asdict)
+    sys.stdout.write("\n")
+    if result.get("replay") == "diverged":
+        return 1
+    return 0 if failure is None else 1 if failure.ending in _FAULTS else 2
+
+
+class _Runner:
+    """Each phase gets an interpreter of its own."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._supervisor = Supervisor(forks=False)
+
+    def _run(self, phase: str, target: Target | None, hash_seed: int = 1, body: bytes = b"", **arguments: Any) -> Reply:
+        os.environ["PYTHONHASHSEED"] = str(hash_seed)
+        return self._supervisor.run(Job(phase, target, arguments, self._limits), body)
+
+    def find(self, spelling: str | None, imports: list[str]) -> list[Target] | str:
+        """The targets, or why there are none."""
+        own = json.loads(_FAMILY.read_text()) if _FAMILY.exists() else {"modules": [], "groups": []}
+        spellings = [spelling] if spelling else []
+        files = {name: os.path.abspath(file) for name in spellings if (file := factory_file(name))}
+        reply = self._run("listing", None, targets=spellings, files=files, imports=imports, **own)
+        if reply.failure:
+            return reply.failure.message
+        found = reply.facts["found"][spelling] if spelling else reply.facts["everything"]
+        problem = f"no environment matches {spelling or '*'}.{suggestion(spelling or '', reply.facts['known'])}"
+        return list(map(Target.from_json, found)) or problem
+
+    def phase(self, phase: str, target: Target) -> dict[str, Any]:
+        if phase not in ("gen", "replay"):
+            reply = self._run(phase, target, seed=0)
+            return {**reply.facts, "failure": reply.failure}
+        seeds, failure = [], None
+        for seed in protocol.SEEDS:
+            result, failure = self._play(target, seed, compare=phase == "replay")
+            seeds.append(result)
+            if failure:
+                break
+        word = "diverged" if any(result.get("difference") for result in seeds) else "error" if failure else "identical"
+        return {**({"replay": word} if phase == "replay" else {}), "seeds": seeds, "failure": failure}
+
+    def _play(self, target: Target, seed: int, compare: bool) -> tuple[dict[str, Any], Failure | None]:
+        def roll(hash_seed: int, play: Play) -> Rollout:
+            return Rollout.of(hash_seed, [play], self._run("rollout", target, hash_seed, pack_plays([play])))
+
+        ours, theirs = protocol.HASH_SEED_PAIRS[seed]
+        left = roll(ours, Play(seed, protocol.REPLAY_STEPS))
+        drawn = left.trajectory(0)
+        result: dict[str, Any] = {"seed": seed, "steps": drawn.steps, "digest": drawn.digest}
+        if not compare or left.failure:
+            return result, left.failure
+        left, right = roll(ours, Play.of(drawn)), roll(theirs, Play.of(drawn))
+        difference = parting((left, 0), (right, 0))
+        return {**result, "difference": difference}, None if difference else left.failure or right.failure

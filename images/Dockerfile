@@ -1,0 +1,19 @@
+# The image of any stack. envaudit installs the lock on the host, into packages/, so a build needs no network and
+# never sees a credential. It builds each stage on its own, so a change to the worker repeats only the second.
+# Every instruction costs seconds on some storage drivers: keep them few, and fit for the builder before BuildKit.
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS packages
+ENTRYPOINT ["/opt/stack/bin/python", "/opt/worker/envaudit/worker/boot.py"]
+USER 0
+COPY packages/ /opt/stack/
+# The root is read-only at run time, so bytecode is compiled now; a package's example that does not compile is no fault.
+# /root is opened so that a folder below it can be mounted at its own path.
+RUN python3 -m venv --without-pip /opt/stack && chmod a+x /root \
+    && { /opt/stack/bin/python -W ignore -m compileall -qq -j 0 -x '/tests/' /opt/stack/lib || true; }
+USER 65534:65534
+
+FROM packages
+COPY --chown=65534:65534 worker/ /opt/worker/
+RUN /opt/stack/bin/python -m compileall -q /opt/worker \
+    && /opt/stack/bin/python -c "import sys; sys.path[0] = '/opt/worker'; import envaudit.worker.entry, envaudit.worker.warm"
