@@ -2,46 +2,134 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
-from envaudit.audit.replay import replay
-from envaudit.audit.rollouts import CannotJudge, Roller, failure_finding, lost_worker_notes
-from envaudit.audit.session import Session, Subject, aside
+from envaudit.audit.aliasing import find_aliasing
+from envaudit.audit.cases import CannotJudge, Case, Dossier, failure_finding
+from envaudit.audit.diagnosis.causes import with_cause
+from envaudit.audit.diagnosis.leaks import settle
+from envaudit.audit.diagnosis.remedies import REMEDIES
+from envaudit.audit.notes import take_notes
+from envaudit.audit.pace import Pace
+from envaudit.audit.replay import SeedResult, play_seeds, summarise_replay
+from envaudit.audit.reproducers.offering import Offerer
+from envaudit.audit.rollouts import Roller
+from envaudit.audit.session import Session, Subject
+from envaudit.audit.trials import Trials
+from envaudit.audit.waivers import NONDETERMINISTIC
 from envaudit.core import protocol
 from envaudit.core.jobs import Ending, Failure
-from envaudit.core.results import Check, Description, Row
+from envaudit.core.results import Check, Description, Finding, Row, Verdict
+from envaudit.core.threads import aside
+from envaudit.trajectory.play import Play
 
 _PROBE_HASH_SEED, _CHECK_HASH_SEED = protocol.SPOT_HASH_SEEDS[-2:]  # the parents with the least other work
 
 
-def audit_behaviour(session: Session, subject: Subject) -> Row:
-    target, stack, phases = subject.target, subject.stack, session.options.planned_phases
-    row = Row(target.id, subject.slug, stack.spec.name, target.group, stack.runtime, stack.image_id, target.kwargs)
-    try:
-        row, failure = _probe(session, subject, row)
-        if failure is not None and failure.stage != "close" and not _may_show_more(failure):
-            return row
-        subject = replace(subject, closes=failure is None or failure.stage != "close")
-        check = aside(partial(_check, session, subject) if "check" in phases else Check)
+class Behaviour:
+    def __init__(self, session: Session, subject: Subject, folder: Path) -> None:
+        """`folder` is the run's."""
+        target, stack = subject.target, subject.stack
+        self._row = Row(
+            target.id, subject.slug, stack.spec.name, target.group, stack.runtime, stack.image_id, target.kwargs
+        )
+        self._roller, self._folder, self._phases = Roller(session, subject), folder, session.options.planned_phases
+        self._dossier, self._pace = Dossier(), Pace()
+        self._is_loose = self._is_masked = False
+
+    def audit(self) -> Row:
+        dossier, options = self._dossier, self._roller.session.options
         try:
-            if "gen" in phases:
-                row = replay(Roller(session, subject), row, compare="replay" in phases)
+            if self._probe():
+                check = aside(partial(_check, self._roller) if "check" in self._phases else Check)
+                try:
+                    if "gen" in self._phases:
+                        dossier.cover(policy=options.policy, **vars(options.leniency))
+                        self._play()
+                finally:
+                    done = (
+                        phase for phase in self._phases if phase != "perf" and phase not in dossier.coverage.skipped
+                    )
+                    self._update(check=check.result(), phases=tuple(done))
+        except CannotJudge as error:
+            self._update(not_run=str(error), unjudged=True)
+        findings = self._conclude()
+        return replace(self._row, notes=tuple(dossier.notes.values()), coverage=dossier.coverage).with_findings(
+            *findings
+        )
+
+    def _update(self, **changes: object) -> None:
+        self._row = replace(self._row, **changes)  # type: ignore[arg-type]
+
+    def _probe(self) -> bool:
+        """Whether the other phases can show more."""
+        subject = self._roller.subject
+        reply = self._roller.session.run(subject, "probe", _PROBE_HASH_SEED)
+        facts = {"max_episode_steps": subject.target.max_episode_steps, **reply.facts.get("description", {})}
+        self._update(description=Description(**facts), phases=("probe",))
+        self._is_loose = reply.facts.get("is_loose", True)
+        self._dossier.hear(reply.facts)
+        if self._row.description.nondeterministic:
+            self._dossier.note("nondeterministic", NONDETERMINISTIC)
+        failure = reply.failure
+        if failure is None:
+            return True
+        if failure.ending in (Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY) and failure.stage != "close":
+            self._update(not_run=f"{failure.ending.value} ({failure.message})")
+            return False
+        plays = (Play(0),) if failure.stage in ("play", "close") else ()
+        self._dossier.add(Case(failure_finding(failure, "probe"), plays, (_PROBE_HASH_SEED,), failure=failure))
+        self._roller = self._roller.varied(closes=failure.stage != "close")
+        return failure.stage == "close" or _may_show_more(failure)
+
+    def _play(self) -> None:
+        roller, dossier = self._roller, self._dossier
+        results = play_seeds(roller, dossier)
+        gens = [result.gen for result in results]
+        self._pace, self._is_masked = Pace.of(gens), any(gen.facts.get("masked") for gen in gens)
+        if "replay" in self._phases:
+            self._update(replay=summarise_replay(roller, results))
+        if "aliasing" in self._phases:
+            find_aliasing(roller, dossier, gens)
+        is_whole = len(results) == len(protocol.SEEDS) and all(r.reference.trajectory.complete for r in results)
+        notes = (
+            aside(partial(take_notes, roller, dossier, gens, self._pace))
+            if is_whole and "notes" in self._phases
+            else None
+        )
+        try:
+            self._disturb(results, is_whole)
         finally:
-            row = replace(row, check=check.result(), phases=tuple(phase for phase in phases if phase != "perf"))
-    except CannotJudge as error:
-        return replace(row, not_run=str(error), unjudged=True)
-    return row
+            if notes is not None:
+                notes.result()
 
+    def _disturb(self, results: list[SeedResult], is_whole: bool) -> None:
+        dossier = self._dossier
+        wanted = [phase for phase in ("reuse", "siblings") if phase in self._phases]
+        if not is_whole or dossier.has(Verdict.DIVERGED):
+            for phase in wanted if is_whole else [p for p in ("reuse", "siblings", "notes") if p in self._phases]:
+                dossier.skip(phase, "fresh processes do not agree" if is_whole else "a play did not come through")
+        elif wanted:
+            references = [result.reference for result in results]
+            Trials(self._roller, dossier, references, self._pace).run(self._is_masked)
+        for result in results:
+            if result.unrestored is not None and not dossier.has(Verdict.DIVERGED, Verdict.LEAKY):
+                roller = self._roller.varied(closes=False)
+                dossier.add(settle(roller, self._pace, "replay", result.unrestored, result.reference))
 
-def _probe(session: Session, subject: Subject, row: Row) -> tuple[Row, Failure | None]:
-    reply = session.run(subject, "probe", _PROBE_HASH_SEED)
-    facts = {"max_episode_steps": subject.target.max_episode_steps, **reply.facts.get("description", {})}
-    row = replace(row, description=Description(**facts), phases=("probe",)).with_notes(*lost_worker_notes(reply.facts))
-    failure = reply.failure
-    if failure is None:
-        return row, None
-    if failure.ending in (Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY) and failure.stage != "close":
-        return replace(row, not_run=f"{failure.ending.value} ({failure.message})"), failure
-    return row.with_findings(failure_finding(failure, "probe")), failure
+    def _conclude(self) -> list[Finding]:
+        offerer = Offerer(self._roller, self._row, self._folder, self._is_loose, self._is_masked)
+        findings = []
+        for case in sorted(self._dossier.cases, key=lambda case: case.finding.kind.rank):
+            if case.finding.kind is Verdict.DIVERGED:
+                case = with_cause(self._roller, self._pace, case)
+            path = offerer.offer(case)
+            if path is None:
+                self._dossier.note(
+                    "no-reproducer", f"a script of the {case.finding.kind.value} finding did not show it"
+                )
+            findings.append(replace(case.finding, fix=REMEDIES[case.finding.cause].fix, reproducer=path))
+        return findings
 
 
 def _may_show_more(failure: Failure) -> bool:
@@ -49,8 +137,8 @@ def _may_show_more(failure: Failure) -> bool:
     return failure.stage == "play" and failure.ending is Ending.RAISED
 
 
-def _check(session: Session, subject: Subject) -> Check:
-    reply = session.run(subject, "check", _CHECK_HASH_SEED)
+def _check(roller: Roller) -> Check:
+    reply = roller.session.run(roller.subject, "check", _CHECK_HASH_SEED)
     if reply.failure is None:
         return Check(**reply.facts["check"])
     return Check("timeout" if reply.failure.ending is Ending.TIMEOUT else "fail", reply.failure.message)

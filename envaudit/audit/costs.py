@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from envaudit.audit.rollouts import CannotJudge, failure_finding
+from envaudit.audit.cases import CannotJudge, failure_finding
 from envaudit.audit.session import Session, Subject
 from envaudit.core import protocol
 from envaudit.core.jobs import Reply

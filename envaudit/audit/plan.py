@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from envaudit.audit.session import Session, Subject, together
+from envaudit.audit.session import Session, Subject
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.target import Target, factory_file
 from envaudit.core.text import clean, slug, suggestion
+from envaudit.core.threads import together
 from envaudit.stacks.families import DEFAULT_FAMILIES, Family, shipped_families
 from envaudit.stacks.runtime import Stack
 from envaudit.stacks.spec import StackSpec, own_interpreter, parse_stack, prepared_families
@@ -79,13 +80,8 @@ def make_plan(session: Session) -> Plan:
 
 
 def _add_listings(session: Session, plan: Plan, specs: list[StackSpec], targets: list[str]) -> None:
-    stacks, errors = [], []
-    for spec in specs:
-        try:
-            stacks.append(session.open(spec))
-        except StackError as error:
-            errors.append(error)
-    for result in together([partial(_list, session, stack, targets) for stack in stacks]):
+    errors = []
+    for result in together([partial(_list, session, spec, targets) for spec in specs]):
         if isinstance(result, Listing):
             plan.listings.append(result)
         else:
@@ -97,9 +93,10 @@ def _add_listings(session: Session, plan: Plan, specs: list[StackSpec], targets:
         session.say(f"Left out: {problem}")
 
 
-def _list(session: Session, stack: Stack, targets: list[str]) -> Listing | StackError:
-    family = stack.spec.family
+def _list(session: Session, spec: StackSpec, targets: list[str]) -> Listing | StackError:
+    family = spec.family
     try:
+        stack = session.open(spec)
         reply = session.ask(
             stack,
             "listing",
@@ -115,6 +112,7 @@ def _list(session: Session, stack: Stack, targets: list[str]) -> Listing | Stack
     if reply.failure:
         return StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
     facts = reply.facts
+    session.packages[stack] = {**facts["packages"], "python": facts["python"]}
     found = {name: list(map(Target.from_json, matches)) for name, matches in facts["found"].items()}
     everything = list(map(Target.from_json, facts["everything"]))
     return Listing(

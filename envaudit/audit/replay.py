@@ -6,121 +6,130 @@ The process that draws the actions is also the first side of the comparison, so 
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from envaudit.audit.rollouts import Roller, difference_finding, notes_of, placed_failure
-from envaudit.audit.session import together
+from envaudit.audit.cases import Case, Dossier, failure_case
+from envaudit.audit.pace import Pace
+from envaudit.audit.rollouts import Roller
 from envaudit.core import protocol
-from envaudit.core.results import Finding, Note, Replay, Row, Verdict
+from envaudit.core.results import Replay, Verdict
+from envaudit.core.threads import together
 from envaudit.trajectory.difference import first_difference
+from envaudit.trajectory.leniency import EXACT
 from envaudit.trajectory.play import Play
-from envaudit.trajectory.rollout import Rollout, parting
+from envaudit.trajectory.rollout import Rollout, Side
+from envaudit.trajectory.variety import constant_fields
 
 SPOT_SECONDS = 0.01
-SPOT_STEPS = range(5, 101)
+SPOT_STEPS = (5, 100)
 """A spot replay takes as many steps as fit in SPOT_SECONDS, within this range."""
 
 
 @dataclass
-class _SeedResult:
-    seed: int
-    digest: str | None = None
-    divergence: Finding | None = None
+class SeedResult:
+    gen: Rollout
+    reference: Side
+    """The seed's trajectory on a new instance that nothing else has touched."""
+    heard: list[Rollout] = field(default_factory=list)
+    failures: list[Case] = field(default_factory=list)
+    divergence: Case | None = None
     restored: bool | None = None
-    leak: Finding | None = None
-    failures: list[Finding] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
+    unrestored: Side | None = None
+    """A second `reset(seed)` that gave another observation."""
 
     def take(self, rollout: Rollout, phase: str) -> None:
-        self.notes += notes_of(rollout)
-        if finding := placed_failure(rollout, phase):
-            self.failures.append(finding)
+        self.heard.append(rollout)
+        self.failures += filter(None, [failure_case(rollout, phase)])
 
 
-def replay(roller: Roller, row: Row, compare: bool) -> Row:
+def play_seeds(roller: Roller, dossier: Dossier) -> list[SeedResult]:
     first, *others = protocol.SEEDS
-    results = [_play_seed(roller, first, compare)]
-    if not any(finding.kind is Verdict.TIMEOUT for finding in results[0].failures):  # or each would wait as long
-        results += together([partial(_play_seed, roller, seed, compare) for seed in others])
-    failures = [finding for result in results for finding in result.failures]
-    row = row.with_findings(*failures).with_notes(*(note for result in results for note in result.notes))
-    if not compare:
-        return row
-    divergences = [result.divergence for result in results if result.divergence]
-    leaks = [] if divergences else [result.leak for result in results if result.leak]
-    for findings in filter(None, (divergences, leaks)):
-        earliest = min(findings, key=lambda finding: finding.step or 0)
-        row = row.with_findings(replace(earliest, rate=(len(findings), len(results))))
-    restored = [result.restored for result in results]
-    summary = Replay(
-        status="diverged" if divergences else _status(failures),
-        reset_restore="differs" if False in restored else "" if None in restored else "restored",
-        first_diverging_step=min((finding.step or 0 for finding in divergences), default=None),
-        diverged_seeds=tuple(result.seed for result in results if result.divergence),
-        digests={str(result.seed): result.digest for result in results if result.digest and not divergences},
+    results = [_play_seed(roller, first)]
+    if not any(case.finding.kind is Verdict.TIMEOUT for case in results[0].failures):  # or each would wait as long
+        results += together([partial(_play_seed, roller, seed) for seed in others])
+    for result in results:
+        dossier.add(*result.failures)
+        for rollout in result.heard:
+            dossier.hear(rollout.facts)
+    if divergences := [result.divergence for result in results if result.divergence]:
+        earliest = min(divergences, key=lambda case: case.finding.step or 0)
+        dossier.add(replace(earliest, finding=replace(earliest.finding, rate=(len(divergences), len(results)))))
+    trajectories = [result.reference.trajectory for result in results]
+    dossier.cover(
+        seeds=tuple(trajectory.seed for trajectory in trajectories),
+        steps=sum(trajectory.steps for trajectory in trajectories),
+        episodes_ended=sum(trajectory.episodes_ended for trajectory in trajectories),
+        constant_fields=tuple(constant_fields(trajectories)),
     )
-    return replace(row, replay=summary)
+    return results
 
 
-def _status(failures: list[Finding]) -> str:
-    kinds = {finding.kind for finding in failures}
-    return "error" if Verdict.CRASHED in kinds else "timeout" if kinds else "identical"
+def summarise_replay(roller: Roller, results: list[SeedResult]) -> Replay:
+    kinds = {case.finding.kind for result in results for case in result.failures}
+    diverged = [result.divergence.finding for result in results if result.divergence]
+    restored = [result.restored for result in results]
+    is_exact = not diverged and roller.session.options.leniency == EXACT
+    whole = [result.reference.trajectory for result in results if is_exact and not result.failures]
+    return Replay(
+        status="diverged" if diverged else "error" if Verdict.CRASHED in kinds else "timeout" if kinds else "identical",
+        reset_restore="differs" if False in restored else "" if None in restored else "restored",
+        first_diverging_step=min((finding.step or 0 for finding in diverged), default=None),
+        diverged_seeds=tuple(finding.seed or 0 for finding in diverged),
+        digests={str(trajectory.seed): trajectory.digest for trajectory in whole},
+    )
 
 
-def _play_seed(roller: Roller, seed: int, compare: bool) -> _SeedResult:
-    result = _SeedResult(seed)
+def _play_seed(roller: Roller, seed: int) -> SeedResult:
+    phases = roller.session.options.planned_phases
     our_hash_seed, their_hash_seed = protocol.HASH_SEED_PAIRS[seed]
-    left = roller.roll(f"gen seed={seed}", our_hash_seed, [Play(seed, protocol.REPLAY_STEPS), Play(seed)])
+    watched = "aliasing" in phases
+    asked = [
+        Play(seed, protocol.REPLAY_STEPS, watched=watched, inspected="notes" in phases),
+        Play(seed, watched=watched),
+    ]
+    left = roller.roll(f"gen seed={seed}", our_hash_seed, asked)
+    result = SeedResult(left, Side(left))
     result.take(left, "gen")
-    drawn = left.trajectory(0)
-    if not compare or not drawn.outcomes:
+    drawn, play = Side(left).trajectory, Side(left).play
+    if "replay" not in phases or not drawn.outcomes:
         return result
-    play = Play.of(drawn)
-    if left.failure is not None and not left.raised_in(0):
+    if left.failure is not None and not Side(left).raised:
         # What came before a hang or a death can still prove a divergence; the rest is not waited for twice.
         play = play if drawn.complete else play.cut(drawn.steps - (drawn.steps == len(drawn.actions)))
-        roller = replace(roller, subject=replace(roller.subject, closes=False))
-    plays = [play, Play(seed)] if left.trajectory(1).complete else [play]
+        roller = roller.varied(closes=False)
+    plays = [play, Play(seed)] if left.last.trajectory.complete else [play]
     if left.facts.get("ran_foreign_code"):
         left = roller.roll(f"replay seed={seed}", our_hash_seed, plays)
-        if not left.raised_in(0):
+        result.reference = Side(left)
+        if not Side(left).raised:
             result.take(left, "replay")
     right = roller.roll(f"replay seed={seed}", their_hash_seed, plays)
-    _compare(roller, result, left, right)
+    _compare(roller, result, right)
     _check_restore(roller, result, [left, right])
     if seed == protocol.SEEDS[0] and not (result.divergence or result.failures):
-        step_seconds = right.facts["play_seconds"] / max(1, play.steps)
-        steps = int(min(max(SPOT_SECONDS / max(step_seconds, 1e-9), SPOT_STEPS[0]), SPOT_STEPS[-1]))
-        spots = [
-            partial(roller.roll, f"replay seed={seed} start", h, [play.cut(steps)]) for h in protocol.SPOT_HASH_SEEDS
-        ]
-        for spot in together(spots):
-            _compare(roller, result, left, spot)
-    if not result.failures:
-        result.digest = left.trajectory(0).digest
+        start = [play.cut(Pace.of([right]).steps(SPOT_SECONDS, *SPOT_STEPS))]
+        label = f"replay seed={seed} start"
+        for spot in together([partial(roller.roll, label, h, start) for h in protocol.SPOT_HASH_SEEDS]):
+            _compare(roller, result, spot)
     return result
 
 
-def _compare(roller: Roller, result: _SeedResult, left: Rollout, right: Rollout) -> None:
-    difference = parting((left, 0), (right, 0))
+def _compare(roller: Roller, result: SeedResult, rollout: Rollout) -> None:
+    left, right = result.reference, Side(rollout)
+    difference = roller.part(left, right)
     # Once two games have parted, the actions drawn for one need not fit the other.
-    if difference is None or not right.raised_in(0):
-        result.take(right, "replay")
-    if difference is None and left.raised_in(0):
-        result.take(left, "replay")
+    if difference is None or not right.raised:
+        result.take(rollout, "replay")
+    if difference is None and left.raised:
+        result.take(left.rollout, "replay")
     if difference is not None and result.divergence is None:
-        difference = roller.with_values(difference, (left, 0), (right, 0))
-        sides = ("in one fresh process", "in another")
-        result.divergence = difference_finding(Verdict.DIVERGED, "replay", result.seed, difference, sides)
+        result.divergence = roller.divergence("replay", difference, left, right)
 
 
-def _check_restore(roller: Roller, result: _SeedResult, rollouts: list[Rollout]) -> None:
+def _check_restore(roller: Roller, result: SeedResult, rollouts: list[Rollout]) -> None:
     for rollout in rollouts:
-        if len(rollout.trajectories) < 2 or not rollout.trajectory(1).outcomes:
+        if len(rollout.trajectories) < 2 or not rollout.trajectories[1].outcomes:
             continue
-        difference = first_difference(rollout.trajectory(0), rollout.trajectory(1))
+        difference = first_difference(rollout.trajectories[0], rollout.trajectories[1], roller.session.options.leniency)
         result.restored = difference is None or not difference.gap.field.startswith("observation")
-        if difference is not None and not result.restored:
-            if result.divergence is None:
-                difference = roller.with_values(difference, (rollout, 0), (rollout, 1))
-            sides = ("on a new instance", f"on one that played {rollout.plays[0].steps:,} steps")
-            result.leak = difference_finding(Verdict.LEAKY, "replay", result.seed, difference, sides)
+        if not result.restored:
+            result.unrestored = Side(rollout, 1)
             return

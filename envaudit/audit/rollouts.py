@@ -1,51 +1,18 @@
-"""Runs plays in a fresh process, and tells where two such runs part."""
+"""Runs a subject's plays in fresh processes, and tells where two of them part."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from envaudit.audit.cases import Case, difference_finding
 from envaudit.audit.session import Session, Subject
-from envaudit.core.jobs import Ending, Failure
-from envaudit.core.results import Finding, Note, Verdict
-from envaudit.trajectory.difference import Difference, first_difference
+from envaudit.core.jobs import Reply
+from envaudit.core.results import Verdict
+from envaudit.trajectory.difference import Difference, Form
 from envaudit.trajectory.play import Play, pack_plays
-from envaudit.trajectory.record import Trajectory
-from envaudit.trajectory.rollout import Rollout
+from envaudit.trajectory.rollout import Rollout, Side, parting
 
 _RETRIES_FOR_VALUES = 2
-
-
-def placed_failure(rollout: Rollout, phase: str) -> Finding | None:
-    """Its failure, at a seed and step."""
-    if rollout.failure is None:
-        return None
-    if not rollout.trajectories or rollout.trajectories[-1].complete:
-        return failure_finding(rollout.failure, phase)
-    last = rollout.trajectories[-1]
-    return replace(failure_finding(rollout.failure, phase), seed=last.seed, step=len(last.actions))
-
-
-def notes_of(rollout: Rollout) -> list[Note]:
-    unread = ", ".join(rollout.facts.get("unread", ()))
-    notes = [Note("not-compared", f"these cannot be read, so were not compared: {unread}")] if unread else []
-    return notes + lost_worker_notes(rollout.facts)
-
-
-class CannotJudge(Exception):
-    """A phase failed through the user's mistake or our own, not the environment's."""
-
-
-def failure_finding(failure: Failure, phase: str) -> Finding:
-    if failure.ending in (Ending.UNUSABLE, Ending.INTERNAL):
-        raise CannotJudge(failure.message)
-    kind = Verdict.TIMEOUT if failure.ending is Ending.TIMEOUT else Verdict.CRASHED
-    place = f"in {failure.stage}: " if failure.stage in ("import", "make", "close") else ""
-    return Finding(kind, place + failure.message, phase)
-
-
-def lost_worker_notes(facts: dict[str, Any]) -> list[Note]:
-    lost = facts.get("worker_lost")
-    return [Note("worker-lost", f"a phase was run again, as its worker was lost: {lost}")] if lost else []
 
 
 @dataclass(frozen=True)
@@ -53,26 +20,41 @@ class Roller:
     session: Session
     subject: Subject
 
-    def roll(self, label: str, hash_seed: int, plays: Sequence[Play]) -> Rollout:
-        reply = self.session.run(self.subject, "rollout", hash_seed, pack_plays(plays), label)
-        return Rollout.of(hash_seed, plays, reply)
+    def varied(self, **changes: Any) -> "Roller":
+        return Roller(self.session, replace(self.subject, **changes))
 
-    def with_values(self, difference: Difference, left: tuple[Rollout, int], right: tuple[Rollout, int]) -> Difference:
+    def within(self, timeout_seconds: float) -> "Roller":
+        return self.varied(limits=replace(self.session.options.limits, timeout_seconds=timeout_seconds))
+
+    def run(self, phase: str, label: str, hash_seed: int, plays: Sequence[Play], **arguments: Any) -> Reply:
+        policy, leniency = self.session.policy(self.subject.stack), self.session.options.leniency
+        arguments.update(policy=policy and asdict(policy), **asdict(leniency))
+        return self.session.run(self.subject, phase, hash_seed, pack_plays(plays), label, **arguments)
+
+    def roll(self, label: str, hash_seed: int, plays: Sequence[Play]) -> Rollout:
+        return Rollout.of(hash_seed, plays, self.run("rollout", label, hash_seed, plays))
+
+    def part(self, left: Side, right: Side) -> Difference | None:
+        return parting(left, right, self.session.options.leniency)
+
+    def with_values(self, difference: Difference, left: Side, right: Side) -> Difference:
         """Large values are recorded as digests. Plays both sides again, keeping them at the step that differs."""
-        for _ in range(_RETRIES_FOR_VALUES if difference.gap.by_digest else 0):
-            ours, theirs = (self._again(rollout, index, difference.step) for rollout, index in (left, right))
-            again = first_difference(ours, theirs)
+        for _ in range(_RETRIES_FOR_VALUES if difference.gap.form is Form.DIGEST else 0):
+            again = self.part(self._again(left, difference), self._again(right, difference))
             if again is not None and again.step == difference.step:
                 return again
         return difference
 
-    def _again(self, rollout: Rollout, index: int, step: int) -> Trajectory:
-        last = replace(rollout.plays[index].cut(step), whole_step=step)
-        return self.roll("values", rollout.hash_seed, [*rollout.plays[:index], last]).trajectory(index)
+    def _again(self, side: Side, difference: Difference) -> Side:
+        *history, play = side.scene
+        play = replace(play.cut(difference.steps_needed), whole_step=difference.step)
+        return self.varied(closes=False).roll("values", side.rollout.hash_seed, [*history, play]).last
 
-
-def difference_finding(kind: Verdict, phase: str, seed: int, difference: Difference, sides: tuple[str, str]) -> Finding:
-    gap = difference.gap
-    when = "in the reset after this step, " if difference.is_reset and difference.step else ""
-    detail = f"{when}{gap.field} is {gap.left} {sides[0]}, {gap.right} {sides[1]}"
-    return Finding(kind, detail, phase, field=gap.field, seed=seed, step=difference.step, values=(gap.left, gap.right))
+    def divergence(self, phase: str, difference: Difference, left: Side, right: Side) -> Case:
+        """The case of two processes that made the same calls."""
+        difference = self.with_values(difference, left, right)
+        *history, play = left.scene
+        sides = ("in one fresh process", "in another")
+        finding = difference_finding(Verdict.DIVERGED, phase, play.seed, difference, sides)
+        play = play.reaching(max(play.steps, difference.steps_needed))
+        return Case(finding, (*history, play), (left.rollout.hash_seed, right.rollout.hash_seed), difference.gap)

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from envaudit import __version__
-from envaudit.audit.behaviour import audit_behaviour
+from envaudit.audit.behaviour import Behaviour
 from envaudit.audit.costs import Timer, reason_not_to_time, untimed
 from envaudit.audit.options import Options
 from envaudit.audit.plan import Plan, make_plan
 from envaudit.audit.resuming import kept_rows
 from envaudit.audit.session import Session, Subject
+from envaudit.audit.waivers import Waiver, stale_waivers, waived
 from envaudit.audit.warming import warmed
 from envaudit.core import protocol
 from envaudit.core.results import Row
@@ -39,9 +40,12 @@ class Listener:
     def saved(self, run: Run) -> None:
         """The run's folder has changed."""
 
+    def finished(self, run: Run) -> None:
+        """The run is complete."""
+
 
 def run_audit(options: Options, out: Path | None, resume: bool, listener: Listener) -> Run:
-    started = now()
+    started, waivers = now(), list(map(Waiver.of, options.waivers))
     with ExitStack() as cleanup:
         session = cleanup.enter_context(closing(Session(options, listener.say)))
         plan = make_plan(session)
@@ -49,7 +53,7 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
         meta, rows = _meta(session, plan, started), {}
         if resume:
             earlier = load_run(writer.folder)
-            rows = kept_rows(earlier, meta, plan.subjects)
+            rows = {p: waived(row, waivers) for p, row in kept_rows(earlier, meta, plan.subjects).items()}
             meta.update(started=earlier.meta["started"], resumed=started)
             listener.say(f"Resuming {writer.folder}: {len(rows)} of {len(plan.subjects)} rows are there")
         writer.begin(meta, asdict(options), rows)
@@ -57,7 +61,7 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
         listener.saved(writer.run)
 
         def keep(position: int, row: Row) -> None:
-            rows[position] = row
+            rows[position] = row = waived(row, waivers)
             writer.put(position, row)
             listener.saved(writer.run)
             listener.advance(row)
@@ -67,7 +71,10 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
         listener.begin("audit", len(pending))
         threads = ThreadPoolExecutor(session.pool.workers * _SUBJECTS_A_WORKER)
         cleanup.callback(threads.shutdown, wait=False, cancel_futures=True)
-        futures = {threads.submit(_first_pass, session, subject): position for position, subject in pending.items()}
+        futures = {
+            threads.submit(_first_pass, session, subject, writer.folder): position
+            for position, subject in pending.items()
+        }
         for future in as_completed(futures):
             keep(futures[future], future.result())
 
@@ -78,12 +85,14 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
             keep(position, timer.time(subjects[position], rows[position]))
 
         meta.update(finished=now(), cpu_seconds=session.cpu_seconds())
+        meta.update(stale_waivers=stale_waivers(waivers, writer.run.rows))
         writer.save()
+        listener.finished(writer.run)
         return writer.run
 
 
-def _first_pass(session: Session, subject: Subject) -> Row:
-    row = audit_behaviour(session, subject)
+def _first_pass(session: Session, subject: Subject, folder: Path) -> Row:
+    row = Behaviour(session, subject, folder).audit()
     return untimed(row, reason_not_to_time(row, session.options.planned_phases) or "the run has not timed it yet")
 
 
@@ -95,6 +104,7 @@ def _meta(session: Session, plan: Plan, started: str) -> dict[str, Any]:
         "finished": None,
         "planned": len(plan.subjects),
         "problems": plan.problems,
+        "stale_waivers": [],
         "python": platform.python_version(),
         "runtime": "+".join(sorted({stack["runtime"] for stack in stacks})),
         "workers": session.pool.workers,
@@ -113,6 +123,11 @@ def _protocol(options: Options) -> dict[str, Any]:
         "hash_seed_pairs": [list(pair) for pair in protocol.HASH_SEED_PAIRS.values()],
         "spot_hash_seeds": list(protocol.SPOT_HASH_SEEDS),
         "timing_processes": len(protocol.TIMING_HASH_SEEDS),
+        "clock_shift_seconds": protocol.CLOCK_SHIFT_SECONDS,
+        "budget_seconds": options.budget,
+        "policy": options.policy,
+        "ignored": list(options.leniency.ignored),
+        "tolerance": options.tolerance,
         "timeout_seconds": options.timeout,
         "memory_mb": options.memory_mb,
     }

@@ -2,16 +2,15 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from envaudit.audit.options import Options
 from envaudit.core.errors import UsageError
 from envaudit.core.jobs import Job, Limits, Reply
-from envaudit.core.target import Target, factory_file
+from envaudit.core.target import Maker, Target, factory_file, module_of_file
+from envaudit.core.threads import together
 from envaudit.stacks.choice import ChosenRuntime
 from envaudit.stacks.parent import Lineage
 from envaudit.stacks.pool import Pool
@@ -20,7 +19,11 @@ from envaudit.stacks.spec import StackSpec
 from envaudit.store.machine import usable_cores
 from envaudit.store.run import RunLog
 
-T = TypeVar("T")
+_CPU_FACTS = {
+    "environment_seconds": "environment_calls",
+    "import_cpu_seconds": "environment_imports",
+    "diagnosis_cpu_seconds": "diagnosis",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Subject:
     """The modules that its parents import once for all its phases."""
     closes: bool = True
     """False once `close` is known to fail, so that later phases do not wait for it again."""
+    limits: Limits | None = None
+    """For a phase that does the work of several."""
+    copy: int = 0
+    """Which of the interpreters with one hash seed."""
 
 
 class Session:
@@ -41,27 +48,43 @@ class Session:
         self.options = options
         self.say = say
         self.log = RunLog()
-        self.files = {name: _existing(file, "file") for name in options.targets if (file := factory_file(name))}
+        self.packages: dict[Stack, dict[str, str]] = {}
+        """The versions in each stack that was listed, Python's among them."""
+        spellings = [*options.targets, *filter(None, [options.policy])]
+        self.files = {name: _existing(file, "file") for name in spellings if (file := factory_file(name))}
         paths = tuple(_existing(path, "folder") for path in options.path)
         self.workspace = Workspace(Path.cwd(), paths, tuple(self.files.values()))
         self.pool = Pool(options.workers or usable_cores(), self.workspace)
         self._runtime = ChosenRuntime(options.runtime, options.base, say)
         self._stacks: list[Stack] = []
         self._lock = threading.Lock()
-        self._cpu_seconds = {"environment_seconds": 0.0, "import_cpu_seconds": 0.0}
+        self._builders = threading.Semaphore(self.pool.workers)
+        self._cpu_seconds = dict.fromkeys(_CPU_FACTS, 0.0)
 
     def open(self, spec: StackSpec) -> Stack:
-        stack = self._runtime.open(spec, self.workspace, Budget(self.pool.workers, self.options.memory_mb))
+        with self._builders:
+            stack = self._runtime.open(spec, self.workspace, Budget(self.pool.workers, self.options.memory_mb))
         self._stacks.append(stack)
         return stack
 
     def run(
         self, subject: Subject, phase: str, hash_seed: int, body: bytes = b"", label: str = "", **more: Any
     ) -> Reply:
-        job = Job(phase, subject.target, {"close": subject.closes, **more}, self.options.limits)
-        return self._run(
-            Lineage(subject.stack, hash_seed, subject.preload), job, body, subject.target.id, label or phase
-        )
+        limits = subject.limits or self.options.limits
+        job = Job(phase, subject.target, {"close": subject.closes, **more}, limits)
+        lineage = Lineage(subject.stack, hash_seed, subject.preload, subject.copy)
+        return self._run(lineage, job, body, subject.target.id, label or phase)
+
+    def policy(self, stack: Stack) -> Target | None:
+        """Where a worker of the stack finds the policy."""
+        spelling = self.options.policy
+        if spelling is None:
+            return None
+        module, _, name = spelling.rpartition(":")
+        if spelling not in self.files:
+            return Target(spelling, Maker.FACTORY, name, module)
+        folder, module = module_of_file(str(self.files[spelling]))
+        return Target(spelling, Maker.FACTORY, name, module, folder=str(stack.path_of(Path(folder))))
 
     def ask(self, stack: Stack, phase: str, label: str, **arguments: Any) -> Reply:
         """Runs a phase that is about the whole stack, which tight limits meant for one target must not stop."""
@@ -80,28 +103,14 @@ class Session:
         return reply
 
     def cpu_seconds(self) -> dict[str, float]:
-        """The CPU time spent inside environments' calls, and in importing their packages."""
-        imports = self._cpu_seconds["import_cpu_seconds"] + self.pool.import_cpu_seconds
-        return {"environment_calls": self._cpu_seconds["environment_seconds"], "environment_imports": imports}
+        """The CPU time of environments' calls, of importing their packages, and of experiments and reproducers."""
+        seconds = {name: self._cpu_seconds[fact] for fact, name in _CPU_FACTS.items()}
+        seconds["environment_imports"] += self.pool.import_cpu_seconds
+        return seconds
 
     def close(self) -> None:
         self.pool.close()
-        for stack in self._stacks:
-            stack.close()
-
-
-def aside(call: Callable[[], T]) -> Future[T]:
-    """Starts the call in a thread. The pool decides how many phases really run at once, and ends them on Ctrl-C."""
-    thread = ThreadPoolExecutor(1)
-    future = thread.submit(call)
-    thread.shutdown(wait=False)
-    return future
-
-
-def together(calls: Sequence[Callable[[], T]]) -> list[T]:
-    futures = [aside(call) for call in calls]
-    wait(futures)
-    return [future.result() for future in futures]
+        together([stack.close for stack in self._stacks])
 
 
 def _existing(name: str, kind: str) -> Path:

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
-from envaudit.audit.session import Session, Subject, together
+from envaudit.audit.session import Session, Subject
 from envaudit.core.target import Maker
+from envaudit.core.threads import together
 from envaudit.stacks.runtime import Stack
 
 _LIBRARIES = {
@@ -22,6 +23,11 @@ def warmed(session: Session, subjects: list[Subject]) -> list[Subject]:
     vetted = together([partial(_vetted, session, group[0], list(modules)) for group, modules in groups.items()])
     preloads = dict(zip(groups, vetted, strict=True))
     return [replace(subject, preload=preloads[_group(subject)]) for subject in subjects]
+
+
+def cold(subject: Subject) -> Subject:
+    """For a phase that must see the environment's own import."""
+    return replace(subject, preload=tuple(name for name in subject.preload if name in ("numpy", *_LIBRARIES)))
 
 
 def _group(subject: Subject) -> _Group:

@@ -5,18 +5,19 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from envaudit.audit.waivers import Waiver
 from envaudit.core.errors import UsageError
 from envaudit.core.text import one_line, suggestion
 from envaudit.stacks.textfile import read_text
 
-_LISTS = ("targets", "stack", "imports", "path", "phases")
+_LISTS = ("targets", "stack", "imports", "path", "phases", "ignore")
 _SCALARS: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("venvs", "runtime", "base", "suite", "out"), (str,)),
+    **dict.fromkeys(("venvs", "runtime", "base", "suite", "out", "policy"), (str,)),
     **dict.fromkeys(("limit", "memory_mb", "workers"), (int,)),
     **dict.fromkeys(("json", "exit_zero"), (bool,)),
-    "timeout": (int, float),
+    **dict.fromkeys(("timeout", "tolerance", "budget"), (int, float)),
 }
-_SPELLINGS = {"import": "imports", "target": "targets", "stacks": "stack", "paths": "path"}
+_SPELLINGS = {"import": "imports", "target": "targets", "stacks": "stack", "paths": "path", "waiver": "waivers"}
 _KINDS = {str: "a string", int: "a number", bool: "true or false"}
 MAX_KWARGS_DEPTH = 32
 
@@ -62,6 +63,13 @@ def checked(name: str, value: Any) -> Any:
     """An option's value in the form that `Options` takes, from a file or from the command line."""
     if name == "kwargs":
         return [_kwargs(item) for item in (value if isinstance(value, list) else [value])]
+    if name == "waivers":
+        tables = value if isinstance(value, list) else [value]
+        if not all(isinstance(table, dict) for table in tables):
+            raise UsageError("each waiver must be a table with a target and a reason, under [[waivers]]")
+        for table in tables:
+            Waiver.of(table)
+        return tables
     if name in _LISTS:
         items = value if isinstance(value, list) else [value]
         if not all(isinstance(item, str) for item in items):
@@ -70,7 +78,7 @@ def checked(name: str, value: Any) -> Any:
             return [phase for item in items for phase in item.lower().replace(",", " ").split()]
         return [item.strip() for item in items]
     if name not in _SCALARS:
-        raise UsageError(f"unknown key {name!r}.{suggestion(name, [*_LISTS, *_SCALARS, 'kwargs'])}")
+        raise UsageError(f"unknown key {name!r}.{suggestion(name, [*_LISTS, *_SCALARS, 'kwargs', 'waivers'])}")
     if type(value) not in _SCALARS[name]:
         raise UsageError(f"{name} must be {_KINDS[_SCALARS[name][0]]}, not {one_line(repr(value), 60)}")
     return value.strip().lower() if name in ("runtime", "suite") else value

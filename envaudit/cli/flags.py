@@ -38,7 +38,20 @@ Paths = Annotated[
 Kwargs = Annotated[list[str] | None, _option("--kwargs", "JSON", "Arguments for each environment. Repeat it to sweep.")]
 Suite = Annotated[str | None, _option("--suite", "all|standard", "Which of a family's environments. Default: all.")]
 Limit = Annotated[int | None, _option("--limit", "N", "Only the first N targets of each stack.")]
-Phases = Annotated[list[str] | None, _option("--phases", "A,B", "Of probe, check, gen, replay, perf. Default: all.")]
+Phases = Annotated[
+    list[str] | None,
+    _option("--phases", "A,B", "Of probe, check, gen, replay, reuse, siblings, aliasing, notes, perf. Default: all."),
+]
+Policy = Annotated[
+    str | None, _option("--policy", "MODULE:CALLABLE", "Chooses the actions. Default: legal ones at random.")
+]
+Ignore = Annotated[
+    list[str] | None, _option("--ignore", "FIELD", "Do not compare this field, such as info.time. Repeatable.")
+]
+Tolerance = Annotated[float | None, _option("--tolerance", "GAP", "Numbers at most this far apart count as equal.")]
+Budget = Annotated[
+    float | None, _option("--budget", "SECONDS", "Time for reuse's further seeds, for each environment. Default: 1.")
+]
 Timeout = Annotated[float | None, _option("--timeout", "SECONDS", "The time limit of a phase. Default: 180.")]
 Memory = Annotated[int | None, _option("--memory-mb", "MB", "The memory limit of a phase. Default: 4096.")]
 Workers = Annotated[int | None, _option("--workers", "N", "Phases that run at once. Default: one a core.")]

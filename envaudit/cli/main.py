@@ -50,6 +50,10 @@ def audit(
     suite: flags.Suite = None,
     limit: flags.Limit = None,
     phases: flags.Phases = None,
+    policy: flags.Policy = None,
+    ignore: flags.Ignore = None,
+    tolerance: flags.Tolerance = None,
+    budget: flags.Budget = None,
     timeout: flags.Timeout = None,
     memory_mb: flags.Memory = None,
     workers: flags.Workers = None,
@@ -58,7 +62,7 @@ def audit(
     json: flags.Json = False,
     exit_zero: flags.ExitZero = False,
 ) -> None:
-    """Check, replay and time environments.
+    """Check, replay and time environments, and name the cause of what is wrong.
 
     With targets and no --stack, the stack is this interpreter. With neither, the four default families.
     """

@@ -6,17 +6,16 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from envaudit.audit.runner import Listener
 from envaudit.core.results import Row
 from envaudit.report.files import ReportFiles
-from envaudit.report.summary import describe_speed, title
+from envaudit.report.wording import describe_speed, title
 from envaudit.store.run import Run
 
 
-class ProgressListener(Listener):
+class ProgressListener(ReportFiles):
     def __init__(self) -> None:
+        super().__init__()
         self.folder: Path | None = None
-        self._files = ReportFiles()
         self._bar: Progress | None = None
         self._stage, self._done, self._total = "", 0, 0
 
@@ -52,7 +51,7 @@ class ProgressListener(Listener):
 
     def saved(self, run: Run) -> None:
         self.folder = run.folder
-        self._files.write(run)
+        super().saved(run)
 
     def close(self) -> None:
         if self._bar is not None:

@@ -1,5 +1,9 @@
 """Our own failures. An environment's failure is a finding, never one of these."""
 
+from collections.abc import Collection
+
+from envaudit.core.text import suggestion
+
 
 class EnvauditError(Exception):
     """We could not judge. The message says why, and what to do next."""
@@ -15,3 +19,8 @@ class StackError(EnvauditError):
 
 class StoreError(EnvauditError):
     """A run folder cannot be read or written."""
+
+
+def require_one_of(what: str, value: str, known: Collection[str]) -> None:
+    if value not in known:
+        raise UsageError(f"there is no {what} {value!r}; choose from {', '.join(known)}.{suggestion(value, known)}")

@@ -59,6 +59,10 @@ class Failure:
     stage: str = ""
     """What the phase was doing: import, make, play, check or close."""
 
+    @property
+    def was_raised(self) -> bool:
+        return self.ending in (Ending.RAISED, Ending.NEEDS_DEPENDENCY)
+
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Failure:
         return cls(Ending(data["ending"]), data["message"], data["stage"])

@@ -9,6 +9,9 @@ SPOT_HASH_SEEDS = (3, 5, 7, 8)
 """These replay the start of the first seed. That ties all eight interpreters together: a set of two strings has
 the same order in all of them once in 128 times, against once in 8 for the three pairs alone."""
 TIMING_HASH_SEEDS = (1, 3, 5)
+CLOCK_SHIFT_SECONDS = 90_061
+"""A day, an hour, a minute and a second. The second of each pair sees `time.time` so far ahead; else two processes
+that seed from the clock within one second would agree."""
 
 WORKER_VARIABLES = {
     "SDL_VIDEODRIVER": "dummy",
@@ -18,3 +21,10 @@ WORKER_VARIABLES = {
     **{f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMEXPR")},
     "VECLIB_MAXIMUM_THREADS": "1",
 }
+CLOCK_VARIABLE = "ENVAUDIT_CLOCK_SHIFT"
+
+
+def variables_of(hash_seed: int) -> dict[str, str]:
+    """The environment variables of the interpreter with this hash seed."""
+    shift = CLOCK_SHIFT_SECONDS if any(hash_seed == second for _, second in HASH_SEED_PAIRS.values()) else 0
+    return {**WORKER_VARIABLES, "PYTHONHASHSEED": str(hash_seed), CLOCK_VARIABLE: str(shift)}

@@ -27,12 +27,30 @@ class Verdict(str, Enum):
         return list(Verdict).index(self)
 
 
+class Cause(str, Enum):
+    GLOBAL_NUMPY_RNG = "global-numpy-rng"
+    GLOBAL_PYTHON_RNG = "global-python-rng"
+    UNSEEDED_GENERATOR = "unseeded-generator"
+    HASH_ORDER = "hash-order"
+    ADDRESS_ORDER = "address-order"
+    CLOCK = "clock"
+    PROCESS_ID = "process-id"
+    THREADS = "threads"
+    STATE_LEAK = "state-leak"
+    SHARED_STATE = "shared-state"
+    BUFFER_REUSE = "buffer-reuse"
+    UNKNOWN = "unknown"
+
+
+GLOBAL_GENERATORS = (Cause.GLOBAL_NUMPY_RNG, Cause.GLOBAL_PYTHON_RNG)
+
+
 @dataclass(frozen=True)
 class Finding:
     kind: Verdict
     detail: str
     phase: str
-    cause: str = "unknown"
+    cause: Cause = Cause.UNKNOWN
     field: str | None = None
     seed: int | None = None
     step: int | None = None
@@ -40,13 +58,19 @@ class Finding:
     """What the field held on each side."""
     rate: tuple[int, ...] = ()
     """On how many seeds it showed, of how many."""
+    places: tuple[str, ...] = ()
+    """The lines of the offending calls."""
+    attributes: tuple[str, ...] = ()
+    """What holds the state that leaks."""
+    fix: str = ""
+    """The usual remedy for the cause."""
     reproducer: str | None = None
+    waived: str | None = None
+    """Why it does not fail the run."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Finding:
-        return cls(
-            **{**data, "kind": Verdict(data["kind"]), "values": tuple(data["values"]), "rate": tuple(data["rate"])}
-        )
+        return cls(**{**_with_tuples(data), "kind": Verdict(data["kind"]), "cause": Cause(data["cause"])})
 
 
 @dataclass(frozen=True)
@@ -77,6 +101,10 @@ class Description:
     package_version: str = ""
     licence: str = ""
     licence_sha256: str = ""
+    autoreset_mode: str | None = None
+    """Of a vector environment."""
+    nondeterministic: bool = False
+    """It is registered as such."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +119,26 @@ class Replay:
     diverged_seeds: tuple[int, ...] = ()
     digests: dict[str, str] = dataclasses.field(default_factory=dict)
     """The SHA-256 of the trajectory of each seed that replayed."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What the verdict rests on. None stands for a phase that did not run."""
+
+    seeds: tuple[int, ...] = ()
+    steps: int = 0
+    episodes_ended: int = 0
+    constant_fields: tuple[str, ...] = ()
+    """The reward, and the parts of the observation, that had one value throughout."""
+    reuse_seeds: int | None = None
+    reuse_steps: int | None = None
+    illegal_moves: int | None = None
+    sibling_steps: int | None = None
+    policy: str | None = None
+    ignored: tuple[str, ...] = ()
+    tolerance: float = 0.0
+    skipped: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The phases that were asked for and could not run, with the reason."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +159,7 @@ class Row:
     description: Description = Description()
     check: Check = Check()
     replay: Replay = dataclasses.field(default_factory=Replay)
+    coverage: Coverage = dataclasses.field(default_factory=Coverage)
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
     measurements: dict[str, Measurement] = dataclasses.field(default_factory=dict)
@@ -127,7 +176,7 @@ class Row:
 
     @property
     def fails(self) -> bool:
-        return bool(self.findings)
+        return any(finding.waived is None for finding in self.findings)
 
     def with_findings(self, *findings: Finding) -> Row:
         """Adds the findings that say something new. The first of the result explains the verdict."""
@@ -137,9 +186,6 @@ class Row:
         ordered = sorted(distinct.values(), key=lambda finding: finding.kind.rank)
         return dataclasses.replace(self, findings=tuple(ordered))
 
-    def with_notes(self, *notes: Note) -> Row:
-        return dataclasses.replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
-
     def to_json(self) -> dict[str, Any]:
         data = {"id": self.id, "verdict": self.verdict.value, **asdict(self)}
         data["measurements"] = {name: value.to_json() for name, value in self.measurements.items()}
@@ -147,17 +193,21 @@ class Row:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Row:
-        replay = data["replay"]
         parts: dict[str, Any] = {
             "phases": tuple(data["phases"]),
             "description": Description(**data["description"]),
             "check": Check(**data["check"]),
-            "replay": Replay(**{**replay, "diverged_seeds": tuple(replay["diverged_seeds"])}),
+            "replay": Replay(**_with_tuples(data["replay"])),
+            "coverage": Coverage(**_with_tuples(data["coverage"])),
             "findings": tuple(map(Finding.from_json, data["findings"])),
             "notes": tuple(Note(**note) for note in data["notes"]),
             "measurements": {name: Measurement.from_json(value) for name, value in data["measurements"].items()},
         }
         return cls(**{name: parts.get(name, value) for name, value in data.items() if name != "verdict"})
+
+
+def _with_tuples(data: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in data.items()}
 
 
 def row_key(stack: str, target_id: str, kwargs: dict[str, Any]) -> tuple[str, str, str]:

@@ -15,6 +15,7 @@ COLUMNS = (
     *("reset_restore", "steps_per_second", "reset_latency_ms", "status", "error"),
     *("verdict", "cause", "field", "seed", "step", "finding", "kwargs", "api", "agents", "runtime", "image_id"),
     *("step_latency_ms", "make_latency_ms", "import_ms", "peak_memory_mb", "licence_sha256"),
+    *("reproducer", "waived", "notes"),
 )
 _MEASURED = {
     "steps_per_second": ("steps_per_second", 1, 1),
@@ -68,10 +69,12 @@ def _cells(row: Row) -> dict[str, object]:
         "kwargs": dumps(row.kwargs) if row.kwargs else "",
         "runtime": row.runtime,
         "image_id": row.image_id,
+        "notes": " ".join(note.kind for note in row.notes),
     }
     if row.findings:
         first = row.findings[0]
-        cells.update(cause=first.cause, field=first.field, seed=first.seed, step=first.step, finding=first.detail)
+        cells.update(cause=first.cause.value, field=first.field, seed=first.seed, step=first.step, finding=first.detail)
+        cells.update(reproducer=first.reproducer, waived=None if row.fails else first.waived)
     for column, (name, scale, digits) in _MEASURED.items():
         value = row.measurements[name].value if name in row.measurements else None
         cells[column] = NOT_MEASURED if value is None else round(value * scale, digits) or value * scale

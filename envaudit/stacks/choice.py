@@ -1,5 +1,6 @@
 """Chooses the runtime for each stack, and says which and why."""
 
+import threading
 from functools import cached_property
 
 from envaudit.core.errors import StackError, UsageError
@@ -12,6 +13,7 @@ from envaudit.stacks.venv import VenvRuntime
 class ChosenRuntime:
     def __init__(self, wanted: str, base: str | None, say: Say) -> None:
         self._wanted, self._base, self._say = wanted, base, say
+        self._choosing = threading.Lock()
 
     def open(self, spec: StackSpec, workspace: Workspace, budget: Budget) -> Stack:
         if spec.interpreter is not None and self._wanted == "docker":
@@ -19,9 +21,11 @@ class ChosenRuntime:
                 f"the stack {spec.name} is an interpreter, which runs as it is. "
                 "For --runtime docker, give a family, requirements or a project as --stack"
             )
-        if spec.interpreter is None and self._wanted != "venv" and self._docker is not None:
+        with self._choosing:
+            docker = self._docker if spec.interpreter is None and self._wanted != "venv" else None
+        if docker is not None:
             try:
-                return self._docker.open(spec, workspace, budget)
+                return docker.open(spec, workspace, budget)
             except StackError as error:
                 if self._wanted == "docker":
                     raise

@@ -19,7 +19,7 @@ _LOCAL = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(?P<path>[./][^;]*?)\s*
 def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
     """`target` holds uv's options for an interpreter other than ours. The lock may name a private index."""
     if spec.family is not None and (spec.family.folder / LOCK).is_file():
-        lines = (line.strip() for line in read_text(spec.family.folder / LOCK).splitlines())
+        lines = [line.strip() for line in read_text(spec.family.folder / LOCK).splitlines()]
         return "".join(f"{line}\n" for line in lines if line and not line.startswith("#"))
     requirements = [*(spec.family.requirements if spec.family else spec.requirements), "numpy"]
     if spec.project is not None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from envaudit.core import frames
 from envaudit.core.jobs import Job, Reply
-from envaudit.core.protocol import WORKER_VARIABLES
+from envaudit.core.protocol import variables_of
 from envaudit.stacks.runtime import Stack, Workspace
 
 GRACE_SECONDS = 30
@@ -19,6 +19,8 @@ class Lineage:
     stack: Stack
     hash_seed: int
     preload: tuple[str, ...] = ()
+    copy: int = 0
+    """Tells apart interpreters that differ by nothing but their addresses."""
 
 
 class ParentLost(Exception):
@@ -28,7 +30,7 @@ class ParentLost(Exception):
 class Parent:
     def __init__(self, lineage: Lineage) -> None:
         self.lineage = lineage
-        self.channel = lineage.stack.start({**WORKER_VARIABLES, "PYTHONHASHSEED": str(lineage.hash_seed)})
+        self.channel = lineage.stack.start(variables_of(lineage.hash_seed))
 
     def prepare(self, workspace: Workspace, timeout_seconds: float) -> float:
         """Has the parent make its imports. Returns their CPU time."""

@@ -1,5 +1,6 @@
 """A run and its folder."""
 
+import contextlib
 import fcntl
 import itertools
 import json
@@ -16,6 +17,7 @@ from envaudit.store.files import write_atomically, writing
 
 SCHEMA = 1
 RESULTS, REQUEST, LOG = "results.json", "request.json", "run-log.txt"
+REPRODUCERS = "reproducers"
 RUNS = Path("results", "runs")
 
 
@@ -27,8 +29,13 @@ class Run:
 
     @property
     def failing(self) -> list[Row]:
-        """The rows with a finding, worst first."""
-        return sorted((row for row in self.rows if row.fails), key=lambda row: row.verdict.rank)
+        """The rows with a finding that is not waived, worst first."""
+        return [row for row in self.with_findings if row.fails]
+
+    @property
+    def with_findings(self) -> list[Row]:
+        """The failing rows first, each kind worst first."""
+        return sorted((row for row in self.rows if row.findings), key=lambda row: (not row.fails, row.verdict.rank))
 
     @property
     def obstacles(self) -> list[str]:
@@ -124,8 +131,17 @@ class RunWriter:
         self._rows = {position: (row, _row_text(row)) for position, row in kept.items()}
         if not kept:
             self._claim.truncate(0)
+            self._remove_earlier_reproducers()
         self.save()
         write_atomically(self.folder / REQUEST, json.dumps({"schema": SCHEMA, "options": request}, indent=1) + "\n")
+
+    def _remove_earlier_reproducers(self) -> None:
+        """Only those that the earlier run names: other files there are the user's."""
+        with contextlib.suppress(StoreError, OSError):
+            named = {finding.reproducer for row in load_run(self.folder).rows for finding in row.findings}
+            for path in (self.folder / REPRODUCERS).glob("*.py"):
+                if f"{REPRODUCERS}/{path.name}" in named:
+                    path.unlink()
 
     def put(self, position: int, row: Row) -> None:
         self._rows[position] = (row, _row_text(row))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,24 @@ from envaudit.core.frames import unpack
 from envaudit.core.text import one_line
 from envaudit.trajectory import objects, tags
 from envaudit.trajectory.decoding import Node, array_of, decode, pairs_of
+from envaudit.trajectory.leniency import EXACT, Leniency
 from envaudit.trajectory.record import FIELDS, Outcome, Trajectory
 
 ABSENT = "absent"
 _SHOWN_CHARACTERS = 160
+
+
+class Form(str, Enum):
+    """What differs at a field."""
+
+    VALUE = "value"
+    MEMBERS = "members"
+    """Of a set."""
+    PRESENCE = "presence"
+    COURSE = "course"
+    """No value: one side ended its episode, or raised."""
+    DIGEST = "digest"
+    """Only digests were kept, so the element and the values are not known."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +41,14 @@ class Gap:
     field: str
     left: str
     right: str
-    by_digest: bool = False
-    """Only digests were kept of it, so the element and the values are not known."""
+    form: Form = Form.VALUE
+    array: str | None = None
+    """The field of the array that this is an element of."""
 
     @classmethod
-    def of(cls, field: str, sides: Iterable[str]) -> Gap:
+    def of(cls, field: str, sides: Iterable[str], form: Form = Form.VALUE) -> Gap:
         left, right = sides
-        return cls(field, left, right)
+        return cls(field, left, right, form)
 
 
 @dataclass(frozen=True)
@@ -41,40 +57,50 @@ class Difference:
     is_reset: bool
     gap: Gap
 
+    @property
+    def steps_needed(self) -> int:
+        """A play of this many steps gets past it."""
+        return self.step + (self.is_reset and self.step > 0)
 
-def first_difference(left: Trajectory, right: Trajectory) -> Difference | None:
+
+def first_difference(left: Trajectory, right: Trajectory, leniency: Leniency = EXACT) -> Difference | None:
     """Compares as far as both sides got. The first gap of an outcome is taken in the order of FIELDS."""
     for ours, theirs in zip(left.outcomes, right.outcomes):
         if ours != theirs:
-            gap = next(outcome_gaps(ours, theirs), None)
+            gap = next(outcome_gaps(ours, theirs, leniency), None)
             if gap is not None:
                 return Difference(min(ours.step, theirs.step), ours.is_reset or theirs.is_reset, gap)
     return None
 
 
-def outcome_gaps(left: Outcome, right: Outcome) -> Iterator[Gap]:
+def outcome_gaps(left: Outcome, right: Outcome, leniency: Leniency = EXACT) -> Iterator[Gap]:
     if left.is_reset != right.is_reset:
-        yield Gap.of("terminated", ("episode over" if side.is_reset else "episode going on" for side in (left, right)))
+        states = ("episode over" if side.is_reset else "episode going on" for side in (left, right))
+        yield Gap.of("terminated", states, Form.COURSE)
         return
     for field, ours, theirs in zip(FIELDS, unpack(left.encoded), unpack(right.encoded)):
-        yield from value_gaps(field, ours, theirs)
+        yield from value_gaps(field, ours, theirs, leniency)
 
 
-def value_gaps(path: str, left: Node, right: Node) -> Iterator[Gap]:
-    if left == right:
+def value_gaps(path: str, left: Node, right: Node, leniency: Leniency = EXACT) -> Iterator[Gap]:
+    if left == right or leniency.ignores(path):
         return
     tag = left[0] if left[0] == right[0] else None
+    gaps: Iterable[Gap]
     if tag == tags.DICT:
-        yield from _dict_gaps(path, left[1], right[1], attributes=False)
+        gaps = _dict_gaps(path, left[1], right[1], leniency, attributes=False)
     elif tag in (tags.LIST, tags.TUPLE, tags.OBJECTS):
-        yield from _item_gaps(path, left, right)
+        gaps = _item_gaps(path, left, right, leniency)
     elif tag == tags.ARRAY:
-        yield from _array_gaps(path, left, right)
+        gaps = _array_gaps(path, left, right, leniency.tolerance)
     elif tag == tags.INSTANCE and next(unpack(left[1])) == next(unpack(right[1])):
         ours, theirs = (list(unpack(side[1]))[1][1] for side in (left, right))
-        yield from _dict_gaps(path, ours, theirs, attributes=True)
+        gaps = _dict_gaps(path, ours, theirs, leniency, attributes=True)
     else:
-        yield _whole_gap(path, left, right)
+        is_number = tag in (tags.INT, tags.FLOAT, tags.SCALAR) and leniency.tolerance
+        close = is_number and _within(np.asarray(decode(left)), np.asarray(decode(right)), leniency.tolerance)
+        gaps = [] if close else [_whole_gap(path, left, right)]
+    yield from (gap for gap in gaps if not leniency.ignores(gap.field))
 
 
 def child_path(path: str, key: Node, attribute: bool = False) -> str:
@@ -84,7 +110,7 @@ def child_path(path: str, key: Node, attribute: bool = False) -> str:
     return f"{path}[{one_line(json.dumps(name, ensure_ascii=False) if isinstance(name, str) else _text(name))}]"
 
 
-def _dict_gaps(path: str, left: bytes, right: bytes, attributes: bool) -> Iterator[Gap]:
+def _dict_gaps(path: str, left: bytes, right: bytes, leniency: Leniency, attributes: bool) -> Iterator[Gap]:
     our_pairs, their_pairs = pairs_of(left), pairs_of(right)
     ours, theirs = dict(our_pairs), dict(their_pairs)
     if len(ours) < len(our_pairs) or len(theirs) < len(their_pairs):  # keys that differ only by identity
@@ -95,12 +121,12 @@ def _dict_gaps(path: str, left: bytes, right: bytes, attributes: bool) -> Iterat
             continue
         place = child_path(path, key, attributes)
         if key in ours and key in theirs:
-            yield from value_gaps(place, ours[key], theirs[key])
+            yield from value_gaps(place, ours[key], theirs[key], leniency)
         else:
-            yield Gap.of(place, (show(side[key]) if key in side else ABSENT for side in (ours, theirs)))
+            yield Gap.of(place, (show(side[key]) if key in side else ABSENT for side in (ours, theirs)), Form.PRESENCE)
 
 
-def _item_gaps(path: str, left: Node, right: Node) -> Iterator[Gap]:
+def _item_gaps(path: str, left: Node, right: Node, leniency: Leniency) -> Iterator[Gap]:
     ours, theirs = list(unpack(left[1])), list(unpack(right[1]))
     shape = (max(len(ours), len(theirs)),)
     if left[0] == tags.OBJECTS:
@@ -111,19 +137,31 @@ def _item_gaps(path: str, left: Node, right: Node) -> Iterator[Gap]:
     for index in range(max(len(ours), len(theirs))):
         if index >= min(len(ours), len(theirs)):
             shown = (show(side[index]) if index < len(side) else ABSENT for side in (ours, theirs))
-            yield Gap.of(_element_path(path, index, shape), shown)
+            yield Gap.of(_element_path(path, index, shape), shown, Form.PRESENCE)
         elif ours[index] != theirs[index]:
-            yield from value_gaps(_element_path(path, index, shape), ours[index], theirs[index])
+            yield from value_gaps(_element_path(path, index, shape), ours[index], theirs[index], leniency)
 
 
-def _array_gaps(path: str, left: Node, right: Node) -> Iterator[Gap]:
+def _array_gaps(path: str, left: Node, right: Node, tolerance: float) -> Iterator[Gap]:
     ours, theirs = array_of(left[1]), array_of(right[1])
     if ours.dtype != theirs.dtype or ours.shape != theirs.shape:
         yield Gap.of(path, (f"{side.dtype} array of shape {side.shape}" for side in (ours, theirs)))
         return
     our_bytes, their_bytes = (side.reshape(-1).view(np.uint8).reshape(side.size, -1) for side in (ours, theirs))
-    for index in np.flatnonzero((our_bytes != their_bytes).any(axis=1)):
-        yield Gap(_element_path(path, int(index), ours.shape), _text(ours.flat[index]), _text(theirs.flat[index]))
+    differs = (our_bytes != their_bytes).any(axis=1)
+    if tolerance:
+        differs &= ~_within(ours, theirs, tolerance).reshape(-1)
+    for index in np.flatnonzero(differs):
+        place = _element_path(path, int(index), ours.shape)
+        yield Gap(place, _text(ours.flat[index]), _text(theirs.flat[index]), array=path)
+
+
+def _within(ours: np.ndarray[Any, Any], theirs: np.ndarray[Any, Any], tolerance: float) -> np.ndarray[Any, Any]:
+    if ours.dtype != theirs.dtype or ours.dtype.kind not in "iufc":
+        return np.zeros(ours.shape, bool)
+    wide = {"f": np.float64, "c": np.complex128}.get(ours.dtype.kind, object)  # integers must not wrap or round
+    with np.errstate(all="ignore"):
+        return np.asarray(abs(ours.astype(wide) - theirs.astype(wide)) <= tolerance, bool)
 
 
 def _element_path(path: str, index: int, shape: tuple[int, ...]) -> str:
@@ -131,7 +169,10 @@ def _element_path(path: str, index: int, shape: tuple[int, ...]) -> str:
 
 
 def _whole_gap(path: str, left: Node, right: Node) -> Gap:
-    by_digest = bool({left[0], right[0]} & {tags.LARGE, tags.LARGE_ARRAY})
+    kinds = {left[0], right[0]}
+    form = (
+        Form.DIGEST if kinds & {tags.LARGE, tags.LARGE_ARRAY} else Form.MEMBERS if kinds == {tags.SET} else Form.VALUE
+    )
     values = [decode(left), decode(right)]
     ours, theirs = map(_text, values)
     if ours == theirs:
@@ -140,7 +181,7 @@ def _whole_gap(path: str, left: Node, right: Node) -> Gap:
     common = next((i for i, (a, b) in enumerate(zip(ours, theirs)) if a != b), min(len(ours), len(theirs)))
     if common > _SHOWN_CHARACTERS // 2:
         ours, theirs = ("..." + text[common - 20 :] for text in (ours, theirs))
-    return Gap(path, one_line(ours, _SHOWN_CHARACTERS), one_line(theirs, _SHOWN_CHARACTERS), by_digest)
+    return Gap(path, one_line(ours, _SHOWN_CHARACTERS), one_line(theirs, _SHOWN_CHARACTERS), form)
 
 
 def show(node: Node) -> str:

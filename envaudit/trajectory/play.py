@@ -7,7 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from envaudit.core.frames import pack, pack_json, unpack
-from envaudit.trajectory.record import ACTION, BEGIN, Trajectory
+from envaudit.core.results import Cause
+from envaudit.trajectory.record import ACTION, BEGIN
+
+_BESIDE = b"P"
 
 
 @dataclass(frozen=True)
@@ -18,31 +21,63 @@ class Play:
     steps: int = 0
     actions: tuple[bytes, ...] | None = None
     """Encoded actions. None has legal ones drawn."""
+    instance: int = 0
+    """Which environment of the process plays it. Each is made when it is first needed."""
+    closes: bool = False
+    """The instance is closed afterwards."""
+    rests: bool = False
+    """When an episode ends and no stored action is left, the play ends without a reset."""
+    illegal_step: int | None = None
+    """The first move from this step on that a mask can forbid is a forbidden one. An error only ends such a play."""
+    beside: Play | None = None
+    """Makes one call after each of this play's."""
+    draws: tuple[Cause, ...] = ()
+    """The global generators that the caller draws from between calls."""
+    restores: tuple[str, ...] = ()
+    """Attributes that first get the values of a new instance."""
+    watched: bool = False
+    """What is returned is held, to see whether it changes."""
+    inspected: bool = False
+    """What is returned is searched for oddities."""
     whole_step: int | None = None
     """A step whose large values are kept, not only their digests."""
 
-    @classmethod
-    def of(cls, trajectory: Trajectory) -> Play:
-        return cls(trajectory.seed, len(trajectory.actions), trajectory.actions)
-
     def cut(self, steps: int) -> Play:
-        steps = min(steps, self.steps)
+        if steps >= self.steps:
+            return self
         return replace(self, steps=steps, actions=None if self.actions is None else self.actions[:steps])
+
+    def reaching(self, steps: int) -> Play:
+        """Just so many stored steps. Past the end the last action is repeated, to get beyond the reset before it."""
+        actions = self.actions or ()
+        actions = actions[:steps] + actions[-1:] * (steps - len(actions))
+        return replace(self, steps=len(actions), actions=actions)
+
+    @property
+    def bare(self) -> Play:
+        """The seed and the actions alone."""
+        return Play(self.seed, self.steps, self.actions, rests=self.rests)
 
 
 def pack_plays(plays: Iterable[Play]) -> bytes:
     parts = []
     for play in plays:
-        parts.append(pack_json({**vars(play), "actions": play.actions is not None}, BEGIN))
+        parts.append(pack_json({**vars(play), "actions": play.actions is not None, "beside": None}, BEGIN))
         parts.append(pack(ACTION, b"".join(play.actions or ())))
+        parts.append(pack(_BESIDE, pack_plays([play.beside] if play.beside else [])))
     return b"".join(parts)
 
 
 def unpack_plays(data: bytes) -> list[Play]:
     payloads = [payload for _, payload in unpack(data)]
     plays = []
-    for head, body in zip(payloads[::2], payloads[1::2]):
+    for head, actions, beside in zip(payloads[::3], payloads[1::3], payloads[2::3]):
         fields = json.loads(head)
-        actions = tuple(pack(*node) for node in unpack(body)) if fields["actions"] else None
-        plays.append(Play(**{**fields, "actions": actions}))
+        fields.update(
+            actions=tuple(pack(*node) for node in unpack(actions)) if fields["actions"] else None,
+            beside=next(iter(unpack_plays(beside)), None),
+            draws=tuple(map(Cause, fields["draws"])),
+            restores=tuple(fields["restores"]),
+        )
+        plays.append(Play(**fields))
     return plays

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from envaudit.core.frames import pack, unpack
 from envaudit.trajectory import tags
-from envaudit.trajectory.encoding import Encoder
+from envaudit.trajectory.encoding import INLINE_ARRAY_BYTES, Encoder
 
 FIELDS = ("observation", "reward", "terminated", "truncated", "info")
 INLINE_FIELD_FACTOR = 4
 """A field stands as its digest when its encoding is this many times the size at which an array does."""
+WHOLE_ARRAY_BYTES = 16 << 20
 
 BEGIN, ACTION, STEP, RESET, END = b"B", b"A", b"S", b"R", b"E"
 
@@ -51,14 +52,33 @@ class Trajectory:
         return digest.hexdigest()
 
 
-def encode_outcome(encoder: Encoder, values: Iterable[Any]) -> bytes:
-    """Encodes the five fields, in the order of FIELDS."""
-    limit = encoder.inline_array_bytes * INLINE_FIELD_FACTOR
-    fields = list(map(encoder.encode, values))
-    joined = b"".join(fields)
-    if len(joined) <= limit:
-        return joined
-    return b"".join([f if len(f) <= limit else pack(tags.LARGE, hashlib.sha256(f).digest()) for f in fields])
+class OutcomeEncoder:
+    """Encodes the five fields, in the order of FIELDS. Large values stand as digests, except in `whole_fields`."""
+
+    def __init__(self, whole_fields: Collection[str] = ()) -> None:
+        self._brief, self._whole = Encoder(), Encoder(WHOLE_ARRAY_BYTES)
+        self._encoders = [self._whole if field in whole_fields else self._brief for field in FIELDS]
+
+    def encode(self, values: Iterable[Any]) -> bytes:
+        fields = [encoder.encode(value) for encoder, value in zip(self._encoders, values)]
+        joined = b"".join(fields)
+        if len(joined) <= INLINE_ARRAY_BYTES * INLINE_FIELD_FACTOR:
+            return joined
+        return b"".join(map(self._shortened, self._encoders, fields))
+
+    def _shortened(self, encoder: Encoder, field: bytes) -> bytes:
+        if len(field) <= encoder.inline_array_bytes * INLINE_FIELD_FACTOR:
+            return field
+        self._brief.digested_bytes += len(field)
+        return pack(tags.LARGE, hashlib.sha256(field).digest())
+
+    @property
+    def digested_bytes(self) -> int:
+        return self._brief.digested_bytes + self._whole.digested_bytes
+
+    @property
+    def unread(self) -> set[str]:
+        return self._brief.unread | self._whole.unread
 
 
 def read_trajectories(journal: bytes) -> list[Trajectory]:

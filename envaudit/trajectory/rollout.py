@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from envaudit.core.jobs import Ending, Failure, Reply
-from envaudit.trajectory.difference import Difference, Gap, first_difference
+from envaudit.core.jobs import Failure, Reply
+from envaudit.trajectory.difference import Difference, Form, Gap, first_difference
+from envaudit.trajectory.leniency import EXACT, Leniency
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import Trajectory, read_trajectories
 
 
 @dataclass(frozen=True)
 class Rollout:
-    """What one process made of a list of plays."""
-
     hash_seed: int
     plays: tuple[Play, ...]
     trajectories: tuple[Trajectory, ...]
@@ -26,30 +25,60 @@ class Rollout:
     def of(cls, hash_seed: int, plays: Sequence[Play], reply: Reply) -> Rollout:
         return cls(hash_seed, tuple(plays), tuple(read_trajectories(reply.journal)), reply.failure, reply.facts)
 
-    def trajectory(self, index: int) -> Trajectory:
+    @property
+    def last(self) -> Side:
+        return Side(self, len(self.plays) - 1)
+
+    @property
+    def sides(self) -> list[Side]:
+        """The plays that were begun."""
+        return [Side(self, index) for index in range(len(self.trajectories))]
+
+
+@dataclass(frozen=True)
+class Side:
+    """One play of a rollout."""
+
+    rollout: Rollout
+    index: int = 0
+
+    @property
+    def trajectory(self) -> Trajectory:
         """Empty, if the process did not get that far."""
-        if index < len(self.trajectories):
-            return self.trajectories[index]
-        return Trajectory(self.plays[index].seed, (), (), complete=False)
+        if self.index < len(self.rollout.trajectories):
+            return self.rollout.trajectories[self.index]
+        return Trajectory(self.rollout.plays[self.index].seed, (), (), complete=False)
 
-    def raised_in(self, index: int) -> Failure | None:
-        is_last = index == len(self.trajectories) - 1 and not self.trajectories[index].complete
-        raised = self.failure is not None and self.failure.ending in (Ending.RAISED, Ending.NEEDS_DEPENDENCY)
-        return self.failure if is_last and raised else None
+    @property
+    def play(self) -> Play:
+        """With the actions that were taken, where they were drawn."""
+        play, actions = self.rollout.plays[self.index], self.trajectory.actions
+        if play.actions is None:
+            play = replace(play, steps=len(actions), actions=actions)
+        return replace(play, watched=False, inspected=False)
+
+    @property
+    def scene(self) -> tuple[Play, ...]:
+        """All that the process played, up to the end of this play."""
+        return tuple(Side(self.rollout, index).play for index in range(self.index + 1))
+
+    @property
+    def raised(self) -> Failure | None:
+        failure = self.rollout.failure
+        is_last = self.index == len(self.rollout.trajectories) - 1 and not self.trajectory.complete
+        return failure if is_last and failure is not None and failure.was_raised else None
 
 
-def parting(left: tuple[Rollout, int], right: tuple[Rollout, int]) -> Difference | None:
+def parting(left: Side, right: Side, leniency: Leniency = EXACT) -> Difference | None:
     """The first difference between two plays. A call that raises on one side and returns on the other is one."""
-    ours, theirs = (rollout.trajectory(index) for rollout, index in (left, right))
-    difference = first_difference(ours, theirs)
+    difference = first_difference(left.trajectory, right.trajectory, leniency)
     if difference is not None:
         return difference
-    (rollout, index), longer = (left, theirs) if len(ours.outcomes) < len(theirs.outcomes) else (right, ours)
-    failure, reached = rollout.raised_in(index), len(rollout.trajectory(index).outcomes)
-    if failure is None or reached == len(longer.outcomes):
+    shorter, longer = sorted((left, right), key=lambda side: len(side.trajectory.outcomes))
+    failure, reached = shorter.raised, len(shorter.trajectory.outcomes)
+    if failure is None or reached == len(longer.trajectory.outcomes):
         return None
     values = (f"an error ({failure.message})", "returned")
-    outcome = longer.outcomes[reached]
-    return Difference(
-        outcome.step, outcome.is_reset, Gap("observation", *(values if longer is theirs else values[::-1]))
-    )
+    outcome = longer.trajectory.outcomes[reached]
+    gap = Gap.of("observation", values if shorter is left else values[::-1], Form.COURSE)
+    return Difference(outcome.step, outcome.is_reset, gap)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 from envaudit.worker.failures import Unusable
@@ -15,6 +16,7 @@ Choose = Callable[[Any, Any, Any, Any], Any]
 """Gives one agent's action from its name (None if it is alone), action space, observation and info."""
 
 CHECKED_CYCLES = 1000
+_INNER = ("env", "aec_env")
 
 
 class Stopwatch:
@@ -62,6 +64,26 @@ class Adapter(ABC):
 
     def agents(self) -> list[Any] | None:
         return None
+
+    def observed(self) -> Iterable[tuple[str, Any, Any]]:
+        """The field, space and value of each observation that the last call returned."""
+        return [("observation", getattr(self.env, "observation_space", None), self.returned[0])]
+
+    def autoreset_mode(self) -> str | None:
+        return None
+
+    def layers(self) -> list[Any]:
+        """The wrappers from the outside in, then the environment itself."""
+        layers = [self.env]
+        while True:
+            attributes = getattr(layers[-1], "__dict__", {})
+            inner = next((attributes[name] for name in _INNER if hasattr(attributes.get(name), "step")), None)
+            if inner is None or any(inner is layer for layer in layers):
+                return layers
+            layers.append(inner)
+
+    def is_declared_nondeterministic(self) -> bool:
+        return bool(getattr(getattr(self.env, "spec", None), "nondeterministic", False))
 
     def episode_limit(self) -> int | None:
         return getattr(getattr(self.env, "spec", None), "max_episode_steps", None)
@@ -134,6 +156,12 @@ class _SeveralAgents(Adapter):
     def spaces(self) -> tuple[Any, Any]:
         agent = self.agents()[0]
         return self.env.observation_space(agent), self.env.action_space(agent)
+
+    def observed(self) -> Iterable[tuple[str, Any, Any]]:
+        return [
+            (f"observation[{json.dumps(str(a))}]", self.env.observation_space(a), o)
+            for a, o in self.returned[0].items()
+        ]
 
     def _seeded(self, test: Callable[..., None]) -> Callable[[], None]:
         """PettingZoo's tests play at random; unseeded, their warnings would differ from run to run."""

@@ -10,6 +10,7 @@ import os
 import resource
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import NoReturn
 
@@ -25,8 +26,13 @@ def run(job: Job, body: bytes, journal: Journal) -> NoReturn:
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")  # if memory runs out before our own limit acts, the kernel ends this process first
     warnings.simplefilter("ignore")
+    finish(lambda: importlib.import_module(f"envaudit.worker.phases.{job.phase}").run(job, body, journal), journal)
+
+
+def finish(work: Callable[[], None], journal: Journal) -> NoReturn:
+    """Does the work, notes how it ended, and ends the process."""
     try:
-        importlib.import_module(f"envaudit.worker.phases.{job.phase}").run(job, body, journal)
+        work()
         journal.report(done=True)
     except BaseException as error:
         journal.report(failure=asdict(failures.of_exception(error, journal.stage)))

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import sys
+import time
 
+from envaudit.core.protocol import CLOCK_VARIABLE
 from envaudit.worker import child, guardian, server
+from envaudit.worker.stand_in import replace
 
 
 def main(arguments: list[str]) -> None:
     mode, *rest = arguments or [""]
     del sys.argv[1:]  # an environment may parse the command line
+    _shift_clock(int(os.environ.get(CLOCK_VARIABLE) or 0))
     if mode == "--serve":
         guardian.guard(server.serve)
     elif mode == "--job":
@@ -20,3 +25,10 @@ def main(arguments: list[str]) -> None:
         from envaudit.worker import standalone
 
         sys.exit(standalone.main(arguments))
+
+
+def _shift_clock(seconds: int) -> None:
+    if seconds:
+        read, read_ns = time.time, time.time_ns
+        replace(time, "time", lambda: read() + seconds)
+        replace(time, "time_ns", lambda: read_ns() + seconds * 10**9)

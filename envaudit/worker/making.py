@@ -38,6 +38,7 @@ class Workshop:
         if self._job.arguments.get("close", True):
             self._journal.enter("close")
             env.close()
+            self._journal.enter("play")
 
 
 def import_timed(target: Target) -> float:
@@ -49,7 +50,7 @@ def import_timed(target: Target) -> float:
 
 
 def _reach(target: Target) -> None:
-    if target.folder is not None:
+    if target.folder is not None and target.folder not in sys.path[:1]:
         sys.path.insert(0, target.folder)
 
 
@@ -58,7 +59,7 @@ def _creator(target: Target) -> Callable[..., Any]:
     for name in target.imports:
         importlib.import_module(name)
     if target.maker is Maker.FACTORY:
-        return _factory(target)
+        return named_callable(target)
     library = importlib.import_module("gymnasium" if target.maker is Maker.GYMNASIUM else "pettingzoo")
     importlib.import_module(target.module)
     if target.maker is Maker.GYMNASIUM:
@@ -66,7 +67,8 @@ def _creator(target: Target) -> Callable[..., Any]:
     return functools.partial(library.make, target.maker.value, target.name)
 
 
-def _factory(target: Target) -> Callable[..., Any]:
+def named_callable(target: Target) -> Callable[..., Any]:
+    _reach(target)
     found: Any = importlib.import_module(target.module)
     if target.folder is not None and not str(getattr(found, "__file__", "")).startswith(target.folder):
         raise Unusable(f"the file's name is taken by the module {target.module}, which is loaded already; rename it")
@@ -75,5 +77,5 @@ def _factory(target: Target) -> Callable[..., Any]:
             raise Unusable(f"{target.module} has no {target.name}.{suggestion(name, dir(found))}")
         found = getattr(found, name)
     if not callable(found):
-        raise Unusable(f"{target.name} is a {type(found).__name__}; name a class or function that makes one")
+        raise Unusable(f"{target.name} is a {type(found).__name__}; name a class or function")
     return found  # type: ignore[no-any-return]

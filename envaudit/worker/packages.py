@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import importlib.util
 import re
 from importlib import metadata
+
+from envaudit.core.target import Target
 
 _LICENCE_FILE = re.compile(r"[^/,]+\.dist-info/((?:[^,]*/)?(?:LICEN[SC]E|COPYING)[^/,]*),", re.IGNORECASE)
 
@@ -34,6 +37,18 @@ def describe(module: str) -> dict[str, str]:
             title = next((line.strip() for line in text.splitlines() if line.strip()), "empty LICENSE file")
             return {**facts, "licence": title[:200], "licence_sha256": hashlib.sha256(text.encode()).hexdigest()}
     return {**facts, "licence": "no LICENSE file in installed package"}
+
+
+def is_loose(target: Target) -> bool:
+    """Whether some of its code lies outside the installed packages, so that a script needs its folder."""
+    if target.folder is not None:
+        return True
+    for name in (target.module, *target.imports):
+        with contextlib.suppress(ImportError, ValueError):
+            spec = importlib.util.find_spec(name.partition(".")[0])
+            if spec is not None and not re.search(r"/(site|dist)-packages/", spec.origin or ""):
+                return True
+    return False
 
 
 def _files(distribution: metadata.Distribution) -> list[str]:

@@ -37,6 +37,11 @@ def has_children() -> bool:
     return True
 
 
+def children_cpu_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def descendants() -> list[int]:
     children: dict[int, list[int]] = {}
     for pid, parent in _parents():

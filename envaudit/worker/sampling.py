@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from envaudit.worker.adapters import Choose
 from envaudit.worker.failures import Unusable, describe
 
 _BLOCK = 64
@@ -58,6 +59,27 @@ class Sampler:
             return kind(space.start + self._rng.integers(space.n))
         legal = np.flatnonzero(mask)
         return kind(space.start + (legal[self._rng.integers(len(legal))] if len(legal) else 0))
+
+
+class OneIllegalMove:
+    """Chooses as `choose` does, but for one move that the mask forbids."""
+
+    def __init__(self, choose: Choose, earliest: int, on_move: Callable[[], None]) -> None:
+        self._choose, self._wait, self._on_move = choose, earliest, on_move
+        self._made = False
+
+    def __call__(self, agent: Any, space: Any, observation: Any, info: Any) -> Any:
+        self._wait -= 1
+        mask = action_mask(observation, info)
+        if self._wait < 0 and not self._made and _is_flat(mask, space) and not np.all(mask):
+            self._made = True
+            self._on_move()
+            return space.dtype.type(getattr(space, "start", 0) + np.flatnonzero(np.logical_not(mask))[0])
+        return self._choose(agent, space, observation, info)
+
+
+def _is_flat(mask: Any, space: Any) -> bool:
+    return mask is not None and getattr(space, "shape", None) == () and np.shape(mask) == (getattr(space, "n", -1),)
 
 
 def _in_blocks(draw: Callable[[], Iterable[Any]]) -> Iterator[Any]:

@@ -15,7 +15,7 @@ from envaudit.core.jobs import Ending, Failure, Job, Limits, Reply
 from envaudit.core.target import Target, factory_file
 from envaudit.core.text import suggestion
 from envaudit.trajectory.play import Play, pack_plays
-from envaudit.trajectory.rollout import Rollout, parting
+from envaudit.trajectory.rollout import Rollout, Side, parting
 from envaudit.worker import processes
 from envaudit.worker.supervisor import Supervisor
 
@@ -35,7 +35,6 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     if options.phase != "list" and options.target is None:
         parser.error(f"{options.phase} needs a target")
-    os.environ.update(protocol.WORKER_VARIABLES)
     sys.path[:] = [*map(os.path.abspath, options.path), *sys.path, os.getcwd()]
     processes.adopt_orphans()
     runner = _Runner(Limits(options.timeout))
@@ -64,7 +63,7 @@ class _Runner:
         self._supervisor = Supervisor(forks=False)
 
     def _run(self, phase: str, target: Target | None, hash_seed: int = 1, body: bytes = b"", **arguments: Any) -> Reply:
-        os.environ["PYTHONHASHSEED"] = str(hash_seed)
+        os.environ.update(protocol.variables_of(hash_seed))
         return self._supervisor.run(Job(phase, target, arguments, self._limits), body)
 
     def find(self, spelling: str | None, imports: list[str]) -> list[Target] | str:
@@ -98,10 +97,10 @@ class _Runner:
 
         ours, theirs = protocol.HASH_SEED_PAIRS[seed]
         left = roll(ours, Play(seed, protocol.REPLAY_STEPS))
-        drawn = left.trajectory(0)
+        drawn = Side(left).trajectory
         result: dict[str, Any] = {"seed": seed, "steps": drawn.steps, "digest": drawn.digest}
         if not compare or left.failure:
             return result, left.failure
-        left, right = roll(ours, Play.of(drawn)), roll(theirs, Play.of(drawn))
-        difference = parting((left, 0), (right, 0))
+        left, right = roll(ours, Side(left).play), roll(theirs, Side(left).play)
+        difference = parting(Side(left), Side(right))
         return {**result, "difference": difference}, None if difference else left.failure or right.failure

@@ -51,15 +51,8 @@ class Supervisor:
         with contextlib.suppress(BlockingIOError):
             self._tail += os.read(errors, 1 << 20)
         os.close(errors)
-        data = journal.take()
-        facts = read_facts(data)
-        stage = facts.pop("stage", "")
-        failure = None
-        if "failure" in facts:
-            failure = Failure.from_json(facts.pop("failure"))
-        elif not facts.pop("done", False):
-            failure = failures.of_process(status, passed, self._tail.decode(errors="replace"), stage)
-        return Reply(facts, data, failure, time.monotonic() - started)
+        errors_text = self._tail.decode(errors="replace")
+        return reply_of(journal, status, passed, errors_text, time.monotonic() - started)
 
     def _fork(self, job: Job, body: bytes, journal: Journal, errors: int) -> int:
         # Python reseeds `random` in a forked child, which would undo a module's own seeding at import.
@@ -122,6 +115,19 @@ class Supervisor:
             if passed is not None:
                 os.kill(pid, signal.SIGABRT)  # faulthandler answers with the line that was running
                 deadline = now + _DUMP_SECONDS
+
+
+def reply_of(journal: Journal, status: int, passed: Failure | None, errors: str, seconds: float) -> Reply:
+    """From what an ended child left: its journal, wait status, the limit that it passed and its last output."""
+    data = journal.take()
+    facts = read_facts(data)
+    stage = facts.pop("stage", "")
+    failure = None
+    if "failure" in facts:
+        failure = Failure.from_json(facts.pop("failure"))
+    elif not facts.pop("done", False):
+        failure = failures.of_process(status, passed, errors, stage)
+    return Reply(facts, data, failure, seconds)
 
 
 def _excess(pid: int, journal: Journal, limits: Limits, whole_tree: bool) -> Failure | None:

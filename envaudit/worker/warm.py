@@ -2,4 +2,4 @@
 
 import numpy.random  # noqa: F401 (numpy 2 imports it late)
 
-from envaudit.worker.phases import check, perf, probe, rollout  # noqa: F401
+from envaudit.worker.phases import check, notes, perf, probe, rollout  # noqa: F401

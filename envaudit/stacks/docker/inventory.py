@@ -38,6 +38,7 @@ def our_images(engine: Engine) -> list[Entry]:
     ours = [image for image in images if image["Labels"][labels.TAG] in (image["RepoTags"] or ())]
     ours.sort(key=lambda image: (_ROLES.index(image["Labels"][labels.ROLE]), -image["Created"]))
     entries, families, parents = [], set(), set()
+    unbuilt = set(locks.values())  # the newest packages of these are kept for the next build
     for image in ours:
         marks = image["Labels"]
         tag, role, family, lock = (marks.get(key, "") for key in (labels.TAG, labels.ROLE, labels.FAMILY, labels.LOCK))
@@ -48,7 +49,8 @@ def our_images(engine: Engine) -> list[Entry]:
                 families.add(family)
                 parents.add(marks[labels.PARENT])
         else:
-            current = role == "base" or tag in parents or lock in locks.values()
+            current = role == "base" or tag in parents or lock in unbuilt
+        unbuilt -= {lock} if current else set()
         python, packages = marks.get(labels.PYTHON, ""), marks.get(labels.PACKAGES, "").split()
         entries.append(Entry(tag, image["Id"], role, family, image["Size"], python, lock, packages, current))
     return entries

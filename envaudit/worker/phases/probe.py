@@ -12,20 +12,22 @@ from envaudit.worker.making import Workshop
 
 
 def run(job: Job, body: bytes, journal: Journal) -> None:
-    description = dict(packages.describe(job.subject.package))
-    journal.report(description=description)
+    description: dict[str, object] = dict(packages.describe(job.subject.package))
+    journal.report(description=description, is_loose=packages.is_loose(job.subject))
     workshop = Workshop(job, journal, time.process_time)
     env = workshop.make()
     if not description:  # a user's factory that hands on a package's environment
-        description = packages.describe(type(getattr(env.env, "unwrapped", env.env)).__module__.partition(".")[0])
-    journal.report(description={**description, "api": env.api})
+        description.update(packages.describe(type(env.layers()[-1]).__module__.partition(".")[0]))
+    description.update(
+        api=env.api, autoreset_mode=env.autoreset_mode(), nondeterministic=env.is_declared_nondeterministic()
+    )
+    journal.report(description=description)
     env.reset(0)
     observation_space, action_space = env.spaces()
     agents, limit = env.agents(), env.episode_limit()
     journal.report(
         description={
             **description,
-            "api": env.api,
             "observation_space": clean(observation_space),
             "action_space": clean(action_space),
             "agents": None if agents is None else len(agents),

@@ -1,0 +1,120 @@
+"""envaudit from Python, and from pytest. The environment still runs in processes of its own."""
+
+import inspect
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from envaudit.audit.options import PHASES, Options
+from envaudit.audit.runner import run_audit
+from envaudit.audit.waivers import Waiver
+from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.results import Cause, Finding, Row, Verdict
+from envaudit.report.files import ReportFiles
+from envaudit.report.summary import summarise
+from envaudit.store.run import Run, load_run
+
+__all__ = [
+    "Cause",
+    "EnvauditError",
+    "Finding",
+    "Row",
+    "Run",
+    "Verdict",
+    "Waiver",
+    "assert_replays",
+    "audit",
+    "load_run",
+]
+
+Named = str | Callable[..., Any]
+"""As on the command line, or a class or function at the top of a module."""
+_UNTIMED = tuple(phase for phase in PHASES if phase not in ("check", "perf"))
+
+
+def audit(
+    *targets: Named,
+    kwargs: Mapping[str, Any] | Sequence[Mapping[str, Any]] = (),
+    stack: str | Sequence[str] = (),
+    runtime: str = "auto",
+    imports: str | Sequence[str] = (),
+    path: Sequence[str | Path] = (),
+    phases: str | Sequence[str] = PHASES,
+    policy: Named | None = None,
+    ignore: str | Sequence[str] = (),
+    tolerance: float = 0.0,
+    waivers: Sequence[Waiver] = (),
+    budget: float = Options.budget,
+    timeout: float = Options.timeout,
+    workers: int | None = None,
+    out: str | Path | None = None,
+) -> Run:
+    """Does what `envaudit audit` does, prints nothing, and reads no config file. Findings are returned, not raised."""
+    sweep = [kwargs] if isinstance(kwargs, Mapping) else kwargs
+    try:
+        arguments = tuple(json.loads(json.dumps(dict(each), allow_nan=False)) for each in sweep)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"kwargs must be plain JSON values; for others, write a factory: {error}") from error
+    options = Options(
+        targets=tuple(map(_spelling, targets)),
+        stack=_several(stack),
+        runtime=runtime,
+        imports=_several(imports),
+        path=(*map(str, path), *(() if stack else _callers_folders())),
+        kwargs=arguments,
+        phases=tuple(phase.strip() for item in _several(phases) for phase in item.split(",")),
+        timeout=timeout,
+        workers=workers,
+        policy=None if policy is None else _spelling(policy),
+        ignore=_several(ignore),
+        tolerance=tolerance,
+        budget=budget,
+        waivers=tuple({key: value for key, value in asdict(each).items() if value is not None} for each in waivers),
+    )
+    return run_audit(options, None if out is None else Path(out), False, ReportFiles())
+
+
+def assert_replays(target: Named, **options: Any) -> Run:
+    """Fails with the report unless the target passes. Takes the options of `audit`, and skips check and perf.
+
+    Without `out`, the run's folder is temporary, and stays only if the assertion fails.
+    """
+    __tracebackhide__ = True
+    folder = None if options.get("out") else tempfile.mkdtemp(prefix="envaudit-run-")
+    run = None
+    try:
+        run = audit(target, **{"phases": _UNTIMED, **options, "out": folder or options["out"]})
+    finally:
+        if folder is not None and not (run and run.failing):
+            shutil.rmtree(folder, ignore_errors=True)
+    if run.failing or run.obstacles or any(row.not_run for row in run.rows):
+        raise AssertionError("\n".join([summarise(run), *run.obstacles]))
+    return run
+
+
+def _several(value: str | Sequence[str]) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+def _spelling(named: Named) -> str:
+    if isinstance(named, str):
+        return named
+    name, module = getattr(named, "__qualname__", "<"), inspect.getmodule(named)
+    file = getattr(module, "__file__", None)
+    if "<" in name or module is None or file is None:
+        raise UsageError(f"{named!r} cannot be made in another process; give a class or function at the top of a file")
+    top = module.__name__.partition(".")[0]
+    is_importable = any(Path(folder, top).is_dir() or Path(folder, f"{top}.py").is_file() for folder in sys.path)
+    return f"{module.__name__ if is_importable and top != '__main__' else os.path.relpath(file)}:{name}"
+
+
+def _callers_folders() -> list[str]:
+    """What pytest or the caller added to the import path."""
+    own = tuple(os.path.join(prefix, "") for prefix in (sys.prefix, sys.base_prefix))
+    return [folder for folder in sys.path if os.path.isdir(folder) and not folder.startswith(own)]

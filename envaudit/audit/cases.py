@@ -1,0 +1,95 @@
+"""A case: a finding with the plays that show it. The phases gather them in a dossier."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from envaudit.core.jobs import Ending, Failure
+from envaudit.core.results import Coverage, Finding, Note, Verdict
+from envaudit.trajectory.difference import Difference, Gap
+from envaudit.trajectory.play import Play
+from envaudit.trajectory.rollout import Rollout
+
+
+class CannotJudge(Exception):
+    """A phase failed through the user's mistake or our own, not the environment's."""
+
+
+@dataclass(frozen=True)
+class Case:
+    finding: Finding
+    plays: tuple[Play, ...]
+    """All that one process played; the last shows the fault."""
+    hash_seeds: tuple[int, ...] = ()
+    """Of the processes that showed it."""
+    gap: Gap | None = None
+    failure: Failure | None = None
+
+
+@dataclass
+class Dossier:
+    cases: list[Case] = field(default_factory=list)
+    notes: dict[str, Note] = field(default_factory=dict)
+    """The first of each kind."""
+    coverage: Coverage = field(default_factory=Coverage)
+
+    def add(self, *cases: Case | None) -> None:
+        for case in filter(None, cases):
+            if all(case.finding.detail != known.finding.detail for known in self.cases):
+                self.cases.append(case)
+
+    def has(self, *kinds: Verdict) -> bool:
+        return any(case.finding.kind in kinds for case in self.cases)
+
+    def note(self, kind: str, detail: str) -> None:
+        self.notes.setdefault(kind, Note(kind, detail))
+
+    def hear(self, facts: dict[str, Any]) -> None:
+        """Takes the notes among the facts of a phase."""
+        if facts.get("unread"):
+            self.note("not-compared", f"these cannot be read, so were not compared: {', '.join(facts['unread'])}")
+        if "worker_lost" in facts:
+            self.note("worker-lost", f"a phase was run again, as its worker was lost: {facts['worker_lost']}")
+        for kind, detail in facts.get("oddities", {}).items():
+            self.note(kind, detail)
+
+    def cover(self, **covered: Any) -> None:
+        self.coverage = replace(self.coverage, **covered)
+
+    def skip(self, phase: str, reason: str) -> None:
+        self.cover(skipped={**self.coverage.skipped, phase: reason})
+
+
+def require_judgeable(failure: Failure | None) -> None:
+    if failure is not None and failure.ending in (Ending.UNUSABLE, Ending.INTERNAL):
+        raise CannotJudge(failure.message)
+
+
+def failure_finding(failure: Failure, phase: str) -> Finding:
+    require_judgeable(failure)
+    kind = Verdict.TIMEOUT if failure.ending is Ending.TIMEOUT else Verdict.CRASHED
+    place = f"in {failure.stage}: " if failure.stage in ("import", "make", "close") else ""
+    return Finding(kind, place + failure.message, phase)
+
+
+def failure_case(rollout: Rollout, phase: str) -> Case | None:
+    """The rollout's failure, at its seed and step."""
+    if rollout.failure is None:
+        return None
+    finding = failure_finding(rollout.failure, phase)
+    plays: tuple[Play, ...] = ()
+    if rollout.sides:
+        last = rollout.sides[-1]
+        *history, play = last.scene
+        if not last.trajectory.complete:
+            step = len(last.trajectory.actions)
+            finding = replace(finding, seed=play.seed, step=step)
+            play = play.reaching(step + (0 < step == last.trajectory.steps))  # it was the reset after that step
+        plays = (*history, play)
+    return Case(finding, plays, (rollout.hash_seed,), failure=rollout.failure)
+
+
+def difference_finding(kind: Verdict, phase: str, seed: int, difference: Difference, sides: tuple[str, str]) -> Finding:
+    gap = difference.gap
+    when = "in the reset after this step, " if difference.is_reset and difference.step else ""
+    detail = f"{when}{gap.field} is {gap.left} {sides[0]}, {gap.right} {sides[1]}"
+    return Finding(kind, detail, phase, field=gap.field, seed=seed, step=difference.step, values=(gap.left, gap.right))

@@ -1,0 +1,1 @@
+"""Finds the cause of a finding by experiment. Nothing here runs for a healthy environment."""

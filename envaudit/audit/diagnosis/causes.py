@@ -1,0 +1,136 @@
+"""Names the cause of a divergence: pins every source of chance, varies one at a time, and sees which matters."""
+
+import io
+from dataclasses import asdict, replace
+from functools import partial
+
+from envaudit.audit.cases import Case
+from envaudit.audit.pace import Pace
+from envaudit.audit.rollouts import Roller
+from envaudit.audit.warming import cold
+from envaudit.core import frames
+from envaudit.core.jobs import Reply
+from envaudit.core.results import GLOBAL_GENERATORS, Cause
+from envaudit.core.threads import together
+from envaudit.core.variations import REPLY, Variation
+from envaudit.trajectory.difference import Difference
+from envaudit.trajectory.leniency import keys_of
+from envaudit.trajectory.rollout import Rollout, Side
+
+_MARGIN_SECONDS, _LEAST_MARGIN = 0.03, 10
+"""Other values may show later than the first ones did, so the experiments play on."""
+_FURTHER_KEYS = (2, 3, 4, 5, 6)
+_MOST_PLACES, _GROUPS = 3, 6
+_COPIES, _SLOW_COPIES, _SLOW_SECONDS = 4, 3, 0.5
+"""Interpreters for each hash seed. An order of two objects that follows addresses passes for one that follows the
+hash seed only if all of one group agree, and all of the other disagree with them: once in 128 times, or in 32."""
+
+
+def with_cause(roller: Roller, pace: Pace, case: Case) -> Case:
+    *history, play = case.plays
+    play = play.cut((case.finding.step or 0) + 1 + pace.steps(_MARGIN_SECONDS, _LEAST_MARGIN, 200))
+    cause, places = Laboratory(roller, pace, replace(case, plays=(*history, play))).diagnose()
+    if cause is Cause.UNKNOWN and play.steps < case.plays[-1].steps and pace.steps(0.5, 0, 1000) > 4 * play.steps:
+        cause, places = Laboratory(roller, pace, case).diagnose()  # a rare event needs the whole play
+    return replace(case, finding=replace(case.finding, cause=cause, places=places))
+
+
+class Laboratory:
+    def __init__(self, roller: Roller, pace: Pace, case: Case) -> None:
+        self._roller = Roller(roller.session, replace(cold(roller.subject), closes=False))
+        self._plays, self._hash_seeds = case.plays, case.hash_seeds
+        self._step, self._field = case.finding.step or 0, case.finding.field or ""
+        work_seconds = pace.make_seconds + sum(
+            pace.reset_seconds + play.steps * pace.step_seconds for play in case.plays
+        )
+        self._seconds = min(roller.session.options.timeout, 15 + 10 * work_seconds)
+        self._control = Variation()
+
+    def callers(self, source: Cause) -> tuple[str, ...]:
+        control = self._run([self._control])[0]
+        return tuple(control.rollout.facts.get("sites", {}).get(source.value, ())[-_MOST_PLACES:])
+
+    def diagnose(self) -> tuple[Cause, tuple[str, ...]]:
+        first = self._run([self._control])[0]
+        if not _ran(first):  # it may wait for a thread in a way that the pin cannot serve
+            self._control = Variation(pins_threads=False)
+            first = self._run([self._control])[0]
+        if not _ran(first):
+            return Cause.UNKNOWN, ()
+        self._seconds = min(self._seconds, 5 + 10 * first.rollout.facts["seconds"])
+        second = self._run([self._control], self._hash_seeds[1], copy=1)[0]
+        apart = self._roller.part(first, second)
+        explains_all = apart is not None and self._distance(apart) <= (False, self._step)
+        sites: dict[str, list[str]] = first.rollout.facts.get("sites", {})
+        touched = [source for source in Cause if source.value in sites]
+        if apart is None:  # a library can draw from these without the calls that are watched
+            touched += [source for source in GLOBAL_GENERATORS if source not in touched]
+        found = self._vary([Cause.ADDRESS_ORDER, *([] if explains_all else touched)], retry=apart is None)
+        if found is not None and found.source is not None:
+            return found.source, self._places(found, sites.get(found.source.value, []))
+        return (self._between_interpreters(first, second) if found and apart else Cause.UNKNOWN), ()
+
+    def _distance(self, difference: Difference) -> tuple[bool, int]:
+        """Of two sources that matter, the finding's is the one that shows in its field, and first."""
+        return keys_of(difference.gap.field)[:1] != keys_of(self._field)[:1], difference.step
+
+    def _vary(self, sources: list[Cause], retry: bool) -> Variation | None:
+        """The variation that matters; the control if none does; None if the control does not repeat."""
+        for keys in ((1,), _FURTHER_KEYS) if retry else ((1,),):
+            effects = self._effects([replace(self._control, source=s, key=key) for s in sources for key in keys])
+            if effects is None:
+                return None
+            if effects:
+                return min(effects.items(), key=lambda effect: self._distance(effect[1]))[0]
+        return self._control
+
+    def _effects(self, variations: list[Variation]) -> dict[Variation, Difference] | None:
+        control, *varied, twin = self._run([self._control, *variations, self._control])
+        if not (_ran(control) and _ran(twin)):
+            return None
+        # Something that cannot be pinned may show later in the play. What comes before it still counts.
+        noise = self._roller.part(control, twin)
+        if noise is not None and noise.step <= self._step:
+            return None
+        found = {
+            variation: self._roller.part(control, side) for variation, side in zip(variations, varied, strict=True)
+        }
+        return {v: d for v, d in found.items() if d is not None and (noise is None or d.step <= self._step)}
+
+    def _places(self, variation: Variation, sites: list[str]) -> tuple[str, ...]:
+        """The lines whose own values matter: an environment may also read the clock only to log it."""
+        if variation.source in (*GLOBAL_GENERATORS, Cause.THREADS) or len(sites) <= 1:
+            return tuple(sites[-_MOST_PLACES:])
+        groups = [tuple(sites[start::_GROUPS]) for start in range(min(_GROUPS, len(sites)))]
+        effects = self._effects([replace(variation, sites=group) for group in groups]) or {}
+        nearest = min(map(self._distance, effects.values()), default=None)
+        chosen = [site for v, d in effects.items() if self._distance(d) == nearest for site in v.sites or ()]
+        if len(sites) <= _GROUPS or len(chosen) == len(sites):
+            return tuple(chosen) if len(chosen) <= _MOST_PLACES else ()
+        return self._places(variation, chosen)
+
+    def _between_interpreters(self, first: Side, second: Side) -> Cause:
+        """All else is pinned and forks agree, so two interpreters differ by their hash seed or by their addresses."""
+        copies = _COPIES if first.rollout.facts["seconds"] < _SLOW_SECONDS else _SLOW_COPIES
+        others = [(known, 2 * n + index) for index, known in enumerate((first, second)) for n in range(1, copies)]
+        runs = together([partial(self._run, [self._control], known.rollout.hash_seed, copy) for known, copy in others])
+        if not all(_ran(side) for (side,) in runs):
+            return Cause.UNKNOWN
+        steady = all(self._roller.part(known, side) is None for (known, _), (side,) in zip(others, runs, strict=True))
+        return Cause.HASH_ORDER if steady and len(set(self._hash_seeds)) > 1 else Cause.ADDRESS_ORDER
+
+    def _run(self, variations: list[Variation], hash_seed: int | None = None, copy: int = 0) -> list[Side]:
+        hash_seed = self._hash_seeds[0] if hash_seed is None else hash_seed
+        roller = self._roller.varied(copy=copy).within(self._seconds * len(variations) + 5)
+        arguments = {"variations": list(map(asdict, variations)), "seconds": self._seconds}
+        journal = roller.run("variations", "cause", hash_seed, self._plays, **arguments).journal
+        messages = (io.BytesIO(payload).read for tag, payload in frames.unpack(journal) if tag == REPLY)
+        replies = [Reply.from_message(*frames.read_message(read)) for read in messages]
+        replies = [replace(reply, facts={**reply.facts, "seconds": reply.seconds}) for reply in replies]
+        replies += [Reply()] * (len(variations) - len(replies))
+        return [Rollout.of(hash_seed, self._plays, reply).last for reply in replies]
+
+
+def _ran(side: Side) -> bool:
+    """Stored actions need not fit a game with pinned values, so an error in the play is a result too."""
+    return side.trajectory.complete or (side.raised is not None and bool(side.trajectory.outcomes))

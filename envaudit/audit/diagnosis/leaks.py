@@ -1,0 +1,140 @@
+"""From two plays that differ to a case: proves that the history did it, cuts that down, and names the cause."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from envaudit.audit.cases import Case, difference_finding
+from envaudit.audit.diagnosis.causes import Laboratory
+from envaudit.audit.diagnosis.shrinking import Allowance, shortest, shrink
+from envaudit.audit.pace import Pace
+from envaudit.audit.rollouts import Roller
+from envaudit.core.results import GLOBAL_GENERATORS, Cause, Verdict
+from envaudit.core.text import counted
+from envaudit.trajectory.play import Play
+from envaudit.trajectory.rollout import Side
+
+_GENERATOR_NAMES = {Cause.GLOBAL_NUMPY_RNG: "np.random", Cause.GLOBAL_PYTHON_RNG: "random"}
+_MARGIN_SECONDS = 0.02
+"""A shorter history may move the difference, so the play goes on for this long beyond it."""
+_MOST_NAMED = 5
+
+
+def settle(roller: Roller, pace: Pace, phase: str, ours: Side, theirs: Side) -> Case | None:
+    """It is a leak only if the play alone is steady and the history gives the difference again. Else it diverges."""
+    difference = roller.part(ours, theirs)
+    if difference is None:
+        return None
+    steps = difference.steps_needed + pace.steps(_MARGIN_SECONDS, 3, 100)
+    longer = max(ours.play, theirs.play, key=lambda play: (play.steps, not play.rests))
+    alone, other = (
+        roller.roll(f"{phase} alone", side.rollout.hash_seed, [longer.bare.cut(steps)]).last for side in (ours, theirs)
+    )
+    if unsteady := roller.part(alone, other):
+        return roller.divergence(phase, unsteady, alone, other)
+    for side in (ours, theirs):
+        if roller.part(alone, side) is None:
+            continue
+        *history, play = side.scene
+        again = roller.roll(f"{phase} again", side.rollout.hash_seed, [*history, play.cut(steps)]).last
+        if roller.part(alone, again) is not None and (history or play.draws or play.beside):
+            return _Leak(roller, phase, alone, again).case(pace)
+        if unsteady := roller.part(side, again) or roller.part(side, alone):
+            return roller.divergence(phase, unsteady, side, again)
+    return None
+
+
+class _Leak:
+    def __init__(self, roller: Roller, phase: str, alone: Side, disturbed: Side) -> None:
+        self._roller, self._phase, self._alone, self._shown = roller, phase, alone, disturbed
+
+    def _shows(self, history: Sequence[Play], play: Play, adopt: bool = True) -> bool:
+        side = self._roller.roll(f"{self._phase} narrow", self._alone.rollout.hash_seed, [*history, play]).last
+        shows = self._roller.part(self._alone, side) is not None
+        if shows and adopt:
+            self._shown = side
+        return shows
+
+    def case(self, pace: Pace) -> Case:
+        self._cut_down()
+        cause = self._cause()
+        *history, play = self._shown.scene
+        difference = self._roller.part(self._alone, self._shown)
+        assert difference is not None
+        difference = self._roller.with_values(difference, self._alone, self._shown)
+        sides = ("on a new instance", _circumstance(history, play))
+        finding = difference_finding(Verdict.LEAKY, self._phase, play.seed, difference, sides)
+        play = play.reaching(difference.steps_needed)
+        play = replace(play, beside=play.beside and play.beside.cut(2 * play.steps))
+        finding = replace(finding, cause=cause, attributes=tuple(self._attributes(cause, history, play)))
+        case = Case(finding, (*history, play), (self._alone.rollout.hash_seed,), difference.gap)
+        places = Laboratory(self._roller, pace, case).callers(cause) if cause in GLOBAL_GENERATORS else ()
+        return replace(case, finding=replace(finding, places=places))
+
+    def _cut_down(self) -> None:
+        *history, play = self._shown.scene
+        allowance = Allowance()
+        if not history or ((play.draws or play.beside) and self._shows([], play)):
+            return
+        history = shrink(history, lambda fewer: self._shows(fewer, play), allowance)
+        for index, earlier in enumerate(history):
+
+            def with_length(steps: int, index: int = index, earlier: Play = earlier) -> bool:
+                return self._shows([*history[:index], earlier.cut(steps), *history[index + 1 :]], play)
+
+            history[index] = earlier.cut(shortest(earlier.steps, with_length, allowance))
+
+    def _cause(self) -> Cause:
+        *history, play = self._shown.scene
+        is_own = any(earlier.instance == play.instance for earlier in history)
+        is_pure = not any(each.draws or each.beside or each.instance != play.instance for each in (*history, play))
+        if is_pure and not self._shows([replace(each, instance=play.instance + 1) for each in history], play):
+            return Cause.STATE_LEAK
+        for generator in GLOBAL_GENERATORS:
+            if self._shows([], replace(play.bare, draws=(generator,))):
+                return generator
+        return Cause.SHARED_STATE if is_pure or not is_own else Cause.UNKNOWN
+
+    def _attributes(self, cause: Cause, history: list[Play], play: Play) -> list[str]:
+        """Those that cure a state leak when they get a new instance's values; or the shared ones that changed."""
+        if cause not in (Cause.STATE_LEAK, Cause.SHARED_STATE):
+            return []
+        is_own = cause is Cause.STATE_LEAK
+        plays = [replace(each, instance=0) for each in history] if is_own else [*history, play]
+        facts = self._roller.run("attributes", f"{self._phase} attributes", self._alone.rollout.hash_seed, plays).facts
+        names: list[str] = facts.get("own" if is_own else "shared", [])
+
+        def cures(restored: list[str]) -> bool:
+            whole = replace(self._shown.play, restores=tuple(restored))
+            side = self._roller.roll(f"{self._phase} restore", self._alone.rollout.hash_seed, [*history, whole]).last
+            return side.trajectory.complete and self._roller.part(self._alone, side) is None
+
+        if is_own:
+            allowance = Allowance(tries=40, seconds=10)
+            if names and cures(names):
+                names = shrink(names, cures, allowance)
+            else:  # some attributes cannot be moved without others
+                names = next(([name] for name in names if allowance.take() and cures([name])), [])
+        return names if len(names) <= _MOST_NAMED else []
+
+
+def _circumstance(history: list[Play], play: Play) -> str:
+    own = [earlier for earlier in history if earlier.instance == play.instance]
+    parts = []
+    if own:
+        steps = sum(earlier.steps for earlier in own)
+        seeds = f"seed {own[0].seed}" if len(own) == 1 else counted(len(own), "seed")
+        illegal = ", one of them illegal" * any(
+            earlier.illegal_step is not None and earlier.steps > 0 for earlier in own
+        )
+        parts.append(
+            f"on one that played {counted(steps, 'step')} of {seeds}{illegal}"
+            if steps
+            else f"on one that was reset with {seeds}"
+        )
+    if len(own) < len(history):
+        parts.append("after another instance was used")
+    if play.beside:
+        parts.append("when another instance is used between its calls")
+    if play.draws:
+        parts.append(f"when the caller also draws from {' and '.join(_GENERATOR_NAMES[name] for name in play.draws)}")
+    return " and ".join(parts)

@@ -1,0 +1,179 @@
+"""The fixed parts of a reproducer. `$name` stands for what differs."""
+
+from string import Template
+
+FAULT = "The fault is there"
+FINISHED = "The environment came through."
+
+_SINGLE = Template("""
+def play(env, seed, actions):
+    observation, info = env.reset(seed=seed)
+    yield {"observation": observation, "info": info}
+    over = False
+    for action in actions:
+        if over:
+            observation, info = env.reset()
+            yield {"observation": observation, "info": info}
+        result = dict(zip(FIELDS, env.step(action)))
+        over = $over
+        yield result
+""")
+_AEC = """
+def play(env, seed, actions):
+    def last():
+        return {name: {env.agent_selection: value} for name, value in zip(FIELDS, env.last())} if env.agents else {}
+
+    env.reset(seed=seed)
+    yield last()
+    for action in actions:
+        if not env.agents:
+            env.reset()
+            yield last()
+        env.step(action)
+        yield last()
+"""
+_PARALLEL = """
+def play(env, seed, actions):
+    def reset(**arguments):
+        returned = env.reset(**arguments)
+        return dict(zip(("observation", "info"), returned if isinstance(returned, tuple) else [returned]))
+
+    yield reset(seed=seed)
+    over = False
+    for action in actions:
+        if over:
+            yield reset()
+        result = dict(zip(FIELDS, env.step(action)))
+        over = all(result["terminated"].get(agent) or result["truncated"].get(agent) for agent in env.agents)
+        yield result
+"""
+
+
+def play_function(api: str, autoreset_mode: str | None) -> str:
+    ended = 'any(result["terminated"]) or any(result["truncated"])' if autoreset_mode == "Disabled" else "False"
+    return {
+        "gymnasium": _SINGLE.substitute(over='result["terminated"] or result["truncated"]'),
+        "vector": _SINGLE.substitute(over=ended),
+        "aec": _AEC,
+        "parallel": _PARALLEL,
+    }[api]
+
+
+READ = Template("""
+def read(result):
+    try:
+        value = $field
+    except (LookupError, AttributeError, TypeError):
+        return "absent"
+    return $value
+""")
+RECORD = """
+def record(results):
+    values = []
+    try:
+        for result in results:
+            values.append(read(result))
+    except Exception as error:
+        values.append(f"an error ({type(error).__name__})")
+    return values
+"""
+COMPARE = Template(f"""
+def compare(first, second):
+    for call, (ours, theirs) in enumerate(itertools.zip_longest(first, second)):
+        if $differs:
+            ours, theirs = str(ours), str(theirs)
+            start = max(0, len(os.path.commonprefix([ours, theirs])) - 60)
+            sys.exit(f"{FAULT}, at call {{call}}:\\n  {{ours[start:][:120]}}\\n  {{theirs[start:][:120]}}")
+""")
+BEYOND_TOLERANCE = Template(
+    "ours != theirs and (\n"
+    "            isinstance(ours, str)\n"
+    "            or isinstance(theirs, str)\n"
+    "            or not np.allclose(ours, theirs, rtol=0, atol=$tolerance, equal_nan=True)\n"
+    "        )"
+)
+WITH_DRAWS = Template("""
+def with_draws(results):
+    $draws
+    for result in results:
+        yield result
+        $draws
+""")
+WITH_SIBLING = """
+def with_sibling(results, seed, actions):
+    yield next(results)
+    sibling = play(make(), seed, actions)
+    next(sibling)
+    for result in results:
+        yield result
+        next(sibling, None)
+"""
+
+DIVERGED = Template("""
+def in_new_process(number):
+    with tempfile.TemporaryDirectory() as folder:
+        variables = {**os.environ, "PYTHONHASHSEED": str(number), "RECORD": os.path.join(folder, "record.json")}
+        subprocess.run([sys.executable, __file__], env=variables, check=True)
+        with open(variables["RECORD"]) as file:
+            return json.load(file)
+
+
+if __name__ == "__main__" and "RECORD" in os.environ:$preparation
+    with open(os.environ["RECORD"], "w") as file:
+        json.dump(scenario(), file)
+elif __name__ == "__main__":
+    first = in_new_process($first)
+    for number in $others:
+        compare(first, in_new_process(number))
+    print("All processes agree.")
+""")
+LATER_CLOCK = """
+    # Each process sees another day, as two that start within one second might agree.
+    time.sleep(0.5)
+    time.time = functools.partial(lambda now: now() + 90061 * int(os.environ["PYTHONHASHSEED"]), time.time)"""
+OTHER_ADDRESSES = """
+    # Whatever a program did before decides where new objects lie in memory.
+    clutter = [bytes(size % 200) for size in random.SystemRandom().sample(range(20000), 20000)][::2]"""
+LEAKY = Template("""
+if __name__ == "__main__":
+    compare(record(play(make(), $seed, ACTIONS)), scenario())
+    print("Both instances agree.")
+""")
+ALIASED = """
+if __name__ == "__main__":
+    held = scenario()
+    compare([then for _, then in held], [read(result) for result, _ in held])
+    print("Nothing changed after it was returned.")
+"""
+RAISES = f"""
+if __name__ == "__main__":
+    scenario()
+    print("{FINISHED}")
+"""
+HANGS = Template(f"""
+if __name__ == "__main__":
+    faulthandler.dump_traceback_later($seconds, exit=True)
+    scenario()
+    print("{FINISHED}")
+""")
+DIES = Template(f"""
+if __name__ == "__main__" and "CHILD" in os.environ:$preparation
+    scenario()
+    os._exit(77)
+elif __name__ == "__main__":
+    command = [sys.executable, "-X", "faulthandler", __file__]
+    status = subprocess.run(command, env={{**os.environ, "CHILD": "1"}}).returncode
+    if status != 77:
+        sys.exit(f"{FAULT}: the process ended early, with status {{status}}")
+    print("{FINISHED}")
+""")
+MEMORY_WATCH = Template("""
+def watch_memory():
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < $megabytes * unit:
+        time.sleep(0.01)
+    print("It passed $megabytes MB.", file=sys.stderr)
+    os._exit(1)
+""")
+START_MEMORY_WATCH = """
+    threading.Thread(target=watch_memory, daemon=True).start()"""

@@ -1,0 +1,213 @@
+"""The reuse and siblings phases: known plays again, after earlier use and among disturbances.
+
+A healthy environment meets all of them in one process. Only a difference there has each tried on its own.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from envaudit.audit import sweep
+from envaudit.audit.cases import Case, Dossier, failure_case, require_judgeable
+from envaudit.audit.diagnosis.leaks import settle
+from envaudit.audit.pace import Pace
+from envaudit.audit.rollouts import Roller
+from envaudit.core import protocol
+from envaudit.core.jobs import Ending
+from envaudit.core.results import GLOBAL_GENERATORS, Verdict
+from envaudit.trajectory.play import Play
+from envaudit.trajectory.rollout import Rollout, Side
+
+_OUR_HASH_SEED, _SWEEP_HASH_SEED = protocol.SPOT_HASH_SEEDS[-1], protocol.SPOT_HASH_SEEDS[-2]
+_LONG_SHARE, _SIBLING_SHARE, _ILLEGAL_SHARE = 0.2, 0.1, 0.03
+"""Of the budget: for each long play but the first, for a sibling's steps, and for the play after an illegal move."""
+_RATE_BUDGETS = 4
+_ILLEGAL_STEPS = (0, 1, 4)
+_LAST_SEEDS = 3
+"""So many of the sweep come after the long plays."""
+
+Entry = tuple[Play, Side | None]
+"""A play, and what it must give."""
+
+
+@dataclass(frozen=True)
+class _Trial:
+    rollout: Rollout
+    compared: list[tuple[Side, Side]]
+    suspects: list[tuple[Side, Side]]
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self.suspects or self.rollout.failure or "sibling_failure" in self.rollout.facts)
+
+
+class Trials:
+    def __init__(self, roller: Roller, dossier: Dossier, references: Sequence[Side], pace: Pace) -> None:
+        self._options = roller.session.options
+        self._single = roller
+        self._roller = roller.varied(closes=False).within(2 * (self._options.timeout + self._options.budget))
+        self._dossier, self._references, self._pace = dossier, references, pace
+        self._known_cases = len(dossier.cases)
+        first, *others = references
+        self._long: list[Entry] = [(replace(first.play, rests=True), first)]
+        self._long += [(replace(self._cut(side, _LONG_SHARE, 20), rests=True), side) for side in others]
+
+    def run(self, is_masked: bool) -> None:
+        reuse, siblings = (phase in self._options.planned_phases for phase in ("reuse", "siblings"))
+        swept = self._sweep() if reuse else []
+        long = self._long if reuse else self._long[:1]
+        before: list[Entry] = []
+        if siblings:
+            before = self._after_sibling(self._references[0].play.cut(10))
+            long = [(replace(play, draws=GLOBAL_GENERATORS), side) for play, side in long]
+            long[0] = (replace(long[0][0], beside=self._sibling(2)), long[0][1])
+        together = self._try("reuse" if reuse else "siblings", [*before, *_history(swept, long)])
+        if siblings:
+            self._dossier.cover(sibling_steps=self._sibling(2).steps)
+        if reuse:
+            self._cover_reuse(together)
+        if not together.is_clean:
+            if siblings:
+                self._try_siblings(together)
+            if reuse:
+                self._try_reuse(swept, together)
+            if together.suspects and not self._has_found:
+                self._judge("reuse" if reuse else "siblings", together)
+        if reuse and is_masked and not self._has_found:
+            self._try_illegal_moves()
+
+    @property
+    def _has_found(self) -> bool:
+        return len(self._dossier.cases) > self._known_cases
+
+    def _cut(self, side: Side, share: float, least: int) -> Play:
+        return side.play.cut(self._pace.steps(self._options.budget * share, least, protocol.REPLAY_STEPS))
+
+    def _sibling(self, instance: int) -> Play:
+        return replace(self._cut(self._references[-1], _SIBLING_SHARE, 20), instance=instance)
+
+    def _after_sibling(self, play: Play) -> list[Entry]:
+        return [(self._sibling(1).cut(50), None), (play, self._references[0])]
+
+    def _try(self, label: str, entries: Sequence[Entry]) -> _Trial:
+        rollout = self._roller.roll(label, _OUR_HASH_SEED, [play for play, _ in entries])
+        require_judgeable(rollout.failure)
+        self._dossier.hear(rollout.facts)
+        compared = [(side, known) for side, (_, known) in zip(rollout.sides, entries, strict=False) if known]
+        return _Trial(rollout, compared, [pair for pair in compared if self._roller.part(*pair)])
+
+    def _judge(self, phase: str, trial: _Trial, rate: tuple[int, ...] = ()) -> None:
+        # An early difference makes the shortest reproducer.
+        for ours, known in sorted(trial.suspects, key=self._earliness)[:3]:
+            if case := settle(self._roller, self._pace, phase, ours, known):
+                self._add(replace(case, finding=replace(case.finding, rate=rate)) if _is_leak(case) else case)
+                break
+        failure = trial.rollout.failure
+        if failure is not None and not (failure.was_raised and trial.suspects):
+            self._dossier.add(failure_case(trial.rollout, phase))
+
+    def _earliness(self, pair: tuple[Side, Side]) -> int:
+        difference = self._roller.part(*pair)
+        return pair[0].index + (difference.step if difference else 0)
+
+    def _add(self, case: Case) -> None:
+        same = (case.finding.kind, case.finding.cause)
+        if all((known.finding.kind, known.finding.cause) != same for known in self._dossier.cases):
+            self._dossier.add(case)
+
+    def _sweep(self) -> list[Entry]:
+        plays = sweep.sweep_plays(self._pace, self._options.budget, [side.trajectory for side in self._references])
+        sides = self._without_history(plays, self._options.budget * sweep.MAKE_SHARE)
+        return [(side.play.bare, side) for side in sides]
+
+    def _without_history(self, plays: Sequence[Play], make_seconds: float) -> list[Side]:
+        """The plays that came through, in their order."""
+        roller = self._roller.varied(closes=self._single.subject.closes)
+        rollout = roller.roll("reuse new", _SWEEP_HASH_SEED, sweep.on_new_instances(plays, self._pace, make_seconds))
+        if rollout.facts.get("ran_foreign_code") and rollout.sides:
+            rollout = roller.roll("reuse new", _SWEEP_HASH_SEED, rollout.sides[-1].scene)
+        require_judgeable(rollout.failure)
+        sides = [side for side in reversed(rollout.sides) if side.trajectory.complete]
+        if rollout.failure is None:
+            return sides
+        if len(sides) < len(rollout.sides):
+            self._examine_failure(rollout.sides[-1])
+        if len(sides) < sweep.LEAST_SEEDS and not self._has_found:  # such as where a process can hold only one
+            alone = [self._roller.roll("reuse new", _SWEEP_HASH_SEED, [play]) for play in plays[: sweep.LEAST_SEEDS]]
+            sides = [each.last for each in alone if not each.failure and not each.facts.get("ran_foreign_code")]
+        return sides
+
+    def _examine_failure(self, side: Side) -> None:
+        """A further seed failed: by itself, or because of what the process had done."""
+        alone = self._single.varied(closes=False).roll("reuse alone", _SWEEP_HASH_SEED, [side.play.bare])
+        if alone.failure is not None:
+            self._dossier.add(failure_case(alone, "reuse"))
+        elif side.raised and (case := settle(self._roller, self._pace, "reuse", side, alone.last)):
+            self._add(case)
+
+    def _cover_reuse(self, trial: _Trial) -> None:
+        sides = [side for side, _ in trial.compared]
+        steps = sum(side.trajectory.steps for side in sides)
+        self._dossier.cover(
+            reuse_seeds=len({side.trajectory.seed for side in sides}), reuse_steps=steps, illegal_moves=0
+        )
+
+    def _try_reuse(self, swept: list[Entry], together: _Trial) -> None:
+        seconds = _RATE_BUDGETS * self._options.budget
+        if together.suspects and swept:  # a rate counts only seeds that were played on a new instance
+            count = max(sweep.LEAST_SEEDS, int(seconds / self._pace.make_seconds))
+            sides = self._without_history([play for play, _ in swept[:count]], float("inf"))
+            new = {side.trajectory.seed: side for side in sides}
+            swept = [(play, new.get(play.seed, side)) for play, side in swept]
+        trial = self._try("reuse", _history(swept, self._long))
+        self._cover_reuse(trial)
+        seeds, showing = (
+            {known.trajectory.seed for _, known in pairs if _is_on_new_instance(known)}
+            for pairs in (trial.compared, trial.suspects)
+        )
+        self._judge("reuse", trial, (len(showing), len(seeds)) if showing else ())
+
+    def _try_siblings(self, together: _Trial) -> None:
+        """Draws come first: a sibling that draws from a global generator is only that fault again."""
+        known = self._references[0]
+        partings = [self._roller.part(*pair) for pair in together.suspects if pair[1] is known]
+        needed = max((difference.steps_needed for difference in partings if difference), default=protocol.REPLAY_STEPS)
+        play = known.play.cut(max(needed, self._cut(known, _LONG_SHARE, 50).steps))
+        self._judge("siblings", self._try("siblings draws", [(replace(play, draws=GLOBAL_GENERATORS), known)]))
+        for entries in ([(replace(play, beside=self._sibling(1)), known)], self._after_sibling(play)):
+            if self._has_found:
+                return
+            trial = self._try("siblings", entries)
+            failure, obstacle = trial.rollout.failure, trial.rollout.facts.get("sibling_failure")
+            if failure is not None and (failure.stage == "make" or failure.ending is Ending.MEMORY):
+                obstacle = failure.message
+            if obstacle and not trial.suspects:
+                self._dossier.note("no-sibling", f"a second instance does not run in the same process: {obstacle}")
+                self._dossier.cover(sibling_steps=0)
+                return
+            self._judge("siblings", trial)
+
+    def _try_illegal_moves(self) -> None:
+        entries: list[Entry] = []
+        for step, side in zip(_ILLEGAL_STEPS, self._references, strict=True):
+            entries.append((Play(step + 2, step + 30, rests=True, illegal_step=step), None))
+            entries.append((self._cut(side, _ILLEGAL_SHARE, 30), side))
+        trial = self._try("reuse illegal", entries)
+        self._dossier.cover(illegal_moves=trial.rollout.facts.get("illegal_moves", 0))
+        failure = trial.rollout.failure
+        if failure is not None and not trial.suspects and len(trial.rollout.sides) % 2:
+            self._dossier.note("illegal-move-fatal", f"an illegal move is not survived: {failure.message}")
+        else:
+            self._judge("reuse", trial)
+
+
+def _history(swept: list[Entry], long: list[Entry]) -> list[Entry]:
+    return [*swept[:-_LAST_SEEDS], *long, *swept[-_LAST_SEEDS:]]
+
+
+def _is_on_new_instance(side: Side) -> bool:
+    plays = side.rollout.plays
+    return all(earlier.instance != plays[side.index].instance for earlier in plays[: side.index])
+
+
+def _is_leak(case: Case) -> bool:
+    return case.finding.kind is Verdict.LEAKY

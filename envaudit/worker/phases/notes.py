@@ -1,0 +1,81 @@
+"""The notes that need calls of their own: a Python scalar as an action, and memory over many resets."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import os
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from envaudit.core.jobs import Job
+from envaudit.trajectory.decoding import decode, node_of
+from envaudit.worker import processes
+from envaudit.worker.adapters import Adapter
+from envaudit.worker.failures import describe
+from envaudit.worker.journal import Journal
+from envaudit.worker.making import Workshop
+
+GLANCE = (0.03, 30)
+"""The most seconds and resets of a batch, while nothing is suspected."""
+STARE = (0.3, 300)
+LEAST_BYTES_A_RESET = 4096
+LEAST_BYTES = 1 << 20
+
+
+def run(job: Job, body: bytes, journal: Journal) -> None:
+    """`body` is the first action that was played after the seed in the arguments."""
+    workshop = Workshop(job, journal, time.process_time)
+    env = workshop.make()
+    notes = _memory_growth(env)
+    journal.report(oddities=notes, environment_seconds=workshop.watch.seconds)
+    action = decode(node_of(body), revive=True)
+    if _has_scalars(action):
+        env.reset(job.arguments["seed"])
+        try:
+            env.step(_plain(action))
+        except Exception as error:
+            detail = f"the valid action {_plain(action)!r} is refused as a Python scalar: {describe(error)}"
+            journal.report(oddities={**notes, "python-scalar-refused": detail})
+
+
+def _has_scalars(action: Any) -> bool:
+    return any(map(_has_scalars, action.values())) if isinstance(action, dict) else isinstance(action, np.integer)
+
+
+def _plain(action: Any) -> Any:
+    if isinstance(action, dict):
+        return {key: _plain(part) for key, part in action.items()}
+    return int(action) if isinstance(action, np.integer) else action
+
+
+def _memory_growth(env: Adapter) -> dict[str, str]:
+    """Caches fill and then stop. Only growth that goes on through batch after batch counts."""
+    seeds = itertools.count()
+    _batch(env, seeds, *GLANCE)
+    resets = grown = 0
+    for limits in (GLANCE, GLANCE, STARE, STARE, STARE):
+        count, size = _batch(env, seeds, *limits)
+        if size < LEAST_BYTES_A_RESET * count:
+            return {}
+        resets, grown = resets + count, grown + size
+    if grown < LEAST_BYTES:
+        return {}
+    return {"memory-growth": f"memory grew by {grown / resets / 1024:,.0f} kB a reset, over {resets} resets"}
+
+
+def _batch(env: Adapter, seeds: Iterator[int], seconds: float, most: int) -> tuple[int, int]:
+    """The number of resets, and the bytes that they added."""
+    before, deadline, count = _resident(), time.monotonic() + seconds, 0
+    while count == 0 or (count < most and time.monotonic() < deadline):
+        env.reset(next(seeds))
+        count += 1
+    return count, _resident() - before
+
+
+def _resident() -> int:
+    gc.collect()
+    return processes.resident_bytes(os.getpid())

@@ -1,0 +1,128 @@
+"""Pins entropy, the global generators, the clocks, the process id and the heap.
+
+A varied source runs the same code as a pinned one and gives other values, so a variation differs in nothing else.
+"""
+
+from __future__ import annotations
+
+import datetime
+import hashlib
+import os
+import random
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from envaudit.core.results import Cause
+from envaudit.core.variations import Variation
+from envaudit.worker.pins.sites import Sites
+from envaudit.worker.pins.threads import pin_threads
+from envaudit.worker.stand_in import replace
+
+_EPOCH_SECONDS = 1_750_000_000.0
+_TICK_SECONDS = 0.000_937
+_CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "thread_time", "clock_gettime")
+_NOT_DRAWS = ("seed", "getstate", "setstate", "get_state", "set_state")
+_clutter: list[object] = []
+
+
+def pin_sources(variation: Variation) -> Callable[[], dict[str, list[str]]]:
+    """Returns a function that gives, for each source that was called on, the lines that did."""
+    sites = Sites(variation)
+    _pin_entropy(sites)
+    _pin_generator(sites, Cause.GLOBAL_NUMPY_RNG, np.random, np.random.RandomState)
+    _pin_generator(sites, Cause.GLOBAL_PYTHON_RNG, random, random.Random)
+    _pin_process_id(sites)
+    if variation.pins_threads:
+        pin_threads(sites)
+    _Clock(sites).pin()
+    if sites.key(Cause.ADDRESS_ORDER):
+        _scatter(sites.key(Cause.ADDRESS_ORDER))
+    return lambda: {source.value: [site for site in calls if site] for source, calls in sites.calls.items()}
+
+
+def _pin_entropy(sites: Sites) -> None:
+    def entropy(size: int, flags: int = 0) -> bytes:
+        return hashlib.shake_256(repr(sites.note(Cause.UNSEEDED_GENERATOR)).encode()).digest(size)
+
+    def seed(generator: random.Random, a: Any = None, version: int = 2) -> None:
+        real_seed(generator, entropy(16) if a is None else a, version)
+
+    real_seed = random.Random.seed
+    for owner, name in ((os, "urandom"), (os, "getrandom"), (random, "_urandom")):
+        replace(owner, name, entropy)
+    setattr(random.Random, "seed", seed)  # noqa: B010 (a method, to the type checker)
+    replace(random, "seed", partial(seed, vars(random)["_inst"]))
+
+
+def _pin_generator(sites: Sites, source: Cause, module: Any, kind: type) -> None:
+    def noted(draw: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        sites.note(source)
+        return draw(*arguments, **keywords)
+
+    module.seed(sites.key(source))
+    for name, value in list(vars(module).items()):
+        if isinstance(getattr(value, "__self__", None), kind) and name not in _NOT_DRAWS:
+            replace(module, name, partial(noted, value))
+
+
+def _pin_process_id(sites: Sites) -> None:
+    for offset, name in enumerate(("getpid", "getppid")):
+        # Past the largest id that a system gives out, so that a signal sent to it reaches nobody.
+        replace(os, name, lambda offset=offset: 2**23 + offset + 1237 * sites.note(Cause.PROCESS_ID)[1])
+
+
+class _Clock:
+    """Advances by a tick for each reading and by each sleep. A varied clock starts later and runs at another rate."""
+
+    def __init__(self, sites: Sites) -> None:
+        self._sites, self._elapsed = sites, 0.0
+
+    def read(self, *clock_id: int) -> float:
+        _, key, _ = self._sites.note(Cause.CLOCK)
+        self._elapsed += _TICK_SECONDS
+        return _EPOCH_SECONDS + key * 34_218_061.37 + self._elapsed * (1 + 1.7 * key)
+
+    def pin(self) -> None:
+        def sleep(seconds: float) -> None:
+            self._elapsed += seconds
+            real_sleep(seconds)
+
+        def calendar(convert: Callable[[float], Any], seconds: float | None = None) -> Any:
+            return convert(read() if seconds is None else seconds)
+
+        read, real_sleep, real_datetime = self.read, time.sleep, datetime.datetime
+
+        class Kin(type):
+            def __instancecheck__(cls, value: object) -> bool:
+                return isinstance(value, real_datetime)
+
+        class PinnedDatetime(datetime.datetime, metaclass=Kin):
+            @classmethod
+            def now(cls, tz: datetime.tzinfo | None = None) -> Any:
+                return real_datetime.fromtimestamp(read(), tz)
+
+            @classmethod
+            def utcnow(cls) -> Any:
+                return cls.now(datetime.timezone.utc).replace(tzinfo=None)
+
+        for name in _CLOCKS:
+            replace(time, name, read)
+            replace(time, f"{name}_ns", lambda *clock_id: int(read() * 1e9))
+        for name in ("localtime", "gmtime", "ctime"):
+            replace(time, name, partial(calendar, getattr(time, name)))
+        real_format = time.strftime
+        replace(time, "strftime", lambda form, *moment: real_format(form, *(moment or [time.localtime()])))
+        replace(time, "sleep", sleep)
+        vars(datetime)["datetime"] = PinnedDatetime
+
+
+def _scatter(key: int) -> None:
+    """Leaves holes of every small size in the heap, so that new objects get other addresses."""
+    generator = random.Random(key)
+    blocks = [bytes(generator.randrange(2, 200)) for _ in range(20_000)] + [object() for _ in range(2_000)]
+    _clutter.extend(generator.sample(blocks, len(blocks) // 2))
+    generator.shuffle(blocks)

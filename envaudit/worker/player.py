@@ -1,0 +1,159 @@
+"""Carries out plays in one process, and records their trajectories."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from envaudit.core.frames import pack, pack_json
+from envaudit.core.jobs import Job
+from envaudit.core.results import Cause
+from envaudit.core.target import Target
+from envaudit.trajectory import record
+from envaudit.trajectory.decoding import decode, node_of
+from envaudit.trajectory.encoding import action_encoder
+from envaudit.trajectory.leniency import Leniency
+from envaudit.trajectory.play import Play
+from envaudit.worker import state
+from envaudit.worker.adapters import Adapter, Choose, Returned
+from envaudit.worker.failures import Unusable, describe
+from envaudit.worker.journal import Journal
+from envaudit.worker.keeper import Keeper
+from envaudit.worker.loop import chosen_actions, roll_out
+from envaudit.worker.making import Workshop
+from envaudit.worker.oddities import Inspector, seeded_samples
+from envaudit.worker.policy import Policy
+from envaudit.worker.sampling import OneIllegalMove, Sampler, action_mask
+
+_DRAWS: dict[Cause, Callable[[], object]] = {
+    Cause.GLOBAL_NUMPY_RNG: np.random.random,
+    Cause.GLOBAL_PYTHON_RNG: random.random,
+}
+
+
+class Player:
+    def __init__(self, job: Job, journal: Journal) -> None:
+        self.workshop = Workshop(job, journal, time.process_time)
+        self._journal = journal
+        self._policy = job.arguments.get("policy")
+        leniency = Leniency(tuple(job.arguments.get("ignored", ())), job.arguments.get("tolerance", 0.0))
+        self._encoder, self._whole = record.OutcomeEncoder(leniency.whole_fields), record.OutcomeEncoder(record.FIELDS)
+        self._keeper, self._inspector = Keeper(journal, leniency), Inspector(journal)
+        self._instances: dict[int, Adapter] = {}
+        self._played = 0
+        self._facts: dict[str, Any] = {"play_seconds": [], "illegal_moves": 0}
+
+    def instance(self, number: int) -> Adapter:
+        if number not in self._instances:
+            started = time.perf_counter()
+            self._instances[number] = self.workshop.make()
+            self._facts["make_seconds"] = time.perf_counter() - started
+        return self._instances[number]
+
+    def play(self, play: Play) -> None:
+        env = self.instance(play.instance)
+        if play.restores:
+            state.restore(env, self.workshop.make(), play.restores)
+        started = time.perf_counter()
+        self._journal.write(pack_json(play.seed, record.BEGIN))
+        try:
+            self._record(env, play)
+        except Exception as error:
+            if play.illegal_step is None or isinstance(error, Unusable):
+                raise
+        self._journal.write(pack(record.END, b""))
+        self._facts["play_seconds"].append(time.perf_counter() - started)
+        self._played += 1
+        if play.watched:
+            self._keeper.look_at_all()
+        if play.closes:
+            self.workshop.close(self._instances.pop(play.instance))
+
+    def finish(self, sample_spaces: bool) -> None:
+        if sample_spaces:
+            self._facts["seeded_samples"] = seeded_samples(self.instance(0))
+        self._journal.report(**self._facts, unread=sorted(self._encoder.unread))
+        for env in self._instances.values():
+            self.workshop.close(env)
+        self._journal.report(environment_seconds=self.workshop.watch.seconds)
+
+    def _record(self, env: Adapter, play: Play) -> None:
+        calls = roll_out(env, play.seed, self._actions(env, play))
+        step = 0
+        for is_reset, returned in self._disturbed(calls, play) if play.draws or play.beside else calls:
+            step += not is_reset
+            encoder = self._whole if step == play.whole_step else self._encoder
+            digested = encoder.digested_bytes if play.watched else 0
+            encoded = encoder.encode(returned)
+            # One write a step: an outcome waits for the next action, unless some other call comes first.
+            write = self._journal.write if env.over or play.beside else self._journal.hold
+            write(pack(record.RESET if is_reset else record.STEP, encoded))
+            if play.watched:
+                size = len(encoded) + encoder.digested_bytes - digested
+                outcome = record.Outcome(step, is_reset, encoded)
+                self._keeper.keep(self._played, outcome, returned, encoder, size, follow=step == play.whole_step)
+            if play.inspected:
+                self._inspector.inspect(env, play.seed, step)
+            if play.rests and env.over and (play.actions is None or step == play.steps):
+                break
+
+    def _disturbed(self, calls: Iterator[tuple[bool, Returned]], play: Play) -> Iterator[tuple[bool, Returned]]:
+        sibling = self._sibling(play.beside) if play.beside else iter(())
+        while True:
+            for generator in play.draws:
+                _DRAWS[generator]()
+            call = next(calls, None)
+            if call is None:
+                return
+            yield call
+            next(sibling, None)
+
+    def _sibling(self, play: Play) -> Iterator[object]:
+        """Its own errors are not those of the play that it disturbs."""
+        try:
+            yield from roll_out(self.instance(play.instance), play.seed, [_both(a)[1] for a in play.actions or ()])
+        except Exception as error:
+            self._journal.enter("play")
+            self._journal.report(sibling_failure=describe(error))
+
+    def _actions(self, env: Adapter, play: Play) -> Iterator[Any]:
+        for encoded, action in self._drawn(env, play) if play.actions is None else list(map(_both, play.actions)):
+            self._journal.write(pack(record.ACTION, encoded))
+            yield action
+
+    def _drawn(self, env: Adapter, play: Play) -> Iterator[tuple[bytes, Any]]:
+        """A drawn action is stored and read back before use, so the first play gets just what a replay will."""
+        choose = self._chooser(play.seed)
+        if play.illegal_step is not None:
+            choose = OneIllegalMove(choose, play.illegal_step, self._count_illegal_move)
+        return map(_both, map(action_encoder().encode, islice(chosen_actions(env, choose), play.steps)))
+
+    def _count_illegal_move(self) -> None:
+        self._facts["illegal_moves"] += 1
+
+    def _chooser(self, seed: int) -> Choose:
+        def note_foreign_code() -> None:
+            self._journal.report(ran_foreign_code=True)
+
+        def choose(agent: Any, space: Any, observation: Any, info: Any) -> Any:
+            if action_mask(observation, info) is not None:
+                self._facts["masked"] = True
+            return source(agent, space, observation, info)
+
+        source: Choose = Sampler(seed, note_foreign_code)
+        if self._policy is not None:
+            note_foreign_code()
+            source = Policy(Target.from_json(self._policy), seed)
+        return choose
+
+
+def _both(encoded: bytes) -> tuple[bytes, Any]:
+    try:
+        return encoded, decode(node_of(encoded), revive=True)
+    except Exception as error:
+        raise Unusable(f"its actions cannot be stored for a replay: {describe(error)}") from error

@@ -1,0 +1,53 @@
+"""A user's policy, as a way to choose actions."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from typing import Any
+
+import numpy as np
+
+from envaudit.core.target import Target
+from envaudit.worker.failures import Unusable, describe
+from envaudit.worker.making import named_callable
+
+OFFERED = ("info", "agent", "action_space", "rng")
+"""What a policy gets by name, after the observation, if it asks for it."""
+
+
+class Policy:
+    def __init__(self, source: Target, seed: int) -> None:
+        self._name, self._rng = source.id, np.random.default_rng(seed)
+        try:
+            self._call = named_callable(source)
+            if isinstance(self._call, type):  # a policy with a memory starts each play anew
+                self._call = self._call()
+            parameters = list(inspect.signature(self._call).parameters.values())[1:]
+        except Exception as error:
+            reason = error if isinstance(error, Unusable) else describe(error)
+            raise Unusable(f"the policy {self._name} cannot be loaded: {reason}") from error
+        self._wanted = [parameter.name for parameter in parameters if parameter.name in OFFERED]
+        for parameter in parameters:
+            is_optional = parameter.default is not parameter.empty or "VAR" in parameter.kind.name
+            if not is_optional and parameter.name not in OFFERED:
+                raise Unusable(
+                    f"the policy {self._name} asks for {parameter.name}; after the observation it can ask for "
+                    + ", ".join(OFFERED)
+                )
+
+    def __call__(self, agent: Any, space: Any, observation: Any, info: Any) -> Any:
+        offered = {"info": _copied(info) if "info" in self._wanted else None}
+        offered.update(agent=agent, action_space=space, rng=self._rng)
+        try:
+            return self._call(_copied(observation), **{name: offered[name] for name in self._wanted})
+        except Exception as error:
+            raise Unusable(f"the policy {self._name} raised {describe(error)}") from error
+
+
+def _copied(value: Any) -> Any:
+    """What a policy changes in place must not be held against the environment."""
+    try:
+        return copy.deepcopy(value)
+    except Exception:
+        return copy.copy(value)
