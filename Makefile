@@ -18,7 +18,7 @@ test: .venv/.tools
 	$(BIN)/pytest -q -n auto --dist loadfile $(ARGS)
 
 test-slow: .venv/.tools ## Real packages, old releases and Docker
-	$(BIN)/pytest -q -n 2 --dist loadfile -m slow -rs --durations=10 $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m slow -rs --durations=10 $(ARGS)
 
 lint: .venv/.tools
 	$(BIN)/ruff check

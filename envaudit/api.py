@@ -14,8 +14,9 @@ from typing import Any
 from envaudit.audit.options import PHASES, Options
 from envaudit.audit.runner import run_audit
 from envaudit.audit.waivers import Waiver
+from envaudit.core.causes import Cause
 from envaudit.core.errors import EnvauditError, UsageError
-from envaudit.core.results import Cause, Finding, Row, Verdict
+from envaudit.core.results import Finding, Row, Verdict
 from envaudit.report.files import ReportFiles
 from envaudit.report.summary import summarise
 from envaudit.store.run import Run, load_run

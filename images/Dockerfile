@@ -16,4 +16,4 @@ USER 65534:65534
 FROM packages
 COPY --chown=65534:65534 worker/ /opt/worker/
 RUN /opt/stack/bin/python -m compileall -q /opt/worker \
-    && /opt/stack/bin/python -c "import sys; sys.path[0] = '/opt/worker'; import envaudit.worker.entry, envaudit.worker.warm"
+    && /opt/stack/bin/python -c "import sys; sys.path[0] = '/opt/worker'; import envaudit.worker.entry, envaudit.worker.phases.rollout"

@@ -12,6 +12,7 @@ TESTS = Path(__file__).parent
 ZOO = TESTS / "zoo"
 COMMAND = [sys.executable, "-m", "envaudit"]
 REPLAY = ("--phases", "replay")
+UNTIMED = ("--phases", "reuse,siblings,aliasing,notes")
 
 
 @dataclass
@@ -47,6 +48,12 @@ def start_audit(*arguments, cwd, variables=None):
     return subprocess.Popen(list(map(str, command)), cwd=cwd, env=variables, stderr=subprocess.PIPE, text=True)
 
 
+def run_reproducer(script, python=sys.executable, cwd="/", variables=None):
+    """Its exit status, as its reader would get it."""
+    variables = {**os.environ, **(variables or {})}
+    return subprocess.run([python, script], cwd=cwd, env=variables, stdout=subprocess.DEVNULL, timeout=300).returncode
+
+
 def processes_marked(mark):
     """The processes that inherited the environment variable ENVAUDIT_TEST_MARK=mark."""
     found = []
@@ -68,3 +75,23 @@ def eventually(condition, seconds=60):
 
 def zoo_answers():
     return json.loads((ZOO / "answers.json").read_text())
+
+
+def audit_zoo(folder, *arguments):
+    """The rows of all its cases. Only those that hang get a short timeout, lest a slow machine fail others."""
+    shared = ("--import", "faultzoo", *UNTIMED, "--memory-mb", 600, *arguments)
+    hanging = [answer["target"] for answer in zoo_answers() if answer["verdict"] == "timeout"]
+    others = [answer["target"] for answer in zoo_answers() if answer["target"] not in hanging]
+    return {**audit(*hanging, *shared, "--timeout", 4, cwd=folder).rows, **audit(*others, *shared, cwd=folder).rows}
+
+
+def zoo_mistakes(rows):
+    """Each case whose API, verdict, cause or field is not the known one, or whose finding has no reproducer."""
+    mistakes = {}
+    for answer in zoo_answers():
+        row = rows[answer["target"]]
+        wanted = [(answer["cause"] or "unknown", answer["field"], True)] * (answer["verdict"] != "identical")
+        found = [(f["cause"], f["field"] and f["field"].split("[")[0], bool(f["reproducer"])) for f in row["findings"]]
+        if (row["description"]["api"], row["verdict"], found) != (answer["api"], answer["verdict"], wanted):
+            mistakes[answer["target"]] = (row["verdict"], found, row["not_run"])
+    return mistakes

@@ -23,8 +23,6 @@ from envaudit.core.results import Check, Description, Finding, Row, Verdict
 from envaudit.core.threads import aside
 from envaudit.trajectory.play import Play
 
-_PROBE_HASH_SEED, _CHECK_HASH_SEED = protocol.SPOT_HASH_SEEDS[-2:]  # the parents with the least other work
-
 
 class Behaviour:
     def __init__(self, session: Session, subject: Subject, folder: Path) -> None:
@@ -54,9 +52,9 @@ class Behaviour:
         except CannotJudge as error:
             self._update(not_run=str(error), unjudged=True)
         findings = self._conclude()
-        return replace(self._row, notes=tuple(dossier.notes.values()), coverage=dossier.coverage).with_findings(
-            *findings
-        )
+        return replace(
+            self._row, notes=tuple(note for _, note in sorted(dossier.notes.items())), coverage=dossier.coverage
+        ).with_findings(*findings)
 
     def _update(self, **changes: object) -> None:
         self._row = replace(self._row, **changes)  # type: ignore[arg-type]
@@ -64,7 +62,7 @@ class Behaviour:
     def _probe(self) -> bool:
         """Whether the other phases can show more."""
         subject = self._roller.subject
-        reply = self._roller.session.run(subject, "probe", _PROBE_HASH_SEED)
+        reply = self._roller.session.run(subject, "probe", protocol.PROBE_HASH_SEED)
         facts = {"max_episode_steps": subject.target.max_episode_steps, **reply.facts.get("description", {})}
         self._update(description=Description(**facts), phases=("probe",))
         self._is_loose = reply.facts.get("is_loose", True)
@@ -78,7 +76,7 @@ class Behaviour:
             self._update(not_run=f"{failure.ending.value} ({failure.message})")
             return False
         plays = (Play(0),) if failure.stage in ("play", "close") else ()
-        self._dossier.add(Case(failure_finding(failure, "probe"), plays, (_PROBE_HASH_SEED,), failure=failure))
+        self._dossier.add(Case(failure_finding(failure, "probe"), plays, (protocol.PROBE_HASH_SEED,), failure=failure))
         self._roller = self._roller.varied(closes=failure.stage != "close")
         return failure.stage == "close" or _may_show_more(failure)
 
@@ -91,23 +89,19 @@ class Behaviour:
             self._update(replay=summarise_replay(roller, results))
         if "aliasing" in self._phases:
             find_aliasing(roller, dossier, gens)
-        is_whole = len(results) == len(protocol.SEEDS) and all(r.reference.trajectory.complete for r in results)
-        notes = (
-            aside(partial(take_notes, roller, dossier, gens, self._pace))
-            if is_whole and "notes" in self._phases
-            else None
-        )
+        notes = aside(partial(take_notes, roller, dossier, gens, self._pace)) if "notes" in self._phases else None
         try:
-            self._disturb(results, is_whole)
+            self._disturb(results)
         finally:
             if notes is not None:
                 notes.result()
 
-    def _disturb(self, results: list[SeedResult], is_whole: bool) -> None:
+    def _disturb(self, results: list[SeedResult]) -> None:
         dossier = self._dossier
         wanted = [phase for phase in ("reuse", "siblings") if phase in self._phases]
+        is_whole = len(results) == len(protocol.SEEDS) and all(r.reference.trajectory.complete for r in results)
         if not is_whole or dossier.has(Verdict.DIVERGED):
-            for phase in wanted if is_whole else [p for p in ("reuse", "siblings", "notes") if p in self._phases]:
+            for phase in wanted:
                 dossier.skip(phase, "fresh processes do not agree" if is_whole else "a play did not come through")
         elif wanted:
             references = [result.reference for result in results]
@@ -138,7 +132,7 @@ def _may_show_more(failure: Failure) -> bool:
 
 
 def _check(roller: Roller) -> Check:
-    reply = roller.session.run(roller.subject, "check", _CHECK_HASH_SEED)
+    reply = roller.session.run(roller.subject, "check", protocol.CHECK_HASH_SEED)
     if reply.failure is None:
         return Check(**reply.facts["check"])
     return Check("timeout" if reply.failure.ending is Ending.TIMEOUT else "fail", reply.failure.message)

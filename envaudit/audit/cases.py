@@ -1,5 +1,7 @@
 """A case: a finding with the plays that show it. The phases gather them in a dossier."""
 
+import re
+import threading
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,6 +10,8 @@ from envaudit.core.results import Coverage, Finding, Note, Verdict
 from envaudit.trajectory.difference import Difference, Gap
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Rollout
+
+_PLACE = re.compile(r" at \S+:\d+ in \S+$")
 
 
 class CannotJudge(Exception):
@@ -24,6 +28,13 @@ class Case:
     gap: Gap | None = None
     failure: Failure | None = None
 
+    @property
+    def gist(self) -> tuple[str, ...]:
+        """One kind of error at one line is one fault, whatever values its message holds."""
+        detail = self.finding.detail
+        place = self.failure and _PLACE.search(detail)
+        return (detail.partition(":")[0], place[0]) if place else (detail,)
+
 
 @dataclass
 class Dossier:
@@ -31,10 +42,11 @@ class Dossier:
     notes: dict[str, Note] = field(default_factory=dict)
     """The first of each kind."""
     coverage: Coverage = field(default_factory=Coverage)
+    _lock: "threading.RLock" = field(default_factory=threading.RLock)
 
     def add(self, *cases: Case | None) -> None:
         for case in filter(None, cases):
-            if all(case.finding.detail != known.finding.detail for known in self.cases):
+            if all(case.gist != known.gist for known in self.cases):
                 self.cases.append(case)
 
     def has(self, *kinds: Verdict) -> bool:
@@ -53,10 +65,12 @@ class Dossier:
             self.note(kind, detail)
 
     def cover(self, **covered: Any) -> None:
-        self.coverage = replace(self.coverage, **covered)
+        with self._lock:
+            self.coverage = replace(self.coverage, **covered)
 
     def skip(self, phase: str, reason: str) -> None:
-        self.cover(skipped={**self.coverage.skipped, phase: reason})
+        with self._lock:
+            self.cover(skipped={**self.coverage.skipped, phase: reason})
 
 
 def require_judgeable(failure: Failure | None) -> None:

@@ -14,18 +14,21 @@ _OTHER_SEED_SECONDS = 0.1
 
 
 def take_notes(roller: Roller, dossier: Dossier, gens: Sequence[Rollout], pace: Pace) -> None:
-    roller = roller.varied(closes=False)
+    first, roller = Side(gens[0]), roller.varied(closes=False)
+    if not first.trajectory.actions or not (first.trajectory.complete or first.raised):
+        dossier.skip("notes", "a play did not come through")
+        return
+    is_whole = all(Side(gen).trajectory.complete for gen in gens)
     for name in ("action", "observation"):
         if len({gen.facts.get("seeded_samples", {}).get(name) for gen in gens} - {None}) > 1:
             detail = f"{name}_space.sample() after seed(0) differs between processes: it follows the hash seed"
             dossier.note(f"{name}-space-sampling-hash-order", detail)
-    first, hash_seed = Side(gens[0]), protocol.SPOT_HASH_SEEDS[-2]
     action, seed = first.trajectory.actions[0], first.trajectory.seed
-    reply = roller.session.run(roller.subject, "notes", hash_seed, action, seed=seed)
+    reply = roller.session.run(roller.subject, "notes", protocol.PROBE_HASH_SEED, action, seed=seed, resets=is_whole)
     dossier.hear(reply.facts)
     if reply.failure is not None:
         dossier.note("notes-cut-short", f"a run of resets, or a Python scalar as action, gave: {reply.failure.message}")
-    if len({Side(gen).trajectory.outcomes[0] for gen in gens}) == 1:
+    if is_whole and len({Side(gen).trajectory.outcomes[0] for gen in gens}) == 1:
         play = first.play.cut(pace.steps(_OTHER_SEED_SECONDS, 20, protocol.REPLAY_STEPS))
         other = roller.roll("notes seed", gens[0].hash_seed, [replace(play, seed=protocol.SEEDS[-1])]).last
         if other.trajectory.complete and roller.part(first, other) is None:

@@ -47,7 +47,7 @@ class Listener:
 def run_audit(options: Options, out: Path | None, resume: bool, listener: Listener) -> Run:
     started, waivers = now(), list(map(Waiver.of, options.waivers))
     with ExitStack() as cleanup:
-        session = cleanup.enter_context(closing(Session(options, listener.say)))
+        session = cleanup.enter_context(closing(Session(options, listener.say, "replay" in options.planned_phases)))
         plan = make_plan(session)
         writer = cleanup.enter_context(closing(RunWriter(out or new_run_folder())))
         meta, rows = _meta(session, plan, started), {}

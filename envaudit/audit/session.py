@@ -1,16 +1,20 @@
 """The stacks, pool and log that the phases of one run share."""
 
+import contextlib
 import os
 import threading
+from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from envaudit.audit.options import Options
-from envaudit.core.errors import UsageError
+from envaudit.core.errors import StackError, UsageError
 from envaudit.core.jobs import Job, Limits, Reply
+from envaudit.core.protocol import HASH_SEEDS
 from envaudit.core.target import Maker, Target, factory_file, module_of_file
-from envaudit.core.threads import together
+from envaudit.core.threads import aside, together
 from envaudit.stacks.choice import ChosenRuntime
 from envaudit.stacks.parent import Lineage
 from envaudit.stacks.pool import Pool
@@ -44,7 +48,9 @@ class Subject:
 
 
 class Session:
-    def __init__(self, options: Options, say: Say) -> None:
+    def __init__(self, options: Options, say: Say, starts_ahead: bool = False) -> None:
+        """With `starts_ahead`, the first stack's parents start while it is listed, when cores would stand idle."""
+        self._starts_ahead = starts_ahead
         self.options = options
         self.say = say
         self.log = RunLog()
@@ -56,6 +62,7 @@ class Session:
         self.workspace = Workspace(Path.cwd(), paths, tuple(self.files.values()))
         self.pool = Pool(options.workers or usable_cores(), self.workspace)
         self._runtime = ChosenRuntime(options.runtime, options.base, say)
+        self._starting: Future[None] | None = None
         self._stacks: list[Stack] = []
         self._lock = threading.Lock()
         self._builders = threading.Semaphore(self.pool.workers)
@@ -64,8 +71,16 @@ class Session:
     def open(self, spec: StackSpec) -> Stack:
         with self._builders:
             stack = self._runtime.open(spec, self.workspace, Budget(self.pool.workers, self.options.memory_mb))
-        self._stacks.append(stack)
+        with self._lock:
+            self._stacks.append(stack)
+            if self._starts_ahead and len(self._stacks) == 1:
+                self._starting = aside(partial(self._start_ahead, stack))
         return stack
+
+    def _start_ahead(self, stack: Stack) -> None:
+        with contextlib.suppress(StackError):  # the listing meets it too, and reports it
+            for hash_seed in HASH_SEEDS:
+                self.pool.start_ahead(stack, hash_seed)
 
     def run(
         self, subject: Subject, phase: str, hash_seed: int, body: bytes = b"", label: str = "", **more: Any
@@ -109,6 +124,8 @@ class Session:
         return seconds
 
     def close(self) -> None:
+        if self._starting is not None:
+            self._starting.result()
         self.pool.close()
         together([stack.close for stack in self._stacks])
 

@@ -11,7 +11,7 @@ from envaudit.trajectory.record import Trajectory
 
 SEEDS_A_BUDGET_SECOND, LEAST_SEEDS = 100, 6
 STEPS_A_BUDGET_SECOND = 2000
-RESET_SHARE, STEP_SHARE, MAKE_SHARE = 0.3, 0.2, 0.3
+RESET_SHARE, STEP_SHARE, MAKE_SHARE = 0.8, 0.15, 0.25
 """Of the budget, on each side."""
 _LENGTHS = (0.5, 2, 0, 0.2, 4, 0.3, 0)
 """Of cut-off plays, as multiples of their mean."""

@@ -12,12 +12,13 @@ from envaudit.audit.diagnosis.leaks import settle
 from envaudit.audit.pace import Pace
 from envaudit.audit.rollouts import Roller
 from envaudit.core import protocol
+from envaudit.core.causes import GLOBAL_GENERATORS
 from envaudit.core.jobs import Ending
-from envaudit.core.results import GLOBAL_GENERATORS, Verdict
+from envaudit.core.results import Verdict
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Rollout, Side
 
-_OUR_HASH_SEED, _SWEEP_HASH_SEED = protocol.SPOT_HASH_SEEDS[-1], protocol.SPOT_HASH_SEEDS[-2]
+_OUR_HASH_SEED, _SWEEP_HASH_SEED = protocol.CHECK_HASH_SEED, protocol.PROBE_HASH_SEED
 _LONG_SHARE, _SIBLING_SHARE, _ILLEGAL_SHARE = 0.2, 0.1, 0.03
 """Of the budget: for each long play but the first, for a sibling's steps, and for the play after an illegal move."""
 _RATE_BUDGETS = 4

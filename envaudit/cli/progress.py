@@ -2,14 +2,15 @@
 
 import sys
 from pathlib import Path
-
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from typing import TYPE_CHECKING
 
 from envaudit.core.results import Row
 from envaudit.report.files import ReportFiles
 from envaudit.report.wording import describe_speed, title
 from envaudit.store.run import Run
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
 class ProgressListener(ReportFiles):
@@ -30,6 +31,9 @@ class ProgressListener(ReportFiles):
         self.close()
         self._stage, self._done, self._total = stage, 0, total
         if total and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
             columns = (TextColumn(stage), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
             last = TextColumn("{task.description}", markup=False)
             # While timing, the bar is drawn only between samples.

@@ -8,6 +8,10 @@ SEEDS = tuple(HASH_SEED_PAIRS)
 SPOT_HASH_SEEDS = (3, 5, 7, 8)
 """These replay the start of the first seed. That ties all eight interpreters together: a set of two strings has
 the same order in all of them once in 128 times, against once in 8 for the three pairs alone."""
+PROBE_HASH_SEED, CHECK_HASH_SEED = SPOT_HASH_SEEDS[-2:]
+"""Their interpreters have the least other work, so the phases with one process go to them."""
+HASH_SEEDS = (PROBE_HASH_SEED, CHECK_HASH_SEED, *(each for pair in HASH_SEED_PAIRS.values() for each in pair))
+"""In the order in which they are first needed."""
 TIMING_HASH_SEEDS = (1, 3, 5)
 CLOCK_SHIFT_SECONDS = 90_061
 """A day, an hour, a minute and a second. The second of each pair sees `time.time` so far ahead; else two processes
@@ -22,6 +26,8 @@ WORKER_VARIABLES = {
     "VECLIB_MAXIMUM_THREADS": "1",
 }
 CLOCK_VARIABLE = "ENVAUDIT_CLOCK_SHIFT"
+WARM_VARIABLE = "ENVAUDIT_WARM"
+"""Unset for a parent that must stay without numpy, as its children list a stack or time an import."""
 
 
 def variables_of(hash_seed: int) -> dict[str, str]:

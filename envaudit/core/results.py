@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from enum import Enum
 from typing import Any
 
+from envaudit.core.causes import Cause
 from envaudit.core.measurement import Measurement
 
 
@@ -25,24 +26,6 @@ class Verdict(str, Enum):
     @property
     def rank(self) -> int:
         return list(Verdict).index(self)
-
-
-class Cause(str, Enum):
-    GLOBAL_NUMPY_RNG = "global-numpy-rng"
-    GLOBAL_PYTHON_RNG = "global-python-rng"
-    UNSEEDED_GENERATOR = "unseeded-generator"
-    HASH_ORDER = "hash-order"
-    ADDRESS_ORDER = "address-order"
-    CLOCK = "clock"
-    PROCESS_ID = "process-id"
-    THREADS = "threads"
-    STATE_LEAK = "state-leak"
-    SHARED_STATE = "shared-state"
-    BUFFER_REUSE = "buffer-reuse"
-    UNKNOWN = "unknown"
-
-
-GLOBAL_GENERATORS = (Cause.GLOBAL_NUMPY_RNG, Cause.GLOBAL_PYTHON_RNG)
 
 
 @dataclass(frozen=True)

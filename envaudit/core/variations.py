@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from envaudit.core.results import Cause
+from envaudit.core.causes import Cause
 
 REPLY = b"V"
 """The frame of a journal that holds the reply of one variation."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from envaudit.core import frames
 from envaudit.core.jobs import Job, Reply
-from envaudit.core.protocol import variables_of
+from envaudit.core.protocol import WARM_VARIABLE, variables_of
 from envaudit.stacks.runtime import Stack, Workspace
 
 GRACE_SECONDS = 30
@@ -30,7 +30,8 @@ class ParentLost(Exception):
 class Parent:
     def __init__(self, lineage: Lineage) -> None:
         self.lineage = lineage
-        self.channel = lineage.stack.start(variables_of(lineage.hash_seed))
+        warmth = {WARM_VARIABLE: "1" if lineage.preload else ""}
+        self.channel = lineage.stack.start({**variables_of(lineage.hash_seed), **warmth})
 
     def prepare(self, workspace: Workspace, timeout_seconds: float) -> float:
         """Has the parent make its imports. Returns their CPU time."""

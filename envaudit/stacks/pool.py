@@ -10,7 +10,7 @@ from envaudit.core.errors import StackError
 from envaudit.core.jobs import Ending, Failure, Job, Reply
 from envaudit.core.text import clean
 from envaudit.stacks.parent import Lineage, Parent, ParentLost
-from envaudit.stacks.runtime import Workspace
+from envaudit.stacks.runtime import Stack, Workspace
 
 PATIENCE_SECONDS = 1.0
 """How long a core may stand idle while a job waits for a busy parent, before a second such parent is started."""
@@ -24,9 +24,26 @@ class Pool:
         self._workspace = workspace
         self._changed = threading.Condition()
         self._idle: list[Parent] = []
+        self._spares: dict[tuple[Stack, int], Parent] = {}
         self._busy: set[Parent] = set()
         self._running: Counter[Lineage] = Counter()
         self._closed = False
+
+    def start_ahead(self, stack: Stack, hash_seed: int) -> None:
+        """Starts an interpreter that imports numpy and the worker, and then waits to learn what it is the parent of."""
+        parent = Parent(Lineage(stack, hash_seed, ("numpy",)))
+        with self._changed:
+            if not self._closed and self._spares.setdefault((stack, hash_seed), parent) is parent:
+                return
+        parent.channel.close()
+
+    def _new_parent(self, lineage: Lineage) -> Parent:
+        with self._changed:
+            spare = self._spares.pop((lineage.stack, lineage.hash_seed), None) if lineage.preload else None
+        if spare is None:
+            return Parent(lineage)
+        spare.lineage = lineage
+        return spare
 
     def run(self, lineage: Lineage, job: Job, body: bytes = b"") -> Reply:
         """Blocks until the phase has ended. Raises CancelledError once the pool is closed."""
@@ -50,7 +67,7 @@ class Pool:
                 parent.channel.close()
                 parent = None
             is_new = parent is None
-            parent = parent or Parent(lineage)
+            parent = parent or self._new_parent(lineage)
             try:
                 self._enlist(parent)
                 if is_new:
@@ -112,6 +129,8 @@ class Pool:
         """Ends every worker, those in mid-phase too, and waits until they are gone."""
         with self._changed:
             self._closed = True
+            self._idle += self._spares.values()
+            self._spares.clear()
             for parent in (*self._idle, *self._busy):
                 parent.channel.hang_up()
             self._changed.notify_all()

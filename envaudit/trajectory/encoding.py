@@ -40,7 +40,8 @@ def _int(value: int) -> bytes:
 
 
 def _text(value: str) -> bytes:
-    return pack(tags.TEXT, value.encode("utf-8", "surrogatepass"))
+    data = value.encode("utf-8", "surrogatepass")
+    return HEADER.pack(tags.TEXT, len(data)) + data
 
 
 _LEAVES: dict[type, Callable[[Any], bytes]] = {
@@ -116,6 +117,9 @@ class Encoder:
         self._containers = 0
 
     def encode(self, value: Any) -> bytes:
+        leaf = _LEAVES.get(type(value))
+        if leaf is not None:
+            return leaf(value)
         if self._containers:
             self._instances, self._containers = {}, 0
         return self._value(value)
@@ -161,7 +165,10 @@ class Encoder:
     def _dict(self, value: Mapping[Any, Any]) -> bytes:
         keys = tuple(value)
         if len(keys) <= 256 and set(map(type, keys)) == {str}:
-            parts = [encoded + self._value(value[key]) for encoded, key in _dict_layout(keys, self.keep_order)]
+            parts = []
+            for encoded, key in _dict_layout(keys, self.keep_order):
+                item = value[key]
+                parts.append(encoded + _LEAVES.get(type(item), self._value)(item))
         else:
             pairs = [(self._apart(key), item) for key, item in list(value.items())]
             if self.keep_order:
@@ -174,6 +181,8 @@ class Encoder:
 
     def _apart(self, value: Any) -> bytes:
         """Encodes a member of an unordered collection, leaving no trace that the next member could see."""
+        if (leaf := _LEAVES.get(type(value))) is not None:
+            return leaf(value)
         before = len(self._instances)
         encoded = self._value(value)
         while len(self._instances) > before:
@@ -181,13 +190,13 @@ class Encoder:
         return encoded
 
     def _items(self, tag: bytes, items: Iterable[Any]) -> bytes:
-        return pack(tag, b"".join([self._value(item) for item in items]))
+        return pack(tag, b"".join([_LEAVES.get(type(item), self._value)(item) for item in items]))
 
     def _container(self, value: Any) -> bytes:
         kind = type(value)
         if kind is list or kind is tuple:
             return self._items(tags.LIST if kind is list else tags.TUPLE, value)
-        name = objects.name_of(value)
+        name = None if kind is set else objects.name_of(value)
         if name is not None:
             return pack(tags.NAME, name.encode())
         if isinstance(value, (np.ndarray, np.generic)):

@@ -36,7 +36,7 @@ def attributes_of(value: Any) -> dict[Any, Any] | None:
     The pickle protocol is asked first: it is the class's own statement of its value, reaches native types, and
     leaves out caches such as a stored hash.
     """
-    if any(str(base.__module__).partition(".")[0] in _HANDLE_MODULES for base in type(value).__mro__):
+    if any(type_name(base).partition(":")[0].partition(".")[0] in _HANDLE_MODULES for base in type(value).__mro__):
         return None
     if isinstance(value, os.PathLike):
         return {STATE: os.fspath(value)}

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from envaudit.core.causes import Cause
 from envaudit.core.frames import pack, pack_json, unpack
-from envaudit.core.results import Cause
 from envaudit.trajectory.record import ACTION, BEGIN
 
 _BESIDE = b"P"

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from envaudit.core.causes import Cause
 from envaudit.core.frames import pack, pack_json
 from envaudit.core.jobs import Job
-from envaudit.core.results import Cause
 from envaudit.core.target import Target
 from envaudit.trajectory import record
 from envaudit.trajectory.decoding import decode, node_of

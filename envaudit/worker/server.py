@@ -13,6 +13,7 @@ from typing import Any
 
 from envaudit.core import frames
 from envaudit.core.jobs import Job
+from envaudit.core.protocol import WARM_VARIABLE
 from envaudit.worker import processes
 from envaudit.worker.supervisor import Supervisor, can_fork
 
@@ -25,6 +26,10 @@ def serve() -> None:
     os.dup2(nowhere, 1)
     os.close(nowhere)
     processes.adopt_orphans()
+    is_warm = bool(os.environ.pop(WARM_VARIABLE, None))
+    own_path = list(sys.path)
+    if is_warm and can_fork():
+        _import_phase("rollout", own_path)  # while the host is still finding out what else to import
     with contextlib.suppress(EOFError, BrokenPipeError):
         settings, _ = frames.read_message(requests.read)
         import_cpu_seconds = _prepare(settings)
@@ -34,14 +39,23 @@ def serve() -> None:
             replies.write(message)
             replies.flush()
             head, body = frames.read_message(requests.read)
-            message = supervisor.run(Job.from_json(head), body).to_message()
+            job = Job.from_json(head)
+            if is_warm and can_fork():
+                _import_phase(job.phase, own_path)
+            message = supervisor.run(job, body).to_message()
+
+
+def _import_phase(name: str, own_path: list[str]) -> None:
+    """Once for all children, and where no folder of the user's can shadow what it imports."""
+    path, sys.path[:] = list(sys.path), own_path
+    with contextlib.suppress(ImportError):  # the child meets the error again, and reports it
+        importlib.import_module(f"envaudit.worker.phases.{name}")
+    sys.path[:] = path
 
 
 def _prepare(settings: dict[str, Any]) -> float:
     """Sets the import path and imports what jobs will need. Returns the CPU time of the imports that are not ours."""
     warnings.simplefilter("ignore")
-    if settings["preload"] and can_fork():
-        importlib.import_module("envaudit.worker.warm")  # before a user's folder can shadow what it imports
     sys.path[:] = [*settings["first_paths"], *sys.path, *settings["last_paths"]]
     started = time.process_time()
     for name in settings["preload"] if can_fork() else ():

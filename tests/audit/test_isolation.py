@@ -30,6 +30,7 @@ def test_what_a_module_does_at_import_reaches_its_own_targets_only(tmp_path):
     assert [row["verdict"] for row in rows.values()] == [verdict for _, _, verdict in MODULES.values()]
 
 
+@pytest.mark.slow
 def test_the_order_of_two_strings_is_caught(tmp_path):
     pairs = [("left", "right"), ("up", "down"), ("red", "blue"), ("cat", "dog"), ("a", "b"), ("on", "off")]
     sweep = [word for pair in pairs for word in ("--kwargs", json.dumps({"words": pair}))]
@@ -38,6 +39,7 @@ def test_the_order_of_two_strings_is_caught(tmp_path):
     assert len({row["slug"] for row in rows}) == len(pairs)
 
 
+@pytest.mark.slow
 def test_spawning_gives_the_same_results_as_forking(tmp_path):
     results = []
     for start in ("fork", "spawn"):

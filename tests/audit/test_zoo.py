@@ -1,25 +1,19 @@
 import pytest
-from harness import audit, zoo_answers
-
-ANSWERS = [answer for answer in zoo_answers() if answer["verdict"] not in ("leaky", "aliased")]
-HANGING = [answer["target"] for answer in ANSWERS if answer["verdict"] == "timeout"]
+from harness import audit_zoo, zoo_mistakes
 
 
 @pytest.fixture(scope="module")
 def rows(tmp_path_factory):
-    """Only the cases that hang get a short timeout, so that a slow machine cannot fail the others."""
-    shared = ("--import", "faultzoo", "--phases", "replay", "--memory-mb", 600)
-    others = [answer["target"] for answer in ANSWERS if answer["target"] not in HANGING]
-    hanging = audit(*HANGING, *shared, "--timeout", 3, cwd=tmp_path_factory.mktemp("zoo"))
-    return {**hanging.rows, **audit(*others, *shared, cwd=tmp_path_factory.mktemp("zoo")).rows}
+    return audit_zoo(tmp_path_factory.mktemp("zoo"), "--budget", 0.3)
 
 
-@pytest.mark.parametrize("answer", ANSWERS, ids=lambda answer: answer["target"])
-def test_case(rows, answer):
-    row = rows[answer["target"]]
-    assert (row["verdict"], row["description"]["api"]) == (answer["verdict"], answer["api"])
-    if answer["field"]:
-        assert row["findings"][0]["field"].startswith(answer["field"])
+def test_every_case_gets_its_verdict_cause_and_reproducer(rows):
+    assert len(rows) == 36 and zoo_mistakes(rows) == {}
+
+
+def test_a_seed_without_effect_is_noted_only_there(rows):
+    noted = [name for name, row in rows.items() if any(note["kind"] == "seed-has-no-effect" for note in row["notes"])]
+    assert noted == ["Zoo/Case21-v0"]
 
 
 @pytest.mark.parametrize(("case", "step"), [("01", 0), ("04", 1), ("06", 30), ("14", 20), ("16", 80), ("22", 701)])

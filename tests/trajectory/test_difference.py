@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from envaudit.trajectory.difference import first_difference
-from envaudit.trajectory.encoding import Encoder, action_encoder
+from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.play import Play, pack_plays, unpack_plays
-from envaudit.trajectory.record import Outcome, Trajectory, encode_outcome
+from envaudit.trajectory.record import Outcome, OutcomeEncoder, Trajectory
 
 
 def trajectory(*observations, info=None):
-    encoded = [encode_outcome(Encoder(), (seen, 0.0, False, False, info)) for seen in observations]
+    encoded = [OutcomeEncoder().encode((seen, 0.0, False, False, info)) for seen in observations]
     return Trajectory(0, (), tuple(Outcome(step, step == 0, data) for step, data in enumerate(encoded)))
 
 

@@ -3,10 +3,13 @@
 import os
 import random
 import signal
+import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -179,6 +182,19 @@ class SamplingDisturbs(Walk):
 
     def observe(self):
         return self.pos + np.random.random()
+
+
+class Confined(Walk):
+    """Can be made only inside the walls of a container."""
+
+    def setup(self):
+        status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+        assert os.getuid() != 0 and int(status["CapBnd"], 16) == 0 and int(status["NoNewPrivs"]) == 1
+        assert [name for _, name in socket.if_nameindex()] == ["lo"]
+        assert "init" in Path("/proc/1/comm").read_text()
+        assert all(os.statvfs(folder).f_flag & os.ST_RDONLY for folder in ("/", ".", os.path.dirname(__file__)))
+        assert not os.path.exists(Path(__file__).parent.parent / "harness.py") and "HOSTS_SECRET" not in os.environ
+        tempfile.TemporaryFile().close()
 
 
 class NeedsSize(Walk):

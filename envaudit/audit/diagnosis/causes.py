@@ -9,8 +9,8 @@ from envaudit.audit.pace import Pace
 from envaudit.audit.rollouts import Roller
 from envaudit.audit.warming import cold
 from envaudit.core import frames
+from envaudit.core.causes import GLOBAL_GENERATORS, Cause
 from envaudit.core.jobs import Reply
-from envaudit.core.results import GLOBAL_GENERATORS, Cause
 from envaudit.core.threads import together
 from envaudit.core.variations import REPLY, Variation
 from envaudit.trajectory.difference import Difference

@@ -8,7 +8,8 @@ from envaudit.audit.diagnosis.causes import Laboratory
 from envaudit.audit.diagnosis.shrinking import Allowance, shortest, shrink
 from envaudit.audit.pace import Pace
 from envaudit.audit.rollouts import Roller
-from envaudit.core.results import GLOBAL_GENERATORS, Cause, Verdict
+from envaudit.core.causes import GLOBAL_GENERATORS, Cause
+from envaudit.core.results import Verdict
 from envaudit.core.text import counted
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Side

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from envaudit.core.results import Cause
+from envaudit.core.causes import Cause
 
 
 class Remedy(NamedTuple):

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from envaudit.audit.cases import Case
 from envaudit.audit.reproducers import templates
 from envaudit.audit.reproducers.literals import actions_source, field_source, is_name, named_source
+from envaudit.core.causes import Cause
 from envaudit.core.jobs import Ending, Limits
-from envaudit.core.results import Cause, Description, Verdict
+from envaudit.core.results import Description, Verdict
 from envaudit.core.target import Maker, Target
 from envaudit.core.text import one_line
 from envaudit.trajectory.difference import Form, Gap
@@ -49,8 +50,8 @@ def script_of(case: Case, setting: Setting) -> str:
     constants = [f"FIELDS = {FIELDS!r}".replace("'", '"')] if case.plays else []
     constants += [f"{name} = {actions_source(play.actions or ())}" for name, play in _named_actions(case)]
     if setting.folders is not None:
-        folders = "".join(f", os.path.join(os.path.dirname(__file__), {folder!r})" for folder in setting.folders)
-        constants.insert(0, f"sys.path += [os.getcwd(){folders}]")
+        folders = "".join(f", HERE + {'/' + folder!r}" for folder in setting.folders)
+        constants[:0] = ["HERE = os.path.dirname(os.path.abspath(__file__))", f"sys.path += [os.getcwd(){folders}]", ""]
     body = "\n\n\n".join(filter(None, ["\n".join(constants), *(part.strip() for part in parts)]))
     imports = "\n".join(f"import {name}" for name in _STANDARD_MODULES if re.search(rf"(?<![\w.]){name}\.\w", body))
     numpy = "import numpy as np" if re.search(r"\bnp\.", body) else ""

@@ -112,14 +112,14 @@ def with_sibling(results, seed, actions):
 DIVERGED = Template("""
 def in_new_process(number):
     with tempfile.TemporaryDirectory() as folder:
-        variables = {**os.environ, "PYTHONHASHSEED": str(number), "RECORD": os.path.join(folder, "record.json")}
+        variables = {**os.environ, "PYTHONHASHSEED": str(number), "RECORD_IN": os.path.join(folder, "record.json")}
         subprocess.run([sys.executable, __file__], env=variables, check=True)
-        with open(variables["RECORD"]) as file:
+        with open(variables["RECORD_IN"]) as file:
             return json.load(file)
 
 
-if __name__ == "__main__" and "RECORD" in os.environ:$preparation
-    with open(os.environ["RECORD"], "w") as file:
+if __name__ == "__main__" and "RECORD_IN" in os.environ:$preparation
+    with open(os.environ["RECORD_IN"], "w") as file:
         json.dump(scenario(), file)
 elif __name__ == "__main__":
     first = in_new_process($first)
@@ -157,12 +157,12 @@ if __name__ == "__main__":
     print("{FINISHED}")
 """)
 DIES = Template(f"""
-if __name__ == "__main__" and "CHILD" in os.environ:$preparation
+if __name__ == "__main__" and "AS_CHILD" in os.environ:$preparation
     scenario()
     os._exit(77)
 elif __name__ == "__main__":
     command = [sys.executable, "-X", "faulthandler", __file__]
-    status = subprocess.run(command, env={{**os.environ, "CHILD": "1"}}).returncode
+    status = subprocess.run(command, env={{**os.environ, "AS_CHILD": "1"}}).returncode
     if status != 77:
         sys.exit(f"{FAULT}: the process ended early, with status {{status}}")
     print("{FINISHED}")

@@ -30,16 +30,23 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
     """`body` is the first action that was played after the seed in the arguments."""
     workshop = Workshop(job, journal, time.process_time)
     env = workshop.make()
-    notes = _memory_growth(env)
+    notes = _memory_growth(env) if job.arguments["resets"] else {}
     journal.report(oddities=notes, environment_seconds=workshop.watch.seconds)
-    action = decode(node_of(body), revive=True)
-    if _has_scalars(action):
-        env.reset(job.arguments["seed"])
-        try:
-            env.step(_plain(action))
-        except Exception as error:
-            detail = f"the valid action {_plain(action)!r} is refused as a Python scalar: {describe(error)}"
-            journal.report(oddities={**notes, "python-scalar-refused": detail})
+    action, seed = decode(node_of(body), revive=True), job.arguments["seed"]
+    refusal = _error_of(env, seed, _plain(action)) if _has_scalars(action) else None
+    # The same error for the action as it was drawn is a crash, which is a finding already.
+    if refusal is not None and (job.arguments["resets"] or refusal != _error_of(env, seed, action)):
+        detail = f"the valid action {_plain(action)!r} is refused as a Python scalar: {refusal}"
+        journal.report(oddities={**notes, "python-scalar-refused": detail})
+
+
+def _error_of(env: Adapter, seed: int, action: Any) -> str | None:
+    env.reset(seed)
+    try:
+        env.step(action)
+    except Exception as error:
+        return describe(error)
+    return None
 
 
 def _has_scalars(action: Any) -> bool:

@@ -8,8 +8,8 @@ import time
 from typing import Any
 
 from envaudit.core import frames
+from envaudit.core.causes import Cause
 from envaudit.core.jobs import Job
-from envaudit.core.results import Cause
 from envaudit.core.variations import REPLY, Variation
 from envaudit.worker import child, processes
 from envaudit.worker.journal import Journal

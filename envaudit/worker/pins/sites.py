@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from types import FrameType
 
-from envaudit.core.results import Cause
+from envaudit.core.causes import Cause
 from envaudit.core.text import clean
 from envaudit.core.variations import Variation
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.core.results import Cause
+from envaudit.core.causes import Cause
 from envaudit.core.variations import Variation
 from envaudit.worker.pins.sites import Sites
 from envaudit.worker.pins.threads import pin_threads

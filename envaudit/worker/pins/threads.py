@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from envaudit.core.results import Cause
+from envaudit.core.causes import Cause
 from envaudit.worker.pins.sites import Sites
 from envaudit.worker.stand_in import replace
 

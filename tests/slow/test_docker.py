@@ -1,0 +1,131 @@
+"""Real images and containers. They are of a small family of a user's own."""
+
+import json
+import signal
+
+import pytest
+from harness import REPLAY, audit, audit_zoo, envaudit, eventually, start_audit, zoo_mistakes
+
+from envaudit.core.errors import StackError
+from envaudit.stacks.docker import labels
+from envaudit.stacks.docker.engine import connect
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("docker")]
+SECRETS = {"UV_INDEX_PRIVATE_PASSWORD": "open-sesame", "HOSTS_SECRET": "open-sesame"}
+
+
+@pytest.fixture(scope="module")
+def engine():
+    try:
+        return connect()
+    except StackError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="module")
+def family(engine, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("families") / "tested"
+    folder.mkdir()
+    (folder / "family.toml").write_text('requirements = ["gymnasium==1.4.0", "pettingzoo==1.28.0"]\n')
+    return folder
+
+
+@pytest.fixture(scope="module")
+def image(family):
+    built = envaudit("images", "build", family, "--json", cwd=family, variables=SECRETS)
+    if "mmdebstrap, which is not installed" in built.stderr:
+        pytest.skip(built.stderr)
+    assert built.status == 0, built.stderr
+    return json.loads(built.stdout)["images"][0]
+
+
+@pytest.fixture
+def in_docker(family, image):
+    return "--stack", family, "--runtime", "docker"
+
+
+def containers_of(engine, process):
+    return engine.containers(all=True, filters={"label": f"{labels.HOST_PROCESS}={process.pid}"})
+
+
+def test_an_image_is_labelled_and_built_once(engine, family, image):
+    again = envaudit("images", "build", family, cwd=family)
+    assert "Building" not in again.stderr and image["tag"] in again.stdout
+    details = engine.inspect_image(image["id"])
+    marks = details["Config"]["Labels"]
+    assert marks[labels.FAMILY] == "tested" and "gymnasium==1.4.0" in marks[labels.PACKAGES] and marks[labels.LOCK]
+    assert "open-sesame" not in json.dumps([details, engine.history(image["id"])])
+
+
+def test_a_failed_pull_falls_back_to_the_local_base(family, image):
+    run = envaudit("images", "build", family, "--base", "127.0.0.1:5999/python", cwd=family)
+    assert run.status == 0 and "using a local base" in run.stderr and image["tag"] in run.stdout
+
+
+def test_an_image_stands_alone_and_agrees_with_the_host(engine, image, in_docker, tmp_path):
+    container = engine.create_container(image["tag"], ["replay", "CartPole-v1"], network_disabled=True)
+    try:
+        engine.start(container)
+        assert engine.wait(container)["StatusCode"] == 0
+        alone = json.loads(engine.logs(container, stderr=False))
+    finally:
+        engine.remove_container(container, force=True)
+    digests = {str(seed["seed"]): seed["digest"] for seed in alone["seeds"]}
+    row = audit("CartPole-v1", *in_docker, cwd=tmp_path).rows["CartPole-v1"]
+    assert (alone["replay"], row["verdict"], row["replay"]["digests"]) == ("identical", "identical", digests)
+    assert (row["runtime"], row["image_id"]) == ("docker", image["id"])
+    assert row["measurements"]["steps_per_second"]["value"] > 0
+    outside = audit("CartPole-v1", *in_docker[:2], "--runtime", "venv", *REPLAY, cwd=tmp_path).rows["CartPole-v1"]
+    assert outside["replay"]["digests"] == digests
+
+
+def test_the_zoo(in_docker, tmp_path):
+    assert zoo_mistakes(audit_zoo(tmp_path, *in_docker)) == {}
+
+
+def test_the_walls_hold_and_faults_stay_with_their_environment(in_docker, tmp_path):
+    expected = {"Confined": "identical", "LeavesDaemon": "identical", "Floods": "identical"}
+    expected.update(dict.fromkeys(("EatsMemory", "Exits", "KillsParent"), "crashed"))
+    targets = [f"mishaps:{name}" for name in expected]
+    run = audit(*targets, *in_docker, *REPLAY, "--memory-mb", 500, cwd=tmp_path, variables=SECRETS)
+    assert [row["verdict"] for row in run.rows.values()] == list(expected.values()), run.stdout
+
+
+def start_waiting(in_docker, folder):
+    """An audit that is in the middle of a phase."""
+    process = start_audit("mishaps:Healthy", "mishaps:WaitsForGate", "--phases", "gen", *in_docker, cwd=folder)
+    assert "Healthy  identical" in process.stderr.readline()
+    return process
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_no_container_outlives_the_command(engine, in_docker, tmp_path, stop):
+    with start_waiting(in_docker, tmp_path) as process:
+        (container,) = containers_of(engine, process)
+        limits = engine.inspect_container(container)["HostConfig"]
+        process.send_signal(stop)
+    assert limits["Memory"] > 0 and limits["PidsLimit"] > 0
+    eventually(lambda: not containers_of(engine, process), seconds=30 if stop == signal.SIGKILL else 0)
+
+
+def test_a_killed_container_costs_only_the_phase_in_flight(engine, in_docker, tmp_path):
+    tmp_path.chmod(0o755)  # or root's folder is copied for the container, which then never sees the gate
+    with start_waiting(in_docker, tmp_path) as process:
+        (container,) = containers_of(engine, process)
+        engine.kill(container)
+        (tmp_path / "gate").touch()
+    row = json.loads((tmp_path / "out" / "results.json").read_text())["environments"][1]
+    assert process.returncode == 0 and "its container was killed" in row["notes"][0]["detail"]
+
+
+def test_prune_touches_only_what_we_made(engine, image, tmp_path):
+    spec = tmp_path / "requirements.txt"
+    spec.write_text("gymnasium==1.4.0\npettingzoo==1.28.0\n")
+    outdated = json.loads(envaudit("images", "build", spec, "--json", cwd=tmp_path).stdout)["images"][0]
+    engine.tag(outdated["id"], "someone-elses", "kept")
+    try:
+        assert outdated["tag"] in envaudit("images", "prune", cwd=tmp_path).stdout
+        assert engine.inspect_image("someone-elses:kept")["RepoTags"] == ["someone-elses:kept"]
+        assert image["tag"] in envaudit("images", "list", cwd=tmp_path).stdout
+    finally:
+        engine.remove_image("someone-elses:kept")

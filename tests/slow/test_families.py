@@ -1,0 +1,91 @@
+"""The shipped families, and other kinds of stack, with real packages."""
+
+import csv
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import REPLAY, TESTS, UNTIMED, ZOO, audit, envaudit
+
+from envaudit.stacks.families import DEFAULT_FAMILIES, shipped_families
+from envaudit.stacks.installer import BASE_PYTHON, uv
+
+pytestmark = pytest.mark.slow
+VENV = ("--runtime", "venv")
+with (TESTS / "data" / "reference-results.csv").open(newline="") as reference_file:
+    REFERENCE = {row["id"]: row for row in csv.DictReader(reference_file)}
+
+
+def listed(*arguments, cwd):
+    return json.loads(envaudit("list", "--json", *VENV, *arguments, cwd=cwd).stdout)["environments"]
+
+
+def test_the_default_families_list_the_reference_and_the_suite_covers_each_group(tmp_path):
+    everything = {row["id"]: (row["stack"], row["group"]) for row in listed(cwd=tmp_path)}
+    assert everything == {name: (row["venv"], row["family"]) for name, row in REFERENCE.items()}
+    standard = [name for family in DEFAULT_FAMILIES for name in shipped_families()[family].standard]
+    assert {everything[name] for name in standard} == set(everything.values())
+
+
+def test_a_target_finds_its_family_and_agrees_with_the_reference(tmp_path):
+    run = audit("MiniGrid-DoorKey-5x5-v0", "PointMaze_Open-v3", *VENV, "--phases", "check,replay", cwd=tmp_path)
+    assert "using the family minigrid" in run.stderr and "using the family robotics" in run.stderr
+    with (run.out / "results.csv").open(newline="") as file:
+        ours = {
+            row["id"]: [row[column] for column in ("venv", "replay", "reset_restore")] for row in csv.DictReader(file)
+        }
+    assert ours == {
+        name: [REFERENCE[name][column] for column in ("venv", "replay", "reset_restore")] for name in run.rows
+    }
+
+
+@pytest.mark.parametrize(
+    ("family", "target"), [("atari", "ALE/Pong-v5"), ("mpe", "mpe/simple_v3"), ("highway", "parking-v0")]
+)
+def test_the_other_families_run(tmp_path, family, target):
+    assert {row["id"] for row in listed("--stack", family, cwd=tmp_path)} <= set(shipped_families()[family].known_ids())
+    assert (
+        audit(target, "--stack", family, *VENV, "--phases", "probe", cwd=tmp_path).rows[target]["verdict"]
+        == "identical"
+    )
+
+
+def test_a_project_folder_is_installed_and_left_untouched(tmp_path):
+    project = shutil.copytree(TESTS.parent / "examples" / "gusty", tmp_path / "project")
+    before = sorted(project.rglob("*"))
+    row = audit("gusty:make_env", "--stack", project, *VENV, *UNTIMED, cwd=tmp_path).rows["gusty:make_env"]
+    assert (row["verdict"], row["description"]["package"]) == ("leaky", "gusty") and sorted(
+        project.rglob("*")
+    ) == before
+
+
+@pytest.mark.parametrize(
+    ("version", "requirements"),
+    [("3.9", ["gymnasium==0.27.1", "numpy==1.23.5", "pettingzoo==1.22.3"]), ("3.13", ["gymnasium", "pettingzoo"])],
+)
+def test_the_worker_runs_on_the_oldest_and_the_newest_python(tmp_path, version, requirements):
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    python = next(pyenv.glob(f"versions/{version}.*/bin/python"), None) or shutil.which(f"python{version}")
+    if python is None:
+        pytest.skip(f"Python {version} is not installed")
+    uv("venv", "--python", python, tmp_path / "stack", doing="making a stack")
+    uv("pip", "install", "--python", tmp_path / "stack", *requirements, doing="installing")
+    (tmp_path / "zoo.py").write_text((ZOO / "faultzoo.py").read_text().replace("dict[str, Any] | None", "Any"))
+    expected = {"Case01": "global-numpy-rng", "Case03": "state-leak", "Case08": "buffer-reuse", "Case30": "threads"}
+    run = audit("CartPole-v1", *(f"zoo:{name}" for name in expected), "--stack", tmp_path / "stack", cwd=tmp_path)
+    healthy, *faulty = run.rows.values()
+    assert healthy["verdict"] == "identical" and all(row["findings"][0]["reproducer"] for row in faulty)
+    assert [row["findings"][0]["cause"] for row in faulty] == list(expected.values())
+
+
+def test_the_wheel_works_outside_the_checkout(tmp_path):
+    uv("build", "--wheel", "--python", BASE_PYTHON, "-o", tmp_path, TESTS.parent, doing="building the wheel")
+    uv("venv", "--python", sys.executable, tmp_path / "host", doing="making a host")
+    uv("pip", "install", "--python", tmp_path / "host", *tmp_path.glob("*.whl"), doing="installing the wheel")
+    command = [tmp_path / "host" / "bin" / "envaudit", "audit", "CartPole-v1", *VENV, *REPLAY]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "using the family core" in done.stderr
