@@ -77,18 +77,21 @@ def zoo_answers():
     return json.loads((ZOO / "answers.json").read_text())
 
 
-def audit_zoo(folder, *arguments):
-    """The rows of all its cases. Only those that hang get a short timeout, lest a slow machine fail others."""
-    shared = ("--import", "faultzoo", *UNTIMED, "--memory-mb", 600, *arguments)
-    hanging = [answer["target"] for answer in zoo_answers() if answer["verdict"] == "timeout"]
-    others = [answer["target"] for answer in zoo_answers() if answer["target"] not in hanging]
-    return {**audit(*hanging, *shared, "--timeout", 4, cwd=folder).rows, **audit(*others, *shared, cwd=folder).rows}
+def audit_zoo(folder, *arguments, answers=None):
+    """The rows of its cases. Only those that hang get a short timeout, lest a slow machine fail others."""
+    rows = {}
+    for hangs, timeout in ((True, 4), (False, 180)):
+        if targets := [each["target"] for each in answers or zoo_answers() if (each["verdict"] == "timeout") == hangs]:
+            options = ("--import", "faultzoo", *UNTIMED, "--memory-mb", 600, "--timeout", timeout, *arguments)
+            rows.update(audit(*targets, *options, cwd=folder).rows)
+    assert len(rows) == len(answers or zoo_answers())
+    return rows
 
 
 def zoo_mistakes(rows):
     """Each case whose API, verdict, cause or field is not the known one, or whose finding has no reproducer."""
     mistakes = {}
-    for answer in zoo_answers():
+    for answer in (each for each in zoo_answers() if each["target"] in rows):
         row = rows[answer["target"]]
         wanted = [(answer["cause"] or "unknown", answer["field"], True)] * (answer["verdict"] != "identical")
         found = [(f["cause"], f["field"] and f["field"].split("[")[0], bool(f["reproducer"])) for f in row["findings"]]

@@ -1,6 +1,6 @@
-"""Times whole audits in one run: against a baseline harness, and the share of CPU outside environment code.
+"""Times whole audits in one run: against a baseline harness, in Docker, and by the share of CPU that is ours.
 
-    python tools/bench_audit.py [--baseline reset_audit.py] [--limit 5]
+    python tools/bench_audit.py [--baseline reset_audit.py] [--docker] [--limit 5]
 
 Without --limit the standard suite is used. Keep the machine quiet while it runs.
 """
@@ -9,10 +9,13 @@ import argparse
 import json
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from dataclasses import dataclass
 from pathlib import Path
 
 from envaudit.stacks.families import DEFAULT_FAMILIES
@@ -37,51 +40,80 @@ baseline.main()
 """
 
 
-def timed(command, folder):
-    """Wall and CPU seconds of a command, with all its descendants, and its results."""
+@dataclass(frozen=True)
+class Timed:
+    wall: float
+    cpu: float
+    results: dict
+
+    def column(self, read):
+        return {row["id"]: read(row) for row in self.results["environments"]}
+
+
+def timed(title, command, folder):
+    """Prints the wall time, with that of a fixed loop beside it: a shared machine's speed drifts."""
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    loop = statistics.median(timeit.repeat("sum(n * n for n in range(1_000_000))", number=1, repeat=9))
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
     subprocess.run([*command, "--out", folder], check=True, capture_output=True, env=variables, cwd=folder.parent)
     wall, after = time.monotonic() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return wall, cpu, json.loads((folder / "results.json").read_text())
+    print(f"{title}: {wall:.1f} s (fixed loop before it: {loop * 1e3:.0f} ms)")
+    return Timed(wall, cpu, json.loads((folder / "results.json").read_text()))
 
 
-def report_share(cpu, results):
-    inside = results["meta"]["cpu_seconds"]
-    calls, imports = inside["environment_calls"], inside["environment_imports"]
+def report_share(run):
+    shares = {name: seconds / run.cpu for name, seconds in run.results["meta"]["cpu_seconds"].items()}
     print(
-        f"  {cpu:.0f} CPU s: {calls / cpu:.1%} in environments' calls, {imports / cpu:.1%} importing their packages, "
-        f"{1 - (calls + imports) / cpu:.1%} outside environment code"
+        f"  {run.cpu:.0f} CPU s: {shares['environment_calls']:.1%} in environments' calls, "
+        f"{shares['environment_imports']:.1%} importing their packages, "
+        f"{shares['diagnosis']:.1%} running them to explain findings, "
+        f"{1 - sum(shares.values()):.1%} outside environment code"
     )
+
+
+def report_agreement(docker, venv):
+    print(f"  Docker took {docker.wall / venv.wall:.2f} times as long")
+    for name, read in (("verdicts", lambda row: row["verdict"]), ("digests", lambda row: row["replay"]["digests"])):
+        ours, theirs = docker.column(read), venv.column(read)
+        print(f"  {name} that differ: {[target for target in ours if ours[target] != theirs[target]] or 'none'}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--baseline", type=Path, help="the harness to compare with")
     parser.add_argument("--limit", type=int, help="the first N of each family, instead of the standard suite")
+    parser.add_argument("--docker", action="store_true", help="also run in Docker")
+    parser.add_argument("--keep", type=Path, help="a new folder for the runs, which are otherwise removed")
     parser.add_argument("--workers", default="2")
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     selection = ["--limit", str(arguments.limit)] if arguments.limit else ["--suite", "standard"]
     with tempfile.TemporaryDirectory() as temporary:
-        work = Path(temporary)
-        (work / "venvs").mkdir()
+        work = (arguments.keep or Path(temporary)).resolve()
+        (work / "venvs").mkdir(parents=True)
         for name in DEFAULT_FAMILIES:
             python = VenvRuntime(print).build(parse_stack(name))
             (work / "venvs" / name).symlink_to(python.parent.parent)
         shared = ["--venvs", work / "venvs", "--workers", arguments.workers]
-        ours = [sys.executable, "-m", "envaudit", "audit", "--exit-zero", *selection]
-        timed([*ours, *shared, "--phases", "probe"], work / "warm-up")  # writes the bytecode that both will use
-        wall, cpu, results = timed([*ours, *shared, "--phases", BASELINE_PHASES], work / "ours")
-        ids = [row["id"] for row in results["environments"]]
-        print(f"{len(ids)} environments, phases {BASELINE_PHASES}: {wall:.1f} s")
-        report_share(cpu, results)
+        command = [sys.executable, "-m", "envaudit"]
+        ours = [*command, "audit", "--exit-zero", *selection]
+        timed("warm-up", [*ours, *shared, "--phases", "probe"], work / "warm-up")  # writes the bytecode that all use
+        if arguments.docker:
+            subprocess.run([*command, "images", "build"], check=True, capture_output=True)
+            docker = timed("all phases in Docker", [*ours, *shared[2:], "--runtime", "docker"], work / "docker")
+        whole = timed("all phases", [*ours, *shared], work / "whole")
+        report_share(whole)
+        if arguments.docker:
+            report_agreement(docker, whole)
+        narrow = timed(f"phases {BASELINE_PHASES}", [*ours, *shared, "--phases", BASELINE_PHASES], work / "narrow")
+        report_share(narrow)
         if arguments.baseline:
+            ids = list(narrow.column(len))
             command = [sys.executable, "-c", NARROWED_BASELINE, arguments.baseline.resolve(), json.dumps(ids), *shared]
-            baseline_wall, _, baseline = timed(command, work / "baseline")
-            assert sorted(row["id"] for row in baseline["environments"]) == sorted(ids)
-            print(f"baseline: {baseline_wall:.1f} s, {baseline_wall / wall:.2f} times as long")
+            baseline = timed(f"baseline on the same {len(ids)} environments", command, work / "baseline")
+            assert set(baseline.column(len)) == set(ids)
+            print(f"  {baseline.wall / narrow.wall:.2f} times ours, {baseline.wall / whole.wall:.2f} with all phases")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Takes one subject through the phases that may share the machine."""
 
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,12 +17,16 @@ from envaudit.audit.reproducers.offering import Offerer
 from envaudit.audit.rollouts import Roller
 from envaudit.audit.session import Session, Subject
 from envaudit.audit.trials import Trials
-from envaudit.audit.waivers import NONDETERMINISTIC
+from envaudit.audit.waivers import NONDETERMINISTIC, Waiver, hiding_fields
 from envaudit.core import protocol
+from envaudit.core.errors import EnvauditError
 from envaudit.core.jobs import Ending, Failure
 from envaudit.core.results import Check, Description, Finding, Row, Verdict
+from envaudit.core.text import clean
 from envaudit.core.threads import aside
 from envaudit.trajectory.play import Play
+
+_MOST_WAIVED_FIELDS = 8
 
 
 class Behaviour:
@@ -33,28 +38,38 @@ class Behaviour:
         )
         self._roller, self._folder, self._phases = Roller(session, subject), folder, session.options.planned_phases
         self._dossier, self._pace = Dossier(), Pace()
+        self._concluded: set[tuple[str, ...]] = set()
         self._is_loose = self._is_masked = False
 
     def audit(self) -> Row:
-        dossier, options = self._dossier, self._roller.session.options
         try:
-            if self._probe():
-                check = aside(partial(_check, self._roller) if "check" in self._phases else Check)
-                try:
-                    if "gen" in self._phases:
-                        dossier.cover(policy=options.policy, **vars(options.leniency))
-                        self._play()
-                finally:
-                    done = (
-                        phase for phase in self._phases if phase != "perf" and phase not in dossier.coverage.skipped
-                    )
-                    self._update(check=check.result(), phases=tuple(done))
+            goes_on = self._probe()
+            check = aside(partial(_check, self._roller) if goes_on and "check" in self._phases else Check)
+            try:
+                if goes_on and "gen" in self._phases:
+                    self._play()
+                    self._look_behind_waivers()
+            finally:
+                self._update(check=check.result())
+            if goes_on:
+                self._update(
+                    phases=tuple(p for p in self._phases if p != "perf" and p not in self._dossier.coverage.skipped)
+                )
         except CannotJudge as error:
             self._update(not_run=str(error), unjudged=True)
-        findings = self._conclude()
-        return replace(
-            self._row, notes=tuple(note for _, note in sorted(dossier.notes.items())), coverage=dossier.coverage
-        ).with_findings(*findings)
+        self._conclude()
+        return self._row
+
+    def _look_behind_waivers(self) -> None:
+        waivers = list(map(Waiver.of, self._roller.session.options.waivers))
+        for _ in range(_MOST_WAIVED_FIELDS):
+            self._conclude()
+            fields = tuple(dict.fromkeys(hiding_fields(self._row, waivers)))
+            if fields == self._roller.subject.waived_fields:
+                return
+            self._roller = self._roller.varied(waived_fields=fields)
+            self._dossier = Dossier(notes=self._dossier.notes)
+            self._play()
 
     def _update(self, **changes: object) -> None:
         self._row = replace(self._row, **changes)  # type: ignore[arg-type]
@@ -82,10 +97,11 @@ class Behaviour:
 
     def _play(self) -> None:
         roller, dossier = self._roller, self._dossier
+        dossier.cover(policy=roller.session.options.policy, **vars(roller.leniency))
         results = play_seeds(roller, dossier)
         gens = [result.gen for result in results]
         self._pace, self._is_masked = Pace.of(gens), any(gen.facts.get("masked") for gen in gens)
-        if "replay" in self._phases:
+        if "replay" in self._phases and not roller.subject.waived_fields:
             self._update(replay=summarise_replay(roller, results))
         if "aliasing" in self._phases:
             find_aliasing(roller, dossier, gens)
@@ -111,19 +127,31 @@ class Behaviour:
                 roller = self._roller.varied(closes=False)
                 dossier.add(settle(roller, self._pace, "replay", result.unrestored, result.reference))
 
-    def _conclude(self) -> list[Finding]:
-        offerer = Offerer(self._roller, self._row, self._folder, self._is_loose, self._is_masked)
-        findings = []
-        for case in sorted(self._dossier.cases, key=lambda case: case.finding.kind.rank):
+    def _conclude(self) -> None:
+        """Moves the dossier into the row."""
+        dossier, offerer = (
+            self._dossier,
+            Offerer(self._roller, self._row, self._folder, self._is_loose, self._is_masked),
+        )
+        for case in sorted(dossier.cases, key=lambda case: case.finding.kind.rank):
+            if case.gist not in self._concluded:
+                self._concluded.add(case.gist)
+                self._row = self._row.with_findings(self._explained(case, offerer))
+        self._update(notes=tuple(note for _, note in sorted(dossier.notes.items())), coverage=dossier.coverage)
+
+    def _explained(self, case: Case, offerer: Offerer) -> Finding:
+        path, obstacle = None, "its script did not show it"
+        try:
             if case.finding.kind is Verdict.DIVERGED:
                 case = with_cause(self._roller, self._pace, case)
             path = offerer.offer(case)
-            if path is None:
-                self._dossier.note(
-                    "no-reproducer", f"a script of the {case.finding.kind.value} finding did not show it"
-                )
-            findings.append(replace(case.finding, fix=REMEDIES[case.finding.cause].fix, reproducer=path))
-        return findings
+        except (CancelledError, EnvauditError):
+            raise
+        except Exception as error:  # a proven finding outlasts our own failure to explain it
+            obstacle = f"envaudit failed with {type(error).__name__}: {clean(error)}"
+        if path is None:
+            self._dossier.note("no-reproducer", f"the {case.finding.kind.value} finding has no reproducer: {obstacle}")
+        return replace(case.finding, fix=REMEDIES[case.finding.cause].fix, reproducer=path)
 
 
 def _may_show_more(failure: Failure) -> bool:

@@ -11,7 +11,7 @@ from envaudit.trajectory.difference import Difference, Gap
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Rollout
 
-_PLACE = re.compile(r" at \S+:\d+ in \S+$")
+PLACE = re.compile(r" at \S+:(\d+) in (\S+)$")
 
 
 class CannotJudge(Exception):
@@ -27,12 +27,14 @@ class Case:
     """Of the processes that showed it."""
     gap: Gap | None = None
     failure: Failure | None = None
+    fails_in_next_reset: bool = False
+    """The failure came from the unseeded reset after the last step."""
 
     @property
     def gist(self) -> tuple[str, ...]:
         """One kind of error at one line is one fault, whatever values its message holds."""
         detail = self.finding.detail
-        place = self.failure and _PLACE.search(detail)
+        place = self.failure and PLACE.search(detail)
         return (detail.partition(":")[0], place[0]) if place else (detail,)
 
 
@@ -91,15 +93,18 @@ def failure_case(rollout: Rollout, phase: str) -> Case | None:
         return None
     finding = failure_finding(rollout.failure, phase)
     plays: tuple[Play, ...] = ()
+    in_reset = False
     if rollout.sides:
         last = rollout.sides[-1]
         *history, play = last.scene
         if not last.trajectory.complete:
             step = len(last.trajectory.actions)
             finding = replace(finding, seed=play.seed, step=step)
-            play = play.reaching(step + (0 < step == last.trajectory.steps))  # it was the reset after that step
+            # After a step's outcome comes the reset that an episode's end needs, or else a sibling's call.
+            in_reset = 0 < step == last.trajectory.steps and play.beside is None
+            play = play.cut(step + (play.beside is not None))
         plays = (*history, play)
-    return Case(finding, plays, (rollout.hash_seed,), failure=rollout.failure)
+    return Case(finding, plays, (rollout.hash_seed,), failure=rollout.failure, fails_in_next_reset=in_reset)
 
 
 def difference_finding(kind: Verdict, phase: str, seed: int, difference: Difference, sides: tuple[str, str]) -> Finding:

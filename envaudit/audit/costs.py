@@ -7,7 +7,7 @@ from envaudit.audit.session import Session, Subject
 from envaudit.core import protocol
 from envaudit.core.jobs import Reply
 from envaudit.core.measurement import Measurement
-from envaudit.core.results import Row, Verdict
+from envaudit.core.results import Note, Row, Verdict
 from envaudit.stacks.runtime import Stack
 
 COSTS = {
@@ -45,6 +45,10 @@ class Timer:
             name: _gather(name, self._imports[package] if name == "import_seconds" else replies) for name in COSTS
         }
         row = replace(row, measurements=measurements, phases=(*row.phases, "perf"))
+        if replies[-1].failure:
+            row = replace(
+                row, notes=(*row.notes, Note("no-reproducer", "perf does not store the actions that it plays"))
+            )
         try:
             return row.with_findings(*(failure_finding(reply.failure, "perf") for reply in replies if reply.failure))
         except CannotJudge as error:

@@ -56,7 +56,7 @@ def play_seeds(roller: Roller, dossier: Dossier) -> list[SeedResult]:
     dossier.cover(
         seeds=tuple(trajectory.seed for trajectory in trajectories),
         steps=sum(trajectory.steps for trajectory in trajectories),
-        episodes_ended=sum(trajectory.episodes_ended for trajectory in trajectories),
+        episodes_ended=sum(len(trajectory.endings) for trajectory in trajectories),
         constant_fields=tuple(constant_fields(trajectories)),
     )
     return results
@@ -66,7 +66,7 @@ def summarise_replay(roller: Roller, results: list[SeedResult]) -> Replay:
     kinds = {case.finding.kind for result in results for case in result.failures}
     diverged = [result.divergence.finding for result in results if result.divergence]
     restored = [result.restored for result in results]
-    is_exact = not diverged and roller.session.options.leniency == EXACT
+    is_exact = not diverged and roller.leniency == EXACT
     whole = [result.reference.trajectory for result in results if is_exact and not result.failures]
     return Replay(
         status="diverged" if diverged else "error" if Verdict.CRASHED in kinds else "timeout" if kinds else "identical",
@@ -128,7 +128,7 @@ def _check_restore(roller: Roller, result: SeedResult, rollouts: list[Rollout]) 
     for rollout in rollouts:
         if len(rollout.trajectories) < 2 or not rollout.trajectories[1].outcomes:
             continue
-        difference = first_difference(rollout.trajectories[0], rollout.trajectories[1], roller.session.options.leniency)
+        difference = first_difference(rollout.trajectories[0], rollout.trajectories[1], roller.leniency)
         result.restored = difference is None or not difference.gap.field.startswith("observation")
         if not result.restored:
             result.unrestored = Side(rollout, 1)

@@ -9,6 +9,7 @@ from envaudit.audit.session import Session, Subject
 from envaudit.core.jobs import Reply
 from envaudit.core.results import Verdict
 from envaudit.trajectory.difference import Difference, Form
+from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.play import Play, pack_plays
 from envaudit.trajectory.rollout import Rollout, Side, parting
 
@@ -20,6 +21,11 @@ class Roller:
     session: Session
     subject: Subject
 
+    @property
+    def leniency(self) -> Leniency:
+        given = self.session.options.leniency
+        return replace(given, ignored=given.ignored + self.subject.waived_fields)
+
     def varied(self, **changes: Any) -> "Roller":
         return Roller(self.session, replace(self.subject, **changes))
 
@@ -27,15 +33,15 @@ class Roller:
         return self.varied(limits=replace(self.session.options.limits, timeout_seconds=timeout_seconds))
 
     def run(self, phase: str, label: str, hash_seed: int, plays: Sequence[Play], **arguments: Any) -> Reply:
-        policy, leniency = self.session.policy(self.subject.stack), self.session.options.leniency
-        arguments.update(policy=policy and asdict(policy), **asdict(leniency))
+        policy = self.session.policy(self.subject.stack)
+        arguments.update(policy=policy and asdict(policy), **asdict(self.leniency))
         return self.session.run(self.subject, phase, hash_seed, pack_plays(plays), label, **arguments)
 
     def roll(self, label: str, hash_seed: int, plays: Sequence[Play]) -> Rollout:
         return Rollout.of(hash_seed, plays, self.run("rollout", label, hash_seed, plays))
 
     def part(self, left: Side, right: Side) -> Difference | None:
-        return parting(left, right, self.session.options.leniency)
+        return parting(left, right, self.leniency)
 
     def with_values(self, difference: Difference, left: Side, right: Side) -> Difference:
         """Large values are recorded as digests. Plays both sides again, keeping them at the step that differs."""

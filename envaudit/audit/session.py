@@ -43,6 +43,8 @@ class Subject:
     """False once `close` is known to fail, so that later phases do not wait for it again."""
     limits: Limits | None = None
     """For a phase that does the work of several."""
+    waived_fields: tuple[str, ...] = ()
+    """Ignored too, to see what a waived finding hides."""
     copy: int = 0
     """Which of the interpreters with one hash seed."""
 

@@ -23,10 +23,12 @@ def sweep_plays(pace: Pace, budget_seconds: float, known: Sequence[Trajectory]) 
     most = int(SEEDS_A_BUDGET_SECOND * max(budget_seconds, 1))
     count = max(LEAST_SEEDS, min(most, int(budget_seconds * RESET_SHARE / pace.reset_seconds)))
     steps = pace.steps(budget_seconds * STEP_SHARE, 2 * count, int(STEPS_A_BUDGET_SECOND * max(budget_seconds, 1)))
-    ended = sum(trajectory.episodes_ended for trajectory in known)
+    ended = sum(len(set(trajectory.endings)) for trajectory in known)
     episode = sum(trajectory.steps for trajectory in known) // ended + 1 if ended else None
     wholes = min(count // _WHOLE_EVERY, int(0.6 * steps / episode)) if episode else 0
-    mean = (steps - wholes * (episode or 0)) / (count - wholes)
+    if episode and episode * pace.step_seconds < budget_seconds * RESET_SHARE / 2:
+        wholes = max(wholes, 1)
+    mean = max(count, steps - wholes * (episode or 0)) / (count - wholes)
     lengths, plays = itertools.cycle(_LENGTHS), []
     for seed in range(count):
         if episode and seed % _WHOLE_EVERY == 1 and seed // _WHOLE_EVERY < wholes:

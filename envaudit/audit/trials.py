@@ -21,6 +21,8 @@ from envaudit.trajectory.rollout import Rollout, Side
 _OUR_HASH_SEED, _SWEEP_HASH_SEED = protocol.CHECK_HASH_SEED, protocol.PROBE_HASH_SEED
 _LONG_SHARE, _SIBLING_SHARE, _ILLEGAL_SHARE = 0.2, 0.1, 0.03
 """Of the budget: for each long play but the first, for a sibling's steps, and for the play after an illegal move."""
+_MOST_SIBLING_STEPS = 300
+"""It is then closed, while the play that it disturbs goes on."""
 _RATE_BUDGETS = 4
 _ILLEGAL_STEPS = (0, 1, 4)
 _LAST_SEEDS = 3
@@ -50,7 +52,7 @@ class Trials:
         self._known_cases = len(dossier.cases)
         first, *others = references
         self._long: list[Entry] = [(replace(first.play, rests=True), first)]
-        self._long += [(replace(self._cut(side, _LONG_SHARE, 20), rests=True), side) for side in others]
+        self._long += [(_to_an_ending(self._cut(side, _LONG_SHARE, 20), side), side) for side in others]
 
     def run(self, is_masked: bool) -> None:
         reuse, siblings = (phase in self._options.planned_phases for phase in ("reuse", "siblings"))
@@ -71,7 +73,7 @@ class Trials:
                 self._try_siblings(together)
             if reuse:
                 self._try_reuse(swept, together)
-            if together.suspects and not self._has_found:
+            if not self._has_found and not (siblings and self._is_crowded(together)):
                 self._judge("reuse" if reuse else "siblings", together)
         if reuse and is_masked and not self._has_found:
             self._try_illegal_moves()
@@ -84,10 +86,11 @@ class Trials:
         return side.play.cut(self._pace.steps(self._options.budget * share, least, protocol.REPLAY_STEPS))
 
     def _sibling(self, instance: int) -> Play:
-        return replace(self._cut(self._references[-1], _SIBLING_SHARE, 20), instance=instance)
+        play = self._cut(self._references[-1], _SIBLING_SHARE, 20).cut(_MOST_SIBLING_STEPS)
+        return replace(play, instance=instance, closes=self._single.subject.closes)
 
     def _after_sibling(self, play: Play) -> list[Entry]:
-        return [(self._sibling(1).cut(50), None), (play, self._references[0])]
+        return [(replace(self._sibling(1).cut(50), closes=False), None), (play, self._references[0])]
 
     def _try(self, label: str, entries: Sequence[Entry]) -> _Trial:
         rollout = self._roller.roll(label, _OUR_HASH_SEED, [play for play, _ in entries])
@@ -110,9 +113,9 @@ class Trials:
         difference = self._roller.part(*pair)
         return pair[0].index + (difference.step if difference else 0)
 
-    def _add(self, case: Case) -> None:
-        same = (case.finding.kind, case.finding.cause)
-        if all((known.finding.kind, known.finding.cause) != same for known in self._dossier.cases):
+    def _add(self, case: Case | None) -> None:
+        known = {(each.finding.kind, each.finding.cause) for each in self._dossier.cases}
+        if case is not None and (case.finding.kind, case.finding.cause) not in known:
             self._dossier.add(case)
 
     def _sweep(self) -> list[Entry]:
@@ -130,20 +133,32 @@ class Trials:
         sides = [side for side in reversed(rollout.sides) if side.trajectory.complete]
         if rollout.failure is None:
             return sides
-        if len(sides) < len(rollout.sides):
-            self._examine_failure(rollout.sides[-1])
+        self._examine_failure(rollout)
         if len(sides) < sweep.LEAST_SEEDS and not self._has_found:  # such as where a process can hold only one
             alone = [self._roller.roll("reuse new", _SWEEP_HASH_SEED, [play]) for play in plays[: sweep.LEAST_SEEDS]]
             sides = [each.last for each in alone if not each.failure and not each.facts.get("ran_foreign_code")]
         return sides
 
-    def _examine_failure(self, side: Side) -> None:
+    def _examine_failure(self, rollout: Rollout) -> None:
         """A further seed failed: by itself, or because of what the process had done."""
-        alone = self._single.varied(closes=False).roll("reuse alone", _SWEEP_HASH_SEED, [side.play.bare])
-        if alone.failure is not None:
+        side = next((side for side in rollout.sides if not side.trajectory.complete), None)
+        alone = side and self._single.varied(closes=False).roll("reuse alone", _SWEEP_HASH_SEED, [side.play.bare])
+        if alone and alone.failure is not None:
             self._dossier.add(failure_case(alone, "reuse"))
-        elif side.raised and (case := settle(self._roller, self._pace, "reuse", side, alone.last)):
-            self._add(case)
+        elif side and alone and side.raised:
+            self._add(settle(self._roller, self._pace, "reuse", side, alone.last))
+        elif not self._is_crowded(_Trial(rollout, [], [])):
+            self._dossier.add(failure_case(rollout, "reuse"))
+
+    def _is_crowded(self, trial: _Trial) -> bool:
+        """Whether all that went wrong is that a further instance was refused, or had no room. That is a note."""
+        failure, obstacle = trial.rollout.failure, trial.rollout.facts.get("sibling_failure")
+        if failure is not None:
+            is_refusal = failure.ending is Ending.MEMORY or (failure.stage != "play" and failure.was_raised)
+            obstacle = failure.message if is_refusal else None
+        if obstacle and not trial.suspects:
+            self._dossier.note("no-sibling", f"a further instance does not run in the same process: {obstacle}")
+        return bool(obstacle) and not trial.suspects
 
     def _cover_reuse(self, trial: _Trial) -> None:
         sides = [side for side, _ in trial.compared]
@@ -178,11 +193,7 @@ class Trials:
             if self._has_found:
                 return
             trial = self._try("siblings", entries)
-            failure, obstacle = trial.rollout.failure, trial.rollout.facts.get("sibling_failure")
-            if failure is not None and (failure.stage == "make" or failure.ending is Ending.MEMORY):
-                obstacle = failure.message
-            if obstacle and not trial.suspects:
-                self._dossier.note("no-sibling", f"a second instance does not run in the same process: {obstacle}")
+            if self._is_crowded(trial):
                 self._dossier.cover(sibling_steps=0)
                 return
             self._judge("siblings", trial)
@@ -199,6 +210,12 @@ class Trials:
             self._dossier.note("illegal-move-fatal", f"an illegal move is not survived: {failure.message}")
         else:
             self._judge("reuse", trial)
+
+
+def _to_an_ending(play: Play, known: Side) -> Play:
+    """So that the next seeded reset follows a finished episode."""
+    endings = [step for step in known.trajectory.endings if play.steps // 2 <= step <= play.steps]
+    return replace(play.cut(max(endings, default=play.steps)), rests=True)
 
 
 def _history(swept: list[Entry], long: list[Entry]) -> list[Entry]:

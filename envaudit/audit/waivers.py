@@ -1,6 +1,7 @@
 """Findings that are known and accepted. They stay in the result, with their verdict, and do not fail the run."""
 
 import fnmatch
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
@@ -75,6 +76,16 @@ def waived(row: Row, waivers: Sequence[Waiver]) -> Row:
 
     findings = tuple(replace(finding, waived=reason(finding)) for finding in row.findings)
     return row if findings == row.findings else replace(row, findings=findings)
+
+
+def hiding_fields(row: Row, waivers: Sequence[Waiver]) -> list[str]:
+    """A finding names only the first field that differs. Where a narrow waiver covers it, others may lie behind."""
+    return [
+        waiver.field or re.sub(r"(\[\d+\])+$", "", finding.field)
+        for finding in row.findings
+        for waiver in waivers
+        if finding.field and (waiver.field or waiver.cause) and waiver.covers(row, finding)
+    ]
 
 
 def stale_waivers(waivers: Sequence[Waiver], rows: Sequence[Row]) -> list[str]:

@@ -7,14 +7,13 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import typer
-
 from envaudit.audit.options import Options
 from envaudit.audit.plan import make_plan
 from envaudit.audit.resuming import stored_options
 from envaudit.audit.runner import run_audit
 from envaudit.audit.session import Session
 from envaudit.cli.config import checked, load_config
+from envaudit.cli.output import say, show
 from envaudit.cli.progress import ProgressListener
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.report.summary import summarise
@@ -48,7 +47,7 @@ def audit_command(parameters: dict[str, Any]) -> int:
                 command = f"envaudit audit --resume --out {shlex.quote(str(listener.folder))}"
                 listener.say(f"Stopped. The finished rows are saved; to go on: {command}")
             raise
-    typer.echo((run.folder / RESULTS).read_bytes().strip() if settings.get("json") else summarise(run))
+    show((run.folder / RESULTS).read_bytes().strip() if settings.get("json") else summarise(run))
     if run.obstacles:
         raise EnvauditError("could not judge: " + "\n".join(run.obstacles[:5]))
     return 1 if run.failing and not settings.get("exit_zero") else 0
@@ -57,14 +56,14 @@ def audit_command(parameters: dict[str, Any]) -> int:
 def list_command(parameters: dict[str, Any]) -> None:
     settings = _over(load_config(Path.cwd()), _given(parameters))
     options = _options({**settings, "kwargs": []})
-    with closing(Session(options, lambda line: typer.echo(line, err=True))) as session:
+    with closing(Session(options, say)) as session:
         plan = make_plan(session)
     rows = [{"id": s.target.id, "stack": s.stack.spec.name, "group": s.target.group} for s in plan.subjects]
     if settings.get("json"):
-        typer.echo(json.dumps({"schema": 1, "environments": rows}, indent=1))
+        show(json.dumps({"schema": 1, "environments": rows}, indent=1))
     else:
         width = max(len(row["id"]) for row in rows)
-        typer.echo("\n".join(f"{row['id']:{width}}  {row['stack']}  {row['group']}" for row in rows))
+        show("\n".join(f"{row['id']:{width}}  {row['stack']}  {row['group']}" for row in rows))
     if plan.problems:
         raise EnvauditError("\n".join(plan.problems))
 

@@ -9,6 +9,7 @@ import typer
 
 from envaudit import __version__
 from envaudit.cli import flags
+from envaudit.cli.output import say, show
 from envaudit.core.errors import EnvauditError
 
 app = typer.Typer(
@@ -22,7 +23,7 @@ app = typer.Typer(
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        typer.echo(f"envaudit {__version__}")
+        show(f"envaudit {__version__}")
         raise typer.Exit
 
 
@@ -149,12 +150,12 @@ def main() -> None:
     except _Interrupted:
         sys.exit(130)
     except EnvauditError as error:
-        typer.echo(f"envaudit: {error}", err=True)
+        say(f"envaudit: {error}")
         sys.exit(2)
     except Exception as error:
         if os.environ.get("ENVAUDIT_DEBUG"):
             raise
-        typer.echo(f"envaudit: {type(error).__name__}: {error} (ENVAUDIT_DEBUG=1 shows where)", err=True)
+        say(f"envaudit: {type(error).__name__}: {error} (ENVAUDIT_DEBUG=1 shows where)")
         sys.exit(2)
 
 

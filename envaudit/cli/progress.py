@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from envaudit.cli.output import say
 from envaudit.core.results import Row
 from envaudit.report.files import ReportFiles
 from envaudit.report.wording import describe_speed, title
@@ -22,8 +23,7 @@ class ProgressListener(ReportFiles):
 
     def say(self, line: str) -> None:
         if self._bar is None:
-            sys.stderr.write(f"{line}\n")
-            sys.stderr.flush()
+            say(line)
         else:
             self._bar.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
 

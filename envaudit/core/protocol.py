@@ -14,7 +14,7 @@ HASH_SEEDS = (PROBE_HASH_SEED, CHECK_HASH_SEED, *(each for pair in HASH_SEED_PAI
 """In the order in which they are first needed."""
 TIMING_HASH_SEEDS = (1, 3, 5)
 CLOCK_SHIFT_SECONDS = 90_061
-"""A day, an hour, a minute and a second. The second of each pair sees `time.time` so far ahead; else two processes
+"""A day, an hour, a minute and a second. The second of each pair sees the wall clock so far ahead; else two processes
 that seed from the clock within one second would agree."""
 
 WORKER_VARIABLES = {

@@ -35,15 +35,9 @@ class Parent:
 
     def prepare(self, workspace: Workspace, timeout_seconds: float) -> float:
         """Has the parent make its imports. Returns their CPU time."""
-        # Python itself would let the working directory shadow a package. A built stack promises exact versions.
         stack = self.lineage.stack
-        shadows = stack.spec.interpreter is not None
-        paths, folder = [str(stack.path_of(path)) for path in workspace.paths], [str(stack.path_of(workspace.folder))]
-        settings = {
-            "first_paths": paths + folder if shadows else paths,
-            "last_paths": [] if shadows else folder,
-            "preload": self.lineage.preload,
-        }
+        first, last = ([str(stack.path_of(path)) for path in part] for part in workspace.import_order(stack.spec))
+        settings = {"first_paths": first, "last_paths": last, "preload": self.lineage.preload}
         return float(self._ask(settings, b"", timeout_seconds)[0]["import_cpu_seconds"])
 
     def is_alive(self) -> bool:

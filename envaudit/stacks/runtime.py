@@ -20,6 +20,11 @@ class Workspace:
     files: tuple[Path, ...] = ()
     """Factories that were given as files."""
 
+    def import_order(self, spec: StackSpec) -> tuple[list[Path], list[Path]]:
+        """The folders before a stack's packages, and those after."""
+        # Python itself would let the working directory shadow a package. A built stack promises exact versions.
+        return ([*self.paths, self.folder], []) if spec.interpreter else (list(self.paths), [self.folder])
+
 
 @dataclass(frozen=True)
 class Budget:

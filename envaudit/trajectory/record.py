@@ -35,14 +35,12 @@ class Trajectory:
     outcomes: tuple[Outcome, ...]
     complete: bool = True
     """False if the rollout failed; the last action may then have no outcome."""
+    endings: tuple[int, ...] = ()
+    """The step of each episode's end. A vector environment can end several at once, and resets them itself."""
 
     @property
     def steps(self) -> int:
         return self.outcomes[-1].step if self.outcomes else 0
-
-    @property
-    def episodes_ended(self) -> int:
-        return sum(outcome.is_reset for outcome in self.outcomes[1:])
 
     @property
     def digest(self) -> str:
@@ -83,8 +81,8 @@ class OutcomeEncoder:
 
 def read_trajectories(journal: bytes) -> list[Trajectory]:
     """The trajectories of a journal, the unfinished last one included."""
-    found: list[tuple[int, list[bytes], list[Outcome]]] = []
-    ended = 0
+    found: list[Trajectory] = []
+    seed: int | None = None
     actions: list[bytes] = []
     outcomes: list[Outcome] = []
     for tag, payload in unpack(journal):
@@ -93,8 +91,11 @@ def read_trajectories(journal: bytes) -> list[Trajectory]:
         elif tag in (STEP, RESET):
             outcomes.append(Outcome(len(actions), tag == RESET, payload))
         elif tag == BEGIN:
-            actions, outcomes = [], []
-            found.append((json.loads(payload), actions, outcomes))
-        elif tag == END:
-            ended += 1
-    return [Trajectory(s, tuple(a), tuple(o), index < ended) for index, (s, a, o) in enumerate(found)]
+            seed, actions, outcomes = json.loads(payload), [], []
+        elif tag == END and seed is not None:
+            found.append(Trajectory(seed, tuple(actions), tuple(outcomes), endings=tuple(json.loads(payload))))
+            seed = None
+    if seed is not None:
+        endings = tuple(outcome.step for outcome in outcomes[1:] if outcome.is_reset)
+        found.append(Trajectory(seed, tuple(actions), tuple(outcomes), False, endings))
+    return found

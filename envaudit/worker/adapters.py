@@ -65,6 +65,10 @@ class Adapter(ABC):
     def agents(self) -> list[Any] | None:
         return None
 
+    def episodes_ended(self) -> int:
+        """By the last step."""
+        return int(self.over)
+
     def observed(self) -> Iterable[tuple[str, Any, Any]]:
         """The field, space and value of each observation that the last call returned."""
         return [("observation", getattr(self.env, "observation_space", None), self.returned[0])]
@@ -144,6 +148,9 @@ class Vector(Gymnasium):
         self.returned = returned = self._raw_step(action)
         self.over = self.autoreset_mode() == "Disabled" and (any(returned[2]) or any(returned[3]))
         return returned
+
+    def episodes_ended(self) -> int:
+        return sum(bool(ended or cut) for ended, cut in zip(self.returned[2], self.returned[3]))
 
     def checker(self) -> None:
         return None

@@ -8,7 +8,6 @@ import time
 
 from envaudit.core.protocol import CLOCK_VARIABLE
 from envaudit.worker import child, guardian, server
-from envaudit.worker.stand_in import replace
 
 
 def main(arguments: list[str]) -> None:
@@ -29,6 +28,7 @@ def main(arguments: list[str]) -> None:
 
 def _shift_clock(seconds: int) -> None:
     if seconds:
-        read, read_ns = time.time, time.time_ns
-        replace(time, "time", lambda: read() + seconds)
-        replace(time, "time_ns", lambda: read_ns() + seconds * 10**9)
+        from envaudit.worker.wall_clock import set_wall_clock
+
+        read = time.time
+        set_wall_clock(lambda: read() + seconds)

@@ -61,12 +61,13 @@ class Player:
             state.restore(env, self.workshop.make(), play.restores)
         started = time.perf_counter()
         self._journal.write(pack_json(play.seed, record.BEGIN))
+        endings: list[int] = []
         try:
-            self._record(env, play)
+            self._record(env, play, endings)
         except Exception as error:
             if play.illegal_step is None or isinstance(error, Unusable):
                 raise
-        self._journal.write(pack(record.END, b""))
+        self._journal.write(pack_json(endings, record.END))
         self._facts["play_seconds"].append(time.perf_counter() - started)
         self._played += 1
         if play.watched:
@@ -82,7 +83,7 @@ class Player:
             self.workshop.close(env)
         self._journal.report(environment_seconds=self.workshop.watch.seconds)
 
-    def _record(self, env: Adapter, play: Play) -> None:
+    def _record(self, env: Adapter, play: Play, endings: list[int]) -> None:
         calls = roll_out(env, play.seed, self._actions(env, play))
         step = 0
         for is_reset, returned in self._disturbed(calls, play) if play.draws or play.beside else calls:
@@ -99,8 +100,10 @@ class Player:
                 self._keeper.keep(self._played, outcome, returned, encoder, size, follow=step == play.whole_step)
             if play.inspected:
                 self._inspector.inspect(env, play.seed, step)
-            if play.rests and env.over and (play.actions is None or step == play.steps):
-                break
+            if not is_reset and (ended := env.episodes_ended()):
+                endings += [step] * ended
+                if play.rests and (play.actions is None or step == play.steps):
+                    break
 
     def _disturbed(self, calls: Iterator[tuple[bool, Returned]], play: Play) -> Iterator[tuple[bool, Returned]]:
         sibling = self._sibling(play.beside) if play.beside else iter(())
@@ -117,6 +120,8 @@ class Player:
         """Its own errors are not those of the play that it disturbs."""
         try:
             yield from roll_out(self.instance(play.instance), play.seed, [_both(a)[1] for a in play.actions or ()])
+            if play.closes:
+                self._instances.pop(play.instance).close()
         except Exception as error:
             self._journal.enter("play")
             self._journal.report(sibling_failure=describe(error))

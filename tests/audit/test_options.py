@@ -60,3 +60,11 @@ def test_waived_and_declared_findings_stay_and_do_not_fail(tmp_path):
     assert stale.startswith("Zoo/Case21-v0") and stale in run.stdout and stale in (run.out / "summary.md").read_text()
     suite = ElementTree.parse(run.out / "junit.xml").find("testsuite")
     assert [suite.get(name) for name in ("tests", "failures", "skipped")] == ["3", "0", "2"]
+
+
+def test_a_narrow_waiver_hides_no_other_fault(tmp_path):
+    (tmp_path / "envaudit.toml").write_text('[[waivers]]\ntarget = "*"\nfield = "info.t"\nreason = "a time"\n')
+    run = audit("subtle:TimesAndDraws", *REPLAY, cwd=tmp_path)
+    found = [(finding["cause"], finding["waived"]) for finding in run.rows["subtle:TimesAndDraws"]["findings"]]
+    assert run.status == 1 and found == [("clock", "a time"), ("global-numpy-rng", None)]
+    assert len(list((run.out / "reproducers").iterdir())) == 2

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import TESTS, audit, envaudit
+from harness import COMMAND, TESTS, audit, envaudit
 
 PROBE = ("--phases", "probe")
 
@@ -89,6 +89,13 @@ def test_what_cannot_be_judged_exits_with_2_and_says_why(tmp_path, arguments, wo
 def test_a_finding_fails_unless_told_not_to(tmp_path, flags, status):
     run = audit("mishaps:BrokenImport", *flags, cwd=tmp_path)
     assert run.status == status and run.stdout.startswith("mishaps:BrokenImport  crashed")
+
+
+def test_a_reader_that_goes_away_changes_nothing(tmp_path):
+    command = [*COMMAND, "audit", "CartPole-v1", *PROBE]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        process.stdout.close()
+    assert process.returncode == 0
 
 
 def test_prepared_virtual_environments_are_used_as_families(tmp_path):

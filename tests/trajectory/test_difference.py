@@ -3,7 +3,7 @@ import types
 import numpy as np
 import pytest
 
-from envaudit.trajectory.difference import first_difference
+from envaudit.trajectory.difference import Form, first_difference
 from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.play import Play, pack_plays, unpack_plays
 from envaudit.trajectory.record import Outcome, OutcomeEncoder, Trajectory
@@ -42,7 +42,7 @@ def test_a_trajectory_is_compared_as_far_as_both_got():
 @pytest.mark.parametrize("large", [lambda n: np.full(9000, n), lambda n: [n] * 9000])
 def test_large_values_differ_by_their_digest(large):
     gap = first_difference(trajectory(0, info=large(1)), trajectory(0, info=large(2))).gap
-    assert gap.field == "info" and gap.by_digest
+    assert gap.field == "info" and gap.form is Form.DIGEST
 
 
 def test_plays_cross_the_wire():

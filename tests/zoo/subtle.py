@@ -6,6 +6,7 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -216,6 +217,68 @@ class NativeEntropy(Walk):
             return float(int.from_bytes(source.read(4), "big"))
 
 
+class NativeCoin(Walk):
+    """Two runs agree half of the time."""
+
+    def begin(self, seed):
+        if seed is not None:
+            with open("/dev/urandom", "rb", buffering=0) as source:
+                self.side = source.read(1)[0] & 1
+        self.logged = time.time()
+
+    def reward(self):
+        return float(self.side)
+
+
+class SeedsFromTheHour(Walk):
+    def reward(self):
+        return float(datetime.datetime.now().hour)
+
+
+class KeepsACalendar(Walk):
+    def info(self):
+        return {"day": datetime.datetime.fromtimestamp(86400 * self.t), "zero": time.strftime("%Y", time.gmtime(0))}
+
+
+class ClosesForAll(Walk):
+    table: ClassVar[dict] = {}
+
+    def setup(self):
+        self.table["scale"] = 2.0
+
+    def reward(self):
+        return self.table.get("scale", 1.0)
+
+    def close(self):
+        self.table.clear()
+
+
+class DiesInCompany(Walk):
+    newest = None
+
+    def setup(self):
+        DiesInCompany.newest = self
+
+    def begin(self, seed):
+        if seed is not None and self.newest is not self:
+            os.abort()
+
+
+class FailsInSecondGame(Turns):
+    def reset(self, seed=None, options=None):
+        if seed is None:
+            raise ValueError("no second game")
+        super().reset(seed)
+
+
+class TimesAndDraws(Walk):
+    def info(self):
+        return {"t": time.time()}
+
+    def reward(self):
+        return np.random.random()
+
+
 class Odd(Walk):
     def setup(self):
         self.hoard = []
@@ -286,6 +349,23 @@ class Inexact(Walk):
 
 def vector(**arguments):
     return gym.vector.SyncVectorEnv([Walk, Walk], **arguments)
+
+
+class KeepsAnEnding(gym.vector.SyncVectorEnv):
+    """A seeded reset straight after an episode's end leaves a trace."""
+
+    def __init__(self):
+        super().__init__([Walk, Walk])
+        self.ended = self.trace = False
+
+    def reset(self, *, seed=None, options=None):
+        self.trace, self.ended = self.ended, False
+        return super().reset(seed=seed)
+
+    def step(self, actions):
+        observations, rewards, terminated, truncated, info = super().step(actions)
+        self.ended = truncated.any()
+        return observations, rewards + self.trace, terminated, truncated, info
 
 
 class SkipsSeedZero(gym.vector.SyncVectorEnv):

@@ -1,6 +1,7 @@
 """Names the cause of a divergence: pins every source of chance, varies one at a time, and sees which matters."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -21,9 +22,8 @@ _MARGIN_SECONDS, _LEAST_MARGIN = 0.03, 10
 """Other values may show later than the first ones did, so the experiments play on."""
 _FURTHER_KEYS = (2, 3, 4, 5, 6)
 _MOST_PLACES, _GROUPS = 3, 6
-_COPIES, _SLOW_COPIES, _SLOW_SECONDS = 4, 3, 0.5
-"""Interpreters for each hash seed. An order of two objects that follows addresses passes for one that follows the
-hash seed only if all of one group agree, and all of the other disagree with them: once in 128 times, or in 32."""
+_REPEATS, _SLOW_REPEATS, _SLOW_SECONDS = 5, 3, 0.5
+"""How often each of two settings must give its own result. A coin passes that once in 512 times, or once in 32."""
 
 
 def with_cause(roller: Roller, pace: Pace, case: Case) -> Case:
@@ -44,7 +44,7 @@ class Laboratory:
             pace.reset_seconds + play.steps * pace.step_seconds for play in case.plays
         )
         self._seconds = min(roller.session.options.timeout, 15 + 10 * work_seconds)
-        self._control = Variation()
+        self._control, self._repeats = Variation(), _SLOW_REPEATS
 
     def callers(self, source: Cause) -> tuple[str, ...]:
         control = self._run([self._control])[0]
@@ -58,6 +58,7 @@ class Laboratory:
         if not _ran(first):
             return Cause.UNKNOWN, ()
         self._seconds = min(self._seconds, 5 + 10 * first.rollout.facts["seconds"])
+        self._repeats = _REPEATS if first.rollout.facts["seconds"] < _SLOW_SECONDS else _SLOW_REPEATS
         second = self._run([self._control], self._hash_seeds[1], copy=1)[0]
         apart = self._roller.part(first, second)
         explains_all = apart is not None and self._distance(apart) <= (False, self._step)
@@ -81,8 +82,22 @@ class Laboratory:
             if effects is None:
                 return None
             if effects:
-                return min(effects.items(), key=lambda effect: self._distance(effect[1]))[0]
+                variation, effect = min(effects.items(), key=lambda effect: self._distance(effect[1]))
+                return variation if self._is_confirmed(variation, effect.step) else None
         return self._control
+
+    def _is_confirmed(self, variation: Variation, step: int) -> bool:
+        """A coin that cannot be pinned lets two controls agree half of the time, and any variation differ."""
+        sides = self._run([self._control, variation] * self._repeats)
+        controls, varied = sides[::2], sides[1::2]
+        if variation.source is Cause.THREADS and variation.key > 1:  # the system schedules these as it likes
+            return self._agree(controls, step) and not self._agree(sides, step + _LEAST_MARGIN)
+        return self._agree(controls, step) and self._agree(varied, step) and not self._agree(sides, step)
+
+    def _agree(self, sides: Sequence[Side], step: int) -> bool:
+        """As far as this step."""
+        differences = (self._roller.part(sides[0], side) for side in sides[1:])
+        return all(difference is None or difference.step > step for difference in differences)
 
     def _effects(self, variations: list[Variation]) -> dict[Variation, Difference] | None:
         control, *varied, twin = self._run([self._control, *variations, self._control])
@@ -111,13 +126,24 @@ class Laboratory:
 
     def _between_interpreters(self, first: Side, second: Side) -> Cause:
         """All else is pinned and forks agree, so two interpreters differ by their hash seed or by their addresses."""
-        copies = _COPIES if first.rollout.facts["seconds"] < _SLOW_SECONDS else _SLOW_COPIES
-        others = [(known, 2 * n + index) for index, known in enumerate((first, second)) for n in range(1, copies)]
+        others = [
+            (known, 2 * n + index) for index, known in enumerate((first, second)) for n in range(1, self._repeats)
+        ]
         runs = together([partial(self._run, [self._control], known.rollout.hash_seed, copy) for known, copy in others])
         if not all(_ran(side) for (side,) in runs):
             return Cause.UNKNOWN
-        steady = all(self._roller.part(known, side) is None for (known, _), (side,) in zip(others, runs, strict=True))
-        return Cause.HASH_ORDER if steady and len(set(self._hash_seeds)) > 1 else Cause.ADDRESS_ORDER
+        odd = [other for other, (side,) in zip(others, runs, strict=True) if self._roller.part(other[0], side)]
+        if not odd and len(set(self._hash_seeds)) > 1:
+            return Cause.HASH_ORDER
+        # Two interpreters with one hash seed differ. It is their addresses only if each keeps to its own result.
+        known, copy = odd[0] if odd else (first, 1)
+        ours, theirs = (
+            self._run([self._control] * self._repeats, known.rollout.hash_seed, each)
+            for each in (int(known is second), copy)
+        )
+        apart = self._roller.part(ours[0], theirs[0])
+        is_steady = apart is not None and self._agree(ours, apart.step) and self._agree(theirs, apart.step)
+        return Cause.ADDRESS_ORDER if is_steady else Cause.UNKNOWN
 
     def _run(self, variations: list[Variation], hash_seed: int | None = None, copy: int = 0) -> list[Side]:
         hash_seed = self._hash_seeds[0] if hash_seed is None else hash_seed

@@ -65,7 +65,6 @@ class _Leak:
         sides = ("on a new instance", _circumstance(history, play))
         finding = difference_finding(Verdict.LEAKY, self._phase, play.seed, difference, sides)
         play = play.reaching(difference.steps_needed)
-        play = replace(play, beside=play.beside and play.beside.cut(2 * play.steps))
         finding = replace(finding, cause=cause, attributes=tuple(self._attributes(cause, history, play)))
         case = Case(finding, (*history, play), (self._alone.rollout.hash_seed,), difference.gap)
         places = Laboratory(self._roller, pace, case).callers(cause) if cause in GLOBAL_GENERATORS else ()
@@ -75,6 +74,8 @@ class _Leak:
         *history, play = self._shown.scene
         allowance = Allowance()
         if not history or ((play.draws or play.beside) and self._shows([], play)):
+            if (sibling := play.beside) is not None:
+                shortest(sibling.steps, lambda n: self._shows([], replace(play, beside=sibling.cut(n))), allowance)
             return
         history = shrink(history, lambda fewer: self._shows(fewer, play), allowance)
         for index, earlier in enumerate(history):
@@ -135,7 +136,7 @@ def _circumstance(history: list[Play], play: Play) -> str:
     if len(own) < len(history):
         parts.append("after another instance was used")
     if play.beside:
-        parts.append("when another instance is used between its calls")
+        parts.append("when another instance is used or closed between its calls")
     if play.draws:
         parts.append(f"when the caller also draws from {' and '.join(_GENERATOR_NAMES[name] for name in play.draws)}")
     return " and ".join(parts)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from envaudit.audit.cases import Case
+from envaudit.audit.cases import PLACE, Case
 from envaudit.audit.reproducers import templates
 from envaudit.audit.reproducers.script import Setting, script_of
 from envaudit.audit.rollouts import Roller
-from envaudit.core.jobs import Ending, Limits
+from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.results import Row, Verdict
 from envaudit.core.target import module_of_file
 from envaudit.store.files import write_atomically
@@ -25,7 +25,7 @@ class Offerer:
     def __init__(self, roller: Roller, row: Row, folder: Path, is_loose: bool, is_masked: bool) -> None:
         self._session, self._subject = roller.session, roller.subject
         self._row, self._folder, self._is_loose, self._is_masked = row, folder, is_loose, is_masked
-        self._offered = 0
+        self._leniency, self._offered = roller.leniency, sum(bool(finding.reproducer) for finding in row.findings)
 
     def offer(self, case: Case) -> str | None:
         """The script's path in the run's folder."""
@@ -50,8 +50,10 @@ class Offerer:
         if case.finding.kind is Verdict.DIVERGED:
             play = whole.cut((case.finding.step or 0) + _MARGIN_STEPS)
         plays = [play, whole]
-        is_quick = case.failure is None or case.failure.ending is not Ending.TIMEOUT  # a hang is waited for only once
-        if play.actions and play.steps > _FEW_ACTIONS and not self._is_masked and is_quick:
+        # One action for all is legal only without masks and dying agents; and a hang is waited for only once.
+        is_single = self._row.description.agents is None and not self._is_masked
+        is_quick = case.failure is None or case.failure.ending is not Ending.TIMEOUT
+        if play.actions and play.steps > _FEW_ACTIONS and is_single and is_quick:
             plays.insert(0, replace(play, actions=play.actions[:1] * play.steps))
         for each in dict.fromkeys(plays):
             yield replace(case, plays=(*case.plays[:index], each, *case.plays[index + 1 :]))
@@ -62,26 +64,39 @@ class Offerer:
         packages = session.packages[subject.stack]
         names = dict.fromkeys((described.package, *_NAMED_PACKAGES, "python"))
         own = [Path(module_of_file(str(file))[0]) for name, file in session.files.items() if name == subject.target.id]
-        paths = dict.fromkeys([*own, *workspace.paths, workspace.folder])
+        first, last = workspace.import_order(subject.stack.spec)
         start = os.path.realpath(self._folder / REPRODUCERS)
+
+        def relative(paths: list[Path]) -> tuple[str, ...]:
+            return tuple(dict.fromkeys(os.path.relpath(path.resolve(), start) for path in paths))
+
         return Setting(
             subject.target,
             described,
             ", ".join(f"{name} {packages[name]}" for name in names if name in packages),
-            tuple(os.path.relpath(path.resolve(), start) for path in paths) if self._is_loose else None,
-            options.leniency,
+            (relative([*own, *first]), relative(last)) if self._is_loose else None,
+            self._leniency,
             options.limits,
             subject.closes,
         )
 
     def _shows(self, case: Case, source: str) -> bool:
-        options, failure = self._session.options, case.failure
+        options = self._session.options
         # The script holds the environment to the run's limits, and must have the room to say so.
         subject = replace(self._subject, limits=Limits(2 * options.timeout + 30, 2 * options.memory_mb + 256))
         facts = self._session.run(subject, "script", case.hash_seeds[0], source.encode(), "reproducer").facts
-        sign = templates.FAULT
-        if failure is not None and failure.ending is Ending.TIMEOUT:
-            sign = "Timeout ("
-        elif failure is not None and templates.RAISES.strip() in source:
-            sign = failure.message.split()[0].rstrip(":")
-        return facts.get("status") == 1 and sign in facts["said"]
+        return facts.get("status") == 1 and _is_same_fault(case.failure, source, facts["said"])
+
+
+def _is_same_fault(failure: Failure | None, source: str, said: str) -> bool:
+    """A script also exits with 1 when it cannot run at all."""
+    if failure is None:
+        return templates.FAULT in said
+    if failure.ending is Ending.TIMEOUT:
+        return "Timeout (" in said
+    if templates.RAISES.strip() in source:
+        place = PLACE.search(failure.message)
+        return failure.message.split()[0].rstrip(":") in said and (
+            not place or f"line {place[1]}, in {place[2]}" in said
+        )
+    return templates.FAULT in said and ("Traceback (most recent" not in said or "MemoryError" in said)

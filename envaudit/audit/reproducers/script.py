@@ -21,7 +21,7 @@ from envaudit.trajectory.record import FIELDS
 _PROCESSES = 10
 _DRAWS = {Cause.GLOBAL_NUMPY_RNG: "np.random.random()", Cause.GLOBAL_PYTHON_RNG: "random.random()"}
 _STANDARD_MODULES = (
-    *("contextlib", "faulthandler", "functools", "importlib", "itertools", "json", "os", "random", "resource"),
+    *("contextlib", "copy", "faulthandler", "functools", "importlib", "itertools", "json", "os", "random", "resource"),
     *("subprocess", "sys", "tempfile", "threading", "time"),
 )
 
@@ -33,8 +33,8 @@ class Setting:
     target: Target
     description: Description
     packages: str
-    folders: tuple[str, ...] | None
-    """Where its code may lie, from the script's folder; None if all of it is installed."""
+    folders: tuple[tuple[str, ...], tuple[str, ...]] | None
+    """Those before the installed packages and those after, from the script's folder; None if it needs none."""
     leniency: Leniency
     limits: Limits
     closes: bool
@@ -50,8 +50,12 @@ def script_of(case: Case, setting: Setting) -> str:
     constants = [f"FIELDS = {FIELDS!r}".replace("'", '"')] if case.plays else []
     constants += [f"{name} = {actions_source(play.actions or ())}" for name, play in _named_actions(case)]
     if setting.folders is not None:
-        folders = "".join(f", HERE + {'/' + folder!r}" for folder in setting.folders)
-        constants[:0] = ["HERE = os.path.dirname(os.path.abspath(__file__))", f"sys.path += [os.getcwd(){folders}]", ""]
+        before, after = ("".join(f", HERE + {'/' + folder!r}" for folder in part) for part in setting.folders)
+        constants[:0] = [
+            "HERE = os.path.dirname(os.path.abspath(__file__))",
+            'CHOSEN = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))',
+            f"sys.path[:] = [*CHOSEN{before}, *sys.path{after}, os.getcwd()]\n",
+        ]
     body = "\n\n\n".join(filter(None, ["\n".join(constants), *(part.strip() for part in parts)]))
     imports = "\n".join(f"import {name}" for name in _STANDARD_MODULES if re.search(rf"(?<![\w.]){name}\.\w", body))
     numpy = "import numpy as np" if re.search(r"\bnp\.", body) else ""
@@ -122,8 +126,8 @@ def _is_number(text: str) -> bool:
 def _disturbances(plays: tuple[Play, ...]) -> Iterator[str]:
     if generators := dict.fromkeys(generator for play in plays for generator in play.draws):
         yield templates.WITH_DRAWS.substitute(draws=", ".join(_DRAWS[generator] for generator in generators))
-    if any(play.beside for play in plays):
-        yield templates.WITH_SIBLING
+    if siblings := [play.beside for play in plays if play.beside]:
+        yield templates.WITH_SIBLING.substitute(closing="\n        other.close()" * siblings[0].closes)
 
 
 def _actions_name(case: Case, index: int) -> str:
@@ -158,8 +162,10 @@ def _scenario(case: Case, setting: Setting) -> str:
             lines += ["with contextlib.suppress(Exception):  # one of these moves is illegal", f"    list({calls})"]
         else:
             lines += [f"for _ in {calls}:", "    pass"]
+        lines += [f"{names[play.instance]}.close()"] * (play.closes and setting.closes and index < len(case.plays) - 1)
+    lines += ["env.reset()"] * case.fails_in_next_reset
     if not case.plays or (case.failure is not None and case.failure.stage == "make"):
-        lines.append("env = make()")
+        lines += ["env.close()"] * any(play.closes for play in case.plays[-1:]) + ["env = make()"]
     fails_in_close = case.failure is not None and case.failure.stage == "close"
     if fails_in_close or (setting.closes and kind is Verdict.DIVERGED):
         lines.append("env.close()")

@@ -14,7 +14,7 @@ def play(env, seed, actions):
         if over:
             observation, info = env.reset()
             yield {"observation": observation, "info": info}
-        result = dict(zip(FIELDS, env.step(action)))
+        result = dict(zip(FIELDS, env.step(copy.deepcopy(action))))
         over = $over
         yield result
 """)
@@ -29,7 +29,7 @@ def play(env, seed, actions):
         if not env.agents:
             env.reset()
             yield last()
-        env.step(action)
+        env.step(copy.deepcopy(action))
         yield last()
 """
 _PARALLEL = """
@@ -43,7 +43,7 @@ def play(env, seed, actions):
     for action in actions:
         if over:
             yield reset()
-        result = dict(zip(FIELDS, env.step(action)))
+        result = dict(zip(FIELDS, env.step(copy.deepcopy(action))))
         over = all(result["terminated"].get(agent) or result["truncated"].get(agent) for agent in env.agents)
         yield result
 """
@@ -99,15 +99,17 @@ def with_draws(results):
         yield result
         $draws
 """)
-WITH_SIBLING = """
+WITH_SIBLING = Template("""
 def with_sibling(results, seed, actions):
-    yield next(results)
-    sibling = play(make(), seed, actions)
-    next(sibling)
+    def use_another():
+        other = make()
+        yield from play(other, seed, actions)$closing
+
+    sibling = use_another()
     for result in results:
         yield result
         next(sibling, None)
-"""
+""")
 
 DIVERGED = Template("""
 def in_new_process(number):
@@ -130,6 +132,8 @@ elif __name__ == "__main__":
 LATER_CLOCK = """
     # Each process sees another day, as two that start within one second might agree.
     time.sleep(0.5)
+    os.environ["TZ"] = f"UTC-{2 * int(os.environ['PYTHONHASHSEED'])}:07"
+    time.tzset()
     time.time = functools.partial(lambda now: now() + 90061 * int(os.environ["PYTHONHASHSEED"]), time.time)"""
 OTHER_ADDRESSES = """
     # Whatever a program did before decides where new objects lie in memory.

@@ -129,7 +129,7 @@ class _Stage:
                     raise failure(f"building {self.title}", f"{''.join(output)[-500:]} {event['error']}")
                 text = event.get("stream", "")
                 if step := re.match(r"Step (\d+/\d+) : (COPY|RUN)", text):
-                    self.say(f"  step {step[1]}: {'copying' if step[2] == 'COPY' else 'compiling'}")
+                    self.say(f"  {self.title}, step {step[1]}: {'copying' if step[2] == 'COPY' else 'compiling'}")
                 output = [] if text.startswith("Step") else [*output, text]
 
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def _inside(folder: Path) -> Path:
 
 def _readable(folder: Path, cleanup: ExitStack) -> Path:
     """Root's private folders are closed to the container's user, who gets a copy."""
-    if os.getuid() or all(map(_is_public, [folder, *folder.glob("*.py")])):
+    if os.getuid() or all(map(_is_public, _importable(folder))):
         return folder
     files = [name for name in walked_files(folder) if (folder / name).is_file()]
     if sum((folder / name).stat().st_size for name in files) > MAX_COPY_BYTES:
@@ -65,6 +66,14 @@ def _readable(folder: Path, cleanup: ExitStack) -> Path:
     for path in (copy, *copy.rglob("*")):
         path.chmod(0o755)
     return copy
+
+
+def _importable(folder: Path) -> Iterator[Path]:
+    yield folder
+    yield from folder.glob("*.py")
+    for marker in folder.glob("*/__init__.py"):
+        yield marker.parent
+        yield from marker.parent.rglob("*")
 
 
 def _is_public(path: Path) -> bool:

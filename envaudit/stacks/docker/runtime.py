@@ -1,6 +1,6 @@
 """The Docker runtime."""
 
-from functools import cached_property
+import threading
 
 from envaudit.stacks.docker.base import Base, base_name, obtain_base
 from envaudit.stacks.docker.building import Image, ensure_image
@@ -14,10 +14,14 @@ class DockerRuntime:
     def __init__(self, base: str | None, say: Say) -> None:
         self.engine = connect()
         self._base_name, self._say = base_name(base), say
+        self._base: Base | None = None
+        self._lock = threading.Lock()
 
-    @cached_property
+    @property
     def base(self) -> Base:
-        return obtain_base(self.engine, self._base_name, self._say)
+        with self._lock:
+            self._base = self._base or obtain_base(self.engine, self._base_name, self._say)
+            return self._base
 
     def image(self, spec: StackSpec) -> Image:
         return ensure_image(self.engine, self.base, spec, self._say)

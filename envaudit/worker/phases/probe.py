@@ -18,9 +18,9 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
     env = workshop.make()
     if not description:  # a user's factory that hands on a package's environment
         description.update(packages.describe(type(env.layers()[-1]).__module__.partition(".")[0]))
-    description.update(
-        api=env.api, autoreset_mode=env.autoreset_mode(), nondeterministic=env.is_declared_nondeterministic()
-    )
+    description.update(api=env.api)
+    journal.report(description=description)
+    description.update(autoreset_mode=env.autoreset_mode(), nondeterministic=env.is_declared_nondeterministic())
     journal.report(description=description)
     env.reset(0)
     observation_space, action_space = env.spaces()

@@ -11,7 +11,7 @@ from envaudit.core.jobs import Job
 from envaudit.worker import processes
 from envaudit.worker.journal import Journal
 
-_TAIL_BYTES = 4000
+_TAIL_BYTES = 16_000
 
 
 def run(job: Job, body: bytes, journal: Journal) -> None:

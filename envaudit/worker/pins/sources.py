@@ -5,7 +5,6 @@ A varied source runs the same code as a pinned one and gives other values, so a 
 
 from __future__ import annotations
 
-import datetime
 import hashlib
 import os
 import random
@@ -21,10 +20,11 @@ from envaudit.core.variations import Variation
 from envaudit.worker.pins.sites import Sites
 from envaudit.worker.pins.threads import pin_threads
 from envaudit.worker.stand_in import replace
+from envaudit.worker.wall_clock import set_wall_clock
 
 _EPOCH_SECONDS = 1_750_000_000.0
 _TICK_SECONDS = 0.000_937
-_CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "thread_time", "clock_gettime")
+_CLOCKS = ("monotonic", "perf_counter", "process_time", "thread_time", "clock_gettime")
 _NOT_DRAWS = ("seed", "getstate", "setstate", "get_state", "set_state")
 _clutter: list[object] = []
 
@@ -91,33 +91,12 @@ class _Clock:
             self._elapsed += seconds
             real_sleep(seconds)
 
-        def calendar(convert: Callable[[float], Any], seconds: float | None = None) -> Any:
-            return convert(read() if seconds is None else seconds)
-
-        read, real_sleep, real_datetime = self.read, time.sleep, datetime.datetime
-
-        class Kin(type):
-            def __instancecheck__(cls, value: object) -> bool:
-                return isinstance(value, real_datetime)
-
-        class PinnedDatetime(datetime.datetime, metaclass=Kin):
-            @classmethod
-            def now(cls, tz: datetime.tzinfo | None = None) -> Any:
-                return real_datetime.fromtimestamp(read(), tz)
-
-            @classmethod
-            def utcnow(cls) -> Any:
-                return cls.now(datetime.timezone.utc).replace(tzinfo=None)
-
+        real_sleep = time.sleep
+        set_wall_clock(self.read)
         for name in _CLOCKS:
-            replace(time, name, read)
-            replace(time, f"{name}_ns", lambda *clock_id: int(read() * 1e9))
-        for name in ("localtime", "gmtime", "ctime"):
-            replace(time, name, partial(calendar, getattr(time, name)))
-        real_format = time.strftime
-        replace(time, "strftime", lambda form, *moment: real_format(form, *(moment or [time.localtime()])))
+            replace(time, name, self.read)
+            replace(time, f"{name}_ns", lambda *clock_id: int(self.read() * 1e9))
         replace(time, "sleep", sleep)
-        vars(datetime)["datetime"] = PinnedDatetime
 
 
 def _scatter(key: int) -> None:

@@ -1,0 +1,23 @@
+"""Prints. A reader that has gone away, as `head` does, changes neither the run nor its exit status."""
+
+import os
+import sys
+
+import typer
+
+
+def show(text: str | bytes) -> None:
+    """The result, on standard output."""
+    _echo(text, err=False)
+
+
+def say(line: str) -> None:
+    """Progress and errors, on standard error."""
+    _echo(line, err=True)
+
+
+def _echo(text: str | bytes, err: bool) -> None:
+    try:
+        typer.echo(text, err=err)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())

@@ -1,0 +1,70 @@
+"""The commands, code and settings that the docs show are run or read here."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from harness import TESTS, envaudit
+
+from envaudit.cli.config import load_config
+from envaudit.stacks.families import load_family
+
+ROOT = TESTS.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+
+
+def blocks(language):
+    return [block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+
+
+COMMANDS = list(
+    dict.fromkeys(line.partition("  #")[0].strip() for block in blocks("sh") for line in block.splitlines())
+)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return shutil.copytree(ROOT / "examples" / "gusty", tmp_path / "gusty")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", COMMANDS)
+def test_command(command, project):
+    """An audit goes as far as making its targets; images are built by the Docker tests."""
+    program, *arguments = shlex.split(command)
+    if program == "make":
+        assert subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, capture_output=True).returncode == 0
+        return
+    more = {"audit": ["--phases", "probe", "--runtime", "venv"], "list": ["--runtime", "venv"], "images": ["--help"]}
+    run = envaudit(
+        *arguments,
+        *more.get(arguments[0], []),
+        cwd=project if len(arguments) == 1 or "gusty" in command else project.parent,
+    )
+    assert program.endswith("envaudit") and run.status == 0, run.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", blocks("python"), ids=lambda code: code.split("\n")[0])
+def test_python(code, project):
+    assert subprocess.run([sys.executable, "-c", code], cwd=project).returncode == 0
+
+
+@pytest.mark.parametrize("text", blocks("toml"), ids=lambda text: text.split("\n")[0])
+def test_settings(text, tmp_path):
+    is_family = text.startswith("requirements")
+    (tmp_path / ("family.toml" if is_family else "envaudit.toml")).write_text(text)
+    assert load_family(tmp_path).requirements if is_family else load_config(tmp_path)["targets"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text()):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], link
