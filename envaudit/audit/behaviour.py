@@ -129,10 +129,8 @@ class Behaviour:
 
     def _conclude(self) -> None:
         """Moves the dossier into the row."""
-        dossier, offerer = (
-            self._dossier,
-            Offerer(self._roller, self._row, self._folder, self._is_loose, self._is_masked),
-        )
+        dossier = self._dossier
+        offerer = Offerer(self._roller, self._row, self._folder, self._is_loose, self._is_masked)
         for case in sorted(dossier.cases, key=lambda case: case.finding.kind.rank):
             if case.gist not in self._concluded:
                 self._concluded.add(case.gist)

@@ -68,4 +68,4 @@ def _gather(name: str, replies: list[Reply]) -> Measurement:
     failure = replies[-1].failure
     if failure is not None and len(samples) < len(protocol.TIMING_HASH_SEEDS):
         return Measurement(missing=failure.ending.value)
-    return replace(COSTS[name], samples=samples)
+    return replace(COSTS[name], samples=samples) if samples else Measurement(missing="a process can make only one")

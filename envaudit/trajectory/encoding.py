@@ -110,8 +110,6 @@ class Encoder:
         self.keep_order = keep_order
         self.unread: set[str] = set()
         """What was met and could not be encoded by value."""
-        self.digested_bytes = 0
-        """The size, so far, of what stands as a digest."""
         self._ancestors: dict[int, int] = {}
         self._instances: dict[int, tuple[int, Any]] = {}
         self._containers = 0
@@ -154,7 +152,6 @@ class Encoder:
     def _array(self, value: Any, layout: _ArrayLayout) -> bytes:
         header, prefix, size_bytes, may_need_work, top_bytes = layout
         if size_bytes > self.inline_array_bytes:
-            self.digested_bytes += size_bytes
             array = _canonical(value) if may_need_work else np.ascontiguousarray(value)
             return pack(tags.LARGE_ARRAY, header + hashlib.sha256(array.reshape(-1).view(np.uint8).data).digest())
         data: bytes = value.tobytes()[:size_bytes]  # an empty numpy string gives the bytes of one character

@@ -67,12 +67,7 @@ class OutcomeEncoder:
     def _shortened(self, encoder: Encoder, field: bytes) -> bytes:
         if len(field) <= encoder.inline_array_bytes * INLINE_FIELD_FACTOR:
             return field
-        self._brief.digested_bytes += len(field)
         return pack(tags.LARGE, hashlib.sha256(field).digest())
-
-    @property
-    def digested_bytes(self) -> int:
-        return self._brief.digested_bytes + self._whole.digested_bytes
 
     @property
     def unread(self) -> set[str]:

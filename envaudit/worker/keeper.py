@@ -10,10 +10,13 @@ from envaudit.core.frames import unpack
 from envaudit.trajectory.difference import value_gaps
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.record import FIELDS, Outcome, OutcomeEncoder
+from envaudit.worker import processes
 from envaudit.worker.adapters import Returned
 from envaudit.worker.journal import Journal
 
-MAX_HELD_BYTES = 128 << 20
+MAX_HELD_BYTES, LEAST_HELD = 128 << 20, 32
+"""Once the process has grown by so much, no more outcomes are held at a time. Growth is measured and not added up,
+as a small view can keep a large array alive."""
 EAGER_STEPS = 10
 """These and all resets are also looked at after the next call, as a later one could put the old value back."""
 
@@ -24,34 +27,34 @@ class _Held:
     outcome: Outcome
     returned: Returned
     encoder: OutcomeEncoder
-    size_bytes: int
 
 
 class Keeper:
     """Reports, for each of the five fields, the earliest value that changed."""
 
-    def __init__(self, journal: Journal, leniency: Leniency) -> None:
+    def __init__(self, journal: Journal, leniency: Leniency, memory_mb: int) -> None:
         self._journal, self._leniency = journal, Leniency(leniency.ignored)
         self._held: deque[_Held] = deque()
         self._followed: list[_Held] = []
-        self._bytes = 0
+        self._room_bytes = min(MAX_HELD_BYTES, (memory_mb << 20) // 8)
+        self._ceiling_bytes: int | None = None
+        self._is_full = False
         self._changed: dict[str, dict[str, Any]] = {}
 
-    def keep(
-        self, play: int, outcome: Outcome, returned: Returned, encoder: OutcomeEncoder, size_bytes: int, follow: bool
-    ) -> None:
+    def keep(self, play: int, outcome: Outcome, returned: Returned, encoder: OutcomeEncoder, follow: bool) -> None:
         """What is followed is looked at after every later call, which finds the call that changes it."""
         for followed in self._followed:
             self._look_at(followed, by=(play, outcome))
         if self._held and (self._held[-1].outcome.is_reset or self._held[-1].outcome.step <= EAGER_STEPS):
             self._look_at(self._held[-1], by=(play, outcome))
-        held = _Held(play, outcome, returned, encoder, size_bytes)
+        held = _Held(play, outcome, returned, encoder)
         self._held.append(held)
         self._followed += [held] * follow
-        self._bytes += size_bytes
-        while self._bytes > MAX_HELD_BYTES and len(self._held) > 2:
-            self._bytes -= self._held[0].size_bytes
+        if self._is_full and len(self._held) > LEAST_HELD:
             self._look_at(self._held.popleft())
+        elif len(self._held) % 8 == 0:
+            self._ceiling_bytes = self._ceiling_bytes or processes.peak_bytes() + self._room_bytes
+            self._is_full = processes.peak_bytes() > self._ceiling_bytes
 
     def look_at_all(self) -> None:
         for held in self._held:

@@ -43,7 +43,7 @@ class Player:
         self._policy = job.arguments.get("policy")
         leniency = Leniency(tuple(job.arguments.get("ignored", ())), job.arguments.get("tolerance", 0.0))
         self._encoder, self._whole = record.OutcomeEncoder(leniency.whole_fields), record.OutcomeEncoder(record.FIELDS)
-        self._keeper, self._inspector = Keeper(journal, leniency), Inspector(journal)
+        self._keeper, self._inspector = Keeper(journal, leniency, job.limits.memory_mb), Inspector(journal)
         self._instances: dict[int, Adapter] = {}
         self._played = 0
         self._facts: dict[str, Any] = {"play_seconds": [], "illegal_moves": 0}
@@ -89,15 +89,13 @@ class Player:
         for is_reset, returned in self._disturbed(calls, play) if play.draws or play.beside else calls:
             step += not is_reset
             encoder = self._whole if step == play.whole_step else self._encoder
-            digested = encoder.digested_bytes if play.watched else 0
             encoded = encoder.encode(returned)
             # One write a step: an outcome waits for the next action, unless some other call comes first.
             write = self._journal.write if env.over or play.beside else self._journal.hold
             write(pack(record.RESET if is_reset else record.STEP, encoded))
             if play.watched:
-                size = len(encoded) + encoder.digested_bytes - digested
                 outcome = record.Outcome(step, is_reset, encoded)
-                self._keeper.keep(self._played, outcome, returned, encoder, size, follow=step == play.whole_step)
+                self._keeper.keep(self._played, outcome, returned, encoder, follow=step == play.whole_step)
             if play.inspected:
                 self._inspector.inspect(env, play.seed, step)
             if not is_reset and (ended := env.episodes_ended()):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -73,6 +74,12 @@ def resident_bytes(pid: int) -> int:
         with open(f"/proc/{pid}/statm", "rb", buffering=0) as statm:
             return int(statm.read(256).split()[1]) * _PAGE_BYTES
     return 0
+
+
+def peak_bytes() -> int:
+    """The most that this process has had resident."""
+    peak = proc_bytes("/proc/self/status", b"VmHWM:")
+    return peak or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def share_bytes(pid: int) -> int:

@@ -68,3 +68,10 @@ def test_a_narrow_waiver_hides_no_other_fault(tmp_path):
     found = [(finding["cause"], finding["waived"]) for finding in run.rows["subtle:TimesAndDraws"]["findings"]]
     assert run.status == 1 and found == [("clock", "a time"), ("global-numpy-rng", None)]
     assert len(list((run.out / "reproducers").iterdir())) == 2
+
+
+def test_our_own_use_of_an_environment_is_not_its_crash(tmp_path):
+    targets = ("subtle:ViewsOfLargeFrames", "subtle:OnlyOne")
+    run = audit(*targets, "--phases", "aliasing,perf", "--memory-mb", 400, cwd=tmp_path)
+    assert run.status == 0, run.stdout
+    assert run.rows["subtle:OnlyOne"]["measurements"]["make_seconds"] == {"missing": "a process can make only one"}

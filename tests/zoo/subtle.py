@@ -146,6 +146,15 @@ class ConstantBuffer(Walk):
         return {"limits": self.limits}
 
 
+class ViewsOfLargeFrames(Walk):
+    """Whoever holds its small observations holds 2 MB with each."""
+
+    def observe(self):
+        frame = np.ones(250_000)
+        frame[:4] = self.pos
+        return frame[:4]
+
+
 class ReusesAgentArrays(Flock):
     def step(self, actions):
         returned = super().step(actions)

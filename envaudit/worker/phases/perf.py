@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import resource
 import statistics
-import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -45,7 +43,7 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
     tally = play_until(calls, watch, _is_enough)
     journal.report(steps_per_second=tally.steps / tally.seconds, step_seconds=tally.step_seconds / tally.steps)
     journal.report(reset_seconds=_latency(lambda number: _timed(watch, lambda: env.reset(number))))
-    journal.report(peak_memory_bytes=_peak_bytes())
+    journal.report(peak_memory_bytes=processes.peak_bytes())
     workshop.close(env)
 
     def make_seconds(number: int) -> float:
@@ -54,7 +52,12 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
         workshop.close(made[0])
         return seconds
 
-    journal.report(make_seconds=_latency(make_seconds), environment_seconds=watch.seconds)
+    try:
+        journal.report(make_seconds=_latency(make_seconds))
+    except Exception:
+        if journal.stage != "make":  # some simulators can be started only once in a process, which is no crash
+            raise
+    journal.report(environment_seconds=watch.seconds)
 
 
 def _is_enough(tally: _Tally) -> bool:
@@ -88,8 +91,3 @@ def _latency(sample: Callable[[int], float]) -> float:
     while len(samples) < MOST_CALLS and sum(samples) < LATENCY_SECONDS:
         samples.append(sample(len(samples)))
     return statistics.median(samples)
-
-
-def _peak_bytes() -> int:
-    peak = processes.proc_bytes("/proc/self/status", b"VmHWM:")
-    return peak or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
