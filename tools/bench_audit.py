@@ -21,6 +21,7 @@ from pathlib import Path
 from envaudit.stacks.families import DEFAULT_FAMILIES
 from envaudit.stacks.spec import parse_stack
 from envaudit.stacks.venv import VenvRuntime
+from envaudit.worker.processes import proc_bytes
 
 BASELINE_PHASES = "probe,check,gen,replay,perf"
 # The baseline can only take the first N of each family, so its listing is narrowed from outside.
@@ -50,15 +51,27 @@ class Timed:
         return {row["id"]: read(row) for row in self.results["environments"]}
 
 
+def host_peak_mb(process):
+    """Waits for the process. The peak that the system reports at its end would be that of its largest descendant."""
+    peak_bytes = 0
+    while process.poll() is None:
+        peak_bytes = proc_bytes(f"/proc/{process.pid}/status", b"VmHWM:") or peak_bytes
+        time.sleep(0.2)
+    return peak_bytes / 2**20
+
+
 def timed(title, command, folder):
     """Prints the wall time, with that of a fixed loop beside it: a shared machine's speed drifts."""
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     loop = statistics.median(timeit.repeat("sum(n * n for n in range(1_000_000))", number=1, repeat=9))
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-    subprocess.run([*command, "--out", folder], check=True, capture_output=True, env=variables, cwd=folder.parent)
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*command, "--out", folder], env=variables, cwd=folder.parent, **quiet) as process:
+        peak_mb = host_peak_mb(process)
+    assert process.returncode == 0, f"{title} ended with status {process.returncode}"
     wall, after = time.monotonic() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    print(f"{title}: {wall:.1f} s (fixed loop before it: {loop * 1e3:.0f} ms)")
+    print(f"{title}: {wall:.1f} s, host process {peak_mb:.0f} MB (fixed loop before it: {loop * 1e3:.0f} ms)")
     return Timed(wall, cpu, json.loads((folder / "results.json").read_text()))
 
 

@@ -36,7 +36,8 @@ def _case(roller: Roller, gen: Rollout, field: str) -> Case:
 
     play, change = Side(gen).play, gen.facts["changed"][field]
     if change["by"] is None or change["by"][0]:
-        for shorter in map(play.cut, _SHORTER_PLAYS):
+        next_episode = [step + 1 for step in Side(gen).trajectory.endings if step >= change["place"][1]][:1]
+        for shorter in map(play.cut, [*_SHORTER_PLAYS, *next_episode]):
             if found := seen(shorter):
                 play, change = shorter, found
                 break

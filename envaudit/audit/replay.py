@@ -5,6 +5,7 @@ The process that draws the actions is also the first side of the comparison, so 
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from envaudit.audit.cases import Case, Dossier, failure_case
 from envaudit.audit.pace import Pace
@@ -28,7 +29,7 @@ class SeedResult:
     gen: Rollout
     reference: Side
     """The seed's trajectory on a new instance that nothing else has touched."""
-    heard: list[Rollout] = field(default_factory=list)
+    facts: list[dict[str, Any]] = field(default_factory=list)
     failures: list[Case] = field(default_factory=list)
     divergence: Case | None = None
     restored: bool | None = None
@@ -36,7 +37,7 @@ class SeedResult:
     """A second `reset(seed)` that gave another observation."""
 
     def take(self, rollout: Rollout, phase: str) -> None:
-        self.heard.append(rollout)
+        self.facts.append(rollout.facts)
         self.failures += filter(None, [failure_case(rollout, phase)])
 
 
@@ -47,8 +48,8 @@ def play_seeds(roller: Roller, dossier: Dossier) -> list[SeedResult]:
         results += together([partial(_play_seed, roller, seed) for seed in others])
     for result in results:
         dossier.add(*result.failures)
-        for rollout in result.heard:
-            dossier.hear(rollout.facts)
+        for facts in result.facts:
+            dossier.hear(facts)
     if divergences := [result.divergence for result in results if result.divergence]:
         earliest = min(divergences, key=lambda case: case.finding.step or 0)
         dossier.add(replace(earliest, finding=replace(earliest.finding, rate=(len(divergences), len(results)))))

@@ -1,8 +1,9 @@
 """The `audit` and `list` commands."""
 
+import ctypes
 import json
 import shlex
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,12 @@ from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.report.summary import summarise
 from envaudit.store.run import REQUEST, RESULTS, RUNS, latest_run_folder
 
+_M_ARENA_MAX = -8
 _CHOOSE_TARGETS, _CHOOSE_STACKS = {"targets", "suite"}, {"stack", "venvs"}
 
 
 def audit_command(parameters: dict[str, Any]) -> int:
+    _share_one_heap()
     resume = parameters.pop("resume")
     given = _given(parameters)
     settings = _over(load_config(Path.cwd()), given)
@@ -66,6 +69,12 @@ def list_command(parameters: dict[str, Any]) -> None:
         show("\n".join(f"{row['id']:{width}}  {row['stack']}  {row['group']}" for row in rows))
     if plan.problems:
         raise EnvauditError("\n".join(plan.problems))
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, and each would stay as large as the largest rollout it has read."""
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _given(parameters: dict[str, Any]) -> dict[str, Any]:

@@ -47,5 +47,5 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the known words nearest to `word`; empty if none is near."""
     by_lower = {name.lower(): name for name in known}
     near = difflib.get_close_matches(word.lower(), by_lower, n=3, cutoff=0.65)
-    near = near or [name for name in by_lower if word.lower() in name][:3]
+    near = near or [name for name in by_lower if word and word.lower() in name][:3]
     return f" Did you mean {' or '.join(by_lower[name] for name in near)}?" if near else ""

@@ -14,6 +14,7 @@ from envaudit.trajectory.record import Trajectory
 
 MOST_RANGES = 4
 """More runs of constant elements than this are given as a count."""
+_BLOCK = 64
 
 
 def constant_fields(trajectories: Iterable[Trajectory]) -> list[str]:
@@ -53,8 +54,12 @@ def _constant_elements(path: str, payloads: list[bytes]) -> Iterator[str]:
     header = payloads[0][: len(payloads[0]) - len(data)]
     if not all(payload.startswith(header) for payload in payloads):
         return
-    rows = np.frombuffer(b"".join(payloads), np.uint8).reshape(len(payloads), -1)[:, len(header) :]
-    constant = (rows.min(axis=0) == rows.max(axis=0)).reshape(-1, dtype.itemsize).all(axis=1)
+    first = np.frombuffer(payloads[0], np.uint8)
+    same = np.ones(len(first), bool)
+    for start in range(0, len(payloads), _BLOCK):
+        block = np.frombuffer(b"".join(payloads[start : start + _BLOCK]), np.uint8).reshape(-1, len(first))
+        same &= (block == first).all(axis=0)
+    constant = same[len(header) :].reshape(-1, dtype.itemsize).all(axis=1)
     edges = np.flatnonzero(np.diff(np.concatenate([[0], constant, [0]])))
     if len(shape) == 1 and len(edges) <= 2 * MOST_RANGES:
         for start, end in zip(edges[::2], edges[1::2]):
