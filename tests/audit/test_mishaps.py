@@ -5,6 +5,7 @@ import sys
 import pytest
 from harness import REPLAY, audit, processes_marked
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("mishaps")]
 EXPECTED = {
     "Healthy": ("identical", ""),
     "Exits": ("crashed", "exited with status 0"),

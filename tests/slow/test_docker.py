@@ -80,7 +80,7 @@ def test_an_image_stands_alone_and_agrees_with_the_host(engine, image, in_docker
 
 
 def test_the_zoo(in_docker, tmp_path):
-    assert zoo_mistakes(audit_zoo(tmp_path, *in_docker)) == {}
+    assert zoo_mistakes(audit_zoo(tmp_path, *in_docker, "--budget", 0.3)) == {}
 
 
 def test_the_walls_hold_and_faults_stay_with_their_environment(in_docker, tmp_path):
