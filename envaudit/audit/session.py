@@ -68,6 +68,7 @@ class Session:
         self._stacks: list[Stack] = []
         self._lock = threading.Lock()
         self._builders = threading.Semaphore(self.pool.workers)
+        self._spent_seconds: dict[str, float] = {}
         self._cpu_seconds = dict.fromkeys(_CPU_FACTS, 0.0)
 
     def open(self, spec: StackSpec) -> Stack:
@@ -90,7 +91,14 @@ class Session:
         limits = subject.limits or self.options.limits
         job = Job(phase, subject.target, {"close": subject.closes, **more}, limits)
         lineage = Lineage(subject.stack, hash_seed, subject.preload, subject.copy)
-        return self._run(lineage, job, body, subject.target.id, label or phase)
+        reply = self._run(lineage, job, body, subject.target.id, label or phase)
+        with self._lock:
+            self._spent_seconds[subject.slug] = self.spent_seconds(subject) + reply.seconds
+        return reply
+
+    def spent_seconds(self, subject: Subject) -> float:
+        """The time that its phases have run, without their waits for a core."""
+        return self._spent_seconds.get(subject.slug, 0.0)
 
     def policy(self, stack: Stack) -> Target | None:
         """Where a worker of the stack finds the policy."""

@@ -48,6 +48,9 @@ class _Leak:
     def __init__(self, roller: Roller, phase: str, alone: Side, disturbed: Side) -> None:
         self._roller, self._phase, self._alone, self._shown = roller, phase, alone, disturbed
 
+    def _allowance(self, tries: int, seconds: float) -> Allowance:
+        return Allowance(tries, seconds, lambda: self._roller.session.spent_seconds(self._roller.subject))
+
     def _shows(self, history: Sequence[Play], play: Play, adopt: bool = True) -> bool:
         side = self._roller.roll(f"{self._phase} narrow", self._alone.rollout.hash_seed, [*history, play]).last
         shows = self._roller.part(self._alone, side) is not None
@@ -72,7 +75,7 @@ class _Leak:
 
     def _cut_down(self) -> None:
         *history, play = self._shown.scene
-        allowance = Allowance()
+        allowance = self._allowance(tries=60, seconds=20)
         if not history or ((play.draws or play.beside) and self._shows([], play)):
             if (sibling := play.beside) is not None:
                 shortest(sibling.steps, lambda n: self._shows([], replace(play, beside=sibling.cut(n))), allowance)
@@ -111,7 +114,7 @@ class _Leak:
             return side.trajectory.complete and self._roller.part(self._alone, side) is None
 
         if is_own:
-            allowance = Allowance(tries=40, seconds=10)
+            allowance = self._allowance(tries=40, seconds=10)
             if names and cures(names):
                 names = shrink(names, cures, allowance)
             else:  # some attributes cannot be moved without others
