@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from harness import REPLAY, audit, audit_zoo, envaudit, eventually, start_audit, zoo_mistakes
+from harness import REPLAY, audit, audit_zoo, envaudit, eventually, start_audit, zoo_answers, zoo_mistakes
 
 from envaudit.core.errors import StackError
 from envaudit.stacks.docker import labels
@@ -79,8 +79,10 @@ def test_an_image_stands_alone_and_agrees_with_the_host(engine, image, in_docker
     assert outside["replay"]["digests"] == digests
 
 
-def test_the_zoo(in_docker, tmp_path):
-    assert zoo_mistakes(audit_zoo(tmp_path, *in_docker, "--budget", 0.3)) == {}
+def test_each_verdict_and_cause_of_the_zoo(in_docker, tmp_path):
+    """One case of each; tools/repeat_zoo.py runs them all."""
+    answers = list({(answer["verdict"], answer["cause"]): answer for answer in reversed(zoo_answers())}.values())
+    assert zoo_mistakes(audit_zoo(tmp_path, *in_docker, "--budget", 0.3, answers=answers)) == {}
 
 
 def test_the_walls_hold_and_faults_stay_with_their_environment(in_docker, tmp_path):
