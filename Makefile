@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 ARGS ?=
 
-.PHONY: audit audit-all images test test-slow lint locks bench
+.PHONY: audit audit-all compare images test test-slow lint locks bench
 
 audit: .venv/.installed ## The standard suite
 	$(BIN)/envaudit audit --suite standard --exit-zero $(ARGS)
 
 audit-all: .venv/.installed ## Every environment of the default families
 	$(BIN)/envaudit audit --exit-zero $(ARGS)
+
+compare: .venv/.installed ## Behaviour and costs of two stacks: make compare OLD=core@1.3.0 NEW=core
+	$(BIN)/envaudit compare "$${OLD:?give OLD=STACK}" "$${NEW:?give NEW=STACK}" $(ARGS)
 
 images: .venv/.installed ## The Docker images of the default families
 	$(BIN)/envaudit images build $(ARGS)

@@ -11,9 +11,9 @@ import subprocess
 from contextlib import closing
 
 from envaudit.audit.options import Options
-from envaudit.audit.plan import make_plan
-from envaudit.audit.session import Session
-from envaudit.audit.warming import warmed
+from envaudit.running.plan import make_plan
+from envaudit.running.session import Session
+from envaudit.running.warming import warmed
 
 IDS = ["CartPole-v1", "MountainCarContinuous-v0", "Taxi-v4", "LunarLander-v3", "Ant-v5", "HumanoidStandup-v5"]
 BARE_LOOP = """

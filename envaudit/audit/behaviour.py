@@ -11,11 +11,11 @@ from envaudit.audit.diagnosis.causes import with_cause
 from envaudit.audit.diagnosis.leaks import settle
 from envaudit.audit.diagnosis.remedies import REMEDIES
 from envaudit.audit.notes import take_notes
+from envaudit.audit.options import Options
 from envaudit.audit.pace import Pace
 from envaudit.audit.replay import SeedResult, play_seeds, summarise_replay
 from envaudit.audit.reproducers.offering import Offerer
 from envaudit.audit.rollouts import Roller
-from envaudit.audit.session import Session, Subject
 from envaudit.audit.trials import Trials
 from envaudit.audit.waivers import NONDETERMINISTIC, Waiver, hiding_fields
 from envaudit.core import protocol
@@ -24,13 +24,15 @@ from envaudit.core.jobs import Ending, Failure
 from envaudit.core.results import Check, Description, Finding, Row, Verdict
 from envaudit.core.text import clean
 from envaudit.core.threads import aside
+from envaudit.running.session import Session, Subject
+from envaudit.store.traces import Trace, save_trace
 from envaudit.trajectory.play import Play
 
 _MOST_WAIVED_FIELDS = 8
 
 
 class Behaviour:
-    def __init__(self, session: Session, subject: Subject, folder: Path) -> None:
+    def __init__(self, session: Session[Options], subject: Subject, folder: Path) -> None:
         """`folder` is the run's."""
         target, stack = subject.target, subject.stack
         self._row = Row(
@@ -40,6 +42,7 @@ class Behaviour:
         self._dossier, self._pace = Dossier(), Pace()
         self._concluded: set[tuple[str, ...]] = set()
         self._is_loose = self._is_masked = False
+        self._declared: dict[str, str] = {}
 
     def audit(self) -> Row:
         try:
@@ -80,7 +83,7 @@ class Behaviour:
         reply = self._roller.session.run(subject, "probe", protocol.PROBE_HASH_SEED)
         facts = {"max_episode_steps": subject.target.max_episode_steps, **reply.facts.get("description", {})}
         self._update(description=Description(**facts), phases=("probe",))
-        self._is_loose = reply.facts.get("is_loose", True)
+        self._is_loose, self._declared = reply.facts.get("is_loose", True), reply.facts.get("declared", {})
         self._dossier.hear(reply.facts)
         if self._row.description.nondeterministic:
             self._dossier.note("nondeterministic", NONDETERMINISTIC)
@@ -103,6 +106,8 @@ class Behaviour:
         self._pace, self._is_masked = Pace.of(gens), any(gen.facts.get("masked") for gen in gens)
         if "replay" in self._phases and not roller.subject.waived_fields:
             self._update(replay=summarise_replay(roller, results))
+            trajectories = [result.reference.trajectory for result in results]
+            save_trace(self._folder, self._row.slug, Trace(self._declared, trajectories))
         if "aliasing" in self._phases:
             find_aliasing(roller, dossier, gens)
         notes = aside(partial(take_notes, roller, dossier, gens, self._pace)) if "notes" in self._phases else None

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from envaudit.audit.cases import CannotJudge, failure_finding
-from envaudit.audit.session import Session, Subject
+from envaudit.audit.options import Options
 from envaudit.core import protocol
 from envaudit.core.jobs import Reply
 from envaudit.core.measurement import Measurement
 from envaudit.core.results import Note, Row, Verdict
+from envaudit.running.session import Session, Subject
 from envaudit.stacks.runtime import Stack
 
 COSTS = {
@@ -32,7 +33,7 @@ def untimed(row: Row, reason: str) -> Row:
 
 
 class Timer:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session[Options]) -> None:
         self._session = session
         self._imports: dict[tuple[Stack, str, str | None], list[Reply]] = {}
 

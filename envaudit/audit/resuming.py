@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from envaudit.audit.session import Subject
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.results import Row, row_key
-from envaudit.store.run import REQUEST, Run, read_json
+from envaudit.running.session import Subject
+from envaudit.store.files import read_json
+from envaudit.store.run import REQUEST, SCHEMA, Run
 
 
 def stored_options(folder: Path) -> dict[str, Any]:
-    options = read_json(folder / REQUEST).get("options")
+    options = read_json(folder / REQUEST, SCHEMA).get("options")
     if not isinstance(options, dict):
         raise StoreError(f"{folder / REQUEST} is damaged: it has no options")
     return options

@@ -1,9 +1,9 @@
 """Runs an audit from start to finish, saving each row as it arrives."""
 
 import platform
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,15 @@ from envaudit import __version__
 from envaudit.audit.behaviour import Behaviour
 from envaudit.audit.costs import Timer, reason_not_to_time, untimed
 from envaudit.audit.options import Options
-from envaudit.audit.plan import Plan, make_plan
 from envaudit.audit.resuming import kept_rows
-from envaudit.audit.session import Session, Subject
 from envaudit.audit.waivers import Waiver, stale_waivers, waived
-from envaudit.audit.warming import warmed
 from envaudit.core import protocol
 from envaudit.core.results import Row
+from envaudit.core.threads import in_threads
+from envaudit.running.plan import Plan, make_plan
+from envaudit.running.progress import Progress
+from envaudit.running.session import Session, Subject
+from envaudit.running.warming import warmed
 from envaudit.store.machine import describe_machine
 from envaudit.store.run import Run, RunWriter, load_run, new_run_folder, now
 
@@ -25,14 +27,8 @@ _SUBJECTS_A_WORKER = 3
 """Subjects in flight for each worker, so that a core has other work while a parent is busy."""
 
 
-class Listener:
-    """Hears of a run's progress. This one does nothing with it."""
-
-    def say(self, line: str) -> None:
-        """Something that the user should know."""
-
-    def begin(self, stage: str, total: int) -> None:
-        """A pass over `total` environments starts."""
+class Listener(Progress):
+    """Hears of an audit's rows as well."""
 
     def advance(self, row: Row) -> None:
         """A row of the current pass is done, and on disk."""
@@ -67,16 +63,11 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
             listener.advance(row)
 
         subjects = warmed(session, plan.subjects)
-        pending = {position: subject for position, subject in enumerate(subjects) if position not in rows}
+        pending = [position for position in range(len(subjects)) if position not in rows]
         listener.begin("audit", len(pending))
-        threads = ThreadPoolExecutor(session.pool.workers * _SUBJECTS_A_WORKER)
-        cleanup.callback(threads.shutdown, wait=False, cancel_futures=True)
-        futures = {
-            threads.submit(_first_pass, session, subject, writer.folder): position
-            for position, subject in pending.items()
-        }
-        for future in as_completed(futures):
-            keep(futures[future], future.result())
+        calls = [partial(_first_pass, session, subjects[position], writer.folder) for position in pending]
+        for index, row in in_threads(calls, session.pool.workers * _SUBJECTS_A_WORKER):
+            keep(pending[index], row)
 
         phases, timer = options.planned_phases, Timer(session)
         due = [p for p, row in sorted(rows.items()) if "perf" not in row.phases and not reason_not_to_time(row, phases)]
@@ -91,12 +82,12 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
         return writer.run
 
 
-def _first_pass(session: Session, subject: Subject, folder: Path) -> Row:
+def _first_pass(session: Session[Options], subject: Subject, folder: Path) -> Row:
     row = Behaviour(session, subject, folder).audit()
     return untimed(row, reason_not_to_time(row, session.options.planned_phases) or "the run has not timed it yet")
 
 
-def _meta(session: Session, plan: Plan, started: str) -> dict[str, Any]:
+def _meta(session: Session[Options], plan: Plan, started: str) -> dict[str, Any]:
     stacks = plan.describe_stacks()
     return {
         "envaudit": __version__,

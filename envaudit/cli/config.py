@@ -12,14 +12,15 @@ from envaudit.stacks.textfile import read_text
 
 _LISTS = ("targets", "stack", "imports", "path", "phases", "ignore")
 _SCALARS: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("venvs", "runtime", "base", "suite", "out", "policy"), (str,)),
-    **dict.fromkeys(("limit", "memory_mb", "workers"), (int,)),
+    **dict.fromkeys(("venvs", "runtime", "base", "suite", "out", "policy", "pin_file"), (str,)),
+    **dict.fromkeys(("limit", "memory_mb", "workers", "steps"), (int,)),
     **dict.fromkeys(("json", "exit_zero"), (bool,)),
-    **dict.fromkeys(("timeout", "tolerance", "budget"), (int, float)),
+    **dict.fromkeys(("timeout", "tolerance", "budget", "least_effect"), (int, float)),
 }
 _SPELLINGS = {"import": "imports", "target": "targets", "stacks": "stack", "paths": "path", "waiver": "waivers"}
 _KINDS = {str: "a string", int: "a number", bool: "true or false"}
 MAX_KWARGS_DEPTH = 32
+CHOOSE_TARGETS, CHOOSE_STACKS = {"targets", "suite"}, {"stack", "venvs"}
 
 
 def load_config(folder: Path) -> dict[str, Any]:
@@ -100,3 +101,19 @@ def _kwargs(value: Any) -> dict[str, Any]:
     if level:
         raise UsageError(f"kwargs are nested more than {MAX_KWARGS_DEPTH} deep")
     return value
+
+
+def given_of(parameters: dict[str, Any]) -> dict[str, Any]:
+    values = {name: list(value) if isinstance(value, tuple) else value for name, value in parameters.items()}
+    return {name: checked(name, value) for name, value in values.items() if not (value in (None, []) or value is False)}
+
+
+def over(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The command line wins, also over the other way to choose the same thing."""
+    replaced = {name for names in (CHOOSE_TARGETS, CHOOSE_STACKS) if names & set(given) for name in names}
+    return {**{name: value for name, value in base.items() if name not in replaced}, **given}
+
+
+def settings_of(parameters: dict[str, Any]) -> dict[str, Any]:
+    """The command line over the config file of the current folder."""
+    return over(load_config(Path.cwd()), given_of(parameters))

@@ -20,7 +20,7 @@ Targets = Annotated[
 Stack = Annotated[
     list[str] | None,
     _option(
-        "--stack", "STACK", "A family, requirements, a requirements file, a project or an interpreter. Repeatable."
+        "--stack", "STACK", "A family[@release], requirements, a file of them, a project, git:REV or an interpreter."
     ),
 ]
 Venvs = Annotated[str | None, _option("--venvs", "DIR", "Use the virtual environments DIR/<family> as they are.")]
@@ -59,3 +59,19 @@ Out = Annotated[str | None, _option("--out", "DIR", "The run's folder. Default: 
 Resume = Annotated[bool, Option("--resume", help="Complete the run in --out, or else the newest one.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, and nothing else.")]
 ExitZero = Annotated[bool, Option("--exit-zero", help="Exit with 0 even if there are findings.")]
+
+
+Old = Annotated[str, Argument(metavar="OLD", help="A stack, such as core@1.2.3 or git:main.", show_default=False)]
+New = Annotated[str, Argument(metavar="NEW", help="Another stack, or the same one.", show_default=False)]
+ComparedPhases = Annotated[
+    list[str] | None,
+    _option("--phases", "replay|perf", "replay compares behaviour alone; perf, the default, costs too."),
+]
+LeastEffect = Annotated[
+    float | None, _option("--least-effect", "PERCENT", "A cost that changes by less is the same. Default: 5.")
+]
+TimingBudget = Annotated[
+    float | None, _option("--budget", "FACTOR", "Scales how long a cost is sampled while it is unclear. Default: 1.")
+]
+PinFile = Annotated[str | None, _option("--file", "FILE", "The pin file. Default: envaudit.pin.json.")]
+Accept = Annotated[bool, Option("--accept", help="Store the new behaviour of what has changed.")]

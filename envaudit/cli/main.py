@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from envaudit import __version__
-from envaudit.cli import flags
+from envaudit.cli import changes, flags
 from envaudit.cli.output import say, show
 from envaudit.core.errors import EnvauditError
 
@@ -31,7 +31,7 @@ def _show_version(wanted: bool) -> None:
 def envaudit(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Tells whether a reinforcement-learning environment replays bit for bit, and what it costs.
+    """Tells whether a reinforcement-learning environment replays bit for bit, whether it changed, and what it costs.
 
     Exit status: 0 nothing wrong, 1 a finding, 2 could not judge, 130 interrupted.
     """
@@ -92,6 +92,8 @@ def list_targets(
 
     list_command(context.params)
 
+
+app.add_typer(changes.commands)
 
 images = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(

@@ -8,16 +8,16 @@ from envaudit.cli.output import say
 from envaudit.core.results import Row
 from envaudit.report.files import ReportFiles
 from envaudit.report.wording import describe_speed, title
+from envaudit.running.progress import Progress as BaseProgress
 from envaudit.store.run import Run
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-class ProgressListener(ReportFiles):
+class Bar(BaseProgress):
     def __init__(self) -> None:
         super().__init__()
-        self.folder: Path | None = None
         self._bar: Progress | None = None
         self._stage, self._done, self._total = "", 0, 0
 
@@ -43,21 +43,28 @@ class ProgressListener(ReportFiles):
             self._bar.add_task("", total=total)
             self._bar.start()
 
-    def advance(self, row: Row) -> None:
+    def tick(self, title: str, news: str, is_notable: bool = False) -> None:
         self._done += 1
-        news = f"{title(row)}  {describe_speed(row) if self._stage == 'perf' else row.verdict.value}"
         if self._bar is None:
-            self.say(f"[{self._stage} {self._done}/{self._total}] {news}")
+            self.say(f"[{self._stage} {self._done}/{self._total}] {title}  {news}")
             return
-        if row.fails and self._stage != "perf":
-            self.say(news)
-        self._bar.update(self._bar.task_ids[0], completed=self._done, description=title(row), refresh=True)
-
-    def saved(self, run: Run) -> None:
-        self.folder = run.folder
-        super().saved(run)
+        if is_notable:
+            self.say(f"{title}  {news}")
+        self._bar.update(self._bar.task_ids[0], completed=self._done, description=title, refresh=True)
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.stop()
             self._bar = None
+
+
+class ProgressListener(Bar, ReportFiles):
+    folder: Path | None = None
+
+    def advance(self, row: Row) -> None:
+        is_timing = self._stage == "perf"
+        self.tick(title(row), describe_speed(row) if is_timing else row.verdict.value, row.fails and not is_timing)
+
+    def saved(self, run: Run) -> None:
+        self.folder = run.folder
+        super().saved(run)

@@ -53,7 +53,7 @@ class Finding:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Finding:
-        return cls(**{**_with_tuples(data), "kind": Verdict(data["kind"]), "cause": Cause(data["cause"])})
+        return cls(**{**with_tuples(data), "kind": Verdict(data["kind"]), "cause": Cause(data["cause"])})
 
 
 @dataclass(frozen=True)
@@ -180,8 +180,8 @@ class Row:
             "phases": tuple(data["phases"]),
             "description": Description(**data["description"]),
             "check": Check(**data["check"]),
-            "replay": Replay(**_with_tuples(data["replay"])),
-            "coverage": Coverage(**_with_tuples(data["coverage"])),
+            "replay": Replay(**with_tuples(data["replay"])),
+            "coverage": Coverage(**with_tuples(data["coverage"])),
             "findings": tuple(map(Finding.from_json, data["findings"])),
             "notes": tuple(Note(**note) for note in data["notes"]),
             "measurements": {name: Measurement.from_json(value) for name, value in data["measurements"].items()},
@@ -189,7 +189,7 @@ class Row:
         return cls(**{name: parts.get(name, value) for name, value in data.items() if name != "verdict"})
 
 
-def _with_tuples(data: dict[str, Any]) -> dict[str, Any]:
+def with_tuples(data: dict[str, Any]) -> dict[str, Any]:
     return {name: tuple(value) if isinstance(value, list) else value for name, value in data.items()}
 
 

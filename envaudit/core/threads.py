@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -28,3 +28,14 @@ def together(calls: Sequence[Callable[[], T]]) -> list[T]:
     futures = [aside(call) for call in calls]
     wait(futures)
     return [future.result() for future in futures]
+
+
+def in_threads(calls: Sequence[Callable[[], T]], at_once: int) -> Iterator[tuple[int, T]]:
+    """Yields each call's position and result as it ends. If the caller stops, so do those not yet begun."""
+    threads = ThreadPoolExecutor(at_once)
+    try:
+        futures = {threads.submit(call): position for position, call in enumerate(calls)}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)

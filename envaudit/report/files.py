@@ -1,5 +1,7 @@
 """Keeps the files that are derived from a run current in its folder."""
 
+from pathlib import Path
+
 from envaudit.audit.runner import Listener
 from envaudit.report.junit import JUNIT, junit_of
 from envaudit.report.markdown import MARKDOWN, markdown_of
@@ -14,10 +16,15 @@ class ReportFiles(Listener):
 
     def saved(self, run: Run) -> None:
         write_atomically(run.folder / CSV, self._table.render(run.rows))
-        for name in (JUNIT, MARKDOWN):  # an earlier run's must not pass for that of an unfinished one
-            with writing(run.folder / name):
-                (run.folder / name).unlink(missing_ok=True)
+        remove_reports(run.folder)
 
     def finished(self, run: Run) -> None:
         write_atomically(run.folder / JUNIT, junit_of(run))
         write_atomically(run.folder / MARKDOWN, markdown_of(run))
+
+
+def remove_reports(folder: Path) -> None:
+    """An earlier run's must not pass for those of an unfinished one."""
+    for name in (JUNIT, MARKDOWN):
+        with writing(folder / name):
+            (folder / name).unlink(missing_ok=True)

@@ -13,12 +13,16 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 
 def junit_of(run: Run) -> str:
+    return junit_text(list(map(_case, run.rows)), run.meta["started"], run.obstacles)
+
+
+def junit_text(cases: list[ElementTree.Element], started: str, obstacles: list[str]) -> str:
     root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite", name="envaudit", timestamp=run.meta["started"].rstrip("Z"))
-    suite.extend(map(_case, run.rows))
-    if run.obstacles and suite.find("testcase/error") is None:
+    suite = ElementTree.SubElement(root, "testsuite", name="envaudit", timestamp=started.rstrip("Z"))
+    suite.extend(cases)
+    if obstacles and suite.find("testcase/error") is None:
         whole = ElementTree.SubElement(suite, "testcase", classname="envaudit", name="the run")
-        ElementTree.SubElement(whole, "error", message="; ".join(run.obstacles))
+        ElementTree.SubElement(whole, "error", message="; ".join(obstacles))
     for element in (root, suite):
         element.set("tests", str(len(suite)))
         for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):

@@ -14,9 +14,7 @@ def markdown_of(run: Run) -> str:
     outcome = "failed" if run.failing else "could not judge" if run.obstacles else "passed"
     blocks = [f"## envaudit: {outcome}", escaped(f"{wording.totals(run)}. {wording.scope(run)}")]
     for row in run.with_findings:
-        lines = "\n".join(wording.finding_lines(row, Path()))
-        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", lines)), default=0))
-        blocks += [f"### {escaped(', '.join(wording.headline(row)))}", f"{fence}text\n{lines}\n{fence}"]
+        blocks += [f"### {escaped(', '.join(wording.headline(row)))}", fenced(wording.finding_lines(row, Path()))]
     for heading, items in (("Could not judge", run.obstacles), ("Stale waivers", run.meta["stale_waivers"])):
         if items:
             blocks += [f"### {heading}", "\n".join(f"- {escaped(item)}" for item in items)]
@@ -27,6 +25,12 @@ def markdown_of(run: Run) -> str:
         table.append(f"| {' | '.join(map(escaped, cells))} |")
     blocks += ["<details><summary>All environments</summary>", "\n".join(table), "</details>"]
     return "\n\n".join(blocks) + "\n"
+
+
+def fenced(lines: list[str]) -> str:
+    text = "\n".join(lines)
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}text\n{text}\n{fence}"
 
 
 def escaped(text: str) -> str:

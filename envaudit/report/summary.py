@@ -10,7 +10,7 @@ from envaudit.report.wording import title
 from envaudit.store.run import Run
 
 _MOST_LISTED = 12
-_FEW_ROWS = 5
+FEW_ROWS = 5
 """Up to this many environments get their notes, coverage and costs shown; those of more are for the files."""
 
 
@@ -19,13 +19,13 @@ def summarise(run: Run) -> str:
     unchecked = [row for row in run.rows if row.check.status in ("fail", "timeout")]
     blocks = [_findings(run, row, several_stacks) for row in run.with_findings]
     blocks += [
-        _section("not_run", [f"{title(row)}: {one_line(row.not_run, 150)}" for row in run.rows if row.not_run]),
-        _section("Stale waivers", run.meta["stale_waivers"]),
-        _section(
+        section("not_run", [f"{title(row)}: {one_line(row.not_run, 150)}" for row in run.rows if row.not_run]),
+        section("Stale waivers", run.meta["stale_waivers"]),
+        section(
             "The upstream checker did not pass (this changes no verdict)",
             [f"{title(row)}  {row.check.status}: {one_line(row.check.detail, 150)}" for row in unchecked],
         ),
-        _section("Notes", _notes(run)),
+        section("Notes", _notes(run)),
         _for_few(run, "Coverage", wording.describe_coverage),
         _for_few(run, "Costs", lambda row: wording.describe_speed(row) if "perf" in row.phases else ""),
         f"{wording.totals(run)}\n{wording.scope(run)}\nResults: {run.folder}",
@@ -39,7 +39,7 @@ def _findings(run: Run, row: Row, with_stack: bool) -> str:
 
 
 def _notes(run: Run) -> list[str]:
-    if len(run.rows) <= _FEW_ROWS:
+    if len(run.rows) <= FEW_ROWS:
         return [f"{title(row)}: {one_line(note.detail, 200)}" for row in run.rows for note in row.notes]
     counts = Counter(note.kind for row in run.rows for note in row.notes)
     return [f"{kind}: {counted(count, 'environment')}" for kind, count in counts.most_common()]
@@ -47,9 +47,9 @@ def _notes(run: Run) -> list[str]:
 
 def _for_few(run: Run, heading: str, describe: Callable[[Row], str]) -> str:
     lines = [f"{title(row)}: {describe(row)}" for row in run.rows if describe(row)]
-    return _section(heading, lines) if len(run.rows) <= _FEW_ROWS else ""
+    return section(heading, lines) if len(run.rows) <= FEW_ROWS else ""
 
 
-def _section(heading: str, lines: list[str]) -> str:
-    more = [f"and {len(lines) - _MOST_LISTED} more in results.json"] if len(lines) > _MOST_LISTED else []
+def section(heading: str, lines: list[str]) -> str:
+    more = [f"and {len(lines) - _MOST_LISTED} more in the JSON file"] if len(lines) > _MOST_LISTED else []
     return "\n  ".join([f"{heading}:", *lines[:_MOST_LISTED], *more]) if lines else ""

@@ -1,5 +1,6 @@
 """Families: the stacks that are defined by a folder with a `family.toml` and a lock."""
 
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from envaudit.stacks.textfile import read_text
 
 DEFAULT_FAMILIES = ("core", "robotics", "minigrid", "pettingzoo")
 DEFINITION, LOCK, CATALOG = "family.toml", "requirements.lock", "ids.txt"
+RELEASES = "releases"
 _PACKAGE = Path(__file__).resolve().parent.parent
 IMAGES = _PACKAGE / "images" if (_PACKAGE / "images").is_dir() else _PACKAGE.parent / "images"
 _KEYS = ("requirements", "modules", "groups", "standard")
@@ -29,6 +31,23 @@ class Family:
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def lead(self) -> str:
+        """The package whose releases are the family's."""
+        return re.split(r"[^\w.-]", self.requirements[0].strip())[0]
+
+    def requirements_at(self, version: str | None) -> list[str]:
+        """With no version held back, and the lead package at this one."""
+        lead, *others = (
+            re.sub(r"\s*[<>=!~][^;]*", "", each, count=1) if re.match(r"[^;@]*[<>=!~]", each) else each
+            for each in self.requirements
+        )
+        name, semicolon, marker = lead.partition(";")
+        return [f"{name}=={version}{semicolon}{marker}" if version else lead, *others]
+
+    def release_lock(self, version: str) -> Path:
+        return self.folder / RELEASES / f"{version}.lock"
 
     def known_ids(self) -> list[str]:
         """Its registered ids, for finding a target's family without building any."""

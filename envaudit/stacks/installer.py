@@ -11,20 +11,37 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from envaudit.core.errors import StackError
+from envaudit.stacks.cache import cached_folder, content_key
 
 BASE_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 """Given to uv by path, which spares it pyenv's shims and any download."""
 _PIP_SETTINGS = {"index-url": "UV_DEFAULT_INDEX", "extra-index-url": "UV_EXTRA_INDEX_URL", "cert": "SSL_CERT_FILE"}
 
 
-def uv(*arguments: str | Path, doing: str, stdin: str = "") -> str:
-    """Returns uv's output. A failure carries uv's own reason."""
+def uv(*arguments: str | Path, doing: str, stdin: str = "", tools: Path | None = None) -> str:
+    """Returns uv's output. A failure carries uv's own reason. `tools` is a folder of programs for builds."""
     command = [find_uv_bin(), "--quiet", "--color", "never", *_configuration(), *map(str, arguments)]
-    result = subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace", env=_environment())
+    environment = _environment()
+    if tools is not None:
+        environment["PATH"] = os.pathsep.join([str(tools), environment.get("PATH", os.defpath)])
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace", env=environment)
     if result.returncode:
         reason = re.sub(r"://[^/\s]*@", "://", result.stderr.strip())
         raise StackError(f"{doing} failed:\n{reason[-3000:]}")
     return result.stdout
+
+
+def install(lock: str, *options: str | Path, doing: str) -> None:
+    """Old sources call swig while they are built, and name it only as a dependency: it is installed ahead of them."""
+    tools = None
+    if swig := re.search(r"^swig==\S+$", lock, re.MULTILINE):
+
+        def build(folder: Path) -> None:
+            uv("venv", "--no-project", "--python", BASE_PYTHON, folder, doing=doing)
+            uv("pip", "install", "--python", folder / "bin" / "python", swig[0], doing=doing)
+
+        tools = cached_folder("tools", content_key(BASE_PYTHON, swig[0]), build) / "bin"
+    uv("pip", "sync", *options, "-", stdin=lock, doing=doing, tools=tools)
 
 
 def _configuration() -> list[str]:

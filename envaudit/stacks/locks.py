@@ -1,6 +1,7 @@
 """From a stack as it was asked for to its lock: the exact requirements that are installed."""
 
 import re
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -10,18 +11,37 @@ from envaudit.stacks.cache import content_key
 from envaudit.stacks.families import LOCK, shipped_families
 from envaudit.stacks.installer import BASE_PYTHON, uv
 from envaudit.stacks.projects import project_wheel
-from envaudit.stacks.spec import StackSpec
+from envaudit.stacks.releases import release_time
+from envaudit.stacks.revisions import checked_out
+from envaudit.stacks.spec import LATEST, StackSpec
 from envaudit.stacks.textfile import read_text
 
 _LOCAL = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(?P<path>[./][^;]*?)\s*(?:;.*)?")
 
 
+DAYS_AFTER_RELEASE = 2
+"""A release's dependencies are those of so many days later, as packages that belong together come out one by one."""
+
+
 def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
     """`target` holds uv's options for an interpreter other than ours. The lock may name a private index."""
-    if spec.family is not None and (spec.family.folder / LOCK).is_file():
-        lines = [line.strip() for line in read_text(spec.family.folder / LOCK).splitlines()]
+    family, release = spec.family, spec.release
+    if spec.revision is not None and not (spec.requirements or spec.requirements_file):
+        with checked_out(spec) as checkout:
+            return lock_of(checkout.spec, target)
+    committed = family and (family.release_lock(release) if release else family.folder / LOCK)
+    if committed and committed.is_file():
+        lines = [line.strip() for line in read_text(committed).splitlines()]
         return "".join(f"{line}\n" for line in lines if line and not line.startswith("#"))
-    requirements = [*(spec.family.requirements if spec.family else spec.requirements), "numpy"]
+    requirements = [*(family.requirements if family else spec.requirements), "numpy"]
+    if family and release == LATEST:
+        requirements, target = [*family.requirements_at(None), "numpy"], (*target, "--refresh")
+    elif family and release:
+        cutoff = release_time(family.lead, release) + timedelta(days=DAYS_AFTER_RELEASE)
+        requirements, target = (
+            [*family.requirements_at(release), "numpy"],
+            (*target, "--exclude-newer", cutoff.isoformat()),
+        )
     if spec.project is not None:
         requirements.append(project_wheel(spec.project).as_uri())
     files = [spec.requirements_file] if spec.requirements_file else []
@@ -30,9 +50,11 @@ def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
     try:
         lock = uv("pip", "compile", *options, *target, "-", *files, stdin=stdin, doing=f"resolving {spec.name}")
     except StackError as error:
-        raise StackError(f"{error}\n{suggestion(spec.name, shipped_families()).strip()}".strip()) from error
+        raise StackError(
+            f"{error}\n{'' if family else suggestion(spec.name, shipped_families()).strip()}".strip()
+        ) from error
     lines = [line for line in lock.splitlines() if line.strip()]
-    if files and re.search(r"^\s*--no-index\b", read_text(files[0]), re.MULTILINE):  # uv does not pass it on
+    if re.search(r"^\s*--no-index\b", read_text(files[0]) if files else stdin, re.MULTILINE):  # uv does not pass it on
         lines.insert(0, "--no-index")
     return "".join(f"{_pinned(_anchored(line, files))}\n" for line in lines)
 

@@ -6,7 +6,7 @@ from typing import Any
 from envaudit.core import frames
 from envaudit.core.jobs import Job, Reply
 from envaudit.core.protocol import WARM_VARIABLE, variables_of
-from envaudit.stacks.runtime import Stack, Workspace
+from envaudit.stacks.runtime import Stack
 
 GRACE_SECONDS = 30
 """How long a parent may stay silent beyond the timeout that it enforces itself."""
@@ -33,10 +33,10 @@ class Parent:
         warmth = {WARM_VARIABLE: "1" if lineage.preload else ""}
         self.channel = lineage.stack.start({**variables_of(lineage.hash_seed), **warmth})
 
-    def prepare(self, workspace: Workspace, timeout_seconds: float) -> float:
+    def prepare(self, timeout_seconds: float) -> float:
         """Has the parent make its imports. Returns their CPU time."""
         stack = self.lineage.stack
-        first, last = ([str(stack.path_of(path)) for path in part] for part in workspace.import_order(stack.spec))
+        first, last = ([str(stack.path_of(path)) for path in part] for part in stack.workspace.import_order(stack.spec))
         settings = {"first_paths": first, "last_paths": last, "preload": self.lineage.preload}
         return float(self._ask(settings, b"", timeout_seconds)[0]["import_cpu_seconds"])
 

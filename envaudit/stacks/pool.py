@@ -10,7 +10,7 @@ from envaudit.core.errors import StackError
 from envaudit.core.jobs import Ending, Failure, Job, Reply
 from envaudit.core.text import clean
 from envaudit.stacks.parent import Lineage, Parent, ParentLost
-from envaudit.stacks.runtime import Stack, Workspace
+from envaudit.stacks.runtime import Stack
 
 PATIENCE_SECONDS = 1.0
 """How long a core may stand idle while a job waits for a busy parent, before a second such parent is started."""
@@ -18,10 +18,9 @@ MOST_IDLE_PARENTS = 40
 
 
 class Pool:
-    def __init__(self, workers: int, workspace: Workspace) -> None:
+    def __init__(self, workers: int) -> None:
         self.workers = workers
         self.import_cpu_seconds = 0.0
-        self._workspace = workspace
         self._changed = threading.Condition()
         self._idle: list[Parent] = []
         self._spares: dict[tuple[Stack, int], Parent] = {}
@@ -36,6 +35,10 @@ class Pool:
             if not self._closed and self._spares.setdefault((stack, hash_seed), parent) is parent:
                 return
         parent.channel.close()
+
+    def has_idle(self, lineage: Lineage) -> bool:
+        with self._changed:
+            return any(idle.lineage == lineage for idle in self._idle)
 
     def _new_parent(self, lineage: Lineage) -> Parent:
         with self._changed:
@@ -71,7 +74,7 @@ class Pool:
             try:
                 self._enlist(parent)
                 if is_new:
-                    seconds = parent.prepare(self._workspace, job.limits.timeout_seconds)
+                    seconds = parent.prepare(job.limits.timeout_seconds)
                     with self._changed:
                         self.import_cpu_seconds += seconds
                 reply = parent.run(job, body)

@@ -19,6 +19,14 @@ class Workspace:
     paths: tuple[Path, ...] = ()
     files: tuple[Path, ...] = ()
     """Factories that were given as files."""
+    moved: tuple[Path, Path] | None = None
+    """A repository, and the checkout of one of its commits that stands in for it."""
+
+    def place(self, path: Path) -> Path:
+        """Where this workspace has a file or folder that the user named."""
+        if self.moved is None or not path.resolve().is_relative_to(self.moved[0]):
+            return path
+        return self.moved[1] / path.resolve().relative_to(self.moved[0])
 
     def import_order(self, spec: StackSpec) -> tuple[list[Path], list[Path]]:
         """The folders before a stack's packages, and those after."""
@@ -57,6 +65,7 @@ class Stack(Protocol):
     """A built stack."""
 
     spec: StackSpec
+    workspace: Workspace
     runtime: str
     image_id: str | None
 

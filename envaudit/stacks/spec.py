@@ -10,7 +10,9 @@ from pathlib import Path
 from envaudit.core.errors import UsageError
 from envaudit.core.text import suggestion
 from envaudit.stacks.families import DEFINITION, Family, load_family, shipped_families
+from envaudit.stacks.git import Revision, find_revision
 
+LATEST = "latest"
 PROJECT_FILES = ("pyproject.toml", "setup.py")
 
 
@@ -24,6 +26,9 @@ class StackSpec:
     requirements: tuple[str, ...] = ()
     requirements_file: Path | None = None
     project: Path | None = None
+    release: str | None = None
+    """Of a family: a version of its lead package, or LATEST."""
+    revision: Revision | None = None
 
 
 def own_interpreter() -> StackSpec:
@@ -37,8 +42,10 @@ def parse_stack(text: str) -> StackSpec:
         return StackSpec(text.lower(), family=families[text.lower()])
     if not text:
         raise UsageError("--stack is empty; give a family, requirements, a file, a project folder or an interpreter")
-    if text.startswith("git:") or (re.fullmatch(r"[\w-]+@[\w.]+", text) and text.partition("@")[0] in families):
-        raise UsageError(f'the stack {text} is not supported; give requirements, such as "gymnasium==1.0.0"')
+    if text.lower().startswith("git:") and not text.lower().startswith("git://"):
+        return StackSpec(text, revision=find_revision(text[4:].strip(), Path.cwd()))
+    if (match := re.fullmatch(r"([^\s@:=]+)@([\w!+][\w.!+]*|)", text)) and not os.path.exists(text):
+        return _release(match[1], match[2].lower(), families)
     path = Path(os.path.abspath(os.path.expanduser(text)))  # not resolved: a virtual environment's python is a link
     if os.path.isdir(path):
         return _folder(text, path)
@@ -56,6 +63,25 @@ def parse_stack(text: str) -> StackSpec:
     if looks_like_path and not re.search(r"[ =<>@]|://", text):
         raise UsageError(f"the stack {text} is not there: no such file or folder.{suggestion(text, families)}")
     return StackSpec(re.sub(r"://[^/\s]*@", "://", text), requirements=split_requirements(text))
+
+
+def _release(name: str, release: str, families: dict[str, Family]) -> StackSpec:
+    family = parse_stack(name).family if name.lower() in families or Path(name, DEFINITION).is_file() else None
+    if family is None:
+        raise UsageError(
+            f"there is no family {name}.{suggestion(name, families)} A package's release is {name}=={release}"
+        )
+    if release != LATEST and not re.fullmatch(r"v?\d[\w.!+]*", release):
+        raise UsageError(f"{name}@{release} names no release; write {name}@1.2.3 or {name}@{LATEST}")
+    return release_of(family, release.removeprefix("v"))
+
+
+def release_of(family: Family, release: str) -> StackSpec:
+    return StackSpec(f"{family.name}@{release}", family=family, release=release)
+
+
+def commit_of(revision: Revision) -> StackSpec:
+    return StackSpec(f"git:{revision.short}", revision=revision)
 
 
 def split_requirements(text: str) -> tuple[str, ...]:

@@ -11,8 +11,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from envaudit.core.errors import StackError
+from envaudit.core.text import one_line
 from envaudit.stacks.cache import cache_folder, cached_folder, content_key
-from envaudit.stacks.installer import BASE_PYTHON, uv
+from envaudit.stacks.installer import BASE_PYTHON, install, uv
 from envaudit.stacks.locks import lock_of
 from envaudit.stacks.runtime import Budget, Say, Workspace
 from envaudit.stacks.spec import StackSpec
@@ -33,10 +34,10 @@ class VenvRuntime:
         lock = lock_of(spec)
 
         def build(folder: Path) -> None:
-            self._say(f"Installing {spec.name} into a virtual environment")
+            self._say(f"Installing {one_line(spec.name, 70)} into a virtual environment")
             doing = f"installing {spec.name}"
             uv("venv", "--no-project", "--python", BASE_PYTHON, folder, doing=doing)
-            uv("pip", "sync", "--python", folder / "bin" / "python", "-", stdin=lock, doing=doing)
+            install(lock, "--python", folder / "bin" / "python", doing=doing)
 
         return cached_folder("venvs", content_key(BASE_PYTHON, sys.version, lock), build) / "bin" / "python"
 
@@ -48,7 +49,7 @@ class VenvStack:
     def __init__(self, spec: StackSpec, python: Path, workspace: Workspace) -> None:
         self.spec = spec
         self.python = python
-        self._workspace = workspace
+        self.workspace = workspace
 
     def path_of(self, path: Path) -> Path:
         return path
@@ -61,7 +62,7 @@ class VenvStack:
             # Compiling numpy anew in each interpreter would triple its start. The user's folders stay untouched.
             inherited.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(cache_folder() / "bytecode"))
         try:
-            return ProcessChannel([str(self.python), str(BOOT), "--serve"], {**inherited, **variables}, self._workspace)
+            return ProcessChannel([str(self.python), str(BOOT), "--serve"], {**inherited, **variables}, self.workspace)
         except OSError as error:
             raise StackError(f"the stack {self.spec.name} cannot be started: {error.strerror}") from error
 

@@ -1,9 +1,11 @@
-"""Writes files so that a reader, or a kill, finds the old content or the new and never a part."""
+"""Reads and writes stored files. A reader, or a kill, finds the old content or the new and never a part."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from envaudit.core.errors import StoreError
 
@@ -16,13 +18,40 @@ def writing(path: Path) -> Iterator[None]:
         raise StoreError(f"{path} cannot be written: {error.strerror}") from error
 
 
-def write_atomically(path: Path, text: str) -> None:
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Around code that takes a file's data apart."""
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"{path} cannot be read: {error.strerror}") from error
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise StoreError(f"{path} is damaged: {type(error).__name__}: {error}") from error
+
+
+def read_json(path: Path, schema: int = 1) -> dict[str, Any]:
+    with reading(path):
+        return parse_json(path, path.read_bytes(), schema)
+
+
+def parse_json(path: Path, content: str | bytes, schema: int) -> dict[str, Any]:
+    try:
+        data = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise StoreError(f"{path} is not valid JSON: {error}") from error
+    found = data.get("schema") if isinstance(data, dict) else None
+    if found != schema:
+        raise StoreError(f"{path} has schema {found}; this envaudit reads schema {schema}")
+    return dict(data)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
     with writing(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                file.write(text)
+            with partial.open("wb") as file:
+                file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)

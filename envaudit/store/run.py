@@ -8,12 +8,13 @@ import threading
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from envaudit.core.errors import StoreError
 from envaudit.core.results import Row, Verdict
 from envaudit.core.text import one_line
-from envaudit.store.files import write_atomically, writing
+from envaudit.store.files import read_json, reading, write_atomically, writing
+from envaudit.store.traces import SUFFIX, TRACES
 
 SCHEMA = 1
 RESULTS, REQUEST, LOG = "results.json", "request.json", "run-log.txt"
@@ -51,24 +52,9 @@ def now() -> str:
 
 
 def load_run(folder: Path) -> Run:
-    data = read_json(folder / RESULTS)
-    try:
+    data = read_json(folder / RESULTS, SCHEMA)
+    with reading(folder / RESULTS):
         return Run(folder, data["meta"], tuple(map(Row.from_json, data["environments"])))
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise StoreError(f"{folder / RESULTS} is damaged: {type(error).__name__}: {error}") from error
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        data = json.loads(path.read_bytes())
-    except OSError as error:
-        raise StoreError(f"{path} cannot be read: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        raise StoreError(f"{path} is not valid JSON: {error}") from error
-    schema = data.get("schema") if isinstance(data, dict) else None
-    if schema != SCHEMA:
-        raise StoreError(f"{path} has schema {schema}; this envaudit reads schema {SCHEMA}")
-    return dict(data)
 
 
 def new_run_folder() -> Path:
@@ -109,6 +95,19 @@ class RunLog:
         self._path = folder / LOG
 
 
+def claim_folder(folder: Path) -> TextIO:
+    """Keeps other runs out of the folder until the returned file, its log, is closed."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        claim = (folder / LOG).open("a")
+    try:
+        fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        claim.close()
+        raise StoreError(f"another run is writing to {folder}; give a different --out") from error
+    return claim
+
+
 class RunWriter:
     """Owns a run folder, and keeps `results.json` whole and current after each row."""
 
@@ -116,14 +115,7 @@ class RunWriter:
         self.folder = folder
         self.meta: dict[str, Any] = {}
         self._rows: dict[int, tuple[Row, str]] = {}
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            self._claim = (folder / LOG).open("a")
-        try:
-            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            self._claim.close()
-            raise StoreError(f"another run is writing to {folder}; give a different --out") from error
+        self._claim = claim_folder(folder)
 
     def begin(self, meta: dict[str, Any], request: dict[str, Any], kept: dict[int, Row]) -> None:
         """Starts the run with the rows kept from an interrupted one. Any other earlier content is replaced."""
@@ -131,14 +123,18 @@ class RunWriter:
         self._rows = {position: (row, _row_text(row)) for position, row in kept.items()}
         if not kept:
             self._claim.truncate(0)
-            self._remove_earlier_reproducers()
+            self._remove_earlier_files()
         self.save()
         write_atomically(self.folder / REQUEST, json.dumps({"schema": SCHEMA, "options": request}, indent=1) + "\n")
 
-    def _remove_earlier_reproducers(self) -> None:
+    def _remove_earlier_files(self) -> None:
         """Only those that the earlier run names: other files there are the user's."""
         with contextlib.suppress(StoreError, OSError):
-            named = {finding.reproducer for row in load_run(self.folder).rows for finding in row.findings}
+            rows = load_run(self.folder).rows
+            for path in (self.folder / TRACES).glob(f"*{SUFFIX}"):
+                if any(path.name == row.slug + SUFFIX for row in rows):
+                    path.unlink()
+            named = {finding.reproducer for row in rows for finding in row.findings}
             for path in (self.folder / REPRODUCERS).glob("*.py"):
                 if f"{REPRODUCERS}/{path.name}" in named:
                     path.unlink()

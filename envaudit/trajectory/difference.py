@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,6 +51,14 @@ class Gap:
         return cls(field, left, right, form)
 
 
+class Leaves(NamedTuple):
+    """Two unequal values that have no parts to walk into."""
+
+    path: str
+    left: Node
+    right: Node
+
+
 @dataclass(frozen=True)
 class Difference:
     step: int
@@ -83,24 +91,35 @@ def outcome_gaps(left: Outcome, right: Outcome, leniency: Leniency = EXACT) -> I
 
 
 def value_gaps(path: str, left: Node, right: Node, leniency: Leniency = EXACT) -> Iterator[Gap]:
+    for found in differing_leaves(path, left, right, leniency):
+        gaps = [found] if isinstance(found, Gap) else _leaf_gaps(found, leniency.tolerance)
+        yield from (gap for gap in gaps if not leniency.ignores(gap.field))
+
+
+def differing_leaves(path: str, left: Node, right: Node, leniency: Leniency) -> Iterator[Leaves | Gap]:
+    """Walks down as far as both values are built alike. A Gap stands where they are not."""
     if left == right or leniency.ignores(path):
         return
     tag = left[0] if left[0] == right[0] else None
-    gaps: Iterable[Gap]
     if tag == tags.DICT:
-        gaps = _dict_gaps(path, left[1], right[1], leniency, attributes=False)
+        yield from _dict_gaps(path, left[1], right[1], leniency, attributes=False)
     elif tag in (tags.LIST, tags.TUPLE, tags.OBJECTS):
-        gaps = _item_gaps(path, left, right, leniency)
-    elif tag == tags.ARRAY:
-        gaps = _array_gaps(path, left, right, leniency.tolerance)
+        yield from _item_gaps(path, left, right, leniency)
     elif tag == tags.INSTANCE and next(unpack(left[1])) == next(unpack(right[1])):
         ours, theirs = (list(unpack(side[1]))[1][1] for side in (left, right))
-        gaps = _dict_gaps(path, ours, theirs, leniency, attributes=True)
+        yield from _dict_gaps(path, ours, theirs, leniency, attributes=True)
     else:
-        is_number = tag in (tags.INT, tags.FLOAT, tags.SCALAR) and leniency.tolerance
-        close = is_number and _within(np.asarray(decode(left)), np.asarray(decode(right)), leniency.tolerance)
-        gaps = [] if close else [_whole_gap(path, left, right)]
-    yield from (gap for gap in gaps if not leniency.ignores(gap.field))
+        yield Leaves(path, left, right)
+
+
+def _leaf_gaps(leaves: Leaves, tolerance: float) -> Iterable[Gap]:
+    path, left, right = leaves
+    tag = left[0] if left[0] == right[0] else None
+    if tag == tags.ARRAY:
+        return _array_gaps(path, left, right, tolerance)
+    is_number = tag in (tags.INT, tags.FLOAT, tags.SCALAR) and tolerance
+    is_close = is_number and _within(np.asarray(decode(left)), np.asarray(decode(right)), tolerance)
+    return [] if is_close else [_whole_gap(path, left, right)]
 
 
 def child_path(path: str, key: Node, attribute: bool = False) -> str:
@@ -110,7 +129,7 @@ def child_path(path: str, key: Node, attribute: bool = False) -> str:
     return f"{path}[{one_line(json.dumps(name, ensure_ascii=False) if isinstance(name, str) else _text(name))}]"
 
 
-def _dict_gaps(path: str, left: bytes, right: bytes, leniency: Leniency, attributes: bool) -> Iterator[Gap]:
+def _dict_gaps(path: str, left: bytes, right: bytes, leniency: Leniency, attributes: bool) -> Iterator[Leaves | Gap]:
     our_pairs, their_pairs = pairs_of(left), pairs_of(right)
     ours, theirs = dict(our_pairs), dict(their_pairs)
     if len(ours) < len(our_pairs) or len(theirs) < len(their_pairs):  # keys that differ only by identity
@@ -121,12 +140,12 @@ def _dict_gaps(path: str, left: bytes, right: bytes, leniency: Leniency, attribu
             continue
         place = child_path(path, key, attributes)
         if key in ours and key in theirs:
-            yield from value_gaps(place, ours[key], theirs[key], leniency)
+            yield from differing_leaves(place, ours[key], theirs[key], leniency)
         else:
             yield Gap.of(place, (show(side[key]) if key in side else ABSENT for side in (ours, theirs)), Form.PRESENCE)
 
 
-def _item_gaps(path: str, left: Node, right: Node, leniency: Leniency) -> Iterator[Gap]:
+def _item_gaps(path: str, left: Node, right: Node, leniency: Leniency) -> Iterator[Leaves | Gap]:
     ours, theirs = list(unpack(left[1])), list(unpack(right[1]))
     shape = (max(len(ours), len(theirs)),)
     if left[0] == tags.OBJECTS:
@@ -137,9 +156,9 @@ def _item_gaps(path: str, left: Node, right: Node, leniency: Leniency) -> Iterat
     for index in range(max(len(ours), len(theirs))):
         if index >= min(len(ours), len(theirs)):
             shown = (show(side[index]) if index < len(side) else ABSENT for side in (ours, theirs))
-            yield Gap.of(_element_path(path, index, shape), shown, Form.PRESENCE)
+            yield Gap.of(element_path(path, index, shape), shown, Form.PRESENCE)
         elif ours[index] != theirs[index]:
-            yield from value_gaps(_element_path(path, index, shape), ours[index], theirs[index], leniency)
+            yield from differing_leaves(element_path(path, index, shape), ours[index], theirs[index], leniency)
 
 
 def _array_gaps(path: str, left: Node, right: Node, tolerance: float) -> Iterator[Gap]:
@@ -152,7 +171,7 @@ def _array_gaps(path: str, left: Node, right: Node, tolerance: float) -> Iterato
     if tolerance:
         differs &= ~_within(ours, theirs, tolerance).reshape(-1)
     for index in np.flatnonzero(differs):
-        place = _element_path(path, int(index), ours.shape)
+        place = element_path(path, int(index), ours.shape)
         yield Gap(place, _text(ours.flat[index]), _text(theirs.flat[index]), array=path)
 
 
@@ -164,7 +183,7 @@ def _within(ours: np.ndarray[Any, Any], theirs: np.ndarray[Any, Any], tolerance:
         return np.asarray(abs(ours.astype(wide) - theirs.astype(wide)) <= tolerance, bool)
 
 
-def _element_path(path: str, index: int, shape: tuple[int, ...]) -> str:
+def element_path(path: str, index: int, shape: tuple[int, ...]) -> str:
     return path + "".join(f"[{position}]" for position in np.unravel_index(index, shape))
 
 

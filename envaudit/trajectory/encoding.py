@@ -104,8 +104,11 @@ class Encoder:
     Every NaN is one value; 0.0 and -0.0 are two. The order of a dict or set is no part of its value.
     """
 
-    def __init__(self, inline_array_bytes: float = INLINE_ARRAY_BYTES, keep_order: bool = False) -> None:
+    def __init__(
+        self, inline_array_bytes: float = INLINE_ARRAY_BYTES, keep_order: bool = False, inline_float_bytes: int = 0
+    ) -> None:
         """Larger arrays stand as their digest. `keep_order` is for actions, which are handed back as they were."""
+        self.inline_float_bytes = inline_float_bytes
         self.inline_array_bytes = inline_array_bytes
         self.keep_order = keep_order
         self.unread: set[str] = set()
@@ -151,7 +154,7 @@ class Encoder:
 
     def _array(self, value: Any, layout: _ArrayLayout) -> bytes:
         header, prefix, size_bytes, may_need_work, top_bytes = layout
-        if size_bytes > self.inline_array_bytes:
+        if size_bytes > self.inline_array_bytes and (size_bytes > self.inline_float_bytes or value.dtype.kind != "f"):
             array = _canonical(value) if may_need_work else np.ascontiguousarray(value)
             return pack(tags.LARGE_ARRAY, header + hashlib.sha256(array.reshape(-1).view(np.uint8).data).digest())
         data: bytes = value.tobytes()[:size_bytes]  # an empty numpy string gives the bytes of one character

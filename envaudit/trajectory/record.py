@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from envaudit.core.frames import pack, unpack
+from envaudit.core.frames import pack, pack_json, unpack
 from envaudit.trajectory import tags
 from envaudit.trajectory.encoding import INLINE_ARRAY_BYTES, Encoder
 
@@ -16,6 +16,7 @@ FIELDS = ("observation", "reward", "terminated", "truncated", "info")
 INLINE_FIELD_FACTOR = 4
 """A field stands as its digest when its encoding is this many times the size at which an array does."""
 WHOLE_ARRAY_BYTES = 16 << 20
+KEPT_FLOAT_BYTES = 128 << 10
 
 BEGIN, ACTION, STEP, RESET, END = b"B", b"A", b"S", b"R", b"E"
 
@@ -53,8 +54,11 @@ class Trajectory:
 class OutcomeEncoder:
     """Encodes the five fields, in the order of FIELDS. Large values stand as digests, except in `whole_fields`."""
 
-    def __init__(self, whole_fields: Collection[str] = ()) -> None:
-        self._brief, self._whole = Encoder(), Encoder(WHOLE_ARRAY_BYTES)
+    def __init__(self, whole_fields: Collection[str] = (), keeps_floats: bool = False) -> None:
+        self._brief, self._whole = (
+            Encoder(inline_float_bytes=KEPT_FLOAT_BYTES * keeps_floats),
+            Encoder(WHOLE_ARRAY_BYTES),
+        )
         self._encoders = [self._whole if field in whole_fields else self._brief for field in FIELDS]
 
     def encode(self, values: Iterable[Any]) -> bytes:
@@ -65,13 +69,25 @@ class OutcomeEncoder:
         return b"".join(map(self._shortened, self._encoders, fields))
 
     def _shortened(self, encoder: Encoder, field: bytes) -> bytes:
-        if len(field) <= encoder.inline_array_bytes * INLINE_FIELD_FACTOR:
+        if len(field) <= max(encoder.inline_array_bytes, encoder.inline_float_bytes) * INLINE_FIELD_FACTOR:
             return field
         return pack(tags.LARGE, hashlib.sha256(field).digest())
 
     @property
     def unread(self) -> set[str]:
         return self._brief.unread | self._whole.unread
+
+
+def journal_of(trajectory: Trajectory, most_bytes: int) -> bytes:
+    """As a worker writes it. One that does not fit is cut off, and reads back as unfinished."""
+    parts, size = [pack_json(trajectory.seed, BEGIN)], 0
+    for outcome in trajectory.outcomes:
+        action = b"" if outcome.is_reset else pack(ACTION, trajectory.actions[outcome.step - 1])
+        parts.append(action + pack(RESET if outcome.is_reset else STEP, outcome.encoded))
+        size += len(parts[-1])
+        if size > most_bytes:
+            return b"".join(parts)
+    return b"".join(parts) + pack_json(trajectory.endings, END) * trajectory.complete
 
 
 def read_trajectories(journal: bytes) -> list[Trajectory]:

@@ -65,6 +65,10 @@ class Adapter(ABC):
     def agents(self) -> list[Any] | None:
         return None
 
+    def all_spaces(self) -> dict[Any, tuple[Any, Any]]:
+        """By agent."""
+        return {None: self.spaces()}
+
     def episodes_ended(self) -> int:
         """By the last step."""
         return int(self.over)
@@ -163,6 +167,9 @@ class _SeveralAgents(Adapter):
     def spaces(self) -> tuple[Any, Any]:
         agent = self.agents()[0]
         return self.env.observation_space(agent), self.env.action_space(agent)
+
+    def all_spaces(self) -> dict[Any, tuple[Any, Any]]:
+        return {agent: (self.env.observation_space(agent), self.env.action_space(agent)) for agent in self.agents()}
 
     def observed(self) -> Iterable[tuple[str, Any, Any]]:
         return [

@@ -42,7 +42,9 @@ class Player:
         self._journal = journal
         self._policy = job.arguments.get("policy")
         leniency = Leniency(tuple(job.arguments.get("ignored", ())), job.arguments.get("tolerance", 0.0))
-        self._encoder, self._whole = record.OutcomeEncoder(leniency.whole_fields), record.OutcomeEncoder(record.FIELDS)
+        self._encoder = record.OutcomeEncoder(leniency.whole_fields, job.arguments.get("keeps_floats", False))
+        self._whole = record.OutcomeEncoder(record.FIELDS)
+        self._levels = job.arguments.get("levels")
         self._keeper, self._inspector = Keeper(journal, leniency, job.limits.memory_mb), Inspector(journal)
         self._instances: dict[int, Adapter] = {}
         self._played = 0
@@ -148,7 +150,7 @@ class Player:
                 self._facts["masked"] = True
             return source(agent, space, observation, info)
 
-        source: Choose = Sampler(seed, note_foreign_code)
+        source: Choose = Sampler(seed, note_foreign_code, self._levels)
         if self._policy is not None:
             note_foreign_code()
             source = Policy(Target.from_json(self._policy), seed)

@@ -17,8 +17,14 @@ _Draw = Callable[[Any], Any]
 
 
 class Sampler:
-    def __init__(self, seed: int, on_foreign_code: Callable[[], None] = lambda: None) -> None:
-        """`on_foreign_code` hears that a custom space is sampled, which may disturb the environment."""
+    def __init__(
+        self, seed: int, on_foreign_code: Callable[[], None] = lambda: None, levels: int | None = None
+    ) -> None:
+        """`on_foreign_code` hears that a custom space is sampled, which may disturb the environment.
+
+        With `levels`, each number of a bounded Box takes one of so many values, so that the actions pack well.
+        """
+        self._levels = levels
         self._on_foreign_code = on_foreign_code
         self._rng = np.random.default_rng(seed)
         self._draws: dict[Any, tuple[Any, _Draw]] = {}
@@ -44,7 +50,7 @@ class Sampler:
             span = space.high - low
             if np.isfinite(span).all():
                 shape = (max(1, _BLOCK * 8 // max(8, low.size)), *space.shape)
-                boxes = _in_blocks(lambda: (low + span * self._rng.random(shape)).astype(space.dtype))
+                boxes = _in_blocks(lambda: (low + span * self._shares(shape)).astype(space.dtype))
                 return lambda mask: np.array(next(boxes))
         standard = _is_standard(space)
         if not standard:
@@ -52,6 +58,10 @@ class Sampler:
         twin = copy.deepcopy(space) if standard else copy.copy(space)
         twin.seed(int(self._rng.integers(2**31)))
         return lambda mask: twin.sample() if mask is None else twin.sample(mask=_fitted(twin, mask))
+
+    def _shares(self, shape: tuple[int, ...]) -> Any:
+        shares = self._rng.random(shape)
+        return shares if self._levels is None else (np.floor(shares * self._levels) + 0.5) / self._levels
 
     def _discrete(self, space: Any, mask: Any) -> Any:
         kind = space.dtype.type

@@ -18,7 +18,8 @@ from envaudit.stacks.runtime import Say
 DEFAULT_BASE = "python:3.11-slim"
 LOCAL = "local"
 _SUITE = "bookworm"
-LOCAL_TAG = f"{labels.REPOSITORY}/base:{_SUITE}"
+LOCAL_TAG = f"{labels.REPOSITORY}/base:{_SUITE}-x11"
+_INCLUDED = "python3,python3-venv,ca-certificates,libx11-6"  # MuJoCo 2 cannot be imported without the last
 _FACTS = (
     "import json, platform, sys; "
     "print(json.dumps([platform.python_version(), platform.machine(), platform.libc_ver()]))"
@@ -88,7 +89,7 @@ def _local(engine: Engine, say: Say) -> str:
         say(f"Making a base image from Debian {_SUITE} with mmdebstrap")
         with scratch_folder() as folder, asking("making the base image"):
             archive = str(folder / "base.tar")
-            command = ["mmdebstrap", "--variant=apt", "--include=python3,python3-venv,ca-certificates", _SUITE, archive]
+            command = ["mmdebstrap", "--variant=apt", f"--include={_INCLUDED}", _SUITE, archive]
             done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
             if done.returncode:
                 raise failure("mmdebstrap", done.stderr[-800:])

@@ -18,7 +18,7 @@ from envaudit.stacks.docker import labels
 from envaudit.stacks.docker.base import Base
 from envaudit.stacks.docker.engine import Engine, asking, failure, image_id
 from envaudit.stacks.families import IMAGES
-from envaudit.stacks.installer import BASE_PYTHON, uv
+from envaudit.stacks.installer import BASE_PYTHON, install
 from envaudit.stacks.locks import lock_of
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec
@@ -57,7 +57,7 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
     own = json.dumps({"modules": family.modules if family else [], "groups": family.groups if family else []})
     packages_key = content_key(base.id, lock, stages()[0])
     packages_tag = f"{labels.REPOSITORY}/packages:{packages_key}"
-    name = slug(family.name) if family else "stack"
+    name = slug(spec.name) if family else "stack"
     tag = f"{labels.REPOSITORY}/{name}:{content_key(packages_key, worker_digest(), own)}"
 
     def add_packages(folder: Path) -> dict[str, str]:
@@ -71,7 +71,7 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
         (folder / "worker" / "family.json").write_text(own)
-        facts = {labels.FAMILY: family.name if family else "", labels.PARENT: packages_tag}
+        facts = {labels.FAMILY: family.name if family and not spec.release else "", labels.PARENT: packages_tag}
         return {labels.ROLE: "stack", labels.WORKER: worker_digest(), labels.VERSION: __version__, **facts}
 
     identity = image_id(engine, tag)
@@ -85,7 +85,7 @@ def _install(prefix: Path, base: Base, lock: str, name: str) -> list[str]:
     """Installs on the host, where proxies, certificates and index passwords are set up already."""
     site = prefix / "lib" / f"python{base.python.rpartition('.')[0]}" / "site-packages"
     options = ("--python", BASE_PYTHON, *base.uv_options, "--target", str(site))
-    uv("pip", "sync", *options, "-", stdin=lock, doing=f"installing {name}")
+    install(lock, *options, doing=f"installing {name}")
     shutil.rmtree(site / "bin", ignore_errors=True)  # scripts that name the host's interpreter
     for origin in site.glob("*.dist-info/direct_url.json"):  # a local path, or a URL that may hold a token
         origin.unlink()

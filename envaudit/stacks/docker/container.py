@@ -31,7 +31,7 @@ class DockerStack:
     runtime = "docker"
 
     def __init__(self, engine: Engine, image: Image, spec: StackSpec, workspace: Workspace, budget: Budget) -> None:
-        self.spec = spec
+        self.spec, self.workspace = spec, workspace
         self.image_id: str | None = image.id
         self._engine, self._budget, self._folder = engine, budget, workspace.folder
         self._lock = threading.Lock()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import importlib.machinery
 import importlib.util
+import os
 import platform
 import sys
 import time
@@ -34,7 +35,9 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
         try:
             registry.load(module)
         except BaseException as error:
-            raise Unusable(f"{module} cannot be imported: {describe(error)}") from error
+            registry.problems.append(f"{module} cannot be imported: {describe(error)}")
+            if not arguments.get("tolerant"):
+                raise Unusable(registry.problems[-1]) from error
     imported = [target for name, target in registry.targets.items() if installed.get(name) is not target]
     everything = latest([*imported, *_own(latest(installed.values()), arguments)])
 
@@ -68,6 +71,8 @@ def _find(spelling: str, registry: Registry, files: dict[str, str]) -> list[Targ
     known = registry.targets
     source, colon, name = spelling.rpartition(":")
     if spelling in files:
+        if not os.path.isfile(files[spelling]):  # not at this commit
+            return []
         folder, module = module_of_file(files[spelling])
         return [Target(spelling, Maker.FACTORY, name, module, module.partition(".")[0], folder=folder)]
     if is_glob(spelling):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from envaudit.core.jobs import Job
 from envaudit.worker import processes
-from envaudit.worker.adapters import Adapter, Returned, Stopwatch
+from envaudit.worker.adapters import Returned, Stopwatch
 from envaudit.worker.journal import Journal
 from envaudit.worker.loop import chosen_actions, roll_out
 from envaudit.worker.making import Workshop
@@ -42,22 +42,26 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
     play_until(calls, watch, lambda tally: tally.steps >= 2 and tally.seconds >= WARM_UP_SECONDS)
     tally = play_until(calls, watch, _is_enough)
     journal.report(steps_per_second=tally.steps / tally.seconds, step_seconds=tally.step_seconds / tally.steps)
-    journal.report(reset_seconds=_latency(lambda number: _timed(watch, lambda: env.reset(number))))
+    journal.report(reset_seconds=_latency(lambda number: timed(watch, env.reset, number)))
     journal.report(peak_memory_bytes=processes.peak_bytes())
     workshop.close(env)
 
-    def make_seconds(number: int) -> float:
-        made: list[Adapter] = []
-        seconds = _timed(watch, lambda: made.append(workshop.make()))
-        workshop.close(made[0])
-        return seconds
-
-    try:
-        journal.report(make_seconds=_latency(make_seconds))
-    except Exception:
-        if journal.stage != "make":  # some simulators can be started only once in a process, which is no crash
-            raise
+    if (seconds := _latency(lambda number: make_once(workshop, journal))) is not None:
+        journal.report(make_seconds=seconds)
     journal.report(environment_seconds=watch.seconds)
+
+
+def make_once(workshop: Workshop, journal: Journal) -> float | None:
+    """How long a further instance takes to make. Some simulators start only once in a process, which is no crash."""
+    before = workshop.watch.seconds
+    try:
+        env = workshop.make()
+    except Exception:
+        journal.enter("play")
+        return None
+    seconds = workshop.watch.seconds - before
+    workshop.close(env)
+    return seconds
 
 
 def _is_enough(tally: _Tally) -> bool:
@@ -80,14 +84,16 @@ def play_until(calls: Iterator[tuple[bool, Returned]], watch: Stopwatch, enough:
     return tally
 
 
-def _timed(watch: Stopwatch, call: Callable[[], object]) -> float:
+def timed(watch: Stopwatch, call: Callable[[int], object], number: int) -> float:
     before = watch.seconds
-    call()
+    call(number)
     return watch.seconds - before
 
 
-def _latency(sample: Callable[[int], float]) -> float:
-    samples = [sample(0)]
+def _latency(sample: Callable[[int], float | None]) -> float | None:
+    samples: list[float] = []
     while len(samples) < MOST_CALLS and sum(samples) < LATENCY_SECONDS:
-        samples.append(sample(len(samples)))
+        if (seconds := sample(len(samples))) is None:
+            return None
+        samples.append(seconds)
     return statistics.median(samples)

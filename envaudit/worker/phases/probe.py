@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 
 from envaudit.core.jobs import Job
 from envaudit.core.text import clean
 from envaudit.worker import packages
+from envaudit.worker.declared import declared_by
 from envaudit.worker.journal import Journal
 from envaudit.worker.making import Workshop
 
@@ -34,5 +36,7 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
             "max_episode_steps": None if limit is None else int(limit),
         }
     )
+    with contextlib.suppress(Exception):  # such as the space of an agent that has not joined yet
+        journal.report(declared=declared_by(env))
     workshop.close(env)
     journal.report(environment_seconds=workshop.watch.seconds)

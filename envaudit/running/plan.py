@@ -1,4 +1,4 @@
-"""Decides which stacks to open and which of their targets to audit."""
+"""Decides which stacks to open and which of their targets to take."""
 
 import fnmatch
 from collections import Counter
@@ -7,27 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from envaudit.audit.session import Session, Subject
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.target import Target, factory_file
 from envaudit.core.text import clean, slug, suggestion
 from envaudit.core.threads import together
+from envaudit.running.listing import Listing, list_targets
+from envaudit.running.session import Session, Subject
+from envaudit.running.settings import Settings
 from envaudit.stacks.families import DEFAULT_FAMILIES, Family, shipped_families
-from envaudit.stacks.runtime import Stack
 from envaudit.stacks.spec import StackSpec, own_interpreter, parse_stack, prepared_families
-
-
-@dataclass(frozen=True)
-class Listing:
-    stack: Stack
-    python: str
-    packages: dict[str, str]
-    everything: list[Target]
-    found: dict[str, list[Target]]
-    known: list[str]
-    own_ids: list[str]
-    """The ids of a family's own environments, in all their versions."""
-    problems: list[str]
 
 
 @dataclass
@@ -39,22 +27,12 @@ class Plan:
 
     def describe_stacks(self) -> list[dict[str, Any]]:
         used = {subject.stack for subject in self.subjects}
-        return [
-            {
-                "name": listing.stack.spec.name,
-                "runtime": listing.stack.runtime,
-                "image_id": listing.stack.image_id,
-                "python": listing.python,
-                "packages": listing.packages,
-            }
-            for listing in self.listings
-            if listing.stack in used
-        ]
+        return [listing.describe() for listing in self.listings if listing.stack in used]
 
 
-def make_plan(session: Session) -> Plan:
+def list_stacks(session: Session[Settings], targets: list[str]) -> Plan:
+    """A plan with the listings of the stacks that the settings ask for, and no subjects yet."""
     options, plan = session.options, Plan()
-    targets = list(dict.fromkeys(options.targets))
     if options.stack or options.venvs:
         specs = prepared_families(Path(options.venvs)) if options.venvs else map(parse_stack, options.stack)
         _add_listings(session, plan, list(dict.fromkeys(specs)), targets)
@@ -63,11 +41,21 @@ def make_plan(session: Session) -> Plan:
         _add_families_of_missing(session, plan, targets)
     else:
         _add_listings(session, plan, [parse_stack(name) for name in DEFAULT_FAMILIES], targets)
+    return plan
+
+
+def require_found(plan: Plan, targets: list[str]) -> None:
     if missing := _missing(plan, targets):
         raise UsageError("\n".join([*(_not_found(plan, target) for target in missing), *plan.problems]))
+
+
+def make_plan(session: Session[Settings]) -> Plan:
+    options, targets = session.options, list(dict.fromkeys(session.options.targets))
+    plan = list_stacks(session, targets)
+    require_found(plan, targets)
     taken: Counter[str] = Counter()
     for listing in plan.listings:
-        for target in _selected(session, listing):
+        for target in selected(session, listing)[: options.limit or None]:
             for kwargs in options.kwargs or ({},):
                 name = slug(target.id)
                 name = f"{name}-{slug(listing.stack.spec.name)}" if taken[name] else name
@@ -79,7 +67,7 @@ def make_plan(session: Session) -> Plan:
     return plan
 
 
-def _add_listings(session: Session, plan: Plan, specs: list[StackSpec], targets: list[str]) -> None:
+def _add_listings(session: Session[Settings], plan: Plan, specs: list[StackSpec], targets: list[str]) -> None:
     errors = []
     for result in together([partial(_list, session, spec, targets) for spec in specs]):
         if isinstance(result, Listing):
@@ -93,45 +81,18 @@ def _add_listings(session: Session, plan: Plan, specs: list[StackSpec], targets:
         session.say(f"Left out: {problem}")
 
 
-def _list(session: Session, spec: StackSpec, targets: list[str]) -> Listing | StackError:
-    family = spec.family
+def _list(session: Session[Settings], spec: StackSpec, targets: list[str]) -> Listing | StackError:
     try:
-        stack = session.open(spec)
-        reply = session.ask(
-            stack,
-            "listing",
-            "list",
-            targets=targets,
-            files={name: str(stack.path_of(path)) for name, path in session.files.items()},
-            imports=session.options.imports,
-            modules=family.modules if family else (),
-            groups=family.groups if family else (),
-        )
+        return list_targets(session, session.open(spec), targets)
     except StackError as error:
         return error
-    if reply.failure:
-        return StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
-    facts = reply.facts
-    session.packages[stack] = {**facts["packages"], "python": facts["python"]}
-    found = {name: list(map(Target.from_json, matches)) for name, matches in facts["found"].items()}
-    everything = list(map(Target.from_json, facts["everything"]))
-    return Listing(
-        stack,
-        facts["python"],
-        facts["packages"],
-        everything,
-        found,
-        facts["known"],
-        facts["own_ids"],
-        facts["problems"],
-    )
 
 
 def _missing(plan: Plan, targets: list[str]) -> list[str]:
     return [target for target in targets if not any(listing.found.get(target) for listing in plan.listings)]
 
 
-def _add_families_of_missing(session: Session, plan: Plan, targets: list[str]) -> None:
+def _add_families_of_missing(session: Session[Settings], plan: Plan, targets: list[str]) -> None:
     families = shipped_families().values()
     wanted: dict[Family, list[str]] = {}
     for target in _missing(plan, targets):
@@ -165,7 +126,7 @@ def _not_found(plan: Plan, target: str) -> str:
     return f"no environment matches {target} in {'this interpreter' if where == 'python' else where}.{hint}{problems}"
 
 
-def _selected(session: Session, listing: Listing) -> list[Target]:
+def selected(session: Session[Settings], listing: Listing) -> list[Target]:
     options, family = session.options, listing.stack.spec.family
     if options.targets:
         targets = list({target.id: target for matches in listing.found.values() for target in matches}.values())
@@ -177,4 +138,4 @@ def _selected(session: Session, listing: Listing) -> list[Target]:
             session.say(f"Left out: {', '.join(sorted(absent))}, which {family.name} does not list")
     else:
         targets = listing.everything
-    return targets[: options.limit or None]
+    return targets

@@ -7,21 +7,24 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from envaudit.audit.options import Options
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.jobs import Job, Limits, Reply
 from envaudit.core.protocol import HASH_SEEDS
 from envaudit.core.target import Maker, Target, factory_file, module_of_file
 from envaudit.core.threads import aside, together
+from envaudit.running.settings import Settings
 from envaudit.stacks.choice import ChosenRuntime
 from envaudit.stacks.parent import Lineage
 from envaudit.stacks.pool import Pool
+from envaudit.stacks.revisions import checked_out
 from envaudit.stacks.runtime import Budget, Say, Stack, Workspace
 from envaudit.stacks.spec import StackSpec
 from envaudit.store.machine import usable_cores
 from envaudit.store.run import RunLog
+
+Asked = TypeVar("Asked", bound=Settings, covariant=True)
 
 _CPU_FACTS = {
     "environment_seconds": "environment_calls",
@@ -47,10 +50,12 @@ class Subject:
     """Ignored too, to see what a waived finding hides."""
     copy: int = 0
     """Which of the interpreters with one hash seed."""
+    keeps_floats: bool = False
+    """Large arrays of floats are recorded by value, so that the size of a gap can be told."""
 
 
-class Session:
-    def __init__(self, options: Options, say: Say, starts_ahead: bool = False) -> None:
+class Session(Generic[Asked]):
+    def __init__(self, options: Asked, say: Say, starts_ahead: bool = False) -> None:
         """With `starts_ahead`, the first stack's parents start while it is listed, when cores would stand idle."""
         self._starts_ahead = starts_ahead
         self.options = options
@@ -62,10 +67,11 @@ class Session:
         self.files = {name: _existing(file, "file") for name in spellings if (file := factory_file(name))}
         paths = tuple(_existing(path, "folder") for path in options.path)
         self.workspace = Workspace(Path.cwd(), paths, tuple(self.files.values()))
-        self.pool = Pool(options.workers or usable_cores(), self.workspace)
+        self.pool = Pool(options.workers or usable_cores())
         self._runtime = ChosenRuntime(options.runtime, options.base, say)
         self._starting: Future[None] | None = None
         self._stacks: list[Stack] = []
+        self._checkouts = contextlib.ExitStack()
         self._lock = threading.Lock()
         self._builders = threading.Semaphore(self.pool.workers)
         self._spent_seconds: dict[str, float] = {}
@@ -73,12 +79,21 @@ class Session:
 
     def open(self, spec: StackSpec) -> Stack:
         with self._builders:
-            stack = self._runtime.open(spec, self.workspace, Budget(self.pool.workers, self.options.memory_mb))
+            workspace = self.workspace
+            if spec.revision is not None:
+                checkout = self._checkouts.enter_context(checked_out(spec))
+                spec, workspace = checkout.spec, checkout.workspace(workspace, self._policy_files())
+            stack = self._runtime.open(spec, workspace, Budget(self.pool.workers, self.options.memory_mb))
         with self._lock:
             self._stacks.append(stack)
             if self._starts_ahead and len(self._stacks) == 1:
                 self._starting = aside(partial(self._start_ahead, stack))
         return stack
+
+    def _policy_files(self) -> list[Path]:
+        spelling = self.options.policy or ""
+        module = spelling.rpartition(":")[0].replace(".", os.sep) + ".py"
+        return [self.files[spelling]] if spelling in self.files else [self.workspace.folder / module] * bool(spelling)
 
     def _start_ahead(self, stack: Stack) -> None:
         with contextlib.suppress(StackError):  # the listing meets it too, and reports it
@@ -96,6 +111,9 @@ class Session:
             self._spent_seconds[subject.slug] = self.spent_seconds(subject) + reply.seconds
         return reply
 
+    def is_warm(self, subject: Subject, hash_seed: int) -> bool:
+        return self.pool.has_idle(Lineage(subject.stack, hash_seed, subject.preload, subject.copy))
+
     def spent_seconds(self, subject: Subject) -> float:
         """The time that its phases have run, without their waits for a core."""
         return self._spent_seconds.get(subject.slug, 0.0)
@@ -109,7 +127,9 @@ class Session:
         if spelling not in self.files:
             return Target(spelling, Maker.FACTORY, name, module)
         folder, module = module_of_file(str(self.files[spelling]))
-        return Target(spelling, Maker.FACTORY, name, module, folder=str(stack.path_of(Path(folder))))
+        return Target(
+            spelling, Maker.FACTORY, name, module, folder=str(stack.path_of(stack.workspace.place(Path(folder))))
+        )
 
     def ask(self, stack: Stack, phase: str, label: str, **arguments: Any) -> Reply:
         """Runs a phase that is about the whole stack, which tight limits meant for one target must not stop."""
@@ -138,6 +158,7 @@ class Session:
             self._starting.result()
         self.pool.close()
         together([stack.close for stack in self._stacks])
+        self._checkouts.close()
 
 
 def _existing(name: str, kind: str) -> Path:

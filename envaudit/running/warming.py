@@ -3,9 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-from envaudit.audit.session import Session, Subject
 from envaudit.core.target import Maker
 from envaudit.core.threads import together
+from envaudit.running.session import Session, Subject
+from envaudit.running.settings import Settings
 from envaudit.stacks.runtime import Stack
 
 _LIBRARIES = {
@@ -15,7 +16,7 @@ _LIBRARIES = {
 _Group = tuple[Stack, str, str | None]
 
 
-def warmed(session: Session, subjects: list[Subject]) -> list[Subject]:
+def warmed(session: Session[Settings], subjects: list[Subject]) -> list[Subject]:
     """Targets share parents only within one top-level package, so one package's imports never reach another's."""
     groups: dict[_Group, dict[str, None]] = {}
     for subject in subjects:
@@ -43,7 +44,7 @@ def _modules(subject: Subject) -> list[str]:
     return [*_LIBRARIES[library], *([] if target.folder else [*target.imports, target.module])]
 
 
-def _vetted(session: Session, stack: Stack, modules: list[str]) -> tuple[str, ...]:
+def _vetted(session: Session[Settings], stack: Stack, modules: list[str]) -> tuple[str, ...]:
     while modules:
         reply = session.ask(stack, "vet", "vet imports", modules=modules)
         unfit = reply.facts.get("unfit")

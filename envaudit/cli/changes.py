@@ -1,0 +1,127 @@
+"""The options of the commands that look for changes. Their work is imported late."""
+
+from typing import Annotated
+
+import typer
+
+from envaudit.cli import flags
+
+commands = typer.Typer()
+
+
+@commands.command(epilog="Example: envaudit compare core@0.29.1 core@1.0.0 CartPole-v1")
+def compare(
+    context: typer.Context,
+    old: flags.Old,
+    new: flags.New,
+    targets: flags.Targets = None,
+    runtime: flags.Runtime = None,
+    base: flags.Base = None,
+    imports: flags.Imports = None,
+    path: flags.Paths = None,
+    kwargs: flags.Kwargs = None,
+    suite: flags.Suite = None,
+    limit: flags.Limit = None,
+    phases: flags.ComparedPhases = None,
+    policy: flags.Policy = None,
+    ignore: flags.Ignore = None,
+    tolerance: flags.Tolerance = None,
+    least_effect: flags.LeastEffect = None,
+    budget: flags.TimingBudget = None,
+    timeout: flags.Timeout = None,
+    memory_mb: flags.Memory = None,
+    workers: flags.Workers = None,
+    out: flags.Out = None,
+    json: flags.Json = False,
+    exit_zero: flags.ExitZero = False,
+) -> None:
+    """Say whether behaviour or costs changed between two stacks, or two stored runs."""
+    from envaudit.cli.compare import compare_command
+
+    raise typer.Exit(compare_command(context.params))
+
+
+@commands.command(epilog="Example: envaudit bisect robotics robotics@latest FetchReach-v4")
+def bisect(
+    context: typer.Context,
+    old: flags.Old,
+    new: flags.New,
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="One environment.", show_default=False)],
+    runtime: flags.Runtime = None,
+    base: flags.Base = None,
+    imports: flags.Imports = None,
+    path: flags.Paths = None,
+    kwargs: flags.Kwargs = None,
+    phases: flags.ComparedPhases = None,
+    policy: flags.Policy = None,
+    ignore: flags.Ignore = None,
+    tolerance: flags.Tolerance = None,
+    least_effect: flags.LeastEffect = None,
+    budget: flags.TimingBudget = None,
+    timeout: flags.Timeout = None,
+    memory_mb: flags.Memory = None,
+    workers: flags.Workers = None,
+    out: flags.Out = None,
+    json: flags.Json = False,
+    exit_zero: flags.ExitZero = False,
+) -> None:
+    """Name the package and release, or the commit, that made a change, a break or a slowdown."""
+    from envaudit.cli.compare import bisect_command
+
+    raise typer.Exit(bisect_command(context.params))
+
+
+@commands.command(epilog="Example: envaudit pin my_pkg:make_env")
+def pin(
+    context: typer.Context,
+    targets: flags.Targets = None,
+    pin_file: flags.PinFile = None,
+    accept: flags.Accept = False,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", help="For each of three seeds. Default: 300.", show_default=False)
+    ] = None,
+    stack: flags.Stack = None,
+    runtime: flags.Runtime = None,
+    base: flags.Base = None,
+    imports: flags.Imports = None,
+    path: flags.Paths = None,
+    kwargs: flags.Kwargs = None,
+    suite: flags.Suite = None,
+    limit: flags.Limit = None,
+    policy: flags.Policy = None,
+    ignore: flags.Ignore = None,
+    timeout: flags.Timeout = None,
+    memory_mb: flags.Memory = None,
+    workers: flags.Workers = None,
+    json: flags.Json = False,
+) -> None:
+    """Store the behaviour of environments in a small file, to commit. What is pinned and has changed is refused."""
+    from envaudit.cli.pins import pin_command
+
+    raise typer.Exit(pin_command(context.params))
+
+
+@commands.command(epilog="Example: envaudit verify --accept")
+def verify(
+    context: typer.Context,
+    targets: flags.Targets = None,
+    pin_file: flags.PinFile = None,
+    accept: flags.Accept = False,
+    stack: flags.Stack = None,
+    runtime: flags.Runtime = None,
+    base: flags.Base = None,
+    imports: flags.Imports = None,
+    path: flags.Paths = None,
+    timeout: flags.Timeout = None,
+    memory_mb: flags.Memory = None,
+    workers: flags.Workers = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Write the result there too.", show_default=False)
+    ] = None,
+    json: flags.Json = False,
+    exit_zero: flags.ExitZero = False,
+) -> None:
+    """Check environments against their pin file. Rounding passes; a change under the same id fails."""
+    from envaudit.cli.pins import verify_command
+
+    raise typer.Exit(verify_command(context.params))

@@ -1,0 +1,1 @@
+"""Between two stacks, runs or pins: whether behaviour or costs changed, and what did it."""

@@ -1,0 +1,1 @@
+"""Finds the package, release or commit that made a change."""

@@ -1,0 +1,133 @@
+"""The searches: among commits; or among packages, and then among the releases of one."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from envaudit.compare.bisection.search import narrow
+from envaudit.compare.bisection.symptoms import Tester
+from envaudit.core.errors import StackError, UsageError
+from envaudit.core.text import clean
+from envaudit.running.listing import Listing
+from envaudit.stacks.git import Revision
+from envaudit.stacks.installer import uv
+from envaudit.stacks.locks import lock_of
+from envaudit.stacks.releases import releases_between
+from envaudit.stacks.spec import StackSpec, commit_of
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """With no `package` and no `commit`, none was found, and `detail` says why."""
+
+    detail: str
+    package: str | None = None
+    version: str | None = None
+    commit: str | None = None
+    last_without: str | None = None
+    """The release or commit before it that does not show the symptom."""
+    untried: tuple[str, ...] = ()
+    """Those between the two, which were skipped: any of them may be the first."""
+    stacks: tuple[str, ...] = field(default=(), compare=False)
+    """The names of the stacks on either side of it; an empty one is OLD or NEW itself."""
+
+    @property
+    def is_found(self) -> bool:
+        return bool(self.package or self.commit)
+
+
+def among_commits(tester: Tester, old: Revision, new: Revision) -> Culprit:
+    """Along first parents, and then inside the branch of a merge that did it."""
+    is_forward = bool(new.since(old))
+    line = [old, *new.since(old)] if is_forward else [*reversed(old.since(new)), new]
+    if len(line) < 2:
+        raise UsageError("OLD and NEW are the same commit")
+    good, bad = narrow(len(line), lambda index: tester.shows(commit_of(line[index])))
+    while is_forward and bad == good + 1 and len(parents := line[bad].parents()) == 2:
+        branch = parents[1].since(parents[0])
+        if not branch or not tester.shows(commit_of(branch[-1])):
+            break
+        fork = branch[0].parents()[:1]
+        if not fork or tester.shows(commit_of(fork[0])) is not False:
+            break
+        line = [*fork, *branch]
+        good, bad = narrow(len(line), lambda index, line=line: tester.shows(commit_of(line[index])))  # type: ignore[misc]
+    guilty = line[bad] if is_forward else line[good]  # going back in time, it is the commit that is undone
+    untried = tuple(revision.commit for revision in line[good + 1 : bad])
+    names = tuple("" if line[index] in (old, new) else commit_of(line[index]).name for index in (good, bad))
+    words = f"{'commit' if is_forward else 'undoing commit'} {guilty.commit} ({guilty.show('%s')})"
+    return Culprit(words, commit=guilty.commit, last_without=line[good].commit, untried=untried, stacks=names)
+
+
+@dataclass(frozen=True)
+class _Lock:
+    sources: tuple[str, ...]
+    """The lines that name an index or a folder of wheels."""
+    lines: dict[str, str]
+
+    @classmethod
+    def of(cls, listing: Listing) -> "_Lock":
+        spec = listing.stack.spec
+        python = spec.interpreter
+        text = uv("pip", "freeze", "--python", python, doing="listing packages") if python else lock_of(spec)
+        sources = tuple(line for line in text.splitlines() if line.startswith("--"))
+        lines = {_name_of(line): line for line in text.splitlines() if line.strip() and line not in sources}
+        # A lock for several platforms can have several lines for one package; the stack knows which it took.
+        exact = {name: f"{name}=={version}" for name, version in listing.packages.items()}
+        taken = {name: line if "://" in line else exact.get(name) for name, line in lines.items()}
+        return cls(sources, {name: line for name, line in taken.items() if line})
+
+    def having(self, name: str, line: str | None, title: str) -> StackSpec:
+        lines = filter(None, {**self.lines, name: line}.values())
+        return StackSpec(title, requirements=(*self.sources, *lines))
+
+
+def _name_of(line: str) -> str:
+    """Local code comes as a URL, which ends in its wheel or its folder."""
+    is_url = re.match(r"(-e )?\w+://", line)
+    last = line.partition("  #")[0].rstrip("/").rpartition("/")[2]
+    return canonicalize_name(re.split(r"-\d", last)[0] if is_url else re.split(r"[^\w.-]", line)[0])
+
+
+def among_packages(tester: Tester, old: Listing, new: Listing) -> Culprit:
+    before, after = _Lock.of(old), _Lock.of(new)
+    sources = tuple(dict.fromkeys((*before.sources, *after.sources)))
+    before, after = replace(before, sources=sources), replace(after, sources=sources)
+    names = [name for name in {**before.lines, **after.lines} if before.lines.get(name) != after.lines.get(name)]
+    names.sort(key=lambda name: name not in before.lines or name not in after.lines)  # those that moved come first
+    # A package that needs a newer neighbour cannot go into OLD by itself, but can be taken back out of NEW.
+    for base, other, sought, word in ((before, after, True, "OLD"), (after, before, False, "NEW")):
+        for name in names:
+            line = other.lines.get(name)
+            spec = base.having(name, line, f"{word} {_with(name, line)}")
+            if (len(names) == 1 and old.python == new.python) or tester.shows(spec) is sought:
+                ends = ("", "") if len(names) == 1 else ("", spec.name) if sought else (spec.name, "")
+                return _among_releases(tester, base, word, name, (before.lines.get(name), after.lines.get(name)), ends)
+    python = f" Python differs too: {old.python} and {new.python}." if old.python != new.python else ""
+    return Culprit(("no single package does it." if names else "the stacks have the same packages.") + python)
+
+
+def _with(name: str, line: str | None) -> str:
+    return f"without {name}" if line is None else f"with the other {name}" if "://" in line else f"with {line}"
+
+
+def _among_releases(
+    tester: Tester, base: _Lock, word: str, name: str, lines: tuple[str | None, str | None], ends: tuple[str, ...]
+) -> Culprit:
+    first, last = (line.partition("==")[2] if line and "://" not in line else None for line in lines)
+    if first is None or last is None:
+        how = "adding" if lines[0] is None else "removing" if lines[1] is None else "the local code of"
+        return Culprit(f"{how} {name}", name, last, stacks=ends)
+    try:
+        is_forward = Version(first) < Version(last)
+        between = releases_between(name, *((first, last) if is_forward else (last, first)), sources=base.sources)
+    except (StackError, InvalidVersion) as error:
+        return Culprit(f"{name}, at some release after {first} up to {last}: {clean(error)}", name, stacks=ends)
+    versions = [first, *(between if is_forward else between[::-1]), last]
+    specs = [base.having(name, f"{name}=={version}", f"{word} with {name}=={version}") for version in versions]
+    good, bad = narrow(len(versions), lambda index: tester.shows(specs[index]))
+    stacks = (specs[good].name if good else ends[0], specs[bad].name if bad < len(specs) - 1 else ends[1])
+    untried = tuple(versions[good + 1 : bad])
+    return Culprit(f"{name} {versions[bad]}", name, versions[bad], None, versions[good], untried, stacks)

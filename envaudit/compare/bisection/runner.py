@@ -1,0 +1,102 @@
+"""Runs a bisection from start to finish."""
+
+import json
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from envaudit.compare.bisection.culprits import Culprit, among_commits, among_packages
+from envaudit.compare.bisection.symptoms import Symptom, Tester, Trial, symptom_of
+from envaudit.compare.options import CompareOptions
+from envaudit.compare.pairing import pair_targets
+from envaudit.compare.provenance import comparison_meta
+from envaudit.compare.runner import compare_pairs, open_sides
+from envaudit.core.errors import UsageError
+from envaudit.running.listing import Listing
+from envaudit.running.progress import Progress
+from envaudit.running.session import Session
+from envaudit.stacks.spec import StackSpec
+from envaudit.store.comparison import Comparison, Pairing
+from envaudit.store.files import write_atomically
+from envaudit.store.run import claim_folder, new_run_folder
+
+SCHEMA = 1
+BISECTION = "bisection.json"
+
+
+@dataclass(frozen=True)
+class Bisection:
+    ends: Comparison
+    symptom: Symptom | None
+    culprit: Culprit | None = None
+    trials: tuple[Trial, ...] = ()
+    evidence: Pairing | None = None
+    """The two stacks on either side of the culprit, compared with each other."""
+
+    def to_text(self) -> str:
+        culprit = self.culprit and {name: v for name, v in asdict(self.culprit).items() if name != "stacks"}
+        data = {
+            "schema": SCHEMA,
+            "meta": self.ends.meta,
+            "symptom": self.symptom and (self.symptom.cost or self.symptom.behaviour.verdict),
+            "culprit": culprit,
+            "trials": list(map(asdict, self.trials)),
+            "ends": self.ends.rows[0].to_json(),
+            "evidence": self.evidence and self.evidence.to_json(),
+        }
+        return json.dumps(data, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def bisect(options: CompareOptions, old: StackSpec, new: StackSpec, out: Path | None, progress: Progress) -> Bisection:
+    if options.runtime == "auto":
+        options = replace(options, runtime="venv")
+        progress.say("Runtime: venv, as each candidate would need an image of its own")
+    with ExitStack() as cleanup:
+        session = cleanup.enter_context(closing(Session(options, progress.say)))
+        sides = open_sides(session, [old, new])
+        if (count := len(pair_targets(session, *sides))) != 1:
+            raise UsageError(f"bisect takes one environment, with one set of arguments; this is {count}")
+        folder = out or new_run_folder()
+        cleanup.enter_context(claim_folder(folder)).truncate(0)
+        session.log.keep_in(folder)
+        # A fault in behaviour comes before any cost, so costs are measured only where there is none.
+        ends = _compared(session, sides, folder, costs=False)
+        if options.measures_costs and not (ends.rows[0].behaviour.unsteady or ends.failing):
+            ends = _compared(session, sides, folder, costs=True)
+        result = _searched(session, sides, ends, progress)
+        write_atomically(folder / BISECTION, result.to_text())
+        return result
+
+
+def _compared(session: Session[CompareOptions], sides: list[Listing], folder: Path | None, costs: bool) -> Comparison:
+    options = replace(session.options, phases=("perf",) if costs else ("replay",))
+    meta = comparison_meta(options, *(side.describe() for side in sides))
+    return compare_pairs(session, options, pair_targets(session, *sides), meta, folder, Progress())
+
+
+def _searched(
+    session: Session[CompareOptions], sides: list[Listing], ends: Comparison, progress: Progress
+) -> Bisection:
+    symptom = symptom_of(ends.rows[0])
+    if symptom is None:
+        return Bisection(ends, None)
+    tester = Tester(session, sides[0], symptom, progress)
+    old, new = (side.stack.spec for side in sides)
+    if old.revision and new.revision:
+        culprit = among_commits(tester, old.revision, new.revision)
+    else:
+        culprit = among_packages(tester, *sides)
+    if not culprit.is_found:
+        return Bisection(ends, symptom, culprit, tuple(tester.trials))
+    around = [tester.listings.get(name, side) for name, side in zip(culprit.stacks, sides, strict=True)]
+    evidence = (ends if around == sides else _compared(session, around, None, symptom.cost is not None)).rows[0]
+    if not _is_confirmed(symptom, evidence):
+        culprit = Culprit(f"the search led to {culprit.detail}, which by itself does not show it.")
+    return Bisection(ends, symptom, culprit, tuple(tester.trials), evidence)
+
+
+def _is_confirmed(symptom: Symptom, evidence: Pairing) -> bool:
+    if symptom.cost is None:
+        return symptom_of(evidence) is not None
+    cost = evidence.costs[symptom.cost]
+    return cost.verdict.is_change and ((cost.ratio or 1) > 1) == (symptom.ratio > 1)

@@ -1,0 +1,137 @@
+"""Judges the costs of two sides from a race, and measures what is flagged a second time."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import astuple, dataclass, replace
+
+from envaudit.compare.race import FIRST_PARENTS, GROWTH, SECOND_PARENTS, Entrant, Race, SampleFailed
+from envaudit.core.measurement import Measurement
+from envaudit.running.session import Session
+from envaudit.running.settings import Settings
+from envaudit.stats.paired import corrected, ratio_interval
+from envaudit.store.comparison import Cost, Trend
+
+CONFIDENCE = 0.95
+TIME_LOOKS = (8, 12, 16, 24, 32, 48, 64, 96)
+MEMORY_LOOKS = (2, 4, 6, 10)
+"""After how many rounds the answer is looked at."""
+LEAST_GROWTH_BYTES = 512 << 10
+"""Less growth counts as this much: allocators alone account for it, and a ratio needs a divisor."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    least_effect: float
+    """As a share."""
+    comparisons: int
+    """How many costs the whole run judges."""
+    seconds: float
+    """For one measurement of one environment, once the least rounds are done."""
+
+    @classmethod
+    def of(cls, least_percent: float, environments: int, costs: int, budget: float) -> "Terms":
+        return cls(least_percent / 100, environments * costs, budget * max(4, min(10, 120 / max(1, environments))))
+
+
+def unmeasured(names: Collection[str], reason: str) -> dict[str, Cost]:
+    return dict.fromkeys(names, Cost(reason=reason))
+
+
+def measure(
+    session: Session[Settings], old: Entrant, new: Entrant, names: Sequence[str], terms: Terms
+) -> dict[str, Cost]:
+    """`names` are times, which need the machine to themselves, or else memory growth."""
+    try:
+        first = _raced(Race(session, (old, new), FIRST_PARENTS), names, terms, CONFIDENCE)
+    except SampleFailed as error:
+        return unmeasured(names, str(error))
+    return confirmed(session, old, new, first, terms)
+
+
+def confirmed(
+    session: Session[Settings], old: Entrant, new: Entrant, first: dict[str, Cost], terms: Terms
+) -> dict[str, Cost]:
+    """New samples from new parents decide on what was flagged, allowing for every cost of the run and every look."""
+    flagged = [name for name, cost in first.items() if cost.verdict.is_change]
+    if not flagged:
+        return first
+    confidence = corrected(CONFIDENCE, terms.comparisons * len(looks_of(flagged)))
+    try:
+        second = _raced(Race(session, (old, new), SECOND_PARENTS), flagged, terms, confidence)
+    except SampleFailed as error:
+        return {**first, **unmeasured(flagged, str(error))}
+    for name, cost in second.items():
+        if cost.verdict not in (first[name].verdict, Trend.SAME):
+            reason = f"it looked {first[name].verdict}, and a second measurement did not confirm it"
+            cost = replace(cost, verdict=Trend.INCONCLUSIVE, reason=reason)
+        second[name] = replace(cost, remeasured=True)
+    return {**first, **second}
+
+
+def looks_of(names: Collection[str]) -> tuple[int, ...]:
+    return MEMORY_LOOKS if GROWTH in names else TIME_LOOKS
+
+
+def _raced(race: Race, names: Sequence[str], terms: Terms, confidence: float) -> dict[str, Cost]:
+    def judged() -> dict[str, Cost]:
+        return {name: judge_race(race, 0, name, terms.least_effect, confidence) for name in names}
+
+    def still_open() -> list[str]:
+        return [name for name, cost in judged().items() if not race.rounds or is_open(cost)]
+
+    race.run(looks_of(names), terms.seconds, still_open)
+    return judged()
+
+
+def is_open(cost: Cost) -> bool:
+    return cost.verdict is Trend.INCONCLUSIVE and cost.ratio is not None
+
+
+def judge_race(race: Race, index: int, name: str, least_effect: float, confidence: float) -> Cost:
+    """The entrant at `index` against the next."""
+    old, new = race.samples[index][name], race.samples[index + 1][name]
+    if len(old) != len(new) or len(old) < 2:
+        return Cost(reason="a process can make only one")
+    return judge_samples(name, old, new, race.control(name), least_effect, confidence)
+
+
+def judge_samples(
+    name: str,
+    old: Sequence[float],
+    new: Sequence[float],
+    control: tuple[Sequence[float], Sequence[float]],
+    least_effect: float,
+    confidence: float,
+) -> Cost:
+    is_memory = name == GROWTH
+    floor = LEAST_GROWTH_BYTES if is_memory else 1e-9
+
+    def raised(samples: Sequence[float]) -> list[float]:
+        return [max(sample, floor) for sample in samples]
+
+    found = ratio_interval(raised(old), raised(new), confidence)
+    # Memory is not timed, so the machine's noise does not reach it.
+    noise = (
+        None if is_memory or len(control[0]) < 2 else ratio_interval(raised(control[0]), raised(control[1]), CONFIDENCE)
+    )
+    least = 1 + least_effect
+    bar = max(least, noise.high, 1 / noise.low) if noise else least
+    verdict, reason = Trend.INCONCLUSIVE, ""
+    if found.low > bar:
+        verdict = Trend.LARGER if is_memory else Trend.SLOWER
+    elif found.high < 1 / bar:
+        verdict = Trend.SMALLER if is_memory else Trend.FASTER
+    elif 1 / least <= found.low and found.high <= least and (noise is None or 1 / least <= noise.estimate <= least):
+        verdict = Trend.SAME
+    elif noise is not None and bar > least:
+        reason = f"the machine is noisy: a stack against itself gave {noise.low:.2f} to {noise.high:.2f} times"
+    else:
+        reason = f"the interval holds the least effect of {least_effect * 100:g}%"
+    ours, theirs = (Measurement("B" if is_memory else "s", samples=tuple(map(short, side))) for side in (old, new))
+    figures = tuple(map(short, astuple(noise))) if noise else ()
+    ratio, low, high = map(short, astuple(found))
+    return Cost(verdict, ratio, low, high, confidence, figures, reason, old=ours, new=theirs)
+
+
+def short(value: float) -> float:
+    """Further digits would be noise."""
+    return value if isinstance(value, int) else float(f"{value:.5g}")

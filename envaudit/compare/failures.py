@@ -1,0 +1,57 @@
+"""What it means when a target cannot be made on one side, or does not replay there."""
+
+from envaudit.core.jobs import Ending, Failure
+from envaudit.store.comparison import Behaviour, Change
+
+_NOT_RUN = (Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY)
+
+
+class Unjudged(Exception):
+    """A phase failed through the user's mistake or our own, not the environment's."""
+
+
+def require_judgeable(failure: Failure | None) -> None:
+    if failure is not None and failure.ending in (Ending.UNUSABLE, Ending.INTERNAL):
+        raise Unjudged(failure.message)
+
+
+def of_probes(old: Failure | None, new: Failure | None) -> Behaviour | None:
+    """The verdict, where the probes settle it."""
+    if old is None and new is not None and _is_absent(new):
+        return Behaviour(Change.REMOVED, new.message)
+    if new is None and old is not None and _is_absent(old):
+        return Behaviour(Change.ADDED, f"on OLD, {old.message}")
+    require_judgeable(old)
+    require_judgeable(new)
+    if new is None:
+        if old is not None and old.ending in _NOT_RUN:
+            return Behaviour(Change.INCONCLUSIVE, f"it cannot run on OLD: {_words(old)}")
+        # An environment that only failed to close can still be played, and may have changed as well.
+        return None if old is None or old.stage == "close" else Behaviour(Change.FIXED, f"OLD failed {_words(old)}")
+    if old is None or (old.stage == "close" and new.stage != "close"):
+        return Behaviour(Change.BROKEN, _words(new))
+    if new.stage == "close":
+        return None if old.stage == "close" else of_probes(old, None)
+    if old.ending in _NOT_RUN and new.ending in _NOT_RUN:
+        return Behaviour(Change.INCONCLUSIVE, f"it cannot run on either side: {_words(new)}")
+    return Behaviour(Change.INCONCLUSIVE, f"it fails on both sides; on NEW, {_words(new)}")
+
+
+def not_replaying(old: str | None, new: str | None) -> Behaviour:
+    """From how each side differs from itself. To pass over one that has stopped replaying would hide a fault."""
+    sides = ("old",) * bool(old) + ("new",) * bool(new)
+    where = "either side" if old and new else sides[0].upper()
+    return Behaviour(
+        Change.INCONCLUSIVE, f"it does not replay on {where}: {new or old}", unsteady=sides, unjudged=not old
+    )
+
+
+def _is_absent(failure: Failure) -> bool:
+    """A module is there, and its factory is not."""
+    return failure.ending is Ending.UNUSABLE and failure.stage == "import"
+
+
+def _words(failure: Failure) -> str:
+    if failure.ending in _NOT_RUN:
+        return f"{failure.ending.value} ({failure.message})"
+    return f"in {'reset' if failure.stage == 'play' else failure.stage or 'its process'}: {failure.message}"

@@ -1,0 +1,21 @@
+"""What a comparison is asked to do."""
+
+from dataclasses import dataclass
+
+from envaudit.core.errors import UsageError
+from envaudit.running.settings import Settings
+
+
+@dataclass(frozen=True)
+class CompareOptions(Settings):
+    least_effect: float = 5.0
+    """In percent: a cost that changes by less is the same."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < self.least_effect <= 1000:
+            raise UsageError("--least-effect is in percent, and must be above 0 and at most 1000")
+
+    @property
+    def measures_costs(self) -> bool:
+        return "perf" in self.phases

@@ -1,0 +1,136 @@
+"""Decides which target of one side is held against which of the other."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from envaudit.core.errors import UsageError
+from envaudit.core.target import Target, factory_file, split_version
+from envaudit.core.text import slug
+from envaudit.core.threads import together
+from envaudit.running.listing import Listing, list_targets
+from envaudit.running.plan import Plan, require_found, selected
+from envaudit.running.session import Session, Subject
+from envaudit.running.settings import Settings
+from envaudit.running.warming import warmed
+from envaudit.store.comparison import Behaviour, Change, Pairing
+
+_VERSION = re.compile(r"(?<=[-_]v)\d+(?=$|:)")
+_FURTHER_VERSIONS = 20
+
+Ids = tuple[str, str | None, str | None]
+"""Of a row, of its target on OLD, and of that on NEW."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    id: str
+    old: Subject | None
+    new: Subject | None
+    problem: str = ""
+    """An import that fails only on the side that lacks the target."""
+
+    def row(self, behaviour: Behaviour) -> Pairing:
+        old_id, new_id = (side.target.id if side else None for side in (self.old, self.new))
+        some = self.old or self.new
+        assert some is not None
+        announced = None not in (old_id, new_id) and old_id != new_id
+        return Pairing(self.id, old_id, new_id, replace(behaviour, announced=announced), some.target.kwargs)
+
+    @property
+    def lone_behaviour(self) -> Behaviour:
+        """Of a target that only one side has."""
+        if self.problem:
+            return Behaviour(Change.FIXED if self.new else Change.BROKEN, self.problem)
+        return (
+            Behaviour(Change.ADDED, "OLD does not have it")
+            if self.new
+            else Behaviour(Change.REMOVED, "NEW does not have it")
+        )
+
+
+def versions_of(spelling: str) -> list[str]:
+    """The spelling with every version that another side may have it in, the lowest first."""
+    match = None if factory_file(spelling) else _VERSION.search(spelling)
+    if match is None or len(match[0]) > 3:
+        return [spelling]
+    numbers = range(int(match[0]) + _FURTHER_VERSIONS)
+    names = [f"{spelling[: match.start()]}{number}{spelling[match.end() :]}" for number in numbers]
+    names[int(match[0])] = spelling
+    return names
+
+
+def match_ids(
+    olds: Iterable[str],
+    news: Iterable[str],
+    in_old: Collection[str],
+    in_new: Collection[str],
+    named: Collection[str] = (),
+) -> list[Ids]:
+    """An id meets itself where it can. Else it meets the nearest later version, or the nearest earlier one."""
+    rows: dict[str, Ids] = {}
+    for name in olds:
+        versions = versions_of(name)
+        other = next((each for each in versions[versions.index(name) :] if each in in_new), None)
+        title = name if name in named or other is None or other in in_old else other
+        rows[title] = (title, name, other)
+    for name in news:
+        versions = versions_of(name)
+        other = next((each for each in versions[versions.index(name) :: -1] if each in in_old), None)
+        if name in named or (other, name) not in [row[1:] for row in rows.values()]:
+            rows.setdefault(name, (name, other, name))
+    return list(rows.values())
+
+
+def pair_targets(session: Session[Settings], old: Listing, new: Listing) -> list[Pair]:
+    options = session.options
+    require_found(Plan([old, new]), list(options.targets))
+    chosen = [_chosen(session, listing) for listing in (old, new)]
+    known = together(
+        [partial(_with_relatives, session, old, *chosen), partial(_with_relatives, session, new, *chosen[::-1])]
+    )
+    ids = match_ids(chosen[0], chosen[1], known[0], known[1], options.targets)[: options.limit or None]
+    if not ids:
+        raise UsageError("no environment is registered there; name a target, or register one with --import MODULE")
+    subjects = [
+        Subject(listing.stack, targets[name], slug(name))
+        for column, (listing, targets) in enumerate(zip((old, new), known, strict=True), 1)
+        for name in dict.fromkeys(filter(None, (row[column] for row in ids)))
+    ]
+    ready = {(subject.stack, subject.target.id): subject for subject in warmed(session, subjects)}
+
+    def side(listing: Listing, name: str | None, kwargs: dict[str, object]) -> Subject | None:
+        subject = ready.get((listing.stack, name or ""))
+        return subject and replace(subject, target=replace(subject.target, kwargs=kwargs))
+
+    return [
+        Pair(title, side(old, before, kwargs), side(new, after, kwargs), _problem(old, new, known, before, after))
+        for title, before, after in ids
+        for kwargs in options.kwargs or ({},)
+    ]
+
+
+def _chosen(session: Session[Settings], listing: Listing) -> dict[str, Target]:
+    family = listing.stack.spec.family
+    if session.options.suite == "standard" and family is not None and family.standard:  # in any release's versions
+        names = {split_version(name)[0] for name in family.standard}
+        return {target.id: target for target in listing.everything if split_version(target.id)[0] in names}
+    return {target.id: target for target in selected(session, listing)}
+
+
+def _with_relatives(
+    session: Session[Settings], listing: Listing, own: dict[str, Target], others: dict[str, Target]
+) -> dict[str, Target]:
+    """A side's own choice, and what else it has of the other side's."""
+    wanted = list(dict.fromkeys(each for name in others if name not in own for each in versions_of(name)))
+    found = list_targets(session, listing.stack, wanted, tolerant=True).found if wanted else {}
+    return {**{name: matches[0] for name, matches in found.items() if matches}, **own}
+
+
+def _problem(old: Listing, new: Listing, known: list[dict[str, Target]], before: str | None, after: str | None) -> str:
+    if before and after:
+        return ""
+    lacking, having, target = (new, old, known[0][before]) if before else (old, new, known[1][after or ""])
+    modules = {*target.imports, target.module, target.package}
+    return next((each for each in lacking.problems if each not in having.problems and each.split()[0] in modules), "")

@@ -1,0 +1,1 @@
+"""Behaviour stored in a small file, and checked against it."""

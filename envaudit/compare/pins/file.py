@@ -1,0 +1,126 @@
+"""The pin file: JSON with short lines and no date, so that a diff shows which field of which environment moved."""
+
+import base64
+import itertools
+import json
+import lzma
+import math
+import textwrap
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from envaudit.compare.numbers import Scale
+from envaudit.compare.pins.sketch import CALLS, EXACT, NOTHING, Sketch
+from envaudit.core.errors import UsageError
+from envaudit.core.frames import pack, unpack
+from envaudit.stacks.textfile import read_text
+from envaudit.store.files import parse_json, reading, write_atomically
+from envaudit.trajectory.play import Play
+
+SCHEMA = 1
+DEFAULT_FILE = "envaudit.pin.json"
+MAX_FILE_BYTES = 64 << 20
+MAX_STEPS = 10_000
+_MAX_ACTION_BYTES = 256 << 20
+_WIDTH = 110
+
+
+@dataclass(frozen=True)
+class Pin:
+    id: str
+    kwargs: dict[str, Any]
+    imports: tuple[str, ...]
+    policy: str | None
+    ignored: tuple[str, ...]
+    packages: dict[str, str]
+    """The main ones that it was made with, for the reader."""
+    declared: dict[str, str]
+    scale: Scale
+    plays: tuple[tuple[Play, Sketch], ...]
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.id, json.dumps(self.kwargs, sort_keys=True)
+
+    @property
+    def steps(self) -> int:
+        return self.plays[0][0].steps
+
+
+def save_pins(path: Path, pins: Iterable[Pin]) -> None:
+    entries = [
+        {**vars(pin), "scale": asdict(pin.scale), "plays": [_play_to_json(*each) for each in pin.plays]}
+        for pin in sorted(pins, key=lambda pin: pin.key)
+    ]
+    text = json.dumps({"schema": SCHEMA, "environments": entries}, indent=1, ensure_ascii=False) + "\n"
+    if len(text.encode(errors="replace")) > MAX_FILE_BYTES:
+        raise UsageError(f"{path} would pass the limit of {MAX_FILE_BYTES >> 20} MB; pin fewer targets or --steps")
+    write_atomically(path, text)
+
+
+def _play_to_json(play: Play, sketch: Sketch) -> dict[str, Any]:
+    actions = base64.b64encode(lzma.compress(b"".join(play.actions or ()), preset=6)).decode()
+    lines = [actions[start : start + _WIDTH] for start in range(0, len(actions), _WIDTH)]
+    columns = {name: packed_words(words) for name, words in sketch.columns.items()}
+    return {"seed": play.seed, "steps": play.steps, "digest": sketch.digest, "actions": lines, "outcomes": columns}
+
+
+def packed_words(words: list[str]) -> list[str]:
+    """A word that is repeated stands once, as `word*count`."""
+    runs = ((word, len(list(group))) for word, group in itertools.groupby(words))
+    text = " ".join(word if count == 1 else f"{word}*{count}" for word, count in runs)
+    return textwrap.wrap(text, _WIDTH, break_on_hyphens=False, break_long_words=False)
+
+
+def unpacked_words(lines: list[str]) -> list[str]:
+    words: list[str] = []
+    for word, _, count in (run.partition("*") for run in " ".join(lines).split()):
+        if not word or not 0 < int(count or 1) <= 2 * MAX_STEPS + 1 - len(words):
+            raise ValueError(f"{word}*{count} is no run of a play of up to {MAX_STEPS} steps")
+        words += [word] * int(count or 1)
+    return words
+
+
+def load_pins(path: Path) -> list[Pin]:
+    data = parse_json(path, read_text(path, MAX_FILE_BYTES), SCHEMA)
+    with reading(path):
+        return [_pin_from_json(entry) for entry in data["environments"]]
+
+
+def _pin_from_json(entry: dict[str, Any]) -> Pin:
+    pin = Pin(
+        entry["id"],
+        dict(entry["kwargs"]),
+        tuple(entry["imports"]),
+        entry["policy"],
+        tuple(entry["ignored"]),
+        dict(entry["packages"]),
+        dict(entry["declared"]),
+        Scale(**entry["scale"]),
+        tuple(map(_play_from_json, entry["plays"])),
+    )
+    texts = (pin.id, pin.policy or "", *pin.imports, *pin.ignored, *pin.declared.values(), *pin.packages.values())
+    if not (pin.plays and all(isinstance(text, str) for text in texts)):
+        raise ValueError(f"the entry {pin.id} has no plays, or a name that is not text")
+    if not (0 < pin.scale.precision < 0.01 and 0 < pin.scale.floor <= 1):
+        raise ValueError(f"the scale of {pin.id} is out of range")
+    return pin
+
+
+def _play_from_json(data: dict[str, Any]) -> tuple[Play, Sketch]:
+    unpacker = lzma.LZMADecompressor(memlimit=_MAX_ACTION_BYTES)
+    try:
+        packed = unpacker.decompress(base64.b64decode("".join(data["actions"])), _MAX_ACTION_BYTES)
+    except lzma.LZMAError as error:
+        raise ValueError(f"the actions cannot be unpacked: {error}") from error
+    actions = tuple(pack(*node) for node in itertools.islice(unpack(packed), MAX_STEPS + 1))
+    columns = {name: unpacked_words(lines) for name, lines in data["outcomes"].items()}
+    is_whole = unpacker.eof and 0 < len(actions) == data["steps"] == columns[CALLS].count("step")
+    if not is_whole or len({len(words) for words in columns.values()}) > 1:
+        raise ValueError(f"the play of seed {data['seed']} is not whole")
+    numbers = (word for name, words in columns.items() if name != CALLS and not name.endswith(EXACT) for word in words)
+    if not all(word == NOTHING or math.isfinite(float(word.lstrip("="))) for word in numbers):
+        raise ValueError(f"the play of seed {data['seed']} has a number that is not finite")
+    return Play(int(data["seed"]), len(actions), actions), Sketch(columns, str(data["digest"]))

@@ -1,0 +1,101 @@
+"""Takes samples from several stacks in turn, one a process, so that the machine's drift reaches all alike."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from envaudit.core.jobs import Reply
+from envaudit.core.threads import together
+from envaudit.running.session import Session, Subject
+from envaudit.running.settings import Settings
+from envaudit.trajectory.play import Play, pack_plays
+
+STEP, RESET, MAKE, GROWTH = "step_seconds", "reset_seconds", "make_seconds", "memory_growth_bytes"
+TIMES = (STEP, RESET, MAKE)
+COSTS = (*TIMES, GROWTH)
+
+FIRST_PARENTS, SECOND_PARENTS = (1, 3, 5, 7), (9, 11, 13, 15)
+"""Hash seeds. An interpreter's layout in memory can favour it in all its forks, so a side has several, and a second
+measurement has others."""
+
+_WORK = {STEP: "steps", RESET: "resets", MAKE: "makes"}
+_TIMED = {STEP: (0.015, 10, 20_000), RESET: (0.003, 1, 100), MAKE: (0.003, 1, 12)}
+"""For each cost: the seconds of a sample on the slowest side, and its least and most calls."""
+_WATCHED = {STEP: (0.02, 2, 5000), RESET: (0.03, 2, 2000)}
+_PILOT = {"steps": 8, "resets": 2, "makes": 1}
+
+
+class SampleFailed(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Entrant:
+    subject: Subject
+    play: Play
+
+
+class Race:
+    """Rounds go through the entrants forward and backward in turn."""
+
+    def __init__(self, session: Session[Settings], entrants: Sequence[Entrant], parents: tuple[int, ...]) -> None:
+        self._session, self._entrants, self._parents = session, entrants, parents
+        self.samples: list[dict[str, list[float]]] = [defaultdict(list) for _ in entrants]
+        self.rounds = 0
+
+    def run(self, looks: Sequence[int], seconds: float, still_open: Callable[[], Collection[str]]) -> None:
+        """After each number of rounds in `looks`, goes on with the costs that are still open, while time is left."""
+        names = still_open()
+        paces = self._paces(GROWTH in names)
+        deadline = time.monotonic() + seconds
+        for look in looks:
+            while self.rounds < look:
+                if self.rounds >= looks[0] and self.rounds % 2 == 0 and time.monotonic() > deadline:
+                    return
+                self._round(_work(names, paces), names)
+            if not (names := [name for name in still_open() if name in names]):
+                return
+
+    def control(self, name: str) -> tuple[list[float], list[float]]:
+        """Pairs of one stack against itself: the last sample of a round and the first of the next, by two parents."""
+        ends = [self.samples[-1][name], self.samples[0][name]]
+        turns = range(len(ends[0]) - 1)
+        return [ends[turn % 2][turn] for turn in turns], [ends[turn % 2][turn + 1] for turn in turns]
+
+    def _paces(self, is_memory: bool) -> dict[str, float]:
+        """Seconds a call on the slowest side. For timing, this also starts the parents, side by side."""
+        calls = [
+            partial(self._sample, entrant, parent, _PILOT)
+            for parent in self._parents
+            for entrant in self._entrants
+            if parent == self._parents[0] or not (is_memory or self._session.is_warm(entrant.subject, parent))
+        ]
+        replies = together(calls)[: len(self._entrants)]
+        return {name: max(r.facts[name] for r in replies) for name in TIMES if all(name in r.facts for r in replies)}
+
+    def _round(self, work: dict[str, int], names: Collection[str]) -> None:
+        order = list(enumerate(self._entrants))[:: -1 if self.rounds % 2 else 1]
+        for index, entrant in order:
+            facts = self._sample(entrant, self._parents[self.rounds % len(self._parents)], work).facts
+            for name in (*names, "peak_memory_bytes"):
+                self.samples[index][name] += [facts[name]] if name in facts else []
+        self.rounds += 1
+
+    def _sample(self, entrant: Entrant, parent: int, work: dict[str, int]) -> Reply:
+        body = pack_plays([entrant.play.cut(max(1, work["steps"]))])
+        reply = self._session.run(entrant.subject, "sample", parent, body, "perf", **work)
+        if reply.failure is not None:
+            raise SampleFailed(f"a sample in {entrant.subject.stack.spec.name} failed: {reply.failure.message}")
+        return reply
+
+
+def _work(names: Collection[str], paces: dict[str, float]) -> dict[str, int]:
+    """The numbers of calls, which are the same for every side."""
+    sizes = _WATCHED if GROWTH in names else {name: _TIMED[name] for name in names}
+    work = {**dict.fromkeys(_WORK.values(), 0), "memory": int(GROWTH in names)}
+    for name, (seconds, least, most) in sizes.items():
+        if name in paces:
+            work[_WORK[name]] = max(least, min(most, round(seconds / max(paces[name], 1e-9))))
+    return work

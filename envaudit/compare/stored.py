@@ -1,0 +1,165 @@
+"""Compares two stored audits by their traces and digests, without running anything."""
+
+import fnmatch
+import json
+import statistics
+from dataclasses import replace
+from typing import Any
+
+from envaudit.compare.costs import short, unmeasured
+from envaudit.compare.drift import measure_drift
+from envaudit.compare.failures import not_replaying
+from envaudit.compare.judging import judge
+from envaudit.compare.numbers import scale_of
+from envaudit.compare.options import CompareOptions
+from envaudit.compare.pairing import match_ids
+from envaudit.compare.provenance import comparison_meta
+from envaudit.compare.race import GROWTH, TIMES
+from envaudit.core.errors import UsageError
+from envaudit.core.results import Row, Verdict
+from envaudit.store.comparison import Behaviour, Change, Comparison, Cost, Pairing, Trend
+from envaudit.store.run import Run, now
+from envaudit.store.traces import Trace, load_trace
+from envaudit.trajectory.leniency import Leniency
+from envaudit.trajectory.record import Trajectory
+from envaudit.trajectory.variety import newly_constant
+
+MACHINE_DRIFT = 2.0
+"""Two runs were not interleaved, and a shared machine's speed can move by this factor between them."""
+_ADVICE = "compare their stacks instead"
+
+
+def compare_runs(options: CompareOptions, old: Run, new: Run) -> Comparison:
+    for run in (old, new):
+        if run.meta.get("finished") is None:
+            raise UsageError(f"{run.folder} is not complete; finish it with `envaudit audit --resume --out`")
+    if options.policy or options.kwargs:
+        raise UsageError("stored runs are not played again, so --policy and --kwargs cannot apply")
+    olds, news = _by_arguments(old, options.targets), _by_arguments(new, options.targets)
+    rows = []
+    for key in {**olds, **news}:
+        before, after = olds.get(key, {}), news.get(key, {})
+        for title, old_id, new_id in match_ids(before, after, before, after):
+            ours, theirs = before.get(old_id or ""), after.get(new_id or "")
+            behaviour = _behaviour(old, new, ours, theirs, options.leniency)
+            behaviour = replace(behaviour, announced=bool(ours and theirs) and old_id != new_id)
+            costs = _costs(options, old, new, ours, theirs)
+            rows.append(Pairing(title, old_id, new_id, behaviour, json.loads(key), costs))
+    for target in options.targets:
+        if not any(_names(target, name) for row in rows for name in (row.old_id, row.new_id) if name):
+            raise UsageError(f"no environment matches {target} in either run")
+    meta = comparison_meta(options, _side(old), _side(new), source="runs", finished=now(), machine=new.meta["machine"])
+    return Comparison(None, meta, tuple(rows[: options.limit or None]))
+
+
+def _names(target: str, name: str) -> bool:
+    return name == target or fnmatch.fnmatchcase(name, target)
+
+
+def _by_arguments(run: Run, targets: tuple[str, ...]) -> dict[str, dict[str, Row]]:
+    groups: dict[str, dict[str, Row]] = {}
+    for row in run.rows:
+        if targets and not any(_names(target, row.id) for target in targets):
+            continue
+        if groups.setdefault(row.key[2], {}).setdefault(row.id, row) is not row:
+            raise UsageError(f"{run.folder} has {row.id} in several stacks, so it cannot be one side")
+    return groups
+
+
+def _side(run: Run) -> dict[str, Any]:
+    stacks = run.meta["stacks"]
+    packages = {
+        name if len(stacks) == 1 else f"{name} in {stack['name']}": version
+        for stack in stacks
+        for name, version in stack["packages"].items()
+    }
+    python = ", ".join(sorted({stack["python"] for stack in stacks}))
+    return {"name": run.folder.resolve().name, "runtime": run.meta["runtime"], "python": python, "packages": packages}
+
+
+def _behaviour(old: Run, new: Run, ours: Row | None, theirs: Row | None, leniency: Leniency) -> Behaviour:
+    if ours is None or theirs is None:
+        return (
+            Behaviour(Change.ADDED, "OLD does not have it")
+            if theirs
+            else Behaviour(Change.REMOVED, "NEW does not have it")
+        )
+    was, now_is = _failure(ours), _failure(theirs)
+    if now_is and not was:
+        return Behaviour(Change.BROKEN, now_is)
+    if was:
+        is_fixed = not (now_is or ours.not_run)
+        return Behaviour(Change.FIXED if is_fixed else Change.INCONCLUSIVE, f"OLD failed: {was}")
+    if "diverged" in (ours.replay.status, theirs.replay.status):
+        return not_replaying(
+            *(row.findings[0].detail if row.replay.status == "diverged" else None for row in (ours, theirs))
+        )
+    if not (ours.replay.status and theirs.replay.status):
+        return Behaviour(Change.INCONCLUSIVE, "one of the runs did not replay it")
+    covered = [row.coverage for row in (ours, theirs)]
+    ignored = (*leniency.ignored, *covered[0].ignored, *covered[1].ignored)
+    leniency = Leniency(ignored, max(leniency.tolerance, *(each.tolerance for each in covered)))
+    return _of_traces(ours, theirs, load_trace(old.folder, ours.slug), load_trace(new.folder, theirs.slug), leniency)
+
+
+def _failure(row: Row) -> str | None:
+    failures = (finding.detail for finding in row.findings if finding.kind in (Verdict.CRASHED, Verdict.TIMEOUT))
+    return next(failures, row.not_run)
+
+
+def _of_traces(ours: Row, theirs: Row, before: Trace | None, after: Trace | None, leniency: Leniency) -> Behaviour:
+    digests_agree = bool(ours.replay.digests) and ours.replay.digests == theirs.replay.digests
+    if before is None or after is None:
+        old, new = ({"episode limit": str(row.description.max_episode_steps)} for row in (ours, theirs))
+        before, after = Trace(old, []), Trace(new, [])
+    pairs = [(a, _as_far_as_alike(a, b)) for a, b in zip(before.trajectories, after.trajectories, strict=False)]
+    scale = scale_of(before.trajectories)
+    drifts = [] if digests_agree else [measure_drift(a, b, scale, leniency) for a, b in pairs]
+    behaviour = judge(drifts, before.declared, after.declared, leniency)
+    if digests_agree:
+        return replace(behaviour, seeds=ours.coverage.seeds, steps=ours.coverage.steps)
+    if behaviour.verdict is Change.CHANGED:
+        if "<float" in behaviour.detail:
+            detail = f"{behaviour.field} differs, and only its digests are stored; {_ADVICE}"
+            return Behaviour(Change.INCONCLUSIVE, detail, unjudged=True)
+        return replace(behaviour, became_constant=tuple(newly_constant(before.trajectories, after.trajectories)))
+    is_whole = bool(pairs) and all(a.complete and b.complete for a, b in pairs)
+    if behaviour.verdict is Change.SAME and not is_whole:
+        detail = f"the runs' actions or trajectories differ beyond what they store; {_ADVICE}"
+        return replace(behaviour, verdict=Change.INCONCLUSIVE, detail=detail, unjudged=True)
+    return behaviour
+
+
+def _as_far_as_alike(old: Trajectory, new: Trajectory) -> Trajectory:
+    """Each run drew its own actions. Outcomes can be compared only while those are the same."""
+    steps = next((n for n, (a, b) in enumerate(zip(old.actions, new.actions, strict=False)) if a != b), None)
+    if steps is None:
+        return new
+    return Trajectory(new.seed, new.actions[:steps], tuple(o for o in new.outcomes if o.step <= steps), complete=False)
+
+
+def _costs(options: CompareOptions, old: Run, new: Run, ours: Row | None, theirs: Row | None) -> dict[str, Cost]:
+    growth = unmeasured([GROWTH], "an audit does not measure it")
+    if not options.measures_costs:
+        reason = "the perf phase was not asked for"
+    elif ours is None or theirs is None:
+        reason = "only one run has it"
+    elif old.meta["machine"] != new.meta["machine"]:
+        reason = "the runs were made on different machines"
+    elif ours.runtime != theirs.runtime:
+        reason = "the runs have different runtimes"
+    else:
+        return {**{name: _cost(name, ours, theirs, options.least_effect / 100) for name in TIMES}, **growth}
+    return {**unmeasured(TIMES, reason), **growth}
+
+
+def _cost(name: str, ours: Row, theirs: Row, least_effect: float) -> Cost:
+    old, new = ours.measurements.get(name), theirs.measurements.get(name)
+    if not (old and new and old.samples and new.samples and min(*old.samples, *new.samples) > 0):
+        return Cost(reason="one of the runs did not measure it")
+    low, high = min(new.samples) / max(old.samples), max(new.samples) / min(old.samples)
+    bar = MACHINE_DRIFT * (1 + least_effect)
+    verdict = Trend.SLOWER if low > bar else Trend.FASTER if high < 1 / bar else Trend.INCONCLUSIVE
+    reason = "" if verdict.is_change else f"the runs were not interleaved; {_ADVICE}"
+    ratio = statistics.median(new.samples) / statistics.median(old.samples)
+    return Cost(verdict, short(ratio), short(low), short(high), reason=reason, old=old, new=new)

@@ -1,0 +1,59 @@
+"""What a stack is made of, and which targets it has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from envaudit.core.errors import StackError
+from envaudit.core.target import Target
+from envaudit.running.session import Session
+from envaudit.running.settings import Settings
+from envaudit.stacks.runtime import Stack
+
+
+@dataclass(frozen=True)
+class Listing:
+    stack: Stack
+    python: str
+    packages: dict[str, str]
+    everything: list[Target]
+    found: dict[str, list[Target]]
+    known: list[str]
+    own_ids: list[str]
+    """The ids of a family's own environments, in all their versions."""
+    problems: list[str]
+
+    def describe(self) -> dict[str, Any]:
+        revision = self.stack.spec.revision
+        return {
+            "name": self.stack.spec.name,
+            **({"commit": revision.commit} if revision else {}),
+            "runtime": self.stack.runtime,
+            "image_id": self.stack.image_id,
+            "python": self.python,
+            "packages": self.packages,
+        }
+
+
+def list_targets(session: Session[Settings], stack: Stack, targets: Sequence[str], tolerant: bool = False) -> Listing:
+    """With `tolerant`, a module of the user's that cannot be imported is one of the problems, and no error."""
+    family = stack.spec.family
+    reply = session.ask(
+        stack,
+        "listing",
+        "list",
+        targets=list(targets),
+        files={name: str(stack.path_of(stack.workspace.place(path))) for name, path in session.files.items()},
+        imports=session.options.imports,
+        modules=family.modules if family else (),
+        groups=family.groups if family else (),
+        tolerant=tolerant,
+    )
+    if reply.failure:
+        raise StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
+    facts = reply.facts
+    session.packages[stack] = {**facts["packages"], "python": facts["python"]}
+    found = {name: list(map(Target.from_json, matches)) for name, matches in facts["found"].items()}
+    everything = list(map(Target.from_json, facts["everything"]))
+    about = (facts[name] for name in ("known", "own_ids", "problems"))
+    return Listing(stack, facts["python"], facts["packages"], everything, found, *about)

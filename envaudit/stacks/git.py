@@ -1,0 +1,62 @@
+"""Reads a git repository. Nothing here writes to it."""
+
+import os
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from envaudit.core.errors import StackError, UsageError
+from envaudit.core.text import one_line
+
+_REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+"""Set inside a hook, where they would point a command on our checkout at the user's."""
+
+
+@dataclass(frozen=True)
+class Revision:
+    repository: Path
+    commit: str
+    prefix: str = ""
+    """The folder of the repository from which the project is sought."""
+
+    @property
+    def short(self) -> str:
+        return self.commit[:10]
+
+    def show(self, form: str) -> str:
+        """`form` is a format of `git log`."""
+        return one_line(git(self.repository, "log", "-1", "--no-show-signature", f"--format={form}", self.commit))
+
+    def parents(self) -> list["Revision"]:
+        return [replace(self, commit=commit) for commit in self.show("%P").split()]
+
+    def since(self, older: "Revision") -> list["Revision"]:
+        """Along first parents, oldest first, without `older`."""
+        commits = git(self.repository, "rev-list", "--first-parent", "--reverse", f"{older.commit}..{self.commit}")
+        return [replace(self, commit=commit) for commit in commits.split()]
+
+
+def git(folder: Path, *arguments: str | Path, variables: dict[str, str] | None = None) -> str:
+    inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS}
+    environment = {**inherited, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **(variables or {})}
+    command = ["git", "-C", str(folder), "-c", f"core.hooksPath={os.devnull}", *map(str, arguments)]
+    try:
+        done = subprocess.run(command, capture_output=True, env=environment, stdin=subprocess.DEVNULL)
+    except FileNotFoundError as error:
+        raise StackError("git is not installed") from error
+    if done.returncode:
+        raise StackError(f"git {arguments[0]} failed: {one_line(os.fsdecode(done.stderr))}")
+    return os.fsdecode(done.stdout)
+
+
+def find_revision(name: str, folder: Path) -> Revision:
+    try:
+        repository = Path(git(folder, "rev-parse", "--show-toplevel").removesuffix("\n")).resolve()
+    except StackError as error:
+        raise UsageError(f"git:{name} needs the current folder to be in a repository: {error}") from error
+    try:
+        commit = git(repository, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}").strip()
+    except StackError as error:
+        hint = "a shallow clone needs `git fetch --unshallow` first"
+        raise UsageError(f"this repository has no commit {name!r}; {hint}") from error
+    return Revision(repository, commit, str(folder.resolve().relative_to(repository)))

@@ -1,0 +1,212 @@
+"""A comparison of two sides, and its JSON form in `comparison.json`."""
+
+import dataclasses
+import json
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from envaudit.core.measurement import Measurement
+from envaudit.core.results import with_tuples
+from envaudit.store.files import read_json, reading, write_atomically
+
+SCHEMA = 1
+COMPARISON = "comparison.json"
+
+
+class Change(StrEnum):
+    """What became of the behaviour, worst first."""
+
+    BROKEN = "broken"
+    CHANGED = "changed"
+    REMOVED = "removed"
+    INCONCLUSIVE = "inconclusive"
+    ROUNDING = "rounding"
+    FIXED = "fixed"
+    ADDED = "added"
+    SAME = "same"
+
+    @property
+    def rank(self) -> int:
+        return list(Change).index(self)
+
+
+class Trend(StrEnum):
+    """What became of a cost."""
+
+    SLOWER = "slower"
+    LARGER = "larger"
+    FASTER = "faster"
+    SMALLER = "smaller"
+    INCONCLUSIVE = "inconclusive"
+    SAME = "same"
+
+    @property
+    def is_worse(self) -> bool:
+        return self in (Trend.SLOWER, Trend.LARGER)
+
+    @property
+    def is_change(self) -> bool:
+        return self not in (Trend.INCONCLUSIVE, Trend.SAME)
+
+
+@dataclass(frozen=True)
+class Spot:
+    """One place where the sides differ."""
+
+    seed: int
+    step: int
+    field: str
+    old: str
+    new: str
+    gap: float | None = None
+    """Between two finite numbers."""
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    verdict: Change
+    detail: str = ""
+    announced: bool = False
+    """The two sides have different ids."""
+    seed: int | None = None
+    step: int | None = None
+    field: str | None = None
+    values: tuple[str, ...] = ()
+    """With the three above: the difference that the verdict rests on, or else where it failed."""
+    first: Spot | None = None
+    largest: Spot | None = None
+    others: tuple[Spot, ...] = ()
+    """Where each other field first differs, in the same play."""
+    curve: tuple[tuple[int, float], ...] = ()
+    """Steps of that play, each with the largest gap since the one before."""
+    declared: tuple[str, ...] = ()
+    """Changes of spaces, agents and the episode limit."""
+    became_constant: tuple[str, ...] = ()
+    unmoved: tuple[str, ...] = ()
+    """The parts of the observation that the actions never moved."""
+    notes: tuple[str, ...] = ()
+    seeds: tuple[int, ...] = ()
+    steps: int = 0
+    unsteady: tuple[str, ...] = ()
+    """The sides, `old` and `new`, on which it does not replay."""
+    unjudged: bool = False
+    """It is inconclusive in a way that must not pass."""
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Behaviour":
+        parts = {name: data[name] and Spot(**data[name]) for name in ("first", "largest")}
+        parts.update(others=tuple(Spot(**spot) for spot in data["others"]), curve=tuple(map(tuple, data["curve"])))
+        return cls(**{**with_tuples(data), **parts, "verdict": Change(data["verdict"])})
+
+
+@dataclass(frozen=True)
+class Cost:
+    verdict: Trend = Trend.INCONCLUSIVE
+    ratio: float | None = None
+    """NEW / OLD."""
+    low: float | None = None
+    high: float | None = None
+    confidence: float | None = None
+    control: tuple[float, ...] = ()
+    """The ratio, low and high of each side against itself."""
+    reason: str = ""
+    """Why it is inconclusive."""
+    remeasured: bool = False
+    """It was flagged, and these are the figures of the second measurement."""
+    old: Measurement | None = None
+    new: Measurement | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "old": self.old and self.old.to_json(), "new": self.new and self.new.to_json()}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Cost":
+        sides = {name: data[name] and Measurement.from_json(data[name]) for name in ("old", "new")}
+        return cls(**{**with_tuples(data), **sides, "verdict": Trend(data["verdict"])})
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """One target on both sides."""
+
+    id: str
+    old_id: str | None
+    new_id: str | None
+    behaviour: Behaviour
+    kwargs: dict[str, Any] = dataclasses.field(default_factory=dict)
+    costs: dict[str, Cost] = dataclasses.field(default_factory=dict)
+
+    @property
+    def fails(self) -> bool:
+        verdict = self.behaviour.verdict
+        is_worse = verdict is Change.CHANGED or any(cost.verdict.is_worse for cost in self.costs.values())
+        return verdict in (Change.BROKEN, Change.REMOVED) or (is_worse and not self.behaviour.announced)
+
+    @property
+    def is_news(self) -> bool:
+        behaviour = self.behaviour
+        changed_costs = any(cost.verdict.is_change for cost in self.costs.values())
+        return behaviour.verdict is not Change.SAME or behaviour.announced or bool(behaviour.declared) or changed_costs
+
+    @property
+    def rank(self) -> tuple[bool, int, float]:
+        """Sorts the worst first."""
+        ratios = [cost.ratio or 1 for cost in self.costs.values() if cost.verdict.is_change]
+        return not self.fails, self.behaviour.verdict.rank, -max(ratios, default=0)
+
+    def to_json(self) -> dict[str, Any]:
+        costs = {name: cost.to_json() for name, cost in self.costs.items()}
+        return {**vars(self), "behaviour": asdict(self.behaviour), "costs": costs, "fails": self.fails}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Pairing":
+        costs = {name: Cost.from_json(cost) for name, cost in data["costs"].items()}
+        behaviour = Behaviour.from_json(data["behaviour"])
+        return cls(data["id"], data["old_id"], data["new_id"], behaviour, data["kwargs"], costs)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    folder: Path | None
+    meta: dict[str, Any]
+    rows: tuple[Pairing, ...]
+
+    @property
+    def failing(self) -> list[Pairing]:
+        return [row for row in self.news if row.fails]
+
+    @property
+    def news(self) -> list[Pairing]:
+        """The rows in which something changed or could not be judged, worst first."""
+        return sorted((row for row in self.rows if row.is_news), key=lambda row: row.rank)
+
+    @property
+    def obstacles(self) -> list[str]:
+        """Why it cannot count as a pass, whatever it found."""
+        reasons = [f"{row.id}: {row.behaviour.detail}" for row in self.rows if row.behaviour.unjudged]
+        if not reasons and all(row.behaviour.verdict is Change.INCONCLUSIVE for row in self.rows):
+            return ["no environment could be compared"]
+        return reasons
+
+    def to_text(self) -> str:
+        data = {"schema": SCHEMA, "meta": self.meta, "environments": [row.to_json() for row in self.rows]}
+        return records_text(data)
+
+    def save(self) -> None:
+        if self.folder is not None:
+            write_atomically(self.folder / COMPARISON, self.to_text())
+
+
+def records_text(data: dict[str, Any]) -> str:
+    """A line for each environment, as their samples would fill pages."""
+    head = {key: value for key, value in data.items() if key != "environments"}
+    rows = ",\n".join(json.dumps(row, ensure_ascii=False, allow_nan=False) for row in data["environments"])
+    return f'{json.dumps(head, indent=1, ensure_ascii=False, allow_nan=False)[:-2]},\n "environments": [\n{rows}\n]}}\n'
+
+
+def load_comparison(folder: Path) -> Comparison:
+    data = read_json(folder / COMPARISON, SCHEMA)
+    with reading(folder / COMPARISON):
+        return Comparison(folder, data["meta"], tuple(map(Pairing.from_json, data["environments"])))

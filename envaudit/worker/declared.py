@@ -1,0 +1,84 @@
+"""What an environment declares: its API, spaces, agents and episode limit, in words that no release respells."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from envaudit.core.text import one_line
+from envaudit.worker.adapters import Adapter
+
+_MOST_NUMBERS = 64
+_LIMITS = ("_max_episode_steps", "max_cycles", "max_steps")
+"""Where Gymnasium's TimeLimit, PettingZoo's games and Minigrid keep theirs."""
+
+
+def declared_by(env: Adapter) -> dict[str, str]:
+    found = {"api": env.api, "episode limit": str(_episode_limit(env))}
+    agents = env.agents()
+    if agents is not None:
+        found["agents"] = _listed([one_line(agent) for agent in agents])
+    for index, name in enumerate(("observation_space", "action_space")):
+        by_agent = {agent: dict(_parts("", spaces[index])) for agent, spaces in env.all_spaces().items()}
+        first = next(iter(by_agent.values()))
+        if all(parts == first for parts in by_agent.values()):
+            found.update({name + path: text for path, text in first.items()})
+        else:
+            for agent, parts in by_agent.items():
+                found.update({f"{name}[{json.dumps(str(agent))}]{path}": text for path, text in parts.items()})
+    return found
+
+
+def _episode_limit(env: Adapter) -> int | None:
+    limits = [env.episode_limit(), *(getattr(layer, "__dict__", {}).get(n) for layer in env.layers() for n in _LIMITS)]
+    return min((int(limit) for limit in limits if isinstance(limit, (int, np.integer))), default=None)
+
+
+def _parts(path: str, space: Any) -> Iterator[tuple[str, str]]:
+    kind, inner = type(space).__name__, getattr(space, "spaces", None)
+    if isinstance(inner, Mapping):
+        yield path, kind
+        for key in sorted(inner, key=str):
+            yield from _parts(f"{path}[{json.dumps(str(key))}]", inner[key])
+    elif isinstance(inner, (tuple, list)):
+        yield path, kind
+        for index, part in enumerate(inner):
+            yield from _parts(f"{path}[{index}]", part)
+    elif hasattr(space, "low") and hasattr(space, "high"):
+        yield path, f"{kind} of {getattr(space, 'dtype', None)}, shape {np.shape(space.low)}"
+        yield f"{path}.low", _numbers(space.low)
+        yield f"{path}.high", _numbers(space.high)
+    elif hasattr(space, "nvec") or hasattr(space, "n"):
+        start = getattr(space, "start", 0)
+        sizes = _listed(list(map(str, np.ravel(space.nvec if hasattr(space, "nvec") else space.n))))
+        yield path, f"{kind}({sizes})" + (f" from {_numbers(start)}" if np.any(start) else "")
+    elif hasattr(space, "character_set"):
+        yield path, f"{kind} of {space.min_length} to {space.max_length} of {_listed(sorted(space.character_set))}"
+    else:
+        yield path, kind
+        for name in ("feature_space", "node_space", "edge_space"):
+            if getattr(space, name, None) is not None:
+                yield from _parts(f"{path}.{name}", getattr(space, name))
+
+
+def _numbers(values: Any) -> str:
+    """To six digits. The largest number of a float type, which often stands for no bound, is `max`."""
+    array = np.ravel(values)
+    distinct, places = np.unique(array, return_inverse=True)
+    if array.dtype.kind == "f":
+        most = np.finfo(array.dtype).max
+        words = ["-" * bool(v < 0) + "max" if abs(v) == most else f"{float(v) + 0.0:.6g}" for v in distinct]
+    else:
+        words = list(map(str, distinct))
+    return words[0] if len(set(words)) == 1 else _listed([words[place] for place in places])
+
+
+def _listed(words: list[str]) -> str:
+    text = " ".join(words)
+    if len(words) <= _MOST_NUMBERS:
+        return text
+    return f"{len(words)} values, digest {hashlib.sha256(text.replace('max', 'inf').encode()).hexdigest()[:12]}"

@@ -1,0 +1,72 @@
+"""Takes one sample of each cost over a fixed amount of work, so that two stacks can be given the same."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import os
+import statistics
+import time
+from collections.abc import Iterator
+
+from envaudit.core.jobs import Job
+from envaudit.trajectory.decoding import decode, node_of
+from envaudit.trajectory.play import Play, unpack_plays
+from envaudit.worker import processes
+from envaudit.worker.adapters import Adapter, Returned
+from envaudit.worker.journal import Journal
+from envaudit.worker.loop import roll_out
+from envaudit.worker.making import Workshop
+from envaudit.worker.phases.perf import make_once, play_until, timed
+
+_WARM_UP_SHARE = 4
+"""One call in so many is added ahead of those that count: a forked process pays for each page that it first writes."""
+_MEMORY_BATCHES = 2
+
+
+def run(job: Job, body: bytes, journal: Journal) -> None:
+    """The arguments say how many `steps`, `resets` and `makes` to time, or over how much to watch `memory`."""
+    work, (play,) = job.arguments, unpack_plays(body)
+    if not work.get("memory"):
+        processes.stay_on_one_core()
+    workshop = Workshop(job, journal, time.perf_counter)
+    env, watch = workshop.make(), workshop.watch
+    if work.get("memory"):
+        journal.report(memory_growth_bytes=_memory_growth(env, play, work["steps"], work["resets"]))
+        return
+    if steps := work["steps"]:
+        play_until(_calls(env, play.cut(_warm_up(steps))), watch, lambda tally: tally.steps >= _warm_up(steps))
+        tally = play_until(_calls(env, play), watch, lambda tally: tally.steps >= steps)
+        journal.report(step_seconds=tally.step_seconds / tally.steps, peak_memory_bytes=processes.peak_bytes())
+    if resets := work["resets"]:
+        seconds = [timed(watch, env.reset, seed) for seed in (*range(_warm_up(resets)), *range(resets))]
+        journal.report(reset_seconds=statistics.median(seconds[-resets:]))
+    if makes := work["makes"]:
+        workshop.close(env)
+        latencies = [make_once(workshop, journal) for _ in range(makes // _WARM_UP_SHARE + makes)]
+        if None not in latencies:
+            journal.report(make_seconds=statistics.median(filter(None, latencies[-makes:])))
+
+
+def _warm_up(calls: int) -> int:
+    return max(1, calls // _WARM_UP_SHARE)
+
+
+def _calls(env: Adapter, play: Play) -> Iterator[tuple[bool, Returned]]:
+    """The play, over and over. Its actions are read anew each time, as an environment may write to them."""
+    while True:
+        yield from roll_out(env, play.seed, [decode(node_of(action), revive=True) for action in play.actions or ()])
+
+
+def _memory_growth(env: Adapter, play: Play, steps: int, resets: int) -> int:
+    """The least growth of a batch after the first, in which caches fill. A leak shows in every batch."""
+    calls, seeds, sizes = _calls(env, play), itertools.count(), []
+    for _ in range(1 + _MEMORY_BATCHES):
+        for _ in itertools.islice(calls, steps):
+            pass
+        for seed in itertools.islice(seeds, resets):
+            env.reset(seed)
+        calls = _calls(env, play)
+        gc.collect()
+        sizes.append(processes.resident_bytes(os.getpid()))
+    return max(0, min(after - before for before, after in zip(sizes, sizes[1:])))
