@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass, replace
 
-from envaudit.compare.race import FIRST_PARENTS, GROWTH, SECOND_PARENTS, Entrant, Race, SampleFailed
+from envaudit.compare.race import FIRST_PARENTS, GROWTH, SECOND_PARENTS, Entrant, Race, Sample, SampleFailed
 from envaudit.core.measurement import Measurement
 from envaudit.running.session import Session
 from envaudit.running.settings import Settings
-from envaudit.stats.paired import corrected, ratio_interval
+from envaudit.stats.paired import Interval, corrected, log_ratios, ratio_interval
 from envaudit.store.comparison import Cost, Trend
 
 CONFIDENCE = 0.95
@@ -29,7 +29,7 @@ class Terms:
 
     @classmethod
     def of(cls, least_percent: float, environments: int, costs: int, budget: float) -> "Terms":
-        return cls(least_percent / 100, environments * costs, budget * max(4, min(10, 120 / max(1, environments))))
+        return cls(least_percent / 100, environments * costs, budget * max(4, min(8, 120 / max(1, environments))))
 
 
 def unmeasured(names: Collection[str], reason: str) -> dict[str, Cost]:
@@ -96,23 +96,23 @@ def judge_race(race: Race, index: int, name: str, least_effect: float, confidenc
 
 def judge_samples(
     name: str,
-    old: Sequence[float],
-    new: Sequence[float],
-    control: tuple[Sequence[float], Sequence[float]],
+    old: Sequence[Sample],
+    new: Sequence[Sample],
+    control: tuple[Sequence[Sample], Sequence[Sample]],
     least_effect: float,
     confidence: float,
 ) -> Cost:
     is_memory = name == GROWTH
     floor = LEAST_GROWTH_BYTES if is_memory else 1e-9
 
-    def raised(samples: Sequence[float]) -> list[float]:
-        return [max(sample, floor) for sample in samples]
+    def ratio_of(left: Sequence[Sample], right: Sequence[Sample], confidence: float) -> Interval:
+        values = log_ratios(*([max(sample.value, floor) for sample in side] for side in (left, right)))
+        yardsticks = log_ratios(*([sample.yardstick for sample in side] for side in (left, right)))
+        return ratio_interval(values, confidence, yardsticks)
 
-    found = ratio_interval(raised(old), raised(new), confidence)
+    found = ratio_of(old, new, confidence)
     # Memory is not timed, so the machine's noise does not reach it.
-    noise = (
-        None if is_memory or len(control[0]) < 2 else ratio_interval(raised(control[0]), raised(control[1]), CONFIDENCE)
-    )
+    noise = None if is_memory or len(control[0]) < 2 else ratio_of(*control, CONFIDENCE)
     least = 1 + least_effect
     bar = max(least, noise.high, 1 / noise.low) if noise else least
     verdict, reason = Trend.INCONCLUSIVE, ""
@@ -126,7 +126,9 @@ def judge_samples(
         reason = f"the machine is noisy: a stack against itself gave {noise.low:.2f} to {noise.high:.2f} times"
     else:
         reason = f"the interval holds the least effect of {least_effect * 100:g}%"
-    ours, theirs = (Measurement("B" if is_memory else "s", samples=tuple(map(short, side))) for side in (old, new))
+    ours, theirs = (
+        Measurement("B" if is_memory else "s", samples=tuple(short(each.value) for each in side)) for side in (old, new)
+    )
     figures = tuple(map(short, astuple(noise))) if noise else ()
     ratio, low, high = map(short, astuple(found))
     return Cost(verdict, ratio, low, high, confidence, figures, reason, old=ours, new=theirs)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from envaudit.core.jobs import Reply
 from envaudit.core.threads import together
@@ -21,7 +22,7 @@ FIRST_PARENTS, SECOND_PARENTS = (1, 3, 5, 7), (9, 11, 13, 15)
 measurement has others."""
 
 _WORK = {STEP: "steps", RESET: "resets", MAKE: "makes"}
-_TIMED = {STEP: (0.015, 10, 20_000), RESET: (0.003, 1, 100), MAKE: (0.003, 1, 12)}
+_TIMED = {STEP: (0.015, 10, 20_000), RESET: (0.008, 1, 2000), MAKE: (0.008, 1, 40)}
 """For each cost: the seconds of a sample on the slowest side, and its least and most calls."""
 _WATCHED = {STEP: (0.02, 2, 5000), RESET: (0.03, 2, 2000)}
 _PILOT = {"steps": 8, "resets": 2, "makes": 1}
@@ -37,12 +38,18 @@ class Entrant:
     play: Play
 
 
+class Sample(NamedTuple):
+    value: float
+    yardstick: float
+    """The seconds of a fixed piece of Python, timed along with it."""
+
+
 class Race:
     """Rounds go through the entrants forward and backward in turn."""
 
     def __init__(self, session: Session[Settings], entrants: Sequence[Entrant], parents: tuple[int, ...]) -> None:
         self._session, self._entrants, self._parents = session, entrants, parents
-        self.samples: list[dict[str, list[float]]] = [defaultdict(list) for _ in entrants]
+        self.samples: list[dict[str, list[Sample]]] = [defaultdict(list) for _ in entrants]
         self.rounds = 0
 
     def run(self, looks: Sequence[int], seconds: float, still_open: Callable[[], Collection[str]]) -> None:
@@ -58,7 +65,7 @@ class Race:
             if not (names := [name for name in still_open() if name in names]):
                 return
 
-    def control(self, name: str) -> tuple[list[float], list[float]]:
+    def control(self, name: str) -> tuple[list[Sample], list[Sample]]:
         """Pairs of one stack against itself: the last sample of a round and the first of the next, by two parents."""
         ends = [self.samples[-1][name], self.samples[0][name]]
         turns = range(len(ends[0]) - 1)
@@ -66,21 +73,28 @@ class Race:
 
     def _paces(self, is_memory: bool) -> dict[str, float]:
         """Seconds a call on the slowest side. For timing, this also starts the parents, side by side."""
-        calls = [
-            partial(self._sample, entrant, parent, _PILOT)
-            for parent in self._parents
-            for entrant in self._entrants
-            if parent == self._parents[0] or not (is_memory or self._session.is_warm(entrant.subject, parent))
+        first, *others = self._parents
+        cold = [
+            (e, p) for p in others for e in self._entrants if not (is_memory or self._session.is_warm(e.subject, p))
         ]
-        replies = together(calls)[: len(self._entrants)]
-        return {name: max(r.facts[name] for r in replies) for name in TIMES if all(name in r.facts for r in replies)}
+        work, paces = _PILOT, {}
+        for _ in range(1 if is_memory else 2):  # a process's first calls are slow, and would make the samples short
+            jobs = [*((entrant, first) for entrant in self._entrants), *cold]
+            facts = [
+                r.facts for r in together([partial(self._sample, *job, work) for job in jobs])[: len(self._entrants)]
+            ]
+            paces = {
+                name: max(each[name][0] for each in facts) for name in TIMES if all(name in each for each in facts)
+            }
+            work, cold = _work(TIMES, paces), []
+        return paces
 
     def _round(self, work: dict[str, int], names: Collection[str]) -> None:
         order = list(enumerate(self._entrants))[:: -1 if self.rounds % 2 else 1]
         for index, entrant in order:
             facts = self._sample(entrant, self._parents[self.rounds % len(self._parents)], work).facts
             for name in (*names, "peak_memory_bytes"):
-                self.samples[index][name] += [facts[name]] if name in facts else []
+                self.samples[index][name] += [Sample(*facts[name])] if name in facts else []
         self.rounds += 1
 
     def _sample(self, entrant: Entrant, parent: int, work: dict[str, int]) -> Reply:

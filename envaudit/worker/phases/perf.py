@@ -25,7 +25,7 @@ MOST_CALLS = 20
 
 
 @dataclass
-class _Tally:
+class Tally:
     steps: int = 0
     step_seconds: float = 0.0
     seconds: float = 0.0
@@ -64,12 +64,12 @@ def make_once(workshop: Workshop, journal: Journal) -> float | None:
     return seconds
 
 
-def _is_enough(tally: _Tally) -> bool:
+def _is_enough(tally: Tally) -> bool:
     return tally.seconds >= (SAMPLE_SECONDS if tally.steps >= LEAST_STEPS else LONG_SAMPLE_SECONDS) and tally.steps > 0
 
 
-def play_until(calls: Iterator[tuple[bool, Returned]], watch: Stopwatch, enough: Callable[[_Tally], bool]) -> _Tally:
-    tally = _Tally()
+def play_until(calls: Iterator[tuple[bool, Returned]], watch: Stopwatch, enough: Callable[[Tally], bool]) -> Tally:
+    tally = Tally()
     started = before = watch.seconds
     # The deadline ends the sample of an environment that is much faster than drawing its actions.
     deadline = time.monotonic() + 2 * LONG_SAMPLE_SECONDS

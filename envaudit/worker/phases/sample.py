@@ -7,7 +7,7 @@ import itertools
 import os
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from envaudit.core.jobs import Job
 from envaudit.trajectory.decoding import decode, node_of
@@ -17,7 +17,8 @@ from envaudit.worker.adapters import Adapter, Returned
 from envaudit.worker.journal import Journal
 from envaudit.worker.loop import roll_out
 from envaudit.worker.making import Workshop
-from envaudit.worker.phases.perf import make_once, play_until, timed
+from envaudit.worker.phases.perf import Tally, make_once, play_until, timed
+from envaudit.worker.yardstick import Yardstick
 
 _WARM_UP_SHARE = 4
 """One call in so many is added ahead of those that count: a forked process pays for each page that it first writes."""
@@ -25,27 +26,49 @@ _MEMORY_BATCHES = 2
 
 
 def run(job: Job, body: bytes, journal: Journal) -> None:
-    """The arguments say how many `steps`, `resets` and `makes` to time, or over how much to watch `memory`."""
+    """The arguments say how many `steps`, `resets` and `makes` to time, or over how much to watch `memory`.
+
+    Each cost is reported with the yardstick's time, or with 1 where that has no bearing.
+    """
     work, (play,) = job.arguments, unpack_plays(body)
     if not work.get("memory"):
         processes.stay_on_one_core()
     workshop = Workshop(job, journal, time.perf_counter)
     env, watch = workshop.make(), workshop.watch
     if work.get("memory"):
-        journal.report(memory_growth_bytes=_memory_growth(env, play, work["steps"], work["resets"]))
+        journal.report(memory_growth_bytes=[_memory_growth(env, play, work["steps"], work["resets"]), 1])
         return
     if steps := work["steps"]:
         play_until(_calls(env, play.cut(_warm_up(steps))), watch, lambda tally: tally.steps >= _warm_up(steps))
-        tally = play_until(_calls(env, play), watch, lambda tally: tally.steps >= steps)
-        journal.report(step_seconds=tally.step_seconds / tally.steps, peak_memory_bytes=processes.peak_bytes())
+        yardstick = Yardstick()
+
+        def is_enough(tally: Tally) -> bool:
+            yardstick.keep_up(tally.seconds)
+            return bool(tally.steps >= steps)
+
+        tally = play_until(_calls(env, play), watch, is_enough)
+        journal.report(step_seconds=[tally.step_seconds / tally.steps, yardstick.seconds()])
+        journal.report(peak_memory_bytes=[processes.peak_bytes(), 1])
     if resets := work["resets"]:
-        seconds = [timed(watch, env.reset, seed) for seed in (*range(_warm_up(resets)), *range(resets))]
-        journal.report(reset_seconds=statistics.median(seconds[-resets:]))
+        journal.report(reset_seconds=_mean(lambda seed: timed(watch, env.reset, seed), _warm_up(resets), resets))
     if makes := work["makes"]:
         workshop.close(env)
-        latencies = [make_once(workshop, journal) for _ in range(makes // _WARM_UP_SHARE + makes)]
-        if None not in latencies:
-            journal.report(make_seconds=statistics.median(filter(None, latencies[-makes:])))
+        if sample := _mean(lambda _: make_once(workshop, journal), makes // _WARM_UP_SHARE, makes, makes // 4):
+            journal.report(make_seconds=sample)
+
+
+def _mean(call: Callable[[int], float | None], warm_up: int, count: int, dropped: int = 0) -> list[float] | None:
+    """The seconds of a call, and those of the yardstick meanwhile. Calls that are all alike can spare the slowest."""
+    for number in range(warm_up):
+        call(number)
+    yardstick, total, taken = Yardstick(), 0.0, []
+    for number in range(count):
+        if (seconds := call(number)) is None:
+            return None
+        total += seconds
+        taken.append(seconds)
+        yardstick.keep_up(total)
+    return [statistics.fmean(sorted(taken)[: count - dropped]), yardstick.seconds()]
 
 
 def _warm_up(calls: int) -> int:
