@@ -2,17 +2,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ARGS ?=
+FAMILY ?= core robotics minigrid pettingzoo
+PORT ?= 8000
 
-.PHONY: audit audit-all compare images test test-slow lint locks bench
+.PHONY: audit audit-all compare history site serve images test test-slow lint locks bench
 
 audit: .venv/.installed ## The standard suite
 	$(BIN)/envaudit audit --suite standard --exit-zero $(ARGS)
+	$(BIN)/envaudit site
 
 audit-all: .venv/.installed ## Every environment of the default families
 	$(BIN)/envaudit audit --exit-zero $(ARGS)
 
 compare: .venv/.installed ## Behaviour and costs of two stacks: make compare OLD=core@1.3.0 NEW=core
 	$(BIN)/envaudit compare "$${OLD:?give OLD=STACK}" "$${NEW:?give NEW=STACK}" $(ARGS)
+
+history: .venv/.installed ## The standard suite over each family's releases; FAMILY=core takes one
+	for family in $(FAMILY); do $(BIN)/envaudit history $$family --exit-zero $(ARGS) || exit; done
+
+site: .venv/.installed ## results/site, from the published data and your own runs
+	$(BIN)/envaudit site $(ARGS)
+
+serve: site ## The site on this machine alone; asv's pages need a server
+	$(BIN)/python -m http.server --bind 127.0.0.1 --directory results/site $(PORT)
 
 images: .venv/.installed ## The Docker images of the default families
 	$(BIN)/envaudit images build $(ARGS)

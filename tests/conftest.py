@@ -1,7 +1,14 @@
 import os
 
+import pytest
+from harness import two_stacks
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("quick")
 os.environ.setdefault("ENVAUDIT_BASE", "local")  # no test pulls an image
+
+
+@pytest.fixture(scope="session")
+def stacks(tmp_path_factory):
+    return two_stacks(tmp_path_factory.mktemp("stacks"))

@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 import time
+import venv
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +27,11 @@ class Outcome:
     @property
     def results(self):
         return json.loads((self.out / "results.json").read_text(encoding="utf-8"))
+
+    @property
+    def pairings(self):
+        rows = json.loads((self.out / "comparison.json").read_text(encoding="utf-8"))["environments"]
+        return {row["id"].removeprefix("versions:"): row for row in rows}
 
     @property
     def rows(self):
@@ -98,3 +105,63 @@ def zoo_mistakes(rows):
         if (row["description"]["api"], row["verdict"], found) != (answer["api"], answer["verdict"], wanted):
             mistakes[answer["target"]] = (row["verdict"], found, row["not_run"])
     return mistakes
+
+
+def two_stacks(folder):
+    """OLD and NEW for zoo/versions.py: interpreters that see our own packages, and a `release` each."""
+    for name in ("old", "new"):
+        venv.create(folder / name, symlinks=True)
+        (site,) = (folder / name).glob("lib/*/site-packages")
+        (site / "shared.pth").write_text(f"{sysconfig.get_path('purelib')}\n{ZOO}\n")
+        (site / "release.py").write_text(f"NEW = {name == 'new'}\n")
+    return str(folder / "old"), str(folder / "new")
+
+
+def compare(*arguments, cwd):
+    return envaudit("compare", *arguments, "--out", "out", cwd=cwd)
+
+
+def git(folder, *arguments):
+    command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", *arguments]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
+
+
+PROJECT = """[build-system]
+requires = ["flit_core"]
+build-backend = "flit_core.buildapi"
+[project]
+name = "walker"
+version = "1.0"
+description = "A generated project"
+dependencies = ["gymnasium"]
+"""
+WALKER = """import time
+import gymnasium as gym
+class Walker(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(100), gym.spaces.Discrete(2)
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return 0, {{}}
+    def step(self, action):
+        self.steps += 1
+        end = time.perf_counter() + {seconds}
+        while time.perf_counter() < end:
+            pass
+        return self.steps, {reward} * float(action), self.steps == 20, False, {{}}
+def act(observation):
+    return 1
+NUMBER = {number}
+"""
+
+
+def generated_repository(folder, commits, changed=None, slowed=None, uninstallable=()):
+    """A project whose reward, or speed, changes at the commits with these numbers. Returns the commits."""
+    folder.mkdir()
+    git(folder, "init", "--initial-branch=main")
+    for number in range(commits):
+        seconds, reward = 4e-4 if number >= (slowed or commits) else 5e-5, 2 if number >= (changed or commits) else 1
+        (folder / "walker.py").write_text(WALKER.format(seconds=seconds, reward=reward, number=number))
+        (folder / "pyproject.toml").write_text(PROJECT + "?" * (number in uninstallable))
+        git(folder, "add", "--all")
+        git(folder, "commit", "--message", f"Step {number}")
+    return git(folder, "rev-list", "--reverse", "HEAD").split()

@@ -125,3 +125,66 @@ def verify(
     from envaudit.cli.pins import verify_command
 
     raise typer.Exit(verify_command(context.params))
+
+
+@commands.command(epilog="Example: envaudit history core CartPole-v1 --releases 0.29.1,1.0.0")
+def history(
+    context: typer.Context,
+    line: Annotated[
+        str, typer.Argument(metavar="FAMILY|OLD..NEW", help="A family, or a range of commits.", show_default=False)
+    ],
+    targets: flags.Targets = None,
+    releases: flags.Releases = None,
+    runtime: flags.Runtime = None,
+    base: flags.Base = None,
+    imports: flags.Imports = None,
+    path: flags.Paths = None,
+    kwargs: flags.Kwargs = None,
+    suite: flags.HistorySuite = None,
+    limit: flags.Limit = None,
+    phases: flags.Phases = None,
+    policy: flags.Policy = None,
+    ignore: flags.Ignore = None,
+    tolerance: flags.Tolerance = None,
+    least_effect: flags.LeastEffect = None,
+    budget: flags.TimingBudget = None,
+    timeout: flags.Timeout = None,
+    memory_mb: flags.Memory = None,
+    workers: flags.Workers = None,
+    out: flags.HistoryOut = None,
+    json: flags.Json = False,
+    exit_zero: flags.ExitZero = False,
+) -> None:
+    """Audit, compare and time a family's releases or a repository's commits, and export them to asv.
+
+    What the history holds already is not measured again.
+    """
+    from envaudit.cli.history import history_command
+
+    raise typer.Exit(history_command(context.params))
+
+
+@commands.command("asv-config", epilog="Example: envaudit asv-config my_pkg:make_env")
+def asv_config(
+    context: typer.Context,
+    targets: flags.Targets = None,
+    runtime: flags.Runtime = None,
+    base: flags.Base = None,
+    imports: flags.Imports = None,
+    path: flags.Paths = None,
+    kwargs: flags.Kwargs = None,
+    policy: flags.Policy = None,
+    ignore: flags.Ignore = None,
+) -> None:
+    """Write asv.conf.json and benchmarks/, so that stock asv measures this repository's commits."""
+    from envaudit.cli.history import asv_config_command
+
+    asv_config_command(context.params)
+
+
+@commands.command(epilog="Example: envaudit site")
+def site(folders: flags.SiteFolders = None, out: flags.SiteOut = None) -> None:
+    """Build the HTML site from stored audits, comparisons and histories."""
+    from envaudit.cli.history import site_command
+
+    site_command(folders or [], out)

@@ -75,3 +75,13 @@ TimingBudget = Annotated[
 ]
 PinFile = Annotated[str | None, _option("--file", "FILE", "The pin file. Default: envaudit.pin.json.")]
 Accept = Annotated[bool, Option("--accept", help="Store the new behaviour of what has changed.")]
+Releases = Annotated[
+    list[str] | None, _option("--releases", "A,B", "Versions of the family's lead package. Default: those with a lock.")
+]
+HistorySuite = Annotated[str | None, _option("--suite", "all|standard", "Which of a family's. Default: standard.")]
+HistoryOut = Annotated[str | None, _option("--out", "DIR", "The history's folder. Default: under results/history.")]
+SiteFolders = Annotated[
+    list[str] | None,
+    Argument(metavar="[FOLDER]...", help="Where results are sought. Default: results.", show_default=False),
+]
+SiteOut = Annotated[str | None, _option("--out", "DIR", "The site's folder. Default: results/site.")]

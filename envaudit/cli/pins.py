@@ -65,12 +65,13 @@ def _conclude(result: keeping.Pinning, path: Path, accept: bool, settings: dict[
     for refusal in result.refusals:
         tell(f"Not pinned: {refusal.id}, as {refusal.reason}")
     news = result.checked.news if result.checked else []
-    acceptable = [
-        row for row in news if row.behaviour.verdict in (Change.CHANGED, Change.REMOVED) or row.behaviour.announced
-    ]
-    if acceptable and not accept:
+    settled = {each.id for each in (*result.written, *result.dropped)}
+    news = [row for row in news if row.id not in settled]
+    if not accept and any(row.behaviour.verdict is Change.CHANGED or row.behaviour.announced for row in news):
         tell("If this is meant, add --accept to store the new behaviour. A change deserves a new id.")
-    failing = [row for row in news if row.fails and not (accept and row in acceptable)]
+    if any(row.behaviour.verdict is Change.REMOVED for row in news):
+        tell("Is this the stack, with the --path, that was pinned? `envaudit verify TARGET --accept` drops a pin.")
+    failing = [row for row in news if row.fails]
     if (failing or any(refusal.is_fault for refusal in result.refusals)) and not settings.get("exit_zero"):
         return 1
     obstacles = [r.reason for r in result.refusals if not r.is_fault] + (

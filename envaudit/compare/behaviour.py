@@ -77,7 +77,7 @@ class _Examiner:
         settled = of_probes(probes[0].failure, probes[1].failure)
         if settled is not None:
             return Examined(settled)
-        self._declared = [probe.facts.get("declared", {}) for probe in probes]
+        self._declared = probes[0].facts.get("declared", {}), probes[1].facts.get("declared", {})
         pairs = protocol.HASH_SEED_PAIRS
         duels = together([partial(self._duel, Play(seed, protocol.REPLAY_STEPS), *pairs[seed]) for seed in pairs])
         self._scale = scale_of(duel.old.trajectory for duel in duels)
@@ -85,6 +85,10 @@ class _Examiner:
         suspects = [duel for duel, drift in zip(duels, drifts, strict=True) if drift.calls or _has_failure(duel)]
         behaviour = self._unsteady(suspects, duels[0])
         if behaviour is None:
+            if judge(drifts, *self._declared, self._old.leniency).verdict is Change.ROUNDING and _has_grown(drifts):
+                plays = [Play(seed, FURTHER_STEPS, rests=True) for seed in FURTHER_SEEDS]
+                further = together([partial(self._duel, play, *pairs[0]) for play in plays])
+                duels, drifts = [*duels, *further], [*drifts, *map(self._drift, further)]
             behaviour = self._with_failures(self._judged(duels, drifts), duels)
         return Examined(behaviour, _common_play(duels[0]))
 
@@ -119,25 +123,22 @@ class _Examiner:
         return not_replaying(old, new) if old or new else None
 
     def _judged(self, duels: list[_Duel], drifts: list[Drift]) -> Behaviour:
-        old, new = self._declared
-        behaviour = judge(drifts, old, new, self._old.leniency)
-        if behaviour.verdict is Change.ROUNDING and not all(sized.is_rounding for d in drifts for sized in d.gaps):
-            plays = [Play(seed, FURTHER_STEPS, rests=True) for seed in FURTHER_SEEDS]
-            further = together([partial(self._duel, play, *protocol.HASH_SEED_PAIRS[0]) for play in plays])
-            duels, drifts = [*duels, *further], [*drifts, *map(self._drift, further)]
-            behaviour = judge(drifts, old, new, self._old.leniency)
+        behaviour = judge(drifts, *self._declared, self._old.leniency)
         index = next((n for n, drift in enumerate(drifts) if drift.seed == behaviour.seed), None)
         if index is not None and behaviour.verdict is Change.CHANGED:
             if index >= len(protocol.SEEDS) and (unsteady := self._unsteady([duels[index]], duels[index])):
                 return unsteady
-            behaviour = self._with_values(behaviour, duels[index], drifts[index])
+            valued = self._with_values(behaviour, duels[index], drifts[index])
+            if valued is None:
+                return self._without(str(behaviour.field), duels, drifts)
+            behaviour = valued
         olds, news = ([getattr(duel, side).trajectory for duel in duels] for side in ("old", "new"))
         if behaviour.verdict is Change.CHANGED:
             return replace(behaviour, became_constant=tuple(newly_constant(olds, news)))
         return replace(behaviour, unmoved=tuple(unmoved_fields(olds, self._scale.precision)))
 
-    def _with_values(self, behaviour: Behaviour, duel: _Duel, drift: Drift) -> Behaviour:
-        """Images are recorded by their digests; the step that differs is played again for its element."""
+    def _with_values(self, behaviour: Behaviour, duel: _Duel, drift: Drift) -> Behaviour | None:
+        """Where only digests were kept, the step is played again for its element. None if that is rounding."""
         sized = next(each for each in drift.gaps if (each.step, each.gap.field) == (behaviour.step, behaviour.field))
         if sized.gap.form is not Form.DIGEST:
             return behaviour
@@ -146,10 +147,18 @@ class _Examiner:
         found = next((each for each in again.gaps if (each.step, each.root) == (sized.step, sized.root)), sized)
         spot = Spot(drift.seed, found.step, found.gap.field, found.gap.left, found.gap.right, found.size)
         if found.is_rounding:
-            detail = f"{sized.gap.field} is too large to follow; it first differs by rounding, at step {found.step}"
-            return Behaviour(Change.INCONCLUSIVE, detail)
+            return None
         is_first = behaviour.first is not None and behaviour.first.step == spot.step
         return at(replace(behaviour, first=spot) if is_first else behaviour, spot, found.is_reset)
+
+    def _without(self, field: str, duels: list[_Duel], drifts: list[Drift]) -> Behaviour:
+        """The other fields can still show a change. If they do not, nothing can be said."""
+        calls = ([[sized for sized in call if sized.gap.field != field] for call in drift.calls] for drift in drifts)
+        rest = self._judged(
+            duels, [replace(d, calls=list(filter(None, c))) for d, c in zip(drifts, calls, strict=True)]
+        )
+        detail = f"{field} first differs by rounding, and is too large to follow; --ignore or --tolerance can settle it"
+        return rest if rest.verdict is Change.CHANGED else Behaviour(Change.INCONCLUSIVE, detail, unjudged=True)
 
     def _with_failures(self, behaviour: Behaviour, duels: list[_Duel]) -> Behaviour:
         """Once the sides have parted, OLD's actions need not fit NEW: then NEW's own actions decide."""
@@ -171,6 +180,10 @@ class _Examiner:
 
     def _own(self, duel: _Duel) -> Side:
         return draw(self._new, duel.new.rollout.hash_seed, Play(duel.old.trajectory.seed, protocol.REPLAY_STEPS))
+
+
+def _has_grown(drifts: list[Drift]) -> bool:
+    return not all(sized.is_rounding for drift in drifts for sized in drift.gaps)
 
 
 def _has_failure(duel: _Duel) -> bool:

@@ -14,7 +14,7 @@ CONFIDENCE = 0.95
 TIME_LOOKS = (8, 12, 16, 24, 32, 48, 64, 96)
 MEMORY_LOOKS = (2, 4, 6, 10)
 """After how many rounds the answer is looked at."""
-LEAST_GROWTH_BYTES = 512 << 10
+LEAST_GROWTH_BYTES = 256 << 10
 """Less growth counts as this much: allocators alone account for it, and a ratio needs a divisor."""
 
 
@@ -43,7 +43,7 @@ def measure(
     try:
         first = _raced(Race(session, (old, new), FIRST_PARENTS), names, terms, CONFIDENCE)
     except SampleFailed as error:
-        return unmeasured(names, str(error))
+        return _failed(names, error, new)
     return confirmed(session, old, new, first, terms)
 
 
@@ -58,7 +58,7 @@ def confirmed(
     try:
         second = _raced(Race(session, (old, new), SECOND_PARENTS), flagged, terms, confidence)
     except SampleFailed as error:
-        return {**first, **unmeasured(flagged, str(error))}
+        return {**first, **_failed(flagged, error, new)}
     for name, cost in second.items():
         if cost.verdict not in (first[name].verdict, Trend.SAME):
             reason = f"it looked {first[name].verdict}, and a second measurement did not confirm it"
@@ -67,13 +67,17 @@ def confirmed(
     return {**first, **second}
 
 
+def _failed(names: Collection[str], error: SampleFailed, new: Entrant) -> dict[str, Cost]:
+    return dict.fromkeys(names, Cost(reason=str(error), unjudged=error.entrant is new))
+
+
 def looks_of(names: Collection[str]) -> tuple[int, ...]:
     return MEMORY_LOOKS if GROWTH in names else TIME_LOOKS
 
 
 def _raced(race: Race, names: Sequence[str], terms: Terms, confidence: float) -> dict[str, Cost]:
     def judged() -> dict[str, Cost]:
-        return {name: judge_race(race, 0, name, terms.least_effect, confidence) for name in names}
+        return {name: judge_race(race, (0, 1), name, terms.least_effect, confidence) for name in names}
 
     def still_open() -> list[str]:
         return [name for name, cost in judged().items() if not race.rounds or is_open(cost)]
@@ -86,9 +90,8 @@ def is_open(cost: Cost) -> bool:
     return cost.verdict is Trend.INCONCLUSIVE and cost.ratio is not None
 
 
-def judge_race(race: Race, index: int, name: str, least_effect: float, confidence: float) -> Cost:
-    """The entrant at `index` against the next."""
-    old, new = race.samples[index][name], race.samples[index + 1][name]
+def judge_race(race: Race, places: tuple[int, int], name: str, least_effect: float, confidence: float) -> Cost:
+    old, new = (race.samples[place][name] for place in places)
     if len(old) != len(new) or len(old) < 2:
         return Cost(reason="a process can make only one")
     return judge_samples(name, old, new, race.control(name), least_effect, confidence)

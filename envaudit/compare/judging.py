@@ -40,7 +40,8 @@ def declared_changes(old: Mapping[str, str], new: Mapping[str, str], leniency: L
     for name in {**old, **new} if old and new else ():
         before, after = old.get(name, "absent"), new.get(name, "absent")
         field = re.sub(r"\.(low|high)$", "", name.replace("observation_space", "observation", 1))
-        if before != after and not leniency.ignores(field):
+        is_renamed = name.startswith("attribute ") and not (name in old and name in new)
+        if before != after and not (is_renamed or leniency.ignores(field)):
             is_harmless = before.replace("max", "inf") == after.replace("max", "inf")
             (harmless if is_harmless else real).append(f"{name} was {before}, is {after}")
     more = [f"and {len(real) - _MOST_LISTED} more changes of spaces"] * (len(real) > _MOST_LISTED)

@@ -1,12 +1,11 @@
 """Decides which target of one side is held against which of the other."""
 
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from envaudit.core.errors import UsageError
-from envaudit.core.target import Target, factory_file, split_version
+from envaudit.core.target import Target, version_span, without_version
 from envaudit.core.text import slug
 from envaudit.core.threads import together
 from envaudit.running.listing import Listing, list_targets
@@ -16,7 +15,6 @@ from envaudit.running.settings import Settings
 from envaudit.running.warming import warmed
 from envaudit.store.comparison import Behaviour, Change, Pairing
 
-_VERSION = re.compile(r"(?<=[-_]v)\d+(?=$|:)")
 _FURTHER_VERSIONS = 20
 
 Ids = tuple[str, str | None, str | None]
@@ -41,6 +39,8 @@ class Pair:
     @property
     def lone_behaviour(self) -> Behaviour:
         """Of a target that only one side has."""
+        if self.new and "ModuleNotFoundError" in self.problem:
+            return Behaviour(Change.INCONCLUSIVE, f"it cannot run on OLD: {self.problem}")
         if self.problem:
             return Behaviour(Change.FIXED if self.new else Change.BROKEN, self.problem)
         return (
@@ -52,13 +52,12 @@ class Pair:
 
 def versions_of(spelling: str) -> list[str]:
     """The spelling with every version that another side may have it in, the lowest first."""
-    match = None if factory_file(spelling) else _VERSION.search(spelling)
-    if match is None or len(match[0]) > 3:
+    if (span := version_span(spelling)) is None:
         return [spelling]
-    numbers = range(int(match[0]) + _FURTHER_VERSIONS)
-    names = [f"{spelling[: match.start()]}{number}{spelling[match.end() :]}" for number in numbers]
-    names[int(match[0])] = spelling
-    return names
+    start, end = span
+    return [
+        f"{spelling[:start]}{number}{spelling[end:]}" for number in range(int(spelling[start:end]) + _FURTHER_VERSIONS)
+    ]
 
 
 def match_ids(
@@ -84,15 +83,18 @@ def match_ids(
 
 
 def pair_targets(session: Session[Settings], old: Listing, new: Listing) -> list[Pair]:
+    require_found(Plan([old, new]), list(session.options.targets))
+    if not (pairs := pair_chosen(session, old, new, [chosen_targets(session, listing) for listing in (old, new)])):
+        raise UsageError("no environment is registered there; name a target, or register one with --import MODULE")
+    return pairs
+
+
+def pair_chosen(session: Session[Settings], old: Listing, new: Listing, chosen: list[dict[str, Target]]) -> list[Pair]:
     options = session.options
-    require_found(Plan([old, new]), list(options.targets))
-    chosen = [_chosen(session, listing) for listing in (old, new)]
     known = together(
         [partial(_with_relatives, session, old, *chosen), partial(_with_relatives, session, new, *chosen[::-1])]
     )
     ids = match_ids(chosen[0], chosen[1], known[0], known[1], options.targets)[: options.limit or None]
-    if not ids:
-        raise UsageError("no environment is registered there; name a target, or register one with --import MODULE")
     subjects = [
         Subject(listing.stack, targets[name], slug(name))
         for column, (listing, targets) in enumerate(zip((old, new), known, strict=True), 1)
@@ -111,11 +113,11 @@ def pair_targets(session: Session[Settings], old: Listing, new: Listing) -> list
     ]
 
 
-def _chosen(session: Session[Settings], listing: Listing) -> dict[str, Target]:
+def chosen_targets(session: Session[Settings], listing: Listing) -> dict[str, Target]:
     family = listing.stack.spec.family
     if session.options.suite == "standard" and family is not None and family.standard:  # in any release's versions
-        names = {split_version(name)[0] for name in family.standard}
-        return {target.id: target for target in listing.everything if split_version(target.id)[0] in names}
+        names = {without_version(name) for name in family.standard}
+        return {target.id: target for target in listing.everything if without_version(target.id) in names}
     return {target.id: target for target in selected(session, listing)}
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from envaudit.core.jobs import Reply
+from envaudit.core.jobs import Failure, Reply
+from envaudit.core.text import one_line
 from envaudit.core.threads import together
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
@@ -24,12 +25,15 @@ measurement has others."""
 _WORK = {STEP: "steps", RESET: "resets", MAKE: "makes"}
 _TIMED = {STEP: (0.015, 10, 20_000), RESET: (0.008, 1, 2000), MAKE: (0.008, 1, 40)}
 """For each cost: the seconds of a sample on the slowest side, and its least and most calls."""
-_WATCHED = {STEP: (0.02, 2, 5000), RESET: (0.03, 2, 2000)}
+_WATCHED = {STEP: (0.1, 10, 2000), RESET: (0.03, 2, 2000)}
+"""The same for one batch over which memory is watched."""
 _PILOT = {"steps": 8, "resets": 2, "makes": 1}
 
 
 class SampleFailed(Exception):
-    pass
+    def __init__(self, entrant: "Entrant", failure: Failure) -> None:
+        super().__init__(f"a sample in {one_line(entrant.subject.stack.spec.name, 60)} failed: {failure.message}")
+        self.entrant = entrant
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,7 @@ class Race:
         body = pack_plays([entrant.play.cut(max(1, work["steps"]))])
         reply = self._session.run(entrant.subject, "sample", parent, body, "perf", **work)
         if reply.failure is not None:
-            raise SampleFailed(f"a sample in {entrant.subject.stack.spec.name} failed: {reply.failure.message}")
+            raise SampleFailed(entrant, reply.failure)
         return reply
 
 

@@ -35,9 +35,9 @@ def real_change(drifts: Sequence[Drift]) -> Jump | None:
 def _first_jump(drift: Drift) -> Jump | None:
     level, state_agrees = 0.0, True
     for call in drift.calls:
-        level = max([level, *(sized.relative for sized in call if sized.is_rounding)])
-        for sized in call:
+        for sized in call:  # the observation comes first: it can explain the other fields, and they cannot explain it
             if sized.is_rounding:
+                level = max(level, sized.relative) if sized.root == "observation" else level
                 continue
             state_agrees &= sized.root != "observation"
             if level == 0 or sized.relative > max(LEAST_JUMP, JUMP * level):

@@ -22,6 +22,8 @@ from envaudit.stacks.spec import StackSpec
 from envaudit.store.comparison import Change, Comparison, Pairing
 from envaudit.store.run import claim_folder, new_run_folder, now
 
+NOT_YET = "the run has not measured it yet"
+
 
 def compare_stacks(
     options: CompareOptions, old: StackSpec, new: StackSpec, out: Path | None, progress: Progress
@@ -66,38 +68,45 @@ def compare_pairs(
     progress: Progress,
 ) -> Comparison:
     terms = Terms.of(options.least_effect, len(pairs), len(COSTS), options.budget)
-    rows: dict[int, Pairing] = {}
+    comparison, entrants = compare_untimed(session, options, pairs, Comparison(folder, meta, ()), progress)
+    rows = list(comparison.rows)
+    progress.begin("perf", len(entrants))
+    for position, (old, new) in sorted(entrants.items()):
+        costs = measure(session, old, new, TIMES, terms)
+        rows[position] = row = replace(rows[position], costs={**rows[position].costs, **costs})
+        replace(comparison, rows=tuple(rows)).save()
+        progress.tick(row.id, ", ".join(f"{name.split('_')[0]} {cost.verdict}" for name, cost in costs.items()))
+    comparison = Comparison(folder, {**comparison.meta, "finished": now()}, tuple(rows))
+    comparison.save()
+    return comparison
+
+
+def compare_untimed(
+    session: Session[Settings], options: CompareOptions, pairs: Sequence[Pair], empty: Comparison, progress: Progress
+) -> tuple[Comparison, dict[int, tuple[Entrant, Entrant]]]:
+    """All that may share the machine: behaviour and memory growth. Also gives what can be timed, by position."""
+    terms = Terms.of(options.least_effect, len(pairs), len(COSTS), options.budget)
     entrants: dict[int, tuple[Entrant, Entrant]] = {}
 
-    def saved() -> Comparison:
-        comparison = Comparison(folder, meta, tuple(row for _, row in sorted(rows.items())))
-        comparison.save()
-        return comparison
-
-    def first_pass(position: int) -> Pairing:
+    def row_at(position: int) -> Pairing:
         pair = pairs[position]
         examined = examine_pair(session, pair)
         reason = reason_not_to_measure(options, pair, examined)
-        costs = unmeasured(COSTS, reason or "the run has not measured it yet")
+        costs = unmeasured(COSTS, reason or NOT_YET)
         if reason is None and pair.old and pair.new and examined.play:
             entrants[position] = old, new = Entrant(pair.old, examined.play), Entrant(pair.new, examined.play)
             costs.update(measure(session, old, new, [GROWTH], terms))
         return replace(pair.row(examined.behaviour), costs=costs)
 
-    saved()
+    comparison, rows = replace(empty, meta={**empty.meta, "planned": len(pairs)}), {}
+    comparison.save()
     progress.begin("behaviour", len(pairs))
-    for position, row in in_threads([partial(first_pass, n) for n in range(len(pairs))], session.pool.workers + 1):
+    for position, row in in_threads([partial(row_at, n) for n in range(len(pairs))], session.pool.workers + 1):
         rows[position] = row
-        saved()
+        comparison = replace(comparison, rows=tuple(rows[n] for n in sorted(rows)))
+        comparison.save()
         progress.tick(row.id, row.behaviour.verdict, row.fails)
-    progress.begin("perf", len(entrants))
-    for position, (old, new) in sorted(entrants.items()):
-        costs = measure(session, old, new, TIMES, terms)
-        rows[position] = row = replace(rows[position], costs={**rows[position].costs, **costs})
-        saved()
-        progress.tick(row.id, ", ".join(f"{name.split('_')[0]} {cost.verdict}" for name, cost in costs.items()))
-    meta.update(finished=now())
-    return saved()
+    return comparison, entrants
 
 
 def examine_pair(session: Session[Settings], pair: Pair) -> Examined:

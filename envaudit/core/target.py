@@ -62,6 +62,17 @@ def split_version(env_id: str) -> tuple[str, int]:
     return (match[1], int(match[2])) if match else (env_id, -1)
 
 
+def version_span(spelling: str) -> tuple[int, int] | None:
+    """Where the number is in `CartPole-v1`, `classic/chess_v6` or `mpe2.simple_v3:parallel_env`."""
+    match = None if factory_file(spelling) else re.search(r"(?<=[-_]v)(0|[1-9]\d{0,2})(?=$|:)", spelling)
+    return match.span() if match else None
+
+
+def without_version(spelling: str) -> str:
+    span = version_span(spelling)
+    return spelling[: span[0] - 2] + spelling[span[1] :] if span else spelling
+
+
 def module_of_file(file: str) -> tuple[str, str]:
     """The folder to import a file from, and its module's name there: inside its package, for relative imports."""
     folder, name = os.path.split(file)

@@ -23,10 +23,10 @@ def headline(row: Row) -> list[str]:
 
 
 def finding_lines(row: Row, folder: Path) -> list[str]:
-    return [line for index, finding in enumerate(row.findings) for line in _lines(finding, folder, named=index > 0)]
+    return [line for index, finding in enumerate(row.findings) for line in lines_of(finding, folder, named=index > 0)]
 
 
-def _lines(finding: Finding, folder: Path, named: bool) -> list[str]:
+def lines_of(finding: Finding, folder: Path | None = None, named: bool = False) -> list[str]:
     place = "" if finding.seed is None else f"seed {finding.seed}, step {finding.step}: "
     lines = [f"{f'also {finding.kind.value}: ' if named else ''}{place}{finding.detail}"]
     if finding.kind not in (Verdict.CRASHED, Verdict.TIMEOUT):
@@ -38,7 +38,7 @@ def _lines(finding: Finding, folder: Path, named: bool) -> list[str]:
         lines.append(f"cause: {finding.cause.value} ({REMEDIES[finding.cause].meaning}){''.join(where)}")
     if finding.fix:
         lines.append(f"fix: {finding.fix}")
-    if finding.reproducer:
+    if finding.reproducer and folder is not None:
         lines.append(f"see it: python {shlex.quote(str(folder / finding.reproducer))}")
     if finding.waived:
         lines.append(f"waived: {finding.waived}")

@@ -32,6 +32,11 @@ class ChosenRuntime:
                 self._say(f"Runtime of {spec.name}: venv, as {one_line(error, 300)}")
         return VenvRuntime(self._say).open(spec, workspace, budget)
 
+    @property
+    def name(self) -> str:
+        """The runtime that built stacks get."""
+        return "docker" if self._wanted != "venv" and self._docker is not None else "venv"
+
     @cached_property
     def _docker(self) -> Runtime | None:
         from envaudit.stacks.docker.runtime import DockerRuntime  # the SDK takes 0.1 s to import

@@ -49,6 +49,9 @@ class Family:
     def release_lock(self, version: str) -> Path:
         return self.folder / RELEASES / f"{version}.lock"
 
+    def locked_releases(self) -> list[str]:
+        return [path.stem for path in (self.folder / RELEASES).glob("*.lock")]
+
     def known_ids(self) -> list[str]:
         """Its registered ids, for finding a target's family without building any."""
         catalog = self.folder / CATALOG

@@ -1,4 +1,4 @@
-"""Reads a git repository. Nothing here writes to it."""
+"""Calls git, and finds commits."""
 
 import os
 import subprocess
@@ -27,6 +27,9 @@ class Revision:
         """`form` is a format of `git log`."""
         return one_line(git(self.repository, "log", "-1", "--no-show-signature", f"--format={form}", self.commit))
 
+    def depth(self) -> int:
+        return int(git(self.repository, "rev-list", "--count", self.commit))
+
     def parents(self) -> list["Revision"]:
         return [replace(self, commit=commit) for commit in self.show("%P").split()]
 
@@ -36,12 +39,12 @@ class Revision:
         return [replace(self, commit=commit) for commit in commits.split()]
 
 
-def git(folder: Path, *arguments: str | Path, variables: dict[str, str] | None = None) -> str:
+def git(folder: Path, *arguments: str | Path, stdin: bytes = b"") -> str:
     inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS}
-    environment = {**inherited, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **(variables or {})}
+    environment = {**inherited, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
     command = ["git", "-C", str(folder), "-c", f"core.hooksPath={os.devnull}", *map(str, arguments)]
     try:
-        done = subprocess.run(command, capture_output=True, env=environment, stdin=subprocess.DEVNULL)
+        done = subprocess.run(command, capture_output=True, env=environment, input=stdin)
     except FileNotFoundError as error:
         raise StackError("git is not installed") from error
     if done.returncode:

@@ -18,13 +18,17 @@ BASE_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 _PIP_SETTINGS = {"index-url": "UV_DEFAULT_INDEX", "extra-index-url": "UV_EXTRA_INDEX_URL", "cert": "SSL_CERT_FILE"}
 
 
-def uv(*arguments: str | Path, doing: str, stdin: str = "", tools: Path | None = None) -> str:
+def uv(
+    *arguments: str | Path, doing: str, stdin: str = "", tools: Path | None = None, folder: Path | None = None
+) -> str:
     """Returns uv's output. A failure carries uv's own reason. `tools` is a folder of programs for builds."""
     command = [find_uv_bin(), "--quiet", "--color", "never", *_configuration(), *map(str, arguments)]
     environment = _environment()
     if tools is not None:
         environment["PATH"] = os.pathsep.join([str(tools), environment.get("PATH", os.defpath)])
-    result = subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace", env=environment)
+    result = subprocess.run(
+        command, input=stdin, capture_output=True, text=True, errors="replace", env=environment, cwd=folder
+    )
     if result.returncode:
         reason = re.sub(r"://[^/\s]*@", "://", result.stderr.strip())
         raise StackError(f"{doing} failed:\n{reason[-3000:]}")

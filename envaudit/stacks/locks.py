@@ -47,8 +47,11 @@ def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
     files = [spec.requirements_file] if spec.requirements_file else []
     options = ["--no-header", "--no-annotate", "--emit-index-url", "--emit-find-links", "--python", BASE_PYTHON]
     stdin = "\n".join(requirements)
+    folder = files[0].parent if files and spec.revision else Path.cwd()  # where relative paths start
     try:
-        lock = uv("pip", "compile", *options, *target, "-", *files, stdin=stdin, doing=f"resolving {spec.name}")
+        lock = uv(
+            "pip", "compile", *options, *target, "-", *files, stdin=stdin, folder=folder, doing=f"resolving {spec.name}"
+        )
     except StackError as error:
         raise StackError(
             f"{error}\n{'' if family else suggestion(spec.name, shipped_families()).strip()}".strip()
@@ -56,7 +59,7 @@ def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
     lines = [line for line in lock.splitlines() if line.strip()]
     if re.search(r"^\s*--no-index\b", read_text(files[0]) if files else stdin, re.MULTILINE):  # uv does not pass it on
         lines.insert(0, "--no-index")
-    return "".join(f"{_pinned(_anchored(line, files))}\n" for line in lines)
+    return "".join(f"{_pinned(_anchored(line, files), folder)}\n" for line in lines)
 
 
 def _anchored(line: str, files: list[Path]) -> str:
@@ -68,12 +71,12 @@ def _anchored(line: str, files: list[Path]) -> str:
     return f"{option} {(folders[0] if folders else Path(place)).absolute().as_uri()}"
 
 
-def _pinned(line: str) -> str:
+def _pinned(line: str, folder: Path) -> str:
     """Local code can change under the same path, so its content becomes part of the lock."""
     match = _LOCAL.fullmatch(line)
     if match is None:
         return line
-    path = Path(unquote(match["path"])).absolute()
+    path = folder / unquote(match["path"])
     if path.is_dir():
         return project_wheel(path).as_uri()
     return f"{path.as_uri()}  # {content_key(path.read_bytes())}"

@@ -1,5 +1,6 @@
 """The stack of a commit: a disposable checkout that stands in for the user's, which is never touched."""
 
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,16 +25,15 @@ class Checkout:
     def workspace(self, users: Workspace, tools: Sequence[Path]) -> Workspace:
         """The user's folders as they were at the commit, so that no code of today passes for that of the commit.
 
-        Python files that git does not track, and `tools`, belong to no commit: they are copied in.
+        Python files that git does not track, and `tools`, are copied in where the commit has none of their name.
         """
         repository = self.revision.repository
         place = replace(users, moved=(repository, self.tree)).place
         untracked = git(repository, "ls-files", "-z", "--others", "--exclude-standard", "*.py").split("\0")
         named = [file for file in users.files if place(file) != file and not self._is_tracked(file)]
         for file in (*(repository / name for name in untracked if name), *named, *tools):
-            if file.is_file() and place(file) != file and (file in tools or not place(file).exists()):
+            if file.is_file() and place(file) != file and not os.path.lexists(place(file)):
                 place(file).parent.mkdir(parents=True, exist_ok=True)
-                place(file).unlink(missing_ok=True)  # it may be a link out of the checkout
                 shutil.copyfile(file, place(file))
         paths = [place(path) if place(path) == path or self._is_tracked(path) else path for path in users.paths]
         files = tuple(map(place, users.files))
@@ -53,6 +53,9 @@ def checked_out(spec: StackSpec) -> Iterator[Checkout]:
     with scratch_folder() as scratch:
         tree = scratch / (revision.repository.name or "project")
         git(scratch, "clone", "--quiet", "--shared", "--no-checkout", revision.repository, tree)
+        objects = git(revision.repository, "rev-parse", "--git-path", "objects").removesuffix("\n")
+        alternates = tree / ".git" / "objects" / "info" / "alternates"  # of a shallow repository, git borrows nothing
+        alternates.write_bytes(os.fsencode(revision.repository / objects) + b"\n")
         git(tree, "checkout", "--quiet", "--detach", revision.commit)
         if (tree / ".gitmodules").is_file():
             git(tree, "submodule", "update", "--quiet", "--init", "--recursive")

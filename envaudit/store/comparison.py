@@ -1,7 +1,6 @@
 """A comparison of two sides, and its JSON form in `comparison.json`."""
 
 import dataclasses
-import json
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 from envaudit.core.measurement import Measurement
 from envaudit.core.results import with_tuples
-from envaudit.store.files import read_json, reading, write_atomically
+from envaudit.store.files import read_json, reading, records_text, write_atomically
 
 SCHEMA = 1
 COMPARISON = "comparison.json"
@@ -115,6 +114,8 @@ class Cost:
     """Why it is inconclusive."""
     remeasured: bool = False
     """It was flagged, and these are the figures of the second measurement."""
+    unjudged: bool = False
+    """NEW failed while it was measured, which must not pass."""
     old: Measurement | None = None
     new: Measurement | None = None
 
@@ -146,9 +147,17 @@ class Pairing:
 
     @property
     def is_news(self) -> bool:
-        behaviour = self.behaviour
+        return self.is_change or self.behaviour.verdict is Change.INCONCLUSIVE
+
+    @property
+    def is_change(self) -> bool:
+        """News other than that it could not be judged."""
         changed_costs = any(cost.verdict.is_change for cost in self.costs.values())
-        return behaviour.verdict is not Change.SAME or behaviour.announced or bool(behaviour.declared) or changed_costs
+        return (
+            self.behaviour.verdict not in (Change.SAME, Change.INCONCLUSIVE)
+            or self.behaviour.announced
+            or changed_costs
+        )
 
     @property
     def rank(self) -> tuple[bool, int, float]:
@@ -186,24 +195,18 @@ class Comparison:
     def obstacles(self) -> list[str]:
         """Why it cannot count as a pass, whatever it found."""
         reasons = [f"{row.id}: {row.behaviour.detail}" for row in self.rows if row.behaviour.unjudged]
-        if not reasons and all(row.behaviour.verdict is Change.INCONCLUSIVE for row in self.rows):
+        reasons += dict.fromkeys(f"{row.id}: {c.reason}" for row in self.rows for c in row.costs.values() if c.unjudged)
+        verdicts = {row.behaviour.verdict for row in self.rows}
+        if not reasons and verdicts <= {Change.INCONCLUSIVE, Change.ADDED} and verdicts != {Change.ADDED}:
             return ["no environment could be compared"]
         return reasons
 
     def to_text(self) -> str:
-        data = {"schema": SCHEMA, "meta": self.meta, "environments": [row.to_json() for row in self.rows]}
-        return records_text(data)
+        return records_text({"schema": SCHEMA, "meta": self.meta}, "environments", [row.to_json() for row in self.rows])
 
     def save(self) -> None:
         if self.folder is not None:
             write_atomically(self.folder / COMPARISON, self.to_text())
-
-
-def records_text(data: dict[str, Any]) -> str:
-    """A line for each environment, as their samples would fill pages."""
-    head = {key: value for key, value in data.items() if key != "environments"}
-    rows = ",\n".join(json.dumps(row, ensure_ascii=False, allow_nan=False) for row in data["environments"])
-    return f'{json.dumps(head, indent=1, ensure_ascii=False, allow_nan=False)[:-2]},\n "environments": [\n{rows}\n]}}\n'
 
 
 def load_comparison(folder: Path) -> Comparison:

@@ -58,3 +58,9 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         finally:
             if os.path.lexists(partial):
                 partial.unlink()
+
+
+def records_text(head: dict[str, Any], name: str, records: list[dict[str, Any]]) -> str:
+    """JSON with a line for each record, as their samples would fill pages."""
+    rows = ",\n".join(json.dumps(record, ensure_ascii=False, allow_nan=False) for record in records)
+    return f'{json.dumps(head, indent=1, ensure_ascii=False, allow_nan=False)[:-2]},\n "{name}": [\n{rows}\n]}}\n'

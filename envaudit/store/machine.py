@@ -1,10 +1,13 @@
 """The machine that a run was made on."""
 
 import contextlib
+import hashlib
 import os
 import platform
 from pathlib import Path
 from typing import Any
+
+from envaudit.core.text import slug
 
 
 def usable_cores() -> int:
@@ -27,3 +30,12 @@ def _cpu() -> str:
             if line.startswith("model name"):
                 return line.partition(":")[2].strip()
     return platform.processor() or platform.machine()
+
+
+def machine_words(machine: dict[str, Any]) -> str:
+    return f"{machine['cpu']}, {machine['cores']} cores, {machine['memory_bytes'] / 2**30:.0f} GB, {machine['system']}"
+
+
+def machine_name(machine: dict[str, Any]) -> str:
+    """Safe in a path and in HTML. Machines that differ in anything we know of have different names."""
+    return f"{slug(machine['cpu'])[:30]}-{hashlib.sha256(machine_words(machine).encode()).hexdigest()[:6]}"

@@ -13,12 +13,13 @@ from envaudit.core.text import one_line
 from envaudit.worker.adapters import Adapter
 
 _MOST_NUMBERS = 64
-_LIMITS = ("_max_episode_steps", "max_cycles", "max_steps")
-"""Where Gymnasium's TimeLimit, PettingZoo's games and Minigrid keep theirs."""
+_GUESSED_LIMITS = ("max_cycles", "max_steps")
+"""Where PettingZoo's games and Minigrid keep theirs. No API promises these names."""
 
 
 def declared_by(env: Adapter) -> dict[str, str]:
-    found = {"api": env.api, "episode limit": str(_episode_limit(env))}
+    found = {"api": env.api, "episode limit": str(_least(env, "_max_episode_steps") or env.episode_limit())}
+    found.update({f"attribute {name}": str(limit) for name in _GUESSED_LIMITS if (limit := _least(env, name))})
     agents = env.agents()
     if agents is not None:
         found["agents"] = _listed([one_line(agent) for agent in agents])
@@ -33,8 +34,8 @@ def declared_by(env: Adapter) -> dict[str, str]:
     return found
 
 
-def _episode_limit(env: Adapter) -> int | None:
-    limits = [env.episode_limit(), *(getattr(layer, "__dict__", {}).get(n) for layer in env.layers() for n in _LIMITS)]
+def _least(env: Adapter, attribute: str) -> int | None:
+    limits = [getattr(layer, "__dict__", {}).get(attribute) for layer in env.layers()]
     return min((int(limit) for limit in limits if isinstance(limit, (int, np.integer))), default=None)
 
 

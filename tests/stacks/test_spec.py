@@ -1,6 +1,7 @@
 import sys
 
 import pytest
+from harness import generated_repository
 
 from envaudit.core.errors import UsageError
 from envaudit.stacks.families import DEFAULT_FAMILIES, LOCK, shipped_families
@@ -41,3 +42,15 @@ def test_shipped_families_are_locked_by_name_and_version():
         lines = (family.folder / LOCK).read_text().splitlines()
         assert lines and all("==" in line and "://" not in line for line in lines)
         assert set(family.standard) <= set(family.known_ids())
+
+
+def test_releases_and_commits(tmp_path, monkeypatch):
+    commits = generated_repository(tmp_path / "project", 2)
+    monkeypatch.chdir(tmp_path / "project")
+    assert [parse_stack(text).name for text in ("Core@v1.2.3", "core@LATEST")] == ["core@1.2.3", "core@latest"]
+    assert parse_stack("git:HEAD~1").revision.commit == commits[0]
+    robotics = shipped_families()["robotics"]
+    assert robotics.requirements_at("1.3.1") == ["gymnasium-robotics==1.3.1", "mujoco"]
+    for text, words in (("core@new", "names no release"), ("cor@1.0", "Did you mean core"), ("git:--all", "no commit")):
+        with pytest.raises(UsageError, match=words):
+            parse_stack(text)

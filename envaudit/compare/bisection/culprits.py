@@ -39,25 +39,28 @@ class Culprit:
 
 
 def among_commits(tester: Tester, old: Revision, new: Revision) -> Culprit:
-    """Along first parents, and then inside the branch of a merge that did it."""
-    is_forward = bool(new.since(old))
-    line = [old, *new.since(old)] if is_forward else [*reversed(old.since(new)), new]
-    if len(line) < 2:
+    """Along first parents: from OLD back to where the two part, then on to NEW, then inside a merged branch."""
+
+    def narrowed(line: list[Revision]) -> tuple[list[Revision], int, int]:
+        return line, *narrow(len(line), lambda index: tester.shows(commit_of(line[index])))
+
+    undone, added = old.since(new), new.since(old)
+    forks = [parent for commits in (undone, added) for first in commits[:1] for parent in first.parents()[:1]]
+    if old == new:
         raise UsageError("OLD and NEW are the same commit")
-    good, bad = narrow(len(line), lambda index: tester.shows(commit_of(line[index])))
-    while is_forward and bad == good + 1 and len(parents := line[bad].parents()) == 2:
+    line, good, bad = narrowed(list(dict.fromkeys([old, *reversed(undone), *forks, *added, new])))
+    while line[bad] in added and bad == good + 1 and len(parents := line[bad].parents()) == 2:
         branch = parents[1].since(parents[0])
-        if not branch or not tester.shows(commit_of(branch[-1])):
+        fork = [parent for first in branch[:1] for parent in first.parents()[:1]]
+        if not (fork and tester.shows(commit_of(branch[-1])) and tester.shows(commit_of(fork[0])) is False):
             break
-        fork = branch[0].parents()[:1]
-        if not fork or tester.shows(commit_of(fork[0])) is not False:
-            break
-        line = [*fork, *branch]
-        good, bad = narrow(len(line), lambda index, line=line: tester.shows(commit_of(line[index])))  # type: ignore[misc]
-    guilty = line[bad] if is_forward else line[good]  # going back in time, it is the commit that is undone
+        (line, good, bad), added = narrowed([*fork, *branch]), branch
+    if line[bad] not in added and line[good] not in undone:
+        return Culprit(f"it lies between {line[good].short} and {line[bad].short}, which only a merge joins.")
+    guilty, verb = (line[bad], "commit") if line[bad] in added else (line[good], "undoing commit")
     untried = tuple(revision.commit for revision in line[good + 1 : bad])
     names = tuple("" if line[index] in (old, new) else commit_of(line[index]).name for index in (good, bad))
-    words = f"{'commit' if is_forward else 'undoing commit'} {guilty.commit} ({guilty.show('%s')})"
+    words = f"{verb} {guilty.commit} ({guilty.show('%s')})"
     return Culprit(words, commit=guilty.commit, last_without=line[good].commit, untried=untried, stacks=names)
 
 

@@ -31,6 +31,8 @@ _WIDTH = 110
 class Pin:
     id: str
     kwargs: dict[str, Any]
+    family: str | None
+    """The shipped family that it was made in, which `verify` then takes unless it is given a stack."""
     imports: tuple[str, ...]
     policy: str | None
     ignored: tuple[str, ...]
@@ -93,6 +95,7 @@ def _pin_from_json(entry: dict[str, Any]) -> Pin:
     pin = Pin(
         entry["id"],
         dict(entry["kwargs"]),
+        entry["family"],
         tuple(entry["imports"]),
         entry["policy"],
         tuple(entry["ignored"]),
@@ -101,7 +104,15 @@ def _pin_from_json(entry: dict[str, Any]) -> Pin:
         Scale(**entry["scale"]),
         tuple(map(_play_from_json, entry["plays"])),
     )
-    texts = (pin.id, pin.policy or "", *pin.imports, *pin.ignored, *pin.declared.values(), *pin.packages.values())
+    texts = (
+        pin.id,
+        pin.family or "",
+        pin.policy or "",
+        *pin.imports,
+        *pin.ignored,
+        *pin.declared.values(),
+        *pin.packages.values(),
+    )
     if not (pin.plays and all(isinstance(text, str) for text in texts)):
         raise ValueError(f"the entry {pin.id} has no plays, or a name that is not text")
     if not (0 < pin.scale.precision < 0.01 and 0 < pin.scale.floor <= 1):

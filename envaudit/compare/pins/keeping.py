@@ -4,17 +4,41 @@ import fnmatch
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from envaudit.compare.pins.file import Pin, load_pins, save_pins
+from envaudit.compare.pins.file import MAX_STEPS, Pin, load_pins, save_pins
 from envaudit.compare.pins.making import DEFAULT_STEPS, Refusal, make_pins
-from envaudit.compare.pins.verifying import verify_pins
-from envaudit.core.errors import UsageError
+from envaudit.compare.pins.verifying import stack_of, verify_pins
+from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import suggestion
+from envaudit.running.plan import make_plan
 from envaudit.running.progress import Progress
+from envaudit.running.session import Session
 from envaudit.running.settings import Settings
 from envaudit.store.comparison import Change, Comparison
+
+_Key = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """What a pin is made with. One that is made again keeps those that the user does not give anew."""
+
+    family: tuple[str, ...]
+    imports: tuple[str, ...]
+    policy: str | None
+    ignored: tuple[str, ...]
+    steps: int
+
+    @classmethod
+    def of(cls, settings: Settings, steps: int | None, old: Pin | None) -> "_Terms":
+        ignored = settings.leniency.ignored
+        if old is None:
+            return cls((), settings.imports, settings.policy, ignored, steps or DEFAULT_STEPS)
+        kept = (settings.imports or old.imports, settings.policy or old.policy, ignored or old.ignored)
+        return cls(stack_of(Settings(), old), *kept, steps or old.steps)
 
 
 @dataclass(frozen=True)
@@ -29,27 +53,29 @@ class Pinning:
 def pin(settings: Settings, path: Path, steps: int | None, accept: bool, progress: Progress) -> Pinning:
     """A pin that still holds is left as it is, so that rounding on another machine does not rewrite the file."""
     _require_one_stack(settings)
+    if steps is not None and not 1 <= steps <= MAX_STEPS:
+        raise UsageError(f"--steps must be from 1 to {MAX_STEPS:,}")
     earlier = {each.key: each for each in load_pins(path)} if path.exists() else {}
     if not (settings.targets or settings.stack or settings.imports):
         if not earlier:
             raise UsageError("name the targets to pin, as in `envaudit pin my_pkg:make_env`")
         return verify(settings, path, accept, progress)
-    made = make_pins(settings, DEFAULT_STEPS if steps is None else steps, progress)
-    fresh = {each.key: each for each in made if isinstance(each, Pin)}
-    known = [earlier[key] for key in fresh if key in earlier]
+    with closing(Session(settings, progress.say)) as session:
+        plan = make_plan(session)
+    if plan.problems:
+        raise StackError("\n".join(plan.problems))
+    wanted = [(each.target.id, json.dumps(each.target.kwargs, sort_keys=True)) for each in plan.subjects]
+    known = [earlier[key] for key in wanted if key in earlier]
     checked = verify_pins(settings, path, known, progress) if known else None
+    due = {key: _Terms.of(settings, steps, None) for key in wanted if key not in earlier}
     for old, row in zip(known, checked.rows if checked else (), strict=True):
-        new, holds = fresh[old.key], row.behaviour.verdict in (Change.SAME, Change.ROUNDING)
-        has_new_terms = (
-            new.policy not in (None, old.policy)
-            or new.ignored not in ((), old.ignored)
-            or steps not in (None, old.steps)
-        )
-        if not (has_new_terms if holds else accept):
-            del fresh[old.key]
+        terms, holds = _Terms.of(settings, steps, old), row.behaviour.verdict in (Change.SAME, Change.ROUNDING)
+        if terms != _Terms.of(Settings(), None, old) if holds else accept:
+            due[old.key] = terms
+    fresh, refusals = _make(settings, due, progress)
     if fresh:
         save_pins(path, {**earlier, **fresh}.values())
-    return Pinning(list(fresh.values()), (), [each for each in made if isinstance(each, Refusal)], checked)
+    return Pinning(list(fresh.values()), (), refusals, checked)
 
 
 def verify(settings: Settings, path: Path, accept: bool, progress: Progress) -> Pinning:
@@ -59,18 +85,19 @@ def verify(settings: Settings, path: Path, accept: bool, progress: Progress) -> 
     pins = load_pins(path)
     chosen = _chosen(pins, settings, path)
     checked = verify_pins(settings, path, chosen, progress)
-    outdated = [
-        (old, row.new_id)
-        for old, row in zip(chosen, checked.rows, strict=True)
-        if accept and (row.behaviour.announced or row.behaviour.verdict in (Change.CHANGED, Change.REMOVED))
-    ]
-    if not outdated:
-        return Pinning(checked=checked)
-    made = _made_again(settings, outdated, progress)
-    fresh = {each.key: each for each in made if isinstance(each, Pin)}
-    dropped = [old for old, name in outdated if name is None or (name != old.id and (name, old.key[1]) in fresh)]
-    save_pins(path, {**{each.key: each for each in pins if each not in dropped}, **fresh}.values())
-    return Pinning(list(fresh.values()), dropped, [each for each in made if isinstance(each, Refusal)], checked)
+    due, successors = {}, {}
+    for old, row in zip(chosen, checked.rows if accept else (), strict=False):
+        if row.new_id and (row.behaviour.announced or row.behaviour.verdict is Change.CHANGED):
+            successors[old.key] = (row.new_id, old.key[1])
+            due[successors[old.key]] = _Terms.of(Settings(), None, old)
+    fresh, refusals = _make(settings, due, progress)
+    # A wrong stack makes every target look removed, so such a pin goes only when it is named.
+    removed = [old for old, row in zip(chosen, checked.rows, strict=True) if row.behaviour.verdict is Change.REMOVED]
+    dropped = [old for old in removed if accept and old.id in settings.targets]
+    dropped += [old for old in chosen if successors.get(old.key) in fresh and old.key not in fresh]
+    if fresh or dropped:
+        save_pins(path, {**{each.key: each for each in pins if each not in dropped}, **fresh}.values())
+    return Pinning(list(fresh.values()), dropped, refusals, checked)
 
 
 def _require_one_stack(settings: Settings) -> None:
@@ -90,21 +117,21 @@ def _chosen(pins: list[Pin], settings: Settings, path: Path) -> list[Pin]:
     return [each for each in pins if any(names(target, each) for target in settings.targets or ["*"])]
 
 
-def _made_again(settings: Settings, outdated: list[tuple[Pin, str | None]], progress: Progress) -> list[Pin | Refusal]:
-    """Each on the terms that it was first made on."""
-    groups: dict[tuple[str, tuple[str, ...], str | None, tuple[str, ...], int], list[str]] = defaultdict(list)
-    for old, name in outdated:
-        groups[old.key[1], old.imports, old.policy, old.ignored, old.steps] += [name] if name else []
+def _make(settings: Settings, due: dict[_Key, _Terms], progress: Progress) -> tuple[dict[_Key, Pin], list[Refusal]]:
+    groups: dict[tuple[str, _Terms], list[str]] = defaultdict(list)
+    for (name, kwargs), terms in due.items():
+        groups[kwargs, terms].append(name)
     made = []
-    for (kwargs, imports, policy, ignored, steps), names in groups.items():
-        terms = replace(
-            settings,
-            targets=tuple(names),
-            suite="all",
-            limit=0,
-            kwargs=(json.loads(kwargs),),
-            policy=policy,
-            ignore=ignored,
+    for (kwargs, terms), names in groups.items():
+        asked = replace(settings, targets=tuple(names), suite="all", limit=0, kwargs=(json.loads(kwargs),))
+        asked = replace(
+            asked,
+            stack=settings.stack or terms.family,
+            imports=terms.imports,
+            policy=terms.policy,
+            ignore=terms.ignored,
         )
-        made += make_pins(replace(terms, imports=imports or settings.imports), steps, progress) if names else []
-    return made
+        made += make_pins(asked, terms.steps, progress)
+    return {each.key: each for each in made if isinstance(each, Pin)}, [
+        each for each in made if isinstance(each, Refusal)
+    ]

@@ -7,10 +7,9 @@ from functools import partial
 from envaudit.compare.behaviour import draw, unsteadiness
 from envaudit.compare.failures import Unjudged, require_judgeable
 from envaudit.compare.numbers import scale_of
-from envaudit.compare.pins.file import MAX_STEPS, Pin
+from envaudit.compare.pins.file import Pin
 from envaudit.compare.pins.sketch import sketch_of
 from envaudit.core import protocol
-from envaudit.core.errors import UsageError
 from envaudit.core.threads import in_threads, together
 from envaudit.running.plan import make_plan
 from envaudit.running.progress import Progress
@@ -18,6 +17,7 @@ from envaudit.running.rolling import BaseRoller
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
 from envaudit.running.warming import warmed
+from envaudit.stacks.families import shipped_families
 from envaudit.trajectory.play import Play
 
 DEFAULT_STEPS = 300
@@ -34,8 +34,6 @@ class Refusal:
 
 
 def make_pins(settings: Settings, steps: int, progress: Progress) -> list[Pin | Refusal]:
-    if not 1 <= steps <= MAX_STEPS:
-        raise UsageError(f"--steps must be from 1 to {MAX_STEPS:,}")
     with closing(Session(settings, progress.say)) as session:
         plan = make_plan(session)
         subjects = warmed(session, plan.subjects)
@@ -65,10 +63,12 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
         if found := unsteadiness(roller, side, others, steps):
             return Refusal(target.id, f"it does not replay: {found}. `envaudit audit` names the cause", True)
     scale, versions = scale_of(side.trajectory for side in sides), session.packages[subject.stack]
+    family = subject.stack.spec.family
     names = (probe.facts["description"].get("package"), *_MAIN_PACKAGES)
     return Pin(
         target.id,
         target.kwargs,
+        family.name if family and family.name in shipped_families() else None,
         session.options.imports,
         session.options.policy,
         roller.leniency.ignored,

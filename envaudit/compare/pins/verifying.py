@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from envaudit.compare.behaviour import unsteadiness
+from envaudit.compare.behaviour import draw, unsteadiness
 from envaudit.compare.failures import Unjudged, not_replaying, of_probes, require_judgeable
 from envaudit.compare.judging import judge
 from envaudit.compare.options import CompareOptions
@@ -15,18 +15,18 @@ from envaudit.compare.pins.file import Pin
 from envaudit.compare.pins.sketch import sketch_drift, sketch_of
 from envaudit.compare.provenance import comparison_meta
 from envaudit.core import protocol
-from envaudit.core.errors import StackError
 from envaudit.core.text import slug
 from envaudit.core.threads import in_threads, together
 from envaudit.running.listing import Listing, list_targets
-from envaudit.running.plan import list_stacks
 from envaudit.running.progress import Progress
 from envaudit.running.rolling import BaseRoller
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
 from envaudit.running.warming import warmed
+from envaudit.stacks.spec import own_interpreter, parse_stack
 from envaudit.store.comparison import Behaviour, Change, Comparison, Pairing
 from envaudit.store.run import now
+from envaudit.trajectory.play import Play
 
 
 def verify_pins(settings: Settings, path: Path, pins: Sequence[Pin], progress: Progress) -> Comparison:
@@ -36,12 +36,14 @@ def verify_pins(settings: Settings, path: Path, pins: Sequence[Pin], progress: P
     fixed = {"targets": ids, "imports": imports, "suite": "all", "phases": ["replay"], "policy": None, "ignore": []}
     options = CompareOptions.from_json({**vars(settings), **fixed, "tolerance": 0.0})
     with closing(Session(options, progress.say)) as session:
-        plan = list_stacks(session, ids)
-        if plan.problems:
-            raise StackError("\n".join(plan.problems))
-        found = _subjects(session, plan.listings, ids)
-        used = next((each for each in plan.listings if any(s.stack is each.stack for s in found.values())), None)
-        meta = _meta(options, path, pins, used or plan.listings[0])
+        found, listings = {}, []
+        for stack in dict.fromkeys(stack_of(settings, pin) for pin in pins):
+            names = list(dict.fromkeys(pin.id for pin in pins if stack_of(settings, pin) == stack))
+            listings.append(
+                list_targets(session, session.open(parse_stack(stack[0]) if stack else own_interpreter()), names)
+            )
+            found.update(_subjects(session, listings[-1], names))
+        meta = _meta(options, path, pins, listings[0])
         rows: dict[int, Pairing] = {}
         progress.begin("verify", len(pins))
         calls = [partial(_row, session, pin, found.get(pin.id)) for pin in pins]
@@ -58,14 +60,17 @@ def _meta(options: CompareOptions, path: Path, pins: Sequence[Pin], listing: Lis
     return comparison_meta(replace(options, ignore=ignored), old, new, source="pins")
 
 
-def _subjects(session: Session[Settings], listings: list[Listing], ids: list[str]) -> dict[str, Subject]:
+def stack_of(settings: Settings, pin: Pin) -> tuple[str, ...]:
+    """Empty for our own interpreter. No family stands in for what that lacks, as the user's code may have lost it."""
+    return settings.stack or ((pin.family,) if pin.family else ())
+
+
+def _subjects(session: Session[Settings], listing: Listing, ids: list[str]) -> dict[str, Subject]:
     """For each id its own target, or else that of the nearest later version."""
-    found: dict[str, Subject] = {}
-    for listing in listings:
-        found.update({n: Subject(listing.stack, each[0], slug(n)) for n, each in listing.found.items() if each})
+    found = {name: Subject(listing.stack, each[0], slug(name)) for name, each in listing.found.items() if each}
     later = {name: versions_of(name)[versions_of(name).index(name) + 1 :] for name in ids if name not in found}
     if wanted := [version for versions in later.values() for version in versions]:
-        listing = list_targets(session, listings[-1].stack, wanted)
+        listing = list_targets(session, listing.stack, wanted)
         for name, versions in later.items():
             for target in [target for version in versions for target in listing.found[version]][:1]:
                 found[name] = Subject(listing.stack, target, slug(name))
@@ -103,9 +108,9 @@ def _behaviour(roller: BaseRoller[Settings], pin: Pin) -> Behaviour:
             return not_replaying(None, found)
     behaviour = judge(drifts, pin.declared, probe.facts.get("declared", {}), roller.leniency)
     for side, drift in zip(sides, drifts, strict=True):
-        # Once the trajectories have parted, the pinned actions need not fit.
-        has_parted = side.raised and (behaviour.declared or not all(sized.is_rounding for sized in drift.gaps))
-        if side.rollout.failure is not None and not has_parted:
+        if side.raised and (behaviour.declared or drift.calls):  # the pinned actions need not fit any more
+            side = draw(roller, side.rollout.hash_seed, Play(drift.seed, side.play.steps))
+        if side.rollout.failure is not None:
             step = len(side.trajectory.actions)
             return Behaviour(Change.BROKEN, side.rollout.failure.message, seed=drift.seed, step=step)
     if behaviour.verdict is Change.SAME and inexact:

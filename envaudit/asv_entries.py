@@ -1,0 +1,85 @@
+"""The functions behind `benchmarks/`. asv starts a process for each call; the plugin says which stack is meant."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from asv_runner.benchmarks.mark import SkipNotImplemented
+
+from envaudit.audit.options import Options
+from envaudit.audit.runner import Listener, run_audit
+from envaudit.compare.race import FIRST_PARENTS, STEP, Race
+from envaudit.core.text import slug
+from envaudit.history.asv.catalogue import ENTRIES, FAILURES, VERSION, failures_of
+from envaudit.history.asv.export import parameter
+from envaudit.history.timing import IMPORT, LEAST_ROUNDS, PEAK, enter, import_sample, measurements_of
+from envaudit.running.listing import list_targets
+from envaudit.running.session import Session, Subject
+from envaudit.running.warming import warmed
+from envaudit.stacks.spec import parse_stack
+
+REQUEST_VARIABLE = "ENVAUDIT_ASV_REQUEST"
+_TRIES = 5
+"""asv cannot pair two commits' samples, so each is the best of so many processes, which a busy moment moves least."""
+
+
+def entry(name: str) -> Callable[[str], Any]:
+    """A `track_` function of asv's, with the environments of the config as its parameter."""
+    if REQUEST_VARIABLE not in os.environ:
+        raise RuntimeError('these benchmarks need "environment_type": "envaudit" and its plugin in asv.conf.json')
+    about, request = ENTRIES[name], json.loads(os.environ[REQUEST_VARIABLE])
+    asked = request["options"]
+    cases = {
+        parameter(target, kwargs): (target, kwargs)
+        for target in asked["targets"]
+        for kwargs in asked.get("kwargs") or [{}]
+    }
+
+    def track(environment: str) -> Any:
+        os.chdir(request["folder"])
+        target, kwargs = cases[environment]
+        options = Options.from_json({**asked, "targets": [target], "kwargs": [kwargs]})
+        value = _count(options, name) if about.unit == FAILURES else _sample(options, name)
+        if value is None:  # an error would make `asv continuous` give up; a count says that it is broken
+            raise SkipNotImplemented(f"{environment} cannot be measured at this commit")
+        return {"samples": [value], "number": 1} if about.unit == "seconds" else value
+
+    vars(track).update(params=[list(cases)], param_names=["environment"], unit=about.unit, version=VERSION)
+    vars(track).update(pretty_name=about.title, pretty_source=about.line, timeout=3600)
+    vars(track).update(rounds=LEAST_ROUNDS if about.unit == "seconds" else 1)
+    return track
+
+
+def _subject(session: Session[Options]) -> Subject | None:
+    (name,), (kwargs,) = session.options.targets, session.options.kwargs
+    listing = list_targets(session, session.open(parse_stack(session.options.stack[0])), [name], tolerant=True)
+    found = listing.found[name][:1]
+    return Subject(listing.stack, replace(found[0], kwargs=kwargs), slug(name)) if found else None
+
+
+def _count(options: Options, phase: str) -> int | None:
+    with closing(Session(options, Listener().say)) as session:
+        if _subject(session) is None:
+            return None
+    with tempfile.TemporaryDirectory() as folder:
+        return failures_of(run_audit(replace(options, phases=(phase,)), Path(folder), False, Listener()).rows[0], phase)
+
+
+def _sample(options: Options, name: str) -> float | None:
+    with closing(Session(options, Listener().say)) as session:
+        subject = _subject(session)
+        if subject is None:
+            return None
+        if name == IMPORT:
+            return import_sample(session, subject)
+        entrant = enter(session, warmed(session, [subject])[0])
+        if isinstance(entrant, str):
+            return None
+        race = Race(session, [entrant], FIRST_PARENTS[:1])
+        race.run([_TRIES], 0, lambda: [STEP if name == PEAK else name])
+        return min(measurements_of(race, 0)[name].samples, default=None)

@@ -1,0 +1,51 @@
+"""The `history`, `asv-config` and `site` commands."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from envaudit.cli.compare import comparison_settings, out_folder
+from envaudit.cli.config import settings_of
+from envaudit.cli.output import say, show
+from envaudit.cli.progress import Bar
+from envaudit.compare.options import CompareOptions
+from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.history.asv.config import configure_repository
+from envaudit.history.asv.export import export
+from envaudit.history.lines import parse_line
+from envaudit.history.runner import follow
+from envaudit.report.history import summarise_history
+
+
+def history_command(parameters: dict[str, Any]) -> int:
+    versions = [word for item in parameters.pop("releases") or () for word in item.replace(",", " ").split()]
+    line = parse_line(parameters.pop("line"), versions)
+    settings = comparison_settings(parameters)
+    if not settings.get("targets"):
+        if line.family is None:
+            raise UsageError("name the environments to follow, as in `envaudit history main~10..main my_pkg:make_env`")
+        settings.setdefault("suite", "standard" if line.family.standard else "all")
+    with closing(Bar()) as bar:
+        followed = follow(CompareOptions.from_json(settings), line, out_folder(settings), bar)
+    show(followed.history.to_text().strip() if settings.get("json") else summarise_history(followed))
+    if followed.history.installed:
+        (say if settings.get("json") else show)(f"asv: {export([followed.history], line.family)}")
+    if any(comparison.failing for comparison in followed.comparisons) and not settings.get("exit_zero"):
+        return 1
+    if followed.obstacles:
+        raise EnvauditError("could not judge: " + "\n".join(followed.obstacles[:5]))
+    return 0
+
+
+def asv_config_command(parameters: dict[str, Any]) -> None:
+    settings = settings_of(parameters)
+    CompareOptions.from_json(settings)
+    config = configure_repository(settings)
+    show(f"Wrote {config} and benchmarks/. Next: asv machine --yes, then asv continuous HEAD~1 HEAD")
+
+
+def site_command(folders: list[str], out: str | None) -> None:
+    from envaudit.report.site.building import SITE, build_site
+
+    index = build_site([Path(each).expanduser() for each in folders], Path(out).expanduser() if out else SITE, say)
+    show(f"Site: {index.absolute()}")

@@ -1,0 +1,1 @@
+"""Many releases or commits in one batch, and their export to asv."""

@@ -1,0 +1,60 @@
+"""The benchmarks that asv is given. It takes higher as worse, so all are counts of failures, seconds or bytes."""
+
+from dataclasses import dataclass
+
+from envaudit.core import protocol
+from envaudit.core.results import Row
+
+MODULE = "envaudit_phases"
+VERSION = f"envaudit-{protocol.VERSION}"
+"""asv drops the results of another version, and by default would not notice a change in how we measure."""
+FAILURES = "failures"
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    """A phase, or a measurement."""
+    unit: str
+    title: str
+
+    @property
+    def function(self) -> str:
+        return f"track_{self.name}"
+
+    @property
+    def line(self) -> str:
+        return f'{self.function} = entry("{self.name}")'
+
+
+ENTRIES = {
+    entry.name: entry
+    for entry in (
+        Entry("probe", FAILURES, "Failures to make, reset or close"),
+        Entry("check", FAILURES, "Failures of the upstream checker"),
+        Entry("replay", FAILURES, "Failures to replay"),
+        Entry("reuse", FAILURES, "Leaks from earlier episodes"),
+        Entry("siblings", FAILURES, "Leaks from other instances"),
+        Entry("aliasing", FAILURES, "Values changed after they were returned"),
+        Entry("step_seconds", "seconds", "Time of a step"),
+        Entry("reset_seconds", "seconds", "Time of a reset"),
+        Entry("make_seconds", "seconds", "Time to make"),
+        Entry("import_seconds", "seconds", "Time to import"),
+        Entry("peak_memory_bytes", "bytes", "Peak memory"),
+    )
+}
+
+
+def benchmarks_source() -> str:
+    head = '"""asv entries. Each runs a phase of envaudit in the stack of the commit that asv has checked out."""'
+    lines = "\n".join(entry.line for entry in ENTRIES.values())
+    return f"{head}\n\nfrom envaudit.asv_entries import entry\n\n{lines}\n"
+
+
+def failures_of(row: Row, phase: str) -> int | None:
+    """None where the phase did not run."""
+    if row.not_run or phase not in row.phases:
+        return None
+    if phase == "check":
+        return None if row.check.status == "skipped" else int(row.check.status in ("fail", "timeout"))
+    return sum(finding.phase in (("gen", phase) if phase == "replay" else (phase,)) for finding in row.findings)

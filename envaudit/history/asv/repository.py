@@ -1,0 +1,55 @@
+"""A family's releases as a git repository, which is what asv can walk: a commit and a tag for each."""
+
+import shutil
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from envaudit.core.text import slug
+from envaudit.history.lines import family_release, in_order
+from envaudit.stacks.families import DEFINITION, LOCK, Family
+from envaudit.stacks.git import git
+from envaudit.stacks.textfile import read_text
+from envaudit.store.files import writing
+from envaudit.store.history import Release
+
+BRANCH = "releases"
+_MARK = "envaudit-releases"
+
+
+def write_repository(folder: Path, name: str, family: Family | None, more: Sequence[Release] = ()) -> dict[str, str]:
+    """Each commit holds a folder that is the family at that release. Returns the commits, by version.
+
+    Names and dates are fixed, so the same releases give the same hashes anywhere.
+    """
+    locked = [family_release(family, version) for version in family.locked_releases()] if family else []
+    releases = [release for release in in_order([*locked, *more]) if release.lock]
+    definition = read_text(family.folder / DEFINITION) if family else 'requirements = ["numpy"]\n'
+    stream = b"".join(_commit(slug(name), release, definition) for release in releases)
+    mark = folder / _MARK
+    with writing(folder):
+        if not mark.is_file() or mark.read_bytes() != stream:
+            if mark.is_file():
+                shutil.rmtree(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            mark.write_bytes(b"")
+            git(folder, "init", "--quiet", "--bare", "--template=", f"--initial-branch={BRANCH}")
+            git(folder, "fast-import", "--quiet", "--force", stdin=stream)
+            mark.write_bytes(stream)
+    tags = git(folder, "for-each-ref", "--format=%(refname:short) %(objectname)", "refs/tags")
+    return dict(line.split() for line in tags.splitlines())
+
+
+def seconds_of(release: Release) -> int:
+    return int(datetime.fromisoformat(release.date or "2000-01-01").replace(tzinfo=UTC).timestamp())
+
+
+def _commit(name: str, release: Release, definition: str) -> bytes:
+    def data(text: str) -> str:
+        return f"data {len(text.encode())}\n{text}\n"
+
+    files = "".join(
+        f"M 644 inline {name}/{file}\n{data(text)}" for file, text in ((DEFINITION, definition), (LOCK, release.lock))
+    )
+    head = f"commit refs/heads/{BRANCH}\nmark :1\ncommitter envaudit <> {seconds_of(release)} +0000\n"
+    return f"{head}{data(f'{name} {release.name}')}{files}reset refs/tags/{release.name}\nfrom :1\n\n".encode()

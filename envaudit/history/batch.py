@@ -1,0 +1,115 @@
+"""One batch of a history: some releases in a row, whose neighbours are compared and whose timings are interleaved."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from envaudit.compare.costs import Terms
+from envaudit.compare.options import CompareOptions
+from envaudit.compare.pairing import pair_chosen
+from envaudit.compare.provenance import comparison_meta
+from envaudit.compare.race import COSTS, STEP
+from envaudit.compare.runner import NOT_YET, compare_untimed
+from envaudit.core.text import slug
+from envaudit.core.threads import together
+from envaudit.history.choosing import open_release
+from envaudit.history.lines import Line
+from envaudit.history.timing import Timer
+from envaudit.running.progress import Progress
+from envaudit.running.session import Session, Subject
+from envaudit.running.warming import warmed
+from envaudit.store.comparison import Comparison
+from envaudit.store.history import History, Release, Timing, series_of
+from envaudit.store.run import now
+
+_Member = tuple[int, str]
+"""The position of a release in the batch, and an id there."""
+
+
+@dataclass
+class _Series:
+    """The versions of one environment."""
+
+    subjects: dict[_Member, Subject] = field(default_factory=dict)
+    rows: list[tuple[int, int, _Member, _Member]] = field(default_factory=list)
+    """Those that wait for their times: the positions of the comparison and of the row, and its two sides."""
+
+
+class Batch:
+    def __init__(
+        self, session: Session[CompareOptions], line: Line, releases: Sequence[Release], progress: Progress
+    ) -> None:
+        self._session, self._releases, self._progress = session, releases, progress
+        self._opened = together([partial(open_release, session, line.stack_of(release)) for release in releases])
+        self._series: dict[tuple[str, str], _Series] = defaultdict(_Series)
+        self._comparisons: list[Comparison] = []
+
+    def run(self, history: History) -> History:
+        for position in range(len(self._releases) - 1):
+            self._comparisons.append(self._compare(history, position))
+        if self._session.options.measures_costs:
+            self._add_unpaired()
+            history = self._time(history)
+        for comparison in self._comparisons:
+            replace(comparison, meta={**comparison.meta, "finished": now()}).save()
+        return history
+
+    def _compare(self, history: History, position: int) -> Comparison:
+        options, (old, new) = self._session.options, self._releases[position : position + 2]
+        (before, ours), (after, theirs) = self._opened[position : position + 2]
+        pairs = pair_chosen(self._session, before, after, [ours, theirs])
+        comparison = history.comparison(old, new)
+        if comparison is None or [row.id for row in comparison.rows] != [pair.id for pair in pairs]:
+            self._progress.say(f"Comparing {old.name} with {new.name}")
+            meta = comparison_meta(options, before.describe(), after.describe())
+            empty = Comparison(history.comparison_folder(old, new), meta, ())
+            comparison, _ = compare_untimed(self._session, options, pairs, empty, self._progress)
+        for number, (pair, row) in enumerate(zip(pairs, comparison.rows, strict=True)):
+            if pair.old and pair.new and row.costs[STEP].reason == NOT_YET:
+                series = self._series[series_of(pair.id, row.kwargs)]
+                sides = (position, pair.old.target.id), (position + 1, pair.new.target.id)
+                series.subjects.update(zip(sides, (pair.old, pair.new), strict=True))
+                series.rows.append((position, number, *sides))
+        return comparison
+
+    def _add_unpaired(self) -> None:
+        """An environment is timed in a release even if no neighbour can be held against it."""
+        sweep = self._session.options.kwargs or ({},)
+        for position, (listing, targets) in enumerate(self._opened):
+            subjects = warmed(self._session, [Subject(listing.stack, t, slug(t.id)) for t in targets.values()])
+            for subject, kwargs in itertools.product(subjects, sweep):
+                series = self._series[series_of(subject.target.id, kwargs)]
+                subject = replace(subject, target=replace(subject.target, kwargs=kwargs))
+                series.subjects.setdefault((position, subject.target.id), subject)
+
+    def _time(self, history: History) -> History:
+        options, keys = self._session.options, [release.key for release in self._releases]
+        known = {(each.release, each.id, series_of(each.id, each.kwargs)) for each in history.timings}
+        due = {
+            name: series
+            for name, series in self._series.items()
+            if series.rows or any((keys[position], each, name) not in known for position, each in series.subjects)
+        }
+        terms = Terms.of(options.least_effect, len(self._series), len(COSTS), options.budget)
+        timer = Timer(self._session, replace(terms, comparisons=terms.comparisons * max(1, len(history.steps))))
+        batch = 1 + max((each.batch for each in history.timings), default=0)
+        self._progress.begin("perf", len(due))
+        for (name, _), series in due.items():
+            members = sorted(series.subjects)
+            pairs = [(members.index(old), members.index(new)) for _, _, old, new in series.rows]
+            timed = timer.time([series.subjects[member] for member in members], pairs)
+            timings = [
+                Timing(member[1], series.subjects[member].target.kwargs, keys[member[0]], batch, measurements)
+                for member, measurements in zip(members, timed.measurements, strict=True)
+            ]
+            history = replace(history, timings=(*history.timings, *timings))
+            history.save()
+            for (position, number, _, _), costs in zip(series.rows, timed.costs, strict=True):
+                rows = list(self._comparisons[position].rows)
+                rows[number] = replace(rows[number], costs={**rows[number].costs, **costs})
+                self._comparisons[position] = replace(self._comparisons[position], rows=tuple(rows))
+                self._comparisons[position].save()
+            self._progress.tick(name, "timed")
+        return history

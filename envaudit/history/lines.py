@@ -1,0 +1,85 @@
+"""The line of releases or commits that a history follows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from envaudit.core.errors import StackError, UsageError
+from envaudit.core.text import clean, suggestion
+from envaudit.stacks.cache import content_key
+from envaudit.stacks.families import DEFINITION, Family, shipped_families
+from envaudit.stacks.git import Revision, find_revision
+from envaudit.stacks.locks import lock_of
+from envaudit.stacks.releases import release_time, releases_between
+from envaudit.stacks.spec import parse_stack, release_of
+from envaudit.stacks.textfile import read_text
+from envaudit.store.history import Release
+
+DEFAULT_RELEASES = 6
+"""Of a family that has no locks of releases."""
+MOST_COMMITS = 500
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    releases: tuple[Release, ...]
+    family: Family | None = None
+
+    def stack_of(self, release: Release) -> str:
+        return f"{self.family.folder}@{release.name}" if self.family else f"git:{release.commit}"
+
+
+def parse_line(text: str, versions: Sequence[str]) -> Line:
+    """A family, or `OLD..NEW`, which takes in both ends."""
+    text = text.strip()
+    if text.lower() in shipped_families() or Path(text, DEFINITION).is_file():
+        family = parse_stack(text).family
+        assert family is not None
+        versions = versions or family.locked_releases() or releases_between(family.lead, "0")[-DEFAULT_RELEASES:]
+        if not versions:
+            raise UsageError(f"the index lists no release of {family.lead}")
+        return Line(family.name, in_order([family_release(family, v.removeprefix("v")) for v in versions]), family)
+    old, dots, new = text.removeprefix("git:").partition("..")
+    if not (dots and old) or new.startswith("."):
+        hint = suggestion(text, shipped_families())
+        raise UsageError(f"{text} is neither a family nor a range of commits, such as main~10..main.{hint}")
+    if versions:
+        raise UsageError("--releases is for a family; a range names its commits itself")
+    first, last = (find_revision(name.removeprefix("git:") or "HEAD", Path.cwd()) for name in (old, new))
+    if not 0 < len(later := last.since(first)) <= MOST_COMMITS:
+        raise UsageError(f"{text} holds {len(later)} commits; give from 1 to {MOST_COMMITS}, the older end first")
+    return Line(first.repository.name, tuple(map(_commit, [first, *later])))
+
+
+def in_order(releases: Sequence[Release]) -> tuple[Release, ...]:
+    """By version and not by date, as an old line can get a late release. Of two with one name, the later stays."""
+    distinct = {release.name: release for release in releases}.values()
+    return tuple(sorted(distinct, key=lambda each: (each.depth, Version("0" if each.commit else each.name))))
+
+
+def family_release(family: Family, version: str) -> Release:
+    try:
+        Version(version)
+    except InvalidVersion as error:
+        raise UsageError(f"{version} is not a version of {family.lead}; give ones such as 1.2.3") from error
+    committed = family.release_lock(version)
+    dated = re.search(r"^#.* (\d{4}-\d\d-\d\d)", read_text(committed), re.MULTILINE) if committed.is_file() else None
+    release = Release(version, dated[1] if dated else "", content_key(version))
+    try:
+        if not committed.is_file():
+            release = replace(release, date=release_time(family.lead, version).date().isoformat())
+        lock = lock_of(release_of(family, version))
+    except StackError as error:
+        return replace(release, problem=clean(error, 600))
+    # An index's address may hold a password, and a history is made to be shared.
+    public = "".join(line for line in lock.splitlines(keepends=True) if "://" not in line)
+    return replace(release, digest=content_key(public), lock=public)
+
+
+def _commit(revision: Revision) -> Release:
+    date, _, subject = revision.show("%cs %s").partition(" ")
+    return Release(revision.short, date, revision.commit, "", revision.commit, subject, revision.depth())

@@ -1,0 +1,124 @@
+"""Times one environment in several releases at once, and judges each two neighbours from those same rounds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from envaudit.compare.behaviour import draw, examine
+from envaudit.compare.costs import CONFIDENCE, Terms, confirmed, is_open, judge_race, measure, short, unmeasured
+from envaudit.compare.failures import Unjudged
+from envaudit.compare.race import FIRST_PARENTS, TIMES, Entrant, Race, SampleFailed
+from envaudit.core import protocol
+from envaudit.core.measurement import Measurement
+from envaudit.core.threads import together
+from envaudit.running.rolling import BaseRoller
+from envaudit.running.session import Session, Subject
+from envaudit.running.settings import Settings
+from envaudit.stacks.runtime import Stack
+from envaudit.store.comparison import Cost
+from envaudit.trajectory.play import Play
+
+IMPORT, PEAK = "import_seconds", "peak_memory_bytes"
+MEASURED = (*TIMES, IMPORT, PEAK)
+LEAST_ROUNDS = 10
+"""asv can find no significance in six samples a side, and little in fewer than ten."""
+_LOOKS = (LEAST_ROUNDS, 16, 24, 32, 48, 64)
+
+Measurements = dict[str, Measurement]
+
+
+@dataclass(frozen=True)
+class Timed:
+    measurements: list[Measurements]
+    """For each subject."""
+    costs: list[dict[str, Cost]]
+    """For each pair."""
+
+
+def enter(session: Session[Settings], subject: Subject) -> Entrant | str:
+    """With actions of its own, which are those of any release that has the same spaces; or why it cannot be timed."""
+    try:
+        side = draw(BaseRoller(session, replace(subject, closes=False)), 1, Play(0, protocol.REPLAY_STEPS))
+    except Unjudged as error:
+        return str(error)
+    failure = side.rollout.failure
+    return Entrant(subject, side.play) if failure is None else f"{failure.ending.value}: {failure.message}"
+
+
+def measurements_of(race: Race, place: int) -> Measurements:
+    samples = {name: tuple(short(each.value) for each in race.samples[place][name]) for name in (*TIMES, PEAK)}
+    return {
+        name: Measurement("B" if name == PEAK else "s", samples=values)
+        if values
+        else Measurement(missing="a process can make only one")
+        for name, values in samples.items()
+    }
+
+
+def import_sample(session: Session[Settings], subject: Subject) -> float | None:
+    seconds: float | None = session.run(replace(subject, preload=()), "import_time", 1).facts.get(IMPORT)
+    return seconds and short(seconds)
+
+
+class Timer:
+    def __init__(self, session: Session[Settings], terms: Terms) -> None:
+        self._session, self._terms = session, terms
+        self._imports: dict[tuple[Stack, str], list[float | None]] = {}
+
+    def time(self, subjects: Sequence[Subject], pairs: Sequence[tuple[int, int]]) -> Timed:
+        """`pairs` holds positions in `subjects`."""
+        entries = together([partial(enter, self._session, subject) for subject in subjects])
+        entrants = {position: entry for position, entry in enumerate(entries) if isinstance(entry, Entrant)}
+        places = {position: place for place, position in enumerate(entrants)}
+        alike = [(a, b) for a, b in pairs if a in entrants and b in entrants and entrants[a].play == entrants[b].play]
+        race, least = Race(self._session, list(entrants.values()), FIRST_PARENTS), self._terms.least_effect
+
+        def judged(old: int, new: int) -> dict[str, Cost]:
+            return {name: judge_race(race, (places[old], places[new]), name, least, CONFIDENCE) for name in TIMES}
+
+        def still_open() -> list[str]:
+            verdicts = [judged(*pair) for pair in alike]
+            return [name for name in TIMES if not race.rounds or any(is_open(each[name]) for each in verdicts)]
+
+        try:
+            if entrants:
+                race.run(_LOOKS, self._terms.seconds * max(1, len(entrants) / 3), still_open)
+        except SampleFailed as error:
+            entries, places, alike = [str(error)] * len(entries), {}, []
+        imports = self._import_times([subjects[position] for position in places])
+        measurements = [
+            {**measurements_of(race, places[position]), IMPORT: imports[places[position]]}
+            if position in places
+            else dict.fromkeys(MEASURED, Measurement(missing=str(entry)))
+            for position, entry in enumerate(entries)
+        ]
+        costs = [
+            confirmed(self._session, entrants[old], entrants[new], judged(old, new), self._terms)
+            if (old, new) in alike
+            else self._apart(subjects[old], subjects[new])
+            for old, new in pairs
+        ]
+        return Timed(measurements, costs)
+
+    def _apart(self, old: Subject, new: Subject) -> dict[str, Cost]:
+        """Two neighbours that drew different actions get a race of their own, on the older one's."""
+        play = examine(self._session, old, new).play
+        if play is None:
+            return unmeasured(TIMES, "the two sides cannot play the same actions")
+        return measure(self._session, Entrant(old, play), Entrant(new, play), TIMES, self._terms)
+
+    def _import_times(self, subjects: Sequence[Subject]) -> list[Measurement]:
+        """Once for each package of each release."""
+        keys = [(subject.stack, subject.target.package) for subject in subjects]
+        due = list(
+            {key: subject for key, subject in zip(keys, subjects, strict=True) if key not in self._imports}.items()
+        )
+        for number in range(LEAST_ROUNDS):
+            for key, subject in due[:: -1 if number % 2 else 1]:
+                self._imports.setdefault(key, []).append(import_sample(self._session, subject))
+        return [
+            Measurement(missing="the import failed")
+            if None in self._imports[key]
+            else Measurement("s", samples=tuple(filter(None, self._imports[key])))
+            for key in keys
+        ]

@@ -1,0 +1,1 @@
+"""The HTML site: static pages that work offline and from file://."""

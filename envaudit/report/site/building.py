@@ -1,0 +1,104 @@
+"""Builds the site in a folder of its own, and only then puts it in the place of the last."""
+
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from envaudit import __version__
+from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.text import clean, counted, slug
+from envaudit.core.threads import aside
+from envaudit.history.asv.export import export, publish
+from envaudit.report import changes, wording
+from envaudit.report.site.figures import Figures
+from envaudit.report.site.grid import grid_of
+from envaudit.report.site.model import Model
+from envaudit.report.site.sources import MARK, Sources, find_sources
+from envaudit.stacks.runtime import Say
+from envaudit.store.files import writing
+from envaudit.store.history import History
+
+RESULTS_FOLDER = Path("results")
+SITE = RESULTS_FOLDER / "site"
+_HERE = Path(__file__).parent
+
+
+def build_site(roots: Sequence[Path], out: Path, say: Say) -> Path:
+    """Returns the front page. With no `roots`, results are sought in `results/`."""
+    for root in roots:
+        if not root.is_dir():
+            raise UsageError(f"there is no folder {root}")
+    out = out.resolve()
+    if out.exists() and not (out / MARK).is_file() and (not out.is_dir() or any(out.iterdir())):
+        raise UsageError(f"{out} holds something that is not a site; give a different --out")
+    sources = find_sources(roots or [RESULTS_FOLDER])
+    with writing(out):
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".site-", dir=out.parent) as scratch:
+            folder = Path(scratch, "site")
+            shutil.copytree(_HERE / "static", folder, copy_function=shutil.copyfile)
+            folder.chmod(0o755)
+            (folder / MARK).touch()
+            _write_pages(sources, folder)
+            if out.exists():
+                out.rename(Path(scratch, "last"))
+            folder.rename(out)
+    for problem in sources.problems:
+        say(f"Left out: {problem}")
+    return out / "index.html"
+
+
+def _write_pages(sources: Sources, folder: Path) -> None:
+    publishing = _start_asv(sources, folder)
+    model, figures = Model(sources), Figures()
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(
+        model=model, figures=figures, changes=changes, wording=wording, counted=counted, version=__version__
+    )
+
+    def write(page: str, template: str, **values: Any) -> None:
+        (folder / page).parent.mkdir(exist_ok=True)
+        text = templates.get_template(template).render(root="../" * page.count("/"), **values)
+        (folder / page).write_text(text, "utf-8", "replace")
+
+    for environment in model.environments.values():
+        write(environment.page, "environment.html", environment=environment)
+    for compared in model.comparisons:
+        write(model.page_of(compared), "comparison.html", compared=compared)
+    figures.draw(folder)
+    asv = {}
+    for name, future in publishing.items():
+        try:
+            asv[name] = future.result()
+        except EnvauditError as error:
+            sources.problems.append(f"asv's pages of {name}: {clean(error)}")
+    for followed in sources.histories:
+        write(model.page_of(followed), "history.html", followed=followed, grid=grid_of(followed), asv=asv)
+    write("method.html", "method.html")
+    write("index.html", "index.html", asv=asv)
+
+
+def _start_asv(sources: Sources, folder: Path) -> dict[str, Future[str]]:
+    """asv's own site for each name, made by asv while ours is."""
+    groups: dict[str, list[History]] = defaultdict(list)
+    for followed in sources.histories:
+        groups[followed.history.meta["name"]] += [followed.history] * bool(followed.history.installed)
+
+    def published(name: str) -> str:
+        publish(export(groups[name]), folder / "asv" / slug(name))
+        return f"asv/{slug(name)}/index.html"
+
+    return {name: aside(partial(published, name)) for name, histories in groups.items() if histories}

@@ -1,0 +1,70 @@
+"""Turns results into the plots that the pages ask for, and draws them all at the end."""
+
+import multiprocessing
+import statistics
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from envaudit.compare.race import RESET, STEP
+from envaudit.core.target import split_version
+from envaudit.report import changes
+from envaudit.report.site import plots
+from envaudit.report.site.model import Timeline
+from envaudit.store.comparison import Change, Comparison
+from envaudit.store.history import Timing
+from envaudit.store.machine import usable_cores
+
+_PLOTS_A_PROCESS = 30
+
+
+class Figures:
+    def __init__(self) -> None:
+        self._plots: list[plots.Timeline | plots.Gaps] = []
+
+    def timeline(self, timeline: Timeline) -> str | None:
+        """The path of the plot, where there is anything to draw."""
+        releases = timeline.followed.history.releases
+        places = {release.key: place for place, release in enumerate(releases)}
+        batches: dict[int, dict[int, Timing]] = defaultdict(dict)
+        for timing in sorted(timeline.timings, key=lambda each: split_version(each.id)[1]):  # the latest id stays
+            if timing.measurements[STEP].samples and timing.measurements[RESET].samples:
+                batches[timing.batch][places[timing.release]] = timing
+        if not batches:
+            return None
+        typical = statistics.median(
+            t.measurements[RESET].samples[0] for batch in batches.values() for t in batch.values()
+        )
+        factor, unit = (1e3, "ms") if typical >= 1e-3 else (1e6, "µs")
+        ordered = [sorted(batch.items()) for _, batch in sorted(batches.items())]
+        speed = [[(x, [1 / s for s in t.measurements[STEP].samples]) for x, t in batch] for batch in ordered]
+        latency = [[(x, [s * factor for s in t.measurements[RESET].samples]) for x, t in batch] for batch in ordered]
+        marks = {}
+        for compared, pairing in sorted(timeline.pairings, key=lambda each: -each[1].behaviour.verdict.rank):
+            behaviour = pairing.behaviour
+            if compared.step and (behaviour.announced or behaviour.verdict not in (Change.SAME, Change.INCONCLUSIVE)):
+                word = "new id" if behaviour.announced else behaviour.verdict.value
+                marks[places[compared.step[1].key] - 0.5] = (word, word != Change.ROUNDING)
+        panels = [("steps a second", speed), (f"reset, {unit}", latency)]
+        return self._add(plots.Timeline([r.name for r in releases], panels, [(x, *mark) for x, mark in marks.items()]))
+
+    def gaps(self, comparison: Comparison) -> list[str]:
+        rows = [row for row in comparison.news if row.behaviour.curve]
+        curves = [(f"{changes.title(row)} ({row.behaviour.verdict})", row.behaviour.curve) for row in rows]
+        size = plots.CURVES_A_PLOT
+        return [self._add(plots.Gaps(curves[start : start + size])) for start in range(0, len(curves), size)]
+
+    def _add(self, plot: plots.Timeline | plots.Gaps) -> str:
+        self._plots.append(plot)
+        return f"plots/{len(self._plots)}.svg"
+
+    def draw(self, folder: Path) -> None:
+        (folder / "plots").mkdir()
+        processes = min(usable_cores(), len(self._plots) // _PLOTS_A_PROCESS)
+        if processes < 2:
+            drawn = list(map(plots.render, self._plots))
+        else:
+            with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
+                drawn = list(pool.map(plots.render, self._plots, chunksize=8))
+        for number, text in enumerate(drawn, 1):
+            (folder / "plots" / f"{number}.svg").write_text(text, "utf-8", "replace")

@@ -1,0 +1,141 @@
+"""The site's plots, as SVG. Each is described by plain data, so that several processes can draw them."""
+
+import functools
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+_BLUE, _ORANGE, _GREY = "#0b5fa5", "#b4490b", "#6a737d"
+_COLOURS = ("#0b5fa5", "#b4490b", "#007a5a", "#8a3ffc", "#1b1f24", "#b0307a")
+_DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
+_MARKERS = "os^Dvx"
+CURVES_A_PLOT = len(_COLOURS)
+_STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "envaudit", "text.parse_math": False, "font.size": 10.5}
+_MOST_LABELS = 12
+
+Points = Sequence[tuple[int, Sequence[float]]]
+"""The positions of the releases of one batch, each with its samples."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    releases: Sequence[str]
+    panels: Sequence[tuple[str, Sequence[Points]]]
+    """Two, each with its title and its batches."""
+    marks: Sequence[tuple[float, str, bool]]
+    """The position and word of each change of behaviour, and whether it is more than rounding."""
+
+
+@dataclass(frozen=True)
+class Gaps:
+    curves: Sequence[tuple[str, Sequence[tuple[int, float]]]]
+
+
+def render(plot: Timeline | Gaps) -> str:
+    import matplotlib
+
+    with matplotlib.rc_context(_STYLE):
+        figure = _timeline(plot) if isinstance(plot, Timeline) else _gaps(plot)
+        text = io.StringIO()
+        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        return text.getvalue()
+
+
+@functools.cache
+def _timeline_figure() -> Any:
+    """Axes cost more to make than to draw, so one pair serves all."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+    figure = Figure(figsize=(5.6, 4.7))
+    figure.subplots(2, 1, gridspec_kw={"left": 0.14, "right": 0.98, "top": 0.93, "bottom": 0.15, "hspace": 0.1})
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(axis="y", color="#e3e6ea")
+        axes.set_axisbelow(True)
+        axes.yaxis.set_major_locator(MaxNLocator(4))
+        axes.yaxis.set_major_formatter(
+            FuncFormatter(lambda value, _: f"{value / 1e3:g}k" if value >= 1e4 else f"{value:g}")
+        )
+        axes.yaxis.set_label_coords(-0.115, 0.5)
+    figure.axes[0].set_xticks([])
+    return figure
+
+
+def _timeline(plot: Timeline) -> Any:
+    figure, count = _timeline_figure(), len(plot.releases)
+    for axes, (title, batches) in zip(figure.axes, plot.panels, strict=True):
+        for artist in (*axes.lines, *axes.texts):
+            artist.remove()
+        top = 0.0
+        for number, points in enumerate(batches):
+            xs = np.array([position for position, _ in points]) + 0.06 * (number % 3)
+            least, low, middle, high, most = np.array(
+                [np.percentile(each, [0, 25, 50, 75, 100]) for _, each in points]
+            ).T
+            for start, end, width in ((least, most, 1.0), (low, high, 5.0)):
+                spans = np.column_stack([start, end, np.full(len(xs), np.nan)]).ravel()
+                axes.plot(np.repeat(xs, 3), spans, color="#7fb0d9", linewidth=width, solid_capstyle="butt")
+            axes.plot(xs, middle, color=_BLUE, marker=_MARKERS[number % 3], markersize=5, linewidth=1.4)
+            top = max(top, min(most.max(), 2 * high.max()))
+        for position, _, is_real in plot.marks:
+            axes.axvline(
+                position, color=_ORANGE if is_real else _GREY, linestyle="--" if is_real else ":", linewidth=1.2
+            )
+        axes.set(xlim=(-0.4, count - 0.6), ylim=(0, 1.08 * top or 1), ylabel=title)
+    upper, lower = figure.axes
+    for position, word, is_real in plot.marks if count <= _MOST_LABELS else ():
+        style = {"color": _ORANGE if is_real else _GREY, "fontsize": 9 if count <= 7 else 6.5, "ha": "center"}
+        upper.text(position, 1.04, word, transform=upper.get_xaxis_transform(), **style)
+    shown = range(0, count, -(-count // _MOST_LABELS))
+    is_long = max(map(len, plot.releases)) * len(shown) > 48
+    lower.set_xticks(
+        list(shown),
+        [plot.releases[n][:8] for n in shown],
+        rotation=40 if is_long else 0,
+        ha="right" if is_long else "center",
+    )
+    return figure
+
+
+def _gaps(plot: Gaps) -> Any:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+    height = 3.2 + 0.21 * len(plot.curves)
+    figure = Figure(figsize=(5.6, height))
+    axes = figure.add_axes((0.15, 1 - 2.6 / height, 0.82, 2.5 / height))
+    lines = []
+    for (_, curve), colour, dashes, marker in zip(plot.curves, _COLOURS, _DASHES, _MARKERS, strict=False):
+        steps, gaps = zip(*curve, strict=True)
+        lines += axes.plot(
+            steps,
+            np.log10(gaps),
+            color=colour,
+            linestyle=dashes,
+            marker=marker,
+            markersize=4,
+            markevery=8,
+            linewidth=1.3,
+        )
+    low, high = axes.get_ylim()
+    axes.set(xlabel="step", ylabel="largest absolute gap", ylim=(np.floor(low), np.ceil(high)))
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.yaxis.set_major_formatter(
+        FuncFormatter(lambda power, _: f"{10.0 ** min(power, 308):g}" if abs(power) < 4 else f"1e{power:.0f}")
+    )
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e3e6ea")
+    figure.legend(
+        lines,
+        [f" {name[:60]}" for name, _ in plot.curves],
+        loc="lower left",
+        frameon=False,
+        fontsize=9.5,
+        labelspacing=0.35,
+        handlelength=3.5,
+    )
+    return figure

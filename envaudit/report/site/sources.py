@@ -1,0 +1,116 @@
+"""Finds and opens the stored results that a site shows."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from envaudit.core.errors import StoreError, UsageError
+from envaudit.core.text import clean
+from envaudit.store.comparison import COMPARISON, Comparison, load_comparison
+from envaudit.store.files import reading
+from envaudit.store.history import HISTORY, History, Release, load_history
+from envaudit.store.machine import machine_words
+from envaudit.store.run import RESULTS, Run, load_run
+
+MARK = ".envaudit-site"
+PUBLISHED = "published"
+_MOST_DEPTH = 6
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where and when something was measured. Numbers of different origins never share a line or a cell."""
+
+    label: str
+    machine: str
+    runtime: str
+    started: str
+    is_finished: bool = True
+
+    @property
+    def place(self) -> str:
+        return f"{self.label}, {self.machine}, {self.runtime}"
+
+    @classmethod
+    def of(cls, folder: Path, meta: dict[str, Any], runtime: str) -> "Origin":
+        label = PUBLISHED if PUBLISHED in folder.absolute().parts[-4:] else "yours"
+        return cls(
+            label, machine_words(meta["machine"]), runtime, str(meta["started"]), bool(meta.get("finished", True))
+        )
+
+
+@dataclass(frozen=True)
+class Audit:
+    run: Run
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Compared:
+    comparison: Comparison
+    origin: Origin
+    step: tuple[Release, Release] | None = None
+    """Within a history."""
+
+
+@dataclass(frozen=True)
+class Followed:
+    history: History
+    origin: Origin
+    steps: list[Compared]
+    audits: dict[str, Run]
+    """By the release's key."""
+
+
+@dataclass
+class Sources:
+    audits: list[Audit] = field(default_factory=list)
+    """Oldest first, as are the others."""
+    comparisons: list[Compared] = field(default_factory=list)
+    histories: list[Followed] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+def find_sources(roots: Sequence[Path]) -> Sources:
+    sources = Sources()
+    for folder in dict.fromkeys(found for root in roots for found in _folders(root.resolve())):
+        try:
+            with reading(folder):
+                _add(sources, folder)
+        except StoreError as error:
+            sources.problems.append(f"{folder.name}: {clean(error)}")
+    if not (sources.audits or sources.comparisons or sources.histories):
+        where = ", ".join(map(str, roots))
+        raise UsageError("\n".join([f"there are no results in {where}; run `envaudit audit` first", *sources.problems]))
+    for each in (sources.audits, sources.comparisons, sources.histories):
+        each.sort(key=lambda item: (item.origin.label != PUBLISHED, item.origin.started))
+    return sources
+
+
+def _folders(root: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(root):
+        folder = Path(parent)
+        is_result = any(name in files for name in (HISTORY, RESULTS, COMPARISON))
+        if is_result:
+            yield folder
+        is_derived = MARK in files or ("asv.conf.json" in files and folder != root)
+        is_deep = len(folder.parts) - len(root.parts) >= _MOST_DEPTH
+        folders[:] = [] if HISTORY in files or is_derived or is_deep else sorted(f for f in folders if f[0] != ".")
+
+
+def _add(sources: Sources, folder: Path) -> None:
+    if (folder / HISTORY).is_file():
+        history = load_history(folder)
+        origin = Origin.of(folder, history.meta, history.meta["runtime"])
+        steps = [Compared(found, origin, step) for step in history.steps if (found := history.comparison(*step))]
+        audits = {release.key: run for release in history.installed if (run := history.audit(release))}
+        sources.histories.append(Followed(history, origin, steps, audits))
+    elif (folder / RESULTS).is_file():
+        run = load_run(folder)
+        sources.audits.append(Audit(run, Origin.of(folder, run.meta, run.meta["runtime"])))
+    else:
+        comparison = load_comparison(folder)
+        runtimes = dict.fromkeys(filter(None, (comparison.meta[side]["runtime"] for side in ("old", "new"))))
+        sources.comparisons.append(Compared(comparison, Origin.of(folder, comparison.meta, " and ".join(runtimes))))

@@ -1,0 +1,72 @@
+"use strict";
+// Search, filters and sorting for the table of environments, and the choice of two releases in a grid.
+
+const ROWS_AT_FIRST = 500;
+const WORST_FIRST = ["broken", "removed", "replaced", "changed", "fixed", "inconclusive", "not compared", "rounding", "same"];
+
+function setUpTable(form) {
+  const table = document.getElementById(form.dataset.table);
+  const body = table.tBodies[0];
+  const rows = Array.from(body.rows, (row) => ({ row, text: row.textContent.toLowerCase() }));
+  const more = Object.assign(document.createElement("button"), { type: "button", textContent: "Show all" });
+  let limit = ROWS_AT_FIRST;
+  form.append(more);
+
+  function show() {
+    const words = form.elements.search.value.toLowerCase().split(/\s+/);
+    const filters = Array.from(form.querySelectorAll("select")).filter((select) => select.value);
+    const matches = rows.filter(
+      ({ row, text }) => words.every((word) => text.includes(word)) && filters.every((s) => row.dataset[s.name] === s.value),
+    );
+    const fragment = document.createDocumentFragment();
+    for (const { row } of matches.slice(0, limit)) fragment.append(row);
+    body.replaceChildren(fragment);
+    more.hidden = matches.length <= limit;
+    const part = more.hidden ? "" : `, the first ${limit} shown`;
+    form.querySelector("output").textContent = `${matches.length} of ${rows.length}${part}`;
+  }
+
+  function sortBy(heading) {
+    const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+    const order = new Intl.Collator("en", { numeric: true }).compare;
+    for (const other of table.tHead.rows[0].cells) other.removeAttribute("aria-sort");
+    heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+    rows.sort((left, right) => {
+      const [a, b] = [left, right].map(({ row }) => row.cells[heading.cellIndex]);
+      if (a.dataset.value === undefined) return sign * order(a.textContent, b.textContent);
+      // What was not measured comes last, either way.
+      return (a.dataset.value === "") - (b.dataset.value === "") || sign * (a.dataset.value - b.dataset.value);
+    });
+    show();
+  }
+
+  for (const heading of table.tHead.rows[0].cells) heading.addEventListener("click", () => sortBy(heading));
+  more.addEventListener("click", () => {
+    limit = Infinity;
+    show();
+  });
+  form.addEventListener("input", show);
+  form.addEventListener("submit", (event) => event.preventDefault());
+  show();
+}
+
+function setUpGrid(form) {
+  function show() {
+    const [from, to] = [form.elements.from.value, form.elements.to.value].map(Number).sort((a, b) => a - b);
+    for (const row of document.getElementById(form.dataset.grid).tBodies[0].rows) {
+      const cells = Array.from(row.querySelectorAll("td[data-word]"));
+      const words = cells.slice(from + 1, to + 1).map((cell) => cell.dataset.word);
+      const isMissing = ["absent", "replaced", "removed"].includes(cells[from].dataset.word) || words.includes("added");
+      const word = isMissing ? "not in both" : WORST_FIRST.find((each) => words.includes(each)) || (words.length ? "not compared" : "same");
+      const badge = Object.assign(document.createElement("span"), { className: "badge", textContent: word });
+      badge.dataset.word = word;
+      row.querySelector(".between").replaceChildren(badge);
+      cells.forEach((cell, index) => cell.classList.toggle("outside", index < from || index > to));
+    }
+  }
+  form.addEventListener("input", show);
+  show();
+}
+
+document.querySelectorAll("form[data-table]").forEach(setUpTable);
+document.querySelectorAll("form[data-grid]").forEach(setUpGrid);

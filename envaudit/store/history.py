@@ -1,0 +1,113 @@
+"""A history: releases or commits, with an audit of each, a comparison of each two neighbours, and timings."""
+
+import dataclasses
+import itertools
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from envaudit.core.measurement import Measurement
+from envaudit.core.results import with_tuples
+from envaudit.core.target import without_version
+from envaudit.core.text import slug
+from envaudit.store.comparison import COMPARISON, Comparison, load_comparison
+from envaudit.store.files import read_json, reading, records_text, write_atomically
+from envaudit.store.run import RESULTS, Run, load_run
+
+SCHEMA = 1
+HISTORY = "history.json"
+HISTORIES = Path("results", "history")
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    """A version, or the start of a commit's hash."""
+    date: str
+    digest: str
+    """Of its lock, or else the commit. A release whose lock changes is another one."""
+    lock: str = ""
+    commit: str | None = None
+    subject: str = ""
+    depth: int = 0
+    """How many commits lead up to it."""
+    ids: tuple[str, ...] = ()
+    """Its environments."""
+    problem: str | None = None
+    """Why it cannot be installed."""
+
+    @property
+    def key(self) -> str:
+        return slug(self.name if self.commit else f"{self.name}-{self.digest[:6]}")
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The costs of one environment in one release."""
+
+    id: str
+    kwargs: dict[str, Any]
+    release: str
+    """Its key."""
+    batch: int
+    """Only the releases of one batch were interleaved."""
+    measurements: dict[str, Measurement] = dataclasses.field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class History:
+    folder: Path
+    meta: dict[str, Any]
+    releases: tuple[Release, ...] = ()
+    """Oldest first."""
+    timings: tuple[Timing, ...] = ()
+
+    @property
+    def installed(self) -> list[Release]:
+        return [release for release in self.releases if release.problem is None]
+
+    @property
+    def steps(self) -> list[tuple[Release, Release]]:
+        return list(itertools.pairwise(self.installed))
+
+    def audit_folder(self, release: Release) -> Path:
+        return self.folder / "audits" / release.key
+
+    def comparison_folder(self, old: Release, new: Release) -> Path:
+        return self.folder / "comparisons" / f"{old.key}--{new.key}"
+
+    def audit(self, release: Release) -> Run | None:
+        folder = self.audit_folder(release)
+        return load_run(folder) if (folder / RESULTS).is_file() else None
+
+    def comparison(self, old: Release, new: Release) -> Comparison | None:
+        folder = self.comparison_folder(old, new)
+        return load_comparison(folder) if (folder / COMPARISON).is_file() else None
+
+    def to_text(self) -> str:
+        timings = [
+            {**vars(each), "measurements": {name: value.to_json() for name, value in each.measurements.items()}}
+            for each in self.timings
+        ]
+        releases = list(map(asdict, self.releases))
+        return records_text({"schema": SCHEMA, "meta": self.meta, "releases": releases}, "timings", timings)
+
+    def save(self) -> None:
+        write_atomically(self.folder / HISTORY, self.to_text())
+
+
+def load_history(folder: Path) -> History:
+    data = read_json(folder / HISTORY, SCHEMA)
+    with reading(folder / HISTORY):
+        timings = (
+            Timing(**{**each, "measurements": {n: Measurement.from_json(m) for n, m in each["measurements"].items()}})
+            for each in data["timings"]
+        )
+        releases = tuple(Release(**with_tuples(each)) for each in data["releases"])
+        return History(folder, data["meta"], releases, tuple(timings))
+
+
+def series_of(target_id: str, kwargs: dict[str, Any]) -> tuple[str, str]:
+    """What the versions of one environment have in common."""
+    return without_version(target_id), json.dumps(kwargs, sort_keys=True)

@@ -1,0 +1,287 @@
+"""Environments that differ between two stacks. Each stack has its own module `release`, with NEW true or false."""
+
+import math
+import os
+import time
+
+import gymnasium as gym
+import numpy as np
+from pettingzoo import ParallelEnv
+from release import NEW
+
+
+class Steady(gym.Env):
+    """A damped point. Subclasses plant one difference each."""
+
+    dtype, length = np.float64, 50
+
+    def __init__(self):
+        self.observation_space = gym.spaces.Box(-10, 10, (3,), self.dtype)
+        self.action_space = gym.spaces.Box(-1, 1, (1,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state, self.steps = self.np_random.uniform(0.1, 0.9, 3), 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.steps += 1
+        self.move(float(action[0]))
+        return self.observe(), self.reward(), False, self.steps >= self.length, self.info()
+
+    def move(self, push):
+        self.state = 0.9 * self.state + 0.1 * push
+
+    def observe(self):
+        return self.state.astype(self.dtype)
+
+    def reward(self):
+        return float(self.state[0])
+
+    def info(self):
+        return {}
+
+
+class Reward(Steady):
+    def reward(self):
+        return super().reward() + 0.07 * (NEW and self.steps >= 17)
+
+
+class Slight(Steady):
+    def move(self, push):
+        super().move(push * (1 + 1e-3 * NEW))
+
+
+class Tiny(Reward):
+    """All its numbers are far below the precision of a float32."""
+
+    def observe(self):
+        return self.state * 1e-9
+
+    def reward(self):
+        return super().reward() * 1e-9
+
+
+class Chaos(Steady):
+    """One unit in the last place doubles at each step, until the two sides have nothing in common."""
+
+    length = 400
+
+    def move(self, push):
+        self.state = 3.99 * self.state * (1 - self.state)
+        self.state = np.nextafter(self.state, 0) if NEW and self.steps == 1 else self.state
+
+
+class BehindRounding(Chaos):
+    def reward(self):
+        return super().reward() + 0.5 * (NEW and self.steps == 20)
+
+
+class StateBehindRounding(Chaos):
+    def move(self, push):
+        super().move(push)
+        self.state[1] *= 0.99 if NEW and self.steps == 12 else 1
+
+
+class BehindChaos(Chaos):
+    def reward(self):
+        return 1.0 + (NEW and self.steps == 200)
+
+
+class BreaksBehindChaos(Chaos):
+    def reward(self):
+        return math.sqrt(-1 if NEW and self.steps == 90 else 1)
+
+
+class BreaksOnFurtherSeeds(Chaos):
+    def reset(self, *, seed=None, options=None):
+        assert not (NEW and seed == 105)
+        return super().reset(seed=seed)
+
+
+class SmallReward(Steady):
+    """The reward's share of the change is within the precision; the observation's is not."""
+
+    def move(self, push):
+        super().move(push + 1e-3 * NEW)
+
+    def reward(self):
+        return 0.01 * super().reward()
+
+
+class Renamed(Steady):
+    def __init__(self):
+        super().__init__()
+        setattr(self, "max_steps" if NEW else "horizon", 50)
+
+
+class Rounded32(Steady):
+    """The rounding of a float32 shows only in a float64 reward."""
+
+    dtype = np.float32
+
+    def reward(self):
+        return float(np.float32(self.state[0])) if NEW else float(self.state[0])
+
+
+class Frozen(Steady):
+    def observe(self):
+        return self.state * [1, 1, not NEW] + 0.0
+
+
+class Untouched(Steady):
+    def move(self, push):
+        self.state[:2] = 0.9 * self.state[:2] + 0.1 * push
+
+
+class Retyped(Steady):
+    def info(self):
+        return {"is_far": np.False_ if NEW else False, "count": np.int64(3) if NEW else 3}
+
+
+class Timed(Steady):
+    def info(self):
+        return {"time": time.perf_counter()}
+
+
+class Picture(Steady):
+    def observe(self):
+        picture = np.full((64, 64, 3), self.steps, np.uint8)
+        picture[5, 6, 1] += NEW and self.steps == 9
+        return picture
+
+
+class WideRounding(Steady):
+    def observe(self):
+        wide = np.resize(self.state, 2000)
+        return np.nextafter(wide, 9) if NEW else wide
+
+
+class HugeRounding(Reward):
+    length = 20
+
+    def observe(self):
+        huge = np.resize(self.state, 20_000)
+        return np.nextafter(huge, 9) if NEW else huge
+
+
+class FailsWhenTimed(Steady):
+    def reset(self, *, seed=None, options=None):
+        assert not (NEW and seed == 5)
+        return super().reset(seed=seed)
+
+
+class Bounds(Steady):
+    def __init__(self):
+        super().__init__()
+        self.action_space = gym.spaces.Box(-1 - NEW, 1, (1,), np.float32)
+
+
+class Unbounded(Steady):
+    def __init__(self):
+        super().__init__()
+        most = np.inf if NEW else np.finfo(np.float32).max
+        self.observation_space = gym.spaces.Box(-most, most, (3,), np.float32)
+
+
+def limited():
+    return gym.wrappers.TimeLimit(Steady(), 2000 if NEW else 5000)
+
+
+class Breaks(Steady):
+    fails = NEW
+
+    def reward(self):
+        return math.sqrt(-1 if self.fails and self.steps == 30 else 1)
+
+
+class Mended(Breaks):
+    fails = not NEW
+
+
+class AlwaysFails(Breaks):
+    fails = True
+
+
+class Unmakeable(Steady):
+    def __init__(self):
+        assert not NEW, "the engine moved"
+        super().__init__()
+
+
+class Unsteady(Steady):
+    def reward(self):
+        return float(os.urandom(1)[0])
+
+
+class BecameUnsteady(Steady):
+    def reward(self):
+        return float(np.random.default_rng().random()) if NEW else 0.0
+
+
+class HashOrder(Steady):
+    def info(self):
+        return {"first": next(iter({"left", "right"}))}
+
+
+class Leaky(Steady):
+    """It is compared on new instances, where the leak does not show."""
+
+    resets = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.resets += seed is not None
+        return super().reset(seed=seed)
+
+    def reward(self):
+        return float(self.resets)
+
+
+class Slower(Steady):
+    def move(self, push):
+        time.sleep(0.003 if NEW else 0)
+        super().move(push)
+
+
+class Hoards(Steady):
+    def reset(self, *, seed=None, options=None):
+        self.kept = [*getattr(self, "kept", []), np.ones(40_000 * NEW)]
+        return super().reset(seed=seed)
+
+
+class Pair(ParallelEnv):
+    possible_agents = ("red", "blue")
+
+    def observation_space(self, agent):
+        return gym.spaces.Discrete(100)
+
+    def action_space(self, agent):
+        return gym.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.steps = list(self.possible_agents), 0
+        return dict.fromkeys(self.agents, 0), {agent: {} for agent in self.agents}
+
+    def step(self, actions):
+        self.steps += 1
+        rewards = {"red": float(actions["red"]), "blue": 1.0 + (NEW and self.steps == 4)}
+        no, over = dict.fromkeys(self.agents, False), dict.fromkeys(self.agents, self.steps == 10)
+        return dict.fromkeys(self.agents, self.steps), rewards, no, over, {agent: {} for agent in self.agents}
+
+
+gym.register("Bumped-v3" if NEW else "Bumped-v2", Reward)
+gym.register("Kept-v0", Steady)
+gym.register("Fresh-v0" if NEW else "Gone-v0", Steady)
+if NEW:
+    gym.register("Kept-v1", Reward)
+
+
+def push_right(observation):
+    return np.ones(1, np.float32)
+
+
+class FarOut(Steady):
+    """Random actions never get to where it changed."""
+
+    def reward(self):
+        return float(NEW and self.state[0] > 0.98)
