@@ -36,16 +36,21 @@ def uv(
 
 
 def install(lock: str, *options: str | Path, doing: str) -> None:
-    """Old sources call swig while they are built, and name it only as a dependency: it is installed ahead of them."""
-    tools = None
-    if swig := re.search(r"^swig==\S+$", lock, re.MULTILINE):
+    """Old sources call swig while they are built, without asking for it. Where that fails, they are given it."""
+    try:
+        uv("pip", "sync", *options, "-", stdin=lock, doing=doing)
+    except StackError as error:
+        if "command 'swig' failed" not in str(error):
+            raise
+        pinned = re.search(r"^swig==\S+$", lock, re.MULTILINE)
+        swig = pinned[0] if pinned else "swig"
 
         def build(folder: Path) -> None:
             uv("venv", "--no-project", "--python", BASE_PYTHON, folder, doing=doing)
-            uv("pip", "install", "--python", folder / "bin" / "python", swig[0], doing=doing)
+            uv("pip", "install", "--python", folder / "bin" / "python", swig, doing=doing)
 
-        tools = cached_folder("tools", content_key(BASE_PYTHON, swig[0]), build) / "bin"
-    uv("pip", "sync", *options, "-", stdin=lock, doing=doing, tools=tools)
+        tools = cached_folder("tools", content_key(BASE_PYTHON, swig), build) / "bin"
+        uv("pip", "sync", *options, "-", stdin=lock, doing=doing, tools=tools)
 
 
 def _configuration() -> list[str]:

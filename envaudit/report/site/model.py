@@ -141,7 +141,7 @@ class Model:
         dated = sorted(
             [*steps, *self.sources.comparisons], key=lambda c: c.step[1].date if c.step else c.origin.started
         )
-        return sorted(dated[::-1], key=lambda each: each.origin.label != "yours")
+        return sorted(reversed(dated), key=lambda each: each.origin.label != "yours")
 
 
 def _page(kind: str, name: str, rest: str) -> str:

@@ -1,0 +1,15 @@
+"""asv entries. Each runs a phase of envaudit in the stack of the commit that asv has checked out."""
+
+from envaudit.asv_entries import entry
+
+track_probe = entry("probe")
+track_check = entry("check")
+track_replay = entry("replay")
+track_reuse = entry("reuse")
+track_siblings = entry("siblings")
+track_aliasing = entry("aliasing")
+track_step_seconds = entry("step_seconds")
+track_reset_seconds = entry("reset_seconds")
+track_make_seconds = entry("make_seconds")
+track_import_seconds = entry("import_seconds")
+track_peak_memory_bytes = entry("peak_memory_bytes")

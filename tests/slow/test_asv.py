@@ -1,0 +1,67 @@
+"""The contract with asv, whose plugin interface is internal: its five stock commands, through our plugin."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from harness import TESTS, envaudit, generated_repository
+
+pytestmark = pytest.mark.slow
+
+ROOT = TESTS.parent
+STEP = ("--bench", "step_seconds")
+
+
+def asv(*arguments, cwd, runtime="venv"):
+    """asv keeps its machine file in the home folder, so it gets one of its own."""
+    home = os.path.expanduser("~")
+    variables = {
+        "XDG_CACHE_HOME": f"{home}/.cache",
+        "XDG_CONFIG_HOME": f"{home}/.config",
+        **os.environ,
+        "HOME": str(cwd.parent),
+        "ENVAUDIT_RUNTIME": runtime,
+    }
+    done = subprocess.run(
+        [sys.executable, "-m", "asv", *arguments], cwd=cwd, env=variables, capture_output=True, text=True
+    )
+    assert "Traceback" not in done.stdout + done.stderr, done.stdout + done.stderr
+    return done
+
+
+def test_an_authors_repository(tmp_path):
+    folder = tmp_path / "project"
+    commits = generated_repository(folder, 4, slowed=2)
+    assert envaudit("asv-config", "walker:Walker", cwd=folder).status == 0
+    assert envaudit("asv-config", "walker:Walker", cwd=folder).status == 2
+    asv("machine", "--yes", cwd=folder)
+    few = (*STEP, "--attribute", "rounds=2", "--no-stats", "--factor", "2")
+    assert asv("continuous", *few, commits[1], commits[2], cwd=folder).returncode == 1
+    assert asv("continuous", *few, commits[2], commits[3], cwd=folder).returncode == 0
+    assert "+ " in asv("compare", "--no-stats", commits[1], commits[3], cwd=folder).stdout
+    found = asv("find", "--skip-save", "--attribute", "rounds=1", f"{commits[0]}..main", "step_seconds", cwd=folder)
+    assert f"Greatest regression found: {commits[2][:8]}" in found.stdout
+    assert asv("publish", cwd=folder).returncode == 0
+    assert len(json.loads((folder / "results/asv/project/html/index.json").read_text())["revision_to_hash"]) == 3
+
+
+@pytest.mark.parametrize("runtime", ["venv", pytest.param("docker", marks=pytest.mark.xdist_group("docker"))])
+def test_the_checkouts_own_config_measures_a_release(tmp_path, runtime):
+    if runtime == "docker" and envaudit("images", "list", cwd=tmp_path).status:
+        pytest.skip("no Docker engine answers")
+    folder = tmp_path / "checkout"
+    shutil.copytree(ROOT / "benchmarks", folder / "benchmarks")
+    shutil.copy(ROOT / "asv.conf.json", folder)
+    asv("machine", "--yes", cwd=folder)
+    chosen = r"(track_replay|track_reset_seconds)\('(CartPole-v1|CliffWalking-v0)'\)"
+    done = asv("run", "--quick", "--show-stderr", "--bench", chosen, "1.3.0^!", cwd=folder, runtime=runtime)
+    (file,) = folder.glob(f"results/asv/core/results/*/*-envaudit-{runtime}.json")
+    results = {
+        name.split("track_")[1]: dict(zip(row[1][0], row[0], strict=True))
+        for name, row in json.loads(file.read_text())["results"].items()
+    }
+    assert done.returncode == 0 and results["replay"]["'CartPole-v1'"] == 0 < results["reset_seconds"]["'CartPole-v1'"]
+    assert str(results["replay"]["'CliffWalking-v0'"]) == "nan"  # gone from that release, which is no failure
