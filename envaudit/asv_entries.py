@@ -16,7 +16,7 @@ from envaudit.audit.runner import Listener, run_audit
 from envaudit.compare.race import FIRST_PARENTS, STEP, Race
 from envaudit.core.text import slug
 from envaudit.history.asv.catalogue import ENTRIES, FAILURES, VERSION, failures_of
-from envaudit.history.asv.export import parameter
+from envaudit.history.asv.values import parameter
 from envaudit.history.timing import IMPORT, LEAST_ROUNDS, PEAK, enter, import_sample, measurements_of
 from envaudit.running.listing import list_targets
 from envaudit.running.session import Session, Subject
@@ -45,10 +45,13 @@ def entry(name: str) -> Callable[[str], Any]:
         target, kwargs = cases[environment]
         options = Options.from_json({**asked, "targets": [target], "kwargs": [kwargs]})
         value = _count(options, name) if about.unit == FAILURES else _sample(options, name)
+        if value is None and name == "probe" and not request["is_family"]:
+            return 1  # a family's releases differ in their ids, but an author's environment should be there
         if value is None:  # an error would make `asv continuous` give up; a count says that it is broken
             raise SkipNotImplemented(f"{environment} cannot be measured at this commit")
         return {"samples": [value], "number": 1} if about.unit == "seconds" else value
 
+    track.__name__ = about.function
     vars(track).update(params=[list(cases)], param_names=["environment"], unit=about.unit, version=VERSION)
     vars(track).update(pretty_name=about.title, pretty_source=about.line, timeout=3600)
     vars(track).update(rounds=LEAST_ROUNDS if about.unit == "seconds" else 1)

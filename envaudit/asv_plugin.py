@@ -14,6 +14,7 @@ from asv.plugins.git import Git
 from envaudit.asv_entries import REQUEST_VARIABLE
 from envaudit.cli.config import checked
 from envaudit.core.errors import EnvauditError, UsageError, require_one_of
+from envaudit.core.target import is_glob
 from envaudit.history.asv.config import ENTRY_OPTIONS, RELEASES_DVCS
 from envaudit.history.asv.repository import write_repository
 from envaudit.running.session import Session
@@ -101,6 +102,7 @@ class StackEnvironment(environment.Environment):  # type: ignore[misc]
         stack = os.path.join(self._build_root, self._project) if self._is_family else "git:HEAD"
         return {
             "folder": os.path.join(self._build_root, self._repo_subdir),
+            "is_family": self._is_family,
             "options": {**self._options, "stack": [stack]},
         }
 
@@ -111,4 +113,6 @@ def _options(table: Any) -> dict[str, Any]:
     for key in table:
         require_one_of("option", key, ENTRY_OPTIONS)
     options = {key: checked(key, value) for key, value in table.items()}
+    if glob := next(filter(is_glob, options["targets"]), None):
+        raise UsageError(f"asv needs a fixed list of ids, and {glob} is a glob; `envaudit asv-config` writes one out")
     return {**options, "runtime": os.environ.get("ENVAUDIT_RUNTIME") or options.get("runtime", "auto")}

@@ -14,7 +14,7 @@ from envaudit.history.asv.config import configure_repository
 from envaudit.history.asv.export import export
 from envaudit.history.lines import parse_line
 from envaudit.history.runner import follow
-from envaudit.report.history import summarise_history
+from envaudit.report.history import history_json, summarise_history
 
 
 def history_command(parameters: dict[str, Any]) -> int:
@@ -26,22 +26,22 @@ def history_command(parameters: dict[str, Any]) -> int:
             raise UsageError("name the environments to follow, as in `envaudit history main~10..main my_pkg:make_env`")
         settings.setdefault("suite", "standard" if line.family.standard else "all")
     with closing(Bar()) as bar:
-        followed = follow(CompareOptions.from_json(settings), line, out_folder(settings), bar)
-    show(followed.history.to_text().strip() if settings.get("json") else summarise_history(followed))
-    if followed.history.installed:
-        (say if settings.get("json") else show)(f"asv: {export([followed.history], line.family)}")
-    if any(comparison.failing for comparison in followed.comparisons) and not settings.get("exit_zero"):
+        options, out = CompareOptions.from_json(settings), out_folder(settings)
+        outcome = follow(options, line, out, bar, settings.get("waivers", ()))
+    show(history_json(outcome) if settings.get("json") else summarise_history(outcome))
+    if outcome.history.installed:
+        (say if settings.get("json") else show)(f"asv: {export([outcome.history], line.family)}")
+    if outcome.fails and not settings.get("exit_zero"):
         return 1
-    if followed.obstacles:
-        raise EnvauditError("could not judge: " + "\n".join(followed.obstacles[:5]))
+    if outcome.obstacles:
+        raise EnvauditError("could not judge: " + "\n".join(outcome.obstacles[:5]))
     return 0
 
 
 def asv_config_command(parameters: dict[str, Any]) -> None:
     settings = settings_of(parameters)
-    CompareOptions.from_json(settings)
-    config = configure_repository(settings)
-    show(f"Wrote {config} and benchmarks/. Next: asv machine --yes, then asv continuous HEAD~1 HEAD")
+    config = configure_repository(settings, say)
+    show(f"Wrote {config} and its benchmarks. Next: asv machine --yes, then asv continuous HEAD~1 HEAD")
 
 
 def site_command(folders: list[str], out: str | None) -> None:

@@ -34,7 +34,7 @@ class Line:
 
 
 def parse_line(text: str, versions: Sequence[str]) -> Line:
-    """A family, or `OLD..NEW`, which takes in both ends."""
+    """A family, or `OLD..NEW`: those commits, and the one before the first."""
     text = text.strip()
     if text.lower() in shipped_families() or Path(text, DEFINITION).is_file():
         family = parse_stack(text).family
@@ -52,7 +52,8 @@ def parse_line(text: str, versions: Sequence[str]) -> Line:
     first, last = (find_revision(name.removeprefix("git:") or "HEAD", Path.cwd()) for name in (old, new))
     if not 0 < len(later := last.since(first)) <= MOST_COMMITS:
         raise UsageError(f"{text} holds {len(later)} commits; give from 1 to {MOST_COMMITS}, the older end first")
-    return Line(first.repository.name, tuple(map(_commit, [first, *later])))
+    # Where OLD has moved on since NEW branched off, the line starts where they part.
+    return Line(first.repository.name, tuple(map(_commit, [*later[0].parents()[:1], *later])))
 
 
 def in_order(releases: Sequence[Release]) -> tuple[Release, ...]:
@@ -74,6 +75,8 @@ def family_release(family: Family, version: str) -> Release:
             release = replace(release, date=release_time(family.lead, version).date().isoformat())
         lock = lock_of(release_of(family, version))
     except StackError as error:
+        if not release.date and "no version of" in " ".join(str(error).split()):
+            raise UsageError(f"the index has no release {version} of {family.lead}") from error
         return replace(release, problem=clean(error, 600))
     # An index's address may hold a password, and a history is made to be shared.
     public = "".join(line for line in lock.splitlines(keepends=True) if "://" not in line)

@@ -68,23 +68,15 @@ class Timer:
     def time(self, subjects: Sequence[Subject], pairs: Sequence[tuple[int, int]]) -> Timed:
         """`pairs` holds positions in `subjects`."""
         entries = together([partial(enter, self._session, subject) for subject in subjects])
-        entrants = {position: entry for position, entry in enumerate(entries) if isinstance(entry, Entrant)}
-        places = {position: place for place, position in enumerate(entrants)}
-        alike = [(a, b) for a, b in pairs if a in entrants and b in entrants and entrants[a].play == entrants[b].play]
-        race, least = Race(self._session, list(entrants.values()), FIRST_PARENTS), self._terms.least_effect
-
-        def judged(old: int, new: int) -> dict[str, Cost]:
-            return {name: judge_race(race, (places[old], places[new]), name, least, CONFIDENCE) for name in TIMES}
-
-        def still_open() -> list[str]:
-            verdicts = [judged(*pair) for pair in alike]
-            return [name for name in TIMES if not race.rounds or any(is_open(each[name]) for each in verdicts)]
-
-        try:
-            if entrants:
-                race.run(_LOOKS, self._terms.seconds * max(1, len(entrants) / 3), still_open)
-        except SampleFailed as error:
-            entries, places, alike = [str(error)] * len(entries), {}, []
+        while True:
+            entrants = {position: entry for position, entry in enumerate(entries) if isinstance(entry, Entrant)}
+            places = {position: place for place, position in enumerate(entrants)}
+            alike = [(a, b) for a, b in pairs if a in places and b in places and entrants[a].play == entrants[b].play]
+            try:
+                race = self._race(list(entrants.values()), [(places[a], places[b]) for a, b in alike])
+                break
+            except SampleFailed as error:  # the others race again without it
+                entries = [str(error) if entry is error.entrant else entry for entry in entries]
         imports = self._import_times([subjects[position] for position in places])
         measurements = [
             {**measurements_of(race, places[position]), IMPORT: imports[places[position]]}
@@ -93,12 +85,28 @@ class Timer:
             for position, entry in enumerate(entries)
         ]
         costs = [
-            confirmed(self._session, entrants[old], entrants[new], judged(old, new), self._terms)
+            confirmed(
+                self._session, entrants[old], entrants[new], self._judged(race, (places[old], places[new])), self._terms
+            )
             if (old, new) in alike
             else self._apart(subjects[old], subjects[new])
             for old, new in pairs
         ]
         return Timed(measurements, costs)
+
+    def _race(self, entrants: Sequence[Entrant], pairs: Sequence[tuple[int, int]]) -> Race:
+        race = Race(self._session, entrants, FIRST_PARENTS)
+
+        def still_open() -> list[str]:
+            verdicts = [self._judged(race, pair) for pair in pairs]
+            return [name for name in TIMES if not race.rounds or any(is_open(each[name]) for each in verdicts)]
+
+        if entrants:
+            race.run(_LOOKS, self._terms.seconds * max(1, len(entrants) / 3), still_open)
+        return race
+
+    def _judged(self, race: Race, places: tuple[int, int]) -> dict[str, Cost]:
+        return {name: judge_race(race, places, name, self._terms.least_effect, CONFIDENCE) for name in TIMES}
 
     def _apart(self, old: Subject, new: Subject) -> dict[str, Cost]:
         """Two neighbours that drew different actions get a race of their own, on the older one's."""

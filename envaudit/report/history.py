@@ -1,29 +1,51 @@
-"""A history as a person reads it in a terminal."""
+"""A history as a person reads it in a terminal, and as a program does."""
+
+import json
 
 from envaudit.core.text import counted, one_line
-from envaudit.history.runner import Followed
-from envaudit.report import changes
+from envaudit.history.outcome import Outcome, Step
+from envaudit.report import changes, wording
 from envaudit.report.summary import section
 
 
-def summarise_history(followed: Followed) -> str:
-    blocks = [
-        section(
-            "Cannot be installed", [one_line(f"{r.name}: {r.problem}", 240) for r in followed.releases if r.problem]
-        )
+def summarise_history(outcome: Outcome) -> str:
+    problems = [one_line(f"{each.name}: {each.problem}", 240) for each in outcome.releases if each.problem]
+    blocks = [section("Cannot be installed", problems), *map(_block, outcome.steps)]
+    failing = sum(step.fails for step in outcome.steps)
+    word = "commit" if outcome.releases[0].commit else "release"
+    total = f"{counted(len(outcome.releases), word)}, {failing} with a regression or a change under the same id"
+    if outcome.ends and outcome.ends.failing:
+        blocks.append(_block(Step(outcome.installed[0], outcome.installed[-1], outcome.ends, [])))
+        total += "; but together they make one"
+    return "\n\n".join(filter(None, [*blocks, f"{total}\nResults: {outcome.history.folder}"]))
+
+
+def _block(step: Step) -> str:
+    subject = f" ({step.new.subject})" if step.new.subject else ""
+    heading = f"{step.old.name} -> {step.new.name}{subject}: {'; '.join(changes.totals(step.comparison))}"
+    details = len(step.comparison.rows) == 1
+    lines = [
+        line
+        for row in step.comparison.news
+        for line in ["  ".join(changes.headline(row)), *changes.lines(row) * details]
     ]
-    installed = [release for release in followed.releases if release.problem is None]
-    for old, new, comparison in zip(installed, installed[1:], followed.comparisons, strict=False):
-        subject = f" ({new.subject})" if new.subject else ""
-        heading = f"{old.name} -> {new.name}{subject}: {'; '.join(changes.totals(comparison))}"
-        details = len(comparison.rows) == 1
-        lines = [
-            line
-            for row in comparison.news
-            for line in ["  ".join(changes.headline(row)), *changes.lines(row) * details]
-        ]
-        blocks.append(section(heading, lines).replace(":\n", "\n", 1) or heading)
-    failing = sum(bool(comparison.failing) for comparison in followed.comparisons)
-    word = "commit" if followed.releases[0].commit else "release"
-    total = f"{counted(len(followed.releases), word)}, {failing} with a regression or a change under the same id"
-    return "\n\n".join(filter(None, [*blocks, f"{total}\nResults: {followed.history.folder}"]))
+    lines += [f"{wording.title(row)}  newly found {row.verdict.value}" for row in step.faults]
+    return section(heading, lines).replace(":\n", "\n", 1) or heading
+
+
+def history_json(outcome: Outcome) -> str:
+    """`history.json`, and the verdicts on the releases that were asked for."""
+    steps = list(outcome.steps)
+    if outcome.ends:
+        steps.append(Step(outcome.installed[0], outcome.installed[-1], outcome.ends, []))
+    comparisons = [
+        {
+            "old": step.old.name,
+            "new": step.new.name,
+            "fails": step.fails,
+            "environments": [row.to_json() for row in step.comparison.rows],
+            "new_faults": [row.to_json() for row in step.faults],
+        }
+        for step in steps
+    ]
+    return json.dumps({**json.loads(outcome.history.to_text()), "comparisons": comparisons}, allow_nan=False)

@@ -38,6 +38,10 @@ class Revision:
         commits = git(self.repository, "rev-list", "--first-parent", "--reverse", f"{older.commit}..{self.commit}")
         return [replace(self, commit=commit) for commit in commits.split()]
 
+    def lineage(self) -> set[str]:
+        """The commit and its first parents, all the way back."""
+        return set(git(self.repository, "rev-list", "--first-parent", self.commit).split())
+
 
 def git(folder: Path, *arguments: str | Path, stdin: bytes = b"") -> str:
     inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS}

@@ -1,15 +1,23 @@
 import json
+import os
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
-from harness import TESTS, envaudit, generated_repository
+from harness import TESTS, envaudit, generated_repository, git
 
+from envaudit.compare.options import CompareOptions
 from envaudit.core.errors import UsageError
+from envaudit.core.measurement import Measurement
 from envaudit.history.asv.catalogue import MODULE, benchmarks_source
+from envaudit.history.asv.config import write_config
 from envaudit.history.asv.repository import write_repository
+from envaudit.history.asv.values import values_of
 from envaudit.history.lines import parse_line
+from envaudit.history.opening import open_history
+from envaudit.history.outcome import Outcome
 from envaudit.stacks.families import DEFAULT_FAMILIES, shipped_families
-from envaudit.stacks.git import git
-from envaudit.store.history import load_history
+from envaudit.store.history import History, Release, Timing, load_history
 
 ROOT = TESTS.parent
 QUICK = ("walker:Walker", "--runtime", "venv", "--phases", "replay,perf", "--least-effect", 100)
@@ -40,6 +48,72 @@ def test_a_range_of_commits(tmp_path):
 
     other = envaudit("history", "HEAD~1..HEAD", *QUICK, "--tolerance", 1, "--out", after.folder, cwd=folder)
     assert other.status == 2 and "another tolerance" in other.stderr
+
+
+@pytest.mark.slow
+def test_a_branch_that_brings_a_fault_of_the_audit(tmp_path):
+    folder = tmp_path / "project"
+    base, _ = generated_repository(folder, 2)
+    git(folder, "checkout", "-b", "feature", base)
+    source = (folder / "walker.py").read_text()
+    (folder / "walker.py").write_text(source.replace("self.steps = 0", "self.steps = getattr(self, 'steps', 0) % 7"))
+    git(folder, "commit", "--all", "--message", "Keep some steps")
+    untimed = ("walker:Walker", "--runtime", "venv", "--phases", "reuse", "--budget", 0.1, "--json")
+    run = envaudit("history", "main..feature", *untimed, cwd=folder)
+    (step,) = json.loads(run.stdout)["comparisons"]
+    assert (run.status, step["old"], step["new_faults"][0]["verdict"]) == (1, base[:10], "leaky")
+
+    other = envaudit("history", "main~1..main", "walker:Wlker", *untimed, cwd=folder)
+    assert other.status == 2 and (folder / "results/history/project-2").is_dir()
+
+
+def test_another_branch_or_policy_gets_its_own_history(tmp_path, monkeypatch):
+    commits = generated_repository(tmp_path / "project", 3)
+    monkeypatch.chdir(tmp_path / "project")
+    git(Path(), "checkout", "-b", "feature", commits[0])
+    git(Path(), "commit", "--allow-empty", "--message", "Aside")
+
+    def opened(text, policy):
+        Path("policy.py").write_text(policy)
+        line = parse_line(text, [])
+        history = open_history(CompareOptions(runtime="venv", policy="policy.py:act"), line, None)
+        replace(history, releases=line.releases).save()
+        return history.folder.name
+
+    asked = [("main~2..main~1", "a"), ("main~1..main", "a"), ("main..feature", "a"), ("main~1..main", "b")]
+    assert [opened(*each) for each in asked] == ["project", "project", "project-2", "project-3"]
+
+
+def test_asv_is_not_shown_the_drift_between_two_batches(tmp_path):
+    def timing(release, batch, seconds):
+        return Timing("A-v0", {}, release, batch, {"step_seconds": Measurement("s", samples=(seconds,))})
+
+    timings = (timing("a", 1, 1.0), timing("b", 1, 2.0), timing("b", 2, 6.0), timing("c", 2, 9.0))
+    values = values_of(History(tmp_path, {}, (), timings))
+    assert [values[key]["step_seconds", "A-v0"][0] for key in "abc"] == pytest.approx([1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("targets", "problems", "words"),
+    [
+        (["A-v0", "Typo-v0"], [None, None], "no release has Typo-v0"),
+        (["A-v0"], [None, None, "no wheel"], "2, an end of the range, cannot"),
+        (["A-v0"], ["no wheel", None], "0, an end of the range, cannot"),
+        (["A-v1"], ["no wheel", None, None], None),
+    ],
+)
+def test_what_was_not_checked_is_no_pass(targets, problems, words, tmp_path):
+    releases = [Release(str(n), "", "", ids=("A-v0",), problem=problem) for n, problem in enumerate(problems)]
+    obstacles = Outcome(History(tmp_path, {"terms": {"targets": targets, "limit": 0}}), releases).obstacles
+    assert [words in each for each in obstacles] == [True] * bool(words)
+
+
+def test_an_authors_own_benchmarks_are_left_alone(tmp_path):
+    (tmp_path / "benchmarks").mkdir()
+    (tmp_path / "benchmarks" / "run_all.py").touch()
+    config = json.loads(write_config(tmp_path, "core", {"targets": ["A-v0"]}, None).read_text())
+    assert os.listdir(tmp_path / "benchmarks") == ["run_all.py"]
+    assert (tmp_path / config["benchmark_dir"] / f"{MODULE}.py").is_file()
 
 
 @pytest.mark.parametrize(

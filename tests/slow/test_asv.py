@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import TESTS, envaudit, generated_repository
+from harness import TESTS, envaudit, generated_repository, git
 
 pytestmark = pytest.mark.slow
 
@@ -35,17 +35,24 @@ def asv(*arguments, cwd, runtime="venv"):
 def test_an_authors_repository(tmp_path):
     folder = tmp_path / "project"
     commits = generated_repository(folder, 4, slowed=2)
-    assert envaudit("asv-config", "walker:Walker", cwd=folder).status == 0
+    assert envaudit("asv-config", "Wlker-v0", "--runtime", "venv", cwd=folder).status == 2
+    assert envaudit("asv-config", "walker:Walker", "--runtime", "venv", cwd=folder).status == 0
     assert envaudit("asv-config", "walker:Walker", cwd=folder).status == 2
     asv("machine", "--yes", cwd=folder)
     few = (*STEP, "--attribute", "rounds=2", "--no-stats", "--factor", "2")
-    assert asv("continuous", *few, commits[1], commits[2], cwd=folder).returncode == 1
+    slowed = asv("continuous", *few, commits[1], commits[2], cwd=folder)
+    assert slowed.returncode == 1 and "PERFORMANCE DECREASED" in slowed.stdout
     assert asv("continuous", *few, commits[2], commits[3], cwd=folder).returncode == 0
     assert "+ " in asv("compare", "--no-stats", commits[1], commits[3], cwd=folder).stdout
-    found = asv("find", "--skip-save", "--attribute", "rounds=1", f"{commits[0]}..main", "step_seconds", cwd=folder)
+    found = asv("find", "--skip-save", f"{commits[0]}..main", "step_seconds", cwd=folder)
     assert f"Greatest regression found: {commits[2][:8]}" in found.stdout
     assert asv("publish", cwd=folder).returncode == 0
     assert len(json.loads((folder / "results/asv/project/html/index.json").read_text())["revision_to_hash"]) == 3
+
+    (folder / "walker.py").write_text("")
+    git(folder, "commit", "--all", "--message", "Lose the environment")
+    lost = asv("continuous", "--bench", "probe", "HEAD~1", "HEAD", cwd=folder)
+    assert lost.returncode == 1 and "PERFORMANCE DECREASED" in lost.stdout
 
 
 @pytest.mark.parametrize("runtime", ["venv", pytest.param("docker", marks=pytest.mark.xdist_group("docker"))])

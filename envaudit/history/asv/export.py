@@ -1,22 +1,24 @@
 """Writes histories as asv's result files (format 2), and has asv publish them."""
 
+import ast
+import html
 import json
 import math
+import os
 import shutil
 import subprocess
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import StoreError
 from envaudit.core.text import clean, slug
-from envaudit.history.asv.catalogue import ENTRIES, FAILURES, MODULE, VERSION, failures_of
+from envaudit.history.asv.catalogue import ENTRIES, FAILURES, MODULE, VERSION
 from envaudit.history.asv.config import PROJECTS, write_config
 from envaudit.history.asv.repository import seconds_of, write_repository
-from envaudit.stacks.cache import turn
+from envaudit.history.asv.values import Values, values_of
+from envaudit.stacks.cache import content_key, turn
 from envaudit.stacks.families import Family, shipped_families
 from envaudit.stacks.git import find_revision
 from envaudit.store.files import write_atomically, writing
@@ -27,21 +29,8 @@ _STATISTICS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
 _COLUMNS = ("result", "params", "version", *(f"stats_{name}" for name in _STATISTICS), "samples")
 
 
-@dataclass
-class _File:
-    """The results of one release, on one machine, in one runtime."""
-
-    release: Release
-    values: dict[tuple[str, str], Sequence[float]] = field(default_factory=dict)
-    """By entry and environment."""
-
-
-def parameter(target_id: str, kwargs: dict[str, Any]) -> str:
-    return f"{target_id} {json.dumps(kwargs, sort_keys=True)}" if kwargs else target_id
-
-
 def export(histories: Sequence[History], family: Family | None = None) -> Path:
-    """The histories have one name; each machine keeps its own series. Returns the path of the config."""
+    """The histories have one name, and each is a machine to asv. Returns the path of the config."""
     name = histories[0].meta["name"]
     folder = PROJECTS / slug(name)
     with turn(f"asv-{slug(name)}"):
@@ -52,38 +41,39 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
             config = write_config(folder, name, options, None)
         else:
             commits = {release.name: str(release.commit) for release in releases}
-            here = find_revision(str(releases[-1].commit), Path.cwd())
-            config = write_config(folder, name, options, here.repository, here.prefix)
-        files = _gathered(histories)
-        parameters = sorted({environment for file in files.values() for _, environment in file.values})
+            head = find_revision("HEAD", Path.cwd())
+            tips = [find_revision(str(history.installed[-1].commit), Path.cwd()).commit for history in histories]
+            branches = dict.fromkeys("HEAD" if tip in head.lineage() else tip[:10] for tip in tips)
+            config = write_config(folder, name, options, head, list(branches))
+        values = list(map(values_of, histories))
+        measured = {environment for each in values for release in each.values() for _, environment in release}
+        parameters = sorted(measured | _known_parameters(folder / "results"))
         _write_benchmarks(folder / "results", parameters)
-        for machine in {machine for machine, _, _ in files}:
+        for history, found in zip(histories, values, strict=True):
+            machine, runtime = _machine(history), slug(history.meta["runtime"])
             shutil.rmtree(folder / "results" / machine, ignore_errors=True)
             _write(folder / "results" / machine / "machine.json", {"version": 1, "machine": machine})
-        for (machine, runtime, version), file in files.items():
-            path = folder / "results" / machine / f"{commits[version][:8]}-envaudit-{runtime}.json"
-            _write(path, _results(file, machine, runtime, commits[version], parameters))
+            for release in history.installed:
+                commit = commits[release.name]
+                file = {
+                    **_heading(release, machine, runtime, commit),
+                    "results": _results(found[release.key], parameters),
+                }
+                _write(folder / "results" / machine / f"{commit[:8]}-envaudit-{runtime}.json", file)
     return config
 
 
-def _gathered(histories: Sequence[History]) -> dict[tuple[str, str, str], _File]:
-    files: dict[tuple[str, str, str], _File] = {}
-    for history in histories:
-        timings = defaultdict(list)
-        for timing in history.timings:
-            timings[timing.release].append(timing)
-        for release in history.installed:
-            key = (machine_name(history.meta["machine"]), slug(history.meta["runtime"]), release.name)
-            values, audit = files.setdefault(key, _File(release)).values, history.audit(release)
-            for row in audit.rows if audit else ():
-                for entry in ENTRIES.values():
-                    if entry.unit == FAILURES and (count := failures_of(row, entry.name)) is not None:
-                        values[entry.name, parameter(row.id, row.kwargs)] = [count]
-            for timing in timings[release.key]:  # its first batch; later ones only anchor a new neighbour
-                for name, measurement in timing.measurements.items():
-                    if measurement.samples:
-                        values.setdefault((name, parameter(timing.id, timing.kwargs)), measurement.samples)
-    return files
+def _machine(history: History) -> str:
+    return f"{machine_name(history.meta['machine'])}-{content_key(os.path.relpath(history.folder.resolve()))[:4]}"
+
+
+def _known_parameters(folder: Path) -> set[str]:
+    """Those of an `asv run`. asv publishes only the ones that its list of benchmarks names."""
+    try:
+        benchmarks = json.loads((folder / "benchmarks.json").read_bytes())
+        return {ast.literal_eval(each) for each in benchmarks[f"{MODULE}.track_probe"]["params"][0]}
+    except (OSError, ValueError, LookupError, TypeError, SyntaxError):
+        return set()
 
 
 def _write_benchmarks(folder: Path, parameters: list[str]) -> None:
@@ -103,12 +93,12 @@ def _write_benchmarks(folder: Path, parameters: list[str]) -> None:
     _write(folder / "benchmarks.json", {**benchmarks, "version": 2})
 
 
-def _results(file: _File, machine: str, runtime: str, commit: str, parameters: list[str]) -> dict[str, Any]:
+def _results(values: Values, parameters: list[str]) -> dict[str, Any]:
     from asv_runner.statistics import compute_stats
 
     results = {}
     for entry in ENTRIES.values():
-        samples = [file.values.get((entry.name, environment), ()) for environment in parameters]
+        samples = [values.get((entry.name, environment), ()) for environment in parameters]
         # NaN is asv's word for skipped; null would be a failure.
         found = [
             compute_stats(list(each), 1) if len(each) > 1 else (each[0] if each else math.nan, None) for each in samples
@@ -117,16 +107,19 @@ def _results(file: _File, machine: str, runtime: str, commit: str, parameters: l
         kept = [list(each) if len(each) > 1 else None for each in samples]
         row = [[value for value, _ in found], [list(map(repr, parameters))], VERSION]
         results[f"{MODULE}.{entry.function}"] = row if entry.unit == FAILURES else [*row, *statistics, kept]
+    return results
+
+
+def _heading(release: Release, machine: str, runtime: str, commit: str) -> dict[str, Any]:
     return {
         "version": 2,
         "commit_hash": commit,
-        "date": seconds_of(file.release) * 1000,
+        "date": seconds_of(release) * 1000,
         "env_name": f"envaudit-{runtime}",
         "python": runtime,
         "requirements": {},
         "params": {"machine": machine, "python": runtime},
         "result_columns": _COLUMNS,
-        "results": results,
     }
 
 
@@ -147,3 +140,5 @@ def publish(config: Path, out: Path) -> None:
         )
     if done.returncode:
         raise StoreError(f"asv could not publish {config.parent.name}: {clean((done.stdout + done.stderr)[-400:])}")
+    index = json.loads((out / "index.json").read_bytes())  # its pages put git's tags into HTML as they are
+    _write(out / "index.json", {**index, "tags": {html.escape(tag): place for tag, place in index["tags"].items()}})

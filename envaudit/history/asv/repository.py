@@ -28,7 +28,10 @@ def write_repository(folder: Path, name: str, family: Family | None, more: Seque
     stream = b"".join(_commit(slug(name), release, definition) for release in releases)
     mark = folder / _MARK
     with writing(folder):
-        if not mark.is_file() or mark.read_bytes() != stream:
+        last = mark.read_bytes() if mark.is_file() else b""
+        # A family of the user's is known only to the command that names it, so what that wrote stays.
+        is_kept = family is None and all(f"refs/tags/{release.name}\n".encode() in last for release in releases)
+        if not last or not (is_kept or last == stream):
             if mark.is_file():
                 shutil.rmtree(folder)
             folder.mkdir(parents=True, exist_ok=True)

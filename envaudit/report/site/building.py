@@ -1,5 +1,6 @@
 """Builds the site in a folder of its own, and only then puts it in the place of the last."""
 
+import os
 import shutil
 import tempfile
 from collections import defaultdict
@@ -27,6 +28,7 @@ from envaudit.store.history import History
 
 RESULTS_FOLDER = Path("results")
 SITE = RESULTS_FOLDER / "site"
+_FOLDERS = ("asv", "comparisons", "environments", "histories", "plots")
 _HERE = Path(__file__).parent
 
 
@@ -45,11 +47,14 @@ def build_site(roots: Sequence[Path], out: Path, say: Say) -> Path:
             folder = Path(scratch, "site")
             shutil.copytree(_HERE / "static", folder, copy_function=shutil.copyfile)
             folder.chmod(0o755)
-            (folder / MARK).touch()
             _write_pages(sources, folder)
-            if out.exists():
-                out.rename(Path(scratch, "last"))
-            folder.rename(out)
+            out.mkdir(exist_ok=True)
+            (out / MARK).touch()
+            for name in dict.fromkeys([*_FOLDERS, *os.listdir(folder)]):  # what the user put beside them stays
+                if os.path.lexists(out / name):
+                    (out / name).rename(Path(scratch, f"last-{name}"))
+                if (folder / name).exists():
+                    (folder / name).rename(out / name)
     for problem in sources.problems:
         say(f"Left out: {problem}")
     return out / "index.html"

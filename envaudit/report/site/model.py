@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.results import Row
+from envaudit.core.target import without_version
 from envaudit.core.text import slug
-from envaudit.report.site.sources import Compared, Followed, Origin, Sources
+from envaudit.report.site.sources import PUBLISHED, Compared, Followed, Origin, Sources
 from envaudit.stacks.cache import content_key
 from envaudit.store.comparison import Pairing
-from envaudit.store.history import Timing, series_of
+from envaudit.store.history import Release, Timing, series_of
 from envaudit.store.run import Run
 
 _MOST_SCRIPT_BYTES = 1 << 20
@@ -62,6 +63,9 @@ class Environment:
     def page(self) -> str:
         return _page("environments", self.name, self.arguments)
 
+    def is_in(self, release: Release) -> bool:
+        return self.name in map(without_version, release.ids)
+
     def timeline(self, followed: Followed) -> Timeline:
         return self.timelines.setdefault(followed.history.folder, Timeline(followed))
 
@@ -71,19 +75,20 @@ class Model:
         self.sources = sources
         self.environments: dict[tuple[str, str], Environment] = {}
         self._pages: dict[int, str] = {}
-        latest = {
-            (audit.origin.place, *row.key): Audited(row, audit.run, audit.origin)
-            for audit in sources.audits
-            for row in audit.run.rows
-        }
-        for audited in reversed(latest.values()):
-            self.environment(audited.row.id, audited.row.kwargs).audited.append(audited)
+        covered: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        for audit in reversed(sources.audits):
+            phases = set(audit.run.meta["protocol"]["phases"])
+            for row in audit.run.rows:
+                # An older row gives way only where newer ones repeat all its phases, lest they hide its finding.
+                if not phases <= covered[key := (audit.origin.place, *row.key)]:
+                    covered[key] |= phases
+                    self.environment(row.id, row.kwargs).audited.append(Audited(row, audit.run, audit.origin))
         for followed in reversed(sources.histories):
             self._add_history(followed)
         for compared in reversed(sources.comparisons):
             self._name(compared, "comparisons", self.title_of(compared))
-            for row in compared.comparison.rows:
-                self.environment(row.id, row.kwargs).pairings.append((compared, row))
+            for pairing in compared.comparison.rows:
+                self.environment(pairing.id, pairing.kwargs).pairings.append((compared, pairing))
 
     def _add_history(self, followed: Followed) -> None:
         self._name(followed, "histories", followed.history.meta["name"])
@@ -138,10 +143,11 @@ class Model:
     def comparisons(self) -> list[Compared]:
         """The user's own first, and then the newest."""
         steps = [compared for followed in self.sources.histories for compared in followed.steps]
-        dated = sorted(
-            [*steps, *self.sources.comparisons], key=lambda c: c.step[1].date if c.step else c.origin.started
-        )
-        return sorted(reversed(dated), key=lambda each: each.origin.label != "yours")
+
+        def rank(each: Compared) -> tuple[bool, str]:
+            return each.origin.label != PUBLISHED, each.step[1].date if each.step else each.origin.started
+
+        return sorted([*steps, *self.sources.comparisons], key=rank)[::-1]
 
 
 def _page(kind: str, name: str, rest: str) -> str:

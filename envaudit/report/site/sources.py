@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,11 @@ def _add(sources: Sources, folder: Path) -> None:
     if (folder / HISTORY).is_file():
         history = load_history(folder)
         origin = Origin.of(folder, history.meta, history.meta["runtime"])
-        steps = [Compared(found, origin, step) for step in history.steps if (found := history.comparison(*step))]
+        steps = [
+            Compared(found, replace(origin, is_finished=found.meta["finished"] is not None), step)
+            for step in history.steps
+            if (found := history.comparison(*step))
+        ]
         audits = {release.key: run for release in history.installed if (run := history.audit(release))}
         sources.histories.append(Followed(history, origin, steps, audits))
     elif (folder / RESULTS).is_file():

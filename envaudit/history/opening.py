@@ -1,0 +1,82 @@
+"""Finds the stored history that new measurements may join, or else begins one."""
+
+import hashlib
+import itertools
+import json
+from pathlib import Path
+from typing import Any
+
+from envaudit import __version__
+from envaudit.compare.options import CompareOptions
+from envaudit.core import protocol
+from envaudit.core.errors import UsageError
+from envaudit.core.target import factory_file
+from envaudit.core.text import slug
+from envaudit.history.lines import Line
+from envaudit.stacks.docker.base import base_name
+from envaudit.stacks.git import find_revision, git
+from envaudit.store.history import HISTORIES, HISTORY, History, load_history
+from envaudit.store.machine import describe_machine, machine_name
+from envaudit.store.run import now
+
+_TERMS = (
+    *("targets", "suite", "limit", "imports", "path", "kwargs", "phases", "policy", "ignore", "tolerance"),
+    *("least_effect", "timeout", "memory_mb"),
+)
+
+
+def open_history(options: CompareOptions, line: Line, out: Path | None) -> History:
+    """Measurements of another machine, runtime, branch or set of options get a history of their own."""
+    meta, name = _meta(options, line), slug(line.name)
+    numbered = (HISTORIES / (f"{name}-{number}" if number > 1 else name) for number in itertools.count(1))
+    for folder in [out] if out else numbered:
+        if not (folder / HISTORY).exists():
+            return History(folder, meta)
+        history, wanted = load_history(folder), _conditions(meta)
+        changed = [key for key, value in _conditions(history.meta).items() if wanted.get(key) != value]
+        if not changed and _is_one_line(history, line):
+            return history
+    raise UsageError(f"{out} holds a history with another {' and '.join(changed) or 'branch'}; give a different --out")
+
+
+def _meta(options: CompareOptions, line: Line) -> dict[str, Any]:
+    terms = json.loads(json.dumps({name: getattr(options, name) for name in _TERMS}))
+    base = base_name(options.base) if options.runtime == "docker" else None
+    return {
+        "envaudit": __version__,
+        "name": line.name,
+        "lead": line.family and line.family.lead,
+        "started": now(),
+        "machine": describe_machine(),
+        "runtime": options.runtime,
+        "terms": {"protocol": protocol.VERSION, **terms, "base": base, "code": _own_code(options, line)},
+    }
+
+
+def _conditions(meta: dict[str, Any]) -> dict[str, Any]:
+    return {"name": meta["name"], "machine": machine_name(meta["machine"]), "runtime": meta["runtime"], **meta["terms"]}
+
+
+def _own_code(options: CompareOptions, line: Line) -> list[str]:
+    """The digests of the user's files that the options name, and that no release or commit fixes."""
+    files = []
+    for name in (*options.targets, *options.imports, options.policy or ""):
+        module = name.partition(":")[0].replace(".", "/")
+        if file := factory_file(name):
+            files.append(Path(file))
+        else:
+            files += [Path(folder, f"{module}.py") for folder in (".", *options.path)]
+    tracked = set() if line.family else {Path(name).resolve() for name in git(Path(), "ls-files", "-z").split("\0")}
+    loose = [file for file in files if file.is_file() and file.resolve() not in tracked]
+    return [hashlib.sha256(file.read_bytes()).hexdigest()[:16] for file in loose]
+
+
+def _is_one_line(history: History, line: Line) -> bool:
+    releases = [release for release in (*history.releases, *line.releases) if release.commit]
+    if not releases:
+        return True
+    try:
+        tip = find_revision(str(max(releases, key=lambda each: each.depth).commit), Path.cwd())
+    except UsageError:  # a commit that was amended, and is gone
+        return False
+    return {release.commit for release in releases} <= tip.lineage()

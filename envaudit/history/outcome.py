@@ -1,0 +1,77 @@
+"""What a history says about the releases that were asked for."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+from envaudit.core.results import Row
+from envaudit.core.target import is_glob, without_version
+from envaudit.store.comparison import Comparison
+from envaudit.store.history import History, Release, series_of
+
+
+@dataclass(frozen=True)
+class Step:
+    old: Release
+    new: Release
+    comparison: Comparison
+    faults: list[Row]
+    """Rows of the new release's audit with a kind of finding that the old one's lacks.
+
+    The comparison cannot see these: it takes a leaky or aliased environment on new instances.
+    """
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.comparison.failing or self.faults)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    history: History
+    releases: list[Release]
+    """From the first that was asked for to the last. The history may hold more."""
+    ends: Comparison | None = None
+    """Of the first commit and the last, which shows a slowdown that came in small steps."""
+
+    @cached_property
+    def installed(self) -> list[Release]:
+        return [release for release in self.releases if release.problem is None]
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return [
+            Step(old, new, comparison, new_faults(self.history, old, new))
+            for old, new in itertools.pairwise(self.installed)
+            if (comparison := self.history.comparison(old, new))
+        ]
+
+    @property
+    def fails(self) -> bool:
+        return any(step.fails for step in self.steps) or bool(self.ends and self.ends.failing)
+
+    @property
+    def obstacles(self) -> list[str]:
+        """Why it cannot count as a pass."""
+        ids = {without_version(each) for release in self.installed for each in release.ids}
+        if not ids:
+            return ["no release has any of the targets" if self.installed else "no release can be installed"]
+        terms = self.history.meta["terms"]
+        named = [name for name in terms["targets"] if not (is_glob(name) or terms["limit"])]
+        reasons = [f"no release has {name}" for name in named if without_version(name) not in ids]
+        first, last = self.releases[0], self.releases[-1]
+        needed = [first, last] if first.commit or len(self.installed) < 2 else [last]
+        reasons += [f"{each.name}, an end of the range, cannot be installed" for each in needed if each.problem]
+        return reasons + [each for step in self.steps if step.comparison.rows for each in step.comparison.obstacles]
+
+
+def new_faults(history: History, old: Release, new: Release) -> list[Row]:
+    before, after = history.audit(old), history.audit(new)
+    if before is None or after is None:
+        return []
+    known = {(series_of(row.id, row.kwargs), finding.kind) for row in before.rows for finding in row.findings}
+    return [
+        row
+        for row in after.rows
+        if any(not f.waived and (series_of(row.id, row.kwargs), f.kind) not in known for f in row.findings)
+    ]
