@@ -49,7 +49,7 @@ bench: .venv/.tools
 	$(BIN)/python tools/bench_timing.py
 
 .venv/.installed: pyproject.toml
-	$(PYTHON) tools/bootstrap.py .
+	$(PYTHON) tools/bootstrap.py '.[training]'
 	touch $@
 
 .venv/.tools: .venv/.installed

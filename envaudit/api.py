@@ -29,6 +29,7 @@ from envaudit.running.settings import Settings
 from envaudit.stacks.spec import parse_stack
 from envaudit.store.comparison import Change, Comparison, Trend, load_comparison
 from envaudit.store.run import Run, load_run
+from envaudit.training.success import SuccessTracker
 
 __all__ = [
     "Cause",
@@ -38,6 +39,7 @@ __all__ = [
     "Finding",
     "Row",
     "Run",
+    "SuccessTracker",
     "Trend",
     "Verdict",
     "Waiver",

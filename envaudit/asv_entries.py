@@ -13,15 +13,21 @@ from asv_runner.benchmarks.mark import SkipNotImplemented
 
 from envaudit.audit.options import Options
 from envaudit.audit.runner import Listener, run_audit
+from envaudit.compare.entering import enter
 from envaudit.compare.race import FIRST_PARENTS, STEP, Race
 from envaudit.core.text import slug
-from envaudit.history.asv.catalogue import ENTRIES, FAILURES, VERSION, failures_of
+from envaudit.history.asv.catalogue import ENTRIES, FAILURES, OF_TRAINING, VERSION, failures_of
 from envaudit.history.asv.values import parameter
-from envaudit.history.timing import IMPORT, LEAST_ROUNDS, PEAK, enter, import_sample, measurements_of
+from envaudit.history.timing import IMPORT, LEAST_ROUNDS, PEAK, import_sample, measurements_of
 from envaudit.running.listing import list_targets
 from envaudit.running.session import Session, Subject
+from envaudit.running.settings import Settings
 from envaudit.running.warming import warmed
 from envaudit.stacks.spec import parse_stack
+from envaudit.store.training import TRAINING, load_training
+from envaudit.training.options import Checks
+from envaudit.training.plan import DAY_SECONDS, TrainOptions
+from envaudit.training.trainer import Trainer
 
 REQUEST_VARIABLE = "ENVAUDIT_ASV_REQUEST"
 _TRIES = 5
@@ -36,13 +42,16 @@ def entry(name: str) -> Callable[[str], Any]:
     asked = request["options"]
     cases = {
         parameter(target, kwargs): (target, kwargs)
-        for target in asked["targets"]
+        for target in asked.get("train" if name in OF_TRAINING else "targets", ())
         for kwargs in asked.get("kwargs") or [{}]
     }
 
     def track(environment: str) -> Any:
         os.chdir(request["folder"])
         target, kwargs = cases[environment]
+        if name in OF_TRAINING:
+            kept = Path(request["scratch"], slug(environment))
+            return _trained({**asked, "targets": [target], "kwargs": [kwargs], "timeout": DAY_SECONDS}, name, kept)
         options = Options.from_json({**asked, "targets": [target], "kwargs": [kwargs]})
         value = _count(options, name) if about.unit == FAILURES else _sample(options, name)
         if value is None and name == "probe" and not request["is_family"]:
@@ -53,12 +62,13 @@ def entry(name: str) -> Callable[[str], Any]:
 
     track.__name__ = about.function
     vars(track).update(params=[list(cases)], param_names=["environment"], unit=about.unit, version=VERSION)
-    vars(track).update(pretty_name=about.title, pretty_source=about.line, timeout=3600)
-    vars(track).update(rounds=LEAST_ROUNDS if about.unit == "seconds" else 1)
+    vars(track).update(pretty_name=about.title, pretty_source=about.line, timeout=DAY_SECONDS)
+    vars(track).update(rounds=LEAST_ROUNDS if about.unit == "seconds" and name not in OF_TRAINING else 1)
+    vars(track).update(skip_benchmark=not cases)
     return track
 
 
-def _subject(session: Session[Options]) -> Subject | None:
+def _subject(session: Session[Settings]) -> Subject | None:
     (name,), (kwargs,) = session.options.targets, session.options.kwargs
     listing = list_targets(session, session.open(parse_stack(session.options.stack[0])), [name], tolerant=True)
     found = listing.found[name][:1]
@@ -86,3 +96,24 @@ def _sample(options: Options, name: str) -> float | None:
         race = Race(session, [entrant], FIRST_PARENTS[:1])
         race.run([_TRIES], 0, lambda: [STEP if name == PEAK else name])
         return min(measurements_of(race, 0)[name].samples, default=None)
+
+
+def _trained(asked: dict[str, Any], name: str, folder: Path) -> dict[str, Any]:
+    """The three entries share one training, which the plugin forgets when it checks a commit out."""
+    options, say = TrainOptions.from_json(asked), Listener().say
+    if not ((folder / TRAINING).is_file() and load_training(folder).meta["finished"]):
+        with closing(Session(options, say)) as session:
+            if _subject(session) is None:
+                raise SkipNotImplemented(f"this commit does not have {options.targets[0]}")
+        with closing(Trainer(options, Checks(), parse_stack(options.stack[0]), folder, say)) as trainer:
+            for seed in options.protocol["seeds"]:
+                trainer.train(seed)
+    training = load_training(folder)
+    measurement = training.measurement(name)
+    if measurement.samples:
+        return {"samples": list(measurement.samples), "number": 1}
+    if failure := next((trial.failure for trial in training.trials if trial.failure), None):
+        raise RuntimeError(f"the training failed: {failure}")
+    if training.threshold is None:
+        raise SkipNotImplemented("the environment has no reward threshold")
+    raise RuntimeError(measurement.missing)  # a skip would let one that no longer learns pass

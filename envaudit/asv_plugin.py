@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from contextlib import chdir, closing
 from pathlib import Path
@@ -76,6 +77,7 @@ class StackEnvironment(environment.Environment):  # type: ignore[misc]
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
         self.checkout_project(repo, commit_hash)
+        shutil.rmtree(self._request()["scratch"], ignore_errors=True)
         if commit_hash in self._built:
             return
         request = self._request()
@@ -102,6 +104,7 @@ class StackEnvironment(environment.Environment):  # type: ignore[misc]
         stack = os.path.join(self._build_root, self._project) if self._is_family else "git:HEAD"
         return {
             "folder": os.path.join(self._build_root, self._repo_subdir),
+            "scratch": os.path.join(self._path, "trainings"),
             "is_family": self._is_family,
             "options": {**self._options, "stack": [stack]},
         }

@@ -10,10 +10,14 @@ from typing import Any
 from envaudit.audit.options import Options
 from envaudit.audit.resuming import stored_options
 from envaudit.audit.runner import run_audit
+from envaudit.cli.backends import write_benchmarks
 from envaudit.cli.config import CHOOSE_STACKS, CHOOSE_TARGETS, given_of, load_config, over, settings_of
 from envaudit.cli.output import say, show
 from envaudit.cli.progress import ProgressListener
 from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.report.isaac.backends import backends_of
+from envaudit.report.isaac.benchmark import preset_of
+from envaudit.report.isaac.phases import of_row
 from envaudit.report.summary import summarise
 from envaudit.running.plan import make_plan
 from envaudit.running.session import Session
@@ -27,6 +31,7 @@ def audit_command(parameters: dict[str, Any]) -> int:
     resume = parameters.pop("resume")
     given = given_of(parameters)
     settings = over(load_config(Path.cwd()), given)
+    backends = backends_of(settings.get("backend", ()))
     out = Path(settings["out"]).expanduser() if "out" in settings else None
     with closing(ProgressListener()) as listener:
         if resume:
@@ -49,6 +54,11 @@ def audit_command(parameters: dict[str, Any]) -> int:
                 listener.say(f"Stopped. The finished rows are saved; to go on: {command}")
             raise
     show((run.folder / RESULTS).read_bytes().strip() if settings.get("json") else summarise(run))
+    if backends:
+        workflow, preset = settings.get("workflow", "envaudit"), preset_of(settings.get("preset"))
+        write_benchmarks(
+            [(row.slug, of_row(row, run.meta, workflow, preset)) for row in run.rows], settings, run.folder
+        )
     if run.obstacles:
         raise EnvauditError("could not judge: " + "\n".join(run.obstacles[:5]))
     return 1 if run.failing and not settings.get("exit_zero") else 0

@@ -135,6 +135,9 @@ def history(
     ],
     targets: flags.Targets = None,
     releases: flags.Releases = None,
+    train: flags.Train = None,
+    seeds: flags.Seeds = None,
+    total_steps: flags.TotalSteps = None,
     runtime: flags.Runtime = None,
     base: flags.Base = None,
     imports: flags.Imports = None,
@@ -175,6 +178,9 @@ def asv_config(
     kwargs: flags.Kwargs = None,
     policy: flags.Policy = None,
     ignore: flags.Ignore = None,
+    train: flags.Train = None,
+    seeds: flags.Seeds = None,
+    total_steps: flags.TotalSteps = None,
 ) -> None:
     """Write asv.conf.json and benchmarks/, so that stock asv measures this repository's commits."""
     from envaudit.cli.history import asv_config_command

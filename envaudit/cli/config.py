@@ -10,11 +10,15 @@ from envaudit.core.errors import UsageError
 from envaudit.core.text import one_line, suggestion
 from envaudit.stacks.textfile import read_text
 
-_LISTS = ("targets", "stack", "imports", "path", "phases", "ignore")
+_LISTS = ("targets", "stack", "imports", "path", "phases", "ignore", "train", "backend", "whitelist", "packages")
 _SCALARS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("venvs", "runtime", "base", "suite", "out", "policy", "pin_file"), (str,)),
     **dict.fromkeys(("limit", "memory_mb", "workers", "steps"), (int,)),
-    **dict.fromkeys(("json", "exit_zero"), (bool,)),
+    **dict.fromkeys(("framework", "thresholds", "mode", "task", "workflow", "preset"), (str,)),
+    **dict.fromkeys(("reward_tag", "episode_length_tag", "success_rate_tag", "throughput_tag"), (str,)),
+    **dict.fromkeys(("seeds", "seed", "total_steps", "least_window", "success_window", "iterations", "top"), (int,)),
+    **dict.fromkeys(("reward_threshold", "success_threshold", "cv_limit", "std_limit"), (int, float)),
+    **dict.fromkeys(("json", "exit_zero", "check_convergence", "check_success"), (bool,)),
     **dict.fromkeys(("timeout", "tolerance", "budget", "least_effect"), (int, float)),
 }
 _SPELLINGS = {"import": "imports", "target": "targets", "stacks": "stack", "paths": "path", "waiver": "waivers"}
@@ -64,6 +68,8 @@ def checked(name: str, value: Any) -> Any:
     """An option's value in the form that `Options` takes, from a file or from the command line."""
     if name == "kwargs":
         return [_kwargs(item) for item in (value if isinstance(value, list) else [value])]
+    if name == "ppo":
+        return _kwargs(value, name, """such as '{"learning_rate": 0.001}'""")
     if name == "waivers":
         tables = value if isinstance(value, list) else [value]
         if not all(isinstance(table, dict) for table in tables):
@@ -79,27 +85,26 @@ def checked(name: str, value: Any) -> Any:
             return [phase for item in items for phase in item.lower().replace(",", " ").split()]
         return [item.strip() for item in items]
     if name not in _SCALARS:
-        raise UsageError(f"unknown key {name!r}.{suggestion(name, [*_LISTS, *_SCALARS, 'kwargs', 'waivers'])}")
+        raise UsageError(f"unknown key {name!r}.{suggestion(name, [*_LISTS, *_SCALARS, 'kwargs', 'ppo', 'waivers'])}")
     if type(value) not in _SCALARS[name]:
         raise UsageError(f"{name} must be {_KINDS[_SCALARS[name][0]]}, not {one_line(repr(value), 60)}")
-    return value.strip().lower() if name in ("runtime", "suite") else value
+    return value.strip().lower() if name in ("runtime", "suite", "framework") else value
 
 
-def _kwargs(value: Any) -> dict[str, Any]:
-    example = """such as '{"continuous": true}'"""
+def _kwargs(value: Any, name: str = "kwargs", example: str = """such as '{"continuous": true}'""") -> dict[str, Any]:
     try:
         value = json.loads(value) if isinstance(value, str) else value
         json.dumps(value, allow_nan=False)
     except (ValueError, TypeError, RecursionError) as error:
-        raise UsageError(f"kwargs must be a JSON object, {example}: {error}") from error
+        raise UsageError(f"{name} must be a JSON object, {example}: {error}") from error
     if not isinstance(value, dict):
-        raise UsageError(f"kwargs must be a JSON object, {example}")
+        raise UsageError(f"{name} must be a JSON object, {example}")
     level: list[Any] = [value]
     for _ in range(MAX_KWARGS_DEPTH):
         nested = [item for item in level if isinstance(item, dict | list)]
         level = [inner for item in nested for inner in (item.values() if isinstance(item, dict) else item)]
     if level:
-        raise UsageError(f"kwargs are nested more than {MAX_KWARGS_DEPTH} deep")
+        raise UsageError(f"{name} are nested more than {MAX_KWARGS_DEPTH} deep")
     return value
 
 

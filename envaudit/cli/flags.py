@@ -43,7 +43,8 @@ Phases = Annotated[
     _option("--phases", "A,B", "Of probe, check, gen, replay, reuse, siblings, aliasing, notes, perf. Default: all."),
 ]
 Policy = Annotated[
-    str | None, _option("--policy", "MODULE:CALLABLE", "Chooses the actions. Default: legal ones at random.")
+    str | None,
+    _option("--policy", "POLICY", "module:callable, or a .npz of `train`. Default: legal actions at random."),
 ]
 Ignore = Annotated[
     list[str] | None, _option("--ignore", "FIELD", "Do not compare this field, such as info.time. Repeatable.")
@@ -85,3 +86,15 @@ SiteFolders = Annotated[
     Argument(metavar="[FOLDER]...", help="Where results are sought. Default: results.", show_default=False),
 ]
 SiteOut = Annotated[str | None, _option("--out", "DIR", "The site's folder. Default: results/site.")]
+
+Target = Annotated[str, Argument(metavar="TARGET", help="An id or a factory.", show_default=False)]
+Train = Annotated[
+    list[str] | None, _option("--train", "TARGET", "Train PPO on this one of the targets too. Repeatable.")
+]
+Seeds = Annotated[int | None, _option("--seeds", "N", "How many seeds to train from. Default: 3.")]
+TotalSteps = Annotated[int | None, _option("--total-steps", "N", "Of one seed's training. Default: 150000.")]
+Backend = Annotated[
+    list[str] | None,
+    _option("--backend", "NAME", "Also write Isaac Lab's json, omniperf, osmo or summary. Repeatable."),
+]
+Preset = Annotated[str | None, _option("--preset", "LABEL", "A label for the backends' files.")]

@@ -14,7 +14,10 @@ from envaudit.history.asv.config import configure_repository
 from envaudit.history.asv.export import export
 from envaudit.history.lines import parse_line
 from envaudit.history.runner import follow
+from envaudit.history.training import train_releases
 from envaudit.report.history import history_json, summarise_history
+from envaudit.training.logs import require_reader
+from envaudit.training.plan import DAY_SECONDS, TrainOptions
 
 
 def history_command(parameters: dict[str, Any]) -> int:
@@ -25,16 +28,21 @@ def history_command(parameters: dict[str, Any]) -> int:
         if line.family is None:
             raise UsageError("name the environments to follow, as in `envaudit history main~10..main my_pkg:make_env`")
         settings.setdefault("suite", "standard" if line.family.standard else "all")
+    shared = {**settings, "timeout": DAY_SECONDS, "suite": "all", "limit": 0}
+    trainings = [TrainOptions.from_json({**shared, "targets": [name]}) for name in settings.get("train", ())]
+    if trainings:
+        require_reader()
     with closing(Bar()) as bar:
         options, out = CompareOptions.from_json(settings), out_folder(settings)
         outcome = follow(options, line, out, bar, settings.get("waivers", ()))
+        problems = [each for training in trainings for each in train_releases(outcome.history, line, training, bar)]
     show(history_json(outcome) if settings.get("json") else summarise_history(outcome))
     if outcome.history.installed:
         (say if settings.get("json") else show)(f"asv: {export([outcome.history], line.family)}")
     if outcome.fails and not settings.get("exit_zero"):
         return 1
-    if outcome.obstacles:
-        raise EnvauditError("could not judge: " + "\n".join(outcome.obstacles[:5]))
+    if obstacles := [*outcome.obstacles, *problems]:
+        raise EnvauditError("could not judge: " + "\n".join(obstacles[:5]))
     return 0
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from envaudit import __version__
-from envaudit.cli import changes, flags
+from envaudit.cli import changes, flags, learning
 from envaudit.cli.output import say, show
 from envaudit.core.errors import EnvauditError
 
@@ -60,6 +60,8 @@ def audit(
     workers: flags.Workers = None,
     out: flags.Out = None,
     resume: flags.Resume = False,
+    backend: flags.Backend = None,
+    preset: flags.Preset = None,
     json: flags.Json = False,
     exit_zero: flags.ExitZero = False,
 ) -> None:
@@ -94,6 +96,7 @@ def list_targets(
 
 
 app.add_typer(changes.commands)
+app.add_typer(learning.commands)
 
 images = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(

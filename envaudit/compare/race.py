@@ -59,7 +59,7 @@ class Race:
     def run(self, looks: Sequence[int], seconds: float, still_open: Callable[[], Collection[str]]) -> None:
         """After each number of rounds in `looks`, goes on with the costs that are still open, while time is left."""
         names = still_open()
-        paces = self._paces(GROWTH in names)
+        paces = self.paces(GROWTH in names)
         deadline = time.monotonic() + seconds
         for look in looks:
             while self.rounds < look:
@@ -75,7 +75,7 @@ class Race:
         turns = range(len(ends[0]) - 1)
         return [ends[turn % 2][turn] for turn in turns], [ends[turn % 2][turn + 1] for turn in turns]
 
-    def _paces(self, is_memory: bool) -> dict[str, float]:
+    def paces(self, is_memory: bool = False) -> dict[str, float]:
         """Seconds a call on the slowest side. For timing, this also starts the parents, side by side."""
         first, *others = self._parents
         cold = [

@@ -17,6 +17,8 @@ CLOCK_SHIFT_SECONDS = 90_061
 """A day, an hour, a minute and a second. The second of each pair sees the wall clock so far ahead; else two processes
 that seed from the clock within one second would agree."""
 
+POLICY_FILE = "policy.npz"
+
 WORKER_VARIABLES = {
     "SDL_VIDEODRIVER": "dummy",
     "SDL_AUDIODRIVER": "dummy",

@@ -56,6 +56,15 @@ def factory_file(spelling: str) -> str | None:
     return source if source.endswith(".py") else None
 
 
+def is_saved_policy(spelling: str) -> bool:
+    return spelling.lower().endswith(".npz")
+
+
+def named_file(spelling: str) -> str | None:
+    """The user's file that a target or a policy is in."""
+    return spelling if is_saved_policy(spelling) else factory_file(spelling)
+
+
 def split_version(env_id: str) -> tuple[str, int]:
     """`CartPole-v1` and `classic/chess_v6` as name and version; -1 where there is no version."""
     match = re.fullmatch(r"(.*)[-_]v(\d+)", env_id)

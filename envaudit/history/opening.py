@@ -10,7 +10,7 @@ from envaudit import __version__
 from envaudit.compare.options import CompareOptions
 from envaudit.core import protocol
 from envaudit.core.errors import UsageError
-from envaudit.core.target import factory_file
+from envaudit.core.target import named_file
 from envaudit.core.text import slug
 from envaudit.history.lines import Line
 from envaudit.stacks.docker.base import base_name
@@ -62,7 +62,7 @@ def _own_code(options: CompareOptions, line: Line) -> list[str]:
     files = []
     for name in (*options.targets, *options.imports, options.policy or ""):
         module = name.partition(":")[0].replace(".", "/")
-        if file := factory_file(name):
+        if file := named_file(name):
             files.append(Path(file))
         else:
             files += [Path(folder, f"{module}.py") for folder in (".", *options.path)]

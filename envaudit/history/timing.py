@@ -4,19 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from envaudit.compare.behaviour import draw, examine
+from envaudit.compare.behaviour import examine
 from envaudit.compare.costs import CONFIDENCE, Terms, confirmed, is_open, judge_race, measure, short, unmeasured
-from envaudit.compare.failures import Unjudged
+from envaudit.compare.entering import enter
 from envaudit.compare.race import FIRST_PARENTS, TIMES, Entrant, Race, SampleFailed
-from envaudit.core import protocol
 from envaudit.core.measurement import Measurement
 from envaudit.core.threads import together
-from envaudit.running.rolling import BaseRoller
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
 from envaudit.stacks.runtime import Stack
 from envaudit.store.comparison import Cost
-from envaudit.trajectory.play import Play
 
 IMPORT, PEAK = "import_seconds", "peak_memory_bytes"
 MEASURED = (*TIMES, IMPORT, PEAK)
@@ -33,16 +30,6 @@ class Timed:
     """For each subject."""
     costs: list[dict[str, Cost]]
     """For each pair."""
-
-
-def enter(session: Session[Settings], subject: Subject) -> Entrant | str:
-    """With actions of its own, which are those of any release that has the same spaces; or why it cannot be timed."""
-    try:
-        side = draw(BaseRoller(session, replace(subject, closes=False)), 1, Play(0, protocol.REPLAY_STEPS))
-    except Unjudged as error:
-        return str(error)
-    failure = side.rollout.failure
-    return Entrant(subject, side.play) if failure is None else f"{failure.ending.value}: {failure.message}"
 
 
 def measurements_of(race: Race, place: int) -> Measurements:

@@ -1,5 +1,7 @@
 """A comparison for the terminal, and as `summary.md` and `junit.xml`: changes only, worst first."""
 
+import json
+import shlex
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -8,7 +10,7 @@ from envaudit.report import changes
 from envaudit.report.junit import JUNIT, junit_text
 from envaudit.report.markdown import MARKDOWN, escaped, fenced
 from envaudit.report.summary import FEW_ROWS, section
-from envaudit.store.comparison import Change, Comparison, Pairing
+from envaudit.store.comparison import Change, Comparison, Pairing, Trend
 from envaudit.store.files import write_atomically
 
 
@@ -17,11 +19,22 @@ def summarise_comparison(comparison: Comparison) -> str:
     blocks = ["\n".join([*changes.sides(comparison), "Packages that differ:" + " none" * (not packages)])]
     blocks[0] += "".join(f"\n  {line}" for line in packages)
     blocks += ["\n  ".join(["  ".join(changes.headline(row)), *changes.lines(row)]) for row in comparison.news]
-    blocks += [section("Notes", _notes(comparison)), section("Costs", _other_costs(comparison))]
+    blocks += [section("Notes", _notes(comparison)), section("Costs", _other_costs(comparison)), _pointer(comparison)]
     place = [f"Results: {comparison.folder}"] if comparison.folder else []
     return "\n\n".join(
         filter(None, [*blocks, "\n".join([*changes.totals(comparison), changes.scope(comparison), *place])])
     )
+
+
+def _pointer(comparison: Comparison) -> str:
+    slower = [row for row in comparison.news if any(cost.verdict is Trend.SLOWER for cost in row.costs.values())]
+    if not slower:
+        return ""
+    row, protocol = slower[0], comparison.meta["protocol"]
+    words = [row.id, *(word for side in ("old", "new") for word in ("--stack", str(comparison.meta[side]["name"])))]
+    words += ["--kwargs", json.dumps(row.kwargs)] * bool(row.kwargs)
+    words += ["--policy", protocol.get("policy")] * bool(protocol.get("policy"))
+    return f"To see where the time went: envaudit profile {shlex.join(words)}"
 
 
 def _notes(comparison: Comparison) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.jobs import Job, Limits, Reply
 from envaudit.core.protocol import HASH_SEEDS
-from envaudit.core.target import Maker, Target, factory_file, module_of_file
+from envaudit.core.target import Maker, Target, is_saved_policy, module_of_file, named_file
 from envaudit.core.threads import aside, together
 from envaudit.running.settings import Settings
 from envaudit.stacks.choice import ChosenRuntime
@@ -55,7 +55,7 @@ class Subject:
 
 
 class Session(Generic[Asked]):
-    def __init__(self, options: Asked, say: Say, starts_ahead: bool = False) -> None:
+    def __init__(self, options: Asked, say: Say, starts_ahead: bool = False, output: Path | None = None) -> None:
         """With `starts_ahead`, the first stack's parents start while it is listed, when cores would stand idle."""
         self._starts_ahead = starts_ahead
         self.options = options
@@ -64,9 +64,9 @@ class Session(Generic[Asked]):
         self.packages: dict[Stack, dict[str, str]] = {}
         """The versions in each stack that was listed, Python's among them."""
         spellings = [*options.targets, *filter(None, [options.policy])]
-        self.files = {name: _existing(file, "file") for name in spellings if (file := factory_file(name))}
+        self.files = {name: _existing(file, "file") for name in spellings if (file := named_file(name))}
         paths = tuple(_existing(path, "folder") for path in options.path)
-        self.workspace = Workspace(Path.cwd(), paths, tuple(self.files.values()))
+        self.workspace = Workspace(Path.cwd(), paths, tuple(self.files.values()), output=output)
         self.pool = Pool(options.workers or usable_cores())
         self._runtime = ChosenRuntime(options.runtime, options.base, say)
         self._starting: Future[None] | None = None
@@ -123,6 +123,8 @@ class Session(Generic[Asked]):
         spelling = self.options.policy
         if spelling is None:
             return None
+        if is_saved_policy(spelling):
+            return Target(spelling, Maker.FACTORY, str(stack.path_of(stack.workspace.place(self.files[spelling]))), "")
         module, _, name = spelling.rpartition(":")
         if spelling not in self.files:
             return Target(spelling, Maker.FACTORY, name, module)

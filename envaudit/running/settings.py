@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from envaudit.core.errors import UsageError, require_one_of
 from envaudit.core.jobs import Limits
+from envaudit.core.target import is_saved_policy
 from envaudit.trajectory.leniency import Leniency, checked_field
 
 PHASES = ("probe", "check", "gen", "replay", "reuse", "siblings", "aliasing", "notes", "perf")
@@ -59,8 +60,8 @@ class Settings:
             (0 <= self.tolerance < math.inf, "--tolerance must be a number from 0 up"),
             (0 < self.budget <= MAX_BUDGET_SECONDS, f"--budget must be above 0 and at most {MAX_BUDGET_SECONDS}"),
             (
-                self.policy is None or all(self.policy.rpartition(":")),
-                "give --policy as module:callable or file.py:callable",
+                self.policy is None or is_saved_policy(self.policy) or all(self.policy.rpartition(":")),
+                "give --policy as module:callable, file.py:callable, or a .npz file of `envaudit train`",
             ),
             (all(target.strip() for target in self.targets), "a target is empty"),
         ):

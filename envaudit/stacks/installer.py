@@ -15,6 +15,7 @@ from envaudit.stacks.cache import cached_folder, content_key
 
 BASE_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 """Given to uv by path, which spares it pyenv's shims and any download."""
+RESOLVING = ("--no-header", "--no-annotate", "--emit-index-url", "--emit-find-links", "--python", BASE_PYTHON)
 _PIP_SETTINGS = {"index-url": "UV_DEFAULT_INDEX", "extra-index-url": "UV_EXTRA_INDEX_URL", "cert": "SSL_CERT_FILE"}
 
 
@@ -37,6 +38,8 @@ def uv(
 
 def install(lock: str, *options: str | Path, doing: str) -> None:
     """Old sources call swig while they are built, without asking for it. Where that fails, they are given it."""
+    if build_name := re.search(r"^torch==\S+\+(cpu|xpu|cu\d+|rocm[\d.]+)$", lock, re.MULTILINE):
+        options = options if "/whl/" in lock else (*options, "--torch-backend", build_name[1])  # PyTorch's own index
     try:
         uv("pip", "sync", *options, "-", stdin=lock, doing=doing)
     except StackError as error:

@@ -1,6 +1,7 @@
 """From a stack as it was asked for to its lock: the exact requirements that are installed."""
 
 import re
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from urllib.parse import unquote
@@ -9,12 +10,13 @@ from envaudit.core.errors import StackError
 from envaudit.core.text import suggestion
 from envaudit.stacks.cache import content_key
 from envaudit.stacks.families import LOCK, shipped_families
-from envaudit.stacks.installer import BASE_PYTHON, uv
+from envaudit.stacks.installer import RESOLVING, uv
 from envaudit.stacks.projects import project_wheel
 from envaudit.stacks.releases import release_time
 from envaudit.stacks.revisions import checked_out
 from envaudit.stacks.spec import LATEST, StackSpec
 from envaudit.stacks.textfile import read_text
+from envaudit.stacks.torch import with_torch
 
 _LOCAL = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(?P<path>[./][^;]*?)\s*(?:;.*)?")
 
@@ -26,6 +28,8 @@ DAYS_AFTER_RELEASE = 2
 def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
     """`target` holds uv's options for an interpreter other than ours. The lock may name a private index."""
     family, release = spec.family, spec.release
+    if spec.with_torch:
+        return with_torch(lock_of(replace(spec, with_torch=False), target), spec.name, target)
     if spec.revision is not None and not (spec.requirements or spec.requirements_file):
         with checked_out(spec) as checkout:
             return lock_of(checkout.spec, target)
@@ -45,12 +49,19 @@ def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
     if spec.project is not None:
         requirements.append(project_wheel(spec.project).as_uri())
     files = [spec.requirements_file] if spec.requirements_file else []
-    options = ["--no-header", "--no-annotate", "--emit-index-url", "--emit-find-links", "--python", BASE_PYTHON]
     stdin = "\n".join(requirements)
     folder = files[0].parent if files and spec.revision else Path.cwd()  # where relative paths start
     try:
         lock = uv(
-            "pip", "compile", *options, *target, "-", *files, stdin=stdin, folder=folder, doing=f"resolving {spec.name}"
+            "pip",
+            "compile",
+            *RESOLVING,
+            *target,
+            "-",
+            *files,
+            stdin=stdin,
+            folder=folder,
+            doing=f"resolving {spec.name}",
         )
     except StackError as error:
         raise StackError(

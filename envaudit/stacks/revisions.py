@@ -39,7 +39,7 @@ class Checkout:
         files = tuple(map(place, users.files))
         for folder in (place(users.folder), *paths, *(file.parent for file in files)):
             folder.mkdir(parents=True, exist_ok=True)
-        return Workspace(place(users.folder), tuple(paths), files, (repository, self.tree))
+        return Workspace(place(users.folder), tuple(paths), files, (repository, self.tree), users.output)
 
     def _is_tracked(self, path: Path) -> bool:
         return bool(git(self.revision.repository, "ls-files", "--", f":(literal){path.resolve()}"))

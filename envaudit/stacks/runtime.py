@@ -21,6 +21,8 @@ class Workspace:
     """Factories that were given as files."""
     moved: tuple[Path, Path] | None = None
     """A repository, and the checkout of one of its commits that stands in for it."""
+    output: Path | None = None
+    """The one folder that workers may write to."""
 
     def place(self, path: Path) -> Path:
         """Where this workspace has a file or folder that the user named."""

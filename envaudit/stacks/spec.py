@@ -29,6 +29,7 @@ class StackSpec:
     release: str | None = None
     """Of a family: a version of its lead package, or LATEST."""
     revision: Revision | None = None
+    with_torch: bool = False
 
 
 def own_interpreter() -> StackSpec:

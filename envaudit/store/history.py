@@ -14,6 +14,7 @@ from envaudit.core.text import slug
 from envaudit.store.comparison import COMPARISON, Comparison, load_comparison
 from envaudit.store.files import read_json, reading, records_text, write_atomically
 from envaudit.store.run import RESULTS, Run, load_run
+from envaudit.store.training import TRAINING, Training, load_training
 
 SCHEMA = 1
 HISTORY = "history.json"
@@ -76,6 +77,13 @@ class History:
 
     def comparison_folder(self, old: Release, new: Release) -> Path:
         return self.folder / "comparisons" / f"{old.key}--{new.key}"
+
+    def training_folder(self, release: Release, target_id: str) -> Path:
+        return self.folder / "trainings" / release.key / slug(target_id)
+
+    def trainings(self, release: Release) -> list[Training]:
+        files = sorted((self.folder / "trainings" / release.key).glob(f"*/{TRAINING}"))
+        return [load_training(file.parent) for file in files]
 
     def audit(self, release: Release) -> Run | None:
         folder = self.audit_folder(release)

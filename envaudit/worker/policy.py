@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.core.target import Target
+from envaudit.core.target import Target, is_saved_policy
+from envaudit.worker.array_policy import ArrayPolicy
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.making import named_callable
 
@@ -20,7 +21,7 @@ class Policy:
     def __init__(self, source: Target, seed: int) -> None:
         self._name, self._rng = source.id, np.random.default_rng(seed)
         try:
-            self._call = named_callable(source)
+            self._call = ArrayPolicy(source.name) if is_saved_policy(source.id) else named_callable(source)
             if isinstance(self._call, type):  # a policy with a memory starts each play anew
                 self._call = self._call()
             parameters = list(inspect.signature(self._call).parameters.values())[1:]

@@ -1,14 +1,16 @@
-"""The benchmarks that asv is given. It takes higher as worse, so all are counts of failures, seconds or bytes."""
+"""The benchmarks that asv is given. It takes higher as worse, so all are counts, seconds or bytes."""
 
 from dataclasses import dataclass
 
 from envaudit.core import protocol
 from envaudit.core.results import Row
+from envaudit.store.training import SECONDS_TO, STEP_TIME, STEPS_TO
 
 MODULE = "envaudit_phases"
 VERSION = f"envaudit-{protocol.VERSION}"
 """asv drops the results of another version, and by default would not notice a change in how we measure."""
 FAILURES = "failures"
+OF_TRAINING = (STEP_TIME, STEPS_TO, SECONDS_TO)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,9 @@ ENTRIES = {
         Entry("make_seconds", "seconds", "Time to make"),
         Entry("import_seconds", "seconds", "Time to import"),
         Entry("peak_memory_bytes", "bytes", "Peak memory"),
+        Entry(STEP_TIME, "seconds", "Time of a training step"),
+        Entry(STEPS_TO, "steps", "Training steps to the reward threshold"),
+        Entry(SECONDS_TO, "seconds", "Training time to the reward threshold"),
     )
 }
 

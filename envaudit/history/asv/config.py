@@ -23,7 +23,10 @@ from envaudit.store.files import write_atomically
 CONFIG = "asv.conf.json"
 PROJECTS = Path("results", "asv")
 RELEASES_DVCS = "envaudit-releases"
-ENTRY_OPTIONS = ("targets", "imports", "path", "kwargs", "policy", "ignore", "tolerance", "runtime", "base", "timeout")
+ENTRY_OPTIONS = (
+    *("targets", "imports", "path", "kwargs", "policy", "ignore", "tolerance", "runtime", "base", "timeout"),
+    *("train", "seeds", "total_steps"),
+)
 """Those that the key `envaudit` of an asv config may hold."""
 
 

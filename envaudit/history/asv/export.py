@@ -36,6 +36,7 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
     with turn(f"asv-{slug(name)}"):
         releases = [release for history in histories for release in history.installed]
         options = {**histories[-1].meta["terms"], "targets": sorted({each for r in releases for each in r.ids})}
+        options["train"] = sorted({t.id for each in histories for r in each.installed for t in each.trainings(r)})
         if histories[0].meta["lead"]:
             commits = write_repository(folder / "repository", name, family or shipped_families().get(name), releases)
             config = write_config(folder, name, options, None)
@@ -46,8 +47,9 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
             branches = dict.fromkeys("HEAD" if tip in head.lineage() else tip[:10] for tip in tips)
             config = write_config(folder, name, options, head, list(branches))
         values = list(map(values_of, histories))
-        measured = {environment for each in values for release in each.values() for _, environment in release}
-        parameters = sorted(measured | _known_parameters(folder / "results"))
+        measured = {key for each in values for release in each.values() for key in release} | _known(folder / "results")
+        parameters = {name: sorted(each for entry, each in measured if entry == name) for name in ENTRIES}
+        parameters = {name: environments for name, environments in parameters.items() if environments}
         _write_benchmarks(folder / "results", parameters)
         for history, found in zip(histories, values, strict=True):
             machine, runtime = _machine(history), slug(history.meta["runtime"])
@@ -67,16 +69,17 @@ def _machine(history: History) -> str:
     return f"{machine_name(history.meta['machine'])}-{content_key(os.path.relpath(history.folder.resolve()))[:4]}"
 
 
-def _known_parameters(folder: Path) -> set[str]:
-    """Those of an `asv run`. asv publishes only the ones that its list of benchmarks names."""
+def _known(folder: Path) -> set[tuple[str, str]]:
+    """The entries and environments of an `asv run`. asv publishes only those that its list of benchmarks names."""
     try:
         benchmarks = json.loads((folder / "benchmarks.json").read_bytes())
-        return {ast.literal_eval(each) for each in benchmarks[f"{MODULE}.track_probe"]["params"][0]}
-    except (OSError, ValueError, LookupError, TypeError, SyntaxError):
+        found = ((name, benchmarks.get(f"{MODULE}.{entry.function}")) for name, entry in ENTRIES.items())
+        return {(name, ast.literal_eval(each)) for name, about in found if about for each in about["params"][0]}
+    except (OSError, ValueError, LookupError, TypeError, SyntaxError, AttributeError):
         return set()
 
 
-def _write_benchmarks(folder: Path, parameters: list[str]) -> None:
+def _write_benchmarks(folder: Path, parameters: dict[str, list[str]]) -> None:
     benchmarks = {
         f"{MODULE}.{entry.function}": {
             "name": f"{MODULE}.{entry.function}",
@@ -85,27 +88,27 @@ def _write_benchmarks(folder: Path, parameters: list[str]) -> None:
             "type": "track",
             "unit": entry.unit,
             "version": VERSION,
-            "params": [list(map(repr, parameters))],
+            "params": [list(map(repr, parameters[entry.name]))],
             "param_names": ["environment"],
         }
-        for entry in ENTRIES.values()
+        for entry in map(ENTRIES.__getitem__, parameters)
     }
     _write(folder / "benchmarks.json", {**benchmarks, "version": 2})
 
 
-def _results(values: Values, parameters: list[str]) -> dict[str, Any]:
+def _results(values: Values, parameters: dict[str, list[str]]) -> dict[str, Any]:
     from asv_runner.statistics import compute_stats
 
     results = {}
-    for entry in ENTRIES.values():
-        samples = [values.get((entry.name, environment), ()) for environment in parameters]
+    for entry in map(ENTRIES.__getitem__, parameters):
+        samples = [values.get((entry.name, environment), ()) for environment in parameters[entry.name]]
         # NaN is asv's word for skipped; null would be a failure.
         found = [
             compute_stats(list(each), 1) if len(each) > 1 else (each[0] if each else math.nan, None) for each in samples
         ]
         statistics = [[stats and stats[name] for _, stats in found] for name in _STATISTICS]
         kept = [list(each) if len(each) > 1 else None for each in samples]
-        row = [[value for value, _ in found], [list(map(repr, parameters))], VERSION]
+        row = [[value for value, _ in found], [list(map(repr, parameters[entry.name]))], VERSION]
         results[f"{MODULE}.{entry.function}"] = row if entry.unit == FAILURES else [*row, *statistics, kept]
     return results
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from envaudit.history.asv.catalogue import ENTRIES, FAILURES, failures_of
+from envaudit.history.asv.catalogue import ENTRIES, FAILURES, OF_TRAINING, failures_of
 from envaudit.store.history import History, Timing, series_of
 
 Values = dict[tuple[str, str], Sequence[float]]
@@ -25,6 +25,10 @@ def values_of(history: History) -> dict[str, Values]:
             for entry in ENTRIES.values():
                 if entry.unit == FAILURES and (count := failures_of(row, entry.name)) is not None:
                     values[release.key][entry.name, parameter(row.id, row.kwargs)] = [count]
+        for training in history.trainings(release):
+            for name in OF_TRAINING:
+                if samples := training.measurement(name).samples:
+                    values[release.key][name, parameter(training.id, training.kwargs)] = samples
     batches: dict[tuple[int, tuple[str, str]], list[Timing]] = defaultdict(list)
     for timing in history.timings:
         batches[timing.batch, series_of(timing.id, timing.kwargs)].append(timing)

@@ -17,7 +17,7 @@ from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.text import clean, counted, slug
 from envaudit.core.threads import aside
 from envaudit.history.asv.export import export, publish
-from envaudit.report import changes, wording
+from envaudit.report import changes, training, wording
 from envaudit.report.site.figures import Figures
 from envaudit.report.site.grid import grid_of
 from envaudit.report.site.model import Model
@@ -73,6 +73,7 @@ def _write_pages(sources: Sources, folder: Path) -> None:
     templates.globals.update(
         model=model, figures=figures, changes=changes, wording=wording, counted=counted, version=__version__
     )
+    templates.globals["training_words"], templates.filters["scope_of_training"] = training, training.scope
 
     def write(page: str, template: str, **values: Any) -> None:
         (folder / page).parent.mkdir(exist_ok=True)

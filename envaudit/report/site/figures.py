@@ -8,9 +8,9 @@ from pathlib import Path
 
 from envaudit.compare.race import RESET, STEP
 from envaudit.core.target import split_version
-from envaudit.report import changes
-from envaudit.report.site import plots
+from envaudit.report import changes, plots
 from envaudit.report.site.model import Timeline
+from envaudit.report.site.sources import Trained
 from envaudit.store.comparison import Change, Comparison
 from envaudit.store.history import Timing
 from envaudit.store.machine import usable_cores
@@ -20,7 +20,7 @@ _PLOTS_A_PROCESS = 30
 
 class Figures:
     def __init__(self) -> None:
-        self._plots: list[plots.Timeline | plots.Gaps] = []
+        self._plots: list[plots.Plot] = []
 
     def timeline(self, timeline: Timeline) -> str | None:
         """The path of the plot, where there is anything to draw."""
@@ -54,7 +54,13 @@ class Figures:
         size = plots.CURVES_A_PLOT
         return [self._add(plots.Gaps(curves[start : start + size])) for start in range(0, len(curves), size)]
 
-    def _add(self, plot: plots.Timeline | plots.Gaps) -> str:
+    def curves(self, trained: Trained) -> str | None:
+        curves = [(name, trial.curve) for name, training in trained.runs for trial in training.trials if trial.curve]
+        if not curves:
+            return None
+        return self._add(plots.Curves([("mean return", curves)], "training step", trained.runs[-1][1].threshold))
+
+    def _add(self, plot: plots.Plot) -> str:
         self._plots.append(plot)
         return f"plots/{len(self._plots)}.svg"
 

@@ -9,7 +9,7 @@ from typing import Any
 from envaudit.core.results import Row
 from envaudit.core.target import without_version
 from envaudit.core.text import slug
-from envaudit.report.site.sources import PUBLISHED, Compared, Followed, Origin, Sources
+from envaudit.report.site.sources import PUBLISHED, Compared, Followed, Origin, Sources, Trained
 from envaudit.stacks.cache import content_key
 from envaudit.store.comparison import Pairing
 from envaudit.store.history import Release, Timing, series_of
@@ -54,6 +54,7 @@ class Environment:
     timelines: dict[Path, Timeline] = field(default_factory=dict)
     pairings: list[tuple[Compared, Pairing]] = field(default_factory=list)
     """Outside any history."""
+    trainings: list[Trained] = field(default_factory=list)
 
     @property
     def title(self) -> str:
@@ -89,6 +90,8 @@ class Model:
             self._name(compared, "comparisons", self.title_of(compared))
             for pairing in compared.comparison.rows:
                 self.environment(pairing.id, pairing.kwargs).pairings.append((compared, pairing))
+        for trained in reversed(sources.trainings):
+            self.environment(trained.runs[0][1].id, trained.runs[0][1].kwargs).trainings.append(trained)
 
     def _add_history(self, followed: Followed) -> None:
         self._name(followed, "histories", followed.history.meta["name"])

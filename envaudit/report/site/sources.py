@@ -1,6 +1,7 @@
 """Finds and opens the stored results that a site shows."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,9 +11,10 @@ from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.text import clean
 from envaudit.store.comparison import COMPARISON, Comparison, load_comparison
 from envaudit.store.files import reading
-from envaudit.store.history import HISTORY, History, Release, load_history
+from envaudit.store.history import HISTORY, History, Release, load_history, series_of
 from envaudit.store.machine import machine_words
 from envaudit.store.run import RESULTS, Run, load_run
+from envaudit.store.training import TRAINING, Training, load_training
 
 MARK = ".envaudit-site"
 PUBLISHED = "published"
@@ -64,12 +66,22 @@ class Followed:
     """By the release's key."""
 
 
+@dataclass(frozen=True)
+class Trained:
+    """One environment's trainings: one alone, or those of a history."""
+
+    runs: list[tuple[str, Training]]
+    """Each with the name of its stack or release."""
+    origin: Origin
+
+
 @dataclass
 class Sources:
     audits: list[Audit] = field(default_factory=list)
     """Oldest first, as are the others."""
     comparisons: list[Compared] = field(default_factory=list)
     histories: list[Followed] = field(default_factory=list)
+    trainings: list[Trained] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 
@@ -81,10 +93,10 @@ def find_sources(roots: Sequence[Path]) -> Sources:
                 _add(sources, folder)
         except StoreError as error:
             sources.problems.append(f"{folder.name}: {clean(error)}")
-    if not (sources.audits or sources.comparisons or sources.histories):
+    if not (sources.audits or sources.comparisons or sources.histories or sources.trainings):
         where = ", ".join(map(str, roots))
         raise UsageError("\n".join([f"there are no results in {where}; run `envaudit audit` first", *sources.problems]))
-    for each in (sources.audits, sources.comparisons, sources.histories):
+    for each in (sources.audits, sources.comparisons, sources.histories, sources.trainings):
         each.sort(key=lambda item: (item.origin.label != PUBLISHED, item.origin.started))
     return sources
 
@@ -92,7 +104,7 @@ def find_sources(roots: Sequence[Path]) -> Sources:
 def _folders(root: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(root):
         folder = Path(parent)
-        is_result = any(name in files for name in (HISTORY, RESULTS, COMPARISON))
+        is_result = any(name in files for name in (HISTORY, RESULTS, COMPARISON, TRAINING))
         if is_result:
             yield folder
         is_derived = MARK in files or ("asv.conf.json" in files and folder != root)
@@ -111,6 +123,15 @@ def _add(sources: Sources, folder: Path) -> None:
         ]
         audits = {release.key: run for release in history.installed if (run := history.audit(release))}
         sources.histories.append(Followed(history, origin, steps, audits))
+        trained = defaultdict(list)
+        for release in history.installed:
+            for training in history.trainings(release):
+                trained[series_of(training.id, training.kwargs)].append((release.name, training))
+        sources.trainings += [Trained(runs, origin) for runs in trained.values()]
+    elif (folder / TRAINING).is_file():
+        training = load_training(folder)
+        origin = Origin.of(folder, training.meta, training.meta["runtime"])
+        sources.trainings.append(Trained([(training.meta["stack"]["name"], training)], origin))
     elif (folder / RESULTS).is_file():
         run = load_run(folder)
         sources.audits.append(Audit(run, Origin.of(folder, run.meta, run.meta["runtime"])))

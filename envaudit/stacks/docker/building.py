@@ -22,6 +22,7 @@ from envaudit.stacks.installer import BASE_PYTHON, install
 from envaudit.stacks.locks import lock_of
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec
+from envaudit.stacks.torch import heavy_part, light_part
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 _WORKER_FOLDERS = ("core", "trajectory", "worker")
@@ -60,8 +61,14 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
     name = slug(spec.name) if family else "stack"
     tag = f"{labels.REPOSITORY}/{name}:{content_key(packages_key, worker_digest(), own)}"
 
+    heavy = heavy_part(lock)
+
+    def add_torch(folder: Path) -> dict[str, str]:
+        return {labels.ROLE: "torch", labels.PACKAGES: " ".join(_install(folder / "packages", base, heavy, "torch"))}
+
     def add_packages(folder: Path) -> dict[str, str]:
-        versions = _install(folder / "packages", base, lock, spec.name)
+        versions = _install(folder / "packages", base, light_part(lock), spec.name)
+        versions = sorted([*versions, *(line.split()[0] for line in heavy.splitlines() if line[0] != "-")])
         facts = {labels.LOCK: content_key(lock), labels.PYTHON: base.python, labels.PACKAGES: " ".join(versions)}
         return {labels.ROLE: "packages", **facts}
 
@@ -71,12 +78,19 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
         (folder / "worker" / "family.json").write_text(own)
-        facts = {labels.FAMILY: family.name if family and not spec.release else "", labels.PARENT: packages_tag}
+        facts = {
+            labels.FAMILY: family.name if family and not (spec.release or spec.with_torch) else "",
+            labels.PARENT: packages_tag,
+        }
         return {labels.ROLE: "stack", labels.WORKER: worker_digest(), labels.VERSION: __version__, **facts}
 
     identity = image_id(engine, tag)
     if identity is None:
-        parent = _Stage(engine, say, f"the packages of {spec.name}", packages_tag).ensure(base.id, 0, add_packages)
+        parent = base.id
+        if heavy:  # a layer of its own below the other packages, which every stack with this torch shares
+            torch_tag = f"{labels.REPOSITORY}/torch:{content_key(base.id, heavy, stages()[0])}"
+            parent = _Stage(engine, say, "torch", torch_tag).ensure(parent, 0, add_torch)
+        parent = _Stage(engine, say, f"the packages of {spec.name}", packages_tag).ensure(parent, 0, add_packages)
         identity = _Stage(engine, say, f"the image of {spec.name}", tag).ensure(parent, 1, add_worker)
     return Image(tag, identity)
 

@@ -13,7 +13,7 @@ from envaudit.stacks.locks import lock_of
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec
 
-_ROLES = ("stack", "packages", "base")
+_ROLES = ("stack", "packages", "torch", "base")
 """Each is built on the next."""
 
 

@@ -17,7 +17,7 @@ from envaudit.stacks.runtime import Workspace
 
 NOBODY = 65534
 MAX_COPY_BYTES = 512 << 20
-_ELSEWHERE = Path("/mnt/host")
+_ELSEWHERE, _OUTPUT = Path("/mnt/host"), Path("/mnt/output")
 _NEEDED_BY_THE_IMAGE = (
     *("/opt/stack", "/opt/worker", "/usr/local/lib", "/usr/local/bin", "/usr/lib", "/usr/bin", "/bin", "/sbin", "/lib"),
     *("/tmp", "/etc", "/dev", "/proc", "/sys", _ELSEWHERE),
@@ -37,8 +37,16 @@ class Mounts:
             Mount(str(_inside(folder)), str(_readable(folder, cleanup)), type="bind", read_only=True)
             for folder in self._folders
         ]
+        self._output = output = workspace.output
+        if output is not None:
+            self.mounts.append(Mount(str(_OUTPUT), str(output), type="bind"))
+            if not os.getuid():
+                cleanup.callback(os.chown, output, output.stat().st_uid, -1)
+                os.chown(output, NOBODY, -1)
 
     def path_of(self, path: Path) -> Path:
+        if self._output is not None and path.is_relative_to(self._output):
+            return _OUTPUT / path.relative_to(self._output)
         holders = [folder for folder in self._folders if path.is_relative_to(folder)]
         return _inside(holders[-1]) / path.relative_to(holders[-1]) if holders else path
 

@@ -39,14 +39,14 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
         journal.report(memory_growth_bytes=[_memory_growth(env, play, work["steps"], work["resets"]), 1])
         return
     if steps := work["steps"]:
-        play_until(_calls(env, play.cut(_warm_up(steps))), watch, lambda tally: tally.steps >= _warm_up(steps))
+        play_until(repeated_calls(env, play.cut(_warm_up(steps))), watch, lambda tally: tally.steps >= _warm_up(steps))
         yardstick = Yardstick()
 
         def is_enough(tally: Tally) -> bool:
             yardstick.keep_up(tally.seconds)
             return bool(tally.steps >= steps)
 
-        tally = play_until(_calls(env, play), watch, is_enough)
+        tally = play_until(repeated_calls(env, play), watch, is_enough)
         journal.report(step_seconds=[tally.step_seconds / tally.steps, yardstick.seconds()])
         journal.report(peak_memory_bytes=[processes.peak_bytes(), 1])
     if resets := work["resets"]:
@@ -75,7 +75,7 @@ def _warm_up(calls: int) -> int:
     return max(1, calls // _WARM_UP_SHARE)
 
 
-def _calls(env: Adapter, play: Play) -> Iterator[tuple[bool, Returned]]:
+def repeated_calls(env: Adapter, play: Play) -> Iterator[tuple[bool, Returned]]:
     """The play, over and over. Its actions are read anew each time, as an environment may write to them."""
     while True:
         yield from roll_out(env, play.seed, [decode(node_of(action), revive=True) for action in play.actions or ()])
@@ -83,13 +83,13 @@ def _calls(env: Adapter, play: Play) -> Iterator[tuple[bool, Returned]]:
 
 def _memory_growth(env: Adapter, play: Play, steps: int, resets: int) -> int:
     """The least growth of a batch after the first, in which caches fill. A leak shows in every batch."""
-    calls, seeds, sizes = _calls(env, play), itertools.count(), []
+    calls, seeds, sizes = repeated_calls(env, play), itertools.count(), []
     for _ in range(1 + _MEMORY_BATCHES):
         for _ in itertools.islice(calls, steps):
             pass
         for seed in itertools.islice(seeds, resets):
             env.reset(seed)
-        calls = _calls(env, play)
+        calls = repeated_calls(env, play)
         gc.collect()
         sizes.append(processes.resident_bytes(os.getpid()))
     return max(0, min(after - before for before, after in zip(sizes, sizes[1:])))

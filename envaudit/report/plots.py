@@ -1,4 +1,4 @@
-"""The site's plots, as SVG. Each is described by plain data, so that several processes can draw them."""
+"""Plots, as SVG. Each is described by plain data, so that several processes can draw them."""
 
 import functools
 import io
@@ -34,11 +34,25 @@ class Gaps:
     curves: Sequence[tuple[str, Sequence[tuple[int, float]]]]
 
 
-def render(plot: Timeline | Gaps) -> str:
+@dataclass(frozen=True)
+class Curves:
+    panels: Sequence[tuple[str, Sequence[tuple[str, Sequence[tuple[int, float]]]]]]
+    """Each has a title and named curves. Curves of one name look alike."""
+    axis: str = "step"
+    threshold: float | None = None
+    """Drawn in the first panel."""
+
+
+Plot = Timeline | Gaps | Curves
+
+
+def render(plot: Plot) -> str:
     import matplotlib
 
     with matplotlib.rc_context(_STYLE):
-        figure = _timeline(plot) if isinstance(plot, Timeline) else _gaps(plot)
+        figure = (
+            _timeline(plot) if isinstance(plot, Timeline) else _gaps(plot) if isinstance(plot, Gaps) else _curves(plot)
+        )
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
         return text.getvalue()
@@ -138,4 +152,34 @@ def _gaps(plot: Gaps) -> Any:
         labelspacing=0.35,
         handlelength=3.5,
     )
+    return figure
+
+
+def _curves(plot: Curves) -> Any:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter, MaxNLocator
+
+    names = list(dict.fromkeys(name for _, curves in plot.panels for name, _ in curves))
+    shown = names[:_MOST_LABELS] if len(names) > 1 else []
+    columns = 1 if any(len(name) > 16 for name in shown) else 3
+    figure = Figure(figsize=(5.6, 1.1 + 2 * len(plot.panels) + 0.22 * -(-len(shown) // columns)), layout="constrained")
+    panels, lines = figure.subplots(len(plot.panels), 1, squeeze=False)[:, 0], {}
+    for axes, (title, curves) in zip(panels, plot.panels, strict=True):
+        for name, curve in curves:
+            turn, look = divmod(names.index(name), len(_COLOURS))
+            style = {"color": _COLOURS[look], "linestyle": _DASHES[(look + turn) % len(_DASHES)], "linewidth": 1.3}
+            (lines[name],) = axes.plot(*zip(*curve, strict=True), marker="o" if len(curve) == 1 else "", **style)
+        axes.set_ylabel(title)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(color="#e3e6ea")
+    panels[-1].set_xlabel(plot.axis)
+    if plot.threshold is not None:
+        panels[0].axhline(plot.threshold, color=_GREY, linewidth=1)
+        place = {"transform": panels[0].get_yaxis_transform(), "va": "top"}
+        panels[0].text(0.01, plot.threshold, f"threshold {plot.threshold:g}", color=_GREY, fontsize=9, **place)
+    if shown:
+        labels = [f" {name[-56:]}" for name in shown]
+        figure.legend([lines[name] for name in shown], labels, loc="outside lower left", ncols=columns, frameon=False)
     return figure

@@ -1,0 +1,98 @@
+"""The `metrics` and `train` commands."""
+
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from envaudit.cli.backends import write_benchmarks
+from envaudit.cli.config import given_of, load_config, over
+from envaudit.cli.output import show
+from envaudit.cli.progress import Bar
+from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.report import metrics as metrics_report
+from envaudit.report import training as training_report
+from envaudit.report.isaac.backends import backends_of
+from envaudit.report.isaac.benchmark import preset_of
+from envaudit.report.isaac.phases import of_metrics
+from envaudit.store.files import write_atomically
+from envaudit.store.run import RESULTS, new_run_folder
+from envaudit.training.logs import read_logs
+from envaudit.training.metrics import SCHEMA, Metrics, measure_logs, obstacles_of
+from envaudit.training.options import Checks
+from envaudit.training.plan import TrainOptions, choose_stack, in_chosen_runtime
+from envaudit.training.trainer import Trainer
+
+
+def _settings(parameters: dict[str, Any]) -> dict[str, Any]:
+    """A config file's `out` and `timeout` are meant for its audits."""
+    config = {name: value for name, value in load_config(Path.cwd()).items() if name not in ("out", "timeout")}
+    settings = over(config, given_of(parameters))
+    backends_of(settings.get("backend", ()))
+    return settings
+
+
+def _folder(settings: dict[str, Any]) -> Path:
+    return Path(settings["out"]).expanduser() if "out" in settings else new_run_folder()
+
+
+def metrics_command(parameters: dict[str, Any]) -> int:
+    places = parameters.pop("logs")
+    settings = _settings(parameters)
+    checks = Checks.from_json(settings)
+    runs, folder = measure_logs(read_logs(places), checks), _folder(settings)
+    text = json.dumps({"schema": SCHEMA, "runs": [run.to_json() for run in runs]}, indent=1, allow_nan=False)
+    write_atomically(folder / "metrics.json", text + "\n")
+    if plot := metrics_report.plot_of(runs):
+        write_atomically(folder / "metrics.svg", plot)
+    show(text if settings.get("json") else f"{metrics_report.summarise_metrics(runs)}\n\nResults: {folder}")
+    if settings.get("backend"):
+        facts = {"task": checks.task, "max_iterations": checks.iterations, "presets": preset_of(settings.get("preset"))}
+        named = [(str(run.log.path), of_metrics(run, checks.workflow or run.framework.name, facts)) for run in runs]
+        write_benchmarks(named, settings, folder)
+    return _status(runs, obstacles_of(runs), settings)
+
+
+def train_command(parameters: dict[str, Any]) -> int:
+    command, target = tuple(parameters.pop("command") or ()), parameters.pop("target")
+    if command and "--" not in sys.argv:
+        raise UsageError(f"train takes one target; a command goes after --, as in `train {target} -- python train.py`")
+    settings = _settings({**parameters, "targets": [target]})
+    checks = Checks.from_json({"task": target, **settings})
+    options = in_chosen_runtime(TrainOptions.from_json({**settings, "command": command}))
+    with closing(Bar()) as bar:
+        spec, folder = choose_stack(options, bar.say), _folder(settings)
+        if (folder / RESULTS).exists():
+            raise UsageError(f"{folder} holds an audit; give a different --out")
+        with closing(Trainer(options, checks, spec, folder, bar.say)) as trainer:
+            bar.say(f"Training {target}; the logs grow in {folder}")
+            bar.begin("train", options.seeds)
+            for seed in options.protocol["seeds"]:
+                failure = trainer.train(seed).failure
+                bar.tick(f"seed {seed}", failure or "trained", bool(failure))
+    training, runs = trainer.training, trainer.metrics
+    if plot := training_report.plot_of(training):
+        write_atomically(folder / "training.svg", plot)
+    show(training.to_text().strip() if settings.get("json") else training_report.summarise_training(training))
+    if settings.get("backend"):
+        facts = {"task": training.id, "presets": preset_of(settings.get("preset"), command)}
+        named = [
+            (
+                f"seed {seed}",
+                of_metrics(run, checks.workflow or run.framework.name, {**facts, "seed": seed}, training.meta),
+            )
+            for seed, run in runs.items()
+        ]
+        write_benchmarks(named, settings, folder)
+    failures = [f"seed {trial.seed}: {trial.failure}" for trial in training.trials if trial.failure]
+    return _status(list(runs.values()), failures or obstacles_of(list(runs.values())), settings)
+
+
+def _status(runs: Sequence[Metrics], obstacles: list[str], settings: dict[str, Any]) -> int:
+    if any(run.fails for run in runs) and not settings.get("exit_zero"):
+        return 1
+    if obstacles:
+        raise EnvauditError("could not judge: " + "\n".join(obstacles[:5]))
+    return 0

@@ -1,0 +1,1 @@
+"""Where an environment's time goes, and which functions gained time between two stacks."""

@@ -1,0 +1,141 @@
+"""Profiles one target in one stack, or in two with the same work."""
+
+import statistics
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from envaudit.compare.entering import enter
+from envaudit.compare.pairing import pair_targets
+from envaudit.compare.race import FIRST_PARENTS, Entrant, Race, SampleFailed
+from envaudit.compare.runner import open_sides
+from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.profiling.times import STAGES, Function, Time, chosen
+from envaudit.running.plan import make_plan
+from envaudit.running.session import Session, Subject
+from envaudit.running.settings import Settings
+from envaudit.running.warming import warmed
+from envaudit.stacks.runtime import Say
+from envaudit.stacks.spec import parse_stack
+from envaudit.store.machine import describe_machine
+from envaudit.trajectory.play import pack_plays
+
+SCHEMA = 1
+ROUNDS = 5
+_WORK = {"make": (0.02, 20), "reset": (0.02, 500), "step": (0.08, 5000)}
+"""The seconds that a round's calls would take without the profiler, and their greatest number."""
+
+
+@dataclass(frozen=True)
+class ProfileOptions(Settings):
+    top: int = 15
+    whitelist: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.stack) > 2 or len(self.kwargs) > 1:
+            raise UsageError("profile takes one --stack or two, and one --kwargs")
+        if self.top < 1:
+            raise UsageError("--top must be at least 1")
+
+
+@dataclass(frozen=True)
+class Stage:
+    count: int
+    """Of its calls in a round; 0 where it could not be profiled."""
+    total_seconds: tuple[float, ...]
+    """For each stack."""
+    functions: list[Function]
+
+
+@dataclass(frozen=True)
+class Profile:
+    sides: list[Subject]
+    stages: dict[str, Stage]
+
+    def to_json(self) -> dict[str, Any]:
+        stacks = [{"name": s.stack.spec.name, "runtime": s.stack.runtime, "id": s.target.id} for s in self.sides]
+        stages = {
+            name: {
+                **vars(stage),
+                "functions": [{**asdict(f), "placeholder": f.is_placeholder} for f in stage.functions],
+            }
+            for name, stage in self.stages.items()
+        }
+        return {"schema": SCHEMA, "meta": {"machine": describe_machine(), "stacks": stacks}, "stages": stages}
+
+
+def profile(options: ProfileOptions, say: Say) -> Profile:
+    if len(options.stack) == 2 and options.runtime == "auto" and any(parse_stack(s).interpreter for s in options.stack):
+        options = replace(options, runtime="venv")
+    with closing(Session(options, say)) as session:
+        sides = _sides(session)
+        entry = enter(session, sides[0])
+        if isinstance(entry, str):
+            raise EnvauditError(f"{sides[0].target.id} cannot be profiled: {entry}")
+        try:
+            paces = Race(session, [Entrant(side, entry.play) for side in sides], FIRST_PARENTS[:1]).paces()
+        except SampleFailed as error:
+            raise EnvauditError(f"{sides[0].target.id} cannot be profiled: {error}") from error
+        counts = {
+            stage: max(1, min(most, round(options.budget * seconds / max(paces.get(f"{stage}_seconds", 1), 1e-9))))
+            for stage, (seconds, most) in _WORK.items()
+        }
+        rounds: list[list[dict[str, dict[str, Time]]]] = [[] for _ in sides]
+        for number in range(ROUNDS):
+            for place, side in list(enumerate(sides))[:: -1 if number % 2 else 1]:
+                imported = _round(session, replace(side, preload=()), b"", counts)
+                rounds[place].append({**imported, **_round(session, side, pack_plays([entry.play]), counts)})
+    stages = {}
+    for stage in STAGES:
+        times = [_medians([each.get(stage, {}) for each in side]) for side in rounds]
+        count = counts.get(stage, 1) if all(stage in each for side in rounds for each in side) else 0
+        totals = tuple(_total(side) for side in times)
+        stages[stage] = Stage(count, totals, chosen(times, options.top, options.whitelist))
+    return Profile(sides, stages)
+
+
+def _sides(session: Session[ProfileOptions]) -> list[Subject]:
+    options = session.options
+    if len(options.stack) < 2:
+        found = [[subject] for subject in warmed(session, make_plan(session).subjects)]
+    else:
+        pairs = pair_targets(session, *open_sides(session, list(map(parse_stack, options.stack))))
+        found = [[pair.old, pair.new] for pair in pairs if pair.old and pair.new]
+    if len(found) != 1:
+        raise UsageError(f"profile takes one environment, in each stack; {options.targets[0]} gives {len(found)}")
+    return found[0]
+
+
+def _round(
+    session: Session[ProfileOptions], side: Subject, body: bytes, counts: dict[str, int]
+) -> dict[str, dict[str, Time]]:
+    reply = session.run(side, "profile", 1, body, counts=counts, packages=session.options.packages)
+    if reply.failure:
+        raise EnvauditError(f"{side.target.id} cannot be profiled in {side.stack.spec.name}: {reply.failure.message}")
+    return {
+        stage: {
+            label: Time(calls / count, own / count, cumulative / count, outside)
+            for label, (calls, own, cumulative, outside) in reply.facts["stages"][stage].items()
+        }
+        for stage, count in reply.facts["counts"].items()
+        if count
+    }
+
+
+def _medians(rounds: Sequence[dict[str, Time]]) -> dict[str, Time]:
+    def median(label: str, name: str) -> float:
+        return float(statistics.median(getattr(each.get(label, Time()), name) for each in rounds))
+
+    outside = {label: time.outside for each in rounds for label, time in each.items()}
+    names = ("calls", "own_seconds", "cumulative_seconds")
+    return {
+        label: Time(**{name: median(label, name) for name in names}, outside=flag) for label, flag in outside.items()
+    }
+
+
+def _total(times: dict[str, Time]) -> float:
+    """That of the outermost function. A sum would count twice what an outside function calls back."""
+    return max((time.cumulative_seconds for time in times.values() if not time.outside), default=0.0)

@@ -1,0 +1,1 @@
+"""Results in the shapes of Isaac Lab's benchmark backends, for the dashboards that read those."""

@@ -1,0 +1,146 @@
+"""From a run's scalars to its metrics, and to the results of the checks that were asked for."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from envaudit.core.text import suggestion
+from envaudit.training import success
+from envaudit.training.convergence import Convergence, Status, Trend, judge_convergence, trend_of
+from envaudit.training.frameworks import FRAMEWORKS, KINDS, Framework, detect, find_tag
+from envaudit.training.options import Checks
+from envaudit.training.scalars import Figures, Log, Series, finite, overall_rate
+
+SCHEMA = 1
+STARTUP = ("launch", "imports", "make", "scene", "first_step", "total")
+"""A log may hold each of these, in seconds, as `startup/<name>_seconds`."""
+
+
+@dataclass(frozen=True)
+class Success:
+    status: Status
+    detail: str
+    asked: bool
+    tail_mean: float | None = None
+    first_converged_iteration: int | None = None
+    warning: str | None = None
+
+
+@dataclass(frozen=True)
+class Metrics:
+    log: Log
+    framework: Framework
+    series: dict[str, Series]
+    """By kind, and `collection` and `learning`: those that the log has."""
+    figures: dict[str, Figures]
+    missing: dict[str, str]
+    startup_seconds: dict[str, float] = field(default_factory=dict)
+    trend: Trend | None = None
+    convergence: Convergence | None = None
+    success: Success | None = None
+
+    @property
+    def checks(self) -> list[Convergence | Success]:
+        """Those that were asked for."""
+        return [each for each in (self.convergence, self.success) if each and getattr(each, "asked", True)]
+
+    @property
+    def fails(self) -> bool:
+        return any(check.status in (Status.FAILED, Status.DIVERGED) for check in self.checks)
+
+    def to_json(self) -> dict[str, Any]:
+        log, parts = self.log, {"trend": self.trend, "convergence": self.convergence, "success": self.success}
+        return {
+            "path": str(log.path),
+            "framework": self.framework.name,
+            **{kind: {"missing": reason} for kind, reason in self.missing.items()},
+            **{kind: asdict(figures) for kind, figures in self.figures.items()},
+            **{name: part and asdict(part) for name, part in parts.items()},
+            "startup_seconds": self.startup_seconds,
+            "files": log.files,
+            "replaced_points": log.replaced_points,
+            "damaged_places": log.damaged_places,
+            "damage": list(map(asdict, log.damage)),
+            "tags": {tag: asdict(Figures.of(series)) for tag, series in log.series.items()},
+        }
+
+
+def measure_logs(logs: Iterable[Log], checks: Checks) -> list[Metrics]:
+    """A run inside another that has no reward is a part of it, as `add_scalars` writes them, and is not checked."""
+    runs = [measure_log(log, checks) for log in logs]
+    rewarded = {run.log.path for run in runs if "reward" in run.series}
+    return [
+        replace(run, convergence=None, success=None)
+        if "reward" not in run.series and "success_rate" not in run.series and rewarded & set(run.log.path.parents)
+        else run
+        for run in runs
+    ]
+
+
+def obstacles_of(runs: Sequence[Metrics]) -> list[str]:
+    """Why they cannot count as a pass."""
+    if not any(run.log.series for run in runs):
+        return ["no scalar could be read"]
+    return [f"{run.log.path}: {c.detail}" for run in runs for c in run.checks if c.status is Status.NOT_JUDGED]
+
+
+def measure_log(log: Log, checks: Checks, own_threshold: float | None = None) -> Metrics:
+    """`own_threshold` is the environment's, for a check that names none."""
+    framework = FRAMEWORKS[checks.framework] if checks.framework else detect(log.series)
+    series, missing = {}, {}
+    for kind in (*KINDS, "collection", "learning"):
+        named = getattr(checks, f"{kind}_tag", None)
+        wanted = [named] if named else getattr(framework, kind)
+        if tag := find_tag(wanted, log.series):
+            series[kind] = log.series[tag]
+        elif kind in KINDS:
+            known = f"the log has no {' or '.join(wanted[:2])}" if wanted else "no tag is known for it"
+            missing[kind] = known + (f".{suggestion(named, log.series)}".rstrip(".") if named else "")
+    figures = {kind: Figures.of(each) for kind, each in series.items()}
+    if rates := series.get("throughput"):
+        mean = figures["throughput"].last if rates.tag in framework.running_means else overall_rate(rates)
+        figures["throughput"] = replace(figures["throughput"], mean=mean)
+    startup = {name: finite(each.values[-1]) for name in STARTUP if (each := log.series.get(f"startup/{name}_seconds"))}
+    metrics = Metrics(log, framework, series, figures, missing, {k: v for k, v in startup.items() if v is not None})
+    return replace(
+        metrics,
+        trend=trend_of(series["reward"]) if "reward" in series else None,
+        convergence=_convergence(metrics, checks, own_threshold) if checks.asks_convergence else None,
+        success=_success(metrics, checks) if checks.asks_success or "success_rate" in series else None,
+    )
+
+
+def threshold_of(checks: Checks, framework: Framework, own: float | None) -> tuple[float | None, str]:
+    """With where it comes from, or why there is none."""
+    if checks.reward_threshold is not None:
+        return checks.reward_threshold, "--reward-threshold"
+    if checks.table is not None:
+        return checks.table.reward(checks.workflow or framework.name, checks.task or "")
+    return own, "the environment's own" if own is not None else "give --reward-threshold or --thresholds"
+
+
+def _convergence(metrics: Metrics, checks: Checks, own_threshold: float | None) -> Convergence:
+    threshold, source = threshold_of(checks, metrics.framework, own_threshold)
+    if threshold is None:
+        return Convergence(Status.NOT_JUDGED, f"there is no threshold: {source}")
+    if "reward" in metrics.missing:
+        return Convergence(Status.NOT_JUDGED, f"there is no reward: {metrics.missing['reward']}", threshold, source)
+    return judge_convergence(metrics.figures["reward"], threshold, checks.rule, source)
+
+
+def _success(metrics: Metrics, checks: Checks) -> Success:
+    if "success_rate" in metrics.missing:
+        return Success(Status.NOT_JUDGED, f"there is no success rate: {metrics.missing['success_rate']}", True)
+    threshold = success.THRESHOLD if checks.success_threshold is None else checks.success_threshold
+    window, rates = checks.success_window, metrics.series["success_rate"].values
+    tracker = success.SuccessTracker.from_history(rates.tolist(), threshold, window)
+    mean = finite(rates[-window:].mean())
+    if mean is None:
+        status, detail = Status.DIVERGED, "the last iterations hold NaN or infinity"
+    elif len(rates) < window:
+        status, detail = Status.NOT_JUDGED, f"the success rate has {len(rates)} of the {window} points that are needed"
+    else:
+        status = Status.PASSED if tracker.converged else Status.FAILED
+        detail = f"{'each' if tracker.converged else 'not each'} of the last {window} iterations reaches {threshold:g}"
+    warning = None if checks.iterations is None else tracker.check_iterations(checks.iterations)
+    return Success(status, detail, checks.asks_success, mean, tracker.first_converged_iteration, warning)

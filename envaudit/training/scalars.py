@@ -1,0 +1,84 @@
+"""The scalars of one run, and the figures that sum a series up."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from envaudit.training.records import Damage
+
+TAIL_PARTS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    tag: str
+    steps: NDArray[np.int64]
+    times: NDArray[np.float64]
+    """By the writer's wall clock, in seconds."""
+    values: NDArray[np.float64]
+
+    @property
+    def tail(self) -> NDArray[np.float64]:
+        """The last fifth, rounded down, and at least one."""
+        return self.values[-max(1, len(self.values) // TAIL_PARTS) :]
+
+
+@dataclass(frozen=True)
+class Log:
+    path: Path
+    files: tuple[str, ...]
+    series: dict[str, Series]
+    damage: "tuple[Damage, ...]" = ()
+    damaged_places: int = 0
+    replaced_points: int = 0
+    """By a restart."""
+    started: float = math.inf
+    """When its first record was written."""
+
+
+@dataclass(frozen=True)
+class Figures:
+    """None stands for what is not a finite number. `min`, `mean` and `max` leave such points out."""
+
+    tag: str
+    points: int
+    first_step: int
+    last_step: int
+    min: float | None
+    mean: float | None
+    max: float | None
+    last: float | None
+    tail_points: int
+    tail_mean: float | None
+    tail_std: float | None
+    cv_percent: float | None
+    non_finite: int
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, series: Series) -> "Figures":
+        sound, tail = series.values[np.isfinite(series.values)], series.tail
+        low, mean, high = (finite(each(sound)) if sound.size else None for each in (np.min, np.mean, np.max))
+        tail_mean = finite(tail.mean())
+        std = finite((tail - tail[0]).std(ddof=1)) if tail.size > 1 else None
+        cv = finite(100 * std / abs(tail_mean)) if std is not None and tail_mean else None
+        ends, count = (int(series.steps[0]), int(series.steps[-1])), len(series.values)
+        last = finite(series.values[-1])
+        return cls(series.tag, count, *ends, low, mean, high, last, tail.size, tail_mean, std, cv, count - sound.size)
+
+
+def finite(number: Any) -> float | None:
+    return float(number) if math.isfinite(number) else None
+
+
+def overall_rate(rates: Series) -> float | None:
+    """Total steps over total time, where each point is the rate since the one before."""
+    gaps = np.diff(rates.steps).astype(float)
+    work = np.concatenate([gaps[:1], gaps]) if gaps.size and (gaps > 0).all() else np.ones(len(rates.values))
+    usable = np.isfinite(rates.values) & (rates.values > 0)
+    return finite(work[usable].sum() / (work[usable] / rates.values[usable]).sum()) if usable.any() else None

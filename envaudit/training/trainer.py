@@ -1,0 +1,135 @@
+"""Trains one environment in one stack, a seed at a time, and keeps what each seed's log says."""
+
+import shutil
+import statistics
+import time
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+from envaudit import __version__
+from envaudit.core.errors import UsageError
+from envaudit.core.jobs import Ending, Failure
+from envaudit.core.measurement import Measurement
+from envaudit.core.protocol import POLICY_FILE
+from envaudit.running.listing import Listing, list_targets
+from envaudit.running.plan import Plan, require_found
+from envaudit.running.session import Session, Subject
+from envaudit.stacks.runtime import Say
+from envaudit.stacks.spec import StackSpec
+from envaudit.store.files import writing
+from envaudit.store.machine import describe_machine
+from envaudit.store.run import claim_folder, now
+from envaudit.store.training import TRAINING, Training, Trial
+from envaudit.training.logs import find_runs, read_logs, require_reader
+from envaudit.training.metrics import Metrics, measure_log, threshold_of
+from envaudit.training.options import Checks
+from envaudit.training.plan import TrainOptions
+from envaudit.training.trials import measurements_of, one, thinned
+
+SEEDS = "seeds"
+EVALUATED_EPISODES = 20
+
+
+class Trainer:
+    def __init__(self, options: TrainOptions, checks: Checks, spec: StackSpec, folder: Path, say: Say) -> None:
+        require_reader()
+        self._options, self._checks, self._logs = options, checks, folder.absolute() / SEEDS
+        self.metrics: dict[int, Metrics] = {}
+        """By seed."""
+        with ExitStack() as cleanup:
+            plain = self._plain = cleanup.enter_context(closing(Session(options, say)))
+            self._player = self._subject(list_targets(plain, plain.open(spec), options.targets))
+            self._own_threshold = self._probe()
+            if self._logs.exists() and not (folder / TRAINING).is_file():
+                raise UsageError(f"{folder} has a {SEEDS} that is not of a training; give a different --out")
+            cleanup.enter_context(claim_folder(folder)).truncate(0)
+            self.training = Training(folder, {"finished": None}, self._player.target.id, self._player.target.kwargs)
+            with writing(self._logs):
+                self._logs.mkdir(exist_ok=True)
+            cleanup.callback(_remove_if_empty, self._logs)
+            self._session = cleanup.enter_context(closing(Session(options, say, output=self._logs)))
+            self._session.log.keep_in(folder)
+            stack = self._session.open(spec if spec.interpreter else replace(spec, with_torch=True))
+            listing = list_targets(self._session, stack, options.targets)
+            self._learner = self._subject(listing)
+            meta = {"envaudit": __version__, "started": now(), "finished": None, "machine": describe_machine()}
+            meta.update(runtime=stack.runtime, stack=listing.describe(), protocol=options.protocol)
+            self.training = replace(self.training, meta=meta)
+            self.training.save()
+            for earlier in self._logs.iterdir():
+                shutil.rmtree(earlier, ignore_errors=True)
+            self.close = cleanup.pop_all().close
+
+    def _subject(self, listing: Listing) -> Subject:
+        (name,) = self._options.targets
+        require_found(Plan([listing]), [name])
+        if len(found := listing.found[name]) > 1:
+            raise UsageError(f"{name} matches {len(found)} environments; train takes one")
+        return Subject(listing.stack, replace(found[0], kwargs=next(iter(self._options.kwargs), {})))
+
+    def _probe(self) -> float | None:
+        """Before torch is installed for nothing. Returns the reward at which the environment counts as solved."""
+        reply = self._plain.run(self._player, "trainable", 1, built_in=not self._options.command)
+        if reply.failure:
+            raise UsageError(f"{self._player.target.id} cannot be trained: {reply.failure.message}")
+        threshold: float | None = reply.facts["reward_threshold"]
+        return threshold
+
+    def train(self, seed: int) -> Trial:
+        options, folder = self._options, self._logs / str(seed)
+        reply = self._session.run(
+            replace(self._learner, copy=1 + len(self.training.trials)),  # a new interpreter, whose launch is timed
+            "train",
+            1,
+            **options.protocol,
+            seed=seed,
+            paths=[str(self._learner.stack.path_of(path)) for path in self._learner.stack.workspace.paths],
+            folder=str(self._learner.stack.path_of(folder)),
+            launched=time.time(),
+        )
+        if reply.failure and reply.failure.ending is Ending.UNUSABLE:
+            raise UsageError(reply.failure.message)
+        trial = self._read(Trial(seed, _words(reply.failure)), folder, reply.facts.get("launch_seconds"))
+        if (folder / POLICY_FILE).is_file():
+            measurements = {**trial.measurements, "evaluation_return": self._evaluate(folder / POLICY_FILE)}
+            trial = replace(trial, policy=f"{SEEDS}/{seed}/{POLICY_FILE}", measurements=measurements)
+        trials = (*self.training.trials, trial)
+        finished = now() if len(trials) == options.seeds else None
+        self.training = replace(self.training, meta={**self.training.meta, "finished": finished}, trials=trials)
+        self.training.save()
+        return trial
+
+    def _read(self, trial: Trial, folder: Path, launch_seconds: float | None) -> Trial:
+        if not find_runs(folder):
+            hint = "the command wrote no TensorBoard log; have it write to {logdir}"
+            return replace(trial, failure=trial.failure or hint)
+        runs = [measure_log(log, self._checks, self._own_threshold) for log in read_logs([folder])]
+        metrics = max(runs, key=lambda run: (len(run.figures), "reward" in run.series))
+        launch = {} if launch_seconds is None else {"launch": launch_seconds}
+        log = replace(metrics.log, path=metrics.log.path.relative_to(self._logs.parent))
+        metrics = replace(metrics, log=log, startup_seconds={**launch, **metrics.startup_seconds})
+        self.metrics[trial.seed] = metrics
+        threshold, _ = threshold_of(self._checks, metrics.framework, self._own_threshold)
+        self.training = replace(self.training, threshold=threshold)
+        curve = thinned(metrics.series["reward"]) if "reward" in metrics.series else ()
+        measurements = {} if trial.failure else measurements_of(metrics, threshold)
+        about = {name: value for name, value in metrics.to_json().items() if name not in ("tags", "files")}
+        return replace(trial, measurements=measurements, curve=curve, metrics=about)
+
+    def _evaluate(self, policy: Path) -> Measurement:
+        """The saved arrays, in the stack as it is without torch."""
+        reply = self._plain.run(self._player, "evaluate", 1, policy.read_bytes(), episodes=EVALUATED_EPISODES)
+        returns = reply.facts.get("returns")
+        return one(
+            statistics.fmean(returns) if returns else None, "", _words(reply.failure) or "no episode ended", True
+        )
+
+
+def _words(failure: Failure | None) -> str | None:
+    return f"{failure.ending.value}: {failure.message}" if failure else None
+
+
+def _remove_if_empty(folder: Path) -> None:
+    if not any(folder.iterdir()):
+        folder.rmdir()

@@ -1,0 +1,50 @@
+"""The measurements of one seed's training, all taken from its log."""
+
+import numpy as np
+
+from envaudit.core.measurement import Measurement
+from envaudit.store.training import SECONDS_TO, STEP_TIME, STEPS_TO
+from envaudit.training.metrics import STARTUP, Metrics
+from envaudit.training.scalars import Series, finite
+
+CURVE_POINTS = 200
+
+
+def measurements_of(metrics: Metrics, threshold: float | None) -> dict[str, Measurement]:
+    figures, reward = metrics.figures, metrics.series.get("reward")
+    found = {
+        f"startup_{name}_seconds": one(metrics.startup_seconds.get(name), "s", f"the log has no startup/{name}_seconds")
+        for name in STARTUP
+        if name != "scene" or name in metrics.startup_seconds
+    }
+    for kind in ("collection", "learning"):
+        found[f"{kind}_seconds"] = one(figures[kind].mean if kind in figures else None, "s", "the log does not hold it")
+    rate = figures["throughput"].mean if "throughput" in figures else None
+    if rate is None and reward and metrics.framework.step_unit == "steps" and reward.times[-1] > reward.times[0]:
+        rate = finite((reward.steps[-1] - reward.steps[0]) / (reward.times[-1] - reward.times[0]))
+    why = metrics.missing.get("throughput", "the log's throughput is not above 0")
+    found["steps_per_second"] = one(rate or None, "steps/s", why, higher_is_better=True)
+    found[STEP_TIME] = one(1 / rate if rate else None, "s", why)
+    why = metrics.missing.get("reward", "it is not a finite number")
+    found["final_reward"] = one(figures["reward"].last if reward else None, "", why, higher_is_better=True)
+    if reward is None or threshold is None:
+        why = why if reward is None else "there is no threshold"
+    elif (reached := np.flatnonzero(np.isfinite(reward.values) & (reward.values >= threshold))).size:
+        step, seconds = int(reward.steps[reached[0]]), finite(reward.times[reached[0]] - metrics.log.started)
+        unit = "iterations" if reward.tag != "rewards/step" and metrics.framework.step_unit == "iterations" else "steps"
+        return {**found, STEPS_TO: one(step, unit, ""), SECONDS_TO: one(seconds, "s", "the log has no times")}
+    else:
+        why = f"{threshold:g} was not reached"
+    return {**found, STEPS_TO: Measurement(missing=why), SECONDS_TO: Measurement(missing=why)}
+
+
+def one(value: float | None, unit: str, why_not: str, higher_is_better: bool = False) -> Measurement:
+    return Measurement(missing=why_not) if value is None else Measurement(unit, higher_is_better, (value,))
+
+
+def thinned(series: Series, most: int = CURVE_POINTS) -> tuple[tuple[int, float], ...]:
+    """The finite points; where they are too many, the means of runs of them."""
+    sound = np.isfinite(series.values)
+    parts = min(most, int(sound.sum()))
+    steps, values = (np.array_split(each[sound], parts) if parts else [] for each in (series.steps, series.values))
+    return tuple((int(xs[-1]), float(f"{(ys / len(ys)).sum():.6g}")) for xs, ys in zip(steps, values, strict=True))

@@ -1,0 +1,1 @@
+"""The trainers. Only these import torch, and only when they are called."""
