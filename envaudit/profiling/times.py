@@ -1,6 +1,7 @@
 """The times of functions, and which of them are shown."""
 
 import fnmatch
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -40,6 +41,7 @@ class Function:
 
 def chosen(sides: Sequence[dict[str, Time]], top: int, whitelist: Sequence[str]) -> list[Function]:
     """Of one stack, those with most own time come first; of two, those that gained most."""
+    sides = _with_moves(*sides) if len(sides) == 2 else sides
     labels = sorted({label for side in sides for label in side})
     functions = [Function(label, tuple(side.get(label) for side in sides)) for label in labels]
     functions.sort(key=lambda each: -(each.gain_seconds if len(sides) > 1 else (each.times[0] or Time()).own_seconds))
@@ -54,3 +56,18 @@ def chosen(sides: Sequence[dict[str, Time]], top: int, whitelist: Sequence[str])
     ]
     listed = [each for each in functions if any(matches(each.label, pattern) for pattern in whitelist)]
     return listed + [Function(pattern, (None,) * len(sides)) for pattern in unmatched]
+
+
+def _with_moves(old: dict[str, Time], new: dict[str, Time]) -> list[dict[str, Time]]:
+    """A function that moved to another module of its package has its new label on both sides."""
+
+    def lone(side: dict[str, Time], other: dict[str, Time]) -> dict[tuple[str, str], list[str]]:
+        groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for label in side.keys() - other.keys():
+            module, _, name = label.partition(":")
+            groups[module.partition(".")[0], name] += [label] * (name not in ("", "<module>"))
+        return groups
+
+    gone, come = lone(old, new), lone(new, old)
+    moves = {gone[key][0]: come[key][0] for key in gone.keys() & come.keys() if len(gone[key]) == len(come[key]) == 1}
+    return [{moves.get(label, label): time for label, time in old.items()}, new]

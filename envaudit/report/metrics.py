@@ -1,5 +1,6 @@
 """The metrics of TensorBoard logs as a person reads them, and as a plot."""
 
+import textwrap
 from collections.abc import Sequence
 
 from envaudit.core.text import counted, one_line
@@ -29,10 +30,6 @@ def _lines(run: Metrics) -> list[str]:
         cells = "".join(f" {number(getattr(figures, name)):>11}" for name in _COLUMNS)
         lines.append(f"{_TITLES[kind]:14}{figures.points:>12,}{cells}  {one_line(figures.tag, 80)}")
     lines += [f"{_TITLES[kind]}: absent; {one_line(reason)}" for kind, reason in run.missing.items()]
-    if run.missing and log.series:
-        tags = [one_line(tag, 80) for tag in sorted(log.series)]
-        more = f" and {len(tags) - _MOST_TAGS} more, which --json lists" * (len(tags) > _MOST_TAGS)
-        lines.append(f"tags that are there: {', '.join(tags[:_MOST_TAGS])}{more}")
     if reward := run.figures.get("reward"):
         cv = "no CV" if reward.cv_percent is None else f"CV {reward.cv_percent:.2f}%"
         trend = f", {run.trend.word} ({run.trend.slope:+.3g} a point)" if run.trend else ""
@@ -52,9 +49,15 @@ def _lines(run: Metrics) -> list[str]:
         f"damage in {one_line(each.file)} at offset {each.offset}, {counted(each.lost_bytes, 'byte')}: {each.reason}"
         for each in log.damage[:_MOST_DAMAGE]
     ]
-    return lines + [f"and {log.damaged_places - _MOST_DAMAGE:,} more damaged places"] * (
-        log.damaged_places > _MOST_DAMAGE
-    )
+    lines += [f"and {log.damaged_places - _MOST_DAMAGE:,} more damaged places"] * (log.damaged_places > _MOST_DAMAGE)
+    return lines + _tags(run)
+
+
+def _tags(run: Metrics) -> list[str]:
+    tags = [one_line(tag, 80) for tag in sorted(run.log.series)]
+    more = f" and {len(tags) - _MOST_TAGS} more, which --json lists" * (len(tags) > _MOST_TAGS)
+    text = f"tags that are there: {', '.join(tags[:_MOST_TAGS]) or 'none'}{more}"
+    return textwrap.wrap(text, 116, subsequent_indent="  ", break_long_words=False) if run.missing else []
 
 
 def plot_of(runs: Sequence[Metrics]) -> str | None:

@@ -16,6 +16,8 @@ from envaudit.core.jobs import Job
 from envaudit.worker.journal import Journal
 from envaudit.worker.making import Workshop
 
+_IMPORTERS = ("<frozen importlib", "importlib:", "<built-in method builtins.__import__")
+"""All that is imported lies below these, many times over. The installed packages that they load are listed instead."""
 _LIBRARIES = ("gymnasium", "pettingzoo")
 """Their wrappers are part of the environment that a user gets."""
 
@@ -87,8 +89,17 @@ class _Labels:
     def times(self, entries: Iterable[Any]) -> dict[str, list[Any]]:
         """Calls, own and cumulative seconds, and whether it is outside. There, only the calls from inside count."""
         found: dict[str, list[Any]] = {}
-        for entry in (each for each in entries if self._is_own(each.code)):
-            for each in (entry, *(call for call in entry.calls or () if not self._is_own(call.code))):
-                row = found.setdefault(self._label(each.code), [0, 0.0, 0.0, each is not entry])
-                row[:3] = row[0] + each.callcount, row[1] + each.inlinetime, row[2] + each.totaltime
+
+        def add(each: Any, is_outside: bool) -> None:
+            row = found.setdefault(self._label(each.code), [0, 0.0, 0.0, is_outside])
+            row[:3] = row[0] + each.callcount, row[1] + each.inlinetime, row[2] + each.totaltime
+
+        for entry in entries:
+            if self._is_own(entry.code):
+                add(entry, False)
+                for call in entry.calls or ():
+                    if not (self._is_own(call.code) or self._label(call.code).startswith(_IMPORTERS)):
+                        add(call, True)
+            elif re.fullmatch(r"\w+:<module>(:1)?", self._label(entry.code)) and "-packages" in entry.code.co_filename:
+                add(entry, True)
         return found
