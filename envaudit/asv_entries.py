@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import closing
@@ -105,6 +107,7 @@ def _trained(asked: dict[str, Any], name: str, folder: Path) -> dict[str, Any]:
         with closing(Session(options, say)) as session:
             if _subject(session) is None:
                 raise SkipNotImplemented(f"this commit does not have {options.targets[0]}")
+        shutil.rmtree(folder, ignore_errors=True)
         with closing(Trainer(options, Checks(), parse_stack(options.stack[0]), folder, say)) as trainer:
             for seed in options.protocol["seeds"]:
                 trainer.train(seed)
@@ -113,7 +116,7 @@ def _trained(asked: dict[str, Any], name: str, folder: Path) -> dict[str, Any]:
     if measurement.samples:
         return {"samples": list(measurement.samples), "number": 1}
     if failure := next((trial.failure for trial in training.trials if trial.failure), None):
-        raise RuntimeError(f"the training failed: {failure}")
+        sys.exit(f"the training failed: {failure}")
     if training.threshold is None:
         raise SkipNotImplemented("the environment has no reward threshold")
-    raise RuntimeError(measurement.missing)  # a skip would let one that no longer learns pass
+    sys.exit(measurement.missing)  # a failure to asv; a skip would let one that no longer learns pass

@@ -45,6 +45,23 @@ def envaudit(*arguments, cwd, variables=None):
     return Outcome(done.returncode, done.stdout, done.stderr, Path(cwd, "out"))
 
 
+def asv(*arguments, cwd, runtime="venv"):
+    """asv keeps its machine file in the home folder, so it gets one of its own."""
+    home = os.path.expanduser("~")
+    variables = {
+        "XDG_CACHE_HOME": f"{home}/.cache",
+        "XDG_CONFIG_HOME": f"{home}/.config",
+        **os.environ,
+        "HOME": str(cwd.parent),
+        "ENVAUDIT_RUNTIME": runtime,
+    }
+    done = subprocess.run(
+        [sys.executable, "-m", "asv", *arguments], cwd=cwd, env=variables, capture_output=True, text=True
+    )
+    assert "Traceback" not in done.stdout + done.stderr, done.stdout + done.stderr
+    return done
+
+
 def audit(*arguments, cwd, variables=None):
     return envaudit("audit", "--path", ZOO, "--out", "out", *arguments, cwd=cwd, variables=variables)
 

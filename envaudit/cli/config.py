@@ -14,7 +14,7 @@ _LISTS = ("targets", "stack", "imports", "path", "phases", "ignore", "train", "b
 _SCALARS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("venvs", "runtime", "base", "suite", "out", "policy", "pin_file"), (str,)),
     **dict.fromkeys(("limit", "memory_mb", "workers", "steps"), (int,)),
-    **dict.fromkeys(("framework", "thresholds", "mode", "task", "workflow", "preset"), (str,)),
+    **dict.fromkeys(("framework", "thresholds", "mode", "task", "workflow", "preset", "logs"), (str,)),
     **dict.fromkeys(("reward_tag", "episode_length_tag", "success_rate_tag", "throughput_tag"), (str,)),
     **dict.fromkeys(("seeds", "seed", "total_steps", "least_window", "success_window", "iterations", "top"), (int,)),
     **dict.fromkeys(("reward_threshold", "success_threshold", "cv_limit", "std_limit"), (int, float)),

@@ -101,6 +101,7 @@ def train(
     seeds: flags.Seeds = None,
     seed: Annotated[int | None, _option("--seed", "N", "The first seed. Default: 0.")] = None,
     total_steps: flags.TotalSteps = None,
+    logs: Annotated[str | None, _option("--logs", "DIR", "Where the command writes, if not to {logdir}.")] = None,
     ppo: Annotated[str | None, _option("--ppo", "JSON", "Arguments of Stable-Baselines3's PPO, and n_envs.")] = None,
     framework: Framework = None,
     reward_tag: RewardTag = None,

@@ -26,10 +26,16 @@ from envaudit.training.plan import TrainOptions, choose_stack, in_chosen_runtime
 from envaudit.training.trainer import Trainer
 
 
-def _settings(parameters: dict[str, Any]) -> dict[str, Any]:
-    """A config file's `out` and `timeout` are meant for its audits."""
-    config = {name: value for name, value in load_config(Path.cwd()).items() if name not in ("out", "timeout")}
-    settings = over(config, given_of(parameters))
+def _settings(parameters: dict[str, Any], has_command: bool = False) -> dict[str, Any]:
+    """A config file's `out` and `timeout`, and a list of stacks, are meant for its audits."""
+    config, given = load_config(Path.cwd()), given_of(parameters)
+    others = ["out", "timeout", *["stack"] * (len(config.get("stack", ())) > 1), *["ppo"] * has_command]
+    settings = over({name: value for name, value in config.items() if name not in others}, given)
+    tuning = [name for name in ("cv_limit", "std_limit", "least_window", "mode") if name in given]
+    if tuning and not {"check_convergence", "reward_threshold", "thresholds"} & set(settings):
+        raise UsageError(
+            f"--{tuning[0].replace('_', '-')} checks nothing alone; give --reward-threshold or --thresholds"
+        )
     backends_of(settings.get("backend", ()))
     return settings
 
@@ -59,7 +65,7 @@ def train_command(parameters: dict[str, Any]) -> int:
     command, target = tuple(parameters.pop("command") or ()), parameters.pop("target")
     if command and "--" not in sys.argv:
         raise UsageError(f"train takes one target; a command goes after --, as in `train {target} -- python train.py`")
-    settings = _settings({**parameters, "targets": [target]})
+    settings = _settings({**parameters, "targets": [target]}, bool(command))
     checks = Checks.from_json({"task": target, **settings})
     options = in_chosen_runtime(TrainOptions.from_json({**settings, "command": command}))
     with closing(Bar()) as bar:

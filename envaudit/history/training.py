@@ -1,5 +1,6 @@
 """Trains environments in the releases of a history. Seeds take turns across releases, as timings do."""
 
+import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -26,6 +27,7 @@ def train_releases(history: History, line: Line, options: TrainOptions, progress
     with claim_folder(history.folder), ExitStack() as cleanup:
         for release, target in ids.items():
             if target and not _is_done(history, release, target, options):
+                shutil.rmtree(history.training_folder(release, target), ignore_errors=True)  # what did not finish
                 spec, folder = parse_stack(line.stack_of(release)), history.training_folder(release, target)
                 try:
                     trainer = Trainer(replace(options, targets=(target,)), Checks(), spec, folder, progress.say)
@@ -47,8 +49,9 @@ def _id_in(release: Release, name: str) -> str | None:
 
 
 def _is_done(history: History, release: Release, target: str, options: TrainOptions) -> bool:
-    return any(
-        each.id == target and each.meta["finished"] and each.meta["protocol"] == options.protocol
-        for each in history.trainings(release)
-        if not any(trial.failure for trial in each.trials)
-    )
+    for each in history.trainings(release):
+        if each.id == target and each.meta["finished"] and not any(trial.failure for trial in each.trials):
+            if each.meta["protocol"] != options.protocol:
+                raise UsageError(f"{each.folder} was trained with other seeds or steps; give those, or remove it")
+            return True
+    return False

@@ -23,6 +23,8 @@ from envaudit.trajectory.play import pack_plays
 
 SCHEMA = 1
 ROUNDS = 5
+_WHOLE = ""
+"""The label of a stage's total."""
 _WORK = {"make": (0.02, 20), "reset": (0.02, 500), "step": (0.08, 5000)}
 """The seconds that a round's calls would take without the profiler, and their greatest number."""
 
@@ -92,7 +94,7 @@ def profile(options: ProfileOptions, say: Say) -> Profile:
     for stage in STAGES:
         times = [_medians([each.get(stage, {}) for each in side]) for side in rounds]
         count = counts.get(stage, 1) if all(stage in each for side in rounds for each in side) else 0
-        totals = tuple(_total(side) for side in times)
+        totals = tuple(side.pop(_WHOLE, Time()).cumulative_seconds for side in times)
         stages[stage] = Stage(count, totals, chosen(times, options.top, options.whitelist))
     return Profile(sides, stages)
 
@@ -120,6 +122,7 @@ def _round(
             label: Time(calls / count, own / count, cumulative / count, outside)
             for label, (calls, own, cumulative, outside) in reply.facts["stages"][stage].items()
         }
+        | {_WHOLE: Time(cumulative_seconds=reply.facts["totals"][stage] / count)}
         for stage, count in reply.facts["counts"].items()
         if count
     }
@@ -134,8 +137,3 @@ def _medians(rounds: Sequence[dict[str, Time]]) -> dict[str, Time]:
     return {
         label: Time(**{name: median(label, name) for name in names}, outside=flag) for label, flag in outside.items()
     }
-
-
-def _total(times: dict[str, Time]) -> float:
-    """That of the outermost function. A sum would count twice what an outside function calls back."""
-    return max((time.cumulative_seconds for time in times.values() if not time.outside), default=0.0)

@@ -2,7 +2,7 @@
 
 import fnmatch
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 STAGES = ("import", "make", "reset", "step")
@@ -59,15 +59,27 @@ def chosen(sides: Sequence[dict[str, Time]], top: int, whitelist: Sequence[str])
 
 
 def _with_moves(old: dict[str, Time], new: dict[str, Time]) -> list[dict[str, Time]]:
-    """A function that moved to another module of its package has its new label on both sides."""
+    """A function that only moved, within its module or its package, has its new label on both sides."""
+    for key_of in (_in_module, _in_package):
+        gone, come = (_grouped(side.keys() - other.keys(), key_of) for side, other in ((old, new), (new, old)))
+        moves = {gone[key][0]: come[key][0] for key in gone if len(gone[key]) == len(come.get(key, ())) == 1}
+        old = {moves.get(label, label): time for label, time in old.items()}
+    return [old, new]
 
-    def lone(side: dict[str, Time], other: dict[str, Time]) -> dict[tuple[str, str], list[str]]:
-        groups: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for label in side.keys() - other.keys():
-            module, _, name = label.partition(":")
-            groups[module.partition(".")[0], name] += [label] * (name not in ("", "<module>"))
-        return groups
 
-    gone, come = lone(old, new), lone(new, old)
-    moves = {gone[key][0]: come[key][0] for key in gone.keys() & come.keys() if len(gone[key]) == len(come[key]) == 1}
-    return [{moves.get(label, label): time for label, time in old.items()}, new]
+def _grouped(labels: set[str], key_of: Callable[[str, str], str]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for label in labels:
+        module, _, name = label.partition(":")
+        if name and not name.startswith("<module>"):
+            groups[key_of(module, name)].append(label)
+    return groups
+
+
+def _in_module(module: str, name: str) -> str:
+    """Before Python 3.11 a label has a line number, and no class."""
+    return f"{module}:{name.partition(':')[0].rpartition('.')[2]}"
+
+
+def _in_package(module: str, name: str) -> str:
+    return f"{module.partition('.')[0]}:{name.partition(':')[0]}"

@@ -13,6 +13,8 @@ from envaudit.report.summary import FEW_ROWS, section
 from envaudit.store.comparison import Change, Comparison, Pairing, Trend
 from envaudit.store.files import write_atomically
 
+_REPEATED = (("--import", "imports"), ("--path", "path"))
+
 
 def summarise_comparison(comparison: Comparison) -> str:
     packages = changes.package_lines(comparison)
@@ -32,6 +34,7 @@ def _pointer(comparison: Comparison) -> str:
         return ""
     row, protocol = slower[0], comparison.meta["protocol"]
     words = [row.id, *(word for side in ("old", "new") for word in ("--stack", str(comparison.meta[side]["name"])))]
+    words += [word for flag, key in _REPEATED for each in protocol.get(key, ()) for word in (flag, each)]
     words += ["--kwargs", json.dumps(row.kwargs)] * bool(row.kwargs)
     words += ["--policy", protocol.get("policy")] * bool(protocol.get("policy"))
     return f"To see where the time went: envaudit profile {shlex.join(words)}"

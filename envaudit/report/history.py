@@ -12,10 +12,13 @@ from envaudit.report.training import HEADINGS, value_and_range
 def summarise_history(outcome: Outcome) -> str:
     problems = [one_line(f"{each.name}: {each.problem}", 240) for each in outcome.releases if each.problem]
     blocks = [section("Cannot be installed", problems), *map(_block, outcome.steps)]
-    for release in outcome.installed:
-        for training in outcome.history.trainings(release):
-            figures = (f"{title} {value_and_range(training.measurement(key))[0]}" for key, title in HEADINGS.items())
-            blocks.append(f"{training.id} trained in {release.name}: {', '.join(figures)}")
+    trainings = [
+        f"{training.id} in {release.name}: "
+        + ", ".join(f"{title} {value_and_range(training.measurement(key))[0]}" for key, title in HEADINGS.items())
+        for release in outcome.installed
+        for training in outcome.history.trainings(release)
+    ]
+    blocks.append(section("Training", trainings))
     failing = sum(step.fails for step in outcome.steps)
     word = "commit" if outcome.releases[0].commit else "release"
     total = f"{counted(len(outcome.releases), word)}, {failing} with a regression or a change under the same id"

@@ -177,8 +177,8 @@ def _curves(plot: Curves) -> Any:
     panels[-1].set_xlabel(plot.axis)
     if plot.threshold is not None:
         panels[0].axhline(plot.threshold, color=_GREY, linewidth=1)
-        place = {"transform": panels[0].get_yaxis_transform(), "va": "top"}
-        panels[0].text(0.01, plot.threshold, f"threshold {plot.threshold:g}", color=_GREY, fontsize=9, **place)
+        place = {"xycoords": panels[0].get_yaxis_transform(), "xytext": (4, -12), "textcoords": "offset points"}
+        panels[0].annotate(f"threshold {plot.threshold:g}", (0, plot.threshold), color=_GREY, fontsize=9, **place)
     if shown:
         labels = [f" {name[-56:]}" for name in shown]
         figure.legend([lines[name] for name in shown], labels, loc="outside lower left", ncols=columns, frameon=False)

@@ -38,7 +38,7 @@ def value_and_range(measurement: Measurement) -> tuple[str, str]:
         return "none", str(measurement.missing)
     values = (measurement.value, min(measurement.samples), max(measurement.samples))
     middle, low, high = (amount(value, "s") if measurement.unit == "s" else number(value) for value in values)
-    counts = " iterations" * (measurement.unit == "iterations")
+    counts = f" {measurement.unit}" * (measurement.unit not in ("", "s", "steps", "steps/s"))
     return middle + counts, f"{low} to {high}" if low != high else ""
 
 

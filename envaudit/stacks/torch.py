@@ -1,4 +1,4 @@
-"""Adds torch and the trainer to a stack's lock, without moving any of the stack's own versions."""
+"""Adds torch and the trainer to a stack's lock."""
 
 import os
 import re
@@ -12,33 +12,43 @@ from envaudit.stacks.families import IMAGES
 from envaudit.stacks.installer import BASE_PYTHON, RESOLVING, uv
 
 TORCH_VARIABLE = "ENVAUDIT_TORCH"
+_MAY_MOVE = ("absl-py", "filelock", "fsspec", "packaging", "setuptools", "typing-extensions")
+"""The only packages of a stack that give way to torch's needs. An old one of these would force an old torch."""
 _HEAVY = re.compile(r"(torch|triton|nvidia-[\w-]+|cuda-[\w-]+)==")
 
 
 def with_torch(lock: str, name: str, target: tuple[str, ...]) -> str:
-    preferred, backends = (IMAGES / "training.txt").read_text(), _backends()
-    wanted = lock + "".join(f"{line.partition('==')[0]}\n" for line in preferred.splitlines() if line[0] != "#")
+    own, backends = lock.splitlines(), _backends()
+    pinned = [line for line in (IMAGES / "training.txt").read_text().splitlines() if not line.startswith("#")]
+    added = [line for line in pinned if _name(line) not in map(_name, own)]
+    loosened = [_name(line) if _name(line) in _MAY_MOVE else line for line in own]
+    # Our versions if they fit; else the newest that leave the whole stack as it is.
+    attempts = [(backend, each) for each in ([*loosened, *added], [*own, *map(_name, added)]) for backend in backends]
 
     def resolve(folder: Path) -> None:
-        (folder / "lock").write_text(preferred)  # uv prefers the versions that its output file holds
-        for backend in backends:
+        # uv prefers the versions that its output file holds.
+        (folder / "lock").write_text("".join(f"{line}\n" for line in (*own, *added) if _is_versioned(line)))
+        for number, (backend, wanted) in enumerate(attempts, 1):
             try:
                 options = (*RESOLVING, *target, *backend, "--output-file", str(folder / "lock"))
-                uv("pip", "compile", *options, "-", stdin=wanted, doing=f"adding torch to {name}")
+                uv("pip", "compile", *options, "-", stdin="\n".join(wanted), doing=f"adding torch to {name}")
                 return
             except StackError:
-                if backend == backends[-1]:
+                if number == len(attempts):
                     raise
 
-    key = content_key(BASE_PYTHON, wanted, preferred, repr((target, backends)))
-    resolved = (cached_folder("locks", key, resolve) / "lock").read_text().splitlines()
-    # Local code is in the stack's own lines, with its digest.
-    added = [line for line in resolved if re.match(r"[\w.-]+==", line) and not _is_in(lock, line)]
-    return lock + "".join(f"{line}\n" for line in added)
+    folder = cached_folder("locks", content_key(BASE_PYTHON, repr((target, attempts))), resolve)
+    resolved = filter(_is_versioned, (folder / "lock").read_text().splitlines())
+    # Options and local code keep the stack's own lines, which carry their digests.
+    return "".join(f"{line}\n" for line in (*(line for line in own if not _is_versioned(line)), *resolved))
 
 
-def _is_in(lock: str, line: str) -> bool:
-    return re.search(rf"^{re.escape(line.partition('==')[0])}\s*(==|@)", lock, re.MULTILINE) is not None
+def _name(line: str) -> str:
+    return re.split(r"[=@\s]", line)[0].lower()
+
+
+def _is_versioned(line: str) -> bool:
+    return re.match(r"[\w.-]+==", line) is not None
 
 
 def _backends() -> list[tuple[str, ...]]:

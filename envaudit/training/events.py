@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.types_pb2 import DT_FLOAT, DT_STRING
 
-from envaudit.training.records import Damage, read_records
+from envaudit.training.records import CUT_OFF, Damage, read_records
 from envaudit.training.scalars import Log, Series
 
 MOST_DAMAGE = 100
@@ -47,7 +47,9 @@ def read_log(path: Path, files: Sequence[Path]) -> Log:
         if points.steps
     }
     first, names = min(started.values(), default=math.inf), tuple(file.name for file in ordered)
-    return Log(path, names, series, tuple(reader.damage), reader.damaged_places, reader.replaced, first)
+    return Log(
+        path, names, series, tuple(reader.damage), reader.damaged_places, reader.replaced, first, reader.lost_its_end
+    )
 
 
 def _first_time(file: Path) -> float:
@@ -63,10 +65,20 @@ class _Reader:
         self.tags: dict[str, _Points] = {}
         self.damage: list[Damage] = []
         self.damaged_places = self.replaced = 0
+        self._count_at_damage = -1
         self._plugins: dict[str, str] = {}
+
+    def _count(self) -> int:
+        return self.replaced + sum(len(points.steps) for points in self.tags.values())
+
+    @property
+    def lost_its_end(self) -> bool:
+        return self._count_at_damage == self._count()
 
     def _note(self, damage: Damage) -> None:
         self.damaged_places += 1
+        if damage.reason != CUT_OFF:
+            self._count_at_damage = self._count()
         self.damage += [damage] * (len(self.damage) < MOST_DAMAGE)
 
     def read(self, file: Path) -> None:

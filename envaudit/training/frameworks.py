@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 KINDS = ("reward", "episode_length", "success_rate", "throughput")
 SUCCESS_TAGS = ("Metrics/success_rate", "Episode/Metrics/success_rate")
+SINGLE_EPISODES = ("charts/episodic_return",)
+"""The other reward tags hold means."""
 OWN_TIMES = ("envaudit/collection_seconds", "envaudit/learning_seconds")
 
 
@@ -83,6 +85,7 @@ FRAMEWORKS = {
             ("Reward / Total reward (mean)",),
             ("Episode / Total timesteps (mean)",),
             success_rate=(*SUCCESS_TAGS, "Info / Metrics/success_rate", "Info / success_rate"),
+            step_unit="trainer steps",
         ),
         Framework(
             "tianshou",
@@ -92,7 +95,7 @@ FRAMEWORKS = {
         ),
     )
 }
-UNKNOWN = Framework("unknown")
+UNKNOWN = Framework("unknown", step_unit="logged steps")
 
 
 def find_tag(wanted: Iterable[str], tags: Collection[str]) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 from envaudit.core.text import suggestion
 from envaudit.training import success
 from envaudit.training.convergence import Convergence, Status, Trend, judge_convergence, trend_of
-from envaudit.training.frameworks import FRAMEWORKS, KINDS, Framework, detect, find_tag
+from envaudit.training.frameworks import FRAMEWORKS, KINDS, UNKNOWN, Framework, detect, find_tag
 from envaudit.training.options import Checks
 from envaudit.training.scalars import Figures, Log, Series, finite, overall_rate
 
@@ -48,6 +48,14 @@ class Metrics:
     def fails(self) -> bool:
         return any(check.status in (Status.FAILED, Status.DIVERGED) for check in self.checks)
 
+    def unjudged(self, reason: str) -> "Metrics":
+        check, success = self.convergence, self.success
+        return replace(
+            self,
+            convergence=check and replace(check, status=Status.NOT_JUDGED, detail=reason),
+            success=success and replace(success, status=Status.NOT_JUDGED, detail=reason),
+        )
+
     def to_json(self) -> dict[str, Any]:
         log, parts = self.log, {"trend": self.trend, "convergence": self.convergence, "success": self.success}
         return {
@@ -66,12 +74,12 @@ class Metrics:
 
 
 def measure_logs(logs: Iterable[Log], checks: Checks) -> list[Metrics]:
-    """A run inside another that has no reward is a part of it, as `add_scalars` writes them, and is not checked."""
+    """A run inside another that has no known tag is a part of it, as `add_scalars` writes them, and is not checked."""
     runs = [measure_log(log, checks) for log in logs]
     rewarded = {run.log.path for run in runs if "reward" in run.series}
     return [
         replace(run, convergence=None, success=None)
-        if "reward" not in run.series and "success_rate" not in run.series and rewarded & set(run.log.path.parents)
+        if not run.series and detect(run.log.series) is UNKNOWN and rewarded & set(run.log.path.parents)
         else run
         for run in runs
     ]
@@ -102,12 +110,13 @@ def measure_log(log: Log, checks: Checks, own_threshold: float | None = None) ->
         figures["throughput"] = replace(figures["throughput"], mean=mean)
     startup = {name: finite(each.values[-1]) for name in STARTUP if (each := log.series.get(f"startup/{name}_seconds"))}
     metrics = Metrics(log, framework, series, figures, missing, {k: v for k, v in startup.items() if v is not None})
-    return replace(
+    metrics = replace(
         metrics,
         trend=trend_of(series["reward"]) if "reward" in series else None,
         convergence=_convergence(metrics, checks, own_threshold) if checks.asks_convergence else None,
         success=_success(metrics, checks) if checks.asks_success or "success_rate" in series else None,
     )
+    return metrics.unjudged("the end of the log is damaged") if log.lost_its_end else metrics
 
 
 def threshold_of(checks: Checks, framework: Framework, own: float | None) -> tuple[float | None, str]:

@@ -25,6 +25,8 @@ class TrainOptions(Settings):
     total_steps: int = 150_000
     ppo: dict[str, Any] = field(default_factory=dict)
     command: tuple[str, ...] = ()
+    logs: str | None = None
+    """Where the command writes, if it cannot be told to write to `{logdir}`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from google_crc32c import value as crc32c
 
+CUT_OFF = "the last record is cut off; the file may still be being written"
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
 _POSSIBLE_HEADER = re.compile(rb"(?=(?!\0{4}).{4}\0{4}.{4})", re.DOTALL)
 """A length from 1 byte to 4 GB."""
@@ -50,7 +51,7 @@ def read_records(path: Path, report: Callable[[Damage], None]) -> Iterator[tuple
             following = _next_header(file, offset + 1, size)
             is_short = size - offset < _HEADER.size or (length is not None and offset + length + 16 > size)
             if is_short and following == size:
-                reason = "the last record is cut off; the file may still be being written"
+                reason = CUT_OFF
             else:
                 reason = "a record fails its checksum" if length is not None else "no record starts here"
             report(Damage(path.name, offset, following - offset, reason))

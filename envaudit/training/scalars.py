@@ -39,6 +39,8 @@ class Log:
     """By a restart."""
     started: float = math.inf
     """When its first record was written."""
+    lost_its_end: bool = False
+    """No scalar follows its last damage, and that is more than a record that is still being written."""
 
 
 @dataclass(frozen=True)

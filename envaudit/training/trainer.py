@@ -1,14 +1,16 @@
 """Trains one environment in one stack, a seed at a time, and keeps what each seed's log says."""
 
+import math
+import os
 import shutil
 import statistics
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from envaudit import __version__
-from envaudit.core.errors import UsageError
+from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.jobs import Ending, Failure
 from envaudit.core.measurement import Measurement
 from envaudit.core.protocol import POLICY_FILE
@@ -20,7 +22,7 @@ from envaudit.stacks.spec import StackSpec
 from envaudit.store.files import writing
 from envaudit.store.machine import describe_machine
 from envaudit.store.run import claim_folder, now
-from envaudit.store.training import TRAINING, Training, Trial
+from envaudit.store.training import TRAINING, Training, Trial, load_training
 from envaudit.training.logs import find_runs, read_logs, require_reader
 from envaudit.training.metrics import Metrics, measure_log, threshold_of
 from envaudit.training.options import Checks
@@ -41,8 +43,7 @@ class Trainer:
             plain = self._plain = cleanup.enter_context(closing(Session(options, say)))
             self._player = self._subject(list_targets(plain, plain.open(spec), options.targets))
             self._own_threshold = self._probe()
-            if self._logs.exists() and not (folder / TRAINING).is_file():
-                raise UsageError(f"{folder} has a {SEEDS} that is not of a training; give a different --out")
+            _require_unused(folder)
             cleanup.enter_context(claim_folder(folder)).truncate(0)
             self.training = Training(folder, {"finished": None}, self._player.target.id, self._player.target.kwargs)
             with writing(self._logs):
@@ -84,13 +85,14 @@ class Trainer:
             1,
             **options.protocol,
             seed=seed,
+            logs=options.logs and os.path.expanduser(options.logs),
             paths=[str(self._learner.stack.path_of(path)) for path in self._learner.stack.workspace.paths],
             folder=str(self._learner.stack.path_of(folder)),
             launched=time.time(),
         )
         if reply.failure and reply.failure.ending is Ending.UNUSABLE:
             raise UsageError(reply.failure.message)
-        trial = self._read(Trial(seed, _words(reply.failure)), folder, reply.facts.get("launch_seconds"))
+        trial = self._read(Trial(seed, _words(reply.failure)), folder, reply.facts.get("command_started"))
         if (folder / POLICY_FILE).is_file():
             measurements = {**trial.measurements, "evaluation_return": self._evaluate(folder / POLICY_FILE)}
             trial = replace(trial, policy=f"{SEEDS}/{seed}/{POLICY_FILE}", measurements=measurements)
@@ -100,15 +102,21 @@ class Trainer:
         self.training.save()
         return trial
 
-    def _read(self, trial: Trial, folder: Path, launch_seconds: float | None) -> Trial:
+    def _read(self, trial: Trial, folder: Path, command_started: float | None) -> Trial:
         if not find_runs(folder):
-            hint = "the command wrote no TensorBoard log; have it write to {logdir}"
+            hint = "the command wrote no TensorBoard log; have it write to {logdir}, or name its folder with --logs"
             return replace(trial, failure=trial.failure or hint)
         runs = [measure_log(log, self._checks, self._own_threshold) for log in read_logs([folder])]
-        metrics = max(runs, key=lambda run: (len(run.figures), "reward" in run.series))
-        launch = {} if launch_seconds is None else {"launch": launch_seconds}
-        log = replace(metrics.log, path=metrics.log.path.relative_to(self._logs.parent))
-        metrics = replace(metrics, log=log, startup_seconds={**launch, **metrics.startup_seconds})
+        if len(rewarded := [run.log.path.name for run in runs if "reward" in run.series]) > 1:
+            return replace(
+                trial, failure=f"it left several runs with a reward ({', '.join(rewarded)}); train takes one"
+            )
+        metrics = max(runs, key=lambda run: ("reward" in run.series, len(run.figures)))
+        log, startup = replace(metrics.log, path=metrics.log.path.relative_to(self._logs.parent)), {}
+        if command_started is not None and command_started < log.started < math.inf:
+            startup["total"] = log.started - command_started
+        metrics = replace(metrics, log=log, startup_seconds={**startup, **metrics.startup_seconds})
+        metrics = metrics.unjudged("the training failed") if trial.failure else metrics
         self.metrics[trial.seed] = metrics
         threshold, _ = threshold_of(self._checks, metrics.framework, self._own_threshold)
         self.training = replace(self.training, threshold=threshold)
@@ -124,6 +132,17 @@ class Trainer:
         return one(
             statistics.fmean(returns) if returns else None, "", _words(reply.failure) or "no episode ended", True
         )
+
+
+def _require_unused(folder: Path) -> None:
+    """A training may have taken days, so only one that left nothing is written over."""
+    if (folder / TRAINING).exists():
+        with suppress(StoreError):
+            if not any(trial.curve for trial in load_training(folder).trials) and not find_runs(folder / SEEDS):
+                return
+        raise UsageError(f"{folder} holds a training already; give a different --out")
+    if (folder / SEEDS).exists():
+        raise UsageError(f"{folder} has a {SEEDS} that is not of a training; give a different --out")
 
 
 def _words(failure: Failure | None) -> str | None:

@@ -1,17 +1,22 @@
 """The measurements of one seed's training, all taken from its log."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from envaudit.core.measurement import Measurement
 from envaudit.store.training import SECONDS_TO, STEP_TIME, STEPS_TO
+from envaudit.training.frameworks import SINGLE_EPISODES
 from envaudit.training.metrics import STARTUP, Metrics
 from envaudit.training.scalars import Series, finite
 
 CURVE_POINTS = 200
+MEAN_EPISODES = 100
 
 
 def measurements_of(metrics: Metrics, threshold: float | None) -> dict[str, Measurement]:
     figures, reward = metrics.figures, metrics.series.get("reward")
+    reward = _smoothed(reward) if reward and reward.tag in SINGLE_EPISODES else reward
     found = {
         f"startup_{name}_seconds": one(metrics.startup_seconds.get(name), "s", f"the log has no startup/{name}_seconds")
         for name in STARTUP
@@ -26,16 +31,22 @@ def measurements_of(metrics: Metrics, threshold: float | None) -> dict[str, Meas
     found["steps_per_second"] = one(rate or None, "steps/s", why, higher_is_better=True)
     found[STEP_TIME] = one(1 / rate if rate else None, "s", why)
     why = metrics.missing.get("reward", "it is not a finite number")
-    found["final_reward"] = one(figures["reward"].last if reward else None, "", why, higher_is_better=True)
+    found["final_reward"] = one(finite(reward.values[-1]) if reward else None, "", why, higher_is_better=True)
     if reward is None or threshold is None:
         why = why if reward is None else "there is no threshold"
     elif (reached := np.flatnonzero(np.isfinite(reward.values) & (reward.values >= threshold))).size:
         step, seconds = int(reward.steps[reached[0]]), finite(reward.times[reached[0]] - metrics.log.started)
-        unit = "iterations" if reward.tag != "rewards/step" and metrics.framework.step_unit == "iterations" else "steps"
+        unit = "steps" if reward.tag == "rewards/step" else metrics.framework.step_unit
         return {**found, STEPS_TO: one(step, unit, ""), SECONDS_TO: one(seconds, "s", "the log has no times")}
     else:
         why = f"{threshold:g} was not reached"
     return {**found, STEPS_TO: Measurement(missing=why), SECONDS_TO: Measurement(missing=why)}
+
+
+def _smoothed(episodes: Series) -> Series:
+    """As Stable-Baselines3 does it, so that one lucky episode reaches no threshold."""
+    sums = np.convolve(episodes.values, np.ones(MEAN_EPISODES))[: len(episodes.values)]
+    return replace(episodes, values=sums / np.minimum(MEAN_EPISODES, 1 + np.arange(len(sums))))
 
 
 def one(value: float | None, unit: str, why_not: str, higher_is_better: bool = False) -> Measurement:

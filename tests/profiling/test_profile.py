@@ -53,3 +53,5 @@ def test_a_whitelist_flags_what_it_does_not_find():
 def test_a_function_that_only_moved_gains_nothing():
     (moved,) = chosen([{"p.old:W.step": Time(1, 2, 2)}, {"p.new:W.step": Time(1, 2, 2)}], 5, [])
     assert (moved.label, moved.gain_seconds) == ("p.new:W.step", 0)
+    (moved,) = chosen([{"p.m:step:10": Time(1, 2, 2)}, {"p.m:W.step": Time(1, 2, 2)}], 5, [])
+    assert moved.gain_seconds == 0

@@ -1,35 +1,15 @@
 """The contract with asv, whose plugin interface is internal: its five stock commands, through our plugin."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 
 import pytest
-from harness import TESTS, envaudit, generated_repository, git
+from harness import TESTS, asv, envaudit, generated_repository, git
 
 pytestmark = pytest.mark.slow
 
 ROOT = TESTS.parent
 STEP = ("--bench", "step_seconds")
-
-
-def asv(*arguments, cwd, runtime="venv"):
-    """asv keeps its machine file in the home folder, so it gets one of its own."""
-    home = os.path.expanduser("~")
-    variables = {
-        "XDG_CACHE_HOME": f"{home}/.cache",
-        "XDG_CONFIG_HOME": f"{home}/.config",
-        **os.environ,
-        "HOME": str(cwd.parent),
-        "ENVAUDIT_RUNTIME": runtime,
-    }
-    done = subprocess.run(
-        [sys.executable, "-m", "asv", *arguments], cwd=cwd, env=variables, capture_output=True, text=True
-    )
-    assert "Traceback" not in done.stdout + done.stderr, done.stdout + done.stderr
-    return done
 
 
 def test_an_authors_repository(tmp_path):

@@ -1,7 +1,10 @@
 """Real training. Each stack here gets torch, of which uv keeps one copy."""
 
+import json
+import shutil
+
 import pytest
-from harness import REPLAY, ZOO, audit, envaudit
+from harness import REPLAY, TESTS, ZOO, asv, audit, envaudit
 
 from envaudit.store.training import load_training
 
@@ -23,9 +26,23 @@ def test_ppo_learns_cartpole_and_its_policy_needs_no_torch(tmp_path):
 
 
 def test_other_spaces(tmp_path):
-    quick = ("--seeds", 1, "--total-steps", 4096, "--ppo", '{"n_steps": 32, "learning_rate": 0.003}')
+    quick = ("--seeds", 1, "--total-steps", 4096, "--ppo", '{"n_steps": 32, "learning_rate": 0.001}')
     for name in ("Chooser", "Steerer"):
         assert (
             envaudit("train", f"guessing:{name}", "--path", ZOO, *CORE, *quick, "--out", name, cwd=tmp_path).status == 0
         )
         assert load_training(tmp_path / name).measurement("evaluation_return").value > 0.8
+
+
+def test_stock_asv_trains_once_for_its_three_entries(tmp_path):
+    folder = tmp_path / "checkout"
+    shutil.copytree(TESTS.parent / "benchmarks", folder / "benchmarks")
+    config = json.loads((TESTS.parent / "asv.conf.json").read_text())
+    config["envaudit"].update(seeds=1, total_steps=2048)
+    (folder / "asv.conf.json").write_text(json.dumps(config))
+    asv("machine", "--yes", cwd=folder)
+    asv("run", "--bench", "track_train", "1.4.0^!", cwd=folder)
+    (file,) = folder.glob("results/asv/core/results/*/*-envaudit-venv.json")
+    results = {name.split("track_")[1]: row[0] for name, row in json.loads(file.read_text())["results"].items()}
+    # So short a training does not reach the threshold, which asv is to take as a failure.
+    assert results["train_step_seconds"][0] > 0 and results["train_steps_to_threshold"] in (None, [None])

@@ -11,10 +11,12 @@ from logbook import write_series
 
 from envaudit.api import SuccessTracker
 from envaudit.core.errors import UsageError
-from envaudit.training.metrics import measure_log
+from envaudit.training.logs import read_logs
+from envaudit.training.metrics import measure_log, measure_logs
 from envaudit.training.options import Checks
 from envaudit.training.scalars import Log, Series
 from envaudit.training.thresholds import load_thresholds
+from envaudit.training.trials import measurements_of
 
 REWARD = "rollout/ep_rew_mean"
 
@@ -175,3 +177,20 @@ def test_the_command(tmp_path):
 def test_a_check_without_a_threshold_or_a_reward_is_not_judged():
     assert measured({REWARD: [1] * 30}, check_convergence=True).convergence.status == "not_judged"
     assert measured({"loss": [1] * 30}, reward_threshold=0).convergence.status == "not_judged"
+
+
+def test_a_log_whose_end_is_lost_or_that_has_no_reward_yet_does_not_pass(tmp_path):
+    def status():
+        return [run.convergence.status for run in measure_logs(read_logs([tmp_path]), Checks(reward_threshold=1))]
+
+    file = write_series(tmp_path, {REWARD: [10] * 30})
+    file.write_bytes(file.read_bytes()[:-3])
+    assert status() == ["passed"]
+    (tmp_path / "later.tfevents").write_bytes(bytes(500))
+    write_series(tmp_path / "PPO_2", {"time/fps": [1]})
+    assert status() == ["not_judged"] * 2
+
+
+def test_one_lucky_episode_reaches_no_threshold():
+    found = measurements_of(measured({"charts/episodic_return": [20, 500, *[20] * 48]}), 475)
+    assert found["train_steps_to_threshold"].missing == "475 was not reached"

@@ -19,7 +19,7 @@ from tensorboardX import SummaryWriter
 folder, seed = sys.argv[1], int(sys.argv[2])
 with SummaryWriter(folder) as writer:
     for n in range(30):
-        writer.add_scalar("charts/episodic_return", min(500, 100 * n // (1 + seed)), 10 * n, time.time() + n)
+        writer.add_scalar("charts/avg_episodic_return", min(500, 100 * n // (1 + seed)), 10 * n, time.time() + n)
 sys.exit("it fell over" if sys.argv[3:] else 0)
 """
 
@@ -29,30 +29,23 @@ def train(*arguments, cwd):
     return envaudit("train", "CartPole-v1", "--out", "out", *arguments, cwd=cwd)
 
 
-def test_a_command_is_measured_by_its_log(tmp_path):
-    run = train(
-        "--seeds",
-        2,
-        "--check-convergence",
-        "--backend",
-        "osmo",
-        "--",
-        "python",
-        "learn.py",
-        "{logdir}",
-        "{seed}",
-        "presets=fast",
-        cwd=tmp_path,
-    )
-    assert run.status == 2 and "it fell over" in run.stderr and load_training(run.out).trials[1].curve
-    assert json.loads(next(run.out.glob("*seed-1*benchmark_info.json")).read_text())["presets"] == "fast"
+def test_a_command_that_fails_keeps_its_log_and_passes_nothing(tmp_path):
+    command = ("--", "python", "learn.py", "{logdir}", "{seed}", "presets=fast")
+    run = train("--seeds", 1, "--check-convergence", "--backend", "omniperf", *command, cwd=tmp_path)
+    assert run.status == 2 and "it fell over" in run.stderr and load_training(run.out).trials[0].curve
+    phases = json.loads(next(run.out.glob("benchmark_*")).read_text())
+    assert (phases["benchmark_info"]["presets"], phases["train"]["Convergence Passed"]) == ("fast", 0)
+    assert "holds a training already" in train(*command, cwd=tmp_path).stderr
 
-    run = train("--seeds", 2, "--check-convergence", "--", "python", "learn.py", "runs/{seed}", "{seed}", cwd=tmp_path)
+
+def test_a_command_is_measured_by_its_log(tmp_path):
+    command = ("--logs", "runs", "--", "python", "learn.py", "runs/{seed}", "{seed}")
+    run = train("--seeds", 2, "--check-convergence", *command, cwd=tmp_path)
     training = load_training(run.out)
     assert (run.status, training.threshold) == (0, 475)
     assert training.measurement("train_steps_to_threshold").samples == (50, 100)
     assert training.measurement("train_step_seconds").value == pytest.approx(0.1, rel=0.2)
-    assert training.measurement("startup_launch_seconds").value > 0
+    assert training.measurement("startup_total_seconds").value > 0
     assert "the log has no" in training.measurement("startup_imports_seconds").missing
 
 

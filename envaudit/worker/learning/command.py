@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import asdict
 from pathlib import Path
 
@@ -30,28 +31,21 @@ def run_command(job: Job, journal: Journal) -> None:
     variables = {**os.environ, **{f"ENVAUDIT_{name.upper()}": value for name, value in values.items()}}
     variables["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), variables.get("PATH", os.defpath)])
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*given["paths"], variables.get("PYTHONPATH")]))
-    earlier = set(_logs_below(folder))
+    elsewhere = given["logs"] and Path(given["logs"])
+    earlier = set(elsewhere.rglob("*tfevents*")) if elsewhere else set()
+    journal.report(command_started=time.time())
     with (folder / OUTPUT).open("wb") as output:
         try:
             status = subprocess.call(command, env=variables, stdout=output, stderr=output)
         except OSError as error:
             raise Unusable(f"the command {command[0]} cannot be started: {error.strerror}") from error
-    if not any(folder.rglob("*tfevents*")):  # it chose its own place, as most scripts do
-        for file in set(_logs_below(folder)) - earlier:
-            (folder / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, folder / file)
+    for file in set(elsewhere.rglob("*tfevents*")) - earlier if elsewhere else ():
+        if not file.absolute().is_relative_to(folder):
+            copy = folder / file.relative_to(elsewhere)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
     if status:
         with (folder / OUTPUT).open("rb") as output:
             output.seek(max(0, output.seek(0, os.SEEK_END) - 2000))
             last = output.read().decode(errors="replace").strip().rpartition("\n")[2]
         journal.report(failure=asdict(Failure(Ending.DIED, clean(f"the command exited with {status}: {last}"))))
-
-
-def _logs_below(own: Path) -> list[Path]:
-    """The event files below the working directory, without those of packages and of other seeds."""
-    found: list[Path] = []
-    for parent, folders, files in os.walk("."):
-        is_foreign = "pyvenv.cfg" in files or os.path.abspath(parent) == str(own.parent)
-        folders[:] = [name for name in folders if not (is_foreign or name.startswith("."))]
-        found += [Path(parent, name) for name in files if "tfevents" in name]
-    return found

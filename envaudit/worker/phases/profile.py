@@ -27,7 +27,9 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
     profiles: dict[str, cProfile.Profile] = defaultdict(cProfile.Profile)
     counts = _play(job, body, journal, profiles) if body else _import(job, journal, profiles)
     labels = _Labels({job.subject.package, *_LIBRARIES, *job.arguments["packages"]})
-    journal.report(counts=counts, stages={stage: labels.times(profiles[stage].getstats()) for stage in counts})
+    entries = {stage: profiles[stage].getstats() for stage in counts}
+    journal.report(counts=counts, stages={stage: labels.times(each) for stage, each in entries.items()})
+    journal.report(totals={stage: sum(entry.inlinetime for entry in each) for stage, each in entries.items()})
 
 
 def _import(job: Job, journal: Journal, profiles: dict[str, cProfile.Profile]) -> dict[str, int]:

@@ -11,7 +11,6 @@ from envaudit.worker.journal import Journal
 
 def run(job: Job, body: bytes, journal: Journal) -> None:
     launch_seconds = time.time() - job.arguments["launched"]
-    journal.report(launch_seconds=launch_seconds)
     os.makedirs(job.arguments["folder"], exist_ok=True)
     if job.arguments["command"]:
         from envaudit.worker.learning.command import run_command

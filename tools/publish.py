@@ -1,0 +1,43 @@
+"""Copies runs and histories into results/published: what the site shows, without traces, logs and indentation."""
+
+import argparse
+import json
+import shutil
+from pathlib import Path
+
+RECORDS = {"results.json": "environments", "comparison.json": "environments", "history.json": "timings"}
+RECORDS["training.json"] = "trials"
+
+
+def compact(data):
+    return json.dumps(data, separators=(",", ":"), ensure_ascii=False)
+
+
+def publish(source, target):
+    shutil.rmtree(target, ignore_errors=True)
+    for file in sorted(source.rglob("*")):
+        if file.name in RECORDS:
+            data = json.loads(file.read_text())
+            assert data["meta"].get("finished", True), f"{file} is not finished"
+            records = data.pop(RECORDS[file.name])
+            if file.name == "training.json":
+                records = [{**trial, "policy": None} for trial in records]
+            lines = ",\n".join(map(compact, records))
+            text = f'{compact(data)[:-1]},"{RECORDS[file.name]}":[\n{lines}\n]}}\n'
+        elif file.parent.name == "reproducers" and file.suffix == ".py":
+            text = file.read_text()
+        else:
+            continue
+        assert str(Path.home()) + "/" not in text and str(source.resolve()) not in text, f"{file} has a local path"
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_text(text)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--into", type=Path, default=Path("results", "published"))
+    arguments = parser.parse_args()
+    for folder in arguments.folders:
+        publish(folder, arguments.into / folder.name)
