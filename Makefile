@@ -47,6 +47,9 @@ locks: .venv/.installed
 bench: .venv/.tools
 	$(BIN)/python tools/bench_audit.py $(ARGS)
 	$(BIN)/python tools/bench_timing.py
+	$(BIN)/python tools/bench_calibration.py
+	$(BIN)/python tools/bench_site.py
+	$(BIN)/python tools/bench_events.py
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) tools/bootstrap.py '.[training]'

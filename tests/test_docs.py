@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from harness import TESTS, envaudit
+from logbook import write_series
 
 from envaudit.cli.config import load_config
 from envaudit.stacks.families import load_family
@@ -33,18 +34,23 @@ def project(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_command(command, project):
-    """An audit goes as far as making its targets; images are built by the Docker tests."""
+    """An audit goes as far as making its targets. Those that have slow tests of their own only have their options read."""
     program, *arguments = shlex.split(command)
-    if program == "make":
-        assert subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, capture_output=True).returncode == 0
+    if program != "envaudit":
+        tried = ["make", "--dry-run", *arguments] if program == "make" else [sys.executable, "-m", program, *arguments, "-h"]
+        assert subprocess.run(tried, cwd=ROOT, capture_output=True).returncode == 0
         return
-    more = {"audit": ["--phases", "probe", "--runtime", "venv"], "list": ["--runtime", "venv"], "images": ["--help"]}
-    run = envaudit(
-        *arguments,
-        *more.get(arguments[0], []),
-        cwd=project if len(arguments) == 1 or "gusty" in command else project.parent,
-    )
-    assert program.endswith("envaudit") and run.status == 0, run.stderr
+    name, *rest = arguments
+    more = {"audit": ["--phases", "probe", "--runtime", "venv"], "list": ["--runtime", "venv"]}.get(name, [])
+    if name in ("images", "compare", "bisect", "history", "asv-config", "train") or command.count("--stack") > 1:
+        rest.insert(name == "images", "--help")
+    folder = project if not rest or "gusty" in command else project.parent
+    if name == "verify":
+        envaudit("pin", "CartPole-v1", "--steps", 5, cwd=folder)
+    write_series(folder / "logs", {"rewards/iter": [500] * 25})
+    (folder / "configs.yaml").write_text("full: {Isaac-Ant: {lower_thresholds: {reward: 100}}}")
+    run = envaudit(name, *rest, *more, cwd=folder)
+    assert run.status == 0, run.stderr
 
 
 @pytest.mark.slow
