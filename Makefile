@@ -50,9 +50,10 @@ bench: .venv/.tools
 	$(BIN)/python tools/bench_calibration.py
 	$(BIN)/python tools/bench_site.py
 	$(BIN)/python tools/bench_events.py
+	$(BIN)/python tools/bench_reader.py
 
 .venv/.installed: pyproject.toml
-	$(PYTHON) tools/bootstrap.py '.[training]'
+	$(PYTHON) tools/bootstrap.py '.[training,offline]'
 	touch $@
 
 .venv/.tools: .venv/.installed

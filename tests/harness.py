@@ -1,6 +1,7 @@
 """Runs the real command, as a user would."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -9,6 +10,10 @@ import time
 import venv
 from dataclasses import dataclass
 from pathlib import Path
+
+import pytest
+
+from envaudit.trajectory.encoding import Encoder
 
 TESTS = Path(__file__).parent
 ZOO = TESTS / "zoo"
@@ -182,3 +187,19 @@ def generated_repository(folder, commits, changed=None, slowed=None, uninstallab
         git(folder, "add", "--all")
         git(folder, "commit", "--message", f"Step {number}")
     return git(folder, "rev-list", "--reverse", "HEAD").split()
+
+
+def same(left, right):
+    """Whether two columns, or batches of them, have equal values, shapes and dtypes."""
+    encode = Encoder(math.inf).encode
+    return encode(dict(left) if isinstance(left, dict) else left) == encode(
+        dict(right) if isinstance(right, dict) else right
+    )
+
+
+def samples(name):
+    """Other projects' files, which are not ours to ship. ENVAUDIT_SAMPLES names their folder."""
+    folder = Path(os.environ.get("ENVAUDIT_SAMPLES") or TESTS / "samples", name)
+    if not folder.is_dir():
+        pytest.skip("the sample files are not here")
+    return folder

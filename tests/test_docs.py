@@ -34,19 +34,30 @@ def project(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_command(command, project):
-    """An audit goes as far as making its targets. Those that have slow tests of their own only have their options read."""
+    """An audit goes as far as making its targets. Commands with slow tests of their own only have options read."""
     program, *arguments = shlex.split(command)
     if program != "envaudit":
-        tried = ["make", "--dry-run", *arguments] if program == "make" else [sys.executable, "-m", program, *arguments, "-h"]
+        tried = (
+            ["make", "--dry-run", *arguments]
+            if program == "make"
+            else [sys.executable, "-m", program, *arguments, "-h"]
+        )
         assert subprocess.run(tried, cwd=ROOT, capture_output=True).returncode == 0
         return
     name, *rest = arguments
     more = {"audit": ["--phases", "probe", "--runtime", "venv"], "list": ["--runtime", "venv"]}.get(name, [])
-    if name in ("images", "compare", "bisect", "history", "asv-config", "train") or command.count("--stack") > 1:
-        rest.insert(name == "images", "--help")
+    if (
+        name in ("images", "compare", "bisect", "history", "asv-config", "train")
+        or command.count("--stack") > 1
+        or "convert" in rest
+    ):
+        rest.insert(name in ("images", "data"), "--help")
     folder = project if not rest or "gusty" in command else project.parent
     if name == "verify":
         envaudit("pin", "CartPole-v1", "--steps", 5, cwd=folder)
+    if name == "data":
+        envaudit("data", "collect", "CartPole-v1", "--episodes", 2, "--out", "data", cwd=folder)
+        shutil.copy(TESTS / "data" / "policy-schema-1.npz", folder / "policy.npz")
     write_series(folder / "logs", {"rewards/iter": [500] * 25})
     (folder / "configs.yaml").write_text("full: {Isaac-Ant: {lower_thresholds: {reward: 100}}}")
     run = envaudit(name, *rest, *more, cwd=folder)

@@ -57,7 +57,7 @@ def compare_command(parameters: dict[str, Any]) -> int:
             remove_reports(out)
         with closing(Bar()) as bar:
             comparison = compare_stacks(options, *specs, out, bar)
-    return _conclude(comparison, settings)
+    return conclude(comparison, settings)
 
 
 def bisect_command(parameters: dict[str, Any]) -> int:
@@ -75,7 +75,7 @@ def bisect_command(parameters: dict[str, Any]) -> int:
     return 1 if result.culprit and not settings.get("exit_zero") else 0
 
 
-def _conclude(comparison: Comparison, settings: dict[str, Any]) -> int:
+def conclude(comparison: Comparison, settings: dict[str, Any]) -> int:
     write_reports(comparison)
     show(comparison.to_text().strip() if settings.get("json") else summarise_comparison(comparison))
     if comparison.failing and not settings.get("exit_zero"):

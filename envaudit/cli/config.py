@@ -10,7 +10,12 @@ from envaudit.core.errors import UsageError
 from envaudit.core.text import one_line, suggestion
 from envaudit.stacks.textfile import read_text
 
-_LISTS = ("targets", "stack", "imports", "path", "phases", "ignore", "train", "backend", "whitelist", "packages")
+_WORDS = ("phases", "methods", "evaluate")
+"""Lists that may also be written with commas."""
+_LISTS = (
+    *("targets", "stack", "imports", "path", "ignore", "train", "backend", "whitelist", "packages"),
+    *("inputs", "agents", "policies", *_WORDS),
+)
 _SCALARS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("venvs", "runtime", "base", "suite", "out", "policy", "pin_file"), (str,)),
     **dict.fromkeys(("limit", "memory_mb", "workers", "steps"), (int,)),
@@ -18,10 +23,21 @@ _SCALARS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("reward_tag", "episode_length_tag", "success_rate_tag", "throughput_tag"), (str,)),
     **dict.fromkeys(("seeds", "seed", "total_steps", "least_window", "success_window", "iterations", "top"), (int,)),
     **dict.fromkeys(("reward_threshold", "success_threshold", "cv_limit", "std_limit"), (int, float)),
+    **dict.fromkeys(("algorithm", "output"), (str,)),
+    **dict.fromkeys(("batch_size", "episodes", "episode_steps"), (int,)),
+    **dict.fromkeys(("gamma", "learning_rate"), (int, float)),
+    **dict.fromkeys(("postprocess", "greedy"), (bool,)),
     **dict.fromkeys(("json", "exit_zero", "check_convergence", "check_success"), (bool,)),
     **dict.fromkeys(("timeout", "tolerance", "budget", "least_effect"), (int, float)),
 }
-_SPELLINGS = {"import": "imports", "target": "targets", "stacks": "stack", "paths": "path", "waiver": "waivers"}
+_SPELLINGS = {
+    "import": "imports",
+    "target": "targets",
+    "stacks": "stack",
+    "paths": "path",
+    "waiver": "waivers",
+    "input": "inputs",
+}
 _KINDS = {str: "a string", int: "a number", bool: "true or false"}
 MAX_KWARGS_DEPTH = 32
 CHOOSE_TARGETS, CHOOSE_STACKS = {"targets", "suite"}, {"stack", "venvs"}
@@ -81,14 +97,14 @@ def checked(name: str, value: Any) -> Any:
         items = value if isinstance(value, list) else [value]
         if not all(isinstance(item, str) for item in items):
             raise UsageError(f"{name} must be a string or a list of strings")
-        if name == "phases":
-            return [phase for item in items for phase in item.lower().replace(",", " ").split()]
+        if name in _WORDS:
+            return [word for item in items for word in item.lower().replace(",", " ").split()]
         return [item.strip() for item in items]
     if name not in _SCALARS:
         raise UsageError(f"unknown key {name!r}.{suggestion(name, [*_LISTS, *_SCALARS, 'kwargs', 'ppo', 'waivers'])}")
     if type(value) not in _SCALARS[name]:
         raise UsageError(f"{name} must be {_KINDS[_SCALARS[name][0]]}, not {one_line(repr(value), 60)}")
-    return value.strip().lower() if name in ("runtime", "suite", "framework") else value
+    return value.strip().lower() if name in ("runtime", "suite", "framework", "algorithm") else value
 
 
 def _kwargs(value: Any, name: str = "kwargs", example: str = """such as '{"continuous": true}'""") -> dict[str, Any]:

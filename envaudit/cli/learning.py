@@ -5,12 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from envaudit.cli import flags
+from envaudit.cli.flags import option
 
 commands = typer.Typer()
-
-
-def _option(name: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
 
 
 def _isaacs(name: str, metavar: str | None, text: str) -> Any:
@@ -19,12 +16,12 @@ def _isaacs(name: str, metavar: str | None, text: str) -> Any:
 
 
 def _tag(name: str) -> Any:
-    return _option(f"--{name}-tag", "TAG", f"The tag of the {name.replace('-', ' ')}, if not the framework's.")
+    return option(f"--{name}-tag", "TAG", f"The tag of the {name.replace('-', ' ')}, if not the framework's.")
 
 
 Framework = Annotated[
     str | None,
-    _option("--framework", "NAME", "sb3, cleanrl, rllib, rsl_rl, rl_games, skrl or tianshou. Default: detected."),
+    option("--framework", "NAME", "sb3, cleanrl, rllib, rsl_rl, rl_games, skrl or tianshou. Default: detected."),
 ]
 RewardTag = Annotated[str | None, _tag("reward")]
 LengthTag = Annotated[str | None, _tag("episode-length")]
@@ -32,13 +29,13 @@ SuccessTag = Annotated[str | None, _tag("success-rate")]
 ThroughputTag = Annotated[str | None, _tag("throughput")]
 CheckConvergence = Annotated[bool, _isaacs("--check-convergence", None, "Fail unless the reward has converged.")]
 RewardThreshold = Annotated[float | None, _isaacs("--reward-threshold", "R", "Check convergence against this reward.")]
-Thresholds = Annotated[str | None, _option("--thresholds", "FILE", "Or against that of an Isaac Lab configs.yaml.")]
-Mode = Annotated[str | None, _option("--mode", "NAME", "The section of that file. Default: full.")]
-Task = Annotated[str | None, _option("--task", "NAME", "For that file, and for the backends.")]
-Workflow = Annotated[str | None, _option("--workflow", "NAME", "Likewise. Default: the framework.")]
-CvLimit = Annotated[float | None, _option("--cv-limit", "PERCENT", "The most that the tail may vary. Default: 20.")]
-StdLimit = Annotated[float | None, _option("--std-limit", "R", "A tail that varies no more is steady anyway.")]
-LeastWindow = Annotated[int | None, _option("--least-window", "N", "A shorter tail is not judged. Default: 5.")]
+Thresholds = Annotated[str | None, option("--thresholds", "FILE", "Or against that of an Isaac Lab configs.yaml.")]
+Mode = Annotated[str | None, option("--mode", "NAME", "The section of that file. Default: full.")]
+Task = Annotated[str | None, option("--task", "NAME", "For that file, and for the backends.")]
+Workflow = Annotated[str | None, option("--workflow", "NAME", "Likewise. Default: the framework.")]
+CvLimit = Annotated[float | None, option("--cv-limit", "PERCENT", "The most that the tail may vary. Default: 20.")]
+StdLimit = Annotated[float | None, option("--std-limit", "R", "A tail that varies no more is steady anyway.")]
+LeastWindow = Annotated[int | None, option("--least-window", "N", "A shorter tail is not judged. Default: 5.")]
 CheckSuccess = Annotated[bool, _isaacs("--check-success", None, "Fail unless the success rate has converged.")]
 SuccessThreshold = Annotated[float | None, _isaacs("--success-threshold", "RATE", "Check against this. Default: 0.3.")]
 SuccessWindow = Annotated[int | None, _isaacs("--success-window", "N", "Iterations that must reach it. Default: 20.")]
@@ -65,7 +62,7 @@ def metrics(
     check_success: CheckSuccess = False,
     success_threshold: SuccessThreshold = None,
     success_window: SuccessWindow = None,
-    iterations: Annotated[int | None, _option("--iterations", "N", "Warn unless the success rate has so many.")] = None,
+    iterations: Annotated[int | None, option("--iterations", "N", "Warn unless the success rate has so many.")] = None,
     backend: flags.Backend = None,
     preset: flags.Preset = None,
     out: flags.Out = None,
@@ -92,17 +89,39 @@ def train(
     ] = None,
     stack: flags.Stack = None,
     runtime: Annotated[
-        str | None, _option("--runtime", "auto|docker|venv", "Default: auto, which here is venv.")
+        str | None, option("--runtime", "auto|docker|venv", "Default: auto, which here is venv.")
     ] = None,
     base: flags.Base = None,
     imports: flags.Imports = None,
     path: flags.Paths = None,
     kwargs: flags.Kwargs = None,
     seeds: flags.Seeds = None,
-    seed: Annotated[int | None, _option("--seed", "N", "The first seed. Default: 0.")] = None,
+    seed: Annotated[int | None, option("--seed", "N", "The first seed. Default: 0.")] = None,
     total_steps: flags.TotalSteps = None,
-    logs: Annotated[str | None, _option("--logs", "DIR", "Where the command writes, if not to {logdir}.")] = None,
-    ppo: Annotated[str | None, _option("--ppo", "JSON", "Arguments of Stable-Baselines3's PPO, and n_envs.")] = None,
+    logs: Annotated[str | None, option("--logs", "DIR", "Where the command writes, if not to {logdir}.")] = None,
+    algorithm: Annotated[
+        str | None, option("--algorithm", "ppo|pg|bc", "Default: ppo; with --input or --output, policy gradient.")
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        option("--input", "DATA[=WEIGHT]", "Batches to learn from; `sampler` is the live environment."),
+    ] = None,
+    output: Annotated[str | None, option("--output", "DIR|logdir", "Keep the batches that were learned from.")] = None,
+    evaluate: Annotated[
+        list[str] | None, option("--evaluate", "A,B", "Of is, wis and simulation, as it learns.")
+    ] = None,
+    postprocess: Annotated[
+        bool, typer.Option("--postprocess", help="Replace logged advantages with new ones.")
+    ] = False,
+    agents: flags.Agents = None,
+    gamma: flags.Gamma = None,
+    batch_size: Annotated[
+        int | None, option("--batch-size", "N", "Steps an iteration of pg or bc. Default: 2000.")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, option("--learning-rate", "RATE", "Default: 0.01 for pg, 0.003 for bc.")
+    ] = None,
+    ppo: Annotated[str | None, option("--ppo", "JSON", "Arguments of Stable-Baselines3's PPO, and n_envs.")] = None,
     framework: Framework = None,
     reward_tag: RewardTag = None,
     episode_length_tag: LengthTag = None,
@@ -121,7 +140,7 @@ def train(
     success_window: SuccessWindow = None,
     backend: flags.Backend = None,
     preset: flags.Preset = None,
-    timeout: Annotated[float | None, _option("--timeout", "SECONDS", "The limit of one seed. Default: a day.")] = None,
+    timeout: Annotated[float | None, option("--timeout", "SECONDS", "The limit of one seed. Default: a day.")] = None,
     memory_mb: flags.Memory = None,
     out: flags.Out = None,
     json: flags.Json = False,
@@ -144,16 +163,16 @@ def profile(
     path: flags.Paths = None,
     kwargs: flags.Kwargs = None,
     policy: flags.Policy = None,
-    top: Annotated[int | None, _option("--top", "N", "Functions to show for each stage. Default: 15.")] = None,
+    top: Annotated[int | None, option("--top", "N", "Functions to show for each stage. Default: 15.")] = None,
     whitelist: Annotated[
-        list[str] | None, _option("--whitelist", "PATTERN", "Show these instead, such as '*:*.step'. Repeatable.")
+        list[str] | None, option("--whitelist", "PATTERN", "Show these instead, such as '*:*.step'. Repeatable.")
     ] = None,
     packages: Annotated[
-        list[str] | None, _option("--package", "NAME", "Count this package as the environment's too. Repeatable.")
+        list[str] | None, option("--package", "NAME", "Count this package as the environment's too. Repeatable.")
     ] = None,
     timeout: flags.Timeout = None,
     memory_mb: flags.Memory = None,
-    out: Annotated[str | None, _option("--out", "DIR", "Write profile.json there.")] = None,
+    out: Annotated[str | None, option("--out", "DIR", "Write profile.json there.")] = None,
     json: flags.Json = False,
 ) -> None:
     """Show where the time of import, make, reset and step goes. With two stacks, show which functions gained time."""

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from envaudit import __version__
-from envaudit.cli import changes, flags, learning
+from envaudit.cli import changes, datasets, flags, learning
 from envaudit.cli.output import say, show
 from envaudit.core.errors import EnvauditError
 
@@ -97,6 +97,12 @@ def list_targets(
 
 app.add_typer(changes.commands)
 app.add_typer(learning.commands)
+app.add_typer(
+    datasets.commands,
+    name="data",
+    help="Collect, count, convert, replay and evaluate offline trajectories.",
+    epilog="Example: envaudit data info data",
+)
 
 images = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(

@@ -21,6 +21,10 @@ class StoreError(EnvauditError):
     """A run folder cannot be read or written."""
 
 
+class DataError(EnvauditError, ValueError):
+    """A data set, or a part of one, cannot be read."""
+
+
 def require_one_of(what: str, value: str, known: Collection[str]) -> None:
     if value not in known:
         raise UsageError(f"there is no {what} {value!r}; choose from {', '.join(known)}.{suggestion(value, known)}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from dataclasses import dataclass
 from typing import Any
@@ -35,3 +36,8 @@ class Measurement:
         if "missing" in data:
             return cls(missing=data["missing"])
         return cls(data["unit"], data["better"] == "higher", tuple(data["samples"]))
+
+
+def finite(number: Any) -> float | None:
+    """None for what strict JSON cannot hold."""
+    return float(number) if math.isfinite(number) else None

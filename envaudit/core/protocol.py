@@ -18,6 +18,8 @@ CLOCK_SHIFT_SECONDS = 90_061
 that seed from the clock within one second would agree."""
 
 POLICY_FILE = "policy.npz"
+EPISODE_STEPS = 10_000
+"""An episode of a data set is cut after so many, unless another number is asked for."""
 
 WORKER_VARIABLES = {
     "SDL_VIDEODRIVER": "dummy",

@@ -43,6 +43,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def assignment(text: str) -> tuple[str, str]:
+    """`NAME=VALUE` as its two parts; with no `=`, the name is empty."""
+    name, equals, value = text.partition("=")
+    return (name.strip(), value.strip()) if equals else ("", text.strip())
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the known words nearest to `word`; empty if none is near."""
     by_lower = {name.lower(): name for name in known}

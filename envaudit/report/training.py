@@ -45,7 +45,8 @@ def value_and_range(measurement: Measurement) -> tuple[str, str]:
 def scope(training: Training) -> str:
     protocol, packages = training.meta["protocol"], training.meta["stack"]["packages"]
     versions = [f"{name} {packages[name]}" for name in ("stable-baselines3", "torch") if name in packages]
-    what = "A command of the user's" if protocol["command"] else f"PPO for {protocol['total_steps']:,} steps"
+    algorithm = protocol.get("batches", {}).get("algorithm", "ppo").upper()
+    what = "A command of the user's" if protocol["command"] else f"{algorithm} for {protocol['total_steps']:,} steps"
     seeds = counted(len(training.trials), "seed")
     return f"{what}, {seeds}{''.join(f', {each}' for each in versions)}."
 
@@ -62,12 +63,12 @@ def summarise_training(training: Training) -> str:
         for name in ("convergence", "success")
         if (check := trial.metrics.get(name)) and check.get("asked", True)
     ]
-    policies = [
-        f"Policy of seed {trial.seed}: {training.folder / trial.policy}" for trial in training.trials if trial.policy
-    ]
+    policies = [f"Policy: {path}" for path in sorted(training.folder.glob("seeds/*/policy*.npz"))]
+    names = (name for trial in training.trials for name in trial.measurements if name.startswith("off_policy/"))
     blocks = [
         section("Failed", [f"seed {trial.seed}: {trial.failure}" for trial in training.trials if trial.failure]),
         section(f"{training.id} in {training.meta['stack']['name']}{threshold}", lines({**HEADINGS, **_TIMES})),
+        section("Discounted value, by the logged episodes", lines({name: name.partition("/")[2] for name in names})),
         section("Start-up", lines(_STARTUP)),
         section("Checks", verdicts),
         "\n".join(

@@ -35,6 +35,7 @@ class BaseRoller(Generic[Asked]):
         arguments.update(
             policy=policy and asdict(policy), keeps_floats=self.subject.keeps_floats, **asdict(self.leniency)
         )
+        arguments["keeps_all"] = self.subject.keeps_all
         return self.session.run(self.subject, phase, hash_seed, pack_plays(plays), label, **arguments)
 
     def roll(self, label: str, hash_seed: int, plays: Sequence[Play], **arguments: Any) -> Rollout:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
@@ -52,10 +53,19 @@ class Subject:
     """Which of the interpreters with one hash seed."""
     keeps_floats: bool = False
     """Large arrays of floats are recorded by value, so that the size of a gap can be told."""
+    keeps_all: bool = False
+    """Every value is."""
 
 
 class Session(Generic[Asked]):
-    def __init__(self, options: Asked, say: Say, starts_ahead: bool = False, output: Path | None = None) -> None:
+    def __init__(
+        self,
+        options: Asked,
+        say: Say,
+        starts_ahead: bool = False,
+        output: Path | None = None,
+        inputs: Sequence[Path] = (),
+    ) -> None:
         """With `starts_ahead`, the first stack's parents start while it is listed, when cores would stand idle."""
         self._starts_ahead = starts_ahead
         self.options = options
@@ -63,10 +73,10 @@ class Session(Generic[Asked]):
         self.log = RunLog()
         self.packages: dict[Stack, dict[str, str]] = {}
         """The versions in each stack that was listed, Python's among them."""
-        spellings = [*options.targets, *filter(None, [options.policy])]
+        spellings = [*options.targets, *options.all_policies]
         self.files = {name: _existing(file, "file") for name in spellings if (file := named_file(name))}
         paths = tuple(_existing(path, "folder") for path in options.path)
-        self.workspace = Workspace(Path.cwd(), paths, tuple(self.files.values()), output=output)
+        self.workspace = Workspace(Path.cwd(), paths, (*self.files.values(), *inputs), output=output)
         self.pool = Pool(options.workers or usable_cores())
         self._runtime = ChosenRuntime(options.runtime, options.base, say)
         self._starting: Future[None] | None = None
@@ -118,9 +128,9 @@ class Session(Generic[Asked]):
         """The time that its phases have run, without their waits for a core."""
         return self._spent_seconds.get(subject.slug, 0.0)
 
-    def policy(self, stack: Stack) -> Target | None:
-        """Where a worker of the stack finds the policy."""
-        spelling = self.options.policy
+    def policy(self, stack: Stack, spelling: str | None = None) -> Target | None:
+        """Where a worker of the stack finds that policy, or else the one of the options."""
+        spelling = spelling or self.options.policy
         if spelling is None:
             return None
         if is_saved_policy(spelling):
@@ -133,10 +143,10 @@ class Session(Generic[Asked]):
             spelling, Maker.FACTORY, name, module, folder=str(stack.path_of(stack.workspace.place(Path(folder))))
         )
 
-    def ask(self, stack: Stack, phase: str, label: str, **arguments: Any) -> Reply:
+    def ask(self, stack: Stack, phase: str, label: str, body: bytes = b"", **arguments: Any) -> Reply:
         """Runs a phase that is about the whole stack, which tight limits meant for one target must not stop."""
         limits = Limits(max(self.options.timeout, 20), max(self.options.memory_mb, Limits().memory_mb))
-        return self._run(Lineage(stack, 1), Job(phase, None, arguments, limits), b"", stack.spec.name, label)
+        return self._run(Lineage(stack, 1), Job(phase, None, arguments, limits), body, stack.spec.name, label)
 
     def _run(self, lineage: Lineage, job: Job, body: bytes, name: str, label: str) -> Reply:
         reply = self.pool.run(lineage, job, body)

@@ -8,6 +8,7 @@ from typing import Any, Self
 from envaudit.core.errors import UsageError, require_one_of
 from envaudit.core.jobs import Limits
 from envaudit.core.target import is_saved_policy
+from envaudit.core.text import assignment
 from envaudit.trajectory.leniency import Leniency, checked_field
 
 PHASES = ("probe", "check", "gen", "replay", "reuse", "siblings", "aliasing", "notes", "perf")
@@ -15,6 +16,14 @@ SUITES = ("all", "standard")
 RUNTIMES = ("auto", "docker", "venv")
 MAX_BUDGET_SECONDS = 600
 MAX_TIMEOUT_SECONDS = 7 * 24 * 3600
+
+
+def agent_patterns(texts: tuple[str, ...]) -> list[tuple[str, str]]:
+    """From the values of `--agents`."""
+    patterns = list(map(assignment, texts))
+    if not all(map(all, patterns)):
+        raise UsageError("give --agents as PATTERN=POLICY, such as 'player_*=shared'")
+    return patterns
 
 
 @dataclass(frozen=True)
@@ -60,13 +69,17 @@ class Settings:
             (0 <= self.tolerance < math.inf, "--tolerance must be a number from 0 up"),
             (0 < self.budget <= MAX_BUDGET_SECONDS, f"--budget must be above 0 and at most {MAX_BUDGET_SECONDS}"),
             (
-                self.policy is None or is_saved_policy(self.policy) or all(self.policy.rpartition(":")),
+                all(is_saved_policy(each) or all(each.rpartition(":")) for each in self.all_policies),
                 "give --policy as module:callable, file.py:callable, or a .npz file of `envaudit train`",
             ),
             (all(target.strip() for target in self.targets), "a target is empty"),
         ):
             if not holds:
                 raise UsageError(problem)
+
+    @property
+    def all_policies(self) -> list[str]:
+        return [] if self.policy is None else [self.policy]
 
     @property
     def limits(self) -> Limits:

@@ -5,7 +5,8 @@ from enum import StrEnum
 
 import numpy as np
 
-from envaudit.training.scalars import Figures, Series, finite
+from envaudit.core.measurement import finite
+from envaudit.training.scalars import Figures, Series
 
 LEAST_TREND = 0.05
 """Of the tail's mean. A line that moves less across the tail, or by less than thrice its standard error, is flat."""

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from envaudit.core.measurement import finite
 from envaudit.core.text import suggestion
 from envaudit.training import success
 from envaudit.training.convergence import Convergence, Status, Trend, judge_convergence, trend_of
 from envaudit.training.frameworks import FRAMEWORKS, KINDS, UNKNOWN, Framework, detect, find_tag
 from envaudit.training.options import Checks
-from envaudit.training.scalars import Figures, Log, Series, finite, overall_rate
+from envaudit.training.scalars import Figures, Log, Series, overall_rate
 
 SCHEMA = 1
 STARTUP = ("launch", "imports", "make", "scene", "first_step", "total")

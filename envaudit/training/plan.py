@@ -1,14 +1,21 @@
 """What a training benchmark is asked to do, and in which stack."""
 
 import fnmatch
+import os
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from envaudit.core.errors import UsageError
+from envaudit.batches.estimators import METHODS
+from envaudit.batches.files import find_files
+from envaudit.batches.mixing import SAMPLER
+from envaudit.batches.writer import LOGDIR
+from envaudit.core.errors import UsageError, require_one_of
 from envaudit.running.plan import list_stacks, require_found
 from envaudit.running.session import Session
-from envaudit.running.settings import Settings
+from envaudit.running.settings import Settings, agent_patterns
 from envaudit.stacks.families import shipped_families
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec, parse_stack
@@ -27,10 +34,34 @@ class TrainOptions(Settings):
     command: tuple[str, ...] = ()
     logs: str | None = None
     """Where the command writes, if it cannot be told to write to `{logdir}`."""
+    algorithm: str | None = None
+    inputs: tuple[str, ...] = ()
+    output: str | None = None
+    evaluate: tuple[str, ...] = ()
+    postprocess: bool = False
+    agents: tuple[str, ...] = ()
+    gamma: float = 0.99
+    batch_size: int = 2000
+    learning_rate: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_one_of("algorithm", self.algorithm or "ppo", ("ppo", "pg", "bc"))
+        for method in self.evaluate:
+            require_one_of("method", method, METHODS)
+        has_data = any(files for files, _ in self.sources)
+        tuned = (self.inputs, self.output, self.evaluate, self.postprocess, self.agents, self.learning_rate)
+        is_tuned = any(tuned) or (self.gamma, self.batch_size) != (TrainOptions.gamma, TrainOptions.batch_size)
         for holds, problem in (
+            (self.learns_from_batches or not is_tuned, "--input and the options after it are for --algorithm pg or bc"),
+            (not (self.learns_from_batches and (self.command or self.ppo)), "pg and bc take no command and no --ppo"),
+            (
+                has_data or not (self.algorithm == "bc" or {"is", "wis"} & set(self.evaluate)),
+                "bc, is and wis need --input",
+            ),
+            (0 <= self.gamma <= 1 and self.batch_size >= 1, "--gamma must be from 0 to 1, and --batch-size at least 1"),
+            (self.learning_rate is None or 0 < self.learning_rate < 10, "--learning-rate must be above 0 and under 10"),
+            (self.runtime != "docker" or self.output in (None, LOGDIR), "in Docker, --output can only be logdir"),
             (len(self.targets) == 1, "train takes one target"),
             (len(self.stack) <= 1 and len(self.kwargs) <= 1, "train takes one --stack and one --kwargs"),
             (1 <= self.seeds <= 1000, "--seeds is their number, from 1 to 1000"),
@@ -42,9 +73,43 @@ class TrainOptions(Settings):
                 raise UsageError(problem)
 
     @property
+    def learns_from_batches(self) -> bool:
+        return self.algorithm in ("pg", "bc") or (self.algorithm is None and bool(self.inputs or self.output))
+
+    @property
+    def plays(self) -> bool:
+        """Whether the training may use the live environment's rewards."""
+        return "simulation" in self.evaluate or any(files is None and weight for files, weight in self.sources)
+
+    @cached_property
+    def sources(self) -> list[tuple[list[Path] | None, float]]:
+        """The files of each, or None for the live environment, with its weight. Data without a weight is one source."""
+        weighted = [_weighted(text) for text in self.inputs or [SAMPLER]]
+        plain = [place for place, weight in weighted if weight is None and place != SAMPLER]
+        found = [
+            (None if place == SAMPLER else find_files([place]), 1.0 if weight is None else weight)
+            for place, weight in weighted
+            if weight is not None or place == SAMPLER
+        ]
+        return [*found, *([(find_files(plain), 1.0)] if plain else [])]
+
+    @property
     def protocol(self) -> dict[str, Any]:
         seeds = list(range(self.seed, self.seed + self.seeds))
-        return {"seeds": seeds, "total_steps": self.total_steps, "ppo": self.ppo, "command": list(self.command)}
+        protocol = {"seeds": seeds, "total_steps": self.total_steps, "ppo": self.ppo, "command": list(self.command)}
+        if self.learns_from_batches:
+            names = ("inputs", "evaluate", "postprocess", "gamma", "batch_size", "learning_rate")
+            plan = {"algorithm": self.algorithm or "pg", "agents": agent_patterns(self.agents)}
+            protocol["batches"] = {**plan, **{name: getattr(self, name) for name in names}}
+        return protocol
+
+
+def _weighted(text: str) -> tuple[str, float | None]:
+    place, _, weight = text.rpartition("=")
+    try:
+        return (place, float(weight)) if place and not os.path.exists(text) else (text, None)
+    except ValueError:
+        return text, None
 
 
 def choose_stack(options: TrainOptions, say: Say) -> StackSpec:
@@ -56,11 +121,12 @@ def choose_stack(options: TrainOptions, say: Say) -> StackSpec:
     require_found(plan, list(options.targets))
     (target,) = options.targets
     listing = next(each for each in plan.listings if each.found.get(target))
-    if listing.stack.spec.interpreter is None or options.command or "stable-baselines3" in listing.packages:
+    needed = "torch" if options.learns_from_batches else "stable-baselines3"
+    if listing.stack.spec.interpreter is None or options.command or needed in listing.packages:
         return listing.stack.spec
     owners = (name for name, family in shipped_families().items() if fnmatch.filter(family.known_ids(), target))
     name = next(owners, "core")
-    say(f"This interpreter does not have stable-baselines3; using the family {name}")
+    say(f"This interpreter does not have {needed}; using the family {name}")
     return parse_stack(name)
 
 

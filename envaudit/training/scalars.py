@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+
+from envaudit.core.measurement import finite
 
 if TYPE_CHECKING:
     from envaudit.training.records import Damage
@@ -72,10 +74,6 @@ class Figures:
         ends, count = (int(series.steps[0]), int(series.steps[-1])), len(series.values)
         last = finite(series.values[-1])
         return cls(series.tag, count, *ends, low, mean, high, last, tail.size, tail_mean, std, cv, count - sound.size)
-
-
-def finite(number: Any) -> float | None:
-    return float(number) if math.isfinite(number) else None
 
 
 def overall_rate(rates: Series) -> float | None:

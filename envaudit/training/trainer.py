@@ -5,11 +5,14 @@ import os
 import shutil
 import statistics
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from envaudit import __version__
+from envaudit.batches.files import path_of
+from envaudit.batches.writer import LOGDIR
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.jobs import Ending, Failure
 from envaudit.core.measurement import Measurement
@@ -22,7 +25,7 @@ from envaudit.stacks.spec import StackSpec
 from envaudit.store.files import writing
 from envaudit.store.machine import describe_machine
 from envaudit.store.run import claim_folder, now
-from envaudit.store.training import TRAINING, Training, Trial, load_training
+from envaudit.store.training import SECONDS_TO, STEPS_TO, TRAINING, Training, Trial, load_training
 from envaudit.training.logs import find_runs, read_logs, require_reader
 from envaudit.training.metrics import Metrics, measure_log, threshold_of
 from envaudit.training.options import Checks
@@ -49,7 +52,8 @@ class Trainer:
             with writing(self._logs):
                 self._logs.mkdir(exist_ok=True)
             cleanup.callback(_remove_if_empty, self._logs)
-            self._session = cleanup.enter_context(closing(Session(options, say, output=self._logs)))
+            inputs = [file.absolute() for files, _ in options.sources for file in files or ()]
+            self._session = cleanup.enter_context(closing(Session(options, say, output=self._logs, inputs=inputs)))
             self._session.log.keep_in(folder)
             stack = self._session.open(spec if spec.interpreter else replace(spec, with_torch=True))
             listing = list_targets(self._session, stack, options.targets)
@@ -71,14 +75,20 @@ class Trainer:
 
     def _probe(self) -> float | None:
         """Before torch is installed for nothing. Returns the reward at which the environment counts as solved."""
-        reply = self._plain.run(self._player, "trainable", 1, built_in=not self._options.command)
+        reply = self._plain.run(
+            self._player, "trainable", 1, is_ppo=not (self._options.command or self._options.learns_from_batches)
+        )
         if reply.failure:
             raise UsageError(f"{self._player.target.id} cannot be trained: {reply.failure.message}")
         threshold: float | None = reply.facts["reward_threshold"]
         return threshold
 
     def train(self, seed: int) -> Trial:
-        options, folder = self._options, self._logs / str(seed)
+        options, folder, stack = self._options, self._logs / str(seed), self._learner.stack
+
+        def placed(paths: Iterable[Path]) -> list[str]:
+            return [str(stack.path_of(stack.workspace.place(path.absolute()))) for path in paths]
+
         reply = self._session.run(
             replace(self._learner, copy=1 + len(self.training.trials)),  # a new interpreter, whose launch is timed
             "train",
@@ -86,15 +96,21 @@ class Trainer:
             **options.protocol,
             seed=seed,
             logs=options.logs and os.path.expanduser(options.logs),
-            paths=[str(self._learner.stack.path_of(path)) for path in self._learner.stack.workspace.paths],
-            folder=str(self._learner.stack.path_of(folder)),
+            paths=[str(stack.path_of(path)) for path in stack.workspace.paths],
+            inputs=[(files and placed(files), weight) for files, weight in options.sources],
+            output=options.output if options.output in (None, LOGDIR) else str(path_of(options.output).absolute()),
+            folder=str(stack.path_of(folder)),
             launched=time.time(),
         )
         if reply.failure and reply.failure.ending is Ending.UNUSABLE:
             raise UsageError(reply.failure.message)
         trial = self._read(Trial(seed, _words(reply.failure)), folder, reply.facts.get("command_started"))
+        for warning in reply.facts.get("warnings", ()):
+            self._session.say(f"seed {seed}: {warning}")
         if (folder / POLICY_FILE).is_file():
-            measurements = {**trial.measurements, "evaluation_return": self._evaluate(folder / POLICY_FILE)}
+            unplayed = Measurement(missing="it was not evaluated; --evaluate simulation does that")
+            played = self._evaluate(folder / POLICY_FILE) if options.plays else unplayed
+            measurements = {**trial.measurements, "evaluation_return": played}
             trial = replace(trial, policy=f"{SEEDS}/{seed}/{POLICY_FILE}", measurements=measurements)
         trials = (*self.training.trials, trial)
         finished = now() if len(trials) == options.seeds else None
@@ -122,6 +138,9 @@ class Trainer:
         self.training = replace(self.training, threshold=threshold)
         curve = thinned(metrics.series["reward"]) if "reward" in metrics.series else ()
         measurements = {} if trial.failure else measurements_of(metrics, threshold)
+        if measurements and not self._options.plays:
+            absent = Measurement(missing="it was not evaluated")
+            measurements.update(dict.fromkeys(("final_reward", STEPS_TO, SECONDS_TO), absent))
         about = {name: value for name, value in metrics.to_json().items() if name not in ("tags", "files")}
         return replace(trial, measurements=measurements, curve=curve, metrics=about)
 

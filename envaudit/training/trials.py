@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from envaudit.core.measurement import Measurement
+from envaudit.core.measurement import Measurement, finite
 from envaudit.store.training import SECONDS_TO, STEP_TIME, STEPS_TO
 from envaudit.training.frameworks import SINGLE_EPISODES
 from envaudit.training.metrics import STARTUP, Metrics
-from envaudit.training.scalars import Series, finite
+from envaudit.training.scalars import Series
 
 CURVE_POINTS = 200
 MEAN_EPISODES = 100
@@ -24,6 +24,9 @@ def measurements_of(metrics: Metrics, threshold: float | None) -> dict[str, Meas
     }
     for kind in ("collection", "learning"):
         found[f"{kind}_seconds"] = one(figures[kind].mean if kind in figures else None, "s", "the log does not hold it")
+    for tag, series in metrics.log.series.items():
+        if tag.startswith("off_policy/"):
+            found[tag] = one(finite(series.values[-1]), "", "it is not a finite number", higher_is_better=True)
     rate = figures["throughput"].mean if "throughput" in figures else None
     if rate is None and reward and metrics.framework.step_unit == "steps" and reward.times[-1] > reward.times[0]:
         rate = finite((reward.steps[-1] - reward.steps[0]) / (reward.times[-1] - reward.times[0]))

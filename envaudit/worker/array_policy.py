@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from typing import IO, Any
 
 import numpy as np
@@ -48,21 +49,22 @@ def as_action(layout: Layout, numbers: Any) -> Any:
     return row.astype(layout["dtype"]).reshape(layout["shape"])[()]
 
 
-def save_policy(path: str, about: dict[str, Any], layers: list[tuple[Any, Any]], **more: Any) -> None:
+def arrays_of(about: dict[str, Any], layers: list[tuple[Any, Any]], **more: Any) -> dict[str, Any]:
     """`about` holds the layouts `observation` and `action`, and the `activation` between the layers."""
-    arrays = {
-        f"{name}_{number}": each for number, layer in enumerate(layers) for name, each in zip(("weight", "bias"), layer)
-    }
-    np.savez(path, about=np.array(json.dumps({"schema": SCHEMA, **about})), **arrays, **more)
+    arrays = {f"{name}_{n}": each for n, layer in enumerate(layers) for name, each in zip(("weight", "bias"), layer)}
+    return {"about": np.array(json.dumps({"schema": SCHEMA, **about})), **arrays, **more}
+
+
+def save_policy(path: str, about: dict[str, Any], layers: list[tuple[Any, Any]], **more: Any) -> None:
+    np.savez(path, **arrays_of(about, layers, **more))
 
 
 class ArrayPolicy:
-    """Takes the likeliest action."""
+    """Called, it takes the likeliest action. Actions that a mask in the observation forbids are never taken."""
 
-    def __init__(self, file: str | IO[bytes]) -> None:
+    def __init__(self, source: str | IO[bytes] | dict[str, Any]) -> None:
         try:
-            with np.load(file, allow_pickle=False) as stored:
-                arrays = dict(stored)
+            arrays = source if isinstance(source, dict) else dict(np.load(source, allow_pickle=False))
             about = json.loads(str(arrays["about"]))
             schema = about["schema"]
         except Exception as error:
@@ -71,17 +73,49 @@ class ArrayPolicy:
             raise ValueError(f"it has schema {schema}; this envaudit reads schema {SCHEMA}")
         count = sum(name.startswith("weight_") for name in arrays)
         self._layers = [(arrays[f"weight_{number}"], arrays[f"bias_{number}"]) for number in range(count)]
-        self._observation, self._action = about["observation"], about["action"]
-        self._activation, self._bounds = ACTIVATIONS[about["activation"]], (arrays.get("low"), arrays.get("high"))
+        self._observation, self._action, self._arrays = about["observation"], about["action"], arrays
+        self._activation = ACTIVATIONS[about["activation"]]
 
-    def __call__(self, observation: Any, action_space: Any) -> Any:
+    def __call__(self, observation: Any, action_space: Any = None) -> Any:
+        return self.sample(observation, action_space, None)
+
+    def sample(self, observation: Any, action_space: Any, rng: np.random.Generator | None) -> Any:
+        """Draws from the policy's distribution; with no `rng`, takes its mode."""
+        values, kind = self._outputs(observation, action_space), self._action["kind"]
+        if kind == "numbers":
+            noise = np.exp(self._arrays["log_std"]) * rng.normal(size=len(values)) if rng else 0
+            return as_action(self._action, np.clip(values + noise, self._arrays["low"], self._arrays["high"]))
+        if kind == "flags":
+            return as_action(self._action, values + (rng.logistic(size=len(values)) if rng else 0) > 0)
+        parts = self._choices(values + (rng.gumbel(size=len(values)) if rng else 0))
+        return as_action(self._action, [part.argmax() for part in parts])
+
+    def log_probability(self, observation: Any, action: Any) -> float:
+        """Of continuous actions it is a density; at a bound, the mass that is clipped to it."""
+        values, kind, action = self._outputs(observation, None).astype(float), self._action["kind"], np.ravel(action)
+        if kind == "flags":
+            return float(-np.logaddexp(0, np.where(action, -values, values)).sum())
+        if kind == "choices":
+            chosen = zip(self._choices(values), (action - self._action["starts"]).astype(int))
+            return float(sum(part[index] - np.logaddexp.reduce(part) for part, index in chosen))
+        log_std, total = self._arrays["log_std"].astype(float), 0.0
+        sides = (action >= self._arrays["high"]).astype(int) - (action <= self._arrays["low"])
+        for score, side, log in zip((action - values) / np.exp(log_std), sides, log_std):
+            tail = math.log(max(math.erfc(side * score / math.sqrt(2)) / 2, 1e-300))
+            total += tail if side else -(score**2 + math.log(2 * math.pi)) / 2 - log
+        return float(total)
+
+    def _choices(self, values: Any) -> list[Any]:
+        sizes = self._action["sizes"]
+        return [values] if len(sizes) == 1 else list(np.split(values, np.cumsum(sizes)[:-1]))
+
+    def _outputs(self, observation: Any, action_space: Any) -> Any:
         values, wanted = flatten(self._observation, observation), self._layers[0][0].shape[1]
-        if len(values) != wanted or {**(layout_of(action_space) or {}), "dtype": ""} != {**self._action, "dtype": ""}:
+        given = self._action if action_space is None else layout_of(action_space) or {}
+        if len(values) != wanted or {**given, "dtype": ""} != {**self._action, "dtype": ""}:
             raise ValueError(f"it was trained on other spaces, with {wanted} observed numbers")
         for number, (weight, bias) in enumerate(self._layers):
             values = weight @ (self._activation(values) if number else values) + bias
-        if self._action["kind"] == "choices":
-            values = [part.argmax() for part in np.split(values, np.cumsum(self._action["sizes"])[:-1])]
-        else:
-            values = values > 0 if self._action["kind"] == "flags" else np.clip(values, *self._bounds)
-        return as_action(self._action, values)
+        mask: Any = observation.get("action_mask") if isinstance(observation, dict) else None
+        is_masked = self._action["kind"] == "choices" and np.shape(mask) == values.shape and np.any(mask)
+        return np.where(mask, values, -np.inf) if is_masked else values

@@ -42,7 +42,8 @@ class Player:
         self._journal = journal
         self._policy = job.arguments.get("policy")
         leniency = Leniency(tuple(job.arguments.get("ignored", ())), job.arguments.get("tolerance", 0.0))
-        self._encoder = record.OutcomeEncoder(leniency.whole_fields, job.arguments.get("keeps_floats", False))
+        whole = record.FIELDS if job.arguments.get("keeps_all") else leniency.whole_fields
+        self._encoder = record.OutcomeEncoder(whole, job.arguments.get("keeps_floats", False))
         self._whole = record.OutcomeEncoder(record.FIELDS)
         self._levels = job.arguments.get("levels")
         self._keeper, self._inspector = Keeper(journal, leniency, job.limits.memory_mb), Inspector(journal)

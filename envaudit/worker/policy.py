@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import math
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,15 @@ class Policy:
             return self._call(_copied(observation), **{name: offered[name] for name in self._wanted})
         except Exception as error:
             raise Unusable(f"the policy {self._name} raised {describe(error)}") from error
+
+    def log_probability(self, observation: Any, action: Any) -> float | None:
+        """None unless the callable has a `probability(observation, action)`."""
+        probability = getattr(self._call, "probability", None)
+        try:
+            chance = None if probability is None else float(probability(_copied(observation), action))
+            return None if chance is None else math.log(chance) if chance else -math.inf
+        except Exception as error:
+            raise Unusable(f"the probability of the policy {self._name} raised {describe(error)}") from error
 
 
 def _copied(value: Any) -> Any:

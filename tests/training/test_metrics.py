@@ -4,7 +4,7 @@ import statistics
 
 import numpy as np
 import pytest
-from harness import envaudit
+from harness import envaudit, samples
 from hypothesis import given
 from hypothesis import strategies as st
 from logbook import write_series
@@ -194,3 +194,20 @@ def test_a_log_whose_end_is_lost_or_that_has_no_reward_yet_does_not_pass(tmp_pat
 def test_one_lucky_episode_reaches_no_threshold():
     found = measurements_of(measured({"charts/episodic_return": [20, 500, *[20] * 48]}), 475)
     assert found["train_steps_to_threshold"].missing == "475 was not reached"
+
+
+@pytest.mark.parametrize(
+    ("name", "tail_mean", "cv"),
+    [("sb3", 13.1116, 4.66), ("rsl_rl", -5.6236, 6.0), ("rl_games", 353.5345, 9.47), ("rllib", 2151.7689, 1.79)],
+)
+def test_real_logs(name, tail_mean, cv):
+    folder = samples("tensorboard")
+    (run,) = (each.to_json() for each in measure_logs(read_logs([folder / name]), Checks()))
+    keys = ("first_step", "last_step", "last", "max")
+    found = {tag: {"count": each["points"], **{key: each[key] for key in keys}} for tag, each in run["tags"].items()}
+    assert found == json.loads((folder / "expected.json").read_text())[name]
+    assert (run["framework"], round(run["reward"]["tail_mean"], 4), round(run["reward"]["cv_percent"], 2)) == (
+        name,
+        tail_mean,
+        cv,
+    )

@@ -1,4 +1,4 @@
-"""One-step tasks with awkward spaces, in which only a policy that reads and acts correctly scores near 1."""
+"""Tasks with awkward spaces. In the first two, only a policy that reads and acts correctly scores near 1."""
 
 import gymnasium as gym
 import numpy as np
@@ -27,3 +27,24 @@ class Steerer(Chooser):
 
     def score(self, action):
         return float(action[0, 0]) * (1 if self.hint == 5 else -1)
+
+
+class Painter(gym.Env):
+    """Its pictures are noise, which no lossy format keeps."""
+
+    def __init__(self):
+        parts = {
+            "picture": spaces.Box(0, 255, (32, 32, 3), np.uint8),
+            "pair": spaces.Tuple([spaces.Discrete(3), spaces.MultiBinary(2)]),
+        }
+        self.observation_space, self.action_space = spaces.Dict(parts), spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        self.observation_space.seed(seed)
+        self.steps = 0
+        return self.observation_space.sample(), {"steps": 0}
+
+    def step(self, action):
+        self.steps += 1
+        info = {"steps": self.steps, **({"odd": "yes"} if self.steps % 2 else {})}
+        return self.observation_space.sample(), float(action[0]), False, self.steps == 3, info

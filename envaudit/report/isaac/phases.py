@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import Any
 
+from envaudit.core.measurement import finite
 from envaudit.core.results import Row
 from envaudit.report.isaac.benchmark import Benchmark, Phase
 from envaudit.training.convergence import Status
 from envaudit.training.metrics import Metrics
-from envaudit.training.scalars import finite
 
 _STARTUP = {
     "launch": "App Launch Time",

@@ -25,7 +25,7 @@ from envaudit.stacks.spec import StackSpec
 from envaudit.stacks.torch import heavy_part, light_part
 
 _PACKAGE = Path(__file__).resolve().parents[2]
-_WORKER_FOLDERS = ("core", "trajectory", "worker")
+_WORKER_FOLDERS = ("core", "trajectory", "batches", "worker")
 
 
 @dataclass(frozen=True)

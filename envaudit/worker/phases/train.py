@@ -1,4 +1,4 @@
-"""Trains from one seed, with the built-in PPO or with the user's command. Either leaves its log in a folder."""
+"""Trains from one seed, with PPO, from batches or with the user's command. Each leaves its log in a folder."""
 
 from __future__ import annotations
 
@@ -12,12 +12,16 @@ from envaudit.worker.journal import Journal
 def run(job: Job, body: bytes, journal: Journal) -> None:
     launch_seconds = time.time() - job.arguments["launched"]
     os.makedirs(job.arguments["folder"], exist_ok=True)
+    started = time.perf_counter()
     if job.arguments["command"]:
         from envaudit.worker.learning.command import run_command
 
         run_command(job, journal)
-    else:
-        started = time.perf_counter()
-        from envaudit.worker.learning.ppo import train
+    elif job.arguments.get("batches"):
+        from envaudit.worker.learning import from_batches
 
-        train(job, journal, launch_seconds, started)
+        from_batches.train(job, journal, launch_seconds, started)
+    else:
+        from envaudit.worker.learning import ppo
+
+        ppo.train(job, journal, launch_seconds, started)

@@ -14,9 +14,9 @@ from envaudit.worker.making import Workshop
 
 def run(job: Job, body: bytes, journal: Journal) -> None:
     env = Workshop(job, journal, time.perf_counter).make()
-    if job.arguments["built_in"]:
+    if job.arguments["is_ppo"]:
         observation, action = map(layout_of, env.spaces())
-        instead = "give a command of your own after --"
+        instead = "give --algorithm pg, or a command of your own after --"
         if env.api != "gymnasium":
             raise Unusable(f"PPO takes a single Gymnasium environment, not the {env.api} API; {instead}")
         if observation is None or action is None or action["kind"] == "parts":

@@ -1,0 +1,95 @@
+"""A batch as one line of RLlib's JSON."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from envaudit.batches.batch import Batch, MultiAgentBatch, SampleBatch
+from envaudit.batches.packing import MAX_UNPACKED_BYTES, pack, unpack
+from envaudit.core.errors import DataError
+from envaudit.core.text import one_line
+
+try:
+    from orjson import loads as _loads_fast
+except ImportError:
+    _loads_fast = json.loads  # type: ignore[assignment]
+
+
+def to_line(batch: Batch, packed: Collection[str]) -> str:
+    """Columns that JSON's lists cannot give back, as those of a Dict space, are always packed."""
+
+    def written(columns: SampleBatch) -> dict[str, Any]:
+        return {
+            name: column.tolist() if name not in packed and _fits_json(column) else pack(column)
+            for name, column in columns.items()
+        }
+
+    if isinstance(batch, SampleBatch):
+        return json.dumps({"type": "SampleBatch", **written(batch)})
+    parts = {policy: written(columns) for policy, columns in batch.policy_batches.items()}
+    return json.dumps({"type": "MultiAgentBatch", "count": int(batch.count), "policy_batches": parts})
+
+
+def _fits_json(column: Any) -> bool:
+    if not isinstance(column, np.ndarray):
+        return False
+    return column.dtype.kind in "biufU" or (column.ndim == 1 and all(map(_is_json, column.tolist())))
+
+
+def _is_json(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_json(item) for key, item in value.items())
+    return (
+        all(map(_is_json, value))
+        if isinstance(value, list)
+        else value is None or type(value) in (str, int, float, bool)
+    )
+
+
+def from_line(line: bytes, report: Callable[[str, str], None], most_bytes: int = MAX_UNPACKED_BYTES) -> Batch:
+    """`report` hears the name of each column that is left out, and why."""
+    data = _parsed(line)
+    kind = data.pop("type", None)
+
+    def batch_of(columns: Any) -> SampleBatch:
+        if not isinstance(columns, dict):
+            raise DataError("a policy's batch is not an object")
+        for name, value in list(columns.items()):
+            if isinstance(value, str):
+                try:
+                    columns[name] = unpack(value, most_bytes)
+                except DataError as error:
+                    del columns[name]
+                    report(name, str(error))
+        try:
+            return SampleBatch(columns)
+        except RecursionError as error:
+            raise DataError("it is nested too deeply") from error
+
+    if kind == "SampleBatch":
+        return batch_of(data)
+    if kind is None and "obs" in data and isinstance(data.get("rewards"), (int, float)):  # one step a line
+        return batch_of({name: [value] for name, value in data.items()})
+    if kind != "MultiAgentBatch":
+        raise DataError("its type is neither SampleBatch nor MultiAgentBatch")
+    count, parts = data.get("count"), data.get("policy_batches")
+    if not (type(count) is int and count >= 0 and isinstance(parts, dict)):
+        raise DataError("a MultiAgentBatch needs a count and policy_batches")
+    return MultiAgentBatch({policy: batch_of(columns) for policy, columns in parts.items() if columns != {}}, count)
+
+
+def _parsed(line: bytes) -> dict[str, Any]:
+    try:
+        try:
+            data = _loads_fast(line)
+        except ValueError:  # RLlib writes bare NaN, which only Python's own parser takes
+            data = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"it is not JSON: {one_line(getattr(error, 'msg', error), 100)}") from error
+    if not isinstance(data, dict):
+        raise DataError("it is not a JSON object")
+    return data

@@ -1,0 +1,55 @@
+"""Restores `advantages` and `value_targets`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from envaudit.batches.batch import Batch, MultiAgentBatch, SampleBatch
+from envaudit.batches.columns import pick
+from envaudit.batches.episodes import End, end_of
+from envaudit.core.errors import DataError
+
+
+def postprocess(
+    batch: Batch, gamma: float = 0.99, gae_lambda: float | None = None, value: Callable[[Any], float] | None = None
+) -> Batch:
+    """Each episode's piece alone, so join episodes first where they span lines.
+
+    Without `vf_preds`, the advantages are discounted returns and the targets are zero, as in RLlib's policy gradient.
+    A piece that is unfinished or truncated goes on from `value` of its last `new_obs`, or else its last `vf_preds`.
+    """
+    if isinstance(batch, MultiAgentBatch):
+        parts = {policy: _of_rows(rows, gamma, gae_lambda, value) for policy, rows in batch.policy_batches.items()}
+        return MultiAgentBatch(parts, batch.count)
+    return _of_rows(batch, gamma, gae_lambda, value)
+
+
+def _of_rows(
+    batch: SampleBatch, gamma: float, gae_lambda: float | None, value: Callable[[Any], float] | None
+) -> SampleBatch:
+    needed = ["rewards", *["vf_preds"] * (gae_lambda is not None), *["new_obs"] * (value is not None)]
+    if missing := [name for name in needed if name not in batch]:
+        raise DataError(f"advantages cannot be restored without the column {missing[0]}")
+    advantages, targets = [np.zeros(0)], [np.zeros(0)]
+    for piece in batch.split_by_episode():
+        rewards, has_critic = piece["rewards"].astype(float), "vf_preds" in piece
+        values = piece["vf_preds"].astype(float).reshape(piece.count) if has_critic else np.zeros(piece.count)
+        goes_on = end_of(piece) in (End.OPEN, End.TRUNCATED)
+        last = (value(pick(piece["new_obs"], -1)) if value else values[-1]) if goes_on else 0.0
+        errors = rewards + gamma * np.append(values[1:], last) - values
+        # At a lambda of 1 the errors add up to the return less the value.
+        advantages.append(_discounted(errors, gamma * (1.0 if gae_lambda is None else gae_lambda)))
+        targets.append(advantages[-1] + values if has_critic else values)
+    restored = {"advantages": np.concatenate(advantages), "value_targets": np.concatenate(targets)}
+    return SampleBatch({**batch, **{name: column.astype(np.float32) for name, column in restored.items()}})
+
+
+def _discounted(values: Any, factor: float) -> Any:
+    sums, total = [], 0.0
+    for each in reversed(values.tolist()):
+        total = each + factor * total
+        sums.append(total)
+    return np.array(sums[::-1])

@@ -1,0 +1,87 @@
+"""Rolls a target out in its stack, and turns each episode into a batch."""
+
+import itertools
+import secrets
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from envaudit import __version__
+from envaudit.batches.batch import Batch
+from envaudit.batches.packing import pack
+from envaudit.batches.recording import PACKED, batch_of
+from envaudit.batches.writer import JsonWriter
+from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.offline.about import require_no_data, save_about
+from envaudit.offline.options import DEFAULT_EPISODES, DataOptions
+from envaudit.running.listing import Listing
+from envaudit.running.plan import make_plan
+from envaudit.running.progress import Progress
+from envaudit.running.session import Session, Subject
+from envaudit.running.settings import agent_patterns
+from envaudit.running.warming import warmed
+from envaudit.store.run import now
+from envaudit.trajectory.record import read_trajectories
+
+_JOB_SECONDS, _JOB_BYTES, _MOST_IN_A_JOB = 2.0, 16 << 20, 200
+
+
+def one_subject(session: Session[DataOptions]) -> tuple[Subject, Listing]:
+    plan = make_plan(session)
+    if len(plan.subjects) != 1:
+        raise UsageError(f"{session.options.targets[0]} matches {len(plan.subjects)} environments; name one")
+    (subject,) = warmed(session, plan.subjects)
+    return subject, next(each for each in plan.listings if each.stack is subject.stack)
+
+
+def job_size(count: int, seconds: float, size_bytes: int) -> int:
+    """How many episodes the next job gets, after one of so many."""
+    return max(1, min(_MOST_IN_A_JOB, 4 * count, int(count * min(_JOB_SECONDS / seconds, _JOB_BYTES / size_bytes))))
+
+
+def play(session: Session[DataOptions], subject: Subject) -> Iterator[tuple[Batch, bool, dict[str, Any]]]:
+    """Each episode, whether it ended, and what the worker said of the environment. Episode n has the seed + n."""
+    options, first_id, size, steps = session.options, secrets.randbits(48), 1, 0
+    sources = {name: session.policy(subject.stack, spelling) for name, spelling in options.by_id.items()}
+    count = options.episodes or (None if options.steps else DEFAULT_EPISODES)
+    seeds = itertools.islice(itertools.count(options.seed), count)
+    while chunk := list(itertools.islice(seeds, size)):
+        reply = session.run(
+            subject,
+            "collect",
+            1,
+            seeds=chunk,
+            sources={name: source and asdict(source) for name, source in sources.items()},
+            agents=agent_patterns(options.agents),
+            steps=options.episode_steps,
+            greedy=options.greedy,
+            describes=not steps,
+        )
+        facts, trajectories = reply.facts, [each for each in read_trajectories(reply.journal) if each.complete]
+        for each in trajectories:
+            logs = dict(facts[f"logs {each.seed}"])
+            batch = batch_of(each, facts["api"], first_id + each.seed, dict(facts["policies"]), logs)
+            yield batch, bool(each.endings), facts
+            if (steps := steps + batch.count) >= (options.steps or float("inf")):
+                return
+        if reply.failure:
+            seed = chunk[min(len(trajectories), len(chunk) - 1)]
+            raise EnvauditError(f"{subject.target.id} stopped at seed {seed}: {reply.failure.message}")
+        size = job_size(len(chunk), reply.seconds, len(reply.journal))
+
+
+def collect(options: DataOptions, folder: Path, progress: Progress) -> None:
+    require_no_data(folder)
+    pack(None)  # says at once if the extra is missing
+    with closing(Session(options, progress.say)) as session, JsonWriter(folder, packed_columns=PACKED) as writer:
+        subject, listing = one_subject(session)
+        for batch, _, facts in play(session, subject):
+            if not writer.files:
+                target = {"target": subject.target.id, "kwargs": subject.target.kwargs, "imports": options.imports}
+                how = {"policies": options.policies, "agents": options.agents, "greedy": options.greedy}
+                environment = {name: facts[name] for name in ("api", "declared", "spaces")}
+                about = {"envaudit": __version__, "started": now(), **target, **how, "stack": listing.describe()}
+                save_about(folder, {**about, **environment})
+            writer.write(batch)

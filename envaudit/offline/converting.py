@@ -1,0 +1,63 @@
+"""Converts a data set to or from Minari. Minari imports Gymnasium, so it runs in a stack."""
+
+import importlib.util
+import json
+import os
+import re
+import shutil
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from envaudit.batches.files import find_files, path_of
+from envaudit.core.errors import DataError, UsageError
+from envaudit.core.text import slug
+from envaudit.offline.about import load_about, require_no_data, save_about
+from envaudit.running.session import Session
+from envaudit.running.settings import MAX_TIMEOUT_SECONDS, Settings
+from envaudit.stacks.runtime import Say
+from envaudit.stacks.spec import StackSpec, own_interpreter
+from envaudit.store.files import writing
+
+MINARI = StackSpec("minari", requirements=("minari[hdf5,arrow]>=0.5.4,<0.6", "pillow", "lz4"))
+_MODULES = ("minari", "h5py", "PIL", "lz4")
+_MEMORY_MB = 16_384
+
+
+def convert(source: str, out: Path, to: str | None, say: Say) -> dict[str, Any]:
+    """Nothing appears in `out` unless all of it was converted."""
+    minari = _minari_folder(source)
+    wanted = "rllib" if minari else "minari"
+    if to not in (None, wanted):
+        raise UsageError(f"{source} is {'a Minari' if minari else 'no Minari'} data set, so --to can only be {wanted}")
+    files = [minari] if minari else find_files([source])
+    if not (minari or re.search(r"-v\d+$", out.name)):  # Minari's ids end in a version, and name their folders
+        out /= f"{slug(files[0].parent.resolve().name)}-v0"
+    require_no_data(out)
+    about = json.dumps({} if minari else load_about(files))
+    options = Settings(runtime="venv", timeout=MAX_TIMEOUT_SECONDS, memory_mb=_MEMORY_MB)
+    with writing(out), closing(Session(options, say)) as session:
+        stack = session.open(own_interpreter() if all(map(importlib.util.find_spec, _MODULES)) else MINARI)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".convert-", dir=out.parent.absolute()) as scratch:
+            paths = [str(file.absolute()) for file in files]
+            reply = session.ask(
+                stack, "convert", "convert", to=wanted, files=paths, folder=scratch, name=out.name, about=about
+            )
+            if reply.failure:
+                raise DataError(f"{source} cannot be converted: {reply.failure.message}")
+            if minari:
+                save_about(Path(scratch), json.loads(reply.facts.pop("about")))
+            out.mkdir(exist_ok=True)
+            for name in os.listdir(scratch):
+                shutil.move(Path(scratch, name), out)
+    return {"schema": 1, "format": wanted, "path": str(out), "skipped_lines": 0, "problems": [], **reply.facts}
+
+
+def _minari_folder(source: str) -> Path | None:
+    """A data set's folder, or its id among the user's Minari data sets."""
+    path = path_of(source)
+    root = Path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets").expanduser()
+    folders = [path, path.parent] if path.name == "data" else [path] if path.exists() else [root / source]
+    return next((folder for folder in folders if (folder / "data" / "metadata.json").is_file()), None)

@@ -1,0 +1,119 @@
+"""A policy's value: from a data set by importance sampling, and by playing it."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from envaudit.batches.batch import Batch, SampleBatch, log_probabilities
+from envaudit.batches.columns import pick
+from envaudit.batches.episodes import End, join_episodes
+from envaudit.batches.estimators import importance_sampling, mean_return
+from envaudit.batches.reader import JsonReader
+from envaudit.core.errors import DataError, EnvauditError, UsageError
+from envaudit.core.frames import pack
+from envaudit.offline.about import load_about
+from envaudit.offline.collecting import one_subject, play
+from envaudit.offline.options import DataOptions
+from envaudit.offline.replaying import with_recorded_target
+from envaudit.running.progress import Progress
+from envaudit.running.session import Session
+from envaudit.stacks.runtime import Stack
+from envaudit.stacks.spec import own_interpreter, parse_stack
+from envaudit.trajectory import tags
+from envaudit.trajectory.encoding import action_encoder
+
+SCHEMA = 1
+_JOB_BYTES = 16 << 20
+
+
+def evaluate(options: DataOptions, reader: JsonReader, progress: Progress) -> dict[str, Any]:
+    """Values are discounted returns. `return` is the plain one, which only simulation measures."""
+    methods = options.methods or ("is", "wis")
+    found: dict[str, Any] = {"return": {"missing": "simulation was not asked for"}}
+    notes: list[str] = []
+    if {"is", "wis"} & set(methods):
+        if len(options.policies) != 1:
+            raise UsageError("is and wis need one --policy")
+        estimates = importance_sampling(_weighted_episodes(options, reader, progress, notes), options.gamma)
+        found.update({name: asdict(each) for name, each in estimates.items() if name in ("behaviour", *methods)})
+    if "simulation" in methods:
+        found.update(_simulated(with_recorded_target(options, load_about(reader.files)), progress, notes))
+    return {"schema": SCHEMA, "gamma": options.gamma, "estimates": found, "notes": notes}
+
+
+def _weighted_episodes(
+    options: DataOptions, reader: JsonReader, progress: Progress, notes: list[str]
+) -> list[tuple[Any, Any]]:
+    ((wanted, spelling),) = options.by_id.items()
+    unfinished, policies, found = 0, set(), []
+
+    def finished() -> Iterator[SampleBatch]:
+        nonlocal unfinished
+        for episode in join_episodes(reader, ("obs", "actions", "rewards", "action_prob", "action_logp")):
+            policies.add(episode.policy)
+            if len(policies) > 1 and not wanted:
+                raise UsageError(f"the data has several policies; choose one with --policy {episode.policy}=POLICY")
+            if wanted in ("", episode.policy):
+                unfinished += episode.end is End.OPEN
+                yield from [episode.batch] * (episode.end is not End.OPEN)
+
+    with closing(Session(options, progress.say)) as session:
+        stack = session.open(parse_stack(options.stack[0]) if options.stack else own_interpreter())
+        for chunk, body in _in_jobs(finished()):
+            targets = _log_probabilities(session, stack, spelling, body)
+            found += [
+                (rows["rewards"], np.array(logs) - log_probabilities(rows))
+                for rows, logs in zip(chunk, targets, strict=True)
+            ]
+    if wanted and wanted not in policies:
+        raise UsageError(f"the data has no policy {wanted}; it has {', '.join(sorted(policies))}")
+    notes += [f"{unfinished} episodes without an end are left out"] * bool(unfinished)
+    notes += [f"{reader.skipped_lines} lines could not be read"] * bool(reader.skipped_lines)
+    return found
+
+
+def _in_jobs(episodes: Iterator[SampleBatch]) -> Iterator[tuple[list[SampleBatch], bytes]]:
+    chunk, body, encode = [], bytearray(), action_encoder().encode
+    for rows in episodes:
+        missing = [name for name in ("obs", "actions", "rewards") if name not in rows]
+        if missing or log_probabilities(rows) is None:
+            raise DataError(f"is and wis need the column {[*missing, 'action_prob'][0]}, which the data does not have")
+        chunk.append(rows)
+        pairs = (encode((pick(rows["obs"], n), pick(rows["actions"], n))) for n in range(rows.count))
+        body += pack(tags.LIST, b"".join(pairs))
+        if len(body) >= _JOB_BYTES:
+            yield chunk, bytes(body)
+            chunk, body = [], bytearray()
+    yield from [(chunk, bytes(body))] * bool(chunk)
+
+
+def _log_probabilities(session: Session[DataOptions], stack: Stack, spelling: str, body: bytes) -> list[list[float]]:
+    source = session.policy(stack, spelling)
+    assert source is not None
+    reply = session.ask(stack, "probabilities", "policy", body, source=asdict(source), greedy=session.options.greedy)
+    if reply.failure:
+        raise EnvauditError(reply.failure.message)
+    return list(reply.facts["logs"])
+
+
+def _simulated(options: DataOptions, progress: Progress, notes: list[str]) -> dict[str, Any]:
+    with closing(Session(options, progress.say)) as session:
+        played = [
+            (_return(batch, options.gamma), _return(batch, 1), ended)
+            for batch, ended, _ in play(session, one_subject(session)[0])
+        ]
+    values, returns, ended = zip(*played, strict=True)
+    cut = len(ended) - sum(ended)
+    notes += [
+        f"{cut} simulated episodes were cut after {options.episode_steps:,} steps, and count as they were"
+    ] * bool(cut)
+    return {"simulation": asdict(mean_return(values)), "return": asdict(mean_return(returns))}
+
+
+def _return(batch: Batch, gamma: float) -> float:
+    """Of all agents, each discounted by its own steps."""
+    pieces = [piece for rows in batch.policy_batches.values() for piece in rows.split_by_episode()]
+    return float(sum(piece["rewards"] @ gamma ** np.arange(piece.count) for piece in pieces))

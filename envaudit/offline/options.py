@@ -1,0 +1,51 @@
+"""What a `data` command is asked to do."""
+
+import os
+from dataclasses import dataclass
+
+from envaudit.batches.estimators import METHODS
+from envaudit.core.errors import UsageError, require_one_of
+from envaudit.core.protocol import EPISODE_STEPS
+from envaudit.core.text import assignment
+from envaudit.running.settings import Settings, agent_patterns
+
+DEFAULT_EPISODES = 20
+
+
+@dataclass(frozen=True)
+class DataOptions(Settings):
+    policies: tuple[str, ...] = ()
+    """Each is a policy for all agents, or `ID=POLICY` for those of that policy id."""
+    agents: tuple[str, ...] = ()
+    greedy: bool = False
+    episodes: int | None = None
+    steps: int | None = None
+    episode_steps: int = EPISODE_STEPS
+    seed: int = 0
+    methods: tuple[str, ...] = ()
+    gamma: float = 0.99
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        agent_patterns(self.agents)
+        for method in self.methods:
+            require_one_of("method", method, METHODS)
+        counts = (self.episodes, self.steps, self.episode_steps)
+        for holds, problem in (
+            (len(self.stack) <= 1 and len(self.kwargs) <= 1, "give one --stack and one --kwargs"),
+            (all(each is None or each >= 1 for each in counts), "a number of episodes or steps must be at least 1"),
+            (0 <= self.seed < 2**31, "--seed must be from 0 to 2147483647"),
+            (0 <= self.gamma <= 1, "--gamma must be from 0 to 1"),
+            (len(self.by_id) == len(self.policies), "give one --policy for all agents, and one for each policy id"),
+        ):
+            if not holds:
+                raise UsageError(problem)
+
+    @property
+    def by_id(self) -> dict[str, str]:
+        """The empty id stands for all others."""
+        return dict(("", each) if os.path.exists(each) else assignment(each) for each in self.policies)
+
+    @property
+    def all_policies(self) -> list[str]:
+        return list(self.by_id.values())

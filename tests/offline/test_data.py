@@ -1,0 +1,118 @@
+import json
+
+import numpy as np
+import pytest
+from harness import TESTS, envaudit
+
+from envaudit.offline import JsonReader, JsonWriter, SampleBatch
+
+POLICY = """
+def lean(observation, rng):
+    return int(rng.random() < 0.75)
+lean.probability = lambda observation, action: 0.75 if action else 0.25
+def rock(observation):
+    return 0
+"""
+
+
+def data(*arguments, cwd):
+    (cwd / "mine.py").write_text(POLICY)
+    return envaudit("data", *arguments, cwd=cwd)
+
+
+def replayed(*arguments, cwd):
+    run = data("replay", "d", *arguments, "--out", "out", cwd=cwd)
+    (row,) = run.pairings.values()
+    return run.status, *(row["behaviour"][key] for key in ("verdict", "field", "step"))
+
+
+@pytest.mark.parametrize(
+    ("name", "found"),
+    [
+        ("Reward", (1, "changed", "reward", 17)),
+        ("Chaos", (0, "rounding")),
+        ("Breaks", (1, "broken")),
+        ("limited", (1, "changed")),
+    ],
+)
+def test_replay_gives_the_verdicts_of_compare(name, found, stacks, tmp_path):
+    assert (
+        data("collect", f"versions:{name}", "--stack", stacks[0], "--episodes", 3, "--out", "d", cwd=tmp_path).status
+        == 0
+    )
+    assert name != "Reward" or replayed("--stack", stacks[0], cwd=tmp_path) == (0, "same", None, None)
+    assert replayed("--stack", stacks[1], cwd=tmp_path)[: len(found)] == found
+
+
+def test_collect_keeps_seeds_and_probabilities(tmp_path):
+    run = data(
+        "collect",
+        "CartPole-v1",
+        "--policy",
+        "mine:lean",
+        "--steps",
+        60,
+        "--seed",
+        5,
+        "--out",
+        "d",
+        "--json",
+        cwd=tmp_path,
+    )
+    batches, found = list(JsonReader(tmp_path / "d")), json.loads(run.stdout)
+    assert [batch["seed"][0] for batch in batches] == list(range(5, 5 + found["episodes"]))
+    assert found["steps"] - batches[-1].count < 60 <= found["steps"] == found["reward_sum"]
+    assert batches[0]["action_prob"] == pytest.approx(np.where(batches[0]["actions"], 0.75, 0.25))
+    assert "holds data already" in data("collect", "CartPole-v1", "--out", "d", cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "steps", "more"),
+    [("games:InTurn", 10, ()), ("games:Together", 6, ()), ("games:InTurn", 8, ("--episode-steps", 5))],
+)
+def test_several_agents(target, steps, more, tmp_path):
+    zoo = ("--path", TESTS / "zoo")
+    options = ("--agents", "a*=first", "--policy", "first=mine:rock", "--episodes", 2, "--json", "--out", "d", *more)
+    found = json.loads(data("collect", target, *zoo, *options, cwd=tmp_path).stdout)
+    assert (found["episodes"], list(found["policies"]), list(found["agents"])) == (2, ["bob", "first"], ["ann", "bob"])
+    assert found["steps"] == steps and found["agents"]["ann"]["reward_sum"] == 0
+    assert replayed(*zoo, cwd=tmp_path)[:2] == (0, "same")
+    assert replayed(*zoo, "--kwargs", '{"bonus": 1}', cwd=tmp_path)[:3] == (1, "changed", 'reward["bob"]')
+
+
+def test_data_without_seeds_or_with_lost_steps_is_no_pass(tmp_path):
+    rows = {"obs": [[0.0] * 4], "actions": [0], "rewards": [1], "dones": [True]}
+    for name, more, words in (("a", {}, "no seed to replay from"), ("b", {"seed": [1], "t": [3]}, "steps are missing")):
+        with JsonWriter(tmp_path / name) as writer:
+            writer.write(SampleBatch({**rows, **more}))
+        run = data("replay", name, "CartPole-v1", cwd=tmp_path)
+        assert run.status == 2 and words in run.stderr
+
+
+def test_evaluate(tmp_path):
+    with JsonWriter(tmp_path / "d") as writer:
+        columns = {
+            "obs": [[0.0] * 4] * 4,
+            "actions": [1, 0, 0, 1],
+            "rewards": [1, 4, 3, 9],
+            "action_prob": [0.375, 0.5, 0.5, 0.5],
+        }
+        writer.write(SampleBatch({**columns, "eps_id": [1, 1, 2, 3], "dones": [0, 1, 1, 0]}))
+    found = json.loads(data("evaluate", "d", "--policy", "mine:lean", "--gamma", 0.5, "--json", cwd=tmp_path).stdout)
+    assert [found["estimates"][name]["value"] for name in ("is", "wis")] == pytest.approx([2.75, 2.4])
+    assert "missing" in found["estimates"]["return"] and "without an end" in found["notes"][0]
+    assert "probability(observation, action)" in data("evaluate", "d", "--policy", "mine:rock", cwd=tmp_path).stderr
+    policy = ("--policy", TESTS / "data" / "policy-schema-1.npz", "--greedy", "--episodes", 2)
+    found = json.loads(
+        data("evaluate", "d", "CartPole-v1", "--method", "simulation", *policy, "--json", cwd=tmp_path).stdout
+    )
+    assert [found["estimates"][name]["value"] for name in ("return", "simulation")] == pytest.approx(
+        [500, (1 - 0.99**500) / 0.01]
+    )
+
+
+def test_a_data_set_of_schema_1_still_replays(tmp_path):
+    assert (
+        envaudit("data", "replay", TESTS / "data" / "dataset-schema-1", "--path", TESTS / "zoo", cwd=tmp_path).status
+        == 0
+    )

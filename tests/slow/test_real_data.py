@@ -1,0 +1,110 @@
+"""Data sets against real Ray and real Minari, each in a stack of its own, and against a published change."""
+
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+from harness import TESTS, ZOO, envaudit, same, samples
+
+from envaudit.offline import JsonReader, SampleBatch, join_episodes
+from envaudit.offline.converting import MINARI
+from envaudit.stacks.spec import parse_stack
+from envaudit.stacks.venv import VenvRuntime
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("data")]
+
+RAY = """
+import numpy as np
+from ray.rllib.offline import JsonReader, JsonWriter
+from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
+
+for name in ("single", "several"):
+    writer = JsonWriter(name + "-back")
+    for batch in JsonReader(name).read_all_files():
+        writer.write(batch)
+rows = SampleBatch({"obs": {"a": np.eye(2, dtype="f4").T}, "rewards": np.array([np.nan, 1]), "infos": [{"b": 1}, {}]})
+JsonWriter("theirs").write(MultiAgentBatch({"p": rows}, 2))
+"""
+LOADS = """
+import gymnasium, minari, numpy as np
+from minari.data_collector import EpisodeBuffer
+
+data = minari.load_dataset("pictures-v0")
+episode = data[1]
+assert data.total_episodes == 2 and data.observation_space["picture"].shape == (32, 32, 3)
+np.save("seen.npy", episode.observations["picture"])
+
+env = gymnasium.make("CartPole-v1")
+steps = [env.reset(seed=7)[0]], *([] for _ in range(3))
+for _ in range(5):
+    for column, value in zip(steps, env.step(1)):
+        column.append(value)
+names = ("observations", "rewards", "terminations", "truncations")
+buffer = EpisodeBuffer(seed=7, actions=[1] * 5, infos={"n": np.arange(6)}, **dict(zip(names, steps)))
+minari.create_dataset_from_buffers("theirs-v0", [buffer], env=env, data_format="arrow")
+"""
+
+
+def run_in(spec, code, cwd):
+    variables = {**os.environ, "MINARI_DATASETS_PATH": str(cwd), "RAY_USAGE_STATS_ENABLED": "0"}
+    done = subprocess.run(
+        [VenvRuntime(print).build(spec), "-c", code], cwd=cwd, env=variables, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def data(*arguments, cwd):
+    run = envaudit("data", *arguments, cwd=cwd)
+    assert run.status == 0, run.stdout + run.stderr
+    return run
+
+
+def test_ray_reads_ours_and_we_read_rays(tmp_path):
+    for name, target in (("single", "CartPole-v1"), ("several", "games:Together")):
+        data("collect", target, "--path", ZOO, "--episodes", 3, "--out", name, cwd=tmp_path)
+    run_in(parse_stack("ray[rllib]==2.61.0"), RAY, tmp_path)
+    for name in ("single", "several"):
+        ours, back = (list(join_episodes(JsonReader(tmp_path / each))) for each in (name, f"{name}-back"))
+        columns = ("obs", "new_obs", "actions", "rewards", "terminateds", "seed", "action_prob")
+        assert len(ours) == len(back) and all(
+            same(a.batch[c], b.batch[c]) for a, b in zip(ours, back, strict=True) for c in columns
+        )
+    (theirs,) = JsonReader(tmp_path / "theirs")
+    assert same(
+        theirs.policy_batches["p"],
+        SampleBatch({"obs": {"a": np.eye(2, dtype="f4")}, "rewards": [np.nan, 1], "infos": [{"b": 1}, {}]}),
+    )
+
+
+def test_minari_loads_ours_and_nothing_is_lost_either_way(tmp_path):
+    data("collect", "guessing:Painter", "--path", ZOO, "--episodes", 2, "--out", "ours", cwd=tmp_path)
+    data("convert", "ours", "--out", "pictures-v0", cwd=tmp_path)
+    run_in(MINARI, LOADS, tmp_path)
+    data("convert", "pictures-v0", "--out", "back", cwd=tmp_path)
+    ours, back = (list(JsonReader(tmp_path / name)) for name in ("ours", "back"))
+    assert all(same(*pair) for pair in zip(ours, back, strict=True))
+    assert same(np.load(tmp_path / "seen.npy")[1:], ours[1]["new_obs"]["picture"])
+    data("convert", "theirs-v0", "--out", "theirs", cwd=tmp_path)
+    assert "1 same" in data("replay", "theirs", cwd=tmp_path).stdout
+    assert [info["n"] for info in JsonReader(tmp_path / "theirs").next()["infos"]] == [1, 2, 3, 4, 5]
+
+
+def test_an_old_file_of_rllibs_through_minari_and_back(tmp_path):
+    file = samples("rllib") / "cartpole-2020-packed.json"
+    data("convert", file, "--out", "old-v0", cwd=tmp_path)
+    data("convert", "old-v0", "--out", "back", cwd=tmp_path)
+    assert all(
+        same(a.batch, b) for a, b in zip(join_episodes(JsonReader(file)), JsonReader(tmp_path / "back"), strict=True)
+    )
+
+
+def test_adroits_data_replays_only_where_it_was_collected(tmp_path):
+    cases = json.loads((TESTS / "data" / "real-bugs.json").read_text())["cases"]
+    case = next(each for each in cases if each["name"] == "adroit-dense-reward")
+    good, bad = (("--runtime", "venv", "--stack", case[side]) for side in ("good", "bad"))
+    data("collect", case["target"], *good, "--episodes", 2, "--out", "d", cwd=tmp_path)
+    assert "1 same" in data("replay", "d", *good, cwd=tmp_path).stdout
+    run = envaudit("data", "replay", "d", *bad, cwd=tmp_path)
+    assert run.status == 1 and "step 1: reward was" in run.stdout
