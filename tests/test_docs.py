@@ -55,7 +55,7 @@ def test_command(command, project):
     folder = project if not rest or "gusty" in command else project.parent
     if name == "verify":
         envaudit("pin", "CartPole-v1", "--steps", 5, cwd=folder)
-    if name == "data":
+    if name == "data" and "collect" not in rest:
         envaudit("data", "collect", "CartPole-v1", "--episodes", 2, "--out", "data", cwd=folder)
         shutil.copy(TESTS / "data" / "policy-schema-1.npz", folder / "policy.npz")
     write_series(folder / "logs", {"rewards/iter": [500] * 25})

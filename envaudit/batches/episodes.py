@@ -32,6 +32,12 @@ class Episode:
     agent_index: Any
     batch: SampleBatch
     end: End
+    has_gaps: bool = False
+    """Its column `t` shows that steps are missing."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.end is not End.OPEN and not self.has_gaps
 
 
 def end_of(batch: SampleBatch) -> End:
@@ -53,7 +59,9 @@ def end_of(batch: SampleBatch) -> End:
 def join_episodes(batches: Iterable[Batch], columns: Collection[str] | None = None) -> Iterator[Episode]:
     """Each is given when its last piece is read, and those without an end last. Only `columns` are held till then."""
     held: dict[tuple[str, Any, Any], list[tuple[SampleBatch, End]]] = {}
+    is_single = True
     for batch in batches:
+        is_single = is_single and isinstance(batch, SampleBatch)
         for policy, rows in batch.policy_batches.items():
             for piece in rows.split_by_episode():
                 episode, agent = (piece[name][:1].tolist()[0] if name in piece else None for name in _NEEDED[:2])
@@ -63,9 +71,9 @@ def join_episodes(batches: Iterable[Batch], columns: Collection[str] | None = No
                     (SampleBatch({name: piece[name] for name in names} or {"t": np.arange(piece.count)}), end)
                 )
                 if _is_whole(pieces, episode is not None and rows is batch):
-                    yield _joined(policy, episode, agent, held.pop((policy, episode, agent)))
+                    yield _joined(policy, episode, agent, held.pop((policy, episode, agent)), is_single)
     for key, pieces in held.items():
-        yield _joined(*key, pieces)
+        yield _joined(*key, pieces, is_single)
 
 
 def _is_whole(pieces: list[tuple[SampleBatch, End]], counts_steps: bool) -> bool:
@@ -76,7 +84,10 @@ def _is_whole(pieces: list[tuple[SampleBatch, End]], counts_steps: bool) -> bool
     return bool(sum(piece.count for piece, _ in pieces) > last["t"][-1])
 
 
-def _joined(policy: str, episode: Any, agent: Any, pieces: list[tuple[SampleBatch, End]]) -> Episode:
+def _joined(policy: str, episode: Any, agent: Any, pieces: list[tuple[SampleBatch, End]], is_single: bool) -> Episode:
     if episode is not None and all("t" in piece for piece, _ in pieces):
         pieces = sorted(pieces, key=lambda each: each[0]["t"][0])
-    return Episode(policy, episode, agent, SampleBatch.concat([piece for piece, _ in pieces]), pieces[-1][1])
+    rows = SampleBatch.concat([piece for piece, _ in pieces])
+    # Among several agents, `t` counts the environment's steps, in some of which an agent need not act.
+    has_gaps = is_single and "t" in rows and bool(rows["t"][0] > 0 or (np.diff(rows["t"]) != 1).any())
+    return Episode(policy, episode, agent, rows, pieces[-1][1], has_gaps)

@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import IO, Any, Union
 from urllib.parse import unquote
 
-from envaudit.core.errors import DataError
+from envaudit.core.errors import DataError, UsageError
 
+ABOUT = "dataset.envaudit"
 MAX_LINE_BYTES = 256 << 20
 READ_ERRORS = (OSError, EOFError, RuntimeError, UnicodeError, zipfile.BadZipFile, zlib.error)
 _SUFFIXES = (".json", ".jsonl")
@@ -97,3 +98,9 @@ def lines_of(stream: Any) -> Iterator[bytes | None]:
         while line and not line.endswith(b"\n"):
             line = read_line(1 << 20)
         yield None
+
+
+def require_no_data(folder: Path) -> None:
+    """Two data sets in one folder would read as one."""
+    if folder.is_file() or any(next(folder.glob(name), None) for name in (ABOUT, "*.json", "*.zip", "data")):
+        raise UsageError(f"{folder} holds data already; name another folder")

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-import binascii
+import base64
 from pickle import dumps
 from typing import Any
 
 from envaudit.batches.columns import Column
 from envaudit.batches.unpickling import load
 from envaudit.core.errors import DataError, UsageError
+
+try:
+    from pybase64 import b64decode  # several times as fast
+except ImportError:
+    b64decode = base64.b64decode  # type: ignore[assignment]
 
 MAX_UNPACKED_BYTES = 1 << 30
 _CHUNK_BYTES = 1 << 20
@@ -25,13 +30,13 @@ def _lz4() -> Any:
 
 
 def pack(column: Column) -> str:
-    return binascii.b2a_base64(_lz4().compress(dumps(column, 5)), newline=False).decode()
+    return base64.b64encode(_lz4().compress(dumps(column, 5))).decode()
 
 
 def unpack(text: str, most_bytes: int = MAX_UNPACKED_BYTES) -> Column:
     frame = _lz4()
     try:
-        packed = binascii.a2b_base64(text)
+        packed = b64decode(text, validate=True)
         declared = frame.get_frame_info(packed)["content_size"]
         context, parts, size, is_whole = frame.create_decompression_context(), [], 0, False
         rest = memoryview(packed)

@@ -13,7 +13,8 @@ from envaudit.batches.batch import Batch, MultiAgentBatch, SampleBatch
 from envaudit.batches.columns import objects, stacked
 from envaudit.core.errors import DataError
 from envaudit.core.frames import unpack
-from envaudit.trajectory.decoding import Described, decode, node_of
+from envaudit.trajectory import tags
+from envaudit.trajectory.decoding import Described, Node, decode, node_of, pairs_of
 from envaudit.trajectory.record import Trajectory
 
 PACKED = ("obs", "new_obs", "actions")
@@ -33,8 +34,8 @@ def batch_of(
     """`policies` has each agent's, and `logs` the log probabilities of each agent's actions; a lone agent is None."""
     ends = [number for number, outcome in enumerate(trajectory.outcomes) if outcome.is_reset][1:]
     outcomes = trajectory.outcomes[: min(ends, default=None)]
-    calls = [[plain(decode(node)) for node in unpack(outcome.encoded)] for outcome in outcomes]
-    actions = [plain(decode(node_of(action))) for action in trajectory.actions[: len(calls) - 1]]
+    calls = [[plain(node) for node in unpack(outcome.encoded)] for outcome in outcomes]
+    actions = [plain(node_of(action), is_action=True) for action in trajectory.actions[: len(calls) - 1]]
     by_agent: dict[Any, list[_Row]] = defaultdict(list)
     for row in {"gymnasium": _single, "parallel": _parallel, "aec": _in_turn}[api](calls, actions):
         by_agent[row[0]].append(row)
@@ -52,21 +53,28 @@ def batch_of(
     return MultiAgentBatch({policy: SampleBatch.concat(each) for policy, each in parts.items()}, count)
 
 
-def plain(value: Any) -> Any:
-    """What a packed column can hold. An object of another kind becomes its description."""
-    if isinstance(value, dict):
-        return {key if isinstance(key, (str, int, float)) else _key(key): plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return type(value)(map(plain, value))
-    if isinstance(value, frozenset):
-        return sorted(map(repr, value))
-    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind not in "biufc":
-        return plain(value.tolist()) if value.dtype.kind in "OSU" else repr(value)
-    return repr(value) if isinstance(value, (Described, complex)) else value
+def plain(node: Node, is_action: bool = False) -> Any:
+    """What a packed column can hold. An object becomes a dict of its attributes, which cannot be played again."""
+    tag, payload = node
+    if tag == tags.DICT:
+        return {_key(decode(key)): plain(item, is_action) for key, item in pairs_of(payload)}
+    if tag in (tags.LIST, tags.TUPLE):
+        return (list if tag == tags.LIST else tuple)(plain(item, is_action) for item in unpack(payload))
+    value = decode(node)
+    is_array = isinstance(value, (np.ndarray, np.generic))
+    if value.dtype.kind in "biufc" if is_array else not isinstance(value, (Described, frozenset, complex)):
+        return value
+    if is_action:
+        raise DataError("a batch cannot store its actions, which are not plain numbers or text")
+    if tag in (tags.INSTANCE, tags.SET, tags.OBJECTS):
+        parts = [plain(item) for item in unpack(payload)]
+        return parts[1] if tag == tags.INSTANCE else parts[tag == tags.OBJECTS :]
+    return value.tolist() if is_array and value.dtype.kind in "SU" else repr(value)
 
 
 def _key(key: Any) -> Any:
-    return key.item() if isinstance(key, np.generic) else repr(key)
+    key = key.item() if isinstance(key, np.generic) else key
+    return key if key is None or isinstance(key, (str, int, float)) else repr(key)
 
 
 def _single(calls: list[list[Any]], actions: list[Any]) -> Iterator[_Row]:
@@ -78,8 +86,8 @@ def _parallel(calls: list[list[Any]], actions: list[Any]) -> Iterator[_Row]:
     for step, chosen in enumerate(actions):
         before, after = calls[step], calls[step + 1]
         for agent, action in chosen.items():
-            if agent in before[0] and agent in after[0]:
-                defaults: tuple[Any, ...] = (None, 0.0, False, False, {})
+            if agent in before[0]:  # where an agent gets no last observation, its one before stands again
+                defaults: tuple[Any, ...] = (before[0][agent], 0.0, False, False, {})
                 got = [
                     field.get(agent, default) if isinstance(field, dict) else default
                     for field, default in zip(after, defaults)

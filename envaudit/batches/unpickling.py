@@ -51,23 +51,47 @@ class _Call:
     state: Any = None
 
 
+_Form = tuple[bytes, bytes, Any, tuple[int, ...]]
+"""Of a pickle that is one array: what stands before its bytes and after them, its dtype and its shape."""
+_FORMS: dict[int, _Form] = {}
+"""By the pickle's length. A data set's columns mostly differ in those bytes alone, and need not be interpreted anew."""
+_MOST_FORMS, _MOST_FORM_BYTES = 4096, 1024
+
+
 def load(data: bytes) -> Any:
+    if (form := _FORMS.get(len(data))) and data.startswith(form[0]) and data.endswith(form[1]):
+        return np.frombuffer(data, form[2], math.prod(form[3]), len(form[0])).reshape(form[3]).copy()
+    spans: list[tuple[int, int]] = []
+    value = _interpreted(data, spans)
+    if type(value) is np.ndarray and value.flags.c_contiguous and value.size and not value.dtype.hasobject:
+        fitting = [(start, end) for start, end in spans if end - start == value.nbytes]
+        if len(fitting) == 1 and len(data) - value.nbytes <= _MOST_FORM_BYTES and len(_FORMS) < _MOST_FORMS:
+            ((start, end),) = fitting
+            if data[start:end] == value.tobytes():
+                _FORMS[len(data)] = (data[:start], data[end:], value.dtype, value.shape)
+    return value
+
+
+def _interpreted(data: bytes, spans: list[tuple[int, int]]) -> Any:
+    """`spans` gets the place of each run of bytes."""
     try:
-        return _Builder(len(data) * _EXPANSION + (1 << 20)).build(_run(data))
+        return _Builder(len(data) * _EXPANSION + (1 << 20)).build(_run(data, spans))
     except DataError:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, Warning) as error:
         raise DataError(f"its pickle is damaged ({one_line(error, 100)})") from error
 
 
-def _run(data: bytes) -> Any:
+def _run(data: bytes, spans: list[tuple[int, int]]) -> Any:
     stack: list[Any] = []
     below: list[list[Any]] = []
     memo: dict[Any, Any] = {}
-    for opcode, argument, _ in pickletools.genops(data):
+    for opcode, argument, place in pickletools.genops(data):
         name = opcode.name
         if name in _VALUES:
             stack.append(argument)
+            if name in _BYTES and isinstance(argument, (bytes, bytearray)):
+                spans.append((start := (place or 0) + _BYTES[name], start + len(argument)))
         elif name in ("MEMOIZE", "BINPUT", "LONG_BINPUT"):
             memo[len(memo) if argument is None else argument] = stack[-1]
         elif name in ("BINGET", "LONG_BINGET"):

@@ -1,15 +1,16 @@
 """The note beside a data set's files that says how it was made. RLlib reads every `.json`, so it has another ending."""
 
 import json
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from envaudit.core.errors import UsageError
-from envaudit.store.files import read_json, write_atomically
+from envaudit.batches.files import ABOUT
+from envaudit.store.files import parse_json, read_json, reading, write_atomically
 
 SCHEMA = 1
-ABOUT = "dataset.envaudit"
+_MOST_BYTES = 64 << 20
 
 
 def save_about(folder: Path, about: dict[str, Any]) -> None:
@@ -20,19 +21,22 @@ def save_about(folder: Path, about: dict[str, Any]) -> None:
 
 def load_about(files: Sequence[Path]) -> dict[str, Any]:
     """Empty where the files have none, or were made in different ways."""
-    found = [
-        read_json(folder / ABOUT, SCHEMA) if (folder / ABOUT).is_file() else {} for folder in {f.parent for f in files}
-    ]
+    found = list(map(_about_of, {file if file.suffix.lower() == ".zip" else file.parent for file in files}))
     if not found[0] or any(_making(each) != _making(found[0]) for each in found):
         return {}
     return {**found[0], "spaces": json.loads(found[0].get("spaces") or "null")}
 
 
+def _about_of(place: Path) -> dict[str, Any]:
+    if place.is_file() and zipfile.is_zipfile(place):
+        with reading(place), zipfile.ZipFile(place) as archive:
+            names = [name for name in archive.namelist() if name.rpartition("/")[2] == ABOUT]
+            if len(names) == 1:
+                with archive.open(names[0]) as file:
+                    return parse_json(place / names[0], file.read(_MOST_BYTES), SCHEMA)
+    file = (place.parent if place.is_file() else place) / ABOUT
+    return read_json(file, SCHEMA) if file.is_file() else {}
+
+
 def _making(about: dict[str, Any]) -> list[Any]:
     return [about.get(name) for name in ("target", "kwargs", "stack")]
-
-
-def require_no_data(folder: Path) -> None:
-    """Two data sets in one folder would read as one."""
-    if folder.is_file() or any(next(folder.glob(name), None) for name in (ABOUT, "*.json", "*.zip", "data")):
-        raise UsageError(f"{folder} holds data already; give a different --out")

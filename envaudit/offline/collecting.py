@@ -10,11 +10,12 @@ from typing import Any
 
 from envaudit import __version__
 from envaudit.batches.batch import Batch
+from envaudit.batches.files import require_no_data
 from envaudit.batches.packing import pack
 from envaudit.batches.recording import PACKED, batch_of
 from envaudit.batches.writer import JsonWriter
 from envaudit.core.errors import EnvauditError, UsageError
-from envaudit.offline.about import require_no_data, save_about
+from envaudit.offline.about import save_about
 from envaudit.offline.options import DEFAULT_EPISODES, DataOptions
 from envaudit.running.listing import Listing
 from envaudit.running.plan import make_plan

@@ -10,7 +10,7 @@ import numpy as np
 
 from envaudit.batches.batch import Batch, MultiAgentBatch
 from envaudit.batches.columns import length_of, mapped
-from envaudit.batches.episodes import End, join_episodes
+from envaudit.batches.episodes import join_episodes
 from envaudit.batches.reader import JsonReader
 from envaudit.core.measurement import finite
 from envaudit.offline.about import load_about
@@ -66,7 +66,7 @@ def contents_of(reader: JsonReader) -> dict[str, Any]:
         total = float(rows["rewards"].sum(dtype=float)) if "rewards" in rows else np.nan
         returns[key] += total
         ends[episode.end.value] += 1
-        unfinished.update([key] * (episode.end is End.OPEN))
+        unfinished.update([key] * (not episode.is_whole))
         seeded.update([key] * ("seed" in rows and rows["seed"][0] is not None))
         agent = rows["agent_id"][0] if "agent_id" in rows else "{} {}".format(*who).removesuffix(" None")
         for tally in (tallies["policies", episode.policy], tallies["agents", str(agent)]):
@@ -90,7 +90,11 @@ def contents_of(reader: JsonReader) -> dict[str, Any]:
         "ends": dict(ends),
         "returns": figures or {"missing": "a reward is absent or not finite" if finished else "no episode has an end"},
         **{
-            kind: {name: asdict(tally) for (of, name), tally in sorted(tallies.items()) if of == kind and seen.is_multi_agent}
+            kind: {
+                name: asdict(tally)
+                for (of, name), tally in sorted(tallies.items())
+                if of == kind and seen.is_multi_agent
+            }
             for kind in ("policies", "agents")
         },
         "columns": dict(sorted(seen.columns.items())),

@@ -10,10 +10,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from envaudit.batches.files import find_files, path_of
+from envaudit.batches.files import find_files, path_of, require_no_data
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.text import slug
-from envaudit.offline.about import load_about, require_no_data, save_about
+from envaudit.offline.about import load_about, save_about
 from envaudit.running.session import Session
 from envaudit.running.settings import MAX_TIMEOUT_SECONDS, Settings
 from envaudit.stacks.runtime import Say

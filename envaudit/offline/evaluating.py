@@ -9,7 +9,7 @@ import numpy as np
 
 from envaudit.batches.batch import Batch, SampleBatch, log_probabilities
 from envaudit.batches.columns import pick
-from envaudit.batches.episodes import End, join_episodes
+from envaudit.batches.episodes import join_episodes
 from envaudit.batches.estimators import importance_sampling, mean_return
 from envaudit.batches.reader import JsonReader
 from envaudit.core.errors import DataError, EnvauditError, UsageError
@@ -48,7 +48,7 @@ def _weighted_episodes(
     options: DataOptions, reader: JsonReader, progress: Progress, notes: list[str]
 ) -> list[tuple[Any, Any]]:
     ((wanted, spelling),) = options.by_id.items()
-    unfinished, policies, found = 0, set(), []
+    unfinished, policies, found, is_certain = 0, set(), [], True
 
     def finished() -> Iterator[SampleBatch]:
         nonlocal unfinished
@@ -57,12 +57,13 @@ def _weighted_episodes(
             if len(policies) > 1 and not wanted:
                 raise UsageError(f"the data has several policies; choose one with --policy {episode.policy}=POLICY")
             if wanted in ("", episode.policy):
-                unfinished += episode.end is End.OPEN
-                yield from [episode.batch] * (episode.end is not End.OPEN)
+                unfinished += not episode.is_whole
+                yield from [episode.batch] * episode.is_whole
 
     with closing(Session(options, progress.say)) as session:
         stack = session.open(parse_stack(options.stack[0]) if options.stack else own_interpreter())
         for chunk, body in _in_jobs(finished()):
+            is_certain = is_certain and not any(log_probabilities(rows).any() for rows in chunk)
             targets = _log_probabilities(session, stack, spelling, body)
             found += [
                 (rows["rewards"], np.array(logs) - log_probabilities(rows))
@@ -70,8 +71,12 @@ def _weighted_episodes(
             ]
     if wanted and wanted not in policies:
         raise UsageError(f"the data has no policy {wanted}; it has {', '.join(sorted(policies))}")
-    notes += [f"{unfinished} episodes without an end are left out"] * bool(unfinished)
+    notes += [f"{unfinished} episodes without an end, or with gaps, are left out"] * bool(unfinished)
     notes += [f"{reader.skipped_lines} lines could not be read"] * bool(reader.skipped_lines)
+    if is_certain and not options.greedy:
+        notes.append("every logged action was certain, so the data says nothing of others: the estimates are biased")
+    if len({reward for rewards, _ in found for reward in (rewards.min(), rewards.max())}) == 1:
+        notes.append("all rewards are equal, so the weights of wis cancel, and it cannot tell policies apart")
     return found
 
 

@@ -84,8 +84,12 @@ def paired(logged: Logged, replayed: Logged, play: Play, is_exact: bool) -> tupl
     }
     names = set.intersection(*map(set, logged.agents.values())) - (set() if is_exact else {"infos", "reset_infos"})
     old, new = _calls(logged.agents, names), _calls(theirs, names)
-    if not logged.is_finished:  # a turn's outcome shows only at the agent's next, which the replay may not reach
-        old = {step: call for step, call in old.items() if step in new or None in logged.agents}
+    if not (logged.is_finished or None in logged.agents):  # the replay may not reach the turn that shows an outcome
+        old = {step: {a: each for a, each in call.items() if a in new.get(step, ())} for step, call in old.items()}
+        old = {step: call for step, call in old.items() if call}
+    last = max(old)
+    if not is_exact and None in new.get(last, ()) and old[last][None][3]:  # Minari marks what it cut as truncated
+        new[last][None][3] = old[last][None][3]
     return _trajectory(old, play), _trajectory(new, play)
 
 
@@ -116,8 +120,8 @@ def _calls(agents: Agents, names: set[str]) -> dict[int, dict[Any, list[Any]]]:
             return pick(rows[name], number) if name in names and name in rows and number < rows.count else None
 
         for number, step in enumerate(_steps(rows)):
-            if step == 0:
-                calls[0][agent] = [cell("obs", 0), None, None, None, cell("reset_infos", 0)]
+            if number == 0:
+                calls[step][agent] = [cell("obs", 0), None, None, None, cell("reset_infos", 0)]
             after = cell("new_obs", number) if "new_obs" in names else cell("obs", number + 1)
             ended = ends[number] if "dones" in names else cell("terminateds", number)
             calls[step + 1][agent] = [

@@ -41,6 +41,8 @@ def with_recorded_target(options: DataOptions, about: dict[str, Any]) -> DataOpt
     """What the user does not name is taken from the data set's note."""
     if not (targets := options.targets or tuple(filter(None, [about.get("target")]))):
         raise UsageError("the data does not name its environment; give the target after it")
+    if about.get("wrappers") and not options.targets:
+        raise UsageError(f"the data was made with {', '.join(about['wrappers'])}; give a factory that adds those")
     kwargs = options.kwargs or ((about.get("kwargs") or {},) if targets == (about.get("target"),) else ())
     return replace(options, targets=targets, kwargs=kwargs, imports=options.imports or tuple(about.get("imports", ())))
 
@@ -50,6 +52,8 @@ def replay(options: DataOptions, name: str, reader: JsonReader, folder: Path | N
     episodes = itertools.islice(_replayable(logged_episodes(reader), left_out), options.episodes)
     if (first := next(episodes, None)) is None:
         raise DataError(f"no episode of {name} can be replayed: {left_out.most_common(1)[0][0]}")
+    if about.get("is_lossy") and not options.ignore:
+        raise UsageError(f"the images of {name} were stored as JPEG, and cannot match; leave them out with --ignore")
     options = with_recorded_target(options, about)
     with closing(Session(options, progress.say)) as session:
         subject, listing = one_subject(session)
@@ -60,7 +64,9 @@ def replay(options: DataOptions, name: str, reader: JsonReader, folder: Path | N
             behaviour = Behaviour(Change.INCONCLUSIVE, str(error), unjudged=True)
     notes = [f"{counted(count, 'episode')} left out, as {reason}" for reason, count in left_out.items()]
     notes += [f"{counted(reader.skipped_lines, 'line')} could not be read"] * bool(reader.skipped_lines)
-    notes += ["infos are not compared, as `envaudit data collect` did not make the data"] * ("declared" not in about)
+    notes += ["`collect` did not make the data, so infos and a last step's truncation are not compared"] * (
+        "declared" not in about
+    )
     new, target = listing.describe(), subject.target
     old = {**about.get("stack", {**new, "runtime": None}), "name": name}
     terms = CompareOptions(phases=("replay",), ignore=options.ignore, tolerance=options.tolerance)
@@ -117,8 +123,10 @@ class _Replayer:
             old, new = paired(episode, replayed, side.play, "declared" in self._about)
             self._scale = self._scale or scale_of([old])
             drift = measure_drift(old, new, self._scale, self._roller.leniency)
-        except DataError:  # it got no further than the reset
-            drift = Drift(trajectory.seed, 0)
+        except DataError as error:
+            if trajectory.steps:
+                return Behaviour(Change.CHANGED, f"what it returns no longer fits: {error}", seed=trajectory.seed)
+            drift = Drift(trajectory.seed, 0)  # it failed before its first step
         self._drifts.append(drift)
         self._differing += bool(drift.calls)
         if drift.calls and self._differing <= _CONFIRMED and trajectory.complete:

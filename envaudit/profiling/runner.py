@@ -1,6 +1,5 @@
 """Profiles one target in one stack, or in two with the same work."""
 
-import statistics
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
@@ -22,7 +21,7 @@ from envaudit.store.machine import describe_machine
 from envaudit.trajectory.play import pack_plays
 
 SCHEMA = 1
-ROUNDS = 5
+ROUNDS = 8
 _WHOLE = ""
 """The label of a stage's total."""
 _WORK = {"make": (0.02, 20), "reset": (0.02, 500), "step": (0.08, 5000)}
@@ -92,7 +91,7 @@ def profile(options: ProfileOptions, say: Say) -> Profile:
                 rounds[place].append({**imported, **_round(session, side, pack_plays([entry.play]), counts)})
     stages = {}
     for stage in STAGES:
-        times = [_medians([each.get(stage, {}) for each in side]) for side in rounds]
+        times = [_quietest([each.get(stage, {}) for each in side]) for side in rounds]
         count = counts.get(stage, 1) if all(stage in each for side in rounds for each in side) else 0
         totals = tuple(side.pop(_WHOLE, Time()).cumulative_seconds for side in times)
         stages[stage] = Stage(count, totals, chosen(times, options.top, options.whitelist))
@@ -128,12 +127,6 @@ def _round(
     }
 
 
-def _medians(rounds: Sequence[dict[str, Time]]) -> dict[str, Time]:
-    def median(label: str, name: str) -> float:
-        return float(statistics.median(getattr(each.get(label, Time()), name) for each in rounds))
-
-    outside = {label: time.outside for each in rounds for label, time in each.items()}
-    names = ("calls", "own_seconds", "cumulative_seconds")
-    return {
-        label: Time(**{name: median(label, name) for name in names}, outside=flag) for label, flag in outside.items()
-    }
+def _quietest(rounds: Sequence[dict[str, Time]]) -> dict[str, Time]:
+    """A shared machine's speed moves between processes, which would show as a gain in every function."""
+    return min(rounds, key=lambda times: times.get(_WHOLE, Time()).cumulative_seconds)

@@ -65,8 +65,9 @@ def _fields(fields: tuple[str, ...]) -> str:
 def describe_cost(name: str, cost: Cost) -> str:
     words = f"{COST_NAMES[name]}: {cost.verdict}"
     if cost.ratio is not None and cost.old and cost.new:
-        sides = " -> ".join(amount(side.value or 0, side.unit) for side in (cost.old, cost.new))
-        words += f", {cost.ratio:.2f} times ({cost.low:.3g} to {cost.high:.3g}), {sides}"
+        # Not NEW's median too: where the machine's speed moves, the ratio of the two medians is not that of the pairs.
+        before = amount(cost.old.value or 0, cost.old.unit)
+        words += f", {cost.ratio:.2f} times ({cost.low:.3g} to {cost.high:.3g}) OLD's {before}"
     return f"{words}; {cost.reason}" if cost.reason else words
 
 

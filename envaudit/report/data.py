@@ -16,7 +16,7 @@ def summarise_contents(found: dict[str, Any]) -> str:
     returns, about = found["returns"], found["about"]
     lines = [
         f"{counted(found['steps'], 'step')} in {counted(found['episodes'], 'episode')} "
-        f"({found['unfinished_episodes']:,} without an end, {found['seeded_episodes']:,} with a seed); "
+        f"({found['unfinished_episodes']:,} unfinished or with gaps, {found['seeded_episodes']:,} with a seed); "
         f"{counted(found['lines'], 'line')} in {counted(found['files'], 'file')}",
         f"reward sum: {number(found['reward_sum'])}",
         f"return: {returns.get('missing') or ', '.join(f'{name} {number(value)}' for name, value in returns.items())}",

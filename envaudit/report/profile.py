@@ -9,7 +9,7 @@ from envaudit.report.changes import amount
 def summarise_profile(profile: Profile) -> str:
     heading = " -> ".join(f"{side.target.id} in {side.stack.spec.name}" for side in profile.sides)
     method = [
-        f"Times are for one import, make, reset or step: medians of {ROUNDS} processes. cProfile inflates small calls.",
+        f"Times are for one call, in the fastest of {ROUNDS} processes. cProfile inflates small calls.",
         "* is outside the environment's packages, and counts only when they call it.",
         *["Two stacks are compared by own time, and by cumulative time for *."] * (len(profile.sides) > 1),
     ]

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from envaudit import __version__
-from envaudit.batches.files import path_of
+from envaudit.batches.files import path_of, require_no_data
 from envaudit.batches.writer import LOGDIR
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.jobs import Ending, Failure
@@ -42,6 +42,8 @@ class Trainer:
         self._options, self._checks, self._logs = options, checks, folder.absolute() / SEEDS
         self.metrics: dict[int, Metrics] = {}
         """By seed."""
+        if options.output not in (None, LOGDIR):
+            require_no_data(path_of(options.output))
         with ExitStack() as cleanup:
             plain = self._plain = cleanup.enter_context(closing(Session(options, say)))
             self._player = self._subject(list_targets(plain, plain.open(spec), options.targets))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import secrets
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +13,7 @@ import minari
 import numpy as np
 from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
-from minari.dataset.minari_storage import MinariStorage
+from minari.dataset.minari_storage import MinariStorage, is_image_space
 from minari.serialization import deserialize_space
 
 from envaudit.batches.batch import Batch, MultiAgentBatch, SampleBatch
@@ -129,21 +130,30 @@ def _space_of(column: Any) -> Any:
 def read(source: str, folder: str) -> dict[str, Any]:
     storage = MinariStorage.read(os.path.join(source, "data"))
     steps, numbers = 0, range(storage.total_episodes)
+    first_id = secrets.randbits(48)  # so that two data sets can be read together
     with JsonWriter(folder, packed_columns=PACKED) as writer:
         for number, episode, facts in zip(
             numbers, storage.get_episodes(numbers), storage.get_episode_metadata(numbers)
         ):
-            writer.write(batch := _batch(number, episode, facts))
+            writer.write(batch := _batch(first_id + number, episode, facts))
             steps += batch.count
     with open(os.path.join(source, "data", "metadata.json")) as file:
         metadata = json.load(file)
     about = json.loads(metadata.pop(_ABOUT, "{}"))
+    if metadata.get("jpeg_encoding", True) and _has_images(storage.observation_space):
+        about["is_lossy"] = True
     with contextlib.suppress(KeyError, TypeError, ValueError):
         about.setdefault("spaces", [json.loads(metadata[f"{name}_space"]) for name in ("observation", "action")])
         spec = json.loads(metadata["env_spec"])
         about.setdefault("target", spec["id"])
+        about.setdefault("wrappers", [each["name"] for each in spec.get("additional_wrappers", ())])
         about.setdefault("kwargs", {**spec["kwargs"], "max_episode_steps": spec["max_episode_steps"]})
     return {"episodes": len(numbers), "steps": steps, "about": json.dumps({**about, "minari": metadata})}
+
+
+def _has_images(space: Any) -> bool:
+    parts = getattr(space, "spaces", ())
+    return bool(is_image_space(space)) or any(map(_has_images, parts.values() if isinstance(parts, dict) else parts))
 
 
 def _batch(number: int, episode: dict[str, Any], facts: dict[str, Any]) -> SampleBatch:
@@ -156,7 +166,7 @@ def _batch(number: int, episode: dict[str, Any], facts: dict[str, Any]) -> Sampl
         len(episode["rewards"]),
     )
     if length_of(observations) != count + 1:
-        raise DataError(f"episode {number} does not have one observation more than it has steps")
+        raise DataError(f"episode {episode['id']} does not have one observation more than it has steps")
     columns = {"obs": pick(observations, slice(-1)), "new_obs": pick(observations, slice(1, None))}
     columns.update(actions=as_arrays(episode["actions"]), rewards=episode["rewards"])
     flags = {"terminateds": episode["terminations"], "truncateds": episode["truncations"]}

@@ -72,3 +72,8 @@ def test_extreme_weights():
     assert (found["is"].value, found["wis"].value) == (None, 1.5)
     with pytest.raises(DataError, match="not above 0"):
         importance_sampling([([1], [np.inf])], 1)
+
+
+def test_an_episode_that_lost_a_line_is_not_whole():
+    rows = SampleBatch({"eps_id": [1, 1, 2, 2, 3], "t": [0, 1, 0, 2, 5], "dones": [0, 1, 0, 1, 1]})
+    assert [each.is_whole for each in join_episodes([rows])] == [True, False, False]

@@ -102,3 +102,9 @@ def test_a_damaged_pickle_is_read_or_refused(protocol, edits):
         data[place : place + length] = new
     with contextlib.suppress(DataError):
         assert "_Call" not in repr(load(bytes(data)))
+
+
+@given(LAID_OUT, st.integers(4, 5))
+def test_a_second_array_of_the_same_form_gets_its_own_values(array, protocol):
+    for each in (np.zeros_like(array), array, array.T.copy()):
+        assert same(load(pickle.dumps(each, protocol)), each)

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -116,3 +117,32 @@ def test_a_data_set_of_schema_1_still_replays(tmp_path):
         envaudit("data", "replay", TESTS / "data" / "dataset-schema-1", "--path", TESTS / "zoo", cwd=tmp_path).status
         == 0
     )
+
+
+GRAPHED = """
+import collections, gymnasium as gym, numpy as np
+Graph = collections.namedtuple("Graph", "nodes")
+class Env(gym.Env):
+    action_space = observation_space = gym.spaces.Discrete(2)
+    def __init__(self, middle=0.0, reward=1.0):
+        self.nodes, self.reward = np.insert(np.zeros(2000), 1000, middle), reward
+    def reset(self, *, seed=None, options=None):
+        return Graph(self.nodes), {}
+    def step(self, action):
+        return Graph(self.nodes), self.reward, True, False, {}
+"""
+
+
+def test_changes_that_a_batch_could_hide(tmp_path):
+    (tmp_path / "graphed.py").write_text(GRAPHED)
+    data("collect", "graphed:Env", "--kwargs", '{"middle": 1}', "--episodes", 1, "--out", "d", cwd=tmp_path)
+    shutil.make_archive(tmp_path / "zipped", "zip", tmp_path, "d")
+    assert data("replay", "zipped.zip", cwd=tmp_path).status == 0
+    assert replayed("--kwargs", '{"middle": 2}', cwd=tmp_path) == (1, "changed", 'observation["nodes"][1000]', 0)
+    assert replayed("--kwargs", '{"middle": 1, "reward": [1, 2]}', cwd=tmp_path)[:2] == (1, "changed")
+
+
+def test_the_second_players_first_observation_is_compared(tmp_path):
+    zoo = ("--path", TESTS / "zoo")
+    data("collect", "games:InTurn", *zoo, "--episodes", 1, "--out", "d", cwd=tmp_path)
+    assert replayed(*zoo, "--kwargs", '{"start": 3}', cwd=tmp_path) == (1, "changed", 'observation["bob"]', 1)

@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from harness import REPLAY, audit, audit_zoo, envaudit, eventually, start_audit, zoo_answers, zoo_mistakes
+from harness import REPLAY, TESTS, audit, audit_zoo, envaudit, eventually, start_audit, zoo_answers, zoo_mistakes
 
 from envaudit.core.errors import StackError
 from envaudit.stacks.docker import labels
@@ -91,6 +91,17 @@ def test_the_walls_hold_and_faults_stay_with_their_environment(in_docker, tmp_pa
     targets = [f"mishaps:{name}" for name in expected]
     run = audit(*targets, *in_docker, *REPLAY, "--memory-mb", 500, cwd=tmp_path, variables=SECRETS)
     assert [row["verdict"] for row in run.rows.values()] == list(expected.values()), run.stdout
+
+
+def test_compare_and_data_in_containers(family, in_docker, tmp_path):
+    run = envaudit(
+        "compare", family, family, "CartPole-v1", *in_docker[2:], "--least-effect", 100, "--out", "out", cwd=tmp_path
+    )
+    row = run.pairings["CartPole-v1"]
+    assert (run.status, row["behaviour"]["verdict"]) == (0, "same") and row["costs"]["step_seconds"]["ratio"]
+    policy = ("--policy", TESTS / "data" / "policy-schema-1.npz", "--episodes", 1)
+    assert envaudit("data", "collect", "CartPole-v1", *in_docker, *policy, "--out", "d", cwd=tmp_path).status == 0
+    assert "1 same" in envaudit("data", "replay", "d", *in_docker, cwd=tmp_path).stdout
 
 
 def start_waiting(in_docker, folder):

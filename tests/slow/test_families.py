@@ -89,3 +89,7 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     command = [tmp_path / "host" / "bin" / "envaudit", "audit", "CartPole-v1", *VENV, *REPLAY]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and "using the family core" in done.stderr
+    subprocess.run([command[0], "site"], cwd=tmp_path, check=True)
+    assert (tmp_path / "results/site/site.css").is_file()
+    lacking = subprocess.run([command[0], "metrics", "."], cwd=tmp_path, capture_output=True, text=True)
+    assert lacking.returncode == 2 and "the extra `training`" in lacking.stderr

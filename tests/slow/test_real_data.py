@@ -41,8 +41,9 @@ steps = [env.reset(seed=7)[0]], *([] for _ in range(3))
 for _ in range(5):
     for column, value in zip(steps, env.step(1)):
         column.append(value)
+steps[3][-1] = True  # as Minari marks an episode that it cuts
 names = ("observations", "rewards", "terminations", "truncations")
-buffer = EpisodeBuffer(seed=7, actions=[1] * 5, infos={"n": np.arange(6)}, **dict(zip(names, steps)))
+buffer = EpisodeBuffer(seed=7, actions=[1] * 5, infos={"n": list(range(6))}, **dict(zip(names, steps)))
 minari.create_dataset_from_buffers("theirs-v0", [buffer], env=env, data_format="arrow")
 """
 

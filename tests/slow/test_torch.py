@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from harness import REPLAY, TESTS, ZOO, asv, audit, envaudit, same
+from harness import REPLAY, TESTS, ZOO, asv, audit, envaudit
 
 from envaudit.offline import JsonReader, JsonWriter, SampleBatch
 from envaudit.store.training import load_training
@@ -71,9 +71,9 @@ def test_a_clone_of_a_trained_policy_scores_over_400(tmp_path):
         "--evaluate",
         "is,wis,simulation",
         "--total-steps",
-        30_000,
+        150_000,
         "--batch-size",
-        10_000,
+        50_000,
     )
     training = trained("CartPole-v1", "clone", *options, cwd=tmp_path)
     assert training.measurement("evaluation_return").value > 400 and training.measurement("off_policy/wis").value > 50
@@ -93,7 +93,7 @@ def test_output_is_input_again_and_without_evaluation_has_no_return(tmp_path):
         "guessing:Steerer", "offline", "--input", "bare", "--output", "again", "--total-steps", 250, cwd=tmp_path
     )
     again = list(JsonReader(tmp_path / "again"))
-    assert len(again) == 250 and all(same(batch["advantages"], batch["rewards"].astype("f4")) for batch in again)
+    assert len(again) == 250 and all(batch["advantages"] == batch["rewards"].astype("f4") for batch in again)
     assert "not evaluated" in offline.measurement("final_reward").missing
 
 

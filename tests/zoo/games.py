@@ -7,7 +7,8 @@ TURNS = {"ann": 3, "bob": 2}
 
 
 class Rules:
-    def __init__(self, bonus=0):
+    def __init__(self, bonus=0, start=0):
+        self.start = start
         self.possible_agents, self.metadata, self.bonus, self.space = list(TURNS), {}, bonus, spaces.Discrete(4)
 
     def observation_space(self, agent):
@@ -49,7 +50,7 @@ class InTurn(Rules, AECEnv):
         self.terminations, self.truncations = dict.fromkeys(TURNS, False), dict.fromkeys(TURNS, False)
 
     def observe(self, agent):
-        return self.played[agent]
+        return self.played[agent] or self.start * (agent == "bob")
 
     def step(self, action):
         agent = self.agent_selection

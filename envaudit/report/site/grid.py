@@ -11,7 +11,7 @@ from envaudit.store.comparison import Change, Pairing
 @dataclass(frozen=True)
 class Cell:
     word: str
-    """A verdict on behaviour, or `first`, `replaced`, `absent` or `not installed`."""
+    """A verdict on behaviour, or `first`, `replaced`, `no data` or `not installed`."""
     remark: str = ""
     compared: Compared | None = None
     pairing: Pairing | None = None
@@ -33,7 +33,7 @@ def grid_of(followed: Followed) -> list[GridRow]:
         key = (target_id, json.dumps(kwargs, sort_keys=True))
         if key not in rows:
             blank = [
-                Cell("not installed" if r.problem else "not compared" if target_id in r.ids else "absent")
+                Cell("not installed" if r.problem else "not compared" if target_id in r.ids else "no data")
                 for r in history.releases
             ]
             rows[key] = GridRow(target_id, kwargs, blank)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import os
+import random
+import secrets
 import statistics
 import time
 from collections import defaultdict, deque
@@ -15,7 +17,7 @@ import numpy as np
 
 from envaudit.batches.batch import DEFAULT_POLICY, Batch, MultiAgentBatch, SampleBatch, log_probabilities
 from envaudit.batches.columns import pick
-from envaudit.batches.episodes import End, join_episodes
+from envaudit.batches.episodes import join_episodes
 from envaudit.batches.estimators import importance_sampling
 from envaudit.batches.mixing import SAMPLER, MixedInput
 from envaudit.batches.postprocessing import postprocess
@@ -71,7 +73,7 @@ class _Learner:
         self._networks = {
             name: Network(spaces[agent][0], spaces[agent][1], rate) for agent, name in self._policies.items()
         }
-        self._seeds, self._first_id = itertools.count(given["seed"] << 24), int.from_bytes(os.urandom(6), "big")
+        self._seeds, self._first_id = itertools.count(given["seed"] << 24), secrets.randbits(48)
         self._returns: deque[tuple[float, int]] = deque(maxlen=RECENT_EPISODES)
         self._logged: deque[tuple[str, SampleBatch]] = deque(maxlen=ESTIMATED_EPISODES)
         self._readers: list[JsonReader] = []
@@ -86,27 +88,29 @@ class _Learner:
         self._acting = {name: ArrayPolicy(network.arrays()) for name, network in self._networks.items()}
 
     def _source(self, files: list[str]) -> Iterator[Batch]:
-        """Pass after pass of whole episodes, through a shuffle buffer."""
+        """Pass after pass, through a shuffle buffer. Each use of an episode has an id of its own, for the output."""
         self._readers.append(reader := JsonReader(files))
-        rng, buffer = np.random.default_rng(self._given["seed"]), []
-        while True:
+        rng, buffer = random.Random(self._given["seed"]), []
+        for number in itertools.count():
             rng.shuffle(reader.files)
-            for episode in join_episodes(reader):
-                is_alone = episode.policy == DEFAULT_POLICY and len(self._networks) == 1
-                name = next(iter(self._networks)) if is_alone else episode.policy
-                if name not in self._networks:
-                    raise DataError(f"the data has the policy {name}; --agents gives only {', '.join(self._networks)}")
-                if missing := [column for column in ("obs", "actions") if column not in episode.batch]:
-                    raise DataError(f"the column {missing[0]} is missing, or cannot be decoded")
-                buffer.append((name, episode))
+            for batch in _whole_episodes(reader):
+                buffer.append(batch := self._fitted(batch))
+                if number == 0:
+                    self._logged += [(each.policy, each.batch) for each in join_episodes([batch]) if each.is_whole]
                 if len(buffer) >= SHUFFLE_BUFFER:
-                    name, episode = buffer.pop(rng.integers(len(buffer)))
-                    self._logged += [(name, episode.batch)] * (episode.end is not End.OPEN)
-                    yield (
-                        episode.batch
-                        if name == DEFAULT_POLICY
-                        else MultiAgentBatch({name: episode.batch}, episode.batch.count)
-                    )
+                    yield buffer.pop(rng.randrange(len(buffer)))
+
+    def _fitted(self, batch: Batch) -> Batch:
+        parts, ids = {}, defaultdict[Any, int](lambda: secrets.randbits(48))
+        for policy, rows in batch.policy_batches.items():
+            name = next(iter(self._networks)) if policy == DEFAULT_POLICY and len(self._networks) == 1 else policy
+            if name not in self._networks:
+                raise DataError(f"the data has the policy {name}; --agents gives only {', '.join(self._networks)}")
+            if missing := [column for column in ("obs", "actions") if column not in rows]:
+                raise DataError(f"the column {missing[0]} is missing, or cannot be decoded")
+            old = rows["eps_id"].tolist() if "eps_id" in rows else [None] * rows.count
+            parts[name] = SampleBatch({**rows, "eps_id": [ids[each] for each in old]})
+        return parts[DEFAULT_POLICY] if list(parts) == [DEFAULT_POLICY] else MultiAgentBatch(parts, batch.count)
 
     def _sample(self) -> Batch:
         seed = next(self._seeds)
@@ -182,6 +186,12 @@ class _Learner:
             for each in self._readers
             if each.skipped_lines
         ]
+
+
+def _whole_episodes(reader: JsonReader) -> Iterator[Batch]:
+    """A line of several agents stays as it is, as their steps belong together."""
+    for is_single, batches in itertools.groupby(reader, lambda batch: isinstance(batch, SampleBatch)):
+        yield from (each.batch for each in join_episodes(batches)) if is_single else batches
 
 
 def _for_learning(rows: SampleBatch) -> SampleBatch:

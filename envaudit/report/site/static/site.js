@@ -56,8 +56,8 @@ function setUpGrid(form) {
     for (const row of document.getElementById(form.dataset.grid).tBodies[0].rows) {
       const cells = Array.from(row.querySelectorAll("td[data-word]"));
       const words = cells.slice(from + 1, to + 1).map((cell) => cell.dataset.word);
-      const isMissing = ["absent", "replaced", "removed"].includes(cells[from].dataset.word) || ["added", "absent"].some((each) => words.includes(each));
-      const word = isMissing ? "not in both" : WORST_FIRST.find((each) => words.includes(each)) || (words.length ? "not compared" : "same");
+      const isMissing = ["no data", "replaced", "removed"].includes(cells[from].dataset.word) || ["added", "no data"].some((each) => words.includes(each));
+      const word = isMissing ? "no data" : WORST_FIRST.find((each) => words.includes(each)) || (words.length ? "not compared" : "same");
       const badge = Object.assign(document.createElement("span"), { className: "badge", textContent: word });
       badge.dataset.word = word;
       row.querySelector(".between").replaceChildren(badge);
