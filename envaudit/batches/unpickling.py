@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import pickletools
 import re
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,8 @@ _VALUES = {
     *("NONE", "BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "BYTEARRAY8"),
     *("BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8", "BINBYTES", "SHORT_BINBYTES", "BINBYTES8"),
 }
+_BYTES = {"SHORT_BINBYTES": 2, "BINBYTES": 5, "BINBYTES8": 9, "BYTEARRAY8": 9}
+"""How far the bytes lie behind their opcode."""
 _NEW: dict[str, Any] = {
     "NEWTRUE": lambda: True,
     "NEWFALSE": bool,
@@ -63,7 +66,7 @@ def load(data: bytes) -> Any:
         return np.frombuffer(data, form[2], math.prod(form[3]), len(form[0])).reshape(form[3]).copy()
     spans: list[tuple[int, int]] = []
     value = _interpreted(data, spans)
-    if type(value) is np.ndarray and value.flags.c_contiguous and value.size and not value.dtype.hasobject:
+    if type(value) is np.ndarray and value.flags.c_contiguous and value.size and value.dtype.kind in "biufc":
         fitting = [(start, end) for start, end in spans if end - start == value.nbytes]
         if len(fitting) == 1 and len(data) - value.nbytes <= _MOST_FORM_BYTES and len(_FORMS) < _MOST_FORMS:
             ((start, end),) = fitting
@@ -187,4 +190,6 @@ def _array(data: Any, dtype: Any, shape: Any, order: Any) -> Any:
     # An empty array can claim any number of rows, which a reader would then walk through.
     if math.prod(shape) * dtype.itemsize != len(data) or max(shape, default=0) > max(len(data), 1 << 20):
         raise DataError("its pickle has an array whose shape does not fit its bytes")
+    if dtype.kind == "U" and np.frombuffer(data, f"{dtype.str[0]}u4").max(initial=0) > sys.maxunicode:
+        raise DataError("its pickle has text that is not Unicode")
     return np.frombuffer(bytearray(data) if isinstance(data, bytes) else data, dtype).reshape(shape, order=order)

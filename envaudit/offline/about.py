@@ -32,8 +32,8 @@ def _about_of(place: Path) -> dict[str, Any]:
         with reading(place), zipfile.ZipFile(place) as archive:
             names = [name for name in archive.namelist() if name.rpartition("/")[2] == ABOUT]
             if len(names) == 1:
-                with archive.open(names[0]) as file:
-                    return parse_json(place / names[0], file.read(_MOST_BYTES), SCHEMA)
+                with archive.open(names[0]) as member:
+                    return parse_json(place / names[0], member.read(_MOST_BYTES), SCHEMA)
     file = (place.parent if place.is_file() else place) / ABOUT
     return read_json(file, SCHEMA) if file.is_file() else {}
 

@@ -74,8 +74,9 @@ def doubling():
         (pickle.dumps(np.zeros(2, "f8"), 5).replace(b"f8", b"f4"), "does not fit"),
         (pickle.dumps(np.zeros((2**40, 0))), "does not fit"),
         (b"\x80\x04\x8e" + (2**62).to_bytes(8, "little"), "damaged"),
+        (pickle.dumps(np.array(["z"]), 5).replace(b"z\0\0\0", b"z\0\x8f\0"), "not Unicode"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_what_is_refused(data, words):
     with pytest.raises(DataError, match=words):

@@ -13,13 +13,13 @@ import sys
 import numpy as np
 
 FIELDS = ("observation", "reward", "terminated", "truncated", "info")
-ACTIONS = [np.array([-0.47677574, -0.4030177, 0.62845147, -0.8161681], "f4")]
+ACTIONS = [np.array([-0.47677574, -0.4030177, 0.62845147, -0.8161681], 'f4')]
 
 
 def make():
     import gymnasium
 
-    return gymnasium.make("BipedalWalker-v3", disable_env_checker=True)
+    return gymnasium.make('BipedalWalker-v3', disable_env_checker=True)
 
 
 def play(env, seed, actions):

@@ -13,13 +13,13 @@ import sys
 import numpy as np
 
 FIELDS = ("observation", "reward", "terminated", "truncated", "info")
-ACTIONS = [np.array([-0.34605545, 0.9745537, -0.36257833, 0.5770979], "f4")]
+ACTIONS = [np.array([-0.34605545, 0.9745537, -0.36257833, 0.5770979], 'f4')]
 
 
 def make():
     import gymnasium
 
-    return gymnasium.make("BipedalWalkerHardcore-v3", disable_env_checker=True)
+    return gymnasium.make('BipedalWalkerHardcore-v3', disable_env_checker=True)
 
 
 def play(env, seed, actions):

@@ -13,26 +13,26 @@ import sys
 import numpy as np
 
 FIELDS = ("observation", "reward", "terminated", "truncated", "info")
-EARLIER_1 = np.array([2, 2, 2, 3], "i8")
-EARLIER_2 = np.array([4, 5, 2, 3, 5, 5, 1, 3, 5], "i8")
-EARLIER_3 = np.array([0, 0, 3, 5, 0, 0, 4, 4, 4], "i8")
-EARLIER_4 = np.array([5, 4, 4, 4], "i8")
-EARLIER_5 = np.array([5, 3, 1, 4, 2, 2, 3, 1, 1], "i8")
-EARLIER_6 = np.array([4, 3, 1, 2], "i8")
-EARLIER_7 = np.array([3, 1, 5, 1, 0, 4, 1, 1, 5], "i8")
-EARLIER_8 = np.array([5, 5, 4, 0], "i8")
-EARLIER_9 = np.array([5, 0, 3, 1, 0, 0, 1, 5, 5], "i8")
-EARLIER_10 = np.array([2, 5, 1, 5], "i8")
-EARLIER_11 = np.array([5, 1, 0, 3, 3, 1, 1, 5, 1], "i8")
+EARLIER_1 = np.array([2, 2, 2, 3], 'i8')
+EARLIER_2 = np.array([4, 5, 2, 3, 5, 5, 1, 3, 5], 'i8')
+EARLIER_3 = np.array([0, 0, 3, 5, 0, 0, 4, 4, 4], 'i8')
+EARLIER_4 = np.array([5, 4, 4, 4], 'i8')
+EARLIER_5 = np.array([5, 3, 1, 4, 2, 2, 3, 1, 1], 'i8')
+EARLIER_6 = np.array([4, 3, 1, 2], 'i8')
+EARLIER_7 = np.array([3, 1, 5, 1, 0, 4, 1, 1, 5], 'i8')
+EARLIER_8 = np.array([5, 5, 4, 0], 'i8')
+EARLIER_9 = np.array([5, 0, 3, 1, 0, 0, 1, 5, 5], 'i8')
+EARLIER_10 = np.array([2, 5, 1, 5], 'i8')
+EARLIER_11 = np.array([5, 1, 0, 3, 3, 1, 1, 5, 1], 'i8')
 EARLIER_12 = [np.int64(3)]
-EARLIER_13 = np.array([3, 3, 1, 1], "i8")
-ACTIONS = np.array([3, 4, 5, 1, 5, 3, 5, 3], "i8")
+EARLIER_13 = np.array([3, 3, 1, 1], 'i8')
+ACTIONS = np.array([3, 4, 5, 1, 5, 3, 5, 3], 'i8')
 
 
 def make():
     import pettingzoo
 
-    return pettingzoo.make("aec", "butterfly/knights_archers_zombies-v11")
+    return pettingzoo.make('aec', 'butterfly/knights_archers_zombies-v11')
 
 
 def play(env, seed, actions):

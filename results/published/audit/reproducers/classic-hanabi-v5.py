@@ -17,34 +17,16 @@ import numpy as np
 
 FIELDS = ("observation", "reward", "terminated", "truncated", "info")
 ACTIONS = [
-    np.int64(18),
-    np.int64(10),
-    np.int64(8),
-    np.int64(4),
-    np.int64(5),
-    np.int64(0),
-    np.int64(5),
-    np.int64(5),
-    np.int64(7),
-    None,
-    None,
-    np.int64(15),
-    np.int64(10),
-    np.int64(16),
-    np.int64(8),
-    np.int64(10),
-    np.int64(17),
-    np.int64(14),
-    np.int64(10),
-    np.int64(9),
-    np.int64(8),
+    np.int64(18), np.int64(10), np.int64(8), np.int64(4), np.int64(5), np.int64(0), np.int64(5), np.int64(5),
+    np.int64(7), None, None, np.int64(15), np.int64(10), np.int64(16), np.int64(8), np.int64(10), np.int64(17),
+    np.int64(14), np.int64(10), np.int64(9), np.int64(8),
 ]
 
 
 def make():
     import pettingzoo
 
-    return pettingzoo.make("aec", "classic/hanabi-v5")
+    return pettingzoo.make('aec', 'classic/hanabi-v5')
 
 
 def play(env, seed, actions):
