@@ -22,9 +22,11 @@ def publish(source, target):
             records = data.pop(RECORDS[file.name])
             if file.name == "training.json":
                 records = [{**trial, "policy": None} for trial in records]
+            if file.name == "results.json" and file.parent != source:  # a history repeats them for each release
+                records = [{**row, "findings": [{**f, "reproducer": None} for f in row["findings"]]} for row in records]
             lines = ",\n".join(map(compact, records))
             text = f'{compact(data)[:-1]},"{RECORDS[file.name]}":[\n{lines}\n]}}\n'
-        elif file.parent.name == "reproducers" and file.suffix == ".py":
+        elif file.parent == source / "reproducers" and file.suffix == ".py":
             text = file.read_text()
         else:
             continue
