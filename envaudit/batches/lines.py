@@ -53,7 +53,7 @@ def _is_json(value: Any) -> bool:
 def from_line(line: bytes, report: Callable[[str, str], None], most_bytes: int = MAX_UNPACKED_BYTES) -> Batch:
     """`report` hears the name of each column that is left out, and why."""
     data = _parsed(line)
-    kind = data.pop("type", None)
+    kind = str(data.pop("type", "")).strip().lower()
 
     def batch_of(columns: Any) -> SampleBatch:
         if not isinstance(columns, dict):
@@ -70,11 +70,11 @@ def from_line(line: bytes, report: Callable[[str, str], None], most_bytes: int =
         except RecursionError as error:
             raise DataError("it is nested too deeply") from error
 
-    if kind == "SampleBatch":
+    if kind == "samplebatch":
         return batch_of(data)
-    if kind is None and "obs" in data and isinstance(data.get("rewards"), (int, float)):  # one step a line
+    if not kind and "obs" in data and isinstance(data.get("rewards"), (int, float)):  # one step a line
         return batch_of({name: [value] for name, value in data.items()})
-    if kind != "MultiAgentBatch":
+    if kind != "multiagentbatch":
         raise DataError("its type is neither SampleBatch nor MultiAgentBatch")
     count, parts = data.get("count"), data.get("policy_batches")
     if not (type(count) is int and count >= 0 and isinstance(parts, dict)):

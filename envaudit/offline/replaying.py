@@ -110,6 +110,8 @@ class _Replayer:
             if self._differing >= MOST_DIFFERING and self._judged().verdict is Change.CHANGED:
                 break
             size = job_size(len(chunk), reply.seconds, len(reply.journal))
+        if not any(drift.steps for drift in self._drifts):
+            raise Unjudged("its episodes are cut too short for any step to be compared")
         return self._judged()
 
     def _judged(self) -> Behaviour:
@@ -124,9 +126,9 @@ class _Replayer:
             self._scale = self._scale or scale_of([old])
             drift = measure_drift(old, new, self._scale, self._roller.leniency)
         except DataError as error:
-            if trajectory.steps:
+            if trajectory.steps and (episode.is_finished or None in episode.agents):
                 return Behaviour(Change.CHANGED, f"what it returns no longer fits: {error}", seed=trajectory.seed)
-            drift = Drift(trajectory.seed, 0)  # it failed before its first step
+            drift = Drift(trajectory.seed, 0)  # it failed, or was cut, before any agent had an outcome
         self._drifts.append(drift)
         self._differing += bool(drift.calls)
         if drift.calls and self._differing <= _CONFIRMED and trajectory.complete:

@@ -41,7 +41,7 @@ def parse_json(path: Path, content: str | bytes, schema: int) -> dict[str, Any]:
         raise StoreError(f"{path} is not valid JSON: {error}") from error
     found = data.get("schema") if isinstance(data, dict) else None
     if found != schema:
-        raise StoreError(f"{path} has schema {found}; this envaudit reads schema {schema}")
+        raise StoreError(f"{path} has schema {found!r}; this envaudit reads schema {schema}")
     return dict(data)
 
 

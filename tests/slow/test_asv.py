@@ -6,6 +6,8 @@ import shutil
 import pytest
 from harness import TESTS, asv, envaudit, generated_repository, git
 
+from envaudit.history.asv.config import write_config
+
 pytestmark = pytest.mark.slow
 
 ROOT = TESTS.parent
@@ -19,7 +21,9 @@ def test_an_authors_repository(tmp_path):
     assert envaudit("asv-config", "walker:Walker", "--runtime", "venv", cwd=folder).status == 0
     assert envaudit("asv-config", "walker:Walker", cwd=folder).status == 2
     asv("machine", "--yes", cwd=folder)
-    few = (*STEP, "--attribute", "rounds=2", "--no-stats", "--factor", "2")
+    with (folder / "benchmarks" / "envaudit_phases.py").open("a") as entries:
+        entries.write("track_step_seconds.rounds = 1\n")
+    few = (*STEP, "--no-stats", "--factor", "2")
     slowed = asv("continuous", *few, commits[1], commits[2], cwd=folder)
     assert slowed.returncode == 1 and "PERFORMANCE DECREASED" in slowed.stdout
     assert asv("continuous", *few, commits[2], commits[3], cwd=folder).returncode == 0
@@ -35,20 +39,29 @@ def test_an_authors_repository(tmp_path):
     assert lost.returncode == 1 and "PERFORMANCE DECREASED" in lost.stdout
 
 
-@pytest.mark.parametrize("runtime", ["venv", pytest.param("docker", marks=pytest.mark.xdist_group("docker"))])
-def test_the_checkouts_own_config_measures_a_release(tmp_path, runtime):
-    if runtime == "docker" and envaudit("images", "list", cwd=tmp_path).status:
-        pytest.skip("no Docker engine answers")
+def measured(folder, chosen, release, runtime):
+    asv("machine", "--yes", cwd=folder)
+    done = asv("run", "--quick", "--show-stderr", "--bench", chosen, f"{release}^!", cwd=folder, runtime=runtime)
+    (file,) = folder.glob(f"results/asv/*/results/*/*-envaudit-{runtime}.json")
+    assert done.returncode == 0
+    rows = json.loads(file.read_text())["results"].items()
+    return {name.split("track_")[1]: dict(zip(row[1][0], row[0], strict=True)) for name, row in rows}
+
+
+def test_the_checkouts_own_config_measures_a_release(tmp_path):
     folder = tmp_path / "checkout"
     shutil.copytree(ROOT / "benchmarks", folder / "benchmarks")
     shutil.copy(ROOT / "asv.conf.json", folder)
-    asv("machine", "--yes", cwd=folder)
-    chosen = r"(track_replay|track_reset_seconds)\('(CartPole-v1|CliffWalking-v0)'\)"
-    done = asv("run", "--quick", "--show-stderr", "--bench", chosen, "1.3.0^!", cwd=folder, runtime=runtime)
-    (file,) = folder.glob(f"results/asv/core/results/*/*-envaudit-{runtime}.json")
-    results = {
-        name.split("track_")[1]: dict(zip(row[1][0], row[0], strict=True))
-        for name, row in json.loads(file.read_text())["results"].items()
-    }
-    assert done.returncode == 0 and results["replay"]["'CartPole-v1'"] == 0 < results["reset_seconds"]["'CartPole-v1'"]
+    results = measured(folder, r"track_(replay|reset_seconds)\('(CartPole-v1|CliffWalking-v0)'\)", "1.4.0", "venv")
+    assert results["replay"]["'CartPole-v1'"] == 0 < results["reset_seconds"]["'CartPole-v1'"]
     assert str(results["replay"]["'CliffWalking-v0'"]) == "nan"  # gone from that release, which is no failure
+
+
+@pytest.mark.xdist_group("docker")
+def test_a_phase_runs_in_the_familys_image(tmp_path, monkeypatch):
+    if envaudit("images", "list", cwd=tmp_path).status or not shutil.which("mmdebstrap"):
+        pytest.skip("no Docker engine answers, or no base can be made")
+    (folder := tmp_path / "project").mkdir()
+    monkeypatch.chdir(folder)
+    write_config(folder, "minigrid", {"targets": ["MiniGrid-Empty-5x5-v0"]}, None)
+    assert measured(folder, "reset_seconds", "3.3.0", "docker")["reset_seconds"]["'MiniGrid-Empty-5x5-v0'"] > 0

@@ -79,6 +79,7 @@ def test_an_image_stands_alone_and_agrees_with_the_host(engine, image, in_docker
     assert outside["replay"]["digests"] == digests
 
 
+@pytest.mark.spare
 def test_each_verdict_and_cause_of_the_zoo(in_docker, tmp_path):
     """One case of each; tools/repeat_zoo.py runs them all."""
     answers = list({(answer["verdict"], answer["cause"]): answer for answer in reversed(zoo_answers())}.values())

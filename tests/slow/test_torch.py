@@ -26,6 +26,7 @@ def test_ppo_learns_cartpole_and_its_policy_needs_no_torch(tmp_path):
     assert played.status == 0 and played.rows["CartPole-v1"]["coverage"]["episodes_ended"] <= 6
 
 
+@pytest.mark.spare
 def test_other_spaces(tmp_path):
     quick = ("--seeds", 1, "--total-steps", 4096, "--ppo", '{"n_steps": 32, "learning_rate": 0.001}')
     for name in ("Chooser", "Steerer"):
@@ -35,6 +36,7 @@ def test_other_spaces(tmp_path):
         assert load_training(tmp_path / name).measurement("evaluation_return").value > 0.8
 
 
+@pytest.mark.spare
 def test_stock_asv_trains_once_for_its_three_entries(tmp_path):
     folder = tmp_path / "checkout"
     shutil.copytree(TESTS.parent / "benchmarks", folder / "benchmarks")
