@@ -44,7 +44,8 @@ def value_and_range(measurement: Measurement) -> tuple[str, str]:
 
 def scope(training: Training) -> str:
     protocol, packages = training.meta["protocol"], training.meta["stack"]["packages"]
-    versions = [f"{name} {packages[name]}" for name in ("stable-baselines3", "torch") if name in packages]
+    used = ("torch",) if "batches" in protocol else ("stable-baselines3", "torch")
+    versions = [f"{name} {packages[name]}" for name in used if name in packages]
     algorithm = protocol.get("batches", {}).get("algorithm", "ppo").upper()
     what = "A command of the user's" if protocol["command"] else f"{algorithm} for {protocol['total_steps']:,} steps"
     seeds = counted(len(training.trials), "seed")

@@ -2,7 +2,7 @@
 // Search, filters and sorting for the table of environments, and the choice of two releases in a grid.
 
 const ROWS_AT_FIRST = 500;
-const WORST_FIRST = ["broken", "removed", "replaced", "changed", "fixed", "inconclusive", "not compared", "rounding", "same"];
+const WORST_FIRST = ["broken", "removed", "replaced", "changed", "fixed", "no data", "inconclusive", "not compared", "rounding", "same"];
 
 function setUpTable(form) {
   const table = document.getElementById(form.dataset.table);
@@ -56,8 +56,8 @@ function setUpGrid(form) {
     for (const row of document.getElementById(form.dataset.grid).tBodies[0].rows) {
       const cells = Array.from(row.querySelectorAll("td[data-word]"));
       const words = cells.slice(from + 1, to + 1).map((cell) => cell.dataset.word);
-      const isMissing = ["no data", "replaced", "removed"].includes(cells[from].dataset.word) || ["added", "no data"].some((each) => words.includes(each));
-      const word = isMissing ? "no data" : WORST_FIRST.find((each) => words.includes(each)) || (words.length ? "not compared" : "same");
+      const lacksStart = ["no data", "replaced", "removed"].includes(cells[from].dataset.word) || words.includes("added");
+      const word = lacksStart ? "no data" : WORST_FIRST.find((each) => words.includes(each)) || (words.length ? "not compared" : "same");
       const badge = Object.assign(document.createElement("span"), { className: "badge", textContent: word });
       badge.dataset.word = word;
       row.querySelector(".between").replaceChildren(badge);
