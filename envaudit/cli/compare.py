@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.cli.config import given_of, load_config, over
-from envaudit.cli.output import show
+from envaudit.cli.output import exit_status, show
 from envaudit.cli.progress import Bar
 from envaudit.compare.bisection.runner import bisect
 from envaudit.compare.options import CompareOptions
@@ -78,11 +78,7 @@ def bisect_command(parameters: dict[str, Any]) -> int:
 def conclude(comparison: Comparison, settings: dict[str, Any]) -> int:
     write_reports(comparison)
     show(comparison.to_text().strip() if settings.get("json") else summarise_comparison(comparison))
-    if comparison.failing and not settings.get("exit_zero"):
-        return 1
-    if comparison.obstacles:
-        raise EnvauditError("could not judge: " + "\n".join(comparison.obstacles[:5]))
-    return 0
+    return exit_status(bool(comparison.failing), comparison.obstacles, settings)
 
 
 def _run_folder(text: str) -> Path | None:

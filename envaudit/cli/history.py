@@ -6,10 +6,10 @@ from typing import Any
 
 from envaudit.cli.compare import comparison_settings, out_folder
 from envaudit.cli.config import settings_of
-from envaudit.cli.output import say, show
+from envaudit.cli.output import exit_status, say, show
 from envaudit.cli.progress import Bar
 from envaudit.compare.options import CompareOptions
-from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.errors import UsageError
 from envaudit.history.asv.config import configure_repository
 from envaudit.history.asv.export import export
 from envaudit.history.lines import parse_line
@@ -39,11 +39,7 @@ def history_command(parameters: dict[str, Any]) -> int:
     show(history_json(outcome) if settings.get("json") else summarise_history(outcome))
     if outcome.history.installed:
         (say if settings.get("json") else show)(f"asv: {export([outcome.history], line.family)}")
-    if outcome.fails and not settings.get("exit_zero"):
-        return 1
-    if obstacles := [*outcome.obstacles, *problems]:
-        raise EnvauditError("could not judge: " + "\n".join(obstacles[:5]))
-    return 0
+    return exit_status(outcome.fails, [*outcome.obstacles, *problems], settings)
 
 
 def asv_config_command(parameters: dict[str, Any]) -> None:

@@ -2,8 +2,12 @@
 
 import os
 import sys
+from collections.abc import Sequence
+from typing import Any
 
 import typer
+
+from envaudit.core.errors import EnvauditError
 
 
 def show(text: str | bytes) -> None:
@@ -21,3 +25,12 @@ def _echo(text: str | bytes, err: bool) -> None:
         typer.echo(text, err=err)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+
+
+def exit_status(fails: bool, obstacles: Sequence[str], settings: dict[str, Any]) -> int:
+    """A finding comes before what could not be judged."""
+    if fails and not settings.get("exit_zero"):
+        return 1
+    if obstacles:
+        raise EnvauditError("could not judge: " + "\n".join(obstacles[:5]))
+    return 0

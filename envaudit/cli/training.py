@@ -2,16 +2,15 @@
 
 import json
 import sys
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from envaudit.cli.backends import write_benchmarks
 from envaudit.cli.config import given_of, load_config, over
-from envaudit.cli.output import show
+from envaudit.cli.output import exit_status, show
 from envaudit.cli.progress import Bar
-from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.errors import UsageError
 from envaudit.report import metrics as metrics_report
 from envaudit.report import training as training_report
 from envaudit.report.isaac.backends import backends_of
@@ -20,7 +19,7 @@ from envaudit.report.isaac.phases import of_metrics
 from envaudit.store.files import write_atomically
 from envaudit.store.run import RESULTS, new_run_folder
 from envaudit.training.logs import read_logs
-from envaudit.training.metrics import SCHEMA, Metrics, measure_logs, obstacles_of
+from envaudit.training.metrics import SCHEMA, measure_logs, obstacles_of
 from envaudit.training.options import Checks
 from envaudit.training.plan import TrainOptions, choose_stack, in_chosen_runtime
 from envaudit.training.trainer import Trainer
@@ -58,7 +57,7 @@ def metrics_command(parameters: dict[str, Any]) -> int:
         facts = {"task": checks.task, "max_iterations": checks.iterations, "presets": preset_of(settings.get("preset"))}
         named = [(str(run.log.path), of_metrics(run, checks.workflow or run.framework.name, facts)) for run in runs]
         write_benchmarks(named, settings, folder)
-    return _status(runs, obstacles_of(runs), settings)
+    return exit_status(any(run.fails for run in runs), obstacles_of(runs), settings)
 
 
 def train_command(parameters: dict[str, Any]) -> int:
@@ -93,12 +92,5 @@ def train_command(parameters: dict[str, Any]) -> int:
         ]
         write_benchmarks(named, settings, folder)
     failures = [f"seed {trial.seed}: {trial.failure}" for trial in training.trials if trial.failure]
-    return _status(list(runs.values()), failures or obstacles_of(list(runs.values())), settings)
-
-
-def _status(runs: Sequence[Metrics], obstacles: list[str], settings: dict[str, Any]) -> int:
-    if any(run.fails for run in runs) and not settings.get("exit_zero"):
-        return 1
-    if obstacles:
-        raise EnvauditError("could not judge: " + "\n".join(obstacles[:5]))
-    return 0
+    obstacles = failures or obstacles_of(list(runs.values()))
+    return exit_status(any(run.fails for run in runs.values()), obstacles, settings)

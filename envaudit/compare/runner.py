@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from envaudit.compare.behaviour import Examined, examine
 from envaudit.compare.costs import Terms, measure, unmeasured
@@ -22,6 +22,7 @@ from envaudit.stacks.spec import StackSpec
 from envaudit.store.comparison import Change, Comparison, Pairing
 from envaudit.store.run import claim_folder, new_run_folder, now
 
+_Options = TypeVar("_Options", bound=Settings)
 NOT_YET = "the run has not measured it yet"
 
 
@@ -39,7 +40,7 @@ def compare_stacks(
         return compare_pairs(session, options, pairs, meta, folder, progress)
 
 
-def in_one_runtime(options: CompareOptions, specs: Sequence[StackSpec]) -> CompareOptions:
+def in_one_runtime(options: _Options, specs: Sequence[StackSpec]) -> _Options:
     """An interpreter never runs in Docker, and timings of two runtimes are never judged."""
     has_interpreter = any(spec.interpreter for spec in specs)
     return replace(options, runtime="venv") if has_interpreter and options.runtime == "auto" else options

@@ -8,7 +8,7 @@ from typing import Any
 from envaudit.compare.entering import enter
 from envaudit.compare.pairing import pair_targets
 from envaudit.compare.race import FIRST_PARENTS, Entrant, Race, SampleFailed
-from envaudit.compare.runner import open_sides
+from envaudit.compare.runner import in_one_runtime, open_sides
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.profiling.times import STAGES, Function, Time, chosen
 from envaudit.running.plan import make_plan
@@ -69,8 +69,8 @@ class Profile:
 
 
 def profile(options: ProfileOptions, say: Say) -> Profile:
-    if len(options.stack) == 2 and options.runtime == "auto" and any(parse_stack(s).interpreter for s in options.stack):
-        options = replace(options, runtime="venv")
+    if len(options.stack) == 2:
+        options = in_one_runtime(options, list(map(parse_stack, options.stack)))
     with closing(Session(options, say)) as session:
         sides = _sides(session)
         entry = enter(session, sides[0])
