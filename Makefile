@@ -4,8 +4,9 @@ BIN := .venv/bin
 ARGS ?=
 FAMILY ?= core robotics minigrid pettingzoo
 PORT ?= 8000
+LENGTH ?= 60
 
-.PHONY: audit audit-all compare history site serve images test test-slow lint locks bench
+.PHONY: audit audit-all compare history record site serve images test test-slow lint locks bench
 
 audit: .venv/.installed ## The standard suite
 	$(BIN)/envaudit audit --suite standard --exit-zero $(ARGS)
@@ -19,6 +20,9 @@ compare: .venv/.installed ## Behaviour and costs of two stacks: make compare OLD
 
 history: .venv/.installed ## The standard suite over each family's releases; FAMILY=core takes one
 	for family in $(FAMILY); do $(BIN)/envaudit history $$family --exit-zero $(ARGS) || exit; done
+
+record: .venv/.ffmpeg ## 64 Atari games for LENGTH seconds, in the GPU image
+	$(BIN)/envaudit record --preset atari64 --stack gpu --seconds $(LENGTH) --clip-rewards --action-penalty 0.0001 $(ARGS)
 
 site: .venv/.installed ## results/site, from the published data and your own runs
 	$(BIN)/envaudit site $(ARGS)
@@ -51,11 +55,16 @@ bench: .venv/.tools
 	$(BIN)/python tools/bench_site.py
 	$(BIN)/python tools/bench_events.py
 	$(BIN)/python tools/bench_reader.py
+	$(BIN)/python tools/bench_recorder.py
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) tools/bootstrap.py '.[training,offline]'
 	touch $@
 
-.venv/.tools: .venv/.installed
+.venv/.ffmpeg: .venv/.installed
+	command -v ffmpeg >/dev/null || $(PYTHON) tools/bootstrap.py '.[record]'
+	touch $@
+
+.venv/.tools: .venv/.ffmpeg
 	$(PYTHON) tools/bootstrap.py '.[test,lint]'
 	touch $@

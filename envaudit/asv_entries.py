@@ -18,7 +18,9 @@ from envaudit.audit.runner import Listener, run_audit
 from envaudit.compare.entering import enter
 from envaudit.compare.race import FIRST_PARENTS, STEP, Race
 from envaudit.core.text import slug
-from envaudit.history.asv.catalogue import ENTRIES, FAILURES, OF_TRAINING, VERSION, failures_of
+from envaudit.filming.grid import record_grid
+from envaudit.filming.options import RecordOptions
+from envaudit.history.asv.catalogue import ENTRIES, FAILURES, FRAME_TIME, OF_TRAINING, VERSION, failures_of
 from envaudit.history.asv.values import parameter
 from envaudit.history.timing import IMPORT, LEAST_ROUNDS, PEAK, import_sample, measurements_of
 from envaudit.running.listing import list_targets
@@ -32,6 +34,7 @@ from envaudit.training.plan import DAY_SECONDS, TrainOptions
 from envaudit.training.trainer import Trainer
 
 REQUEST_VARIABLE = "ENVAUDIT_ASV_REQUEST"
+_GRID = {"copies": 16, "seconds": 1, "workers": 1}
 _TRIES = 5
 """asv cannot pair two commits' samples, so each is the best of so many processes, which a busy moment moves least."""
 
@@ -44,7 +47,7 @@ def entry(name: str) -> Callable[[str], Any]:
     asked = request["options"]
     cases = {
         parameter(target, kwargs): (target, kwargs)
-        for target in asked.get("train" if name in OF_TRAINING else "targets", ())
+        for target in asked.get("train" if name in OF_TRAINING else "record" if name == FRAME_TIME else "targets", ())
         for kwargs in asked.get("kwargs") or [{}]
     }
 
@@ -54,6 +57,8 @@ def entry(name: str) -> Callable[[str], Any]:
         if name in OF_TRAINING:
             kept = Path(request["scratch"], slug(environment))
             return _trained({**asked, "targets": [target], "kwargs": [kwargs], "timeout": DAY_SECONDS}, name, kept)
+        if name == FRAME_TIME:
+            return _recorded(RecordOptions.from_json({**asked, "targets": [target], "kwargs": [kwargs], **_GRID}))
         options = Options.from_json({**asked, "targets": [target], "kwargs": [kwargs]})
         value = _count(options, name) if about.unit == FAILURES else _sample(options, name)
         if value is None and name == "probe" and not request["is_family"]:
@@ -65,7 +70,7 @@ def entry(name: str) -> Callable[[str], Any]:
     track.__name__ = about.function
     vars(track).update(params=[list(cases)], param_names=["environment"], unit=about.unit, version=VERSION)
     vars(track).update(pretty_name=about.title, pretty_source=about.line, timeout=DAY_SECONDS)
-    vars(track).update(rounds=LEAST_ROUNDS if about.unit == "seconds" and name not in OF_TRAINING else 1)
+    vars(track).update(rounds=LEAST_ROUNDS if about.unit == "seconds" and name not in (*OF_TRAINING, FRAME_TIME) else 1)
     vars(track).update(skip_benchmark=not cases)
     return track
 
@@ -98,6 +103,17 @@ def _sample(options: Options, name: str) -> float | None:
         race = Race(session, [entrant], FIRST_PARENTS[:1])
         race.run([_TRIES], 0, lambda: [STEP if name == PEAK else name])
         return min(measurements_of(race, 0)[name].samples, default=None)
+
+
+def _recorded(options: RecordOptions) -> dict[str, Any]:
+    samples = []
+    with closing(Session(options, Listener().say)) as session:
+        if _subject(session) is None:
+            raise SkipNotImplemented(f"this commit does not have {options.targets[0]}")
+    for _ in range(_TRIES):
+        with tempfile.TemporaryDirectory() as folder:
+            samples.append(record_grid(options, Path(folder), Listener().say)[0].video["seconds_a_frame"])
+    return {"samples": samples, "number": 1}
 
 
 def _trained(asked: dict[str, Any], name: str, folder: Path) -> dict[str, Any]:

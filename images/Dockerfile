@@ -1,5 +1,5 @@
 # The image of any stack. envaudit installs the lock on the host, into packages/, so a build needs no network and
-# never sees a credential. It builds each stage on its own, so a change to the worker repeats only the second.
+# never sees a credential. It builds each stage on its own, so a change to the worker repeats only the last.
 # Every instruction costs seconds on some storage drivers: keep them few, and fit for the builder before BuildKit.
 ARG BASE=python:3.11-slim
 
@@ -11,6 +11,14 @@ COPY packages/ /opt/stack/
 # /root is opened so that a folder below it can be mounted at its own path.
 RUN python3 -m venv --without-pip /opt/stack && chmod a+x /root \
     && { /opt/stack/bin/python -W ignore -m compileall -qq -j 0 -x '/tests/' /opt/stack/lib || true; }
+USER 65534:65534
+
+# Only for a stack that needs Debian's packages, such as ffmpeg. It is the one stage with a network.
+FROM packages AS system
+USER 0
+ARG SYSTEM
+RUN apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends ${SYSTEM} \
+    && rm -rf /var/lib/apt/lists/*
 USER 65534:65534
 
 FROM packages

@@ -11,8 +11,10 @@ import venv
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from envaudit.recorder.video import find_programs
 from envaudit.trajectory.encoding import Encoder
 
 TESTS = Path(__file__).parent
@@ -203,3 +205,17 @@ def samples(name):
     if not folder.is_dir():
         pytest.skip("the sample files are not here")
     return folder
+
+
+def needs_ffmpeg():
+    return pytest.mark.skipif(not find_programs(), reason="there is no ffmpeg")
+
+
+def decoded(path, width, height):
+    """Every frame of a video."""
+    command = [find_programs()[0], "-loglevel", "error", "-i", path, "-f", "rawvideo", "-pix_fmt", "rgb24", "-"]
+    return np.frombuffer(subprocess.run(command, capture_output=True).stdout, np.uint8).reshape(-1, height, width, 3)
+
+
+def json_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]

@@ -32,6 +32,8 @@ def main():
             ]
             lock = uv("pip", "compile", *options, "-", stdin="\n".join(family.requirements), doing="resolving")
             (family.folder / LOCK).write_text(lock)
+        if "torch==" in (family.folder / LOCK).read_text():
+            continue  # no target should lead to an install of 6 GB
         with closing(Session(Options(stack=(str(family.folder),), runtime="venv"), print)) as session:
             own = make_plan(session).listings[0].own_ids
         (family.folder / CATALOG).write_text("".join(f"{name}\n" for name in own))

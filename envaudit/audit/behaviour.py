@@ -44,6 +44,10 @@ class Behaviour:
         self._is_loose = self._is_masked = False
         self._declared: dict[str, str] = {}
 
+    @property
+    def cases(self) -> list[Case]:
+        return self._dossier.cases
+
     def audit(self) -> Row:
         try:
             goes_on = self._probe()

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import StoreError, UsageError
+from envaudit.core.files import read_json
 from envaudit.core.results import Row, row_key
 from envaudit.running.session import Subject
-from envaudit.store.files import read_json
 from envaudit.store.run import REQUEST, SCHEMA, Run
 
 

@@ -15,13 +15,14 @@ from envaudit.audit.resuming import kept_rows
 from envaudit.audit.waivers import Waiver, stale_waivers, waived
 from envaudit.core import protocol
 from envaudit.core.results import Row
+from envaudit.core.text import now
 from envaudit.core.threads import in_threads
 from envaudit.running.plan import Plan, make_plan
 from envaudit.running.progress import Progress
 from envaudit.running.session import Session, Subject
 from envaudit.running.warming import warmed
 from envaudit.store.machine import describe_machine
-from envaudit.store.run import Run, RunWriter, load_run, new_run_folder, now
+from envaudit.store.run import Run, RunWriter, load_run, new_run_folder
 
 _SUBJECTS_A_WORKER = 3
 """Subjects in flight for each worker, so that a core has other work while a parent is busy."""

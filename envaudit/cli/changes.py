@@ -181,6 +181,9 @@ def asv_config(
     train: flags.Train = None,
     seeds: flags.Seeds = None,
     total_steps: flags.TotalSteps = None,
+    record: Annotated[
+        list[str] | None, flags.option("--record", "TARGET", "Time the recorder on this one too. Repeatable.")
+    ] = None,
 ) -> None:
     """Write asv.conf.json and benchmarks/, so that stock asv measures this repository's commits."""
     from envaudit.cli.history import asv_config_command

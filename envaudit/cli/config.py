@@ -14,7 +14,7 @@ _WORDS = ("phases", "methods", "evaluate")
 """Lists that may also be written with commas."""
 _LISTS = (
     *("targets", "stack", "imports", "path", "ignore", "train", "backend", "whitelist", "packages"),
-    *("inputs", "agents", "policies", *_WORDS),
+    *("inputs", "agents", "policies", "record", *_WORDS),
 )
 _SCALARS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("venvs", "runtime", "base", "suite", "out", "policy", "pin_file"), (str,)),
@@ -26,6 +26,10 @@ _SCALARS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("algorithm", "output"), (str,)),
     **dict.fromkeys(("batch_size", "episodes", "episode_steps"), (int,)),
     **dict.fromkeys(("gamma", "learning_rate"), (int, float)),
+    **dict.fromkeys(("size", "device"), (str,)),
+    **dict.fromkeys(("fps", "columns", "copies", "least_steps", "best"), (int,)),
+    **dict.fromkeys(("seconds", "steps_per_second", "action_penalty", "ending_penalty"), (int, float)),
+    **dict.fromkeys(("realtime", "clip_rewards", "data"), (bool,)),
     **dict.fromkeys(("postprocess", "greedy"), (bool,)),
     **dict.fromkeys(("json", "exit_zero", "check_convergence", "check_success"), (bool,)),
     **dict.fromkeys(("timeout", "tolerance", "budget", "least_effect"), (int, float)),
@@ -39,6 +43,10 @@ _SPELLINGS = {
     "input": "inputs",
 }
 _KINDS = {str: "a string", int: "a number", bool: "true or false"}
+_SHARED = (
+    *("runtime", "base", "imports", "path", "ignore", "tolerance"),
+    *("timeout", "memory_mb", "workers", "json", "exit_zero"),
+)
 MAX_KWARGS_DEPTH = 32
 CHOOSE_TARGETS, CHOOSE_STACKS = {"targets", "suite"}, {"stack", "venvs"}
 
@@ -138,3 +146,10 @@ def over(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
 def settings_of(parameters: dict[str, Any]) -> dict[str, Any]:
     """The command line over the config file of the current folder."""
     return over(load_config(Path.cwd()), given_of(parameters))
+
+
+def shared_settings(parameters: dict[str, Any]) -> dict[str, Any]:
+    """For a command that chooses its own targets, stack and folder: a config file's are those of its audits."""
+    return over(
+        {name: value for name, value in load_config(Path.cwd()).items() if name in _SHARED}, given_of(parameters)
+    )

@@ -3,13 +3,12 @@
 import json
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from envaudit.batches.files import path_of
 from envaudit.batches.reader import JsonReader
 from envaudit.cli.compare import conclude, out_folder
-from envaudit.cli.config import given_of, load_config, over
+from envaudit.cli.config import shared_settings
 from envaudit.cli.output import say, show
 from envaudit.cli.progress import Bar
 from envaudit.core.text import counted
@@ -22,24 +21,10 @@ from envaudit.offline.replaying import replay
 from envaudit.report.data import damage, summarise_contents, summarise_estimates
 from envaudit.store.run import new_run_folder
 
-_FROM_CONFIG = (
-    "runtime",
-    "base",
-    "imports",
-    "path",
-    "ignore",
-    "tolerance",
-    "timeout",
-    "memory_mb",
-    "json",
-    "exit_zero",
-)
-
 
 def _settings(parameters: dict[str, Any]) -> dict[str, Any]:
-    config = {name: value for name, value in load_config(Path.cwd()).items() if name in _FROM_CONFIG}
     target = parameters.pop("target")
-    return over(config, given_of({**parameters, "targets": [target] if target else []}))
+    return shared_settings({**parameters, "targets": [target] if target else []})
 
 
 def _json(found: dict[str, Any]) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 
 from envaudit.cli.config import settings_of
 from envaudit.cli.output import say, show
+from envaudit.core.files import write_atomically
 from envaudit.profiling.runner import ProfileOptions, profile
 from envaudit.report.profile import summarise_profile
-from envaudit.store.files import write_atomically
 
 
 def profile_command(parameters: dict[str, Any]) -> None:

@@ -11,12 +11,12 @@ from envaudit.cli.config import given_of, load_config, over
 from envaudit.cli.output import exit_status, show
 from envaudit.cli.progress import Bar
 from envaudit.core.errors import UsageError
+from envaudit.core.files import write_atomically
 from envaudit.report import metrics as metrics_report
 from envaudit.report import training as training_report
 from envaudit.report.isaac.backends import backends_of
 from envaudit.report.isaac.benchmark import preset_of
 from envaudit.report.isaac.phases import of_metrics
-from envaudit.store.files import write_atomically
 from envaudit.store.run import RESULTS, new_run_folder
 from envaudit.training.logs import read_logs
 from envaudit.training.metrics import SCHEMA, measure_logs, obstacles_of

@@ -5,8 +5,8 @@ from typing import Any
 from envaudit import __version__
 from envaudit.compare.options import CompareOptions
 from envaudit.core import protocol
+from envaudit.core.text import now
 from envaudit.store.machine import describe_machine
-from envaudit.store.run import now
 
 
 def comparison_meta(options: CompareOptions, old: dict[str, Any], new: dict[str, Any], **more: Any) -> dict[str, Any]:

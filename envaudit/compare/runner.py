@@ -13,6 +13,7 @@ from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
 from envaudit.compare.provenance import comparison_meta
 from envaudit.compare.race import COSTS, GROWTH, TIMES, Entrant
+from envaudit.core.text import now
 from envaudit.core.threads import in_threads, together
 from envaudit.running.listing import Listing, list_targets
 from envaudit.running.progress import Progress
@@ -20,7 +21,7 @@ from envaudit.running.session import Session
 from envaudit.running.settings import Settings
 from envaudit.stacks.spec import StackSpec
 from envaudit.store.comparison import Change, Comparison, Pairing
-from envaudit.store.run import claim_folder, new_run_folder, now
+from envaudit.store.run import claim_folder, new_run_folder
 
 _Options = TypeVar("_Options", bound=Settings)
 NOT_YET = "the run has not measured it yet"

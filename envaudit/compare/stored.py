@@ -17,8 +17,9 @@ from envaudit.compare.provenance import comparison_meta
 from envaudit.compare.race import GROWTH, TIMES
 from envaudit.core.errors import UsageError
 from envaudit.core.results import Row, Verdict
+from envaudit.core.text import now
 from envaudit.store.comparison import Behaviour, Change, Comparison, Cost, Pairing, Trend
-from envaudit.store.run import Run, now
+from envaudit.store.run import Run
 from envaudit.store.traces import Trace, load_trace
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.record import Trajectory

@@ -18,6 +18,9 @@ CLOCK_SHIFT_SECONDS = 90_061
 that seed from the clock within one second would agree."""
 
 POLICY_FILE = "policy.npz"
+RECORDING = "recording.json"
+STOP_FILE = ".stop"
+"""In a recording's folder, it asks the recorder to end in order."""
 EPISODE_STEPS = 10_000
 """An episode of a data set is cut after so many, unless another number is asked for."""
 

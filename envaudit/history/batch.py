@@ -12,7 +12,7 @@ from envaudit.compare.pairing import pair_chosen
 from envaudit.compare.provenance import comparison_meta
 from envaudit.compare.race import COSTS, STEP
 from envaudit.compare.runner import NOT_YET, compare_untimed
-from envaudit.core.text import slug
+from envaudit.core.text import now, slug
 from envaudit.core.threads import together
 from envaudit.history.choosing import open_release
 from envaudit.history.lines import Line
@@ -22,7 +22,6 @@ from envaudit.running.session import Session, Subject
 from envaudit.running.warming import warmed
 from envaudit.store.comparison import Comparison
 from envaudit.store.history import History, Release, Timing, series_of
-from envaudit.store.run import now
 
 _Member = tuple[int, str]
 """The position of a release in the batch, and an id there."""

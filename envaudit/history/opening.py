@@ -11,13 +11,12 @@ from envaudit.compare.options import CompareOptions
 from envaudit.core import protocol
 from envaudit.core.errors import UsageError
 from envaudit.core.target import named_file
-from envaudit.core.text import slug
+from envaudit.core.text import now, slug
 from envaudit.history.lines import Line
 from envaudit.stacks.docker.base import base_name
 from envaudit.stacks.git import find_revision, git
 from envaudit.store.history import HISTORIES, HISTORY, History, load_history
 from envaudit.store.machine import describe_machine, machine_name
-from envaudit.store.run import now
 
 _TERMS = (
     *("targets", "suite", "limit", "imports", "path", "kwargs", "phases", "policy", "ignore", "tolerance"),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.batches.files import ABOUT
-from envaudit.store.files import parse_json, read_json, reading, write_atomically
+from envaudit.core.files import parse_json, read_json, reading, write_atomically
 
 SCHEMA = 1
 _MOST_BYTES = 64 << 20

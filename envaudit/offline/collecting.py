@@ -15,6 +15,7 @@ from envaudit.batches.packing import pack
 from envaudit.batches.recording import PACKED, batch_of
 from envaudit.batches.writer import JsonWriter
 from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.text import now
 from envaudit.offline.about import save_about
 from envaudit.offline.options import DEFAULT_EPISODES, DataOptions
 from envaudit.running.listing import Listing
@@ -23,7 +24,6 @@ from envaudit.running.progress import Progress
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import agent_patterns
 from envaudit.running.warming import warmed
-from envaudit.store.run import now
 from envaudit.trajectory.record import read_trajectories
 
 _JOB_SECONDS, _JOB_BYTES, _MOST_IN_A_JOB = 2.0, 16 << 20, 200

@@ -12,13 +12,13 @@ from typing import Any
 
 from envaudit.batches.files import find_files, path_of, require_no_data
 from envaudit.core.errors import DataError, UsageError
+from envaudit.core.files import writing
 from envaudit.core.text import slug
 from envaudit.offline.about import load_about, save_about
 from envaudit.running.session import Session
 from envaudit.running.settings import MAX_TIMEOUT_SECONDS, Settings
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec, own_interpreter
-from envaudit.store.files import writing
 
 MINARI = StackSpec("minari", requirements=("minari[hdf5,arrow]>=0.5.4,<0.6", "pillow", "lz4"))
 _MODULES = ("minari", "h5py", "PIL", "lz4")

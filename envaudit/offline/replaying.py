@@ -19,7 +19,7 @@ from envaudit.compare.options import CompareOptions
 from envaudit.compare.provenance import comparison_meta
 from envaudit.core import protocol
 from envaudit.core.errors import DataError, UsageError
-from envaudit.core.text import counted
+from envaudit.core.text import counted, now
 from envaudit.offline.about import load_about
 from envaudit.offline.collecting import job_size, one_subject
 from envaudit.offline.logged import Logged, logged_episodes, paired
@@ -28,7 +28,6 @@ from envaudit.running.progress import Progress
 from envaudit.running.rolling import BaseRoller
 from envaudit.running.session import Session
 from envaudit.store.comparison import Behaviour, Change, Comparison, Pairing
-from envaudit.store.run import now
 from envaudit.trajectory.rollout import Rollout, Side
 
 _CONFIRMED = 3

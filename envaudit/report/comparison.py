@@ -5,13 +5,13 @@ import shlex
 from collections import Counter
 from xml.etree import ElementTree
 
+from envaudit.core.files import write_atomically
 from envaudit.core.text import counted
 from envaudit.report import changes
 from envaudit.report.junit import JUNIT, junit_text
 from envaudit.report.markdown import MARKDOWN, escaped, fenced
 from envaudit.report.summary import FEW_ROWS, section
 from envaudit.store.comparison import Change, Comparison, Pairing, Trend
-from envaudit.store.files import write_atomically
 
 _REPEATED = (("--import", "imports"), ("--path", "path"))
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from envaudit.audit.runner import Listener
+from envaudit.core.files import write_atomically, writing
 from envaudit.report.junit import JUNIT, junit_of
 from envaudit.report.markdown import MARKDOWN, markdown_of
 from envaudit.report.table import CSV, Table
-from envaudit.store.files import write_atomically, writing
 from envaudit.store.run import Run
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from json import dumps
 
 from envaudit.core.results import Row, Verdict
+from envaudit.core.text import cell
 
 CSV = "results.csv"
 NOT_MEASURED = "not measured"
@@ -45,8 +46,7 @@ class Table:
 
 def _line(cells: Iterable[object]) -> str:
     buffer = io.StringIO()
-    # A spreadsheet would run text that starts like a formula.
-    csv.writer(buffer).writerow(f"'{c}" if isinstance(c, str) and c.startswith(tuple("=+-@\t\r")) else c for c in cells)
+    csv.writer(buffer).writerow(map(cell, cells))
     return buffer.getvalue()
 
 

@@ -94,3 +94,10 @@ def scope(run: Run) -> str:
     if protocol["tolerance"]:
         sentences.append(f"Numbers within a tolerance of {protocol['tolerance']:g} count as equal.")
     return one_line(" ".join(sentences), 2000)
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """A table for a terminal: the first column to the left, the others to the right."""
+    rows = [list(map(one_line, row)) for row in rows]
+    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows]

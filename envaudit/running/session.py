@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
@@ -65,8 +65,13 @@ class Session(Generic[Asked]):
         starts_ahead: bool = False,
         output: Path | None = None,
         inputs: Sequence[Path] = (),
+        equipped: Callable[[StackSpec], StackSpec] = lambda spec: spec,
     ) -> None:
-        """With `starts_ahead`, the first stack's parents start while it is listed, when cores would stand idle."""
+        """With `starts_ahead`, the first stack's parents start while it is listed, when cores would stand idle.
+
+        `equipped` adds to each stack what the command needs there.
+        """
+        self._equipped = equipped
         self._starts_ahead = starts_ahead
         self.options = options
         self.say = say
@@ -77,7 +82,8 @@ class Session(Generic[Asked]):
         self.files = {name: _existing(file, "file") for name in spellings if (file := named_file(name))}
         paths = tuple(_existing(path, "folder") for path in options.path)
         self.workspace = Workspace(Path.cwd(), paths, (*self.files.values(), *inputs), output=output)
-        self.pool = Pool(options.workers or usable_cores())
+        self.workers = options.workers or usable_cores()
+        self.pool = Pool(self.workers)
         self._runtime = ChosenRuntime(options.runtime, options.base, say)
         self._starting: Future[None] | None = None
         self._stacks: list[Stack] = []
@@ -89,7 +95,7 @@ class Session(Generic[Asked]):
 
     def open(self, spec: StackSpec) -> Stack:
         with self._builders:
-            workspace = self.workspace
+            spec, workspace = self._equipped(spec), self.workspace
             if spec.revision is not None:
                 checkout = self._checkouts.enter_context(checked_out(spec))
                 spec, workspace = checkout.spec, checkout.workspace(workspace, self._policy_files())

@@ -14,7 +14,7 @@ DEFINITION, LOCK, CATALOG = "family.toml", "requirements.lock", "ids.txt"
 RELEASES = "releases"
 _PACKAGE = Path(__file__).resolve().parent.parent
 IMAGES = _PACKAGE / "images" if (_PACKAGE / "images").is_dir() else _PACKAGE.parent / "images"
-_KEYS = ("requirements", "modules", "groups", "standard")
+_KEYS = ("requirements", "modules", "groups", "standard", "system")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Family:
     """The groups that it lists, in order; empty for all."""
     standard: tuple[str, ...] = ()
     """Its share of the standard suite."""
+    system: tuple[str, ...] = ()
+    """Debian packages for its image."""
 
     @property
     def name(self) -> str:
@@ -69,6 +71,8 @@ def load_family(folder: Path) -> Family:
             raise UsageError(f"{path} has the unknown key {key!r}.{suggestion(key, _KEYS)}")
         if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
             raise UsageError(f"{path}: {key} must be a list of strings")
+    if odd := [name for name in data.get("system", ()) if not re.fullmatch(r"[a-z0-9][a-z0-9.+-]*", name)]:
+        raise UsageError(f"{path}: {odd[0]!r} is not the name of a Debian package")
     if not data.get("requirements"):
         raise UsageError(f'{path} needs requirements, such as requirements = ["minigrid"]')
     return Family(folder.resolve(), **{key: tuple(value) for key, value in data.items()})

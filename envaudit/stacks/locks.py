@@ -28,6 +28,9 @@ DAYS_AFTER_RELEASE = 2
 def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
     """`target` holds uv's options for an interpreter other than ours. The lock may name a private index."""
     family, release = spec.family, spec.release
+    if spec.added:
+        lock = lock_of(replace(spec, added=()), target)
+        return lock + "".join(f"{line}\n" for line in spec.added if f"\n{line.partition('=')[0]}==" not in f"\n{lock}")
     if spec.with_torch:
         return with_torch(lock_of(replace(spec, with_torch=False), target), spec.name, target)
     if spec.revision is not None and not (spec.requirements or spec.requirements_file):

@@ -70,6 +70,8 @@ class Stack(Protocol):
     workspace: Workspace
     runtime: str
     image_id: str | None
+    identity: str | None
+    """A digest of all that is installed. None for an interpreter, whose packages can be edited."""
 
     def path_of(self, path: Path) -> Path:
         """Where a worker finds a file or folder of the workspace."""

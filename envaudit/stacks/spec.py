@@ -30,6 +30,10 @@ class StackSpec:
     """Of a family: a version of its lead package, or LATEST."""
     revision: Revision | None = None
     with_torch: bool = False
+    with_video: bool = False
+    """Its image gets ffmpeg and what renders without a display, and its container a GPU where there is one."""
+    added: tuple[str, ...] = ()
+    """Pinned packages without dependencies, which join its lock unless that has them."""
 
 
 def own_interpreter() -> StackSpec:

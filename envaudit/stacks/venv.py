@@ -50,6 +50,7 @@ class VenvStack:
         self.spec = spec
         self.python = python
         self.workspace = workspace
+        self.identity = None if spec.interpreter else python.parents[1].name
 
     def path_of(self, path: Path) -> Path:
         return path

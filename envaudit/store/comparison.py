@@ -6,9 +6,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from envaudit.core.files import read_json, reading, records_text, write_atomically
 from envaudit.core.measurement import Measurement
 from envaudit.core.results import with_tuples
-from envaudit.store.files import read_json, reading, records_text, write_atomically
 
 SCHEMA = 1
 COMPARISON = "comparison.json"

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from envaudit.core.files import read_json, reading, records_text, write_atomically
 from envaudit.core.measurement import Measurement
 from envaudit.core.results import with_tuples
 from envaudit.core.target import without_version
 from envaudit.core.text import slug
 from envaudit.store.comparison import COMPARISON, Comparison, load_comparison
-from envaudit.store.files import read_json, reading, records_text, write_atomically
 from envaudit.store.run import RESULTS, Run, load_run
 from envaudit.store.training import TRAINING, Training, load_training
 

@@ -5,15 +5,16 @@ import fcntl
 import itertools
 import json
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
 
 from envaudit.core.errors import StoreError
+from envaudit.core.files import read_json, reading, write_atomically, writing
 from envaudit.core.results import Row, Verdict
-from envaudit.core.text import one_line
-from envaudit.store.files import read_json, reading, write_atomically, writing
+from envaudit.core.text import now, one_line
 from envaudit.store.traces import SUFFIX, TRACES
 
 SCHEMA = 1
@@ -47,10 +48,6 @@ class Run:
         return reasons
 
 
-def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
 def load_run(folder: Path) -> Run:
     data = read_json(folder / RESULTS, SCHEMA)
     with reading(folder / RESULTS):
@@ -69,6 +66,21 @@ def new_run_folder() -> Path:
             except FileExistsError:
                 continue
     return folder
+
+
+@contextlib.contextmanager
+def run_folder(out: str | Path | None) -> Iterator[Path]:
+    """`out`, or a new one. If the work fails before it has written a result, a folder that we made goes again."""
+    is_new = out is None or not Path(out).expanduser().exists()
+    folder = new_run_folder() if out is None else Path(out).expanduser()
+    try:
+        yield folder
+    except BaseException:
+        with contextlib.suppress(OSError):
+            if is_new and {path.name for path in folder.iterdir()} <= {LOG}:
+                (folder / LOG).unlink(missing_ok=True)
+                folder.rmdir()
+        raise
 
 
 def latest_run_folder() -> Path | None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from envaudit.core.files import parse_json, reading, write_atomically
 from envaudit.core.frames import BODY, pack, pack_json, unpack
-from envaudit.store.files import parse_json, reading, write_atomically
 from envaudit.trajectory.record import Trajectory, journal_of, read_trajectories
 
 TRACES, SUFFIX = "traces", ".trace"

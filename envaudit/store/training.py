@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from envaudit.core.files import read_json, reading, records_text, write_atomically
 from envaudit.core.measurement import Measurement
-from envaudit.store.files import read_json, reading, records_text, write_atomically
 
 SCHEMA = 1
 TRAINING = "training.json"

@@ -14,17 +14,18 @@ from envaudit import __version__
 from envaudit.batches.files import path_of, require_no_data
 from envaudit.batches.writer import LOGDIR
 from envaudit.core.errors import StoreError, UsageError
+from envaudit.core.files import writing
 from envaudit.core.jobs import Ending, Failure
 from envaudit.core.measurement import Measurement
 from envaudit.core.protocol import POLICY_FILE
+from envaudit.core.text import now
 from envaudit.running.listing import Listing, list_targets
 from envaudit.running.plan import Plan, require_found
 from envaudit.running.session import Session, Subject
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec
-from envaudit.store.files import writing
 from envaudit.store.machine import describe_machine
-from envaudit.store.run import claim_folder, now
+from envaudit.store.run import claim_folder
 from envaudit.store.training import SECONDS_TO, STEPS_TO, TRAINING, Training, Trial, load_training
 from envaudit.training.logs import find_runs, read_logs, require_reader
 from envaudit.training.metrics import Metrics, measure_log, threshold_of

@@ -69,6 +69,15 @@ class Adapter(ABC):
         """By agent."""
         return {None: self.spaces()}
 
+    def tally(self) -> tuple[float, bool, bool]:
+        """The last step's reward, summed over the agents, and whether it terminated or truncated the episode."""
+        _, reward, terminated, truncated, _ = self.returned
+        return _number(reward), bool(terminated), bool(truncated)
+
+    def infos(self) -> list[Any]:
+        """Of the last call, one for each agent."""
+        return [self.returned[4]]
+
     def episodes_ended(self) -> int:
         """By the last step."""
         return int(self.over)
@@ -95,6 +104,15 @@ class Adapter(ABC):
 
     def episode_limit(self) -> int | None:
         return getattr(getattr(self.env, "spec", None), "max_episode_steps", None)
+
+    def render(self) -> Any:
+        try:
+            frame = getattr(self.env, "render", lambda: None)()
+        except NotImplementedError:
+            frame = None
+        if frame is None:
+            raise Unusable('it renders no picture; it needs a render() that returns one for render_mode="rgb_array"')
+        return frame[-1] if isinstance(frame, list) and frame and hasattr(frame[-1], "shape") else frame
 
     def close(self) -> None:
         self.watch.time(getattr(self.env, "close", lambda: None))
@@ -156,11 +174,26 @@ class Vector(Gymnasium):
     def episodes_ended(self) -> int:
         return sum(bool(ended or cut) for ended, cut in zip(self.returned[2], self.returned[3]))
 
+    def tally(self) -> tuple[float, bool, bool]:
+        raise Unusable("it is a vector environment; name a single one")
+
     def checker(self) -> None:
         return None
 
 
 class _SeveralAgents(Adapter):
+    _was_cut = False
+
+    def tally(self) -> tuple[float, bool, bool]:
+        _, rewards, _, truncations, _ = self.returned
+        # When agents take turns, the flags come before the call that ends the episode.
+        self._was_cut = any(truncations.values()) if truncations else self._was_cut
+        reward = sum(map(_number, rewards.values()), 0.0)
+        return reward, self.over and not self._was_cut, self.over and self._was_cut
+
+    def infos(self) -> list[Any]:
+        return list(self.returned[4].values()) if isinstance(self.returned[4], Mapping) else []
+
     def agents(self) -> list[Any]:
         return list(getattr(self.env, "possible_agents", None) or self.env.agents)
 
@@ -247,6 +280,13 @@ class Parallel(_SeveralAgents):
         from pettingzoo.test.parallel_test import parallel_api_test
 
         return self._seeded(parallel_api_test)
+
+
+def _number(reward: Any) -> float:
+    try:
+        return float(reward.item() if hasattr(reward, "item") else reward)
+    except (TypeError, ValueError) as error:
+        raise Unusable("its reward is not one number") from error
 
 
 _BY_BASE_CLASS: tuple[tuple[str, str, type[Adapter]], ...] = (

@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Iterator
 from types import FrameType
 
+from envaudit.core.errors import EnvauditError
 from envaudit.core.jobs import Ending, Failure
 from envaudit.core.text import clean
 
@@ -39,7 +40,7 @@ def describe(error: BaseException) -> str:
 
 
 def of_exception(error: BaseException, stage: str) -> Failure:
-    if isinstance(error, Unusable):
+    if isinstance(error, (Unusable, EnvauditError)):
         return Failure(Ending.UNUSABLE, clean(error), stage)
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     if isinstance(error, MemoryError):

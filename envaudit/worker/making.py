@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -25,13 +26,24 @@ class Workshop:
         self._job = job
         self._journal = journal
         journal.enter("import")
+        if job.arguments.get("renders"):
+            _render_without_display()
         self._create = self.watch.time(_creator, job.subject)
 
     def make(self) -> Adapter:
         self._journal.enter("make")
-        env = adapt(self.watch.time(self._create, **self._job.subject.kwargs), self.watch)
+        env = adapt(self.watch.time(self._made, self._job.subject.kwargs), self.watch)
         self._journal.enter("play")
         return env
+
+    def _made(self, kwargs: dict[str, Any]) -> Any:
+        if self._job.arguments.get("renders"):
+            try:
+                return self._create(**{"render_mode": "rgb_array", **kwargs})
+            except TypeError as error:  # a factory may choose the mode itself
+                if "render_mode" not in str(error) and "takes no" not in str(error):
+                    raise
+        return self._create(**kwargs)
 
     def close(self, env: Adapter) -> None:
         """Does nothing for an environment whose `close` is already known to fail."""
@@ -39,6 +51,16 @@ class Workshop:
             self._journal.enter("close")
             env.close()
             self._journal.enter("play")
+
+
+def _render_without_display() -> None:
+    """MuJoCo reads its choice when it is imported, and by default needs a window."""
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        import ctypes.util
+
+        for library, name in (("OSMesa", "osmesa"), ("EGL", "egl")):
+            if "MUJOCO_GL" not in os.environ and ctypes.util.find_library(library):
+                os.environ["MUJOCO_GL"] = name
 
 
 def import_timed(target: Target) -> float:

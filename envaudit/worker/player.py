@@ -18,6 +18,7 @@ from envaudit.trajectory import record
 from envaudit.trajectory.decoding import decode, node_of
 from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.leniency import Leniency
+from envaudit.trajectory.pictures import pack_picture
 from envaudit.trajectory.play import Play
 from envaudit.worker import state
 from envaudit.worker.adapters import Adapter, Choose, Returned
@@ -49,6 +50,8 @@ class Player:
         self._keeper, self._inspector = Keeper(journal, leniency, job.limits.memory_mb), Inspector(journal)
         self._instances: dict[int, Adapter] = {}
         self._played = 0
+        self._film = job.arguments.get("film")
+        """Which play is filmed, and from which step to which."""
         self._facts: dict[str, Any] = {"play_seconds": [], "illegal_moves": 0}
 
     def instance(self, number: int) -> Adapter:
@@ -99,6 +102,8 @@ class Player:
             if play.watched:
                 outcome = record.Outcome(step, is_reset, encoded)
                 self._keeper.keep(self._played, outcome, returned, encoder, follow=step == play.whole_step)
+            if self._film and self._film[0] == self._played and self._film[1] <= step <= self._film[2]:
+                self._journal.write(pack_picture(step, is_reset, env.render()))
             if play.inspected:
                 self._inspector.inspect(env, play.seed, step)
             if not is_reset and (ended := env.episodes_ended()):

@@ -4,7 +4,7 @@ import pytest
 from harness import TESTS
 
 from envaudit.core.errors import StoreError
-from envaudit.store.files import write_atomically
+from envaudit.core.files import write_atomically
 from envaudit.store.run import load_run
 
 STORED = TESTS / "data" / "run-schema-1"

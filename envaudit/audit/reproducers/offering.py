@@ -9,10 +9,10 @@ from envaudit.audit.cases import PLACE, Case
 from envaudit.audit.reproducers import templates
 from envaudit.audit.reproducers.script import Setting, script_of
 from envaudit.audit.rollouts import Roller
+from envaudit.core.files import write_atomically
 from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.results import Row, Verdict
 from envaudit.core.target import module_of_file
-from envaudit.store.files import write_atomically
 from envaudit.store.run import REPRODUCERS
 
 _MARGIN_STEPS = 10

@@ -12,12 +12,12 @@ from envaudit.compare.pairing import pair_targets
 from envaudit.compare.provenance import comparison_meta
 from envaudit.compare.runner import compare_pairs, open_sides
 from envaudit.core.errors import UsageError
+from envaudit.core.files import write_atomically
 from envaudit.running.listing import Listing
 from envaudit.running.progress import Progress
 from envaudit.running.session import Session
 from envaudit.stacks.spec import StackSpec
 from envaudit.store.comparison import Comparison, Pairing
-from envaudit.store.files import write_atomically
 from envaudit.store.run import claim_folder, new_run_folder
 
 SCHEMA = 1

@@ -15,7 +15,7 @@ from envaudit.compare.pins.file import Pin
 from envaudit.compare.pins.sketch import sketch_drift, sketch_of
 from envaudit.compare.provenance import comparison_meta
 from envaudit.core import protocol
-from envaudit.core.text import slug
+from envaudit.core.text import now, slug
 from envaudit.core.threads import in_threads, together
 from envaudit.running.listing import Listing, list_targets
 from envaudit.running.progress import Progress
@@ -25,7 +25,6 @@ from envaudit.running.settings import Settings
 from envaudit.running.warming import warmed
 from envaudit.stacks.spec import own_interpreter, parse_stack
 from envaudit.store.comparison import Behaviour, Change, Comparison, Pairing
-from envaudit.store.run import now
 from envaudit.trajectory.play import Play
 
 

@@ -11,6 +11,7 @@ VERSION = f"envaudit-{protocol.VERSION}"
 """asv drops the results of another version, and by default would not notice a change in how we measure."""
 FAILURES = "failures"
 OF_TRAINING = (STEP_TIME, STEPS_TO, SECONDS_TO)
+FRAME_TIME = "recorder_frame_seconds"
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ ENTRIES = {
         Entry(STEP_TIME, "seconds", "Time of a training step"),
         Entry(STEPS_TO, "steps", "Training steps to the reward threshold"),
         Entry(SECONDS_TO, "seconds", "Training time to the reward threshold"),
+        Entry(FRAME_TIME, "seconds", "The recorder's time for a frame of 16 copies"),
     )
 }
 

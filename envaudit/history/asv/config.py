@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import UsageError
+from envaudit.core.files import write_atomically
 from envaudit.core.text import slug
 from envaudit.history.asv.catalogue import MODULE, benchmarks_source
 from envaudit.history.asv.repository import BRANCH
@@ -18,14 +19,13 @@ from envaudit.running.settings import Settings
 from envaudit.stacks.git import Revision, find_revision
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import parse_stack
-from envaudit.store.files import write_atomically
 
 CONFIG = "asv.conf.json"
 PROJECTS = Path("results", "asv")
 RELEASES_DVCS = "envaudit-releases"
 ENTRY_OPTIONS = (
     *("targets", "imports", "path", "kwargs", "policy", "ignore", "tolerance", "runtime", "base", "timeout"),
-    *("train", "seeds", "total_steps"),
+    *("train", "seeds", "total_steps", "record"),
 )
 """Those that the key `envaudit` of an asv config may hold."""
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import StoreError
+from envaudit.core.files import write_atomically, writing
 from envaudit.core.text import clean, slug
 from envaudit.history.asv.catalogue import ENTRIES, FAILURES, MODULE, VERSION
 from envaudit.history.asv.config import PROJECTS, write_config
@@ -21,7 +22,6 @@ from envaudit.history.asv.values import Values, values_of
 from envaudit.stacks.cache import content_key, turn
 from envaudit.stacks.families import Family, shipped_families
 from envaudit.stacks.git import find_revision
-from envaudit.store.files import write_atomically, writing
 from envaudit.store.history import History, Release
 from envaudit.store.machine import machine_name
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from envaudit.core.files import writing
 from envaudit.core.text import slug
 from envaudit.history.lines import family_release, in_order
 from envaudit.stacks.families import DEFINITION, LOCK, Family
 from envaudit.stacks.git import git
 from envaudit.stacks.textfile import read_text
-from envaudit.store.files import writing
 from envaudit.store.history import Release
 
 BRANCH = "releases"

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import require_one_of
+from envaudit.core.files import write_atomically
 from envaudit.report.isaac.benchmark import Benchmark, Phase
-from envaudit.store.files import write_atomically
 
 _OLD_NAMES = {
     "jsonfilemetrics": "json",

@@ -14,21 +14,21 @@ import jinja2
 
 from envaudit import __version__
 from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.files import writing
 from envaudit.core.text import clean, counted, slug
 from envaudit.core.threads import aside
 from envaudit.history.asv.export import export, publish
-from envaudit.report import changes, training, wording
+from envaudit.report import changes, recording, training, wording
 from envaudit.report.site.figures import Figures
 from envaudit.report.site.grid import grid_of
 from envaudit.report.site.model import Model
 from envaudit.report.site.sources import MARK, Sources, find_sources
 from envaudit.stacks.runtime import Say
-from envaudit.store.files import writing
 from envaudit.store.history import History
 
 RESULTS_FOLDER = Path("results")
 SITE = RESULTS_FOLDER / "site"
-_FOLDERS = ("asv", "comparisons", "environments", "histories", "plots")
+_FOLDERS = ("asv", "comparisons", "environments", "experiments", "histories", "plots", "recordings", "videos")
 _HERE = Path(__file__).parent
 
 
@@ -73,6 +73,7 @@ def _write_pages(sources: Sources, folder: Path) -> None:
     templates.globals.update(
         model=model, figures=figures, changes=changes, wording=wording, counted=counted, version=__version__
     )
+    templates.globals["recording_words"] = recording
     templates.globals["training_words"], templates.filters["scope_of_training"] = training, training.scope
 
     def write(page: str, template: str, **values: Any) -> None:
@@ -84,6 +85,8 @@ def _write_pages(sources: Sources, folder: Path) -> None:
         write(environment.page, "environment.html", environment=environment)
     for compared in model.comparisons:
         write(model.page_of(compared), "comparison.html", compared=compared)
+    for recorded in sources.recordings:
+        write(model.page_of(recorded), "recording.html", recorded=recorded)
     figures.draw(folder)
     asv = {}
     for name, future in publishing.items():

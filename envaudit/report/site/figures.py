@@ -1,6 +1,7 @@
-"""Turns results into the plots that the pages ask for, and draws them all at the end."""
+"""Turns results into the plots and videos that the pages ask for, and draws them all at the end."""
 
 import multiprocessing
+import shutil
 import statistics
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
@@ -21,6 +22,14 @@ _PLOTS_A_PROCESS = 30
 class Figures:
     def __init__(self) -> None:
         self._plots: list[plots.Plot] = []
+        self._videos: dict[Path, str] = {}
+
+    def video(self, folder: Path, name: str) -> str | None:
+        """Its path in the site, if the result's folder has it."""
+        path = (folder / name).resolve()
+        if not (path.is_relative_to(folder.resolve()) and path.suffix == ".mp4" and path.is_file()):
+            return None
+        return self._videos.setdefault(path, f"videos/{len(self._videos) + 1}.mp4")
 
     def timeline(self, timeline: Timeline) -> str | None:
         """The path of the plot, where there is anything to draw."""
@@ -65,6 +74,9 @@ class Figures:
         return f"plots/{len(self._plots)}.svg"
 
     def draw(self, folder: Path) -> None:
+        for source, name in self._videos.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(source, folder / name)
         (folder / "plots").mkdir()
         processes = min(usable_cores(), len(self._plots) // _PLOTS_A_PROCESS)
         if processes < 2:

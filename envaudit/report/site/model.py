@@ -9,13 +9,17 @@ from typing import Any
 from envaudit.core.results import Row
 from envaudit.core.target import without_version
 from envaudit.core.text import slug
-from envaudit.report.site.sources import PUBLISHED, Compared, Followed, Origin, Sources, Trained
+from envaudit.report.site.sources import PUBLISHED, Compared, Followed, Origin, Recorded, Sources, Trained
 from envaudit.stacks.cache import content_key
 from envaudit.store.comparison import Pairing
 from envaudit.store.history import Release, Timing, series_of
+from envaudit.store.recording import Clip
 from envaudit.store.run import Run
 
 _MOST_SCRIPT_BYTES = 1 << 20
+
+Paged = Compared | Followed | Recorded
+"""What has a page of its own."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,8 @@ class Model:
             self._name(compared, "comparisons", self.title_of(compared))
             for pairing in compared.comparison.rows:
                 self.environment(pairing.id, pairing.kwargs).pairings.append((compared, pairing))
+        for recorded in sources.recordings:
+            self._name(recorded, "recordings", "grid")
         for trained in reversed(sources.trainings):
             self.environment(trained.runs[0][1].id, trained.runs[0][1].kwargs).trainings.append(trained)
 
@@ -123,13 +129,17 @@ class Model:
             self.environments[key] = Environment(*key)
         return self.environments[key]
 
-    def _name(self, item: Compared | Followed, kind: str, title: str) -> None:
+    def _name(self, item: Paged, kind: str, title: str) -> None:
         self._pages[id(item)] = _page(
             kind, title, json.dumps([item.origin.label, item.origin.started, len(self._pages)])
         )
 
-    def page_of(self, item: Compared | Followed) -> str:
+    def page_of(self, item: Paged) -> str:
         return self._pages[id(item)]
+
+    def clips_of(self, folder: Path, row: Row | Pairing) -> list[Clip]:
+        key = (row.id, row.kwargs, row.stack if isinstance(row, Row) else "")
+        return [clip for clip in self.sources.clips.get(folder, ()) if (clip.id, clip.kwargs, clip.stack) == key]
 
     def title_of(self, compared: Compared) -> str:
         old, new = (str(compared.comparison.meta[side]["name"]) for side in ("old", "new"))

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import StoreError, UsageError
+from envaudit.core.files import reading
+from envaudit.core.protocol import RECORDING
 from envaudit.core.text import clean
 from envaudit.store.comparison import COMPARISON, Comparison, load_comparison
-from envaudit.store.files import reading
 from envaudit.store.history import HISTORY, History, Release, load_history, series_of
 from envaudit.store.machine import machine_words
+from envaudit.store.recording import Clip, Recording, load_clips, load_recording
 from envaudit.store.run import RESULTS, Run, load_run
 from envaudit.store.training import TRAINING, Training, load_training
 
@@ -38,9 +40,8 @@ class Origin:
     @classmethod
     def of(cls, folder: Path, meta: dict[str, Any], runtime: str) -> "Origin":
         label = PUBLISHED if PUBLISHED in folder.absolute().parts[-4:] else "yours"
-        return cls(
-            label, machine_words(meta["machine"]), runtime, str(meta["started"]), bool(meta.get("finished", True))
-        )
+        machine = machine_words(meta["machine"]) if "machine" in meta else "not recorded"
+        return cls(label, machine, runtime, str(meta["started"]), bool(meta.get("finished", True)))
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,12 @@ class Trained:
     origin: Origin
 
 
+@dataclass(frozen=True)
+class Recorded:
+    recording: Recording
+    origin: Origin
+
+
 @dataclass
 class Sources:
     audits: list[Audit] = field(default_factory=list)
@@ -82,6 +89,9 @@ class Sources:
     comparisons: list[Compared] = field(default_factory=list)
     histories: list[Followed] = field(default_factory=list)
     trainings: list[Trained] = field(default_factory=list)
+    recordings: list[Recorded] = field(default_factory=list)
+    clips: dict[Path, list[Clip]] = field(default_factory=dict)
+    """By the folder of their audit or comparison."""
     problems: list[str] = field(default_factory=list)
 
 
@@ -93,10 +103,11 @@ def find_sources(roots: Sequence[Path]) -> Sources:
                 _add(sources, folder)
         except StoreError as error:
             sources.problems.append(f"{folder.name}: {clean(error)}")
-    if not (sources.audits or sources.comparisons or sources.histories or sources.trainings):
+    kinds = (sources.audits, sources.comparisons, sources.histories, sources.trainings, sources.recordings)
+    if not any(kinds):
         where = ", ".join(map(str, roots))
         raise UsageError("\n".join([f"there are no results in {where}; run `envaudit audit` first", *sources.problems]))
-    for each in (sources.audits, sources.comparisons, sources.histories, sources.trainings):
+    for each in kinds:
         each.sort(key=lambda item: (item.origin.label != PUBLISHED, item.origin.started))
     return sources
 
@@ -104,7 +115,7 @@ def find_sources(roots: Sequence[Path]) -> Sources:
 def _folders(root: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(root):
         folder = Path(parent)
-        is_result = any(name in files for name in (HISTORY, RESULTS, COMPARISON, TRAINING))
+        is_result = any(name in files for name in (HISTORY, RESULTS, COMPARISON, TRAINING, RECORDING))
         if is_result:
             yield folder
         is_derived = MARK in files or ("asv.conf.json" in files and folder != root)
@@ -123,6 +134,7 @@ def _add(sources: Sources, folder: Path) -> None:
         ]
         audits = {release.key: run for release in history.installed if (run := history.audit(release))}
         sources.histories.append(Followed(history, origin, steps, audits))
+        _add_clips(sources, *audits.values(), *(step.comparison for step in steps))
         trained = defaultdict(list)
         for release in history.installed:
             for training in history.trainings(release):
@@ -135,7 +147,17 @@ def _add(sources: Sources, folder: Path) -> None:
     elif (folder / RESULTS).is_file():
         run = load_run(folder)
         sources.audits.append(Audit(run, Origin.of(folder, run.meta, run.meta["runtime"])))
+        _add_clips(sources, run)
+    elif not (folder / COMPARISON).is_file():
+        recording = load_recording(folder)
+        origin = Origin.of(folder, recording.meta, recording.meta.get("runtime", "your own program"))
+        sources.recordings.append(Recorded(recording, origin))
     else:
         comparison = load_comparison(folder)
         runtimes = dict.fromkeys(filter(None, (comparison.meta[side]["runtime"] for side in ("old", "new"))))
         sources.comparisons.append(Compared(comparison, Origin.of(folder, comparison.meta, " and ".join(runtimes))))
+        _add_clips(sources, comparison)
+
+
+def _add_clips(sources: Sources, *runs: Run | Comparison) -> None:
+    sources.clips.update({run.folder: load_clips(run.folder, run.meta["started"]) for run in runs if run.folder})

@@ -25,7 +25,10 @@ from envaudit.stacks.spec import StackSpec
 from envaudit.stacks.torch import heavy_part, light_part
 
 _PACKAGE = Path(__file__).resolve().parents[2]
-_WORKER_FOLDERS = ("core", "trajectory", "batches", "worker")
+_WORKER_FOLDERS = ("core", "trajectory", "batches", "hooks", "recorder", "worker")
+_PACKAGES, _SYSTEM, _WORKER = range(3)
+"""The stages of the Dockerfile."""
+_OFFLINE = {"network_mode": "none", "use_config_proxy": False}
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Image:
 
 
 def stages() -> list[str]:
-    """The instructions of the Dockerfile's two stages, without their FROM lines."""
+    """The instructions of the Dockerfile's stages, without their FROM lines."""
     lines = (line for line in (IMAGES / "Dockerfile").read_text().splitlines() if not line.startswith("#"))
     return re.split(r"^FROM .*$", "\n".join(lines), flags=re.MULTILINE)[1:]
 
@@ -47,7 +50,7 @@ def _worker_files() -> list[Path]:
 @cache
 def worker_digest() -> str:
     parts = (content_key(file.relative_to(_PACKAGE).as_posix(), file.read_bytes()) for file in _worker_files())
-    return content_key(stages()[1], *parts)
+    return content_key(stages()[_WORKER], *parts)
 
 
 def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image:
@@ -56,10 +59,12 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
     lock = lock_of(spec, base.uv_options)
     family = spec.family
     own = json.dumps({"modules": family.modules if family else [], "groups": family.groups if family else []})
-    packages_key = content_key(base.id, lock, stages()[0])
+    packages_key = content_key(base.id, lock, stages()[_PACKAGES])
     packages_tag = f"{labels.REPOSITORY}/packages:{packages_key}"
-    name = slug(spec.name) if family else "stack"
-    tag = f"{labels.REPOSITORY}/{name}:{content_key(packages_key, worker_digest(), own)}"
+    system = _system_packages(spec, lock)
+    system_tag = f"{labels.REPOSITORY}/system:{content_key(packages_key, system, stages()[_SYSTEM])}"
+    parent_tag, name = system_tag if system else packages_tag, slug(spec.name) if family else "stack"
+    tag = f"{labels.REPOSITORY}/{name}:{content_key(parent_tag, worker_digest(), own)}"
 
     heavy = heavy_part(lock)
 
@@ -78,21 +83,33 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
         (folder / "worker" / "family.json").write_text(own)
-        facts = {
-            labels.FAMILY: family.name if family and not (spec.release or spec.with_torch) else "",
-            labels.PARENT: packages_tag,
-        }
+        is_plain = (
+            family and not (spec.release or spec.with_torch or spec.added) and system == " ".join(sorted(family.system))
+        )
+        facts = {labels.FAMILY: family.name if family and is_plain else "", labels.PARENT: parent_tag}
         return {labels.ROLE: "stack", labels.WORKER: worker_digest(), labels.VERSION: __version__, **facts}
 
     identity = image_id(engine, tag)
     if identity is None:
         parent = base.id
         if heavy:  # a layer of its own below the other packages, which every stack with this torch shares
-            torch_tag = f"{labels.REPOSITORY}/torch:{content_key(base.id, heavy, stages()[0])}"
-            parent = _Stage(engine, say, "torch", torch_tag).ensure(parent, 0, add_torch)
-        parent = _Stage(engine, say, f"the packages of {spec.name}", packages_tag).ensure(parent, 0, add_packages)
-        identity = _Stage(engine, say, f"the image of {spec.name}", tag).ensure(parent, 1, add_worker)
+            torch_tag = f"{labels.REPOSITORY}/torch:{content_key(base.id, heavy, stages()[_PACKAGES])}"
+            parent = _Stage(engine, say, "torch", torch_tag).ensure(parent, _PACKAGES, add_torch)
+        parent = _Stage(engine, say, f"the packages of {spec.name}", packages_tag).ensure(
+            parent, _PACKAGES, add_packages
+        )
+        if system:
+            marks = {labels.ROLE: "system", labels.PARENT: packages_tag}
+            parent = _Stage(engine, say, system, system_tag, system).ensure(parent, _SYSTEM, lambda _: marks)
+        identity = _Stage(engine, say, f"the image of {spec.name}", tag).ensure(parent, _WORKER, add_worker)
     return Image(tag, identity)
+
+
+def _system_packages(spec: StackSpec, lock: str) -> str:
+    names = set(spec.family.system if spec.family else ())
+    if spec.with_video:
+        names |= {"ffmpeg", *(["libosmesa6", "libgl1"] if re.search(r"^mujoco==", lock, re.MULTILINE) else [])}
+    return " ".join(sorted(names))
 
 
 def _install(prefix: Path, base: Base, lock: str, name: str) -> list[str]:
@@ -112,6 +129,7 @@ class _Stage:
     say: Say
     title: str
     tag: str
+    system: str = ""
 
     def ensure(self, parent: str, number: int, fill: Callable[[Path], dict[str, str]]) -> str:
         """`fill` writes the build's files into a folder, and returns the image's labels."""
@@ -136,14 +154,17 @@ class _Stage:
 
     def _build(self, context: Path) -> None:
         output: list[str] = []
-        options = {"rm": True, "forcerm": True, "network_mode": "none", "use_config_proxy": False, "decode": True}
+        options: dict[str, object] = {"rm": True, "forcerm": True, "decode": True}
+        # Docker keeps the proxy's variables out of an image's history.
+        options.update({"buildargs": {"SYSTEM": self.system}} if self.system else _OFFLINE)
         with context.open("rb") as file:
             for event in self.engine.build(fileobj=file, custom_context=True, tag=self.tag, **options):
                 if "error" in event:
                     raise failure(f"building {self.title}", f"{''.join(output)[-500:]} {event['error']}")
                 text = event.get("stream", "")
                 if step := re.match(r"Step (\d+/\d+) : (COPY|RUN)", text):
-                    self.say(f"  {self.title}, step {step[1]}: {'copying' if step[2] == 'COPY' else 'compiling'}")
+                    doing = "copying" if step[2] == "COPY" else "installing" if self.system else "compiling"
+                    self.say(f"  {self.title}, step {step[1]}: {doing}")
                 output = [] if text.startswith("Step") else [*output, text]
 
 

@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from docker.errors import APIError
+from docker.types import DeviceRequest
 
+from envaudit.core.text import one_line
 from envaudit.stacks.docker import labels, mounts
 from envaudit.stacks.docker.building import Image
 from envaudit.stacks.docker.engine import ENGINE_ERRORS, Engine, asking
-from envaudit.stacks.runtime import Budget, Workspace
+from envaudit.stacks.runtime import Budget, Say, Workspace
 from envaudit.stacks.spec import StackSpec
 
 _SERVE = ["/opt/stack/bin/python", "/opt/worker/envaudit/worker/boot.py", "--serve"]
@@ -25,27 +27,41 @@ _STREAM_HEADER = struct.Struct(">BxxxI")
 _PARENTS_MB = 3072
 _THREADS_A_WORKER = 1024
 _EXIT_SECONDS = 5
+_GPU_CAPABILITIES = ["gpu", "compute", "utility", "video"]  # without the last, CUDA works and NVENC does not
 
 
 class DockerStack:
     runtime = "docker"
 
-    def __init__(self, engine: Engine, image: Image, spec: StackSpec, workspace: Workspace, budget: Budget) -> None:
+    def __init__(
+        self, engine: Engine, image: Image, spec: StackSpec, workspace: Workspace, budget: Budget, say: Say
+    ) -> None:
+        """The container starts with the first worker, so a run that reuses all its verdicts starts none."""
         self.spec, self.workspace = spec, workspace
         self.image_id: str | None = image.id
-        self._engine, self._budget, self._folder = engine, budget, workspace.folder
+        self.identity: str | None = image.id
+        self._engine, self._budget, self._folder, self._say = engine, budget, workspace.folder, say
         self._lock = threading.Lock()
         self._container, self._running = "", ExitStack()
         with ExitStack() as cleanup, asking(f"starting a container of {spec.name}"):
             self._mounts = mounts.Mounts(workspace, cleanup)
             cleanup.callback(self._running.close)
-            self._launch()
             self._cleanup = cleanup.pop_all()
 
     def path_of(self, path: Path) -> Path:
         return self._mounts.path_of(path)
 
     def _launch(self) -> None:
+        self._running.close()
+        if self.spec.with_video:
+            try:
+                return self._run_container([DeviceRequest(count=-1, capabilities=[_GPU_CAPABILITIES])])
+            except APIError as error:
+                self._running.close()
+                self._say(f"Docker gives no GPU, so this runs on the CPU ({one_line(error.explanation, 160)})")
+        return self._run_container(None)
+
+    def _run_container(self, devices: list[Any] | None) -> None:
         engine, workers = self._engine, self._budget.workers
         # Each phase is held to its own limits inside. These are the walls behind them.
         memory = f"{self._budget.memory_mb * workers + _PARENTS_MB}m"
@@ -63,6 +79,7 @@ class DockerStack:
             pids_limit=_THREADS_A_WORKER * workers + 256,
             auto_remove=True,
             log_config={"type": "none"},
+            device_requests=devices,
         )
         # With an open standard input and no detaching, the engine passes on the end of our connection, even after
         # kill -9; the container's one command then exits.
@@ -86,10 +103,11 @@ class DockerStack:
     def start(self, variables: Mapping[str, str]) -> "ExecChannel":
         with asking(f"starting a worker in the container of {self.spec.name}"):
             with self._lock:
+                if not self._container:
+                    self._launch()
                 try:
                     command = self._exec(variables)
                 except APIError:  # the container was killed or paused
-                    self._running.close()
                     self._launch()
                     command = self._exec(variables)
                 container = self._container

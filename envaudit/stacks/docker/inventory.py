@@ -13,7 +13,7 @@ from envaudit.stacks.locks import lock_of
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec
 
-_ROLES = ("stack", "packages", "torch", "base")
+_ROLES = ("stack", "system", "packages", "torch", "base")
 """Each is built on the next."""
 
 
@@ -49,7 +49,8 @@ def our_images(engine: Engine) -> list[Entry]:
                 families.add(family)
                 parents.add(marks[labels.PARENT])
         else:
-            current = role == "base" or tag in parents or lock in unbuilt
+            current = role == "base" or tag in parents or (role == "packages" and lock in unbuilt)
+            parents.update([marks[labels.PARENT]] if current and role == "system" else [])
         unbuilt -= {lock} if current else set()
         python, packages = marks.get(labels.PYTHON, ""), marks.get(labels.PACKAGES, "").split()
         entries.append(Entry(tag, image["Id"], role, family, image["Size"], python, lock, packages, current))

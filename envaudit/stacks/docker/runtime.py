@@ -27,4 +27,4 @@ class DockerRuntime:
         return ensure_image(self.engine, self.base, spec, self._say)
 
     def open(self, spec: StackSpec, workspace: Workspace, budget: Budget) -> DockerStack:
-        return DockerStack(self.engine, self.image(spec), spec, workspace, budget)
+        return DockerStack(self.engine, self.image(spec), spec, workspace, budget, self._say)

@@ -1,5 +1,7 @@
 """Reads and writes stored files. A reader, or a kill, finds the old content or the new and never a part."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Iterator

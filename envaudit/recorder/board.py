@@ -1,0 +1,89 @@
+"""The memory that environments share with the recorder: each one's latest frame and its counters."""
+
+from __future__ import annotations
+
+import fcntl
+import mmap
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from envaudit.core.errors import UsageError
+from envaudit.trajectory.pictures import fitted
+
+_COUNTS = ("steps", "episodes", "terminations", "truncations", "non_finite_rewards", "height", "width")
+_SUMS = ("reward", "shaped_reward", "episode_reward")
+COUNTERS = np.dtype([*((name, np.int64) for name in _COUNTS), *((name, np.float64) for name in _SUMS)])
+MOST_BYTES = 4 << 30
+
+
+class Board:
+    """A copy, by pickle or fork, opens the same memory with a lock of its own.
+
+    Writers hold the lock together, as each has its own slot; a reader holds it alone. The system frees the lock of a
+    process that dies.
+    """
+
+    def __init__(self, path: str, shape: tuple[int, int, int]) -> None:
+        self.path, self.shape = path, shape
+        self._pid = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Board, (self.path, self.shape)
+
+    @contextmanager
+    def _locked(self, how: int) -> Iterator[None]:
+        if self._pid != os.getpid():
+            try:
+                self._file, self._pid = open(self.path, "r+b"), os.getpid()  # noqa: SIM115 (lives as long as this)
+            except FileNotFoundError as error:
+                raise UsageError("the recorder of this logger is closed") from error
+            memory, count = mmap.mmap(self._file.fileno(), 0), self.shape[0]
+            self._counters = np.ndarray(count, COUNTERS, memory)
+            self._frames = np.ndarray((*self.shape, 3), np.uint8, memory, count * COUNTERS.itemsize)
+        fcntl.flock(self._file, how)
+        try:
+            yield
+        finally:
+            fcntl.flock(self._file, fcntl.LOCK_UN)
+
+    def post(self, slot: int, counters: Any, frame: Any = None) -> None:
+        if frame is not None:
+            frame = fitted(frame, *self.shape[1:])
+            counters["height"], counters["width"] = frame.shape[:2]
+        with self._locked(fcntl.LOCK_SH):
+            self._counters[slot] = counters
+            if frame is not None:
+                self._frames[slot, : frame.shape[0], : frame.shape[1]] = frame
+
+    def read(self, frames: Any = None) -> Any:
+        """The counters. The frames of the same moment are copied into `frames`."""
+        with self._locked(fcntl.LOCK_EX):
+            if frames is not None:
+                np.copyto(frames, self._frames)
+            return self._counters.copy()
+
+    def close(self) -> None:
+        if self._pid:
+            self._file.close()
+            self._pid = 0
+
+
+@contextmanager
+def new_board(count: int, height: int, width: int) -> Iterator[Board]:
+    size = count * (COUNTERS.itemsize + height * width * 3)
+    if size > MOST_BYTES or min(height, width) < 1:
+        raise UsageError(f"{count} frames of {height} by {width} must have pixels, and at most {MOST_BYTES >> 30} GB")
+    # Linux's nameless memory is gone after kill -9, and needs no room in /dev/shm.
+    is_nameless = hasattr(os, "memfd_create") and os.path.isdir(f"/proc/{os.getpid()}/fd")
+    with open(os.memfd_create("board"), "r+b") if is_nameless else tempfile.NamedTemporaryFile() as file:
+        file.truncate(size)
+        board = Board(f"/proc/{os.getpid()}/fd/{file.fileno()}" if is_nameless else file.name, (count, height, width))
+        try:
+            yield board
+        finally:
+            board.close()

@@ -1,0 +1,1 @@
+"""The processes that step environments for the grid recorder."""
