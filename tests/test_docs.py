@@ -47,7 +47,7 @@ def test_command(command, project):
     name, *rest = arguments
     more = {"audit": ["--phases", "probe", "--runtime", "venv"], "list": ["--runtime", "venv"]}.get(name, [])
     if (
-        name in ("images", "compare", "bisect", "history", "asv-config", "train")
+        name in ("images", "compare", "bisect", "history", "asv-config", "train", "record")
         or command.count("--stack") > 1
         or "convert" in rest
     ):

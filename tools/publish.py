@@ -28,6 +28,9 @@ def publish(source, target):
             text = f'{compact(data)[:-1]},"{RECORDS[file.name]}":[\n{lines}\n]}}\n'
         elif file.parent == source / "reproducers" and file.suffix == ".py":
             text = file.read_text()
+        elif file.parent.name == "clips":
+            shutil.copytree(file.parent, target / file.parent.relative_to(source), dirs_exist_ok=True)
+            continue
         else:
             continue
         assert str(Path.home()) + "/" not in text and str(source.resolve()) not in text, f"{file} has a local path"

@@ -40,7 +40,7 @@ class EpisodeLogger:
 
     def __init__(self, board: Board, slot: int, folder: Path, stem: str, shaping: Shaping, keeps_data: bool) -> None:
         self._board, self._slot, self._folder, self._stem, self._shaping = board, slot, folder, stem, shaping
-        self._data = Transitions(folder / DATA / stem, slot) if keeps_data else None
+        self._data = Transitions(folder / DATA, slot) if keeps_data else None
         self._counters: Any = np.zeros((), COUNTERS)
         self._file: TextIO | None = None
         self._flushed = 0.0

@@ -50,7 +50,7 @@ def test_episodes_equal_those_of_gymnasium_and_data_pairs_an_action_with_what_ca
     (path,) = (tmp_path / "episodes").iterdir()
     wanted.append((env.episode_returns, env.episode_lengths, True))
     assert [(each["return"], each["length"], each["partial"]) for each in json_lines(path)] == wanted
-    episodes = list(join_episodes(JsonReader(tmp_path / "data").read_all()))
+    episodes = list(join_episodes(JsonReader(tmp_path / "data")))
     assert [(each.batch.count, not each.is_whole) for each in episodes] == [each[1:] for each in wanted]
     for column, values in zip(("obs", "actions"), zip(*seen, strict=True), strict=True):
         assert np.array_equal(np.concatenate([each.batch[column] for each in episodes]), values)

@@ -1,14 +1,16 @@
 """Real images and containers. They are of a small family of a user's own."""
 
 import json
+import shutil
 import signal
 
 import pytest
-from harness import REPLAY, TESTS, audit, audit_zoo, envaudit, eventually, start_audit, zoo_answers, zoo_mistakes
+from harness import REPLAY, TESTS, ZOO, audit, audit_zoo, envaudit, eventually, start_audit, zoo_answers, zoo_mistakes
 
 from envaudit.core.errors import StackError
 from envaudit.stacks.docker import labels
 from envaudit.stacks.docker.engine import connect
+from envaudit.store.recording import load_recording
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("docker")]
 SECRETS = {"UV_INDEX_PRIVATE_PASSWORD": "open-sesame", "HOSTS_SECRET": "open-sesame"}
@@ -103,6 +105,15 @@ def test_compare_and_data_in_containers(family, in_docker, tmp_path):
     policy = ("--policy", TESTS / "data" / "policy-schema-1.npz", "--episodes", 1)
     assert envaudit("data", "collect", "CartPole-v1", *in_docker, *policy, "--out", "d", cwd=tmp_path).status == 0
     assert "1 same" in envaudit("data", "replay", "d", *in_docker, cwd=tmp_path).stdout
+
+
+@pytest.mark.spare
+def test_the_recorder_gets_ffmpeg_and_says_whether_it_has_a_gpu(in_docker, tmp_path):
+    options = ("--path", ZOO, "--seconds", 1, "--size", "320x180", "--out", "out")
+    run = envaudit("record", "painted:green", "painted:blue", *in_docker, *options, cwd=tmp_path)
+    assert run.status == 0 and ("runs on the CPU" in run.stderr or shutil.which("nvidia-smi")), run.stderr
+    recording = load_recording(run.out)
+    assert (recording.video["frames"], recording.meta["runtime"]) == (30, "docker")
 
 
 def start_waiting(in_docker, folder):
