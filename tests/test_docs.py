@@ -11,6 +11,8 @@ from harness import TESTS, envaudit
 from logbook import write_series
 
 from envaudit.cli.config import load_config
+from envaudit.experiment.patches import load_patch
+from envaudit.experiment.spec import load_spec
 from envaudit.stacks.families import load_family
 
 ROOT = TESTS.parent
@@ -47,11 +49,11 @@ def test_command(command, project):
     name, *rest = arguments
     more = {"audit": ["--phases", "probe", "--runtime", "venv"], "list": ["--runtime", "venv"]}.get(name, [])
     if (
-        name in ("images", "compare", "bisect", "history", "asv-config", "train", "record")
+        name in ("images", "compare", "bisect", "history", "asv-config", "train", "record", "experiment", "instrument")
         or command.count("--stack") > 1
         or "convert" in rest
     ):
-        rest.insert(name in ("images", "data"), "--help")
+        rest.insert(name in ("images", "data", "experiment"), "--help")
     folder = project if not rest or "gusty" in command else project.parent
     if name == "verify":
         envaudit("pin", "CartPole-v1", "--steps", 5, cwd=folder)
@@ -72,9 +74,14 @@ def test_python(code, project):
 
 @pytest.mark.parametrize("text", blocks("toml"), ids=lambda text: text.split("\n")[0])
 def test_settings(text, tmp_path):
-    is_family = text.startswith("requirements")
-    (tmp_path / ("family.toml" if is_family else "envaudit.toml")).write_text(text)
-    assert load_family(tmp_path).requirements if is_family else load_config(tmp_path)["targets"]
+    kinds = {
+        "requirements": ("family.toml", lambda path: load_family(path.parent).requirements),
+        "seeds": ("experiment.toml", lambda path: load_spec(path).arms),
+        "[[edit]]": ("patch.toml", load_patch),
+    }
+    name, read = kinds.get(text.split()[0], ("envaudit.toml", lambda path: load_config(path.parent)["targets"]))
+    (tmp_path / name).write_text(text)
+    assert read(tmp_path / name)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -17,8 +17,8 @@ from envaudit.report.bisection import summarise_bisection
 from envaudit.report.comparison import summarise_comparison, write_reports
 from envaudit.report.files import remove_reports
 from envaudit.stacks.spec import parse_stack
-from envaudit.store.comparison import Comparison
-from envaudit.store.run import RESULTS, load_run, new_run_folder
+from envaudit.store.comparison import COMPARISON, Comparison
+from envaudit.store.run import RESULTS, load_run, new_run_folder, require_no_other
 
 _FOR_AUDITS = ("stack", "venvs", "out")
 """A config file's `out` is the folder of its audits, which a comparison must not write over."""
@@ -31,8 +31,8 @@ def comparison_settings(parameters: dict[str, Any]) -> dict[str, Any]:
 
 def out_folder(settings: dict[str, Any]) -> Path | None:
     out = Path(settings["out"]).expanduser() if "out" in settings else None
-    if out is not None and (out / RESULTS).exists():
-        raise UsageError(f"{out} holds an audit, whose reports would be overwritten; give a different --out")
+    if out is not None:
+        require_no_other(out, COMPARISON)
     return out
 
 

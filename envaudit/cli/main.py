@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from envaudit import __version__
-from envaudit.cli import changes, datasets, flags, learning, videos
+from envaudit.cli import changes, datasets, experiments, flags, learning, videos
 from envaudit.cli.output import say, show
 from envaudit.core.errors import EnvauditError
 
@@ -98,6 +98,7 @@ def list_targets(
 app.add_typer(changes.commands)
 app.add_typer(learning.commands)
 app.add_typer(videos.commands)
+app.add_typer(experiments.commands)
 app.add_typer(
     datasets.commands,
     name="data",

@@ -95,7 +95,7 @@ def _run(session: Session[RecordOptions], subjects: list[Subject], folder: Path,
         folder=str(stack.path_of(folder)),
         programs=programs,
         workers=workers,
-        patience_seconds=options.timeout,
+        patience_seconds=options.timeout + (1 + 1 / rate) * options.realtime,  # it then gives word once a second
         steps_per_second=rate,
         size=options.pixels,
         shaping=asdict(options.shaping),

@@ -14,27 +14,17 @@ from envaudit.batches.files import require_no_data
 from envaudit.batches.packing import pack
 from envaudit.batches.recording import PACKED, batch_of
 from envaudit.batches.writer import JsonWriter
-from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.errors import EnvauditError
 from envaudit.core.text import now
 from envaudit.offline.about import save_about
 from envaudit.offline.options import DEFAULT_EPISODES, DataOptions
-from envaudit.running.listing import Listing
-from envaudit.running.plan import make_plan
+from envaudit.running.plan import one_subject
 from envaudit.running.progress import Progress
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import agent_patterns
-from envaudit.running.warming import warmed
 from envaudit.trajectory.record import read_trajectories
 
 _JOB_SECONDS, _JOB_BYTES, _MOST_IN_A_JOB = 2.0, 16 << 20, 200
-
-
-def one_subject(session: Session[DataOptions]) -> tuple[Subject, Listing]:
-    plan = make_plan(session)
-    if len(plan.subjects) != 1:
-        raise UsageError(f"{session.options.targets[0]} matches {len(plan.subjects)} environments; name one")
-    (subject,) = warmed(session, plan.subjects)
-    return subject, next(each for each in plan.listings if each.stack is subject.stack)
 
 
 def job_size(count: int, seconds: float, size_bytes: int) -> int:

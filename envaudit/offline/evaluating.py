@@ -15,9 +15,10 @@ from envaudit.batches.reader import JsonReader
 from envaudit.core.errors import DataError, EnvauditError, UsageError
 from envaudit.core.frames import pack
 from envaudit.offline.about import load_about
-from envaudit.offline.collecting import one_subject, play
+from envaudit.offline.collecting import play
 from envaudit.offline.options import DataOptions
 from envaudit.offline.replaying import with_recorded_target
+from envaudit.running.plan import one_subject
 from envaudit.running.progress import Progress
 from envaudit.running.session import Session
 from envaudit.stacks.runtime import Stack

@@ -21,9 +21,10 @@ from envaudit.core import protocol
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.text import counted, now
 from envaudit.offline.about import load_about
-from envaudit.offline.collecting import job_size, one_subject
+from envaudit.offline.collecting import job_size
 from envaudit.offline.logged import Logged, logged_episodes, paired
 from envaudit.offline.options import DataOptions
+from envaudit.running.plan import one_subject
 from envaudit.running.progress import Progress
 from envaudit.running.rolling import BaseRoller
 from envaudit.running.session import Session

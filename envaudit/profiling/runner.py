@@ -11,10 +11,9 @@ from envaudit.compare.race import FIRST_PARENTS, Entrant, Race, SampleFailed
 from envaudit.compare.runner import in_one_runtime, open_sides
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.profiling.times import STAGES, Function, Time, chosen
-from envaudit.running.plan import make_plan
+from envaudit.running.plan import one_subject
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
-from envaudit.running.warming import warmed
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import parse_stack
 from envaudit.store.machine import describe_machine
@@ -101,10 +100,9 @@ def profile(options: ProfileOptions, say: Say) -> Profile:
 def _sides(session: Session[ProfileOptions]) -> list[Subject]:
     options = session.options
     if len(options.stack) < 2:
-        found = [[subject] for subject in warmed(session, make_plan(session).subjects)]
-    else:
-        pairs = pair_targets(session, *open_sides(session, list(map(parse_stack, options.stack))))
-        found = [[pair.old, pair.new] for pair in pairs if pair.old and pair.new]
+        return [one_subject(session)[0]]
+    pairs = pair_targets(session, *open_sides(session, list(map(parse_stack, options.stack))))
+    found = [[pair.old, pair.new] for pair in pairs if pair.old and pair.new]
     if len(found) != 1:
         raise UsageError(f"profile takes one environment, in each stack; {options.targets[0]} gives {len(found)}")
     return found[0]

@@ -15,8 +15,11 @@ import numpy as np
 from envaudit.core.errors import UsageError
 from envaudit.trajectory.pictures import fitted
 
-_COUNTS = ("steps", "episodes", "terminations", "truncations", "non_finite_rewards", "height", "width")
-_SUMS = ("reward", "shaped_reward", "episode_reward")
+_COUNTS = (
+    *("steps", "episodes", "terminations", "truncations", "non_finite_rewards", "height", "width"),
+    *("episode", "episode_length", "episode_non_finite"),
+)
+_SUMS = ("reward", "shaped_reward", "episode_reward", "episode_shaped_reward")
 COUNTERS = np.dtype([*((name, np.int64) for name in _COUNTS), *((name, np.float64) for name in _SUMS)])
 MOST_BYTES = 4 << 30
 
@@ -28,20 +31,20 @@ class Board:
     process that dies.
     """
 
-    def __init__(self, path: str, shape: tuple[int, int, int]) -> None:
-        self.path, self.shape = path, shape
+    def __init__(self, path: str, inode: tuple[int, int], shape: tuple[int, int, int]) -> None:
+        self._path, self._inode, self.shape = path, inode, shape
         self._pid = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Board, (self.path, self.shape)
+        return Board, (self._path, self._inode, self.shape)
 
     @contextmanager
     def _locked(self, how: int) -> Iterator[None]:
         if self._pid != os.getpid():
-            try:
-                self._file, self._pid = open(self.path, "r+b"), os.getpid()  # noqa: SIM115 (lives as long as this)
-            except FileNotFoundError as error:
-                raise UsageError("the recorder of this logger is closed") from error
+            # Once the recorder is closed, its descriptor's path can lead to any other file.
+            if not os.path.exists(self._path) or _inode(os.stat(self._path)) != self._inode:
+                raise UsageError("the recorder of this logger is closed")
+            self._file, self._pid = open(self._path, "r+b"), os.getpid()  # noqa: SIM115 (lives as long as this)
             memory, count = mmap.mmap(self._file.fileno(), 0), self.shape[0]
             self._counters = np.ndarray(count, COUNTERS, memory)
             self._frames = np.ndarray((*self.shape, 3), np.uint8, memory, count * COUNTERS.itemsize)
@@ -82,8 +85,13 @@ def new_board(count: int, height: int, width: int) -> Iterator[Board]:
     is_nameless = hasattr(os, "memfd_create") and os.path.isdir(f"/proc/{os.getpid()}/fd")
     with open(os.memfd_create("board"), "r+b") if is_nameless else tempfile.NamedTemporaryFile() as file:
         file.truncate(size)
-        board = Board(f"/proc/{os.getpid()}/fd/{file.fileno()}" if is_nameless else file.name, (count, height, width))
+        path = f"/proc/{os.getpid()}/fd/{file.fileno()}" if is_nameless else file.name
+        board = Board(path, _inode(os.stat(path)), (count, height, width))
         try:
             yield board
         finally:
             board.close()
+
+
+def _inode(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino

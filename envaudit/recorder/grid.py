@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import csv
 import json
 import os
@@ -21,11 +22,12 @@ from envaudit.core.measurement import finite
 from envaudit.core.protocol import RECORDING
 from envaudit.core.target import without_version
 from envaudit.core.text import cell, now, slug
-from envaudit.recorder.board import Board, new_board
+from envaudit.recorder.board import new_board
 from envaudit.recorder.layout import fit_layout
-from envaudit.recorder.logger import DATA, EPISODES, STEPS, EpisodeLogger, Shaping
+from envaudit.recorder.logger import DATA, EPISODES, STEPS, EpisodeLogger, Shaping, write_episode
 from envaudit.recorder.painting import OwnFrames, Painter, choose_device
-from envaudit.recorder.scores import Scoring, episodes_in, overall_badness, score_game
+from envaudit.recorder.scores import Returns, Scoring, overall_badness, score_game
+from envaudit.recorder.tiling import Tiler
 from envaudit.recorder.video import Video
 
 SCHEMA = 1
@@ -75,11 +77,18 @@ class GridRecorder:
             raise UsageError(f"the frames a second must be a whole number from 1 to {MOST_FPS}")
         require_unused(self.folder)
         own = None if frames is None else OwnFrames(frames, sizes, lock)
-        self._device = choose_device(device) if own is None else _device_of(frames)
+        self._device, self._refused_device = choose_device(device) if own is None else (_device_of(frames), None)
+        if own is not None:
+            Tiler(self.layout).tile(frames, sizes)  # refuses a wrong batch here, and not later in a thread
         self._shaping, self._scoring, self._data = shaping, scoring, data
         self._meta: dict[str, Any] = {"envaudit": __version__, "started": now(), "finished": None, "realtime": realtime}
-        self._meta.update(meta or {}, shaping=asdict(shaping), scoring=asdict(scoring))
+        self._meta.update(
+            json.loads(json.dumps(meta or {}, default=str), parse_constant=str),
+            shaping=asdict(shaping),
+            scoring=asdict(scoring),
+        )
         self._stems = [f"{tile:02}-{slug(name)}" for tile, name in enumerate(names)]
+        self._returns = [Returns(self.folder / EPISODES / f"{stem}.jsonl", scoring.best) for stem in self._stems]
         self._loggers: dict[int, EpisodeLogger] = {}
         self._stopping, self._pacer, self._row_at = threading.Event(), None, -1
         with ExitStack() as cleanup, writing(self.folder):
@@ -87,6 +96,7 @@ class GridRecorder:
             self._board = cleanup.enter_context(new_board(len(names), *room))
             self.folder.mkdir(parents=True, exist_ok=True)
             self._video = Video(self.folder / VIDEO, size, fps, [ffmpeg] if isinstance(ffmpeg, str) else ffmpeg)
+            cleanup.callback(self._video.close)
             titles = [without_version(name).rpartition("/")[2].rpartition(":")[2] for name in names]
             self._painter = Painter(self._board, own, self.layout, titles, self._video, self._device)
             for name in (STEPS, EPISODES):
@@ -94,7 +104,7 @@ class GridRecorder:
             self._save(self._board.read())
             self._cleanup: ExitStack | None = cleanup.pop_all()
         if realtime:
-            self._pacer = threading.Thread(target=self.pace, daemon=True)
+            self._pacer = threading.Thread(target=self._pace_aside, daemon=True)
             self._pacer.start()
 
     def logger(self, tile: int) -> EpisodeLogger:
@@ -102,7 +112,7 @@ class GridRecorder:
         if tile not in range(len(self.names)):
             raise UsageError(f"there is no tile {tile}; they are 0 to {len(self.names) - 1}")
         if tile not in self._loggers:
-            board = Board(self._board.path, self._board.shape)
+            board = copy.copy(self._board)
             self._loggers[tile] = EpisodeLogger(board, tile, self.folder, self._stems[tile], self._shaping, self._data)
         return self._loggers[tile]
 
@@ -136,6 +146,12 @@ class GridRecorder:
             self.late_frames += times - 1
             self.capture(times)
 
+    def _pace_aside(self) -> None:
+        try:
+            self.pace()
+        except Exception as error:
+            self._painter.error = error
+
     def close(self) -> dict[str, Any]:
         """Returns the result. If ffmpeg died, `result["video"]["failure"]` says so, and the rest is whole."""
         if self._cleanup is not None:
@@ -152,6 +168,9 @@ class GridRecorder:
 
     def _conclude(self) -> None:
         self._meta["finished"], counters = now(), self._board.read()
+        for returns, own in zip(self._returns, counters):
+            if own["episode_length"]:  # its logger died, or was not closed
+                write_episode(returns.path, own)
         if self._row_at != self.frames:
             self._add_statistics(counters)
         self._save(counters)
@@ -170,13 +189,14 @@ class GridRecorder:
         games, video, painter = {}, self._video, self._painter
         for tile, (name, stem) in enumerate(zip(self.names, self._stems)):
             counted = {key: counters[key][tile].item() for key in _COUNTED}
-            scores = score_game(counted, episodes_in(self.folder / EPISODES / f"{stem}.jsonl"), self._scoring)
+            self._returns[tile].catch_up()
+            scores = score_game(counted, self._returns[tile], self._scoring)
             counted.update({key: finite(counted[key]) for key in ("reward", "shaped_reward")})
             about = {"tile": tile, "box": self.layout.box(tile), "files": stem, "failure": self.failures.get(tile)}
             games[name] = {**about, **counted, **scores}
         about = {"file": VIDEO, "width": self.layout.width, "height": self.layout.height, "fps": self.fps}
         about.update(frames=video.frames, late_frames=self.late_frames, failure=video.failure, device=self._device)
-        about.update(encoder=video.encoder, refused_encoders=video.refused)
+        about.update(encoder=video.encoder, refused_encoders=video.refused, refused_device=self._refused_device)
         about.update(seconds_a_frame=painter.seconds / painter.painted if painter.painted else None)
         found = {
             "schema": SCHEMA,

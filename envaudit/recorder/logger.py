@@ -5,8 +5,9 @@ from __future__ import annotations
 import csv
 import json
 import math
-import time
+import os
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
@@ -14,13 +15,14 @@ from typing import Any, TextIO
 import numpy as np
 
 from envaudit.core.errors import UsageError
+from envaudit.core.files import writing
 from envaudit.core.measurement import finite
 from envaudit.recorder.board import COUNTERS, Board
 from envaudit.recorder.transitions import Transitions
 
 STEPS, EPISODES, DATA = "steps", "episodes", "data"
 _STEP_COLUMNS = ("episode", "step", "action", "reward", "shaped_reward", "terminated", "truncated")
-_FLUSH_SECONDS = 1.0
+_ONE_PROCESS = "a tile has one logger, which stays in the process that logged its first step"
 
 
 @dataclass(frozen=True)
@@ -33,20 +35,36 @@ class Shaping:
     def __post_init__(self) -> None:
         if not 0 <= self.action_penalty < math.inf:
             raise UsageError("the action penalty must be a number from 0 up")
+        vars(self).update(clip=bool(self.clip), action_penalty=float(self.action_penalty))
+
+
+def write_episode(path: Path, counters: Any, terminated: bool = False, truncated: bool = False) -> None:
+    """The open episode of these counters."""
+    broken = int(counters["episode_non_finite"])
+    totals = [None if broken else finite(counters[name]) for name in ("episode_reward", "episode_shaped_reward")]
+    record: dict[str, Any] = {"episode": int(counters["episode"]), "return": totals[0], "shaped_return": totals[1]}
+    record.update(length=int(counters["episode_length"]), terminated=terminated, truncated=truncated)
+    record.update(partial=not (terminated or truncated), non_finite_rewards=broken)
+    with writing(path), path.open("a", encoding="utf-8") as file:
+        file.write(json.dumps(record) + "\n")
 
 
 class EpisodeLogger:
-    """Use one in one thread. Until its first call it can be sent to another process."""
+    """Use one in one thread. Until its first step it can be sent to another process."""
 
     def __init__(self, board: Board, slot: int, folder: Path, stem: str, shaping: Shaping, keeps_data: bool) -> None:
-        self._board, self._slot, self._folder, self._stem, self._shaping = board, slot, folder, stem, shaping
+        self._board, self._slot, self._shaping = board, slot, shaping
+        self._steps_path, self._episodes_path = folder / STEPS / f"{stem}.csv", folder / EPISODES / f"{stem}.jsonl"
         self._data = Transitions(folder / DATA, slot) if keeps_data else None
         self._counters: Any = np.zeros((), COUNTERS)
         self._file: TextIO | None = None
-        self._flushed = 0.0
-        self._episode, self._length, self._non_finite = 0, 0, 0
-        self._return = self._shaped_return = 0.0
+        self._pid = 0
         self._last_action: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._pid:
+            raise UsageError(_ONE_PROCESS)
+        return vars(self)
 
     def reset(self, observation: Any = None, frame: Any = None) -> None:
         """An episode that was still open is marked partial. The observation is needed only for data."""
@@ -63,21 +81,27 @@ class EpisodeLogger:
         self, action: Any, observation: Any, reward: Any, terminated: Any, truncated: Any, frame: Any = None
     ) -> None:
         """The action, and what `step` returned for it. A reward that is not finite is counted, and left out of sums."""
+        if any(isinstance(each, Mapping) or np.size(_plain(each)) != 1 for each in (reward, terminated, truncated)):
+            raise UsageError("a logger takes one reward and two flags; for several agents, their sum and the episode's")
         reward, terminated, truncated, plain = float(reward), bool(terminated), bool(truncated), _plain(action)
-        if self._data is not None:
-            self._data.add(self._episode, self._length, action, observation, reward, terminated, truncated)
         shaped, counters = self._shaped(plain, reward), self._counters
-        self._length += 1
-        self._write_step(plain, repr(reward), repr(shaped), int(terminated), int(truncated))
-        counters["steps"] += 1
+        episode, length = int(counters["episode"]), int(counters["episode_length"])
+        self._write_step(episode, length + 1, json.dumps(plain), reward, shaped, int(terminated), int(truncated))
+        if self._data is not None:
+            self._data.add(episode, length, action, observation, reward, terminated, truncated)
+        if not length:  # till now it was the last episode's, for the label
+            counters["episode_reward"] = 0
+        gains: dict[str, float] = {"steps": 1, "episode_length": 1, "non_finite_rewards": 1, "episode_non_finite": 1}
         if math.isfinite(reward):
-            self._return, self._shaped_return = self._return + reward, self._shaped_return + shaped
-            counters["reward"] += reward
-            counters["shaped_reward"] += shaped
-        else:
-            self._non_finite += 1
-            counters["non_finite_rewards"] += 1
-        counters["episode_reward"] = self._return
+            sums = {
+                "reward": reward,
+                "episode_reward": reward,
+                "shaped_reward": shaped,
+                "episode_shaped_reward": shaped,
+            }
+            gains = {"steps": 1, "episode_length": 1, **sums}
+        for name, gain in gains.items():
+            counters[name] += gain
         if terminated or truncated:
             counters["episodes"] += 1
             counters["terminations" if terminated else "truncations"] += 1
@@ -90,43 +114,35 @@ class EpisodeLogger:
         clipped = max(-1.0, min(1.0, reward)) if self._shaping.clip and math.isfinite(reward) else reward
         return clipped - self._shaping.action_penalty * is_change
 
-    def _write_step(self, action: Any, *outcome: Any) -> None:
-        if self._file is None:
-            path = self._folder / STEPS / f"{self._stem}.csv"
-            try:
-                self._file = path.open("x", encoding="utf-8", newline="")
-            except FileExistsError as error:
-                raise UsageError(
-                    f"another logger has written {path.name}; give each tile one, and close it last"
-                ) from error
-            self._rows = csv.writer(self._file, lineterminator="\n")
-            self._rows.writerow(_STEP_COLUMNS)
-        self._rows.writerow((self._episode, self._length, json.dumps(action), *outcome))
-        if time.monotonic() - self._flushed > _FLUSH_SECONDS:
-            self._file.flush()
-            self._flushed = time.monotonic()
+    def _write_step(self, *cells: Any) -> None:
+        """Each line goes to the system at once, so that it outlives a crash of the environment."""
+        with writing(self._steps_path):
+            if not self._pid and not self._steps_path.exists():
+                self._file, self._pid = self._steps_path.open("x", 1, "utf-8", newline=""), os.getpid()
+                self._rows = csv.writer(self._file, lineterminator="\n")
+                self._rows.writerow(_STEP_COLUMNS)
+            if self._file is None or self._pid != os.getpid():
+                raise UsageError(f"this logger is closed, or was used elsewhere: {_ONE_PROCESS}")
+            self._rows.writerow(cells)
 
     def _end_episode(self, terminated: bool, truncated: bool) -> None:
-        if self._file is None or not self._length:
-            return
-        self._file.flush()
-        totals = [None if self._non_finite else finite(total) for total in (self._return, self._shaped_return)]
-        record = {"episode": self._episode, "return": totals[0], "shaped_return": totals[1], "length": self._length}
-        record.update(terminated=terminated, truncated=truncated, partial=not (terminated or truncated))
-        with (self._folder / EPISODES / f"{self._stem}.jsonl").open("a", encoding="utf-8") as file:
-            file.write(json.dumps({**record, "non_finite_rewards": self._non_finite}) + "\n")
-        if self._data is not None:
-            self._data.flush()
-        self._episode, self._length, self._non_finite = self._episode + 1, 0, 0
-        self._return, self._shaped_return, self._last_action = 0.0, 0.0, None
+        counters = self._counters
+        if counters["episode_length"] and self._pid == os.getpid():
+            write_episode(self._episodes_path, counters, terminated, truncated)
+            counters["episode"] += 1
+            counters["episode_length"] = counters["episode_non_finite"] = counters["episode_shaped_reward"] = 0
+            self._last_action = None
+            self.show(None)
+            if self._data is not None:
+                self._data.flush()
 
     def close(self) -> None:
         """Writes the open episode as partial."""
-        self._end_episode(False, False)
-        for part in (self._file, self._data, self._board):
-            if part is not None:
-                part.close()
-        self._file = None
+        file, self._file = self._file, None
+        with writing(self._steps_path), ExitStack() as cleanup:
+            for part in filter(None, (file, self._data, self._board)):
+                cleanup.callback(part.close)  # type: ignore[attr-defined]
+            self._end_episode(False, False)
 
     def __enter__(self) -> EpisodeLogger:
         return self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import importlib.util
 import queue
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from envaudit.core.errors import UsageError
+from envaudit.core.text import clean
 from envaudit.recorder.board import Board
 from envaudit.recorder.layout import Layout
 from envaudit.recorder.lettering import Labels
@@ -34,19 +36,19 @@ class OwnFrames:
     lock: AbstractContextManager[Any] | None = None
 
 
-def choose_device(wanted: str) -> str:
-    """`numpy`, or a device of torch's."""
+def choose_device(wanted: str) -> tuple[str, str | None]:
+    """`numpy`, or a device of torch's; and why torch was passed over, if it failed its trial."""
     if wanted == "numpy" or (wanted == "auto" and importlib.util.find_spec("torch") is None):
-        return "numpy"
+        return "numpy", None
     try:
         torch = importlib.import_module("torch")
         device = ("cuda" if torch.cuda.is_available() else "cpu") if wanted == "auto" else wanted
         torch.zeros(1, device=device).add_(1).cpu()
     except Exception as error:
         if wanted == "auto":
-            return "numpy"
-        raise UsageError(f"torch cannot use the device {wanted}: {error}") from error
-    return device
+            return "numpy", clean(error)
+        raise UsageError(f"torch cannot use the device {wanted}: {clean(error)}") from error
+    return device, None
 
 
 class Painter:
@@ -57,11 +59,11 @@ class Painter:
         """Spent on snapshots, tiling and labels, but not on waiting for the encoder; and on how many pictures."""
         self.marks: dict[int, str] = {}
         """Words that stand in place of a tile's score."""
-        self._board, self._own, self._video, self._device = Board(board.path, board.shape), own, video, device
+        self._board, self._own, self._video, self._device = copy.copy(board), own, video, device
         self._tiler, self._labels = Tiler(layout), Labels(layout, names)
         self._free: queue.Queue[Any] = queue.Queue()
         self._due: queue.Queue[Callable[[], Any] | None] = queue.Queue()
-        self._error: Exception | None = None
+        self.error: Exception | None = None
         for _ in range(_IN_FLIGHT):
             self._free.put(None if own else self._buffer((*board.shape, 3)))
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -71,14 +73,14 @@ class Painter:
         if self._device == "numpy":
             return np.zeros(shape, np.uint8)
         torch = importlib.import_module("torch")
-        return torch.zeros(shape, dtype=torch.uint8, pin_memory=self._device.startswith("cuda"))
+        return torch.zeros(shape, dtype=torch.uint8, device="cpu", pin_memory=self._device.startswith("cuda"))
 
     def capture(self, times: int) -> Any:
         """Takes a snapshot now, to stand for so many frames. Returns its counters."""
         buffer = self._free.get()
-        if self._error is not None:
+        if self.error is not None:
             self._free.put(buffer)
-            raise self._error
+            raise self.error
         started, own = time.perf_counter(), self._own
         if own is None:
             frames, counters = (
@@ -90,7 +92,7 @@ class Painter:
             with own.lock or nullcontext():
                 frames = own.frames.copy() if isinstance(own.frames, np.ndarray) else own.frames.clone()
                 if getattr(frames, "is_cuda", False):  # the copy must be over before another process writes
-                    importlib.import_module("torch").cuda.synchronize(frames.device)
+                    importlib.import_module("torch").cuda.current_stream(frames.device).synchronize()
                 counters, sizes = self._board.read(), own.sizes
         scores = [self.marks.get(tile) or _short(score) for tile, score in enumerate(counters["episode_reward"])]
         taken = time.perf_counter() - started
@@ -101,7 +103,7 @@ class Painter:
                 is_placed = own is not None or self._device == "numpy"
                 picture = self._tiler.tile(frames if is_placed else frames.to(self._device), sizes)
             except Exception as error:
-                self._error = error
+                self.error = error
                 return
             finally:
                 self._free.put(buffer)
@@ -118,15 +120,15 @@ class Painter:
             try:
                 paint()
             except Exception as error:
-                self._error = error
+                self.error = error
 
     def close(self) -> None:
         self._due.put(None)
         self._thread.join()
         self._board.close()
         self._video.close()
-        if self._error is not None:
-            self._video.failure = f"a frame cannot be made: {self._error}"
+        if self.error is not None:
+            self._video.failure = f"it stopped after {self._video.frames} frames: {self.error}"
 
 
 def _short(score: float) -> str:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import heapq
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -31,23 +33,33 @@ class Scoring:
     def __post_init__(self) -> None:
         if not (self.least_steps >= 0 and self.best >= 1 and 0 <= self.ending_penalty < math.inf):
             raise UsageError("the least steps and the ending penalty must be from 0 up, and the best episodes from 1")
+        vars(self).update(
+            least_steps=int(self.least_steps), ending_penalty=float(self.ending_penalty), best=int(self.best)
+        )
 
 
-def episodes_in(path: Path) -> Iterator[dict[str, Any]]:
-    """A line that is still being written is left out."""
-    if path.exists():
-        with path.open(encoding="utf-8") as lines:
-            yield from (json.loads(line) for line in lines if line.endswith("\n"))
+class Returns:
+    """Those of one tile's episodes that ended. Its file is read once, as it grows."""
+
+    def __init__(self, path: Path, best: int) -> None:
+        self.path, self._most, self._offset = path, best, 0
+        self.count, self.total, self.shaped_total = 0, 0.0, 0.0
+        self.best: list[float] = []
+
+    def catch_up(self) -> None:
+        with suppress(FileNotFoundError), self.path.open("rb") as lines:
+            lines.seek(self._offset)
+            for line in takewhile(lambda line: line.endswith(b"\n"), lines):
+                self._offset += len(line)
+                episode = json.loads(line)
+                if not episode["partial"] and episode["return"] is not None:
+                    self.count, self.total = self.count + 1, self.total + episode["return"]
+                    self.shaped_total += episode["shaped_return"] or 0
+                    (heapq.heappush if len(self.best) < self._most else heapq.heappushpop)(self.best, episode["return"])
 
 
-def score_game(
-    counters: Mapping[str, Any], episodes: Iterable[Mapping[str, Any]], scoring: Scoring
-) -> dict[str, Score]:
-    count, total, shaped, best = 0, 0.0, 0.0, list[float]()
-    for episode in episodes:
-        if not episode["partial"] and episode["return"] is not None:
-            count, total, shaped = count + 1, total + episode["return"], shaped + (episode["shaped_return"] or 0)
-            (heapq.heappush if len(best) < scoring.best else heapq.heappushpop)(best, episode["return"])
+def score_game(counters: Mapping[str, Any], returns: Returns, scoring: Scoring) -> dict[str, Score]:
+    count, total, shaped, best = returns.count, returns.total, returns.shaped_total, returns.best
     steps, none_ended = counters["steps"], _too_few("no episode has ended")
     net = (counters["shaped_reward"] - scoring.ending_penalty * counters["episodes"]) / max(1, steps)
     scores = {

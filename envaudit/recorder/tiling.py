@@ -36,7 +36,9 @@ class Tiler:
         """
         layout, shape = self.layout, tuple(frames.shape)
         if len(shape) != 4 or (shape[0], shape[3]) != (layout.count, 3) or not str(frames.dtype).endswith("uint8"):
-            raise UsageError(f"the frames must be uint8 of ({layout.count}, height, width, 3), not {shape}")
+            raise UsageError(
+                f"the frames must be uint8 of ({layout.count}, height, width, 3), not {frames.dtype} of {shape}"
+            )
         self._plan(frames, np.broadcast_to(shape[1:3] if sizes is None else sizes, (layout.count, 2)))
         rows, down = layout.rows, layout.tile_height
         grid = _mix(frames.reshape(-1, shape[2] * 3), self._down).reshape(rows, down, -1)
@@ -56,7 +58,9 @@ class Tiler:
             return grid.contiguous().numpy()
         if self._pinned is None:
             torch = sys.modules["torch"]
-            self._pinned = torch.empty(grid.shape, dtype=torch.uint8, pin_memory=grid.device.type == "cuda")
+            self._pinned = torch.empty(
+                grid.shape, dtype=torch.uint8, device="cpu", pin_memory=grid.device.type == "cuda"
+            )
         return self._pinned.copy_(grid).numpy()
 
     def _plan(self, frames: Any, sizes: Any) -> None:

@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -58,14 +59,17 @@ class Video:
         self._program, self.encoder = self._choose(programs or find_programs(), bytes(size[0] * size[1] * 3))
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the video)
         output = ("-g", str(2 * fps), *_FRAGMENTED, "-flush_packets", "1", "-f", "mp4", f"file:{path}")
-        # In a session of its own it misses a terminal's Ctrl-C, and ends in order when its input does.
-        self._process = subprocess.Popen(
-            [*self._command(self._program, self.encoder), *output],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=self._errors,
-            start_new_session=True,
-        )
+        # Unlike a pipe, a socket can be ended although a later fork of the caller still holds it.
+        self._socket, theirs = socket.socketpair()
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
+        with theirs:  # in a session of its own it misses a terminal's Ctrl-C, and ends in order when its input does
+            self._process = subprocess.Popen(
+                [*self._command(self._program, self.encoder), *output],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=self._errors,
+                start_new_session=True,
+            )
 
     def _command(self, program: str, encoder: str) -> list[str]:
         return [program, *_QUIET, *self._source, *_COLOURS, "-c:v", encoder, *_ENCODERS[encoder]]
@@ -84,17 +88,17 @@ class Video:
 
     def write(self, picture: Any) -> None:
         """Does nothing once ffmpeg has died."""
-        assert self._process.stdin is not None
         if self.failure is None:
             try:
-                self._process.stdin.write(picture.data)
+                self._socket.sendall(picture.data.cast("B"))
                 self.frames += 1
             except OSError:
                 self.failure = self._end() or "ffmpeg stopped reading"
 
     def close(self) -> None:
-        if not self._errors.closed:
-            self.failure = self._end()
+        if self._errors.closed:
+            return
+        self.failure = self._end()
         if self.failure is None and self.frames:
             whole = self.path.with_name(f".{self.path.name}.partial")
             copying = ("-i", f"file:{self.path}", "-c", "copy", "-movflags", "+faststart", "-f", "mp4", f"file:{whole}")
@@ -103,9 +107,8 @@ class Video:
             whole.unlink(missing_ok=True)
 
     def _end(self) -> str | None:
-        assert self._process.stdin is not None
-        with contextlib.suppress(OSError):
-            self._process.stdin.close()
+        with contextlib.suppress(OSError), self._socket:
+            self._socket.shutdown(socket.SHUT_WR)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_END_SECONDS)
         self._process.kill()

@@ -43,16 +43,24 @@ class Curves:
     """Drawn in the first panel."""
 
 
-Plot = Timeline | Gaps | Curves
+@dataclass(frozen=True)
+class Intervals:
+    axis: str
+    rows: Sequence[tuple[str, tuple[float, float, float], Sequence[float]]]
+    """Each has a name, an estimate with its low and high, and the single values behind it."""
+    margin: float | None = None
+    """For differences: drawn around 0."""
+
+
+Plot = Timeline | Gaps | Curves | Intervals
 
 
 def render(plot: Plot) -> str:
     import matplotlib
 
     with matplotlib.rc_context(_STYLE):
-        figure = (
-            _timeline(plot) if isinstance(plot, Timeline) else _gaps(plot) if isinstance(plot, Gaps) else _curves(plot)
-        )
+        drawers: dict[type, Any] = {Timeline: _timeline, Gaps: _gaps, Curves: _curves, Intervals: _intervals}
+        figure = drawers[type(plot)](plot)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
         return text.getvalue()
@@ -182,4 +190,23 @@ def _curves(plot: Curves) -> Any:
     if shown:
         labels = [f" {name[-56:]}" for name in shown]
         figure.legend([lines[name] for name in shown], labels, loc="outside lower left", ncols=columns, frameon=False)
+    return figure
+
+
+def _intervals(plot: Intervals) -> Any:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5.6, 1.0 + 0.55 * len(plot.rows)), layout="constrained")
+    axes, rng = figure.subplots(), np.random.default_rng(0)
+    if plot.margin is not None:
+        axes.axvspan(-plot.margin, plot.margin, color="#dcefe6", linewidth=0)
+        axes.axvline(0, color=_GREY, linewidth=1)
+    for place, (_, (estimate, low, high), values) in enumerate(plot.rows):
+        axes.plot(values, place + rng.uniform(0.14, 0.36, len(values)), ".", color=_GREY, markersize=3, alpha=0.6)
+        axes.plot([low, high], [place] * 2, color=_BLUE, linewidth=2, marker="|", markersize=9)
+        axes.plot([estimate], [place], "o", color=_BLUE, markersize=6)
+    axes.set_yticks(range(len(plot.rows)), [name[:24] for name, _, _ in plot.rows])
+    axes.set(xlabel=plot.axis[:70], ylim=(len(plot.rows) - 0.45, -0.45))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="x", color="#e3e6ea")
     return figure

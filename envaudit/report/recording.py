@@ -40,10 +40,11 @@ def describe_video(recording: Recording) -> str:
 
 def summarise_recording(recording: Recording) -> str:
     refused = [f"{name}: {reason}" for name, reason in recording.video["refused_encoders"].items()]
+    refused += [f"torch: {reason}" for reason in filter(None, [recording.video.get("refused_device")])]
     blocks = [
         "\n".join([*aligned(table(recording)), overall(recording)]),
         section("Stopped early", [f"{name}: {reason}" for name, reason in recording.failures.items()]),
-        section("Encoders that failed their trial", refused),
+        section("These failed their trial", refused),
         f"{describe_video(recording)}\nVideo: {recording.folder / recording.video['file']}",
     ]
     return "\n\n".join(filter(None, blocks))

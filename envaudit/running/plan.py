@@ -14,6 +14,7 @@ from envaudit.core.threads import together
 from envaudit.running.listing import Listing, list_targets
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
+from envaudit.running.warming import warmed
 from envaudit.stacks.families import DEFAULT_FAMILIES, Family, shipped_families
 from envaudit.stacks.spec import StackSpec, own_interpreter, parse_stack, prepared_families
 
@@ -65,6 +66,14 @@ def make_plan(session: Session[Settings]) -> Plan:
     if not plan.subjects:
         raise UsageError("no environment is registered there; name a target, or register one with --import MODULE")
     return plan
+
+
+def one_subject(session: Session[Settings]) -> tuple[Subject, Listing]:
+    plan = make_plan(session)
+    if len(plan.subjects) != 1:
+        raise UsageError(f"{session.options.targets[0]} matches {len(plan.subjects)} environments; name one")
+    (subject,) = warmed(session, plan.subjects)
+    return subject, next(each for each in plan.listings if each.stack is subject.stack)
 
 
 def _add_listings(session: Session[Settings], plan: Plan, specs: list[StackSpec], targets: list[str]) -> None:

@@ -149,9 +149,11 @@ class Session(Generic[Asked]):
             spelling, Maker.FACTORY, name, module, folder=str(stack.path_of(stack.workspace.place(Path(folder))))
         )
 
-    def ask(self, stack: Stack, phase: str, label: str, body: bytes = b"", **arguments: Any) -> Reply:
+    def ask(
+        self, stack: Stack, phase: str, label: str, body: bytes = b"", limits: Limits | None = None, **arguments: Any
+    ) -> Reply:
         """Runs a phase that is about the whole stack, which tight limits meant for one target must not stop."""
-        limits = Limits(max(self.options.timeout, 20), max(self.options.memory_mb, Limits().memory_mb))
+        limits = limits or Limits(max(self.options.timeout, 20), max(self.options.memory_mb, Limits().memory_mb))
         return self._run(Lineage(stack, 1), Job(phase, None, arguments, limits), body, stack.spec.name, label)
 
     def _run(self, lineage: Lineage, job: Job, body: bytes, name: str, label: str) -> Reply:

@@ -1,13 +1,11 @@
 """Families: the stacks that are defined by a folder with a `family.toml` and a lock."""
 
 import re
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
 from envaudit.core.errors import UsageError
-from envaudit.core.text import suggestion
-from envaudit.stacks.textfile import read_text
+from envaudit.stacks.textfile import known_keys, read_text, read_toml
 
 DEFAULT_FAMILIES = ("core", "robotics", "minigrid", "pettingzoo")
 DEFINITION, LOCK, CATALOG = "family.toml", "requirements.lock", "ids.txt"
@@ -62,14 +60,9 @@ class Family:
 
 def load_family(folder: Path) -> Family:
     path = folder / DEFINITION
-    try:
-        data = tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from error
+    data = known_keys(read_toml(path), dict.fromkeys(_KEYS, (list,)), str(path))
     for key, value in data.items():
-        if key not in _KEYS:
-            raise UsageError(f"{path} has the unknown key {key!r}.{suggestion(key, _KEYS)}")
-        if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        if not all(isinstance(item, str) for item in value):
             raise UsageError(f"{path}: {key} must be a list of strings")
     if odd := [name for name in data.get("system", ()) if not re.fullmatch(r"[a-z0-9][a-z0-9.+-]*", name)]:
         raise UsageError(f"{path}: {odd[0]!r} is not the name of a Debian package")

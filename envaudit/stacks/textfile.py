@@ -1,11 +1,23 @@
 """Reads a text file as people save it."""
 
 import codecs
+import tomllib
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from envaudit.core.errors import UsageError
+from envaudit.core.text import one_line, suggestion
 
 MAX_BYTES = 4 << 20
+_KINDS = {
+    str: "a string",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    list: "a list",
+    dict: "a table",
+}
 
 
 def read_text(path: Path, most_bytes: int = MAX_BYTES) -> str:
@@ -21,3 +33,29 @@ def read_text(path: Path, most_bytes: int = MAX_BYTES) -> str:
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from error
+
+
+def known_keys(table: Any, known: Mapping[str, tuple[type, ...]], where: str) -> dict[str, Any]:
+    """The table with its keys in lower case and `_` for `-`. Each must be known, and have one of its types."""
+    if not isinstance(table, dict):
+        raise UsageError(f"{where} must be a table")
+    found = {}
+    for key, value in table.items():
+        name = key.lower().replace("-", "_")
+        if name not in known:
+            raise UsageError(f"{where} has the unknown key {one_line(key, 60)!r}.{suggestion(name, known)}")
+        if name in found:
+            raise UsageError(f"{where} sets {name} twice")
+        if type(value) not in known[name]:
+            raise UsageError(
+                f"{where}: {name} must be {' or '.join(dict.fromkeys(_KINDS[each] for each in known[name]))}"
+            )
+        found[name] = value
+    return found

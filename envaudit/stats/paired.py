@@ -3,12 +3,16 @@
 import itertools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 TRIMMED_SHARE = 0.2
 """Of the pairs, at each end. A sample that another process interrupted says nothing about either side."""
 LEAST_FOR_VARIATE = 8
+RESAMPLES = 10_000
 
 
 @dataclass(frozen=True)
@@ -65,3 +69,50 @@ def _slope(xs: Sequence[float], ys: Sequence[float]) -> float:
 def corrected(confidence: float, tests: int) -> float:
     """The confidence that each of so many tests needs, for all of them to hold with this one (Bonferroni)."""
     return 1 - (1 - confidence) / tests
+
+
+def mcnemar(only_old: int, only_new: int) -> float:
+    """The exact two-sided p-value, from the numbers of pairs in which just one side succeeded."""
+    from scipy.special import bdtr
+
+    count = only_old + only_new
+    return min(1.0, 2 * float(bdtr(min(only_old, only_new), count, 0.5))) if count else 1.0
+
+
+def rate_difference(only_old: int, only_new: int, pairs: int, confidence: float) -> Interval:
+    """NEW - OLD, with the interval of Bonett and Price, which stays wide where few pairs were seen and none differ."""
+    old, new = (only_old + 1) / (pairs + 2), (only_new + 1) / (pairs + 2)
+    reach = statistics.NormalDist().inv_cdf((1 + confidence) / 2) * math.sqrt(
+        (old + new - (new - old) ** 2) / (pairs + 2)
+    )
+    estimate = (only_new - only_old) / pairs
+    return Interval(estimate, max(-1.0, min(estimate, new - old - reach)), min(1.0, max(estimate, new - old + reach)))
+
+
+def bootstrap_interval(differences: Sequence[float], confidence: float, resamples: int = RESAMPLES) -> Interval:
+    """The mean of two or more. Plain percentiles are too narrow for few pairs and for long tails, so these are
+    Hesterberg's expanded ones, and no end lies within Student's interval.
+    """
+    from scipy.special import stdtrit
+
+    values, count, mean = np.array(differences, float), len(differences), statistics.fmean(differences)
+    means = _resampled(lambda rng, shape: values[rng.integers(count, size=shape)], count, resamples)
+    errors = float(stdtrit(count - 1, (1 + confidence) / 2))
+    tail = statistics.NormalDist().cdf(-math.sqrt(count / (count - 1)) * errors)
+    low, high = map(float, np.quantile(means, [tail, 1 - tail]))
+    reach = errors * statistics.stdev(differences) / math.sqrt(count)
+    return Interval(mean, min(low, mean - reach), max(high, mean + reach))
+
+
+def sign_flip(differences: Sequence[float], resamples: int = RESAMPLES) -> float:
+    """The two-sided p-value of the mean, if the sides of each pair could as well have been swapped."""
+    values = np.array(differences, float)
+    means = _resampled(lambda rng, shape: values * (2 * rng.integers(2, size=shape) - 1), len(values), resamples)
+    return (1 + int(np.count_nonzero(np.abs(means) >= abs(values.mean()) * (1 - 1e-9)))) / (1 + resamples)
+
+
+def _resampled(draw: Callable[[np.random.Generator, tuple[int, int]], Any], count: int, resamples: int) -> Any:
+    """The mean of each resample. The seed is fixed, so that the same evidence gives the same report."""
+    rng, block = np.random.default_rng(0), max(1, (1 << 20) // count)
+    sizes = (min(block, resamples - start) for start in range(0, resamples, block))
+    return np.concatenate([draw(rng, (size, count)).mean(axis=1) for size in sizes])

@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
 
-from envaudit.core.errors import StoreError
+from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import read_json, reading, write_atomically, writing
 from envaudit.core.results import Row, Verdict
 from envaudit.core.text import now, one_line
@@ -21,6 +21,7 @@ SCHEMA = 1
 RESULTS, REQUEST, LOG = "results.json", "request.json", "run-log.txt"
 REPRODUCERS = "reproducers"
 RUNS = Path("results", "runs")
+_KINDS = {RESULTS: "an audit", "comparison.json": "a comparison", "experiment.json": "an experiment"}
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,13 @@ def run_folder(out: str | Path | None) -> Iterator[Path]:
                 (folder / LOG).unlink(missing_ok=True)
                 folder.rmdir()
         raise
+
+
+def require_no_other(folder: Path, own: str) -> None:
+    """Results of different kinds share the names of their reports, so each needs a folder of its own."""
+    for name, kind in _KINDS.items():
+        if name != own and (folder / name).exists():
+            raise UsageError(f"{folder} holds {kind}, whose reports would be overwritten; give a different --out")
 
 
 def latest_run_folder() -> Path | None:

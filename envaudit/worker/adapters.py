@@ -232,7 +232,13 @@ class Aec(_SeveralAgents):
 
     def step(self, action: Any) -> Returned:
         self.watch.time(self.env.step, action)
+        self._was_a_move = action is not None
         return self._observe()
+
+    def tally(self) -> tuple[float, bool, bool]:
+        """What the move earned all agents; `last()` shows an agent's share only at its next turn."""
+        reward = sum(map(_number, self.env.rewards.values()), 0.0) if self._was_a_move else 0.0
+        return (reward, *super().tally()[1:])
 
     def _observe(self) -> Returned:
         self.over = not self.env.agents

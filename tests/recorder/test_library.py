@@ -6,6 +6,7 @@ import os
 import pickle
 import signal
 import threading
+from contextlib import ExitStack
 
 import gymnasium as gym
 import numpy as np
@@ -172,3 +173,38 @@ def test_the_encoder_is_chosen_by_a_trial(tmp_path):
         recorder_of(["a"], tmp_path / "other", ffmpeg=str(tmp_path / "absent"))
     with pytest.raises(UsageError, match="a folder of its own"):
         recorder_of(["a"], tmp_path / "out")
+
+
+def test_a_fork_neither_holds_up_the_video_nor_loses_or_doubles_a_step(tmp_path):
+    def child(unused, used, done):
+        play(unused, [1, 1, 1], ends=False)  # and is never closed
+        with pytest.raises(UsageError, match="stays in the process"):
+            play(used, [5])
+        used.close()
+        done.set()
+        signal.pause()
+
+    context = multiprocessing.get_context("fork")
+    with recorder_of(["a", "b"], tmp_path) as recorder:
+        play(recorder.logger(1), [2, 2], ends=False)
+        process = context.Process(target=child, args=[recorder.logger(0), recorder.logger(1), done := context.Event()])
+        process.start()
+        assert done.wait(30)
+        recorder.capture()
+    process.kill()
+    assert recorder.result["video"]["failure"] is None
+    for stem, length, total in (("00-a", 3, 3), ("01-b", 2, 4)):
+        (episode,) = json_lines(tmp_path / "episodes" / f"{stem}.jsonl")
+        assert (episode["length"], episode["return"], episode["partial"]) == (length, total, True)
+        assert len((tmp_path / "steps" / f"{stem}.csv").read_text().splitlines()) == 1 + length
+
+
+def test_a_late_logger_touches_no_other_file_and_dicts_are_refused(tmp_path):
+    with recorder_of(["a"], tmp_path / "out") as recorder, pytest.raises(UsageError, match="one reward and two flags"):
+        recorder.logger(0).step(0, None, 1.0, {"a": False}, {"a": False})
+    (tmp_path / "mine").write_bytes(bytes(5000))
+    with ExitStack() as files, pytest.raises(UsageError, match="closed"):
+        for _ in range(20):
+            files.enter_context((tmp_path / "mine").open("rb"))
+        recorder.logger(0).show(np.ones((8, 8, 3), np.uint8))
+    assert not any((tmp_path / "mine").read_bytes())

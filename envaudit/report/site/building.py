@@ -18,7 +18,7 @@ from envaudit.core.files import writing
 from envaudit.core.text import clean, counted, slug
 from envaudit.core.threads import aside
 from envaudit.history.asv.export import export, publish
-from envaudit.report import changes, recording, training, wording
+from envaudit.report import changes, experiment, recording, training, wording
 from envaudit.report.site.figures import Figures
 from envaudit.report.site.grid import grid_of
 from envaudit.report.site.model import Model
@@ -73,7 +73,7 @@ def _write_pages(sources: Sources, folder: Path) -> None:
     templates.globals.update(
         model=model, figures=figures, changes=changes, wording=wording, counted=counted, version=__version__
     )
-    templates.globals["recording_words"] = recording
+    templates.globals.update(recording_words=recording, experiment_words=experiment)
     templates.globals["training_words"], templates.filters["scope_of_training"] = training, training.scope
 
     def write(page: str, template: str, **values: Any) -> None:
@@ -85,6 +85,8 @@ def _write_pages(sources: Sources, folder: Path) -> None:
         write(environment.page, "environment.html", environment=environment)
     for compared in model.comparisons:
         write(model.page_of(compared), "comparison.html", compared=compared)
+    for tried in sources.experiments:
+        write(model.page_of(tried), "experiment.html", tried=tried)
     for recorded in sources.recordings:
         write(model.page_of(recorded), "recording.html", recorded=recorded)
     figures.draw(folder)

@@ -13,10 +13,12 @@ from envaudit.report import changes, plots
 from envaudit.report.site.model import Timeline
 from envaudit.report.site.sources import Trained
 from envaudit.store.comparison import Change, Comparison
+from envaudit.store.experiment import Experiment
 from envaudit.store.history import Timing
 from envaudit.store.machine import usable_cores
 
 _PLOTS_A_PROCESS = 30
+_MOST_DOTS = 1000
 
 
 class Figures:
@@ -68,6 +70,19 @@ class Figures:
         if not curves:
             return None
         return self._add(plots.Curves([("mean return", curves)], "training step", trained.runs[-1][1].threshold))
+
+    def intervals(self, experiment: Experiment, metric: str, are_differences: bool) -> str | None:
+        scale, axis = (100, "success rate, %") if metric == "success" else (1, "return")
+        rows = []
+        for arm in experiment.arms[are_differences:]:
+            found = arm.contrasts[metric].difference if are_differences else arm.figures[metric]
+            if found.value is not None and found.low is not None and found.high is not None:
+                pairs = arm.differences[:_MOST_DOTS] if are_differences and metric == "return" else []
+                rows.append((arm.name, (found.value * scale, found.low * scale, found.high * scale), pairs))
+        if not (rows and are_differences):
+            return self._add(plots.Intervals(axis, rows)) if rows else None
+        margin = experiment.meta["margin" if metric == "return" else "success_margin"] or 0
+        return self._add(plots.Intervals(f"{axis}, minus that of {experiment.meta['baseline']}", rows, margin * scale))
 
     def _add(self, plot: plots.Plot) -> str:
         self._plots.append(plot)

@@ -9,7 +9,7 @@ from typing import Any
 from envaudit.core.results import Row
 from envaudit.core.target import without_version
 from envaudit.core.text import slug
-from envaudit.report.site.sources import PUBLISHED, Compared, Followed, Origin, Recorded, Sources, Trained
+from envaudit.report.site.sources import PUBLISHED, Compared, Followed, Origin, Recorded, Sources, Trained, Tried
 from envaudit.stacks.cache import content_key
 from envaudit.store.comparison import Pairing
 from envaudit.store.history import Release, Timing, series_of
@@ -18,7 +18,7 @@ from envaudit.store.run import Run
 
 _MOST_SCRIPT_BYTES = 1 << 20
 
-Paged = Compared | Followed | Recorded
+Paged = Compared | Followed | Recorded | Tried
 """What has a page of its own."""
 
 
@@ -94,6 +94,8 @@ class Model:
             self._name(compared, "comparisons", self.title_of(compared))
             for pairing in compared.comparison.rows:
                 self.environment(pairing.id, pairing.kwargs).pairings.append((compared, pairing))
+        for tried in sources.experiments:
+            self._name(tried, "experiments", tried.experiment.meta["name"])
         for recorded in sources.recordings:
             self._name(recorded, "recordings", "grid")
         for trained in reversed(sources.trainings):

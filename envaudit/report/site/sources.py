@@ -12,6 +12,7 @@ from envaudit.core.files import reading
 from envaudit.core.protocol import RECORDING
 from envaudit.core.text import clean
 from envaudit.store.comparison import COMPARISON, Comparison, load_comparison
+from envaudit.store.experiment import REPORT, Experiment, load_experiment
 from envaudit.store.history import HISTORY, History, Release, load_history, series_of
 from envaudit.store.machine import machine_words
 from envaudit.store.recording import Clip, Recording, load_clips, load_recording
@@ -82,6 +83,12 @@ class Recorded:
     origin: Origin
 
 
+@dataclass(frozen=True)
+class Tried:
+    experiment: Experiment
+    origin: Origin
+
+
 @dataclass
 class Sources:
     audits: list[Audit] = field(default_factory=list)
@@ -90,6 +97,7 @@ class Sources:
     histories: list[Followed] = field(default_factory=list)
     trainings: list[Trained] = field(default_factory=list)
     recordings: list[Recorded] = field(default_factory=list)
+    experiments: list[Tried] = field(default_factory=list)
     clips: dict[Path, list[Clip]] = field(default_factory=dict)
     """By the folder of their audit or comparison."""
     problems: list[str] = field(default_factory=list)
@@ -103,7 +111,14 @@ def find_sources(roots: Sequence[Path]) -> Sources:
                 _add(sources, folder)
         except StoreError as error:
             sources.problems.append(f"{folder.name}: {clean(error)}")
-    kinds = (sources.audits, sources.comparisons, sources.histories, sources.trainings, sources.recordings)
+    kinds = (
+        sources.audits,
+        sources.comparisons,
+        sources.histories,
+        sources.trainings,
+        sources.recordings,
+        sources.experiments,
+    )
     if not any(kinds):
         where = ", ".join(map(str, roots))
         raise UsageError("\n".join([f"there are no results in {where}; run `envaudit audit` first", *sources.problems]))
@@ -115,7 +130,7 @@ def find_sources(roots: Sequence[Path]) -> Sources:
 def _folders(root: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(root):
         folder = Path(parent)
-        is_result = any(name in files for name in (HISTORY, RESULTS, COMPARISON, TRAINING, RECORDING))
+        is_result = any(name in files for name in (HISTORY, RESULTS, COMPARISON, TRAINING, RECORDING, REPORT))
         if is_result:
             yield folder
         is_derived = MARK in files or ("asv.conf.json" in files and folder != root)
@@ -148,6 +163,10 @@ def _add(sources: Sources, folder: Path) -> None:
         run = load_run(folder)
         sources.audits.append(Audit(run, Origin.of(folder, run.meta, run.meta["runtime"])))
         _add_clips(sources, run)
+    elif (folder / REPORT).is_file():
+        experiment = load_experiment(folder)
+        runtimes = dict.fromkeys(arm.source.get("stack", {}).get("runtime", "your own") for arm in experiment.arms)
+        sources.experiments.append(Tried(experiment, Origin.of(folder, experiment.meta, " and ".join(runtimes))))
     elif not (folder / COMPARISON).is_file():
         recording = load_recording(folder)
         origin = Origin.of(folder, recording.meta, recording.meta.get("runtime", "your own program"))

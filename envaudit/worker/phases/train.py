@@ -14,9 +14,9 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
     os.makedirs(job.arguments["folder"], exist_ok=True)
     started = time.perf_counter()
     if job.arguments["command"]:
-        from envaudit.worker.learning.command import run_command
+        from envaudit.worker.learning import command
 
-        run_command(job, journal)
+        command.train(job, journal)
     elif job.arguments.get("batches"):
         from envaudit.worker.learning import from_batches
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from envaudit.core.jobs import Ending, Failure, Job
 from envaudit.worker.failures import of_process
-from envaudit.worker.recording.hand import FAILED, Hand
+from envaudit.worker.recording.hand import FAILED, READY, Hand
 
 
 class Crew:
@@ -24,6 +24,7 @@ class Crew:
         self._patience_seconds = job.arguments["patience_seconds"]
         self._hands: dict[Connection, tuple[int, range]] = {}
         self._owed: dict[Connection, int] = {}
+        self._heard: dict[Connection, float] = {}
         for number in range(workers):
             ours, theirs = multiprocessing.Pipe()
             tiles, pid = range(number, count, workers), os.fork()
@@ -40,26 +41,32 @@ class Crew:
     def order(self, *order: Any) -> None:
         for connection in self._hands:
             self._owed[connection] += 1
+            self._heard[connection] = time.monotonic()
             with contextlib.suppress(OSError):  # its end is met when its answer is read
                 connection.send(order)
 
     def answers(self, waits: bool = True) -> list[Any]:
-        found, deadline = [], time.monotonic() + self._patience_seconds * waits
+        """A process that owes one, and has been silent for too long, is ended."""
+        found = []
         for connection in list(self._hands):
             try:
-                while self._owed[connection] and connection.poll(max(0, deadline - time.monotonic())):
+                while self._owed[connection] and connection.poll(max(0, self._patience_left(connection)) * waits):
                     kind, content = connection.recv()
+                    self._heard[connection] = time.monotonic()
                     if kind == FAILED:
                         self.failures.update(content)
-                    else:
+                    elif kind == READY:
                         self._owed[connection] -= 1
                         found.append(content)
             except (EOFError, OSError):
                 self._lose(connection, None)
             else:
-                if waits and self._owed[connection]:
+                if self._owed[connection] and (waits or self._patience_left(connection) < 0):
                     self._lose(connection, Failure(Ending.TIMEOUT, f"no answer in {self._patience_seconds:g} s"))
         return found
+
+    def _patience_left(self, connection: Connection) -> float:
+        return float(self._heard[connection] + self._patience_seconds - time.monotonic())
 
     def ask(self, *order: Any) -> list[Any]:
         self.order(*order)

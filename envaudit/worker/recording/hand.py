@@ -20,7 +20,7 @@ from envaudit.worker.making import Workshop
 from envaudit.worker.policy import Policy
 from envaudit.worker.sampling import Sampler
 
-READY, FAILED = "ready", "failed"
+READY, FAILED, ALIVE = "ready", "failed", "alive"
 
 
 class _Game:
@@ -93,6 +93,8 @@ class Hand:
                 return
             frame = int((time.monotonic() - start) * fps)
             self.advance(1, shows=frame != shown)
+            if frame // fps != shown // fps:
+                self._connection.send((ALIVE, None))
             tick, shown = max(tick + 1, int((time.monotonic() - start) * steps_per_second)), frame
 
     def end(self) -> None:

@@ -1,0 +1,150 @@
+"""Reads a patch, and plans its edits in memory. Whatever is in doubt is refused."""
+
+import difflib
+import itertools
+import json
+import re
+import tomllib
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from envaudit.core.errors import UsageError
+from envaudit.core.text import counted, one_line
+from envaudit.stacks.textfile import known_keys, read_toml
+
+MOST_FILE_BYTES, MOST_EDITS = 16 << 20, 1000
+_WAYS = ("replace", "before", "after")
+_NEWLINE = r"(?:\r\n|(?<!\r)\n|\r(?!\n))"
+_LISTED_MATCHES = 10
+
+
+@dataclass(frozen=True)
+class Edit:
+    number: int
+    file: str
+    anchor: str
+    way: str
+    text: str
+
+    def refusal(self, reason: str) -> UsageError:
+        anchor = self.anchor if len(self.anchor) <= 200 else self.anchor[:200] + "..."
+        return UsageError(f"edit {self.number}, in {one_line(self.file)}, at the anchor {anchor!r}: {reason}")
+
+
+@dataclass(frozen=True)
+class Change:
+    file: str
+    """Inside the tree, with links resolved."""
+    old: str
+    new: str
+
+    @property
+    def content(self) -> bytes:
+        return self.new.encode(errors="surrogateescape")
+
+
+def load_patch(path: Path) -> list[Edit]:
+    tables = known_keys(read_toml(path), {"edit": (list,)}, str(path)).get("edit", [])
+    if not 1 <= len(tables) <= MOST_EDITS:
+        raise UsageError(f"{path} needs from 1 to {MOST_EDITS} [[edit]] tables, each with a file and an anchor")
+    edits = []
+    for number, table in enumerate(tables, 1):
+        where = f"{path}: edit {number}"
+        table = known_keys(table, dict.fromkeys(("file", "anchor", *_WAYS), (str,)), where)
+        ways = [way for way in _WAYS if way in table]
+        if not (table.get("file") and table.get("anchor") and len(ways) == 1):
+            raise UsageError(f"{where} needs a file, an anchor that is not empty, and just one of {', '.join(_WAYS)}")
+        edits.append(Edit(number, table["file"], table["anchor"], ways[0], table[ways[0]]))
+    return edits
+
+
+def plan_changes(tree: Path, edits: Sequence[Edit]) -> list[Change]:
+    """Anchors are sought in the files as they are, so no edit depends on another."""
+    by_file: dict[Path, list[Edit]] = {}
+    for edit in edits:
+        by_file.setdefault(_located(tree.resolve(), edit), []).append(edit)
+    changes = []
+    for path, own in sorted(by_file.items()):
+        old = new = path.read_bytes().decode(errors="surrogateescape")
+        splices = sorted((_splice(old, edit) for edit in own), key=lambda each: (*each[:2], each[3].number))
+        for (_, end, _, earlier), (start, _, _, later) in itertools.pairwise(splices):
+            if start < end:
+                raise later.refusal(f"it overlaps edit {earlier.number}")
+        for start, end, text, _ in reversed(splices):
+            new = new[:start] + text + new[end:]
+        changes.append(Change(path.relative_to(tree.resolve()).as_posix(), old, new))
+        _require_compiling(changes[-1], own)
+    return changes
+
+
+def _located(tree: Path, edit: Edit) -> Path:
+    try:
+        path = (tree / edit.file).resolve()
+        if Path(edit.file).is_absolute() or not path.is_relative_to(tree):
+            raise edit.refusal("the path, or a link in it, leaves the tree")
+        if ".git" in (part.lower() for part in path.relative_to(tree).parts):
+            raise edit.refusal("git's own files cannot be patched")
+        if not path.is_file():
+            raise edit.refusal("the commit has no such file")
+        if path.stat().st_size > MOST_FILE_BYTES:
+            raise edit.refusal(f"the file is larger than the limit of {MOST_FILE_BYTES >> 20} MB")
+    except (OSError, RuntimeError, ValueError) as error:  # a loop of links, or a name that no file can have
+        raise edit.refusal("the commit has no such file") from error
+    return path
+
+
+def _pattern(text: str) -> str:
+    """Literal, but any line ending stands for any other."""
+    return _NEWLINE.join(map(re.escape, re.split(_NEWLINE, text)))
+
+
+def _splice(content: str, edit: Edit) -> tuple[int, int, str, Edit]:
+    """What goes from where to where."""
+    matches = [match.span(1) for match in re.finditer(f"(?=({_pattern(edit.anchor)}))", content)]
+    if len(matches) != 1:
+        lines = [str(len(re.findall(_NEWLINE, content[:start])) + 1) for start, _ in matches[:_LISTED_MATCHES]]
+        where = f" (lines {', '.join(lines)}{', ...' * (len(matches) > _LISTED_MATCHES)})" if matches else ""
+        raise edit.refusal(f"it has {len(matches)} matches{where}, and must have exactly 1")
+    ((start, end),) = matches
+    whole = {"replace": edit.text, "before": edit.text + edit.anchor, "after": edit.anchor + edit.text}[edit.way]
+    if _pattern(whole) == _pattern(edit.anchor):
+        raise edit.refusal("it changes nothing")
+    if any(m.start(1) <= start and end <= m.end(1) for m in re.finditer(f"(?=({_pattern(whole)}))", content)):
+        raise edit.refusal("it has 1 match, but the tree is already patched: the new text is there")
+    ending = re.compile(_NEWLINE).search(content, start) or re.search(_NEWLINE, content)
+    text = re.sub(_NEWLINE, ending[0] if ending else "\n", edit.text)
+    return end if edit.way == "after" else start, start if edit.way == "before" else end, text, edit
+
+
+def _require_compiling(change: Change, edits: Sequence[Edit]) -> None:
+    """Python must compile. JSON and TOML must parse if they did before."""
+    suffix = Path(change.file).suffix.lower()
+    is_python = suffix in (".py", ".pyi", ".pyw") or bool(re.match(r"#!.*python", change.old))
+
+    def problem(text: str) -> str | None:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                if is_python:
+                    compile(text.encode(errors="surrogateescape"), change.file, "exec", dont_inherit=True)
+                elif suffix in (".json", ".toml"):
+                    (json if suffix == ".json" else tomllib).loads(text.removeprefix("\ufeff"))
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            return f"{type(error).__name__}: {one_line(error)}"
+        return None
+
+    if (after := problem(change.new)) and (not (before := problem(change.old)) or is_python):
+        others = f" and {counted(len(edits) - 1, 'other edit')}" * (len(edits) > 1)
+        cause = "; it did not before either, so run envaudit with a Python that reads it" * bool(before)
+        raise edits[0].refusal(f"with this{others}, the file does not compile ({after}){cause}")
+
+
+def diff_of(changes: Sequence[Change]) -> bytes:
+    """As `git apply` takes it."""
+    lines = []
+    for change in changes:
+        old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (change.old, change.new))
+        for line in difflib.unified_diff(old, new, f"a/{change.file}", f"b/{change.file}"):
+            lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
+    return "".join(lines).encode(errors="surrogateescape")

@@ -1,0 +1,160 @@
+"""Reads the file that defines an experiment."""
+
+import json
+import math
+import re
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from envaudit.core.errors import UsageError, require_one_of
+from envaudit.core.protocol import EPISODE_STEPS
+from envaudit.stacks.textfile import known_keys, read_toml
+
+MOST_SEEDS, MOST_ARMS = 100_000, 32
+METRICS = ("return", "success")
+_NUMBER = (int, float)
+_OF_AN_ARM: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("stack", "repo", "rev", "patch", "target", "policy", "success_key"), (str,)),
+    **dict.fromkeys(("command", "args", "import", "path"), (list, str)),
+    **dict.fromkeys(("chunk_length", "episode_steps", "memory_mb"), (int,)),
+    **dict.fromkeys(("timeout", "success_return"), _NUMBER),
+    **dict.fromkeys(("kwargs", "variables"), (dict,)),
+}
+"""At the top of the file, these hold for every arm that does not set them."""
+_OF_THE_WHOLE: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("name", "metric", "baseline", "phase"), (str,)),
+    **dict.fromkeys(("margin", "success_margin"), _NUMBER),
+    "seeds": (int, list),
+    "arm": (list,),
+}
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How evidence is judged. These can change without running anything again."""
+
+    metric: str | None = None
+    """The one whose verdict counts. By default the return, where there is one."""
+    margin: float | None = None
+    success_margin: float | None = None
+    baseline: str | None = None
+    phase: str | None = None
+
+    def __post_init__(self) -> None:
+        require_one_of("metric", self.metric or METRICS[0], METRICS)
+        if not (0 <= (self.margin or 0) < math.inf and 0 <= (self.success_margin or 0) < 1):
+            raise UsageError("the margin must be from 0 up, and the success margin a share below 1, such as 0.05")
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    stack: str | None = None
+    repo: str | None = None
+    rev: str | None = None
+    patch: str | None = None
+    target: str | None = None
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    policy: str | None = None
+    chunk_length: int | None = None
+    episode_steps: int = EPISODE_STEPS
+    success_key: str | None = None
+    success_return: float | None = None
+    command: tuple[str, ...] = ()
+    """With the arm's `args` at its end."""
+    variables: dict[str, str] = field(default_factory=dict)
+    imports: tuple[str, ...] = ()
+    path: tuple[str, ...] = ()
+    timeout: float | None = None
+    memory_mb: int | None = None
+
+    @property
+    def has_worktree(self) -> bool:
+        return bool(self.repo or self.rev or self.patch)
+
+    @property
+    def runs_each_seed(self) -> bool:
+        return not self.command or any("{seed}" in word for word in self.command)
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    folder: Path
+    """Where its paths start."""
+    seeds: tuple[int, ...]
+    arms: tuple[Arm, ...]
+    terms: Terms
+
+
+def load_spec(path: Path) -> Spec:
+    top = known_keys(read_toml(path), {**_OF_THE_WHOLE, **_OF_AN_ARM}, str(path))
+    try:
+        if not 2 <= len(top.get("arm", ())) <= MOST_ARMS:
+            raise UsageError(f"it needs from 2 to {MOST_ARMS} [[arm]] tables")
+        shared = {key: value for key, value in top.items() if key in _OF_AN_ARM}
+        arms = tuple(_arm(shared, table, number) for number, table in enumerate(top["arm"], 1))
+        names = [arm.name for arm in arms]
+        if len(set(names)) < len(names):
+            raise UsageError(f"two arms are named {max(names, key=names.count)}")
+        require_one_of("arm", top.setdefault("baseline", names[0]), names)
+        top.update({"metric": top["metric"].lower()} if "metric" in top else {})
+        terms = Terms(**{key: top[key] for key in vars(Terms()) if key in top})
+        folder = path.absolute().parent
+        name = top.get("name") or (folder.name if path.stem.lower() in ("experiment", "spec") else path.stem)
+        return Spec(name, folder, _seeds(top.get("seeds")), arms, terms)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+
+
+def _seeds(given: Any) -> tuple[int, ...]:
+    seeds = range(min(given, MOST_SEEDS + 1)) if isinstance(given, int) else given or ()
+    if not (2 <= len(seeds) <= MOST_SEEDS and all(type(seed) is int and seed >= 0 for seed in seeds)):
+        raise UsageError(f"seeds must be a number from 2 to {MOST_SEEDS}, or a list of so many from 0 up")
+    if len(set(seeds)) < len(seeds):
+        raise UsageError("a seed is listed twice")
+    return tuple(seeds)
+
+
+def _arm(shared: dict[str, Any], table: Any, number: int) -> Arm:
+    own = known_keys(table, {"name": (str,), **_OF_AN_ARM}, f"arm {number}")
+    given = {**shared, **own, **{key: {**shared.get(key, {}), **own.get(key, {})} for key in ("kwargs", "variables")}}
+    if not given.get("name", "").strip() or not given["name"].isprintable():
+        raise UsageError(f"arm {number} needs a name, on one line")
+    where = f"the arm {given['name']}"
+    try:
+        json.dumps(given, allow_nan=False)
+        words = {
+            key: _words(given.pop(key, []), key in ("command", "args")) for key in ("command", "args", "import", "path")
+        }
+        given["variables"] = dict(
+            zip(given["variables"], _words(list(given["variables"].values()), False), strict=True)
+        )
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"{where} holds a value that cannot be passed on: {error}") from error
+    arm = Arm(**given, command=(*words["command"], *words["args"]), imports=words["import"], path=words["path"])
+    ours = [key for key in ("policy", "kwargs", "success_key", "success_return", "episode_steps") if given.get(key)]
+    for holds, problem in (
+        (words["command"] or arm.target, "needs a target to roll out, or a command"),
+        (words["command"] or not (words["args"] or arm.variables), "has args or variables, but no command"),
+        (not (arm.command and ours), f"has a command, which does not get {', '.join(ours)}"),
+        (arm.command or arm.policy or arm.chunk_length is None, "has a chunk_length, but no policy"),
+        (
+            arm.episode_steps >= 1 and given.get("chunk_length", 1) >= 1,
+            "needs a chunk_length and episode_steps from 1 up",
+        ),
+        (arm.success_key is None or arm.success_return is None, "has both success_key and success_return"),
+        (all(re.fullmatch(r"[^=\0]+", name) for name in arm.variables), "has a variable with an impossible name"),
+    ):
+        if not holds:
+            raise UsageError(f"{where} {problem}")
+    return arm
+
+
+def _words(value: str | list[Any], splits: bool) -> tuple[str, ...]:
+    items = (shlex.split(value) if splits else [value]) if isinstance(value, str) else value
+    if any(isinstance(item, list | dict) or "\0" in str(item) for item in items):
+        raise ValueError("it must be text or a number")
+    return tuple(str(item).lower() if isinstance(item, bool) else str(item) for item in items)

@@ -1,0 +1,94 @@
+"""Makes a disposable git worktree with a patch applied. It is there whole, or not at all."""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envaudit.core.errors import StackError, UsageError
+from envaudit.core.files import write_atomically, writing
+from envaudit.experiment.patches import Change, Edit, diff_of, plan_changes
+from envaudit.hooks.evidence import MARK, SCHEMA
+from envaudit.stacks.cache import scratch_folder
+from envaudit.stacks.git import Revision, find_revision, git
+
+
+@dataclass(frozen=True)
+class Instrumented:
+    commit: str
+    changes: Sequence[Change]
+
+    @property
+    def diff(self) -> bytes:
+        return diff_of(self.changes)
+
+    def to_json(self) -> dict[str, Any]:
+        digest, files = hashlib.sha256(self.diff).hexdigest(), [change.file for change in self.changes]
+        return {"schema": SCHEMA, "commit": self.commit, "diff_sha256": digest if files else None, "files": files}
+
+
+def revision_of(repository: Path, name: str) -> Revision:
+    try:
+        git(repository, "rev-parse", "--show-toplevel")
+    except StackError as error:
+        raise UsageError(f"{repository} is not the checkout of a git repository: {error}") from error
+    revision = find_revision(name, repository)
+    if (revision.repository / MARK).exists():
+        raise UsageError(f"{repository} is already patched, by `envaudit instrument`; give the original repository")
+    return revision
+
+
+def require_outside(revision: Revision, out: Path) -> None:
+    """A worktree inside the checkout would change it, unless git ignores that place."""
+    if out.resolve().is_relative_to(revision.repository):
+        try:
+            git(revision.repository, "check-ignore", "--quiet", "--", f"{out.resolve()}/")
+        except StackError as error:
+            raise UsageError(f"{out} is inside the checkout, which must not change; give another --out") from error
+
+
+def preview(revision: Revision, edits: Sequence[Edit]) -> Instrumented:
+    with scratch_folder() as scratch:
+        try:
+            return instrument(revision, edits, scratch / "tree")
+        finally:
+            remove_worktree(revision.repository, scratch / "tree")
+
+
+def instrument(revision: Revision, edits: Sequence[Edit], out: Path) -> Instrumented:
+    out = out.absolute()
+    with writing(out):
+        if os.path.lexists(out) and (out.is_symlink() or not out.is_dir() or any(out.iterdir())):
+            reason = "is already patched" if (out / MARK).exists() else "is there already"
+            raise UsageError(f"{out} {reason}; remove it (git worktree remove --force), or give another --out")
+        was_there, made = out.exists(), [folder for folder in out.parents if not folder.exists()]
+        try:
+            # --force takes over the entry of an earlier worktree at this place, whose folder was deleted.
+            git(revision.repository, "worktree", "add", "--quiet", "--force", "--detach", out, revision.commit)
+            if os.path.lexists(out / MARK):
+                raise UsageError(f"the commit {revision.short} is already patched: it holds {MARK}")
+            result = Instrumented(revision.commit, plan_changes(out, edits))
+            for change in result.changes:
+                (out / change.file).write_bytes(change.content)
+            write_atomically(out / MARK, json.dumps(result.to_json(), indent=1) + "\n")
+        except BaseException:
+            remove_worktree(revision.repository, out)
+            with contextlib.suppress(OSError):
+                if was_there:
+                    out.mkdir()
+                for folder in made:
+                    folder.rmdir()
+            raise
+    return result
+
+
+def remove_worktree(repository: Path, tree: Path) -> None:
+    """Only this one's entry goes; `git worktree prune` would take the user's stale ones too."""
+    shutil.rmtree(tree, ignore_errors=True)
+    with contextlib.suppress(StackError):
+        git(repository, "worktree", "remove", "--force", "--force", tree)

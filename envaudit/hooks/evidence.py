@@ -1,0 +1,144 @@
+"""Leaves one durable JSON line for each episode, in the file that ENVAUDIT_EVIDENCE names."""
+
+from __future__ import annotations
+
+import fcntl
+import functools
+import json
+import math
+import operator
+import os
+import sys
+from datetime import datetime, timezone
+from typing import Any
+
+SCHEMA = 1
+MARK = ".envaudit-instrument.json"
+"""At the top of an instrumented worktree. It holds the commit and the hash of the diff."""
+MOST_LINE_BYTES = 1 << 20
+
+
+def record_episode(
+    *,
+    phase: str,
+    seed: int | None,
+    success: Any = None,
+    episode_return: Any = None,
+    actions: int | None = None,
+    task: str | None = None,
+    trial: int = 0,
+    chunk_length: int | None = None,
+    action_width: int | None = None,
+    error: object = None,
+    **extra: Any,
+) -> None:
+    """`actions` counts those that were executed. What is not known stays None: no report guesses it.
+
+    An episode that was recorded before the run was resumed is not recorded again.
+    """
+    path = os.environ.get("ENVAUDIT_EVIDENCE")
+    if not path:
+        raise RuntimeError("set ENVAUDIT_EVIDENCE to the file for the episodes, and ENVAUDIT_ARM to the arm's name")
+    if is_recorded(phase=phase, seed=seed, task=task, trial=trial):
+        return
+    mark = _mark(os.path.dirname(os.path.abspath(sys._getframe(1).f_code.co_filename)))
+    source = {name: os.environ.get(f"ENVAUDIT_{name.upper()}") or None for name in ("run", "arm", "commit", "patch")}
+    source.update({"commit": mark["commit"], "patch": mark["diff_sha256"]} if mark else {})
+    counts = {"actions": actions, "chunk_length": chunk_length, "action_width": action_width}
+    append_row(path, row_of(source, phase, _task(task), trial, seed, success, episode_return, counts, error, extra))
+
+
+def is_recorded(*, phase: str, seed: int | None, task: str | None = None, trial: int = 0) -> bool:
+    """Whether this episode was there when the run was resumed, so that it need not be played."""
+    earlier = _keys(os.environ.get("ENVAUDIT_EVIDENCE", ""), int(os.environ.get("ENVAUDIT_RESUMED_AT") or 0))
+    return (os.environ.get("ENVAUDIT_ARM"), phase, _task(task), _whole(trial), _whole(seed)) in earlier
+
+
+def row_of(
+    source: dict[str, Any],
+    phase: str,
+    task: str,
+    trial: Any,
+    seed: Any,
+    success: Any,
+    total: Any,
+    counts: dict[str, Any],
+    error: object,
+    extra: dict[str, Any],
+) -> dict[str, Any]:
+    success, total = _plain(success), None if total is None else float(total)
+    if isinstance(error, BaseException):
+        error = f"{type(error).__name__}: {error}"
+    if success not in (None, False, True):  # such as NaN, which bool() would call a success
+        success, error = None, error or f"success is {success!r}"
+    if total is not None and not math.isfinite(total):
+        total, error = None, error or f"the return is {total}"
+    row = {"schema": SCHEMA, "time": datetime.now(timezone.utc).isoformat(), "phase": str(phase), **source}
+    row.update(task=task, trial=_whole(trial), seed=_whole(seed), success=None if success is None else bool(success))
+    row.update({"return": total}, **{name: _whole(count) for name, count in counts.items()})
+    return {**row, "error": str(error) if error else None, "extra": _plain(extra)}
+
+
+def append_row(path: str, row: dict[str, Any]) -> None:
+    """Returns once the line is on the disk. Threads and processes take turns by a lock on the file."""
+    line = json.dumps(row, allow_nan=False).encode() + b"\n"
+    if len(line) > MOST_LINE_BYTES:
+        raise ValueError(f"an episode's row may take {MOST_LINE_BYTES >> 20} MB; keep large values in other files")
+    folder = os.path.dirname(os.path.abspath(path))
+    os.makedirs(folder, exist_ok=True)
+    with open(path, "a+b", buffering=0) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        size = os.fstat(file.fileno()).st_size
+        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+            line = b"\n" + line  # a killed writer's cut line must not take this one with it
+        try:
+            while line:
+                line = line[file.write(line) :]
+            os.fsync(file.fileno())
+        except OSError:
+            file.truncate(size)
+            raise
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # a fork in another thread would keep it
+    if not size:
+        entry = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(entry)
+        finally:
+            os.close(entry)
+
+
+def _task(task: str | None) -> str:
+    return os.environ.get("ENVAUDIT_TASK", "") if task is None else str(task)
+
+
+def _whole(number: Any) -> int | None:
+    return None if number is None else operator.index(number.item() if hasattr(number, "item") else number)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    is_json = value is None or isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_json else str(value)
+
+
+@functools.cache
+def _mark(folder: str) -> dict[str, Any]:
+    if os.path.isfile(os.path.join(folder, MARK)):
+        with open(os.path.join(folder, MARK), "rb") as file:
+            return dict(json.load(file))
+    return _mark(os.path.dirname(folder)) if os.path.dirname(folder) != folder else {}
+
+
+@functools.cache
+def _keys(path: str, size: int) -> set[tuple[Any, ...]]:
+    if not size:
+        return set()
+    with open(path, "rb") as file:
+        rows = map(json.loads, filter(bytes.strip, file.read(size).splitlines()))
+        return {tuple(row[key] for key in ("arm", "phase", "task", "trial", "seed")) for row in rows}

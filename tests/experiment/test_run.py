@@ -1,0 +1,163 @@
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import gymnasium
+import pytest
+from harness import COMMAND, ZOO, envaudit, eventually, git, json_lines, processes_marked
+
+from envaudit.core.errors import UsageError
+from envaudit.experiment.spec import load_spec
+
+PLANNER = """
+import os, time
+import numpy as np
+def plan(observation, rng):
+    while os.path.exists("gate") and len(open("out/evidence.jsonl").readlines()) >= 7:
+        time.sleep(0.05)
+    return np.array([int(observation[2] + observation[3] > 0)] * 6)
+"""
+CHUNKS = """target = "CartPole-v1"
+policy = "planner.py:plan"
+seeds = 10
+episode_steps = 100
+success_return = 100
+[[arm]]
+name = "1"
+chunk_length = 1
+[[arm]]
+name = "6"
+chunk_length = 6
+"""
+
+
+def run(folder, out="out"):
+    return envaudit("experiment", "run", "spec.toml", "--out", out, cwd=folder)
+
+
+def outcomes(folder):
+    rows = json_lines(folder / "evidence.jsonl")
+    return sorted(({**row, "time": 0, "run": 0} for row in rows), key=lambda row: (row["arm"], row["seed"]))
+
+
+def kill_when(condition, folder):
+    variables = {**os.environ, "ENVAUDIT_TEST_MARK": str(folder)}
+    command = [*COMMAND, "experiment", "run", "spec.toml", "--out", "out"]
+    with subprocess.Popen(command, cwd=folder, env=variables, stderr=subprocess.DEVNULL) as process:
+        try:
+            eventually(lambda: (folder / "out/evidence.jsonl").exists() and condition(outcomes(folder / "out")))
+        finally:
+            process.kill()
+    eventually(lambda: not processes_marked(str(folder)))
+
+
+def test_a_killed_run_resumes_to_an_unbroken_one(tmp_path):
+    (tmp_path / "planner.py").write_text(PLANNER)
+    (tmp_path / "spec.toml").write_text(CHUNKS)
+    assert run(tmp_path, "whole").status == 1
+    whole = outcomes(tmp_path / "whole")
+    assert all(row["actions"] == row["return"] and row["success"] == (row["arm"] == "1") for row in whole)
+    assert all(row["extra"]["predictions"] == -(-row["actions"] // row["chunk_length"]) for row in whole)
+    (tmp_path / "gate").touch()
+    kill_when(lambda rows: len(rows) >= 7, tmp_path)
+    (tmp_path / "gate").unlink()
+    finished = (tmp_path / "out/evidence.jsonl").read_text()
+    (tmp_path / "out/evidence.jsonl").write_text(finished + '{"schema": 1, "ti')
+    refused = envaudit("experiment", "report", "out", cwd=tmp_path)
+    assert refused.status == 2 and "is cut" in refused.stderr and "missing: the arm 6" in refused.stderr
+    assert run(tmp_path).status == 1 and outcomes(tmp_path / "out") == whole
+    assert (tmp_path / "out/evidence.jsonl").read_text().startswith(finished)
+    reports = [json.loads((tmp_path / name / "experiment.json").read_text())["arms"] for name in ("out", "whole")]
+    assert [arm["contrasts"] for arm in reports[0]] == [arm["contrasts"] for arm in reports[1]]
+    (tmp_path / "planner.py").write_text(PLANNER + "# edited\n")
+    assert "planner.py of the arm 1" in run(tmp_path).stderr
+
+
+LOGGING = """
+[[edit]]
+file = "gymnasium/wrappers/common.py"
+anchor = "            self.episode_count += 1\\n"
+before = '''
+            from envaudit.hooks import record_episode
+            record_episode(phase="evaluation", seed=self.np_random_seed, success=truncated,
+                           episode_return=self.episode_returns, actions=self.episode_lengths)
+'''
+"""
+NARROW = """
+[[edit]]
+file = "gymnasium/envs/classic_control/cartpole.py"
+anchor = "        terminated = bool(\\n"
+before = "        self.theta_threshold_radians = 0.05\\n"
+"""
+EVALUATE = """
+import os, sys, time
+import gymnasium as gym
+env = gym.wrappers.RecordEpisodeStatistics(gym.make("CartPole-v1"))
+for seed in map(int, sys.argv[1].split(",")):
+    while seed == 5 and os.path.exists(os.environ["GATE"]):
+        time.sleep(0.05)
+    env.reset(seed=seed)
+    while not any(env.step(1)[2:4]):
+        pass
+"""
+
+
+def test_gymnasiums_own_source_is_instrumented_run_and_reported(tmp_path):
+    repo = tmp_path / "upstream"
+    shutil.copytree(Path(gymnasium.__file__).parent, repo / "gymnasium", ignore=shutil.ignore_patterns("__pycache__"))
+    (repo / "evaluate.py").write_text(EVALUATE)
+    for words in (["init"], ["add", "--all"], ["commit", "--message", "Upstream"]):
+        git(repo, *words)
+    (tmp_path / "log.toml").write_text(LOGGING)
+    (tmp_path / "narrow.toml").write_text(LOGGING + NARROW)
+    arms = "".join(f'[[arm]]\nname = "{name}"\npatch = "{name}.toml"\n' for name in ("log", "narrow"))
+    head = (
+        f'repo = "upstream"\nseeds = 12\ncommand = "python evaluate.py {{seeds}}"\nvariables.GATE = "{tmp_path}/gate"\n'
+    )
+    (tmp_path / "spec.toml").write_text(head + arms)
+    (tmp_path / "gate").touch()
+    kill_when(lambda rows: len(rows) == 5, tmp_path)
+    (tmp_path / "gate").unlink()
+    done = run(tmp_path)
+    assert done.status == 1 and "worse" in done.stdout, done.stderr
+    rows = outcomes(done.out)
+    assert [(row["arm"], row["seed"]) for row in rows] == [(arm, n) for arm in ("log", "narrow") for n in range(12)]
+    assert {row["commit"] for row in rows} == {git(repo, "rev-parse", "HEAD")} and len({r["patch"] for r in rows}) == 2
+    assert len(git(repo, "worktree", "list").splitlines()) == 1 and not git(repo, "status", "--porcelain")
+    assert not (done.out / "worktrees").exists()
+
+
+@pytest.mark.parametrize(
+    ("arm", "words"),
+    [
+        ('target = "painted:dies"', "has an error at seed"),
+        ('policy = "planner.py:plan"\nchunk_length = 7', "from 1 to the 6 actions"),
+        ('command = ["python", "-c", "pass", "{seed}"]', "missing: the arm b has no row for seed 0, 1"),
+        ('command = ["python", "-c", "1 / 0"]', "ZeroDivisionError"),
+    ],
+)
+def test_what_goes_wrong_is_never_a_pass(arm, words, tmp_path):
+    (tmp_path / "planner.py").write_text(PLANNER)
+    head = f'path = "{ZOO}"\nseeds = 4\ntarget = "CartPole-v1"\n[[arm]]\nname = "a"\n[[arm]]\nname = "b"\n'
+    (tmp_path / "spec.toml").write_text(head + arm)
+    done = run(tmp_path)
+    assert done.status == 2 and words in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("seeds = 10", "seeds = [1, 1]", "listed twice"),
+        ("seeds = 10", "seed = 10", "Did you mean seeds"),
+        ('name = "6"', 'name = "1"', "two arms are named 1"),
+        ("chunk_length = 6", "chunk_length = 0", "from 1 up"),
+        ("chunk_length = 6", 'chunk_length = "6"', "whole number"),
+        ("seeds = 10", "seeds = 10\nmargin = -1", "margin"),
+    ],
+)
+def test_a_faulty_spec_is_refused(old, new, words, tmp_path):
+    (tmp_path / "spec.toml").write_text(CHUNKS.replace(old, new))
+    with pytest.raises(UsageError, match=words):
+        load_spec(tmp_path / "spec.toml")
