@@ -50,6 +50,7 @@ locks: .venv/.installed
 
 bench: .venv/.tools
 	$(BIN)/python tools/bench_audit.py $(ARGS)
+	$(BIN)/python tools/bench_scale.py
 	$(BIN)/python tools/bench_timing.py
 	$(BIN)/python tools/bench_calibration.py
 	$(BIN)/python tools/bench_site.py

@@ -73,6 +73,7 @@ def audit(
     timeout: float = Options.timeout,
     workers: int | None = None,
     out: str | Path | None = None,
+    fresh: bool = False,
 ) -> Run:
     """Does what `envaudit audit` does, prints nothing, and reads no config file. Findings are returned, not raised."""
     options = _settings(
@@ -90,9 +91,11 @@ def audit(
         ignore=ignore,
         tolerance=tolerance,
         budget=budget,
+        fresh=fresh,
         waivers=tuple({key: value for key, value in asdict(each).items() if value is not None} for each in waivers),
     )
-    return run_audit(options, None if out is None else Path(out), False, ReportFiles())
+    run = run_audit(options, None if out is None else Path(out), False, ReportFiles())
+    return replace(run, rows=tuple(run.rows))
 
 
 def compare(old: str, new: str, *targets: Named, out: str | Path | None = None, **options: Any) -> Comparison:

@@ -7,6 +7,7 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("quick")
 os.environ.setdefault("ENVAUDIT_BASE", "local")  # no test pulls an image
+os.environ.setdefault("ENVAUDIT_FRESH", "1")  # or takes the verdicts of an earlier test run
 os.environ.setdefault("ENVAUDIT_TORCH", "index")  # or asks a host other than the index for torch
 
 

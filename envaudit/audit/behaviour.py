@@ -25,7 +25,7 @@ from envaudit.core.results import Check, Description, Finding, Row, Verdict
 from envaudit.core.text import clean
 from envaudit.core.threads import aside
 from envaudit.running.session import Session, Subject
-from envaudit.store.traces import Trace, save_trace
+from envaudit.store.traces import Trace, trace_file
 from envaudit.trajectory.play import Play
 
 _MOST_WAIVED_FIELDS = 8
@@ -33,7 +33,9 @@ _MOST_WAIVED_FIELDS = 8
 
 class Behaviour:
     def __init__(self, session: Session[Options], subject: Subject, folder: Path) -> None:
-        """`folder` is the run's."""
+        """`folder` is the run's, from which reproducers find the user's code. Nothing is written there."""
+        self.files: dict[str, bytes] = {}
+        """The row's trace and reproducers, by their paths in that folder."""
         target, stack = subject.target, subject.stack
         self._row = Row(
             target.id, subject.slug, stack.spec.name, target.group, stack.runtime, stack.image_id, target.kwargs
@@ -111,7 +113,7 @@ class Behaviour:
         if "replay" in self._phases and not roller.subject.waived_fields:
             self._update(replay=summarise_replay(roller, results))
             trajectories = [result.reference.trajectory for result in results]
-            save_trace(self._folder, self._row.slug, Trace(self._declared, trajectories))
+            self.files.update(trace_file(self._row.slug, Trace(self._declared, trajectories)))
         if "aliasing" in self._phases:
             find_aliasing(roller, dossier, gens)
         notes = aside(partial(take_notes, roller, dossier, gens, self._pace)) if "notes" in self._phases else None
@@ -139,7 +141,7 @@ class Behaviour:
     def _conclude(self) -> None:
         """Moves the dossier into the row."""
         dossier = self._dossier
-        offerer = Offerer(self._roller, self._row, self._folder, self._is_loose, self._is_masked)
+        offerer = Offerer(self._roller, self._row, self._folder, self.files, self._is_loose, self._is_masked)
         for case in sorted(dossier.cases, key=lambda case: case.finding.kind.rank):
             if case.gist not in self._concluded:
                 self._concluded.add(case.gist)

@@ -9,7 +9,6 @@ from envaudit.core.jobs import Reply
 from envaudit.core.measurement import Measurement
 from envaudit.core.results import Note, Row, Verdict
 from envaudit.running.session import Session, Subject
-from envaudit.stacks.runtime import Stack
 
 COSTS = {
     "steps_per_second": Measurement("steps/s", higher_is_better=True),
@@ -32,41 +31,38 @@ def untimed(row: Row, reason: str) -> Row:
     return replace(row, measurements=dict.fromkeys(COSTS, Measurement(missing=reason)))
 
 
-class Timer:
-    def __init__(self, session: Session[Options]) -> None:
-        self._session = session
-        self._imports: dict[tuple[Stack, str, str | None], list[Reply]] = {}
+def timed(session: Session[Options], subject: Subject, row: Row) -> Row:
+    replies = _sample(session, subject, "perf", protocol.TIMING_HASH_SEEDS)
+    package, imports = (subject.stack, subject.target.package, subject.target.folder), session.import_samples
+    if package not in imports:
+        imports[package] = _sample(session, replace(subject, preload=()), "import_time", (1, 1, 1))
+    measurements = {
+        name: _gather(name, imports[package] if name == "import_seconds" else replies, session.machine)
+        for name in COSTS
+    }
+    row = replace(row, measurements=measurements, phases=(*row.phases, "perf"))
+    if replies[-1].failure:
+        row = replace(row, notes=(*row.notes, Note("no-reproducer", "perf does not store the actions that it plays")))
+    try:
+        return row.with_findings(*(failure_finding(reply.failure, "perf") for reply in replies if reply.failure))
+    except CannotJudge as error:
+        return replace(row, not_run=str(error), unjudged=True)
 
-    def time(self, subject: Subject, row: Row) -> Row:
-        replies = self._sample(subject, "perf", protocol.TIMING_HASH_SEEDS)
-        package = (subject.stack, subject.target.package, subject.target.folder)
-        if package not in self._imports:
-            self._imports[package] = self._sample(replace(subject, preload=()), "import_time", (1, 1, 1))
-        measurements = {
-            name: _gather(name, self._imports[package] if name == "import_seconds" else replies) for name in COSTS
-        }
-        row = replace(row, measurements=measurements, phases=(*row.phases, "perf"))
+
+def _sample(session: Session[Options], subject: Subject, phase: str, hash_seeds: tuple[int, ...]) -> list[Reply]:
+    replies: list[Reply] = []
+    for seed, hash_seed in zip(protocol.SEEDS, hash_seeds, strict=True):
+        replies.append(session.run(subject, phase, hash_seed, seed=seed))
         if replies[-1].failure:
-            row = replace(
-                row, notes=(*row.notes, Note("no-reproducer", "perf does not store the actions that it plays"))
-            )
-        try:
-            return row.with_findings(*(failure_finding(reply.failure, "perf") for reply in replies if reply.failure))
-        except CannotJudge as error:
-            return replace(row, not_run=str(error), unjudged=True)
-
-    def _sample(self, subject: Subject, phase: str, hash_seeds: tuple[int, ...]) -> list[Reply]:
-        replies: list[Reply] = []
-        for seed, hash_seed in zip(protocol.SEEDS, hash_seeds, strict=True):
-            replies.append(self._session.run(subject, phase, hash_seed, seed=seed))
-            if replies[-1].failure:
-                break
-        return replies
+            break
+    return replies
 
 
-def _gather(name: str, replies: list[Reply]) -> Measurement:
+def _gather(name: str, replies: list[Reply], machine: str) -> Measurement:
     samples = tuple(reply.facts[name] for reply in replies if name in reply.facts)
     failure = replies[-1].failure
     if failure is not None and len(samples) < len(protocol.TIMING_HASH_SEEDS):
         return Measurement(missing=failure.ending.value)
-    return replace(COSTS[name], samples=samples) if samples else Measurement(missing="a process can make only one")
+    if not samples:
+        return Measurement(missing="a process can make only one")
+    return replace(COSTS[name], samples=samples, machine=machine)

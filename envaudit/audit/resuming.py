@@ -35,8 +35,19 @@ def kept_rows(earlier: Run, meta: dict[str, Any], subjects: list[Subject]) -> di
 
 
 def _conditions(meta: dict[str, Any]) -> dict[str, Any]:
-    conditions = {"cpu": meta["machine"]["cpu"], **meta["protocol"]}
-    for stack in meta["stacks"]:
-        facts = {"runtime": stack["runtime"], "Python": stack["python"], **stack["packages"]}
+    about = {"cpu": meta["machine"]["cpu"], "the shard": meta.get("shard")}
+    return {**about, **meta["protocol"], **stack_conditions(meta["stacks"])}
+
+
+def stack_conditions(stacks: list[dict[str, Any]]) -> dict[str, Any]:
+    """What described stacks are made of, by names that a message can use."""
+    conditions = {}
+    for stack in stacks:
+        facts = {
+            "runtime": stack["runtime"],
+            "Python": stack["python"],
+            "commit": stack.get("commit"),
+            **stack["packages"],
+        }
         conditions.update({f"{name} in {stack['name']}": value for name, value in facts.items()})
     return conditions

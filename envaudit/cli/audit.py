@@ -12,7 +12,7 @@ from envaudit.audit.resuming import stored_options
 from envaudit.audit.runner import run_audit
 from envaudit.cli.backends import write_benchmarks
 from envaudit.cli.config import CHOOSE_STACKS, CHOOSE_TARGETS, given_of, load_config, over, settings_of
-from envaudit.cli.output import say, show
+from envaudit.cli.output import exit_status, say, show
 from envaudit.cli.progress import ProgressListener
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.report.isaac.backends import backends_of
@@ -21,7 +21,7 @@ from envaudit.report.isaac.phases import of_row
 from envaudit.report.summary import summarise
 from envaudit.running.plan import make_plan
 from envaudit.running.session import Session
-from envaudit.store.run import REQUEST, RESULTS, RUNS, latest_run_folder
+from envaudit.store.run import REQUEST, RESULTS, RUNS, Run, latest_run_folder
 
 _M_ARENA_MAX = -8
 
@@ -53,15 +53,17 @@ def audit_command(parameters: dict[str, Any]) -> int:
                 command = f"envaudit audit --resume --out {shlex.quote(str(listener.folder))}"
                 listener.say(f"Stopped. The finished rows are saved; to go on: {command}")
             raise
-    show((run.folder / RESULTS).read_bytes().strip() if settings.get("json") else summarise(run))
     if backends:
         workflow, preset = settings.get("workflow", "envaudit"), preset_of(settings.get("preset"))
         write_benchmarks(
             [(row.slug, of_row(row, run.meta, workflow, preset)) for row in run.rows], settings, run.folder
         )
-    if run.obstacles:
-        raise EnvauditError("could not judge: " + "\n".join(run.obstacles[:5]))
-    return 1 if run.failing and not settings.get("exit_zero") else 0
+    return conclude(run, settings)
+
+
+def conclude(run: Run, settings: dict[str, Any]) -> int:
+    show((run.folder / RESULTS).read_bytes().strip() if settings.get("json") else summarise(run))
+    return exit_status(bool(run.failing) and not run.obstacles, run.obstacles, settings)
 
 
 def list_command(parameters: dict[str, Any]) -> None:

@@ -31,6 +31,10 @@ def compare(
     timeout: flags.Timeout = None,
     memory_mb: flags.Memory = None,
     workers: flags.Workers = None,
+    executor: flags.Executor = None,
+    address: flags.Address = None,
+    shard: flags.Shard = None,
+    fresh: flags.Fresh = False,
     out: flags.Out = None,
     json: flags.Json = False,
     exit_zero: flags.ExitZero = False,
@@ -154,6 +158,10 @@ def history(
     timeout: flags.Timeout = None,
     memory_mb: flags.Memory = None,
     workers: flags.Workers = None,
+    executor: flags.Executor = None,
+    address: flags.Address = None,
+    shard: flags.Shard = None,
+    fresh: flags.Fresh = False,
     out: flags.HistoryOut = None,
     json: flags.Json = False,
     exit_zero: flags.ExitZero = False,
@@ -165,6 +173,22 @@ def history(
     from envaudit.cli.history import history_command
 
     raise typer.Exit(history_command(context.params))
+
+
+@commands.command(epilog="Example: envaudit merge shard-1 shard-2 --out whole")
+def merge(
+    context: typer.Context,
+    folders: Annotated[
+        list[str], typer.Argument(metavar="FOLDER...", help="The shards, or a folder of them.", show_default=False)
+    ],
+    out: flags.Out = None,
+    json: flags.Json = False,
+    exit_zero: flags.ExitZero = False,
+) -> None:
+    """Join the shards of an audit, a comparison or a history into one result."""
+    from envaudit.cli.merge import merge_command
+
+    raise typer.Exit(merge_command(context.params))
 
 
 @commands.command("asv-config", epilog="Example: envaudit asv-config my_pkg:make_env")

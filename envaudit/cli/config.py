@@ -26,11 +26,11 @@ _SCALARS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("algorithm", "output"), (str,)),
     **dict.fromkeys(("batch_size", "episodes", "episode_steps"), (int,)),
     **dict.fromkeys(("gamma", "learning_rate"), (int, float)),
-    **dict.fromkeys(("size", "device"), (str,)),
+    **dict.fromkeys(("size", "device", "executor", "address", "shard"), (str,)),
     **dict.fromkeys(("fps", "columns", "copies", "least_steps", "best"), (int,)),
     **dict.fromkeys(("seconds", "steps_per_second", "action_penalty", "ending_penalty"), (int, float)),
     **dict.fromkeys(("realtime", "clip_rewards", "data"), (bool,)),
-    **dict.fromkeys(("postprocess", "greedy"), (bool,)),
+    **dict.fromkeys(("postprocess", "greedy", "fresh"), (bool,)),
     **dict.fromkeys(("json", "exit_zero", "check_convergence", "check_success"), (bool,)),
     **dict.fromkeys(("timeout", "tolerance", "budget", "least_effect"), (int, float)),
 }
@@ -112,7 +112,7 @@ def checked(name: str, value: Any) -> Any:
         raise UsageError(f"unknown key {name!r}.{suggestion(name, [*_LISTS, *_SCALARS, 'kwargs', 'ppo', 'waivers'])}")
     if type(value) not in _SCALARS[name]:
         raise UsageError(f"{name} must be {_KINDS[_SCALARS[name][0]]}, not {one_line(repr(value), 60)}")
-    return value.strip().lower() if name in ("runtime", "suite", "framework", "algorithm") else value
+    return value.strip().lower() if name in ("runtime", "suite", "framework", "algorithm", "executor") else value
 
 
 def _kwargs(value: Any, name: str = "kwargs", example: str = """such as '{"continuous": true}'""") -> dict[str, Any]:
@@ -140,6 +140,7 @@ def given_of(parameters: dict[str, Any]) -> dict[str, Any]:
 def over(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """The command line wins, also over the other way to choose the same thing."""
     replaced = {name for names in (CHOOSE_TARGETS, CHOOSE_STACKS) if names & set(given) for name in names}
+    replaced |= {"address"} if "executor" in given else set()
     return {**{name: value for name, value in base.items() if name not in replaced}, **given}
 
 

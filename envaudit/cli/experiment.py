@@ -8,7 +8,7 @@ from typing import Any
 from envaudit.cli.config import shared_settings
 from envaudit.cli.output import exit_status, say, show
 from envaudit.cli.progress import Bar
-from envaudit.core.errors import UsageError
+from envaudit.core.errors import DataError, UsageError
 from envaudit.core.files import reading, write_atomically, writing
 from envaudit.core.text import counted, slug
 from envaudit.experiment.analysis import analyse
@@ -19,6 +19,7 @@ from envaudit.experiment.worktrees import instrument, preview, require_outside, 
 from envaudit.report.experiment import markdown_of_experiment, summarise_experiment
 from envaudit.report.markdown import MARKDOWN
 from envaudit.running.settings import Settings
+from envaudit.stacks.cache import content_key
 from envaudit.store.experiment import EVIDENCE, EXPERIMENTS, PLAN, REPORT, Effect, load_plan
 from envaudit.store.run import require_no_other, run_folder
 
@@ -42,7 +43,8 @@ def instrument_command(repo: str, patch: str, out: str | None, rev: str | None, 
 def run_command(parameters: dict[str, Any]) -> int:
     spec, settings = load_spec(Path(parameters.pop("spec")).expanduser()), shared_settings(parameters)
     shared = Settings.from_json({**settings, "ignore": (), "tolerance": 0})
-    with run_folder(settings.get("out") or EXPERIMENTS / slug(spec.name)) as folder:
+    name = slug(spec.name) if spec.name.isascii() else f"{slug(spec.name)}-{content_key(spec.name)[:6]}"
+    with run_folder(settings.get("out") or EXPERIMENTS / name) as folder:
         require_no_other(folder, REPORT)
         with closing(Bar()) as bar:
             run_experiment(spec, shared, folder, bar)
@@ -69,10 +71,13 @@ def _report(files: list[Path], home: Path | None, asked: dict[str, Any], folder:
     plan = load_plan(home) if home else None
     with reading(files[0].parent / PLAN):
         terms = Terms(**{**(plan["terms"] if plan else {}), **asked})
-    with writing(folder):  # an earlier report must not stand beside evidence that is refused
-        for name in (REPORT, MARKDOWN):
-            (folder / name).unlink(missing_ok=True)
-    experiment = analyse(files, plan, terms, folder)
+    try:
+        experiment = analyse(files, plan, terms, folder)
+    except DataError:  # an earlier report must not stand beside evidence that is refused
+        with writing(folder):
+            for path in (folder / REPORT, folder / MARKDOWN, *folder.glob("site/experiments/*.html")):
+                path.unlink(missing_ok=True)
+        raise
     experiment.save()
     write_atomically(folder / MARKDOWN, markdown_of_experiment(experiment))
     page = next(

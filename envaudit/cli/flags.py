@@ -56,6 +56,12 @@ Memory = Annotated[int | None, option("--memory-mb", "MB", "The memory limit of 
 Workers = Annotated[int | None, option("--workers", "N", "Phases that run at once. Default: one a core.")]
 Out = Annotated[str | None, option("--out", "DIR", "The run's folder. Default: a new one under results/runs.")]
 Resume = Annotated[bool, Option("--resume", help="Complete the run in --out, or else the newest one.")]
+Executor = Annotated[str | None, option("--executor", "local|ray", "Where the work is done. Default: local.")]
+Address = Annotated[
+    str | None, option("--address", "HOST:PORT", "Of a Ray cluster, or auto. Default: RAY_ADDRESS, or this machine.")
+]
+Shard = Annotated[str | None, option("--shard", "I/N", "Only this part of the work, from 1/N to N/N. See `merge`.")]
+Fresh = Annotated[bool, Option("--fresh", help="Reuse no verdict of an earlier run.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, and nothing else.")]
 ExitZero = Annotated[bool, Option("--exit-zero", help="Exit with 0 even if there are findings.")]
 

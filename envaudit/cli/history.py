@@ -10,12 +10,17 @@ from envaudit.cli.output import exit_status, say, show
 from envaudit.cli.progress import Bar
 from envaudit.compare.options import CompareOptions
 from envaudit.core.errors import UsageError
+from envaudit.core.files import write_atomically
 from envaudit.history.asv.config import configure_repository
 from envaudit.history.asv.export import export
 from envaudit.history.lines import parse_line
+from envaudit.history.outcome import Outcome
 from envaudit.history.runner import follow
 from envaudit.history.training import train_releases
 from envaudit.report.history import history_json, summarise_history
+from envaudit.report.wording import provenance
+from envaudit.stacks.families import Family
+from envaudit.store.history import DONE
 from envaudit.training.logs import require_reader
 from envaudit.training.plan import DAY_SECONDS, TrainOptions
 
@@ -36,9 +41,21 @@ def history_command(parameters: dict[str, Any]) -> int:
         options, out = CompareOptions.from_json(settings), out_folder(settings)
         outcome = follow(options, line, out, bar, settings.get("waivers", ()))
         problems = [each for training in trainings for each in train_releases(outcome.history, line, training, bar)]
+    if options.shard:
+        write_atomically(outcome.history.folder / DONE, "")
+    return conclude(outcome, line.family, problems, settings)
+
+
+def conclude(outcome: Outcome, family: Family | None, problems: list[str], settings: dict[str, Any]) -> int:
+    history, tell = outcome.history, say if settings.get("json") else show
     show(history_json(outcome) if settings.get("json") else summarise_history(outcome))
-    if outcome.history.installed:
-        (say if settings.get("json") else show)(f"asv: {export([outcome.history], line.family)}")
+    if "shard" in history.meta:
+        tell(" ".join(provenance(history.meta, 0)))
+    elif history.installed:
+        try:
+            tell(f"asv: {export([history], family)}")
+        except UsageError as error:  # shards can be merged away from the repository
+            say(f"Not exported to asv: {error}")
     return exit_status(outcome.fails, [*outcome.obstacles, *problems], settings)
 
 

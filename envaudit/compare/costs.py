@@ -94,7 +94,9 @@ def judge_race(race: Race, places: tuple[int, int], name: str, least_effect: flo
     old, new = (race.samples[place][name] for place in places)
     if len(old) != len(new) or len(old) < 2:
         return Cost(reason="a process can make only one")
-    return judge_samples(name, old, new, race.control(name), least_effect, confidence)
+    cost = judge_samples(name, old, new, race.control(name), least_effect, confidence)
+    ours, theirs = (side and replace(side, machine=race.machine) for side in (cost.old, cost.new))
+    return replace(cost, old=ours, new=theirs)
 
 
 def judge_samples(

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from envaudit.core.errors import UsageError
 from envaudit.core.target import Target, version_span, without_version
@@ -31,10 +32,14 @@ class Pair:
 
     def row(self, behaviour: Behaviour) -> Pairing:
         old_id, new_id = (side.target.id if side else None for side in (self.old, self.new))
+        announced = None not in (old_id, new_id) and old_id != new_id
+        return Pairing(self.id, old_id, new_id, replace(behaviour, announced=announced), self.kwargs)
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
         some = self.old or self.new
         assert some is not None
-        announced = None not in (old_id, new_id) and old_id != new_id
-        return Pairing(self.id, old_id, new_id, replace(behaviour, announced=announced), some.target.kwargs)
+        return some.target.kwargs
 
     @property
     def lone_behaviour(self) -> Behaviour:
@@ -74,10 +79,11 @@ def match_ids(
         other = next((each for each in versions[versions.index(name) :] if each in in_new), None)
         title = name if name in named or other is None or other in in_old else other
         rows[title] = (title, name, other)
+    met = {row[1:] for row in rows.values()}
     for name in news:
         versions = versions_of(name)
         other = next((each for each in versions[versions.index(name) :: -1] if each in in_old), None)
-        if name in named or (other, name) not in [row[1:] for row in rows.values()]:
+        if name in named or (other, name) not in met:
             rows.setdefault(name, (name, other, name))
     return list(rows.values())
 
@@ -94,7 +100,7 @@ def pair_chosen(session: Session[Settings], old: Listing, new: Listing, chosen: 
     known = together(
         [partial(_with_relatives, session, old, *chosen), partial(_with_relatives, session, new, *chosen[::-1])]
     )
-    ids = match_ids(chosen[0], chosen[1], known[0], known[1], options.targets)[: options.limit or None]
+    ids = match_ids(chosen[0], chosen[1], known[0], known[1], set(options.targets))[: options.limit or None]
     subjects = [
         Subject(listing.stack, targets[name], slug(name))
         for column, (listing, targets) in enumerate(zip((old, new), known, strict=True), 1)

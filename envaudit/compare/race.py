@@ -56,6 +56,10 @@ class Race:
         self.samples: list[dict[str, list[Sample]]] = [defaultdict(list) for _ in entrants]
         self.rounds = 0
 
+    @property
+    def machine(self) -> str:
+        return self._session.machine
+
     def run(self, looks: Sequence[int], seconds: float, still_open: Callable[[], Collection[str]]) -> None:
         """After each number of rounds in `looks`, goes on with the costs that are still open, while time is left."""
         names = still_open()

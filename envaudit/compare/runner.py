@@ -1,8 +1,9 @@
 """Compares two stacks from start to finish."""
 
+import json
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,14 +15,18 @@ from envaudit.compare.pairing import Pair, pair_targets
 from envaudit.compare.provenance import comparison_meta
 from envaudit.compare.race import COSTS, GROWTH, TIMES, Entrant
 from envaudit.core.text import now
-from envaudit.core.threads import in_threads, together
+from envaudit.core.threads import together
+from envaudit.running.archive import Answer
+from envaudit.running.executors import machines_of, open_session
 from envaudit.running.listing import Listing, list_targets
 from envaudit.running.progress import Progress
-from envaudit.running.session import Session
+from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
+from envaudit.running.shards import Shard
 from envaudit.stacks.spec import StackSpec
-from envaudit.store.comparison import Change, Comparison, Pairing
+from envaudit.store.comparison import Behaviour, Change, Comparison, Cost, Pairing
 from envaudit.store.run import claim_folder, new_run_folder
+from envaudit.trajectory.play import Play, pack_plays, unpack_plays
 
 _Options = TypeVar("_Options", bound=Settings)
 NOT_YET = "the run has not measured it yet"
@@ -31,14 +36,17 @@ def compare_stacks(
     options: CompareOptions, old: StackSpec, new: StackSpec, out: Path | None, progress: Progress
 ) -> Comparison:
     with ExitStack() as cleanup:
-        session = cleanup.enter_context(closing(Session(in_one_runtime(options, [old, new]), progress.say)))
+        session = cleanup.enter_context(closing(open_session(in_one_runtime(options, [old, new]), progress.say)))
         sides = open_sides(session, [old, new])
-        meta = comparison_meta(options, *(side.describe() for side in sides), workers=session.pool.workers)
-        pairs = pair_targets(session, *sides)
+        about = {"workers": session.workers, **machines_of(session)}
+        meta = comparison_meta(options, *(side.describe() for side in sides), **about)
+        pairs, shard = pair_targets(session, *sides), Shard.of(options.shard)
+        if options.shard:
+            meta["shard"] = shard.describe([(pair.id, pair.kwargs) for pair in pairs])
         folder = out or new_run_folder()
         cleanup.enter_context(claim_folder(folder)).truncate(0)
         session.log.keep_in(folder)
-        return compare_pairs(session, options, pairs, meta, folder, progress)
+        return compare_pairs(session, options, shard.dealt(pairs), meta, folder, progress)
 
 
 def in_one_runtime(options: _Options, specs: Sequence[StackSpec]) -> _Options:
@@ -69,12 +77,11 @@ def compare_pairs(
     folder: Path | None,
     progress: Progress,
 ) -> Comparison:
-    terms = Terms.of(options.least_effect, len(pairs), len(COSTS), options.budget)
-    comparison, entrants = compare_untimed(session, options, pairs, Comparison(folder, meta, ()), progress)
-    rows = list(comparison.rows)
-    progress.begin("perf", len(entrants))
-    for position, (old, new) in sorted(entrants.items()):
-        costs = measure(session, old, new, TIMES, terms)
+    comparison, plays = compare_untimed(session, options, pairs, Comparison(folder, meta, ()), progress)
+    rows, due, terms = list(comparison.rows), sorted(plays), _terms(options, pairs, meta)
+    progress.begin("perf", len(due))
+    for index, costs in session.in_turn(_timed, ((pairs[n].old, pairs[n].new, plays[n], terms) for n in due)):
+        position = due[index]
         rows[position] = row = replace(rows[position], costs={**rows[position].costs, **costs})
         replace(comparison, rows=tuple(rows)).save()
         progress.tick(row.id, ", ".join(f"{name.split('_')[0]} {cost.verdict}" for name, cost in costs.items()))
@@ -85,30 +92,59 @@ def compare_pairs(
 
 def compare_untimed(
     session: Session[Settings], options: CompareOptions, pairs: Sequence[Pair], empty: Comparison, progress: Progress
-) -> tuple[Comparison, dict[int, tuple[Entrant, Entrant]]]:
-    """All that may share the machine: behaviour and memory growth. Also gives what can be timed, by position."""
-    terms = Terms.of(options.least_effect, len(pairs), len(COSTS), options.budget)
-    entrants: dict[int, tuple[Entrant, Entrant]] = {}
-
-    def row_at(position: int) -> Pairing:
-        pair = pairs[position]
-        examined = examine_pair(session, pair)
-        reason = reason_not_to_measure(options, pair, examined)
-        costs = unmeasured(COSTS, reason or NOT_YET)
-        if reason is None and pair.old and pair.new and examined.play:
-            entrants[position] = old, new = Entrant(pair.old, examined.play), Entrant(pair.new, examined.play)
-            costs.update(measure(session, old, new, [GROWTH], terms))
-        return replace(pair.row(examined.behaviour), costs=costs)
-
-    comparison, rows = replace(empty, meta={**empty.meta, "planned": len(pairs)}), {}
+) -> tuple[Comparison, dict[int, Play]]:
+    """All that may share the machine: behaviour and memory growth. Also gives the actions of what can be timed."""
+    comparison, terms = replace(empty, meta={**empty.meta, "planned": len(pairs)}), _terms(options, pairs, empty.meta)
+    rows, plays = {}, {}
     comparison.save()
     progress.begin("behaviour", len(pairs))
-    for position, row in in_threads([partial(row_at, n) for n in range(len(pairs))], session.pool.workers + 1):
+    tasks = ((pair.id, pair.old, pair.new, pair.problem, options, terms) for pair in pairs)
+    for position, (row, play) in session.spread(_untimed, tasks, lambda workers: workers + 1):
         rows[position] = row
+        plays.update({position: play} if play else {})
         comparison = replace(comparison, rows=tuple(rows[n] for n in sorted(rows)))
         comparison.save()
         progress.tick(row.id, row.behaviour.verdict, row.fails)
-    return comparison, entrants
+    return comparison, plays
+
+
+def _terms(options: CompareOptions, pairs: Sequence[Pair], meta: dict[str, Any]) -> Terms:
+    """A shard allows for every cost of the whole run."""
+    return Terms.of(
+        options.least_effect, meta["shard"]["of"] if "shard" in meta else len(pairs), len(COSTS), options.budget
+    )
+
+
+def _untimed(
+    session: Session[Settings],
+    name: str,
+    old: Subject | None,
+    new: Subject | None,
+    problem: str,
+    options: CompareOptions,
+    terms: Terms,
+) -> tuple[Pairing, Play | None]:
+    pair = Pair(name, old, new, problem)
+    examined, reused = _reused_or_examined(session, old, new) if old and new else (Examined(pair.lone_behaviour), None)
+    reason = reason_not_to_measure(options, pair, examined)
+    costs, play = unmeasured(COSTS, reason or NOT_YET), None if reason else examined.play
+    if old and new and play:
+        costs.update(measure(session, Entrant(old, play), Entrant(new, play), [GROWTH], terms))
+    return replace(pair.row(examined.behaviour), costs=costs, reused=reused), play
+
+
+def _reused_or_examined(session: Session[Settings], old: Subject, new: Subject) -> tuple[Examined, str | None]:
+    def find() -> Answer:
+        examined = examine(session, old, new)
+        return Answer(asdict(examined.behaviour), {"plays": pack_plays(filter(None, [examined.play]))})
+
+    answer = session.answer([old, new], "compare", find)
+    behaviour = Behaviour.from_json(json.loads(json.dumps(answer.facts)))
+    return Examined(behaviour, *unpack_plays(answer.files["plays"])), answer.reused
+
+
+def _timed(session: Session[Settings], old: Subject, new: Subject, play: Play, terms: Terms) -> dict[str, Cost]:
+    return measure(session, Entrant(old, play), Entrant(new, play), TIMES, terms)
 
 
 def examine_pair(session: Session[Settings], pair: Pair) -> Examined:

@@ -145,13 +145,20 @@ def _costs(options: CompareOptions, old: Run, new: Run, ours: Row | None, theirs
         reason = "the perf phase was not asked for"
     elif ours is None or theirs is None:
         reason = "only one run has it"
-    elif old.meta["machine"] != new.meta["machine"]:
+    elif _machine(old, ours) != _machine(new, theirs):
         reason = "the runs were made on different machines"
     elif ours.runtime != theirs.runtime:
         reason = "the runs have different runtimes"
     else:
         return {**{name: _cost(name, ours, theirs, options.least_effect / 100) for name in TIMES}, **growth}
     return {**unmeasured(TIMES, reason), **growth}
+
+
+def _machine(run: Run, row: Row) -> object:
+    """The one that timed this row."""
+    name = next((each.machine for each in row.measurements.values() if each.machine), None)
+    machines = run.meta.get("machines", {})
+    return machines.get(name, run.meta["machine"]) if len(machines) > 1 else run.meta["machine"]
 
 
 def _cost(name: str, ours: Row, theirs: Row, least_effect: float) -> Cost:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -47,13 +47,15 @@ def parse_json(path: Path, content: str | bytes, schema: int) -> dict[str, Any]:
     return dict(data)
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes | Iterable[str | bytes]) -> None:
+    """A large file can be given piece by piece."""
     partial = path.with_name(f".{path.name}.partial")
     with writing(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with partial.open("wb") as file:
-                file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+                for piece in [content] if isinstance(content, (str, bytes)) else content:
+                    file.write(piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)
@@ -62,7 +64,17 @@ def write_atomically(path: Path, content: str | bytes) -> None:
                 partial.unlink()
 
 
-def records_text(head: dict[str, Any], name: str, records: list[dict[str, Any]]) -> str:
+def records_text(head: dict[str, Any], name: str, records: Iterable[dict[str, Any]]) -> str:
+    return "".join(record_pieces(head, name, map(record_line, records)))
+
+
+def record_line(record: dict[str, Any]) -> str:
+    return json.dumps(record, ensure_ascii=False, allow_nan=False)
+
+
+def record_pieces(head: dict[str, Any], name: str, lines: Iterable[str]) -> Iterator[str]:
     """JSON with a line for each record, as their samples would fill pages."""
-    rows = ",\n".join(json.dumps(record, ensure_ascii=False, allow_nan=False) for record in records)
-    return f'{json.dumps(head, indent=1, ensure_ascii=False, allow_nan=False)[:-2]},\n "{name}": [\n{rows}\n]}}\n'
+    yield f'{json.dumps(head, indent=1, ensure_ascii=False, allow_nan=False)[:-2]},\n "{name}": ['
+    for number, line in enumerate(lines):
+        yield ("," if number else "") + "\n" + line
+    yield "\n]}\n"

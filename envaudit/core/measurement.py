@@ -15,6 +15,8 @@ class Measurement:
     samples: tuple[float, ...] = ()
     """One for each process."""
     missing: str | None = None
+    machine: str | None = None
+    """Its name among the `machines` of the run."""
 
     @property
     def value(self) -> float | None:
@@ -29,13 +31,14 @@ class Measurement:
             "better": "higher" if self.higher_is_better else "lower",
             "samples": list(self.samples),
             "spread": max(self.samples) - min(self.samples),
+            **({"machine": self.machine} if self.machine else {}),
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Measurement:
         if "missing" in data:
             return cls(missing=data["missing"])
-        return cls(data["unit"], data["better"] == "higher", tuple(data["samples"]))
+        return cls(data["unit"], data["better"] == "higher", tuple(data["samples"]), machine=data.get("machine"))
 
 
 def finite(number: Any) -> float | None:

@@ -146,6 +146,8 @@ class Row:
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
     measurements: dict[str, Measurement] = dataclasses.field(default_factory=dict)
+    reused: str | None = None
+    """When an earlier run reached this verdict, if it was not sought again."""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -172,7 +174,7 @@ class Row:
     def to_json(self) -> dict[str, Any]:
         data = {"id": self.id, "verdict": self.verdict.value, **asdict(self)}
         data["measurements"] = {name: value.to_json() for name, value in self.measurements.items()}
-        return data
+        return {key: value for key, value in data.items() if key != "reused" or value}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Row:

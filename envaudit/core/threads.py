@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -30,12 +31,14 @@ def together(calls: Sequence[Callable[[], T]]) -> list[T]:
     return [future.result() for future in futures]
 
 
-def in_threads(calls: Sequence[Callable[[], T]], at_once: int) -> Iterator[tuple[int, T]]:
-    """Yields each call's position and result as it ends. If the caller stops, so do those not yet begun."""
-    threads = ThreadPoolExecutor(at_once)
-    try:
-        futures = {threads.submit(call): position for position, call in enumerate(calls)}
-        for future in as_completed(futures):
-            yield futures[future], future.result()
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
+def in_threads(calls: Iterable[Callable[[], T]], at_once: int) -> Iterator[tuple[int, T]]:
+    """Yields each call's position and result as it ends. The next call begins only when the caller asks for more."""
+    waiting = enumerate(calls)
+    running: dict[Future[T], int] = {}
+    while True:
+        for position, call in itertools.islice(waiting, at_once - len(running)):
+            running[aside(call)] = position
+        if not running:
+            return
+        for future in sorted(wait(running, return_when=FIRST_COMPLETED).done, key=running.__getitem__):
+            yield running.pop(future), future.result()

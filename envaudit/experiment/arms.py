@@ -2,15 +2,17 @@
 
 import hashlib
 import os
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from envaudit.core.errors import EnvauditError, UsageError
-from envaudit.core.files import writing
+from envaudit.core.errors import EnvauditError, StackError, UsageError
+from envaudit.core.files import reading, write_atomically, writing
 from envaudit.core.jobs import Ending
-from envaudit.core.text import slug
+from envaudit.core.target import named_file
+from envaudit.core.text import filled, slug, texts_in
 from envaudit.experiment.patches import load_patch
 from envaudit.experiment.spec import Arm
 from envaudit.experiment.worktrees import instrument, remove_worktree, revision_of
@@ -19,6 +21,7 @@ from envaudit.running.listing import list_targets
 from envaudit.running.plan import one_subject
 from envaudit.running.session import Session
 from envaudit.running.settings import MAX_TIMEOUT_SECONDS, Settings
+from envaudit.stacks.git import git
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import own_interpreter, parse_stack
 from envaudit.store.experiment import EVIDENCE
@@ -37,12 +40,12 @@ class ReadyArm:
         roots = [str(each) for each in (self._tree / "src", self._tree) if each.is_dir()] if self._tree else []
         options = replace(
             shared,
-            targets=(arm.target,) if arm.target and not arm.command else (),
+            targets=(self._in_tree(arm.target),) if arm.target and not arm.command else (),
             stack=(arm.stack,) if arm.stack else (),
             kwargs=(arm.kwargs,),
-            policy=arm.policy,
+            policy=arm.policy and self._in_tree(arm.policy),
             imports=arm.imports,
-            path=(*roots, *arm.path),
+            path=(*roots, *map(self._placed, arm.path)),
             timeout=arm.timeout or (MAX_TIMEOUT_SECONDS if arm.command else shared.timeout),
             memory_mb=arm.memory_mb or shared.memory_mb,
         )
@@ -62,26 +65,62 @@ class ReadyArm:
         arm, tree = self.arm, self._folder / WORKTREES / self._stem
         edits = load_patch(Path(arm.patch).expanduser()) if arm.patch else []
         revision = revision_of(Path(arm.repo or ".").expanduser(), arm.rev or "HEAD")
-        remove_worktree(revision.repository, tree)  # that of a run that was killed
+        remove_worktree(revision.repository, tree)  # what a kill left half made
         mark = instrument(revision, edits, tree).to_json()
         cleanup.callback(remove_worktree, revision.repository, tree)
         self.source.update(commit=mark["commit"], patch=mark["diff_sha256"])
-        self._start = tree / revision.prefix
+        self._start, self._repository = tree / revision.prefix, revision.repository
+        write_atomically(tree.parent / ".gitignore", "*\n")
         return tree
 
-    def describe(self) -> dict[str, Any]:
-        """All that its episodes depend on. A run is resumed only under the same."""
+    def _placed(self, name: str) -> str:
+        """A file or folder of the repository is the worktree's copy, so that the commit and the patch hold for it."""
+        path = Path(name).expanduser().resolve()
+        if self._tree is None or not path.is_relative_to(self._repository):
+            return name
+        copy = self._tree / path.relative_to(self._repository)
+        return str(copy) if copy.exists() else name
+
+    def _in_tree(self, spelling: str) -> str:
+        file = named_file(spelling)
+        return spelling if file is None else self._placed(file) + spelling.removeprefix(file)
+
+    def describe(self, seeds: Sequence[int]) -> dict[str, Any]:
+        """All that its episodes are known to depend on. A run is resumed only under the same."""
         asked = {key: value for key, value in asdict(self.arm).items() if key not in ("name", "timeout", "memory_mb")}
-        words = [*self.arm.command, self.arm.target or "", self.arm.policy or "", *self.arm.imports]
-        modules = [f"{word.partition(':')[0].replace('.', '/')}.py" for word in words]
-        named = [*words, *(word.rpartition(":")[0] for word in words), *modules]
-        files = {
-            name: _digest(name) for name in named if os.path.isfile(name) and not (self._tree and self.arm.command)
-        }
+        files = {name: _digest(path) for name, path in self._named_files(seeds)}
         about = {"asked": asked, "source": self.source, "files": files, "stack": self._listing.describe()}
         return {"name": self.arm.name, **about}
 
-    def play(self, run: str, task: str, seed: int) -> str | None:
+    def _named_files(self, seeds: Sequence[int]) -> Iterator[tuple[str, Path]]:
+        """Those outside the worktree that its words name: as a path, after an `=`, before a `:` or as a module."""
+        arm, here = self.arm, Path.cwd()
+        words = [
+            *arm.command,
+            arm.target or "",
+            arm.policy or "",
+            *arm.imports,
+            *arm.variables.values(),
+            *texts_in(arm.kwargs),
+        ]
+        values = {"arm": arm.name, "chunk_length": str(arm.chunk_length), "here": str(here)}
+        words = [
+            filled(word, {**values, "seed": str(seed)})
+            for word in words
+            for seed in (seeds if "{seed}" in word else [0])
+        ]
+        start = self._start if self._tree and arm.command else here
+        for word in dict.fromkeys(words):
+            module = f"{word.partition(':')[0].replace('.', '/')}.py"
+            places = [(start, name) for name in (word, word.partition("=")[2], word.rpartition(":")[0])]
+            places += [(here, os.path.join(folder, module)) for folder in ("", *arm.path)]
+            for folder, name in places:
+                if os.path.isfile(path := folder / name) and not Path(self._placed(str(path))).is_relative_to(
+                    self._folder
+                ):
+                    yield name, path
+
+    def play(self, run: str, task: str, phase: str | None, seed: int) -> str | None:
         """Records one episode, on a new instance in a new process. Returns its error."""
         arm, policy = self.arm, self._session.policy(self._subject.stack)
         terms = {
@@ -100,7 +139,7 @@ class ReadyArm:
             failure and failure.message,
             facts.get("extra", {}),
         )
-        row = row_of(source, PHASE, task, 0, seed, *outcome)
+        row = row_of(source, phase or PHASE, task, 0, seed, *outcome)
         with writing(self._folder / EVIDENCE):
             append_row(str(self._folder / EVIDENCE), row)
         return row["error"] and str(row["error"])
@@ -113,6 +152,7 @@ class ReadyArm:
         known = {**values, **self.source, "arm": arm.name, "run": run, "task": task, "resumed_at": resumed_at}
         known.update(out=stack.path_of(place), evidence=stack.path_of(self._folder / EVIDENCE))
         workspace = self._session.workspace
+        known.update(here=stack.path_of(workspace.folder))
         reply = self._session.ask(
             stack,
             "command",
@@ -128,6 +168,17 @@ class ReadyArm:
             raise EnvauditError(f"the arm {arm.name} failed: {reply.failure.message}. Its output is in {place}")
 
 
-def _digest(name: str) -> str:
-    with open(name, "rb") as file:
+def remove_worktrees(folder: Path) -> None:
+    """All of the run's, also those that a killed one left under other names."""
+    for tree in (folder / WORKTREES).glob("*/"):
+        with suppress(StackError):
+            if (tree / ".git").is_file():
+                remove_worktree(tree / git(tree, "rev-parse", "--git-common-dir").removesuffix("\n"), tree)
+    with suppress(OSError):
+        (folder / WORKTREES / ".gitignore").unlink(missing_ok=True)
+        (folder / WORKTREES).rmdir()
+
+
+def _digest(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]

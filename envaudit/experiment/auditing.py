@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from envaudit.core.errors import EnvauditError, UsageError, require_one_of
+from envaudit.core.errors import DataError, UsageError, require_one_of
 from envaudit.core.text import counted, one_line
 from envaudit.experiment.evidence import Episode, Key, read_evidence
 
@@ -16,17 +16,18 @@ Arms = dict[str, dict[Key, Episode]]
 
 def audited(files: Sequence[Path], plan: dict[str, Any] | None, phase: str | None) -> tuple[Arms, str]:
     """The episodes of each arm, and their phase. Raises with each fault by name."""
-    read = [each for file in files for each in read_evidence(file)]
+    read = [each for file in files for each in read_evidence(file, phase, str(file) if len(files) > 1 else None)]
     problems = [each for each in read if isinstance(each, str)]
     episodes = [each for each in read if not isinstance(each, str)]
     phases = list(dict.fromkeys(episode.phase for episode in episodes))
     if phase is None and len(phases) > 1:
         raise UsageError(f"the evidence has the phases {', '.join(phases[:_LISTED])}; choose one with --phase")
-    if phase is not None and phases:
-        require_one_of("phase", phase, phases)
+    if phase is not None and not phases:
+        found = {each.phase: None for file in files for each in read_evidence(file) if not isinstance(each, str)}
+        require_one_of("phase", phase, found or [phase])
     phase = next(iter(phases), "") if phase is None else phase
     arms: Arms = {arm["name"]: {} for arm in plan["arms"]} if plan else {}
-    for episode in (each for each in episodes if each.phase == phase):
+    for episode in episodes:
         first = arms.setdefault(episode.arm, {}).setdefault(episode.key, episode)
         if first is not episode:
             problems.append(f"duplicate: the arm {episode.arm} has {episode.key} in {first.place} and {episode.place}")
@@ -35,7 +36,7 @@ def audited(files: Sequence[Path], plan: dict[str, Any] | None, phase: str | Non
         problems.append(f"it has {counted(len(arms), 'arm')}, and a comparison needs two")
     if problems:
         more = [f"and {len(problems) - _LISTED:,} more"] * (len(problems) > _LISTED)
-        raise EnvauditError("\n  ".join(["the evidence is refused:", *map(one_line, problems[:_LISTED]), *more]))
+        raise DataError("\n  ".join(["the evidence is refused:", *map(one_line, problems[:_LISTED]), *more]))
     return arms, phase
 
 
@@ -49,7 +50,7 @@ def _against_plan(arms: Arms, plan: dict[str, Any]) -> Iterator[str]:
             yield f"missing: the arm {name} has no row for seed {_some(lacking)}"
         yield from (f"unplanned: {each.place} has {key}" for key, each in episodes.items() if key.seed not in seeds)
         for field, wanted in {"run": plan["run"], **planned[name]["source"]}.items():
-            odd = (each for each in episodes.values() if wanted is not None and each.source[field] != wanted)
+            odd = (each for each in _telling(episodes, field) if wanted is not None and each.source[field] != wanted)
             for each in itertools.islice(odd, 1):
                 yield f"{each.place} has the {field} {each.source[field]}, but the arm {name} was run with {wanted}"
 
@@ -64,7 +65,7 @@ def _unpaired(arms: Arms) -> Iterator[str]:
 def _mixed(arms: Arms) -> Iterator[str]:
     for name, episodes in arms.items():
         for field in ("commit", "patch", "chunk_length"):
-            found = {each.source[field]: each.place for each in reversed(episodes.values())}
+            found = {each.source[field]: each.place for each in reversed(_telling(episodes, field))}
             if len(found) > 1:
                 yield f"mixed: the arm {name} has the {field} {_some(f'{v} ({place})' for v, place in found.items())}"
         whole = [each for each in episodes.values() if not each.error]
@@ -72,6 +73,11 @@ def _mixed(arms: Arms) -> Iterator[str]:
             lacking = [each.place for each in whole if getattr(each, field) is None]
             if 0 < len(lacking) < len(whole):
                 yield f"missing: the arm {name} has no {words} in {_some(lacking)}"
+
+
+def _telling(episodes: dict[Key, Episode], field: str) -> list[Episode]:
+    """A row need not give its chunk length."""
+    return [each for each in episodes.values() if field != "chunk_length" or each.source[field] is not None]
 
 
 def _some(items: Iterable[object]) -> str:

@@ -48,35 +48,45 @@ class Episode:
     error: str | None
     source: dict[str, Any]
     """What must be the same in all rows of an arm."""
+    is_cut: bool
+    """By the most steps that our rollout may take."""
+    unseen_key: str | None
+    """A `success_key` that no info of the episode had."""
 
 
-def read_evidence(path: Path) -> Iterator[Episode | str]:
-    """A string names a line that cannot be used, and says why."""
+def read_evidence(path: Path, phase: str | None = None, title: str | None = None) -> Iterator[Episode | str]:
+    """The rows of that phase, or all. A string names a line that cannot be used, and says why."""
     with reading(path), path.open("rb") as file:
         head = file.read(2)
     encoding = "utf-16" if head in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     with reading(path), path.open(encoding=encoding, errors="surrogateescape") as lines:
         for number, line in enumerate(iter(partial(lines.readline, MOST_LINE_BYTES + 1), ""), 1):
-            place = f"{path.name} line {number}"
+            place = f"{title or path.name} line {number}"
             if len(line) > MOST_LINE_BYTES:
                 yield f"{place} is longer than the limit of {MOST_LINE_BYTES >> 20} MB"
                 return
             if line.strip():
                 try:
-                    yield _episode(place, json.loads(line.removeprefix("\ufeff")))
+                    row = _of_our_schema(json.loads(line.removeprefix("\ufeff")))
+                    if phase in (None, row.get("phase")):
+                        yield _episode(place, row)
                 except (json.JSONDecodeError, RecursionError):
                     yield f"{place} is cut, or is not JSON: {one_line(line, 60)}"
                 except ValueError as error:
                     yield f"{place} {error}"
 
 
-def _episode(place: str, row: Any) -> Episode:
+def _of_our_schema(row: Any) -> dict[str, Any]:
     if not isinstance(row, dict):
         raise ValueError("is not a JSON object")
     if "schema" not in row and row.get("schema_version") == 1:
-        row = _translated(row)
-    elif row.get("schema") != SCHEMA:
+        return _translated(row)
+    if row.get("schema") != SCHEMA:
         raise ValueError(f"has schema {one_line(row.get('schema', row.get('schema_version')), 20)}; we read {SCHEMA}")
+    return row
+
+
+def _episode(place: str, row: dict[str, Any]) -> Episode:
     for name, types in _TYPES.items():
         if type(value := row.get(name)) not in types:
             raise ValueError(
@@ -94,7 +104,10 @@ def _episode(place: str, row: Any) -> Episode:
         row.get("actions"),
         row.get("error") or None,
     )
-    return Episode(place, row["arm"], row["phase"], Key(row["task"], row["seed"], row["trial"]), *outcome, source)
+    extra = row["extra"] if isinstance(row.get("extra"), dict) else {}
+    limits = extra.get("cut") is True, str(extra["unseen_key"]) if extra.get("unseen_key") else None
+    key = Key(row["task"], row["seed"], row["trial"])
+    return Episode(place, row["arm"], row["phase"], key, *outcome, source, *limits)
 
 
 def _translated(row: dict[str, Any]) -> dict[str, Any]:

@@ -68,6 +68,11 @@ def plan_changes(tree: Path, edits: Sequence[Edit]) -> list[Change]:
     changes = []
     for path, own in sorted(by_file.items()):
         old = new = path.read_bytes().decode(errors="surrogateescape")
+        if re.search("[\udc80-\udcff]", old) or re.search(
+            r"\A(.*\n)?\s*#.*coding[:=]\s*+(?!utf-?8)", old, re.IGNORECASE
+        ):
+            for edit in (each for each in own if not (each.anchor + each.text).isascii()):
+                raise edit.refusal("the file is not in UTF-8, so the anchor and the new text must be ASCII")
         splices = sorted((_splice(old, edit) for edit in own), key=lambda each: (*each[:2], each[3].number))
         for (_, end, _, earlier), (start, _, _, later) in itertools.pairwise(splices):
             if start < end:

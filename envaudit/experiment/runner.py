@@ -4,7 +4,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, chdir, suppress
+from contextlib import ExitStack, chdir
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from envaudit.core.files import reading, write_atomically, writing
 from envaudit.core.target import without_version
 from envaudit.core.text import counted, now
 from envaudit.core.threads import in_threads
-from envaudit.experiment.arms import WORKTREES, ReadyArm
+from envaudit.experiment.arms import ReadyArm, remove_worktrees
 from envaudit.experiment.evidence import read_evidence
 from envaudit.experiment.spec import Spec
 from envaudit.running.progress import Progress
@@ -32,11 +32,12 @@ def run_experiment(spec: Spec, shared: Settings, folder: Path, progress: Progres
     with ExitStack() as cleanup:
         cleanup.enter_context(claim_folder(folder))
         cleanup.enter_context(chdir(spec.folder))
-        cleanup.callback(_remove_if_empty, folder / WORKTREES)
+        remove_worktrees(folder)
+        cleanup.callback(remove_worktrees, folder)
         if (earlier := load_plan(folder)) is None and (folder / EVIDENCE).exists():
             raise UsageError(f"{folder} holds evidence that is not of `experiment run`; give a different --out")
         arms = [ReadyArm(arm, number, shared, folder, cleanup, progress.say) for number, arm in enumerate(spec.arms, 1)]
-        recorded = _recorded(folder, progress)
+        recorded = _recorded(folder, spec.terms.phase, progress)
         plan = _plan(spec, arms, earlier, recorded, folder)
         write_atomically(folder / PLAN, json.dumps(plan, indent=1) + "\n")
         with writing(folder):
@@ -48,13 +49,11 @@ def run_experiment(spec: Spec, shared: Settings, folder: Path, progress: Progres
                 (folder / REPORT).unlink(missing_ok=True)
         if recorded:
             progress.say(f"Resuming {folder}: {counted(len(units), 'run')} left")
-        # Arms that differ in their target are still paired seed by seed.
-        targets = [arm.target or "" for arm in spec.arms]
-        task = targets[0] if len(set(targets)) == 1 else " or ".join(dict.fromkeys(map(without_version, targets)))
+        task = plan["task"]
 
         def run(arm: ReadyArm, seeds: list[int]) -> str | None:
             if not arm.arm.command:
-                return arm.play(plan["run"], task, seeds[0])
+                return arm.play(plan["run"], task, spec.terms.phase, seeds[0])
             arm.command(plan["run"], task, seeds, resumed_at)
             with writing(folder), (folder / _DONE).open("a") as done:
                 done.write(_line(arm, seeds))
@@ -69,7 +68,7 @@ def run_experiment(spec: Spec, shared: Settings, folder: Path, progress: Progres
             progress.tick(title, error or "done", bool(error))
 
 
-def _recorded(folder: Path, progress: Progress) -> set[tuple[str, int]]:
+def _recorded(folder: Path, phase: str | None, progress: Progress) -> set[tuple[str, int]]:
     """The arm and seed of each row. A last line that a kill has cut is set aside, and its episode is played again."""
     path = folder / EVIDENCE
     if not path.exists():
@@ -82,7 +81,7 @@ def _recorded(folder: Path, progress: Progress) -> set[tuple[str, int]]:
             os.truncate(path, len(whole + newline))
             progress.say(f"The last line of {EVIDENCE} was cut; it is now in {_CUT}")
     found = set()
-    for episode in read_evidence(path):
+    for episode in read_evidence(path, phase):
         if isinstance(episode, str):
             raise EnvauditError(f"{folder} cannot be resumed: {episode}. Take that line out, or give a different --out")
         found.add((episode.arm, episode.key.seed))
@@ -100,19 +99,33 @@ def _plan(
         "run": secrets.token_hex(6),
         "started": now(),
     }
-    plan.update(machine=describe_machine(), seeds=spec.seeds, terms=vars(spec.terms), arms=[a.describe() for a in arms])
+    plan.update(
+        machine=describe_machine(),
+        seeds=spec.seeds,
+        terms=vars(spec.terms),
+        arms=[a.describe(spec.seeds) for a in arms],
+    )
+    # Arms that differ in their target are still paired seed by seed.
+    targets = [arm.target or "" for arm in spec.arms]
+    plan["task"] = targets[0] if len(set(targets)) == 1 else " or ".join(dict.fromkeys(map(without_version, targets)))
     plan = dict(json.loads(json.dumps(plan)))
     if earlier is None or not recorded:
         return plan
     with reading(folder / PLAN):
-        before, after = (_conditions(each, {name for name, _ in recorded}) for each in (earlier, plan))
+        names = {name for name, _ in recorded}
+        files = {arm["name"]: arm["files"] for arm in earlier["arms"] if arm["name"] in names}
+        for arm in (each for each in plan["arms"] if each["name"] in files):  # a file that came later is an output
+            arm["files"] = {name: digest for name, digest in arm["files"].items() if name in files[arm["name"]]}
+        before, after = (_conditions(each, names) for each in (earlier, plan))
         changed = [name for name in {**before, **after} if before.get(name) != after.get(name)]
-        changed += [f"seed {seed}" for seed in sorted({seed for _, seed in recorded} - set(spec.seeds))]
+        changed += [
+            f"seed {seed}" for seed in sorted({seed for _, seed in recorded} & set(earlier["seeds"]) - set(spec.seeds))
+        ]
         if changed:
             raise UsageError(
                 f"{folder} cannot be resumed, as these changed: {'; '.join(changed[:4])}. Give a different --out"
             )
-        return {**plan, "run": earlier["run"], "started": earlier["started"]}
+        return {**plan, **{key: earlier[key] for key in ("run", "started", "task") if key in earlier}}
 
 
 def _conditions(plan: dict[str, Any], names: set[str]) -> dict[str, Any]:
@@ -141,8 +154,3 @@ def _units(
 
 def _line(arm: ReadyArm, seeds: list[int]) -> str:
     return json.dumps([arm.arm.name, seeds]) + "\n"
-
-
-def _remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()

@@ -1,6 +1,5 @@
 """Finds again the two rollouts behind a finding or a changed verdict."""
 
-import tempfile
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -69,12 +68,12 @@ def scenes_of_audit(run: Run, given: dict[str, Any], say: Say) -> Generator[Scen
     for row in rows:
         options = Options.from_json({**stored, **given, "targets": [row.id], "suite": "all", "phases": phases})
         about = next(each for each in run.meta["stacks"] if each["name"] == row.stack)
-        with closing(Session(options, say, equipped=_equipped)) as session, tempfile.TemporaryDirectory() as folder:
+        with closing(Session(options, say, equipped=_equipped)) as session:
             specs = prepared_families(Path(options.venvs)) if options.venvs else list(map(parse_stack, options.stack))
             spec = specs[0] if "stack" in given else next((s for s in specs if s.name == row.stack), None)
             subject = _subject(session, spec or _spec(about), about, row.id, row.kwargs)
             say(f"Finding the fault of {row.id} again")
-            behaviour = Behaviour(session, subject, Path(folder))
+            behaviour = Behaviour(session, subject, run.folder)
             behaviour.audit()
             kind = next(finding.kind for finding in row.findings if finding.kind in _KINDS)
             case = next((case for case in behaviour.cases if case.finding.kind is kind), None)

@@ -16,7 +16,8 @@ from envaudit.core.text import now, slug
 from envaudit.core.threads import together
 from envaudit.history.choosing import open_release
 from envaudit.history.lines import Line
-from envaudit.history.timing import Timer
+from envaudit.history.timing import time_series
+from envaudit.running.executors import machines_of
 from envaudit.running.progress import Progress
 from envaudit.running.session import Session, Subject
 from envaudit.running.warming import warmed
@@ -34,6 +35,12 @@ class _Series:
     subjects: dict[_Member, Subject] = field(default_factory=dict)
     rows: list[tuple[int, int, _Member, _Member]] = field(default_factory=list)
     """Those that wait for their times: the positions of the comparison and of the row, and its two sides."""
+
+    def entries(self) -> tuple[list[Subject], list[tuple[int, int]]]:
+        """Its subjects in order, and the positions there of each row's sides."""
+        members = sorted(self.subjects)
+        pairs = [(members.index(old), members.index(new)) for _, _, old, new in self.rows]
+        return [self.subjects[member] for member in members], pairs
 
 
 class Batch:
@@ -62,7 +69,7 @@ class Batch:
         comparison = history.comparison(old, new)
         if comparison is None or [row.id for row in comparison.rows] != [pair.id for pair in pairs]:
             self._progress.say(f"Comparing {old.name} with {new.name}")
-            meta = comparison_meta(options, before.describe(), after.describe())
+            meta = comparison_meta(options, before.describe(), after.describe(), **machines_of(self._session))
             empty = Comparison(history.comparison_folder(old, new), meta, ())
             comparison, _ = compare_untimed(self._session, options, pairs, empty, self._progress)
         for number, (pair, row) in enumerate(zip(pairs, comparison.rows, strict=True)):
@@ -92,13 +99,15 @@ class Batch:
             if series.rows or any((keys[position], each, name) not in known for position, each in series.subjects)
         }
         terms = Terms.of(options.least_effect, len(self._series), len(COSTS), options.budget)
-        timer = Timer(self._session, replace(terms, comparisons=terms.comparisons * max(1, len(history.steps))))
+        steps = history.meta["shard"]["of"] - 1 if "shard" in history.meta else len(history.steps)
+        terms = replace(terms, comparisons=terms.comparisons * max(1, steps))
         batch = 1 + max((each.batch for each in history.timings), default=0)
+        machines = {**history.meta.get("machines", {}), **self._session.machines}
+        history, names = replace(history, meta={**history.meta, "machines": machines}), list(due)
         self._progress.begin("perf", len(due))
-        for (name, _), series in due.items():
+        for index, timed in self._session.in_turn(time_series, ((*each.entries(), terms) for each in due.values())):
+            (name, _), series = names[index], due[names[index]]
             members = sorted(series.subjects)
-            pairs = [(members.index(old), members.index(new)) for _, _, old, new in series.rows]
-            timed = timer.time([series.subjects[member] for member in members], pairs)
             timings = [
                 Timing(member[1], series.subjects[member].target.kwargs, keys[member[0]], batch, measurements)
                 for member, measurements in zip(members, timed.measurements, strict=True)

@@ -4,11 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
 from envaudit.core.errors import StackError, UsageError
-from envaudit.core.text import clean, suggestion
+from envaudit.core.text import clean, counted, suggestion
+from envaudit.running.shards import Shard
 from envaudit.stacks.cache import content_key
 from envaudit.stacks.families import DEFINITION, Family, shipped_families
 from envaudit.stacks.git import Revision, find_revision
@@ -54,6 +56,15 @@ def parse_line(text: str, versions: Sequence[str]) -> Line:
         raise UsageError(f"{text} holds {len(later)} commits; give from 1 to {MOST_COMMITS}, the older end first")
     # Where OLD has moved on since NEW branched off, the line starts where they part.
     return Line(first.repository.name, tuple(map(_commit, [*later[0].parents()[:1], *later])))
+
+
+def stretch_of(line: Line, shard: Shard) -> tuple[Line, dict[str, Any]]:
+    """Releases in a row, so that a shard builds few stacks. Two shards share the release at which they meet."""
+    steps = max(1, len(line.releases) - 1)
+    if shard.count > steps:
+        raise UsageError(f"{line.name} has {counted(steps, 'step')} between releases, too few for {shard.count} shards")
+    releases = line.releases[steps * (shard.index - 1) // shard.count : steps * shard.index // shard.count + 1]
+    return replace(line, releases=releases), shard.describe([release.key for release in line.releases])
 
 
 def in_order(releases: Sequence[Release]) -> tuple[Release, ...]:

@@ -16,7 +16,7 @@ from envaudit.history.lines import Line
 from envaudit.stacks.docker.base import base_name
 from envaudit.stacks.git import find_revision, git
 from envaudit.store.history import HISTORIES, HISTORY, History, load_history
-from envaudit.store.machine import describe_machine, machine_name
+from envaudit.store.machine import machine_name
 
 _TERMS = (
     *("targets", "suite", "limit", "imports", "path", "kwargs", "phases", "policy", "ignore", "tolerance"),
@@ -24,9 +24,12 @@ _TERMS = (
 )
 
 
-def open_history(options: CompareOptions, line: Line, out: Path | None) -> History:
-    """Measurements of another machine, runtime, branch or set of options get a history of their own."""
-    meta, name = _meta(options, line), slug(line.name)
+def open_history(options: CompareOptions, line: Line, out: Path | None, about: dict[str, Any]) -> History:
+    """Measurements of another machine, runtime, branch or set of options get a history of their own.
+
+    `about` holds the machines, and the shard if it is one.
+    """
+    meta, name = {**_meta(options, line), **about}, slug(line.name)
     numbered = (HISTORIES / (f"{name}-{number}" if number > 1 else name) for number in itertools.count(1))
     for folder in [out] if out else numbered:
         if not (folder / HISTORY).exists():
@@ -46,14 +49,19 @@ def _meta(options: CompareOptions, line: Line) -> dict[str, Any]:
         "name": line.name,
         "lead": line.family and line.family.lead,
         "started": now(),
-        "machine": describe_machine(),
         "runtime": options.runtime,
         "terms": {"protocol": protocol.VERSION, **terms, "base": base, "code": _own_code(options, line)},
     }
 
 
 def _conditions(meta: dict[str, Any]) -> dict[str, Any]:
-    return {"name": meta["name"], "machine": machine_name(meta["machine"]), "runtime": meta["runtime"], **meta["terms"]}
+    return {
+        "name": meta["name"],
+        "machine": machine_name(meta["machine"]),
+        "runtime": meta["runtime"],
+        "shard": meta.get("shard"),
+        **meta["terms"],
+    }
 
 
 def _own_code(options: CompareOptions, line: Line) -> list[str]:

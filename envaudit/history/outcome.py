@@ -47,6 +47,15 @@ class Outcome:
         ]
 
     @property
+    def gaps(self) -> list[str]:
+        """Shards that meet at a release which cannot be installed leave its neighbours uncompared."""
+        return [
+            f"{old.name} and {new.name} have not been compared; `envaudit history` with this folder as --out does that"
+            for old, new in itertools.pairwise(self.installed)
+            if new not in [step.new for step in self.steps]
+        ]
+
+    @property
     def fails(self) -> bool:
         return any(step.fails for step in self.steps) or bool(self.ends and self.ends.failing)
 

@@ -12,15 +12,15 @@ from envaudit.audit.runner import Listener, run_audit
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.runner import compare_stacks
 from envaudit.core.errors import StackError, UsageError
-from envaudit.core.text import clean
+from envaudit.core.text import clean, counted
 from envaudit.history.batch import Batch
 from envaudit.history.choosing import open_release
-from envaudit.history.lines import Line, in_order
+from envaudit.history.lines import Line, in_order, stretch_of
 from envaudit.history.opening import open_history
 from envaudit.history.outcome import Outcome
+from envaudit.running.executors import machines_of, open_session
 from envaudit.running.progress import Progress
-from envaudit.running.session import Session
-from envaudit.stacks.choice import ChosenRuntime
+from envaudit.running.shards import Shard
 from envaudit.stacks.spec import parse_stack
 from envaudit.store.comparison import Comparison
 from envaudit.store.history import History, Release
@@ -33,8 +33,12 @@ MOST_IN_A_BATCH = 8
 def follow(
     options: CompareOptions, line: Line, out: Path | None, progress: Progress, waivers: Sequence[dict[str, Any]] = ()
 ) -> Outcome:
-    options = replace(options, runtime=ChosenRuntime(options.runtime, options.base, progress.say).name)
-    history = open_history(options, line, out)
+    with closing(open_session(options, progress.say)) as session:
+        about, whole = machines_of(session), line
+        if options.shard:
+            line, about["shard"] = stretch_of(line, Shard.of(options.shard))
+        options = replace(options, runtime=session.runtime_name, shard=None)
+    history = open_history(options, line, out, about)
     with claim_folder(history.folder):
         for release in line.releases:
             known = next((each for each in history.installed if each.key == release.key), None)
@@ -44,15 +48,19 @@ def follow(
                 history = replace(history, releases=in_order([*history.releases, release]))
                 history.save()
         names = [release.name for release in history.releases]
-        first, last = (names.index(release.name) for release in (line.releases[0], line.releases[-1]))
-        asked = list(history.releases[first : last + 1])
+        start, end = (names.index(release.name) for release in (line.releases[0], line.releases[-1]))
+        asked = list(history.releases[start : end + 1])
         for releases in _batches(history, Outcome(history, asked).installed):
-            with closing(Session(options, progress.say)) as session:
+            with closing(open_session(options, progress.say)) as session:
                 history = Batch(session, line, releases, progress).run(history)
         outcome = Outcome(history, asked)
-        if line.family or outcome.fails or outcome.obstacles or len(outcome.installed) < 3:
+        first, last = whole.releases[0], outcome.releases[-1]
+        has_ends = (
+            last.key == whole.releases[-1].key and len(outcome.installed) + len(whole.releases) - len(line.releases) > 2
+        )
+        if line.family or outcome.fails or outcome.obstacles or not has_ends:
             return outcome
-        return replace(outcome, ends=_compare_ends(options, line, outcome, progress))
+        return replace(outcome, ends=_compare_ends(options, line, history, first, last, progress))
 
 
 def _is_finished(result: Run | Comparison | None) -> bool:
@@ -62,7 +70,7 @@ def _is_finished(result: Run | Comparison | None) -> bool:
 def _listed(options: CompareOptions, line: Line, release: Release, progress: Progress) -> Release:
     try:
         if release.problem is None:
-            with closing(Session(options, progress.say)) as session:
+            with closing(open_session(options, progress.say)) as session:
                 return replace(release, ids=tuple(open_release(session, line.stack_of(release))[1]))
     except StackError as error:
         release = replace(release, problem=clean(error, 600))
@@ -78,11 +86,13 @@ def _audit(options: Options, line: Line, history: History, release: Release, pro
     options = replace(options, targets=release.ids, stack=(line.stack_of(release),), suite="all", phases=phases)
     folder = history.audit_folder(release)
     try:
+        run = None
         if history.audit(release) is not None:
             with suppress(UsageError):  # what cannot be resumed is begun anew
-                run_audit(options, folder, True, Listener())
-                return
-        run_audit(options, folder, False, Listener())
+                run = run_audit(options, folder, True, Listener())
+        run = run or run_audit(options, folder, False, Listener())
+        if reused := sum(bool(row.reused) for row in run.rows):
+            progress.say(f"Reused {counted(reused, 'verdict')} of an earlier run; --fresh seeks them anew")
     except StackError as error:  # such as a module of the user's that cannot be imported at this commit
         progress.say(f"{release.name} cannot be audited: {error}")
 
@@ -97,13 +107,18 @@ def _batches(history: History, releases: list[Release]) -> Iterator[list[Release
             yield [steps[start][0], *(new for _, new in steps[start : start + MOST_IN_A_BATCH - 1])]
 
 
-def _compare_ends(options: CompareOptions, line: Line, outcome: Outcome, progress: Progress) -> Comparison | None:
-    first, last = outcome.installed[0], outcome.installed[-1]
-    if _is_finished(stored := outcome.history.comparison(first, last)):
+def _compare_ends(
+    options: CompareOptions, line: Line, history: History, first: Release, last: Release, progress: Progress
+) -> Comparison | None:
+    """Of shards, the last does this for all."""
+    if _is_finished(stored := history.comparison(first, last)):
         return stored
+    first = next((each for each in history.releases if each.key == first.key), None) or _listed(
+        options, line, first, progress
+    )
     if not (options.measures_costs and first.ids and last.ids):
         return None
     progress.say(f"Comparing the ends, {first.name} and {last.name}")
     specs = [parse_stack(line.stack_of(release)) for release in (first, last)]
     options = replace(options, targets=last.ids)
-    return compare_stacks(options, specs[0], specs[1], outcome.history.comparison_folder(first, last), progress)
+    return compare_stacks(options, specs[0], specs[1], history.comparison_folder(first, last), progress)

@@ -12,7 +12,6 @@ from envaudit.core.measurement import Measurement
 from envaudit.core.threads import together
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
-from envaudit.stacks.runtime import Stack
 from envaudit.store.comparison import Cost
 
 IMPORT, PEAK = "import_seconds", "peak_memory_bytes"
@@ -35,7 +34,7 @@ class Timed:
 def measurements_of(race: Race, place: int) -> Measurements:
     samples = {name: tuple(short(each.value) for each in race.samples[place][name]) for name in (*TIMES, PEAK)}
     return {
-        name: Measurement("B" if name == PEAK else "s", samples=values)
+        name: Measurement("B" if name == PEAK else "s", samples=values, machine=race.machine)
         if values
         else Measurement(missing="a process can make only one")
         for name, values in samples.items()
@@ -47,13 +46,18 @@ def import_sample(session: Session[Settings], subject: Subject) -> float | None:
     return seconds and short(seconds)
 
 
-class Timer:
+def time_series(
+    session: Session[Settings], subjects: list[Subject], pairs: list[tuple[int, int]], terms: Terms
+) -> Timed:
+    """`pairs` holds positions in `subjects`."""
+    return _Timer(session, terms).time(subjects, pairs)
+
+
+class _Timer:
     def __init__(self, session: Session[Settings], terms: Terms) -> None:
-        self._session, self._terms = session, terms
-        self._imports: dict[tuple[Stack, str], list[float | None]] = {}
+        self._session, self._terms, self._imports = session, terms, session.import_samples
 
     def time(self, subjects: Sequence[Subject], pairs: Sequence[tuple[int, int]]) -> Timed:
-        """`pairs` holds positions in `subjects`."""
         entries = together([partial(enter, self._session, subject) for subject in subjects])
         while True:
             entrants = {position: entry for position, entry in enumerate(entries) if isinstance(entry, Entrant)}
@@ -114,6 +118,6 @@ class Timer:
         return [
             Measurement(missing="the import failed")
             if None in self._imports[key]
-            else Measurement("s", samples=tuple(filter(None, self._imports[key])))
+            else Measurement("s", samples=tuple(filter(None, self._imports[key])), machine=self._session.machine)
             for key in keys
         ]

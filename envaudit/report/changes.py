@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 from envaudit.core.text import counted, one_line
+from envaudit.report.wording import provenance
 from envaudit.store.comparison import Behaviour, Change, Comparison, Cost, Pairing, Spot, Trend
 
 COST_NAMES = {
@@ -116,4 +117,5 @@ def scope(comparison: Comparison) -> str:
         sentences.append(f"Ignored: {', '.join(terms['ignored'])}.")
     if terms["tolerance"]:
         sentences.append(f"Numbers within a tolerance of {terms['tolerance']:g} count as equal.")
+    sentences += provenance(comparison.meta, sum(bool(row.reused) for row in comparison.rows))
     return one_line(" ".join(sentences), 2000)

@@ -47,7 +47,7 @@ def remarks(experiment: Experiment) -> list[str]:
     found = ((arm.name, name, arm.contrasts[name]) for name in metrics(experiment) for arm in experiment.arms[1:])
     reasons = [f"{arm}, {name}: {contrast.reason}" for arm, name, contrast in found if contrast.reason]
     unplanned = ["Without a plan, an episode that every arm lacks cannot be noticed"] * (not experiment.meta["planned"])
-    return list(map(one_line, [*reasons, *experiment.obstacles[:10], *unplanned]))
+    return list(map(one_line, [*experiment.meta.get("remarks", ()), *reasons, *experiment.obstacles[:10], *unplanned]))
 
 
 def differing(experiment: Experiment) -> list[str]:

@@ -29,19 +29,23 @@ _MEASURED = {
 
 
 class Table:
-    """Renders rows, and remembers their lines: a run is rendered again each time that it gains one."""
+    """Remembers the lines of its rows, as a run is written again and again while it grows."""
 
     def __init__(self) -> None:
-        self._lines: dict[str, tuple[Row, str]] = {}
+        self._lines: dict[str, tuple[str, str]] = {}
+
+    def put(self, row: Row) -> None:
+        cells = _cells(row)
+        order = "\0".join((row.stack, row.group, row.id.lower()))
+        self._lines[row.slug] = (order, _line(cells.get(column) for column in COLUMNS))
+
+    def lines(self) -> list[str]:
+        return [_line(COLUMNS), *(line for _, line in sorted(self._lines.values()))]
 
     def render(self, rows: Iterable[Row]) -> str:
-        lines = [_line(COLUMNS)]
-        for row in sorted(rows, key=lambda row: (row.stack, row.group, row.id.lower())):
-            if row.slug not in self._lines or self._lines[row.slug][0] is not row:
-                cells = _cells(row)
-                self._lines[row.slug] = (row, _line(cells.get(column) for column in COLUMNS))
-            lines.append(self._lines[row.slug][1])
-        return "".join(lines)
+        for row in rows:
+            self.put(row)
+        return "".join(self.lines())
 
 
 def _line(cells: Iterable[object]) -> str:

@@ -2,7 +2,9 @@
 
 import json
 import shlex
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from envaudit.audit.diagnosis.remedies import REMEDIES
 from envaudit.core.results import Finding, Row, Verdict
@@ -72,8 +74,8 @@ def describe_speed(row: Row) -> str:
 
 
 def totals(run: Run) -> str:
-    counts = ((verdict, sum(row.verdict is verdict for row in run.rows)) for verdict in Verdict)
-    verdicts = ", ".join(f"{count} {verdict.value}" for verdict, count in counts if count)
+    counts = Counter(row.verdict for row in run.rows)
+    verdicts = ", ".join(f"{counts[verdict]} {verdict.value}" for verdict in Verdict if counts[verdict])
     waived = len(run.with_findings) - len(run.failing)
     return f"{counted(len(run.rows), 'environment')}: {verdicts}{f' ({waived} waived)' if waived else ''}"
 
@@ -93,7 +95,20 @@ def scope(run: Run) -> str:
         sentences.append(f"Ignored: {', '.join(protocol['ignored'])}.")
     if protocol["tolerance"]:
         sentences.append(f"Numbers within a tolerance of {protocol['tolerance']:g} count as equal.")
-    return one_line(" ".join(sentences), 2000)
+    return one_line(" ".join([*sentences, *provenance(run.meta, sum(bool(row.reused) for row in run.rows))]), 2000)
+
+
+def provenance(meta: dict[str, Any], reused: int) -> list[str]:
+    """What a reader must know of where the rows came from."""
+    sentences = []
+    if shard := meta.get("shard"):
+        sentences.append(f"This is shard {shard['index']} of {shard['count']}; `envaudit merge` joins them.")
+    if reused:
+        sentences.append(
+            f"Reused {counted(reused, 'verdict')} of an earlier run with the same stack, target, machine and protocol; "
+            "--fresh seeks them anew."
+        )
+    return sentences
 
 
 def aligned(rows: list[list[str]]) -> list[str]:

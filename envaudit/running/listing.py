@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from envaudit.core.errors import StackError
+from envaudit.core.jobs import Reply
 from envaudit.core.target import Target
 from envaudit.running.session import Session
 from envaudit.running.settings import Settings
+from envaudit.running.userfiles import path_in
 from envaudit.stacks.runtime import Stack
 
 
@@ -37,18 +39,7 @@ class Listing:
 
 def list_targets(session: Session[Settings], stack: Stack, targets: Sequence[str], tolerant: bool = False) -> Listing:
     """With `tolerant`, a module of the user's that cannot be imported is one of the problems, and no error."""
-    family = stack.spec.family
-    reply = session.ask(
-        stack,
-        "listing",
-        "list",
-        targets=list(targets),
-        files={name: str(stack.path_of(stack.workspace.place(path))) for name, path in session.files.items()},
-        imports=session.options.imports,
-        modules=family.modules if family else (),
-        groups=family.groups if family else (),
-        tolerant=tolerant,
-    )
+    reply = session.call(_ask, stack, list(targets), tolerant)
     if reply.failure:
         raise StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
     facts = reply.facts
@@ -57,3 +48,18 @@ def list_targets(session: Session[Settings], stack: Stack, targets: Sequence[str
     everything = list(map(Target.from_json, facts["everything"]))
     about = (facts[name] for name in ("known", "own_ids", "problems"))
     return Listing(stack, facts["python"], facts["packages"], everything, found, *about)
+
+
+def _ask(session: Session[Settings], stack: Stack, targets: list[str], tolerant: bool) -> Reply:
+    family = stack.spec.family
+    return session.look_up(
+        stack,
+        "listing",
+        "list",
+        targets=targets,
+        files={name: path_in(stack, path) for name, path in session.files.named.items()},
+        imports=session.options.imports,
+        modules=family.modules if family else (),
+        groups=family.groups if family else (),
+        tolerant=tolerant,
+    )

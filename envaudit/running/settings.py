@@ -9,11 +9,13 @@ from envaudit.core.errors import UsageError, require_one_of
 from envaudit.core.jobs import Limits
 from envaudit.core.target import is_saved_policy
 from envaudit.core.text import assignment
+from envaudit.running.shards import Shard
 from envaudit.trajectory.leniency import Leniency, checked_field
 
 PHASES = ("probe", "check", "gen", "replay", "reuse", "siblings", "aliasing", "notes", "perf")
 SUITES = ("all", "standard")
 RUNTIMES = ("auto", "docker", "venv")
+EXECUTORS = ("local", "ray")
 MAX_BUDGET_SECONDS = 600
 MAX_TIMEOUT_SECONDS = 7 * 24 * 3600
 
@@ -50,12 +52,19 @@ class Settings:
     tolerance: float = 0.0
     budget: float = 1.0
     """Scales the time that one environment gets for work that has no natural end."""
+    executor: str = "local"
+    address: str | None = None
+    shard: str | None = None
+    fresh: bool = False
+    """No verdict of an earlier run is reused."""
 
     def __post_init__(self) -> None:
         for phase in self.phases:
             require_one_of("phase", phase, ("list", *PHASES))
         require_one_of("suite", self.suite, SUITES)
         require_one_of("runtime", self.runtime, RUNTIMES)
+        require_one_of("executor", self.executor, EXECUTORS)
+        Shard.of(self.shard)
         for ignored in self.ignore:
             checked_field(ignored)
         for holds, problem in (
@@ -73,6 +82,7 @@ class Settings:
                 "give --policy as module:callable, file.py:callable, or a .npz file of `envaudit train`",
             ),
             (all(target.strip() for target in self.targets), "a target is empty"),
+            (self.address is None or self.executor == "ray", "--address is for --executor ray"),
         ):
             if not holds:
                 raise UsageError(problem)

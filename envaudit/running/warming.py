@@ -21,7 +21,7 @@ def warmed(session: Session[Settings], subjects: list[Subject]) -> list[Subject]
     groups: dict[_Group, dict[str, None]] = {}
     for subject in subjects:
         groups.setdefault(_group(subject), {}).update(dict.fromkeys(_modules(subject)))
-    vetted = together([partial(_vetted, session, group[0], list(modules)) for group, modules in groups.items()])
+    vetted = together([partial(session.call, _vetted, group[0], list(modules)) for group, modules in groups.items()])
     preloads = dict(zip(groups, vetted, strict=True))
     return [replace(subject, preload=preloads[_group(subject)]) for subject in subjects]
 
@@ -46,7 +46,7 @@ def _modules(subject: Subject) -> list[str]:
 
 def _vetted(session: Session[Settings], stack: Stack, modules: list[str]) -> tuple[str, ...]:
     while modules:
-        reply = session.ask(stack, "vet", "vet imports", modules=modules)
+        reply = session.look_up(stack, "vet", "vet imports", modules=modules)
         unfit = reply.facts.get("unfit")
         if unfit is None:
             return ("numpy", *(name for name in modules if name not in reply.facts.get("failed", modules)))

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from envaudit.core.errors import StackError
@@ -56,10 +57,7 @@ def scratch_folder() -> Iterator[Path]:
     parent = cache_folder() / "scratch"
     with _writing():
         parent.mkdir(parents=True, exist_ok=True)
-        for left in parent.iterdir():  # by a run that was killed
-            with suppress(OSError):
-                if time.time() - left.stat().st_mtime > _STALE_SECONDS:
-                    shutil.rmtree(left)
+        remove_stale(parent)  # what runs that were killed have left
         folder = Path(tempfile.mkdtemp(dir=parent))
     try:
         yield folder
@@ -77,3 +75,19 @@ def cached_folder(kind: str, key: str, build: Callable[[Path], None]) -> Path:
                 build(folder)
                 (folder / _READY).touch()
     return folder
+
+
+@cache
+def code_digest() -> str:
+    """Of envaudit's own source, which a version number does not fix in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    files = sorted(package.rglob("*.py"))
+    return content_key(*(content_key(file.relative_to(package).as_posix(), file.read_bytes()) for file in files))
+
+
+def remove_stale(parent: Path) -> None:
+    """The folders there that have not been touched for a week."""
+    for left in parent.iterdir():
+        with suppress(OSError):
+            if time.time() - left.stat().st_mtime > _STALE_SECONDS:
+                shutil.rmtree(left)

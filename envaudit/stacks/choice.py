@@ -2,12 +2,16 @@
 
 import threading
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import one_line
-from envaudit.stacks.runtime import Budget, Runtime, Say, Stack, Workspace
+from envaudit.stacks.runtime import Budget, Say, Stack, Workspace
 from envaudit.stacks.spec import StackSpec
 from envaudit.stacks.venv import VenvRuntime
+
+if TYPE_CHECKING:
+    from envaudit.stacks.docker.runtime import DockerRuntime
 
 
 class ChosenRuntime:
@@ -32,13 +36,21 @@ class ChosenRuntime:
                 self._say(f"Runtime of {spec.name}: venv, as {one_line(error, 300)}")
         return VenvRuntime(self._say).open(spec, workspace, budget)
 
+    def do_without_docker(self) -> None:
+        self._wanted = "venv"
+
     @property
     def name(self) -> str:
         """The runtime that built stacks get."""
         return "docker" if self._wanted != "venv" and self._docker is not None else "venv"
 
+    @property
+    def resolving(self) -> tuple[str, ...]:
+        """uv's options for a lock that suits that runtime."""
+        return self._docker.base.uv_options if self._wanted != "venv" and self._docker is not None else ()
+
     @cached_property
-    def _docker(self) -> Runtime | None:
+    def _docker(self) -> "DockerRuntime | None":
         from envaudit.stacks.docker.runtime import DockerRuntime  # the SDK takes 0.1 s to import
 
         try:

@@ -28,6 +28,8 @@ DAYS_AFTER_RELEASE = 2
 def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
     """`target` holds uv's options for an interpreter other than ours. The lock may name a private index."""
     family, release = spec.family, spec.release
+    if spec.lock is not None:
+        return spec.lock
     if spec.added:
         lock = lock_of(replace(spec, added=()), target)
         return lock + "".join(f"{line}\n" for line in spec.added if f"\n{line.partition('=')[0]}==" not in f"\n{lock}")

@@ -11,7 +11,7 @@ from envaudit.stacks.cache import cached_folder, content_key
 from envaudit.stacks.installer import BASE_PYTHON, uv
 
 MAX_BYTES = 2 << 30
-_NEVER_SOURCE = ("__pycache__", "node_modules", ".git", ".hg", ".tox", ".nox")
+NEVER_SOURCE = ("__pycache__", "node_modules", ".git", ".hg", ".tox", ".nox")
 
 
 def project_wheel(folder: Path) -> Path:
@@ -47,7 +47,7 @@ def _git_files(folder: Path) -> list[str]:
     for name in filter(None, map(os.fsdecode, listed.split(b"\0"))):
         if (folder / name).is_dir():  # a submodule or a link
             files += [os.path.join(name, inner) for inner in walked_files(folder / name)]
-        elif not set(Path(name).parts) & set(_NEVER_SOURCE):
+        elif not set(Path(name).parts) & set(NEVER_SOURCE):
             files.append(name)
     return files
 
@@ -58,6 +58,6 @@ def walked_files(folder: Path) -> list[str]:
         if "pyvenv.cfg" in names:
             folders.clear()
             continue
-        folders[:] = [name for name in folders if name not in _NEVER_SOURCE and not name.endswith(".egg-info")]
+        folders[:] = [name for name in folders if name not in NEVER_SOURCE and not name.endswith(".egg-info")]
         files += [os.path.relpath(os.path.join(parent, name), folder) for name in names if name != ".git"]
     return files

@@ -34,6 +34,8 @@ class StackSpec:
     """Its image gets ffmpeg and what renders without a display, and its container a GPU where there is one."""
     added: tuple[str, ...] = ()
     """Pinned packages without dependencies, which join its lock unless that has them."""
+    lock: str | None = None
+    """Where another machine has resolved it already."""
 
 
 def own_interpreter() -> StackSpec:

@@ -3,10 +3,11 @@
 import dataclasses
 from dataclasses import asdict, dataclass
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from envaudit.core.files import read_json, reading, records_text, write_atomically
+from envaudit.core.files import read_json, reading, record_line, record_pieces, write_atomically
 from envaudit.core.measurement import Measurement
 from envaudit.core.results import with_tuples
 
@@ -138,6 +139,8 @@ class Pairing:
     behaviour: Behaviour
     kwargs: dict[str, Any] = dataclasses.field(default_factory=dict)
     costs: dict[str, Cost] = dataclasses.field(default_factory=dict)
+    reused: str | None = None
+    """When an earlier run found this behaviour, if it was not sought again."""
 
     @property
     def fails(self) -> bool:
@@ -167,13 +170,23 @@ class Pairing:
 
     def to_json(self) -> dict[str, Any]:
         costs = {name: cost.to_json() for name, cost in self.costs.items()}
-        return {**vars(self), "behaviour": asdict(self.behaviour), "costs": costs, "fails": self.fails}
+        own = {
+            each.name: getattr(self, each.name)
+            for each in dataclasses.fields(self)
+            if each.name != "reused" or self.reused
+        }
+        return {**own, "behaviour": asdict(self.behaviour), "costs": costs, "fails": self.fails}
+
+    @cached_property
+    def line(self) -> str:
+        """Kept, as a comparison is saved each time that it gains a row."""
+        return record_line(self.to_json())
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Pairing":
         costs = {name: Cost.from_json(cost) for name, cost in data["costs"].items()}
         behaviour = Behaviour.from_json(data["behaviour"])
-        return cls(data["id"], data["old_id"], data["new_id"], behaviour, data["kwargs"], costs)
+        return cls(data["id"], data["old_id"], data["new_id"], behaviour, data["kwargs"], costs, data.get("reused"))
 
 
 @dataclass(frozen=True)
@@ -202,7 +215,9 @@ class Comparison:
         return reasons
 
     def to_text(self) -> str:
-        return records_text({"schema": SCHEMA, "meta": self.meta}, "environments", [row.to_json() for row in self.rows])
+        return "".join(
+            record_pieces({"schema": SCHEMA, "meta": self.meta}, "environments", (r.line for r in self.rows))
+        )
 
     def save(self) -> None:
         if self.folder is not None:

@@ -18,6 +18,8 @@ from envaudit.store.training import TRAINING, Training, load_training
 
 SCHEMA = 1
 HISTORY = "history.json"
+DONE = "shard-finished"
+"""An empty file in the folder of a shard that has done all its work."""
 HISTORIES = Path("results", "history")
 
 

@@ -3,19 +3,18 @@
 import contextlib
 import fcntl
 import itertools
-import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
 
 from envaudit.core.errors import StoreError, UsageError
-from envaudit.core.files import read_json, reading, write_atomically, writing
+from envaudit.core.files import read_json, reading, writing
 from envaudit.core.results import Row, Verdict
 from envaudit.core.text import now, one_line
-from envaudit.store.traces import SUFFIX, TRACES
+from envaudit.store.journal import read_journal
 
 SCHEMA = 1
 RESULTS, REQUEST, LOG = "results.json", "request.json", "run-log.txt"
@@ -28,7 +27,7 @@ _KINDS = {RESULTS: "an audit", "comparison.json": "a comparison", "experiment.js
 class Run:
     folder: Path
     meta: dict[str, Any]
-    rows: tuple[Row, ...]
+    rows: Sequence[Row]
 
     @property
     def failing(self) -> list[Row]:
@@ -44,6 +43,8 @@ class Run:
     def obstacles(self) -> list[str]:
         """Why the run cannot count as a pass, whatever it found."""
         reasons = [*self.meta["problems"], *(f"{row.id}: {row.not_run}" for row in self.rows if row.unjudged)]
+        if not self.rows and self.meta.get("shard"):
+            return [*reasons, "this shard has no environment"]
         if not reasons and all(row.verdict is Verdict.NOT_RUN for row in self.rows):
             return ["no environment could be run"]
         return reasons
@@ -52,7 +53,8 @@ class Run:
 def load_run(folder: Path) -> Run:
     data = read_json(folder / RESULTS, SCHEMA)
     with reading(folder / RESULTS):
-        return Run(folder, data["meta"], tuple(map(Row.from_json, data["environments"])))
+        rows = None if data["meta"].get("finished") else read_journal(folder)
+        return Run(folder, data["meta"], tuple(map(Row.from_json, data["environments"])) if rows is None else rows)
 
 
 def new_run_folder() -> Path:
@@ -104,12 +106,21 @@ class RunLog:
         self._path: Path | None = None
 
     def write(self, *columns: str) -> None:
+        self.extend(["\t".join((now(), *map(one_line, columns))) + "\n"])
+
+    def extend(self, lines: Iterable[str]) -> None:
         with self._lock:
-            self._waiting.append("\t".join((now(), *map(one_line, columns))) + "\n")
+            self._waiting += lines
             if self._path is not None:
                 with writing(self._path), self._path.open("a", encoding="utf-8") as file:
                     file.writelines(self._waiting)
                 self._waiting.clear()
+
+    def take(self) -> list[str]:
+        """The waiting lines, for a log on another machine."""
+        with self._lock:
+            lines, self._waiting = self._waiting, []
+        return lines
 
     def keep_in(self, folder: Path) -> None:
         self._path = folder / LOG
@@ -126,57 +137,3 @@ def claim_folder(folder: Path) -> TextIO:
         claim.close()
         raise StoreError(f"another run is writing to {folder}; give a different --out") from error
     return claim
-
-
-class RunWriter:
-    """Owns a run folder, and keeps `results.json` whole and current after each row."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.meta: dict[str, Any] = {}
-        self._rows: dict[int, tuple[Row, str]] = {}
-        self._claim = claim_folder(folder)
-
-    def begin(self, meta: dict[str, Any], request: dict[str, Any], kept: dict[int, Row]) -> None:
-        """Starts the run with the rows kept from an interrupted one. Any other earlier content is replaced."""
-        self.meta = meta
-        self._rows = {position: (row, _row_text(row)) for position, row in kept.items()}
-        if not kept:
-            self._claim.truncate(0)
-            self._remove_earlier_files()
-        self.save()
-        write_atomically(self.folder / REQUEST, json.dumps({"schema": SCHEMA, "options": request}, indent=1) + "\n")
-
-    def _remove_earlier_files(self) -> None:
-        """Only those that the earlier run names: other files there are the user's."""
-        with contextlib.suppress(StoreError, OSError):
-            rows = load_run(self.folder).rows
-            for path in (self.folder / TRACES).glob(f"*{SUFFIX}"):
-                if any(path.name == row.slug + SUFFIX for row in rows):
-                    path.unlink()
-            named = {finding.reproducer for row in rows for finding in row.findings}
-            for path in (self.folder / REPRODUCERS).glob("*.py"):
-                if f"{REPRODUCERS}/{path.name}" in named:
-                    path.unlink()
-
-    def put(self, position: int, row: Row) -> None:
-        self._rows[position] = (row, _row_text(row))
-        self.save()
-
-    def save(self) -> None:
-        rows = ",\n".join(text for _, (_, text) in sorted(self._rows.items()))
-        meta = json.dumps(self.meta, indent=1, ensure_ascii=False, allow_nan=False)
-        write_atomically(
-            self.folder / RESULTS, f'{{"schema": {SCHEMA},\n"meta": {meta},\n"environments": [\n{rows}\n]}}\n'
-        )
-
-    @property
-    def run(self) -> Run:
-        return Run(self.folder, self.meta, tuple(row for _, (row, _) in sorted(self._rows.items())))
-
-    def close(self) -> None:
-        self._claim.close()
-
-
-def _row_text(row: Row) -> str:
-    return json.dumps(row.to_json(), indent=1, ensure_ascii=False, allow_nan=False)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from envaudit.core.files import parse_json, reading, write_atomically
+from envaudit.core.files import parse_json, reading
 from envaudit.core.frames import BODY, pack, pack_json, unpack
 from envaudit.trajectory.record import Trajectory, journal_of, read_trajectories
 
@@ -21,10 +21,11 @@ class Trace:
     trajectories: Sequence[Trajectory]
 
 
-def save_trace(folder: Path, slug: str, trace: Trace) -> None:
+def trace_file(slug: str, trace: Trace) -> dict[str, bytes]:
+    """Its content, by its path in a run's folder."""
     journals = [pack(BODY, journal_of(trajectory, BYTES_A_SEED)) for trajectory in trace.trajectories]
     head = pack_json({"schema": SCHEMA, "declared": trace.declared})
-    write_atomically(folder / TRACES / (slug + SUFFIX), zlib.compress(b"".join([head, *journals]), 1))
+    return {f"{TRACES}/{slug}{SUFFIX}": zlib.compress(b"".join([head, *journals]), 1)}
 
 
 def load_trace(folder: Path, slug: str) -> Trace | None:

@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from envaudit.core import frames
 from envaudit.core.jobs import Job
-from envaudit.worker import failures
+from envaudit.worker import failures, loose
 from envaudit.worker.journal import Journal
 
 
@@ -33,9 +33,9 @@ def finish(work: Callable[[], None], journal: Journal) -> NoReturn:
     """Does the work, notes how it ended, and ends the process."""
     try:
         work()
-        journal.report(done=True)
+        journal.report(done=True, is_sealed=loose.is_sealed())
     except BaseException as error:
-        journal.report(failure=asdict(failures.of_exception(error, journal.stage)))
+        journal.report(failure=asdict(failures.of_exception(error, journal.stage)), is_sealed=loose.is_sealed())
     os._exit(0)  # native libraries and leftover threads can hang an ordinary exit
 
 

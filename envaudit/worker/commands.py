@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from envaudit.core.jobs import Ending, Failure
-from envaudit.core.text import clean
+from envaudit.core.text import clean, filled
 from envaudit.worker.failures import Unusable
 from envaudit.worker.journal import Journal
 
@@ -22,7 +21,7 @@ def run_command(
     words: Sequence[str], values: Mapping[str, str], paths: Sequence[str], folder: Path, journal: Journal
 ) -> None:
     """Each of `values` stands for its `{name}` in the words, and is the variable ENVAUDIT_NAME. No shell is used."""
-    command = [re.sub(rf"\{{({'|'.join(values)})\}}", lambda match: values[match[1]], word) for word in words]
+    command = [filled(word, values) for word in words]
     if command[0] in ("python", "python3"):
         command[0] = sys.executable
     variables = {**os.environ, **{f"ENVAUDIT_{name.upper()}": value for name, value in values.items()}}

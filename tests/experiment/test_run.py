@@ -96,7 +96,7 @@ import os, sys, time
 import gymnasium as gym
 env = gym.wrappers.RecordEpisodeStatistics(gym.make("CartPole-v1"))
 for seed in map(int, sys.argv[1].split(",")):
-    while seed == 5 and os.path.exists(os.environ["GATE"]):
+    while seed == 5 and os.path.exists(os.environ["FOLDER"] + "/gate"):
         time.sleep(0.05)
     env.reset(seed=seed)
     while not any(env.step(1)[2:4]):
@@ -113,9 +113,7 @@ def test_gymnasiums_own_source_is_instrumented_run_and_reported(tmp_path):
     (tmp_path / "log.toml").write_text(LOGGING)
     (tmp_path / "narrow.toml").write_text(LOGGING + NARROW)
     arms = "".join(f'[[arm]]\nname = "{name}"\npatch = "{name}.toml"\n' for name in ("log", "narrow"))
-    head = (
-        f'repo = "upstream"\nseeds = 12\ncommand = "python evaluate.py {{seeds}}"\nvariables.GATE = "{tmp_path}/gate"\n'
-    )
+    head = f'repo = "upstream"\nseeds = 12\ncommand = "python evaluate.py {{seeds}}"\nvariables.FOLDER = "{tmp_path}"\n'
     (tmp_path / "spec.toml").write_text(head + arms)
     (tmp_path / "gate").touch()
     kill_when(lambda rows: len(rows) == 5, tmp_path)
@@ -161,3 +159,47 @@ def test_a_faulty_spec_is_refused(old, new, words, tmp_path):
     (tmp_path / "spec.toml").write_text(CHUNKS.replace(old, new))
     with pytest.raises(UsageError, match=words):
         load_spec(tmp_path / "spec.toml")
+
+
+BALANCE = "def act(observation):\n    return int(observation[2] + observation[3] > 0)\n"
+TWO = '[[arm]]\nname = "a"\n[[arm]]\nname = "b"\n'
+
+
+@pytest.mark.parametrize("naming", ['policy = "lib/pol.py:act"', 'policy = "pol:act"\npath = "lib"'])
+def test_a_patch_holds_for_the_files_and_folders_that_an_arm_names(naming, tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/pol.py").write_text(BALANCE)
+    (tmp_path / "flip.toml").write_text('[[edit]]\nfile = "lib/pol.py"\nanchor = "> 0"\nreplace = "< 0"\n')
+    (tmp_path / "spec.toml").write_text(f'target = "CartPole-v1"\nseeds = 10\n{naming}\n{TWO}patch = "flip.toml"\n')
+    for words in (["init"], ["add", "--all"], ["commit", "--message", "Start"]):
+        git(tmp_path, *words)
+    assert run(tmp_path).status == 1
+    assert envaudit("experiment", "report", "out", "--baseline", "c", cwd=tmp_path).status == 2
+    assert (tmp_path / "out/experiment.json").exists()
+    (tmp_path / "lib/pol.py").write_text(BALANCE + "# edited\n")
+    assert "lib/pol.py of the arm a" in run(tmp_path).stderr
+
+
+def test_a_key_that_no_info_has_and_a_cut_episode_are_named(tmp_path):
+    head = 'target = "CartPole-v1"\nseeds = 2\nepisode_steps = 3\nsuccess_key = "sucess"\n'
+    (tmp_path / "spec.toml").write_text(head + TWO)
+    done = run(tmp_path)
+    assert "has the success_key sucess" in done.stdout and "cut 2 episodes short" in done.stdout
+    (tmp_path / "spec.toml").write_text(f'metric = "success"\n{head}{TWO}[[arm]]\nname = "c"\ntarget = "CartPole-v0"')
+    done = run(tmp_path)
+    assert done.status == 2 and "has the success_key sucess" in done.stderr
+
+
+def test_a_command_may_have_other_phases_and_outputs_and_is_held_to_its_inputs(tmp_path):
+    (tmp_path / "main.py").write_text(
+        "import sys\nfrom envaudit.hooks import record_episode as record\nopen('log.txt', 'a').write('.')\n"
+        "record(phase='training', seed=None)\nrecord(phase='evaluation', seed=int(sys.argv[1]), episode_return=1)\n"
+    )
+    head = (
+        'seeds = 2\nphase = "evaluation"\nchunk_length = 5\ncommand = "python main.py {seed} log.txt --in={arm}.pt"\n'
+    )
+    (tmp_path / "spec.toml").write_text(head + TWO)
+    (tmp_path / "b.pt").write_text("weights")
+    assert (run(tmp_path).status, run(tmp_path).status, (tmp_path / "log.txt").read_text()) == (0, 0, "....")
+    (tmp_path / "b.pt").write_text("other weights")
+    assert "b.pt of the arm b" in run(tmp_path).stderr

@@ -72,3 +72,14 @@ def test_verdicts():
     for differences, margin in (([0.0] * 9, 1), ([0.0] * 40, None), ([1.0] * 4 + [0.0] * 36, None)):
         assert judge_returns(differences, margin, 0.95).verdict == "inconclusive"
     assert judge_successes([True] * 5, [True] * 5, 0.1, 0.95).verdict == "inconclusive"
+
+
+def test_trials_of_one_seed_are_not_independent_pairs():
+    rng, seeds = np.random.default_rng(4), np.repeat(range(5), 20).tolist()
+
+    def verdict(shift):
+        differences = rng.normal(shift, 28, 5)[seeds] + rng.normal(0, 7, 100)
+        return judge_returns(differences.tolist(), None, 0.95, 499, seeds).verdict
+
+    assert np.mean([verdict(0) != "inconclusive" for _ in range(500)]) <= 0.06
+    assert verdict(200) == "better"

@@ -18,6 +18,7 @@ from envaudit.history.opening import open_history
 from envaudit.history.outcome import Outcome
 from envaudit.stacks.families import DEFAULT_FAMILIES, shipped_families
 from envaudit.store.history import History, Release, Timing, load_history
+from envaudit.store.machine import describe_machine
 
 ROOT = TESTS.parent
 QUICK = ("walker:Walker", "--runtime", "venv", "--phases", "replay,perf", "--least-effect", 100)
@@ -77,7 +78,9 @@ def test_another_branch_or_policy_gets_its_own_history(tmp_path, monkeypatch):
     def opened(text, policy):
         Path("policy.py").write_text(policy)
         line = parse_line(text, [])
-        history = open_history(CompareOptions(runtime="venv", policy="policy.py:act"), line, None)
+        history = open_history(
+            CompareOptions(runtime="venv", policy="policy.py:act"), line, None, {"machine": describe_machine()}
+        )
         replace(history, releases=line.releases).save()
         return history.folder.name
 

@@ -1,5 +1,6 @@
 import json
 import sys
+from pathlib import Path
 
 import pytest
 from harness import audit, envaudit
@@ -24,7 +25,7 @@ def test_docker_never_falls_back(tmp_path, stack, words):
 
 
 def test_auto_falls_back_and_says_why_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(VenvRuntime, "build", lambda self, spec: sys.executable)
+    monkeypatch.setattr(VenvRuntime, "build", lambda self, spec: Path(sys.executable))
     said = []
     runtime = ChosenRuntime("auto", None, said.append)
     stacks = [runtime.open(parse_stack(name), Workspace(tmp_path), Budget(1, 100)) for name in ("core", "atari")]

@@ -9,7 +9,6 @@ from envaudit.audit.cases import PLACE, Case
 from envaudit.audit.reproducers import templates
 from envaudit.audit.reproducers.script import Setting, script_of
 from envaudit.audit.rollouts import Roller
-from envaudit.core.files import write_atomically
 from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.results import Row, Verdict
 from envaudit.core.target import module_of_file
@@ -22,7 +21,11 @@ _NAMED_PACKAGES = ("gymnasium", "pettingzoo", "mujoco", "numpy")
 
 
 class Offerer:
-    def __init__(self, roller: Roller, row: Row, folder: Path, is_loose: bool, is_masked: bool) -> None:
+    def __init__(
+        self, roller: Roller, row: Row, folder: Path, files: dict[str, bytes], is_loose: bool, is_masked: bool
+    ) -> None:
+        """The scripts that it keeps join `files`."""
+        self._files = files
         self._session, self._subject = roller.session, roller.subject
         self._row, self._folder, self._is_loose, self._is_masked = row, folder, is_loose, is_masked
         self._leniency, self._offered = roller.leniency, sum(bool(finding.reproducer) for finding in row.findings)
@@ -36,7 +39,7 @@ class Offerer:
                 # A name without a dash could shadow the module that the script imports.
                 is_first = self._offered == 1 and "-" in self._row.slug
                 path = f"{REPRODUCERS}/{self._row.slug}{'' if is_first else f'--{self._offered}'}.py"
-                write_atomically(self._folder / path, source)
+                self._files[path] = source.encode(errors="backslashreplace")
                 return path
         return None
 
@@ -63,7 +66,11 @@ class Offerer:
         options, workspace = session.options, session.workspace
         packages = session.packages[subject.stack]
         names = dict.fromkeys((described.package, *_NAMED_PACKAGES, "python"))
-        own = [Path(module_of_file(str(file))[0]) for name, file in session.files.items() if name == subject.target.id]
+        own = [
+            Path(module_of_file(str(file))[0])
+            for name, file in session.files.named.items()
+            if name == subject.target.id
+        ]
         first, last = workspace.import_order(subject.stack.spec)
         start = os.path.realpath(self._folder / REPRODUCERS)
 

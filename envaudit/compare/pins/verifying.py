@@ -46,7 +46,7 @@ def verify_pins(settings: Settings, path: Path, pins: Sequence[Pin], progress: P
         rows: dict[int, Pairing] = {}
         progress.begin("verify", len(pins))
         calls = [partial(_row, session, pin, found.get(pin.id)) for pin in pins]
-        for position, rows[position] in in_threads(calls, session.pool.workers + 1):
+        for position, rows[position] in in_threads(calls, session.workers + 1):
             progress.tick(rows[position].id, rows[position].behaviour.verdict, rows[position].fails)
     return Comparison(None, {**meta, "finished": now()}, tuple(row for _, row in sorted(rows.items())))
 

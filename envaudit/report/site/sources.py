@@ -42,6 +42,8 @@ class Origin:
     def of(cls, folder: Path, meta: dict[str, Any], runtime: str) -> "Origin":
         label = PUBLISHED if PUBLISHED in folder.absolute().parts[-4:] else "yours"
         machine = machine_words(meta["machine"]) if "machine" in meta else "not recorded"
+        if len(machines := meta.get("machines", {})) > 1:
+            machine = f"{len(machines)} machines: {'; '.join(sorted(set(map(machine_words, machines.values()))))}"
         return cls(label, machine, runtime, str(meta["started"]), bool(meta.get("finished", True)))
 
 

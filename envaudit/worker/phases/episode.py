@@ -69,11 +69,11 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
             success = success if said is None else said
             if env.over:
                 break
+    extra: dict[str, object] = {"terminated": terminated, "truncated": truncated, "cut": not env.over}
     if given["success_key"] and success is None:  # many environments set the key only when they succeed
-        success = False
+        success, extra["unseen_key"] = False, given["success_key"]
     if given["success_return"] is not None:
         success = total >= given["success_return"]
-    extra: dict[str, int] = {"terminated": terminated, "truncated": truncated, "cut": not env.over}
     extra.update({"predictions": chunked.predictions} if chunked else {})
     shape = getattr(env.spaces()[1], "shape", None)
     width = None if shape is None else int(np.prod(shape))

@@ -1,0 +1,1 @@
+"""Joins the shards of an audit, a comparison or a history."""

@@ -1,0 +1,102 @@
+"""Finds the shards of one run, and makes sure that they are all there, finished and alike."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from envaudit.core.errors import UsageError
+from envaudit.core.files import reading
+from envaudit.store.comparison import COMPARISON
+from envaudit.store.history import HISTORY
+from envaudit.store.run import RESULTS
+
+_KINDS = (HISTORY, RESULTS, COMPARISON)
+_MOST_DEPTH = 4
+
+
+class Part(Protocol):
+    @property
+    def folder(self) -> Path | None: ...
+
+    @property
+    def meta(self) -> dict[str, Any]: ...
+
+
+P = TypeVar("P", bound=Part)
+T = TypeVar("T")
+
+
+def find_parts(places: Sequence[Path], out: Path | None) -> tuple[str, list[Path]]:
+    """The name of the file that they all have, and their folders. A place may be a folder that holds several."""
+    found: dict[str, dict[Path, Path]] = defaultdict(dict)
+    for place in places:
+        place = place.parent if place.name in _KINDS else place
+        if not (below := list(_below(place, _MOST_DEPTH))):
+            raise UsageError(f"{place} holds no audit, comparison or history")
+        for name, folder in below:
+            if out is None or folder.resolve() != out.resolve() or folder == place:
+                found[name][folder.resolve()] = folder
+    if len(found) != 1:
+        raise UsageError(f"give the shards of one run; these folders hold {' and '.join(found) or 'only its result'}")
+    ((name, folders),) = found.items()
+    if out is not None and out.resolve() in folders:
+        raise UsageError(f"{out} is one of the shards; give a different --out")
+    return name, list(folders.values())
+
+
+def _below(folder: Path, depth: int) -> Iterator[tuple[str, Path]]:
+    with reading(folder):
+        name = next((name for name in _KINDS if (folder / name).is_file()), None)
+        inner = sorted(each for each in folder.iterdir() if each.is_dir()) if depth and not name else []
+    yield from [(name, folder)] if name else (found for each in inner for found in _below(each, depth - 1))
+
+
+def in_order(
+    parts: Sequence[P], conditions: Callable[[P], dict[str, Any]], is_finished: Callable[[P], bool]
+) -> list[P]:
+    by_index: dict[int, P] = {}
+    for part in parts:
+        if "shard" not in part.meta:
+            raise UsageError(f"{part.folder} was not run with --shard")
+        with reading(part.folder or Path()):
+            ours, theirs = ({**_of_any(each.meta), **conditions(each)} for each in (parts[0], part))
+            for name in (name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)):
+                values = f"{ours.get(name)} in {parts[0].folder}, but {theirs.get(name)} in {part.folder}"
+                raise UsageError(f"the shards are not of one run: {name} is {values}")
+            if not is_finished(part):
+                raise UsageError(f"the shard in {part.folder} is not finished")
+            if (first := by_index.setdefault(index := part.meta["shard"]["index"], part)) is not part:
+                raise UsageError(f"shard {index} is there twice: in {first.folder} and in {part.folder}")
+    count = parts[0].meta["shard"]["count"]
+    if lacking := [f"{index}/{count}" for index in range(1, count + 1) if index not in by_index]:
+        raise UsageError(f"these shards are missing: {', '.join(lacking[:20])}")
+    return [part for _, part in sorted(by_index.items())]
+
+
+def _of_any(meta: dict[str, Any]) -> dict[str, Any]:
+    shard = meta["shard"]
+    return {
+        "envaudit": meta["envaudit"],
+        "the count of shards": shard["count"],
+        "the digest of the plan": shard["plan"],
+    }
+
+
+def joined_meta(parts: Sequence[Part]) -> dict[str, Any]:
+    metas = [part.meta for part in parts]
+    meta = {key: value for key, value in metas[0].items() if key != "shard"}
+    meta.update(started=min(each["started"] for each in metas), shards=len(parts))
+    meta["machines"] = {name: machine for each in metas for name, machine in each["machines"].items()}
+    if "finished" in meta:
+        meta.update(finished=max(each["finished"] for each in metas), planned=metas[0]["shard"]["of"])
+    return meta
+
+
+def gathered(parts: Sequence[Part], hands: Sequence[Sequence[T]]) -> list[tuple[int, T]]:
+    """Rows that were dealt to the shards, each with the index of its part, in the order of the whole run."""
+    count = parts[0].meta["shard"]["of"]
+    for index, (part, hand) in enumerate(zip(parts, hands, strict=True)):
+        if len(hand) != (planned := len(range(index, count, len(parts)))):
+            raise UsageError(f"the shard in {part.folder} has {len(hand)} rows, and should have {planned}")
+    return [(n % len(parts), hands[n % len(parts)][n // len(parts)]) for n in range(count)]

@@ -1,0 +1,111 @@
+"""Keeps answers for later runs. An answer is found again only if all that it can depend on is the same."""
+
+import json
+import os
+import re
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from envaudit.core import frames
+from envaudit.core.errors import StoreError
+from envaudit.core.files import write_atomically
+from envaudit.core.jobs import Ending, Reply
+from envaudit.core.text import now, texts_in
+from envaudit.running.settings import Settings
+from envaudit.stacks.cache import cache_folder, code_digest, content_key, remove_stale
+from envaudit.stacks.runtime import Stack
+from envaudit.store.machine import describe_machine
+
+_TERMS = ("imports", "policy", "ignore", "tolerance", "budget", "timeout", "memory_mb")
+_OF_THE_CALLER = re.compile(
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|STY|INVOCATION_ID|JOURNAL_STREAM|M(AKE)?FLAGS|MAKE(LEVEL|_.*)"
+    r"|(TERM|TMUX|SSH_|GPG_|DBUS_|XDG_SESSION_|VSCODE_|PYTEST_|GITHUB_|RUNNER_|ACTIONS_|CI_|_?RAY_|ENVAUDIT_).*"
+)
+"""The variables that shells, terminals, make and CI services change from one call to the next."""
+_OF_CHANCE = (Ending.DIED, Ending.MEMORY, Ending.TIMEOUT, Ending.INTERNAL)
+
+
+@dataclass(frozen=True)
+class Answer:
+    facts: dict[str, Any]
+    files: dict[str, bytes] = field(default_factory=dict)
+    reused: str | None = None
+    """When it was found, if that was in an earlier run."""
+
+
+def is_lasting(reply: Reply) -> bool:
+    """Neither the user's editable code nor the machine's load had a part in it."""
+    is_chance = "worker_lost" in reply.facts or (reply.failure is not None and reply.failure.ending in _OF_CHANCE)
+    return bool(reply.facts.get("is_sealed")) and not is_chance
+
+
+class Archive:
+    def __init__(self, options: Settings) -> None:
+        self._options = options
+        self._recalls = not options.fresh and os.environ.get("ENVAUDIT_FRESH", "") in ("", "0")
+        self._folders: dict[tuple[Stack, ...], Path] = {}
+
+    def place(self, stacks: Sequence[Stack], question: object, kwargs: object = ()) -> Path | None:
+        """None where the answer may depend on what can be edited: an interpreter, or a file among the `kwargs`."""
+        folders = [stack.workspace.folder for stack in stacks]
+        if any(stack.identity is None for stack in stacks) or any(_is_file(text, folders) for text in texts_in(kwargs)):
+            return None
+        if tuple(stacks) not in self._folders:
+            self._folders[tuple(stacks)] = self._folder(stacks)
+        terms = [getattr(self._options, name) for name in _TERMS]
+        return self._folders[tuple(stacks)] / content_key(json.dumps([terms, question]))
+
+    def _folder(self, stacks: Sequence[Stack]) -> Path:
+        conditions = json.dumps([code_digest(), describe_machine(), list(map(_conditions, stacks))])
+        folder = cache_folder() / "answers" / content_key(conditions)
+        with suppress(OSError):
+            os.utime(folder) if folder.exists() else remove_stale(folder.parent)
+        return folder
+
+    def recall(self, place: Path | None) -> Answer | None:
+        if place is None or not self._recalls:
+            return None
+        try:
+            head, *contents = (payload for _, payload in frames.unpack(zlib.decompress(place.read_bytes())))
+            facts, names, found = json.loads(head)
+            return Answer(facts, dict(zip(names, contents, strict=True)), found)
+        except (OSError, ValueError, zlib.error):
+            return None
+
+    def keep(self, place: Path | None, answer: Answer | None) -> None:
+        """None forgets the earlier answer, which a new attempt has overtaken. A cache that fails costs only time."""
+        with suppress(StoreError, OSError):
+            if place is not None and answer is not None:
+                head = frames.pack_json([answer.facts, list(answer.files), now()])
+                bodies = (frames.pack(frames.BODY, content) for content in answer.files.values())
+                write_atomically(place, zlib.compress(b"".join([head, *bodies]), 1))
+            elif place is not None:
+                place.unlink(missing_ok=True)
+
+
+def _conditions(stack: Stack) -> list[object]:
+    """A module that is new in the user's folders may shadow a package, or meet an import that failed before."""
+    patterns = ("*.py", "*.so", "*/__init__.py", "*-info")
+    folders = [*stack.workspace.paths, stack.workspace.folder]
+    modules = [
+        sorted(str(path.relative_to(each)) for pattern in patterns for path in each.glob(pattern)) for each in folders
+    ]
+    inherited = {} if stack.runtime == "docker" else os.environ
+    return [
+        stack.identity,
+        modules,
+        sorted(each for each in inherited.items() if not _OF_THE_CALLER.fullmatch(each[0])),
+    ]
+
+
+def _is_file(text: str, folders: Sequence[Path]) -> bool:
+    """Or the start of one's name, as an environment may add the suffix."""
+    with suppress(OSError):
+        return os.sep in text or any(
+            name == text or name.startswith(f"{text}.") for folder in folders for name in os.listdir(folder)
+        )
+    return True

@@ -1,0 +1,1 @@
+"""The executor that spreads a run over the nodes of a Ray cluster."""

@@ -1,0 +1,57 @@
+"""The user's files and folders that a run's options name, and where a worker finds them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from envaudit.core.errors import UsageError
+from envaudit.core.target import Maker, Target, is_saved_policy, module_of_file, named_file
+from envaudit.running.settings import Settings
+from envaudit.stacks.runtime import Stack, Workspace
+
+
+@dataclass(frozen=True)
+class UserFiles:
+    named: dict[str, Path]
+    """The file of each target or policy that is spelled with one."""
+    workspace: Workspace
+
+    @classmethod
+    def of(cls, options: Settings, inputs: Sequence[Path] = (), output: Path | None = None) -> "UserFiles":
+        spellings = [*options.targets, *options.all_policies]
+        named = {name: _existing(file, "file") for name in spellings if (file := named_file(name))}
+        paths = tuple(_existing(path, "folder") for path in options.path)
+        return cls(named, Workspace(Path.cwd(), paths, (*named.values(), *inputs), output=output))
+
+    def of_policy(self, spelling: str | None) -> list[Path]:
+        if spelling is None or spelling in self.named:
+            return [self.named[spelling]] if spelling else []
+        return [self.workspace.folder / (spelling.rpartition(":")[0].replace(".", os.sep) + ".py")]
+
+    def policy(self, stack: Stack, spelling: str) -> Target:
+        if is_saved_policy(spelling):
+            return Target(spelling, Maker.FACTORY, path_in(stack, self.named[spelling]), "")
+        module, _, name = spelling.rpartition(":")
+        if spelling not in self.named:
+            return Target(spelling, Maker.FACTORY, name, module)
+        folder, module = module_of_file(str(self.named[spelling]))
+        return Target(spelling, Maker.FACTORY, name, module, folder=path_in(stack, Path(folder)))
+
+    def located(self, stack: Stack, target: Target) -> Target:
+        """A target that was listed on another machine, where its file had another place."""
+        if target.folder is None:
+            return target
+        folder, _ = module_of_file(str(stack.workspace.place(self.named[target.id])))
+        return replace(target, folder=str(stack.path_of(Path(folder))))
+
+
+def path_in(stack: Stack, path: Path) -> str:
+    return str(stack.path_of(stack.workspace.place(path)))
+
+
+def _existing(name: str, kind: str) -> Path:
+    path = os.path.abspath(os.path.expanduser(name))
+    if not (os.path.isdir if kind == "folder" else os.path.isfile)(path):
+        raise UsageError(f"there is no {kind} {name}")
+    return Path(path)

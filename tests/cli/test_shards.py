@@ -1,0 +1,109 @@
+import json
+import shutil
+
+import pytest
+from harness import REPLAY, ZOO, envaudit, generated_repository, run_reproducer, zoo_answers
+
+from envaudit.store.history import load_history
+
+ALIASED = next(each["target"] for each in zoo_answers() if each["verdict"] == "aliased")
+AUDIT = ("audit", "CartPole-v1", ALIASED, "MountainCar-v0", "--path", ZOO, "--phases", "replay,aliasing")
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+@pytest.fixture(scope="module")
+def sharded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sharded")
+    (folder / "envaudit.toml").write_text('[[waivers]]\ntarget = "Gone-v0"\nreason = "old"\n')
+    statuses = [envaudit(*AUDIT, "--shard", f"{n}/2", "--out", f"part{n}", cwd=folder).status for n in (1, 2)]
+    assert statuses == [0, 1]
+    return folder
+
+
+def test_merged_audits_equal_the_whole(sharded):
+    assert envaudit(*AUDIT, "--out", "whole", cwd=sharded).status == 1
+    assert envaudit("merge", "part2", "part1", "--out", "merged", cwd=sharded).status == 1
+    whole, merged = (read(sharded / name / "results.json") for name in ("whole", "merged"))
+    assert merged["environments"] == whole["environments"]
+    assert all(merged["meta"][key] == whole["meta"][key] for key in ("planned", "stale_waivers", "protocol", "stacks"))
+    files = [
+        {str(path.relative_to(sharded / name)) for path in (sharded / name).rglob("*")} for name in ("whole", "merged")
+    ]
+    assert files[0] == files[1]
+    assert (sharded / "merged/results.csv").read_text() == (sharded / "whole/results.csv").read_text()
+    assert run_reproducer(sharded / "merged" / merged["environments"][1]["findings"][0]["reproducer"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda data: data["meta"]["shard"].update(index=1), "shard 1 is there twice"),
+        (lambda data: data["meta"]["shard"].update(plan="other"), "the digest of the plan"),
+        (lambda data: data["meta"].update(finished=None), "is not finished"),
+        (lambda data: data["meta"].pop("shard"), "was not run with --shard"),
+        (lambda data: data["meta"]["protocol"].update(tolerance=1), "tolerance is 0.0 in"),
+        (lambda data: data["meta"]["stacks"][0]["packages"].update(numpy="1"), "numpy in python"),
+        (lambda data: data["environments"].clear(), "has 0 rows, and should have 1"),
+        (None, "these shards are missing: 2/2"),
+    ],
+)
+def test_shards_that_do_not_make_a_whole_are_refused(spoil, words, sharded, tmp_path):
+    for name in ("part1", "part2") if spoil else ("part1",):
+        shutil.copytree(sharded / name, tmp_path / "downloads" / name)
+    if spoil:
+        spoil(data := read(path := tmp_path / "downloads/part2/results.json"))
+        path.write_text(json.dumps(data))
+    done = envaudit("merge", "downloads", "--out", "out", cwd=tmp_path)
+    assert done.status == 2 and words in done.stderr and not done.out.exists(), done.stderr
+
+
+def test_merged_comparisons_have_each_row_once(stacks, tmp_path):
+    ids = ["CartPole-v1", "MountainCar-v0", "Acrobot-v1"]
+    for n in (1, 2):
+        assert (
+            "shard" in envaudit("compare", *stacks, *ids, *REPLAY, "--shard", f"{n}/2", "--out", n, cwd=tmp_path).stdout
+        )
+    done = envaudit("merge", 1, 2, "--out", "out", cwd=tmp_path)
+    assert done.status == 0 and list(done.pairings) == ids and (done.out / "junit.xml").exists()
+
+
+@pytest.mark.slow
+def test_merged_histories_have_each_step(tmp_path):
+    commits = generated_repository(folder := tmp_path / "project", 3, changed=1)
+    history = (
+        "history",
+        f"{commits[0]}..main",
+        "walker:Walker",
+        "--runtime",
+        "venv",
+        "--phases",
+        "replay,perf",
+        "--least-effect",
+        100,
+    )
+    assert [envaudit(*history, "--shard", f"{n}/2", "--out", f"../{n}", cwd=folder).status for n in (1, 2)] == [1, 0]
+    assert envaudit("merge", "../1", "../2", "--out", "../out", cwd=folder).status == 1
+    merged = load_history(tmp_path / "out")
+    assert [merged.comparison(*step).rows[0].behaviour.verdict for step in merged.steps] == ["changed", "same"]
+    assert [timing.batch for timing in merged.timings] == [1, 1, 2, 2]
+    again = envaudit(*history, "--out", "../out", cwd=folder)
+    assert again.status == 1 and "Comparing" not in again.stderr and "Auditing" not in again.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (("--shard", "0/2"), "from 1/N to N/N"),
+        (("--shard", "3/2"), "from 1/N to N/N"),
+        (("--shard", "2/2"), "this shard has no environment"),
+        (("--address", "127.0.0.1:1"), "--address is for --executor ray"),
+        (("--executor", "ray", "--address", "nonsense"), "HOST:PORT"),
+        (("--executor", "rya"), "Did you mean ray"),
+    ],
+)
+def test_bad_options(options, words, tmp_path):
+    done = envaudit("audit", "CartPole-v1", *options, cwd=tmp_path)
+    assert done.status == 2 and words in done.stderr, done.stderr
