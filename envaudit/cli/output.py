@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TextIO
 
 import typer
 
@@ -12,19 +12,24 @@ from envaudit.core.errors import EnvauditError
 
 def show(text: str | bytes) -> None:
     """The result, on standard output."""
-    _echo(text, err=False)
+    _echo(text, sys.__stdout__ or sys.stdout)
 
 
 def say(line: str) -> None:
     """Progress and errors, on standard error."""
-    _echo(line, err=True)
+    _echo(line, sys.stderr)
 
 
-def _echo(text: str | bytes, err: bool) -> None:
+def reserve_stdout() -> None:
+    """What a library prints from now on, as Ray does of a lost node, goes to standard error and spoils no JSON."""
+    sys.stdout = sys.stderr
+
+
+def _echo(text: str | bytes, stream: TextIO) -> None:
     try:
-        typer.echo(text, err=err)
+        typer.echo(text, stream)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def exit_status(fails: bool, obstacles: Sequence[str], settings: dict[str, Any]) -> int:

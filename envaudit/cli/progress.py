@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envaudit.cli.output import say
+from envaudit.cli.output import reserve_stdout, say
 from envaudit.core.results import Row
 from envaudit.report.files import ReportFiles
 from envaudit.report.wording import describe_speed, title
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Bar(BaseProgress):
     def __init__(self) -> None:
         super().__init__()
+        reserve_stdout()
         self._bar: Progress | None = None
         self._stage, self._done, self._total = "", 0, 0
 

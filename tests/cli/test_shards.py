@@ -7,7 +7,18 @@ from harness import REPLAY, ZOO, envaudit, generated_repository, run_reproducer,
 from envaudit.store.history import load_history
 
 ALIASED = next(each["target"] for each in zoo_answers() if each["verdict"] == "aliased")
-AUDIT = ("audit", "CartPole-v1", ALIASED, "MountainCar-v0", "--path", ZOO, "--phases", "replay,aliasing")
+AUDIT = (
+    "audit",
+    "CartPole-v1",
+    ALIASED,
+    "MountainCar-v0",
+    "--path",
+    ZOO,
+    "--import",
+    "faultzoo",
+    "--phases",
+    "replay,aliasing",
+)
 
 
 def read(path):
@@ -84,10 +95,11 @@ def test_merged_histories_have_each_step(tmp_path):
         "--least-effect",
         100,
     )
-    assert [envaudit(*history, "--shard", f"{n}/2", "--out", f"../{n}", cwd=folder).status for n in (1, 2)] == [1, 0]
+    assert [envaudit(*history, "--shard", f"{n}/2", "--out", f"../{n}", cwd=folder).status for n in (1, 2)] == [1, 1]
     assert envaudit("merge", "../1", "../2", "--out", "../out", cwd=folder).status == 1
     merged = load_history(tmp_path / "out")
     assert [merged.comparison(*step).rows[0].behaviour.verdict for step in merged.steps] == ["changed", "same"]
+    assert merged.comparison(merged.releases[0], merged.releases[2]).failing
     assert [timing.batch for timing in merged.timings] == [1, 1, 2, 2]
     again = envaudit(*history, "--out", "../out", cwd=folder)
     assert again.status == 1 and "Comparing" not in again.stderr and "Auditing" not in again.stderr

@@ -1,7 +1,8 @@
-"""A real Ray cluster of two nodes, on the loopback address, each with a cache of its own."""
+"""A real Ray cluster of two nodes, on loopback addresses, each with a cache of its own."""
 
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -26,7 +27,9 @@ from harness import (
 from envaudit.store.history import load_history
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
-LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "disabled"}
+SETTINGS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+HEAD, SECOND = "127.0.0.2", "127.0.0.3"
+"""Ray would replace 127.0.0.1 with the machine's public address."""
 GATED = """
 import os, time
 import gymnasium as gym
@@ -40,13 +43,13 @@ a = b = c = d = make
 
 
 @contextmanager
-def node(folder, *options):
+def node(folder, ip, *options):
     """With a cluster's config in its home, Ray does not ask clouds' metadata services where it runs."""
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     home = Path.home()
-    variables = {"XDG_CACHE_HOME": f"{home}/.cache", "XDG_CONFIG_HOME": f"{home}/.config", **os.environ, **LOOPBACK}
+    variables = {"XDG_CACHE_HOME": f"{home}/.cache", "XDG_CONFIG_HOME": f"{home}/.config", **os.environ, **SETTINGS}
     variables.update(HOME=str(folder), ENVAUDIT_CACHE=str(folder / "cache"), ENVAUDIT_TEST_MARK=str(folder))
-    command = [Path(sys.executable).with_name("ray"), "start", "--block", "--node-ip-address=127.0.0.1", "--num-cpus=1"]
+    command = [Path(sys.executable).with_name("ray"), "start", "--block", f"--node-ip-address={ip}", "--num-cpus=1"]
     command += ["--disable-usage-stats", "--object-store-memory=100000000", *options]
     with (
         (folder / "log").open("w") as log,
@@ -62,20 +65,20 @@ def node(folder, *options):
 
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as free:
+    with socket.create_server((HEAD, 0)) as free:
         port = free.getsockname()[1]
     with (
         pytest.MonkeyPatch.context() as patch,
-        node(tmp_path_factory.mktemp("head"), "--head", f"--port={port}", "--include-dashboard=false"),
+        node(tmp_path_factory.mktemp("head"), HEAD, "--head", f"--port={port}", "--include-dashboard=false"),
     ):
-        for name, value in LOOPBACK.items():
+        for name, value in SETTINGS.items():
             patch.setenv(name, value)
-        yield f"127.0.0.1:{port}"
+        yield f"{HEAD}:{port}"
 
 
 @pytest.fixture(scope="module")
 def second(address, tmp_path_factory):
-    with node(folder := tmp_path_factory.mktemp("second"), f"--address={address}") as process:
+    with node(folder := tmp_path_factory.mktemp("second"), SECOND, f"--address={address}") as process:
         yield folder, process
 
 

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -63,15 +62,18 @@ def test_a_project_folder_is_installed_and_left_untouched(tmp_path):
     ) == before
 
 
+def python_of(version):
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    python = next(pyenv.glob(f"versions/{version}.*/bin/python"), None) or shutil.which(f"python{version}")
+    return python or pytest.skip(f"Python {version} is not installed")
+
+
 @pytest.mark.parametrize(
     ("version", "requirements"),
     [("3.9", ["gymnasium==0.27.1", "numpy==1.23.5", "pettingzoo==1.22.3"]), ("3.13", ["gymnasium", "pettingzoo"])],
 )
 def test_the_worker_runs_on_the_oldest_and_the_newest_python(tmp_path, version, requirements):
-    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    python = next(pyenv.glob(f"versions/{version}.*/bin/python"), None) or shutil.which(f"python{version}")
-    if python is None:
-        pytest.skip(f"Python {version} is not installed")
+    python = python_of(version)
     uv("venv", "--python", python, tmp_path / "stack", doing="making a stack")
     uv("pip", "install", "--python", tmp_path / "stack", *requirements, doing="installing")
     (tmp_path / "zoo.py").write_text((ZOO / "faultzoo.py").read_text().replace("dict[str, Any] | None", "Any"))
@@ -82,10 +84,15 @@ def test_the_worker_runs_on_the_oldest_and_the_newest_python(tmp_path, version, 
     assert [row["findings"][0]["cause"] for row in faulty] == list(expected.values())
 
 
-def test_the_wheel_works_outside_the_checkout(tmp_path):
-    uv("build", "--wheel", "--python", BASE_PYTHON, "-o", tmp_path, TESTS.parent, doing="building the wheel")
-    uv("venv", "--python", sys.executable, tmp_path / "host", doing="making a host")
-    uv("pip", "install", "--python", tmp_path / "host", *tmp_path.glob("*.whl"), doing="installing the wheel")
+@pytest.mark.parametrize(("source", "version"), [("wheel", "3.13"), ("git", "3.12")])
+def test_it_works_when_installed_outside_the_checkout(source, version, tmp_path):
+    if source == "wheel":
+        uv("build", "--wheel", "--python", BASE_PYTHON, "-o", tmp_path, TESTS.parent, doing="building the wheel")
+    elif not (TESTS.parent / ".git").exists():
+        pytest.skip("this is no git checkout")
+    package = next(tmp_path.glob("*.whl"), f"git+{TESTS.parent.as_uri()}")
+    uv("venv", "--python", python_of(version), tmp_path / "host", doing="making a host")
+    uv("pip", "install", "--python", tmp_path / "host", package, doing="installing envaudit")
     command = [tmp_path / "host" / "bin" / "envaudit", "audit", "CartPole-v1", *VENV, *REPLAY]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and "using the family core" in done.stderr
@@ -93,3 +100,5 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     assert (tmp_path / "results/site/site.css").is_file()
     lacking = subprocess.run([command[0], "metrics", "."], cwd=tmp_path, capture_output=True, text=True)
     assert lacking.returncode == 2 and "the extra `training`" in lacking.stderr
+    lacking = subprocess.run([*command, "--executor", "ray"], cwd=tmp_path, capture_output=True, text=True)
+    assert lacking.returncode == 2 and "needs Ray" in lacking.stderr
