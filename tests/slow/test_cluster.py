@@ -53,7 +53,7 @@ def node(folder, ip, *options):
     command += ["--disable-usage-stats", "--object-store-memory=100000000", *options]
     with (
         (folder / "log").open("w") as log,
-        subprocess.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log) as process,
+        subprocess.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log, start_new_session=True) as process,
     ):
         try:
             eventually(lambda: "Ray runtime started" in (folder / "log").read_text() or process.poll() is not None, 120)
