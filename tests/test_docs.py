@@ -51,7 +51,8 @@ def test_command(command, project):
     if (
         name in ("images", "compare", "bisect", "history", "asv-config", "train", "record", "experiment", "instrument")
         or command.count("--stack") > 1
-        or "convert" in rest
+        or {"convert", "--executor", "--shard", "git:HEAD"} & set(rest)
+        or name == "merge"
     ):
         rest.insert(name in ("images", "data", "experiment"), "--help")
     folder = project if not rest or "gusty" in command else project.parent

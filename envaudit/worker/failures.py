@@ -45,7 +45,7 @@ def of_exception(error: BaseException, stage: str) -> Failure:
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     if isinstance(error, MemoryError):
         ending = Ending.MEMORY
-    elif not any(frame.f_globals.get("__name__") in _CALLERS_OF_ENVIRONMENTS for frame in frames):
+    elif not any(map(_calls_environments, frames)):
         where = f"{frames[-1].f_globals.get('__name__')}:{frames[-1].f_lineno}"
         return Failure(Ending.INTERNAL, f"envaudit failed in {where}: {describe(error)}", stage)
     elif _lacks_dependency(error):
@@ -118,6 +118,10 @@ def _lacks_arguments(error: BaseException) -> bool:
     frame = _last_frame(origin)
     if not isinstance(origin, TypeError) or not _BAD_CALL.search(str(origin)) or frame is None:
         return False
-    if frame.f_globals.get("__name__") in _CALLERS_OF_ENVIRONMENTS:
+    if _calls_environments(frame):
         return True
     return bool(frame.f_code.co_flags & inspect.CO_VARKEYWORDS) and frame.f_code.co_name != "__init__"
+
+
+def _calls_environments(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(_CALLERS_OF_ENVIRONMENTS)

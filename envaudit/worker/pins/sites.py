@@ -37,7 +37,7 @@ class Sites:
         return site, self.key(source, site), calls[site]
 
     def _site(self, frame: FrameType | None) -> str:
-        while frame is not None and frame.f_globals.get("__name__") not in _OUR_CALLS:
+        while frame is not None and not str(frame.f_globals.get("__name__")).startswith(_OUR_CALLS):
             module, file = f"{frame.f_globals.get('__name__')}.", frame.f_code.co_filename
             standard = file.startswith("<") or (file.startswith(_STANDARD_LIBRARY) and "-packages" not in file)
             if not standard and not module.startswith(("envaudit.", *_GO_BETWEENS)):
