@@ -68,11 +68,9 @@ def bisect_command(parameters: dict[str, Any]) -> int:
         result = bisect(CompareOptions.from_json(settings), old, new, out_folder(settings), bar)
     write_reports(result.ends)
     show(result.to_text().strip() if settings.get("json") else summarise_bisection(result))
-    if result.culprit is None and result.ends.obstacles:
-        raise EnvauditError("could not judge: " + "\n".join(result.ends.obstacles))
     if result.culprit is not None and not result.culprit.is_found:
         raise EnvauditError(f"could not name what did it: {result.culprit.detail}")
-    return 1 if result.culprit and not settings.get("exit_zero") else 0
+    return exit_status(bool(result.culprit), [] if result.culprit else result.ends.obstacles, settings)
 
 
 def conclude(comparison: Comparison, settings: dict[str, Any]) -> int:

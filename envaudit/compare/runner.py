@@ -147,10 +147,6 @@ def _timed(session: Session[Settings], old: Subject, new: Subject, play: Play, t
     return measure(session, Entrant(old, play), Entrant(new, play), TIMES, terms)
 
 
-def examine_pair(session: Session[Settings], pair: Pair) -> Examined:
-    return examine(session, pair.old, pair.new) if pair.old and pair.new else Examined(pair.lone_behaviour)
-
-
 def reason_not_to_measure(options: CompareOptions, pair: Pair, examined: Examined) -> str | None:
     if not options.measures_costs:
         return "the perf phase was not asked for"

@@ -42,11 +42,6 @@ class Table:
     def lines(self) -> list[str]:
         return [_line(COLUMNS), *(line for _, line in sorted(self._lines.values()))]
 
-    def render(self, rows: Iterable[Row]) -> str:
-        for row in rows:
-            self.put(row)
-        return "".join(self.lines())
-
 
 def _line(cells: Iterable[object]) -> str:
     buffer = io.StringIO()

@@ -73,7 +73,7 @@ class Trainer:
         (name,) = self._options.targets
         require_found(Plan([listing]), [name])
         if len(found := listing.found[name]) > 1:
-            raise UsageError(f"{name} matches {len(found)} environments; train takes one")
+            raise UsageError(f"{name} matches {len(found)} environments; name one")
         return Subject(listing.stack, replace(found[0], kwargs=next(iter(self._options.kwargs), {})))
 
     def _probe(self) -> float | None:

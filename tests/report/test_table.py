@@ -11,7 +11,8 @@ MADE = Description(api="gymnasium")
 
 def line(**fields):
     row = Row(**{"id": "Arm-v0", "slug": "arm-v0", "stack": "core", "group": "", "runtime": "venv", **fields})
-    (cells,) = csv.DictReader(io.StringIO(Table().render([row])))
+    (table := Table()).put(row)
+    (cells,) = csv.DictReader(io.StringIO("".join(table.lines())))
     return cells
 
 

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 
+from envaudit.compare.behaviour import Examined, examine
 from envaudit.compare.costs import Terms, measure
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
 from envaudit.compare.race import Entrant
-from envaudit.compare.runner import examine_pair
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import clean, one_line
 from envaudit.running.listing import Listing, list_targets
@@ -85,7 +85,10 @@ class Tester:
         return shows
 
     def _try(self, pair: Pair) -> tuple[bool | None, str]:
-        examined, symptom = examine_pair(self._session, pair), self._symptom
+        examined = (
+            examine(self._session, pair.old, pair.new) if pair.old and pair.new else Examined(pair.lone_behaviour)
+        )
+        symptom = self._symptom
         found = examined.behaviour
         words = f"{found.verdict}: {found.detail}" if found.detail else found.verdict
         if symptom.cost is None:
