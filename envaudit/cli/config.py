@@ -59,6 +59,8 @@ def load_config(folder: Path) -> dict[str, Any]:
         name = _SPELLINGS.get(name, name)
         if name in config:
             raise UsageError(f"{path} sets {key} twice")
+        if name == "shard":
+            raise UsageError(f"{path} sets {key}, so that each run would check only a part; give it as --shard")
         try:
             config[name] = checked(name, value)
         except UsageError as error:
@@ -140,7 +142,7 @@ def given_of(parameters: dict[str, Any]) -> dict[str, Any]:
 def over(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """The command line wins, also over the other way to choose the same thing."""
     replaced = {name for names in (CHOOSE_TARGETS, CHOOSE_STACKS) if names & set(given) for name in names}
-    replaced |= {"address"} if "executor" in given else set()
+    replaced |= set() if given.get("executor", base.get("executor")) == "ray" else {"address"}
     return {**{name: value for name, value in base.items() if name not in replaced}, **given}
 
 

@@ -11,6 +11,7 @@ from envaudit.cli.progress import Bar
 from envaudit.compare.options import CompareOptions
 from envaudit.core.errors import UsageError
 from envaudit.core.files import write_atomically
+from envaudit.core.text import one_line
 from envaudit.history.asv.config import configure_repository
 from envaudit.history.asv.export import export
 from envaudit.history.lines import parse_line
@@ -42,7 +43,7 @@ def history_command(parameters: dict[str, Any]) -> int:
         outcome = follow(options, line, out, bar, settings.get("waivers", ()))
         problems = [each for training in trainings for each in train_releases(outcome.history, line, training, bar)]
     if options.shard:
-        write_atomically(outcome.history.folder / DONE, "")
+        write_atomically(outcome.history.folder / DONE, "".join(f"{one_line(each, 2000)}\n" for each in problems))
     return conclude(outcome, line.family, problems, settings)
 
 

@@ -23,5 +23,5 @@ def merge_command(parameters: dict[str, Any]) -> int:
             return audit.conclude(merge_audits(folders, out, ReportFiles()), settings)
         if kind == COMPARISON:
             return compare.conclude(merge_comparisons(folders, out), settings)
-        outcome = merge_histories(folders, out)
-        return history.conclude(outcome, shipped_families().get(outcome.history.meta["name"]), outcome.gaps, settings)
+        outcome, problems = merge_histories(folders, out)
+        return history.conclude(outcome, shipped_families().get(outcome.history.meta["name"]), problems, settings)

@@ -19,6 +19,7 @@ from envaudit.core.threads import together
 from envaudit.running.archive import Answer
 from envaudit.running.executors import machines_of, open_session
 from envaudit.running.listing import Listing, list_targets
+from envaudit.running.own_code import code_of
 from envaudit.running.progress import Progress
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
@@ -43,6 +44,7 @@ def compare_stacks(
         pairs, shard = pair_targets(session, *sides), Shard.of(options.shard)
         if options.shard:
             meta["shard"] = shard.describe([(pair.id, pair.kwargs) for pair in pairs])
+            meta["shard"]["code"] = code_of(options, [old, new])
         folder = out or new_run_folder()
         cleanup.enter_context(claim_folder(folder)).truncate(0)
         session.log.keep_in(folder)

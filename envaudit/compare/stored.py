@@ -34,8 +34,12 @@ def compare_runs(options: CompareOptions, old: Run, new: Run) -> Comparison:
     for run in (old, new):
         if run.meta.get("finished") is None:
             raise UsageError(f"{run.folder} is not complete; finish it with `envaudit audit --resume --out`")
-    if options.policy or options.kwargs:
-        raise UsageError("stored runs are not played again, so --policy and --kwargs cannot apply")
+    shards = [[run.meta.get("shard", {}).get(key) for key in ("index", "count")] for run in (old, new)]
+    if shards[0] != shards[1]:
+        shard = old if "shard" in old.meta else new
+        raise UsageError(f"{shard.folder} is only a shard of its run; join the shards with `envaudit merge` first")
+    if options.policy or options.kwargs or options.shard:
+        raise UsageError("stored runs are not played again, so --policy, --kwargs and --shard cannot apply")
     olds, news = _by_arguments(old, options.targets), _by_arguments(new, options.targets)
     rows = []
     for key in {**olds, **news}:

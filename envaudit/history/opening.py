@@ -1,6 +1,5 @@
 """Finds the stored history that new measurements may join, or else begins one."""
 
-import hashlib
 import itertools
 import json
 from pathlib import Path
@@ -10,9 +9,9 @@ from envaudit import __version__
 from envaudit.compare.options import CompareOptions
 from envaudit.core import protocol
 from envaudit.core.errors import UsageError
-from envaudit.core.target import named_file
 from envaudit.core.text import now, slug
 from envaudit.history.lines import Line
+from envaudit.running.own_code import own_digests
 from envaudit.stacks.docker.base import base_name
 from envaudit.stacks.git import find_revision, git
 from envaudit.store.history import HISTORIES, HISTORY, History, load_history
@@ -37,6 +36,8 @@ def open_history(options: CompareOptions, line: Line, out: Path | None, about: d
         history, wanted = load_history(folder), _conditions(meta)
         changed = [key for key, value in _conditions(history.meta).items() if wanted.get(key) != value]
         if not changed and _is_one_line(history, line):
+            if options.fresh:
+                raise UsageError(f"{folder} holds this history already; with --fresh, give a new folder as --out")
             return history
     raise UsageError(f"{out} holds a history with another {' and '.join(changed) or 'branch'}; give a different --out")
 
@@ -65,17 +66,9 @@ def _conditions(meta: dict[str, Any]) -> dict[str, Any]:
 
 
 def _own_code(options: CompareOptions, line: Line) -> list[str]:
-    """The digests of the user's files that the options name, and that no release or commit fixes."""
-    files = []
-    for name in (*options.targets, *options.imports, options.policy or ""):
-        module = name.partition(":")[0].replace(".", "/")
-        if file := named_file(name):
-            files.append(Path(file))
-        else:
-            files += [Path(folder, f"{module}.py") for folder in (".", *options.path)]
-    tracked = set() if line.family else {Path(name).resolve() for name in git(Path(), "ls-files", "-z").split("\0")}
-    loose = [file for file in files if file.is_file() and file.resolve() not in tracked]
-    return [hashlib.sha256(file.read_bytes()).hexdigest()[:16] for file in loose]
+    """A commit fixes the files that git tracks."""
+    tracked = [] if line.family else git(Path(), "ls-files", "-z").split("\0")
+    return own_digests(options, {Path(name).resolve() for name in tracked})
 
 
 def _is_one_line(history: History, line: Line) -> bool:

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.audit.options import Options
+from envaudit.audit.resuming import stored_options
 from envaudit.audit.runner import Listener, run_audit
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.runner import compare_stacks
 from envaudit.core.errors import StackError, UsageError
+from envaudit.core.files import writing
 from envaudit.core.text import clean, counted
 from envaudit.history.batch import Batch
 from envaudit.history.choosing import open_release
@@ -23,8 +25,8 @@ from envaudit.running.progress import Progress
 from envaudit.running.shards import Shard
 from envaudit.stacks.spec import parse_stack
 from envaudit.store.comparison import Comparison
-from envaudit.store.history import History, Release
-from envaudit.store.run import Run, claim_folder
+from envaudit.store.history import DONE, History, Release
+from envaudit.store.run import REQUEST, Run, claim_folder
 
 MOST_IN_A_BATCH = 8
 """Each release keeps several interpreters alive while its batch is timed."""
@@ -40,9 +42,11 @@ def follow(
         options = replace(options, runtime=session.runtime_name, shard=None)
     history = open_history(options, line, out, about)
     with claim_folder(history.folder):
+        with writing(history.folder):
+            (history.folder / DONE).unlink(missing_ok=True)
         for release in line.releases:
             known = next((each for each in history.installed if each.key == release.key), None)
-            if known is None or (known.ids and not _is_finished(history.audit(known))):
+            if known is None or (known.ids and not _is_audited(history.audit(known), waivers)):
                 release = _listed(options, line, release, progress)
                 _audit(Options.from_json({**vars(options), "waivers": waivers}), line, history, release, progress)
                 history = replace(history, releases=in_order([*history.releases, release]))
@@ -67,6 +71,18 @@ def _is_finished(result: Run | Comparison | None) -> bool:
     return result is not None and result.meta["finished"] is not None
 
 
+def _is_audited(run: Run | None, waivers: Sequence[dict[str, Any]]) -> bool:
+    return _is_finished(run) and _has_waivers(run, waivers)
+
+
+def _has_waivers(run: Run | None, waivers: Sequence[dict[str, Any]]) -> bool:
+    return (
+        run is not None
+        and (run.folder / REQUEST).exists()
+        and stored_options(run.folder).get("waivers", []) == list(waivers)
+    )
+
+
 def _listed(options: CompareOptions, line: Line, release: Release, progress: Progress) -> Release:
     try:
         if release.problem is None:
@@ -87,7 +103,7 @@ def _audit(options: Options, line: Line, history: History, release: Release, pro
     folder = history.audit_folder(release)
     try:
         run = None
-        if history.audit(release) is not None:
+        if _has_waivers(history.audit(release), options.waivers):
             with suppress(UsageError):  # what cannot be resumed is begun anew
                 run = run_audit(options, folder, True, Listener())
         run = run or run_audit(options, folder, False, Listener())

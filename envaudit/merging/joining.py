@@ -67,7 +67,9 @@ def merge_comparisons(folders: Sequence[Path], out: Path) -> Comparison:
     return comparison
 
 
-def merge_histories(folders: Sequence[Path], out: Path) -> Outcome:
+def merge_histories(folders: Sequence[Path], out: Path) -> tuple[Outcome, list[str]]:
+    """Also gives what the shards could not do."""
+
     def conditions(part: History) -> dict[str, Any]:
         return {"the name": part.meta["name"], "the runtime": part.meta["runtime"], **part.meta["terms"]}
 
@@ -88,7 +90,8 @@ def merge_histories(folders: Sequence[Path], out: Path) -> Outcome:
         (history := History(out, joined_meta(parts), releases_in_order(found), tuple(timings))).save()
     outcome = Outcome(history, list(history.releases))
     ends = len(outcome.installed) > 2 and history.comparison(history.releases[0], history.releases[-1])
-    return replace(outcome, ends=ends or None)
+    problems = [line for part in parts for line in (part.folder / DONE).read_text(encoding="utf-8").splitlines()]
+    return replace(outcome, ends=ends or None), [*outcome.gaps, *dict.fromkeys(problems)]
 
 
 def _join_logs(folders: Sequence[Path], out: Path) -> None:

@@ -80,6 +80,8 @@ def _of_any(meta: dict[str, Any]) -> dict[str, Any]:
         "envaudit": meta["envaudit"],
         "the count of shards": shard["count"],
         "the digest of the plan": shard["plan"],
+        "the digest of envaudit's code": shard["envaudit"],
+        "the digest of your own code, imports and limits": shard.get("code"),
     }
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from envaudit.core import frames
 from envaudit.core.errors import StoreError
 from envaudit.core.files import write_atomically
-from envaudit.core.jobs import Ending, Reply
+from envaudit.core.jobs import Ending, Failure, Reply
 from envaudit.core.text import now, texts_in
 from envaudit.running.settings import Settings
 from envaudit.stacks.cache import cache_folder, code_digest, content_key, remove_stale
@@ -22,11 +22,17 @@ from envaudit.store.machine import describe_machine
 
 _TERMS = ("imports", "policy", "ignore", "tolerance", "budget", "timeout", "memory_mb")
 _OF_THE_CALLER = re.compile(
-    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|STY|INVOCATION_ID|JOURNAL_STREAM|M(AKE)?FLAGS|MAKE(LEVEL|_.*)"
-    r"|(TERM|TMUX|SSH_|GPG_|DBUS_|XDG_SESSION_|VSCODE_|PYTEST_|GITHUB_|RUNNER_|ACTIONS_|CI_|_?RAY_|ENVAUDIT_).*"
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|STY|INVOCATION_ID|JOURNAL_STREAM|M(AKE)?FLAGS|MAKE(LEVEL|_TERM...)"
+    r"|TERM(INFO|_PROGRAM.*|_SESSION_ID)?|TMUX(_PANE)?|(SSH|GPG|DBUS|XDG_SESSION|VSCODE|PYTEST|ENVAUDIT)_.*"
 )
-"""The variables that shells, terminals, make and CI services change from one call to the next."""
-_OF_CHANCE = (Ending.DIED, Ending.MEMORY, Ending.TIMEOUT, Ending.INTERNAL)
+"""The variables that shells, terminals and make change from one call to the next."""
+_OF_SERVICES = {
+    "GITHUB_ACTIONS": ("GITHUB_", "RUNNER_", "ACTIONS_"),
+    "GITLAB_CI": ("CI_",),
+    "RAY_RAYLET_PID": ("RAY_", "_RAY_"),
+}
+"""Where the first is set, its service changes the variables that start like these."""
+_OF_CHANCE = (Ending.DIED, Ending.MEMORY, Ending.TIMEOUT, Ending.INTERNAL, Ending.NEEDS_DEPENDENCY)
 
 
 @dataclass(frozen=True)
@@ -38,15 +44,20 @@ class Answer:
 
 
 def is_lasting(reply: Reply) -> bool:
-    """Neither the user's editable code nor the machine's load had a part in it."""
-    is_chance = "worker_lost" in reply.facts or (reply.failure is not None and reply.failure.ending in _OF_CHANCE)
+    """Neither the user's editable code nor the state of the machine had a part in it."""
+    is_chance = "worker_lost" in reply.facts or (reply.failure is not None and _may_pass(reply.failure))
     return bool(reply.facts.get("is_sealed")) and not is_chance
+
+
+def _may_pass(failure: Failure) -> bool:
+    """What cannot be made may lack a library, a download or a display, which the user is about to supply."""
+    is_of_setting_up = failure.stage in ("import", "make") and failure.ending is not Ending.NEEDS_ARGUMENTS
+    return failure.ending in _OF_CHANCE or is_of_setting_up or "[Errno " in failure.message
 
 
 class Archive:
     def __init__(self, options: Settings) -> None:
         self._options = options
-        self._recalls = not options.fresh and os.environ.get("ENVAUDIT_FRESH", "") in ("", "0")
         self._folders: dict[tuple[Stack, ...], Path] = {}
 
     def place(self, stacks: Sequence[Stack], question: object, kwargs: object = ()) -> Path | None:
@@ -67,7 +78,7 @@ class Archive:
         return folder
 
     def recall(self, place: Path | None) -> Answer | None:
-        if place is None or not self._recalls:
+        if place is None or self._options.is_fresh:
             return None
         try:
             head, *contents = (payload for _, payload in frames.unpack(zlib.decompress(place.read_bytes())))
@@ -94,12 +105,10 @@ def _conditions(stack: Stack) -> list[object]:
     modules = [
         sorted(str(path.relative_to(each)) for pattern in patterns for path in each.glob(pattern)) for each in folders
     ]
+    passing = tuple(start for mark, starts in _OF_SERVICES.items() if mark in os.environ for start in starts)
     inherited = {} if stack.runtime == "docker" else os.environ
-    return [
-        stack.identity,
-        modules,
-        sorted(each for each in inherited.items() if not _OF_THE_CALLER.fullmatch(each[0])),
-    ]
+    names = [name for name in inherited if not (_OF_THE_CALLER.fullmatch(name) or name.startswith(passing))]
+    return [stack.identity, modules, sorted((name, inherited[name]) for name in names)]
 
 
 def _is_file(text: str, folders: Sequence[Path]) -> bool:

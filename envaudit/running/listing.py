@@ -56,6 +56,7 @@ def _ask(session: Session[Settings], stack: Stack, targets: list[str], tolerant:
         stack,
         "listing",
         "list",
+        lambda facts: all(facts["found"].values()) and not facts["problems"],
         targets=targets,
         files={name: path_in(stack, path) for name, path in session.files.named.items()},
         imports=session.options.imports,

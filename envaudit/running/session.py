@@ -191,8 +191,10 @@ class Session(Generic[Asked]):
         limits = limits or Limits(max(self.options.timeout, 20), max(self.options.memory_mb, Limits().memory_mb))
         return self._run(Lineage(stack, 1), Job(phase, None, arguments, limits), body, stack.spec.name, label)
 
-    def look_up(self, stack: Stack, phase: str, label: str, **arguments: Any) -> Reply:
-        """Asks, unless an earlier run has the facts."""
+    def look_up(
+        self, stack: Stack, phase: str, label: str, is_whole: Callable[[dict[str, Any]], bool] = bool, **arguments: Any
+    ) -> Reply:
+        """Asks, unless an earlier run has the facts. Those that are not whole are asked for again next time."""
         place = None if self.files.named else self._archive.place([stack], [phase, arguments])
         if answer := self._archive.recall(place):
             return Reply(answer.facts)
@@ -200,7 +202,8 @@ class Session(Generic[Asked]):
             if self._starts_ahead and self._starting is None:
                 self._starting = aside(partial(self._start_ahead, stack))
         reply = self.ask(stack, phase, label, **arguments)
-        self._archive.keep(place, Answer(reply.facts) if is_lasting(reply) and not reply.failure else None)
+        is_kept = is_lasting(reply) and not reply.failure and is_whole(reply.facts)
+        self._archive.keep(place, Answer(reply.facts) if is_kept else None)
         return reply
 
     def _run(self, lineage: Lineage, job: Job, body: bytes, name: str, label: str) -> Reply:

@@ -1,6 +1,7 @@
 """The options that every command which runs environments takes."""
 
 import math
+import os
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self
@@ -90,6 +91,10 @@ class Settings:
     @property
     def all_policies(self) -> list[str]:
         return [] if self.policy is None else [self.policy]
+
+    @property
+    def is_fresh(self) -> bool:
+        return self.fresh or os.environ.get("ENVAUDIT_FRESH", "") not in ("", "0")
 
     @property
     def limits(self) -> Limits:

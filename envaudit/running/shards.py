@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from envaudit.core.errors import UsageError
-from envaudit.stacks.cache import content_key
+from envaudit.stacks.cache import code_digest, content_key
 
 T = TypeVar("T")
 
@@ -30,4 +30,5 @@ class Shard:
 
     def describe(self, names: Sequence[object]) -> dict[str, Any]:
         """`names` are those of the whole run's work. Shards belong together only if they agree on them."""
-        return {**vars(self), "of": len(names), "plan": content_key(json.dumps(names, sort_keys=True))}
+        plan = content_key(json.dumps(names, sort_keys=True))
+        return {**vars(self), "of": len(names), "plan": plan, "envaudit": code_digest()}

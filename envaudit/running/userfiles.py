@@ -1,14 +1,16 @@
 """The user's files and folders that a run's options name, and where a worker finds them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envaudit.core.errors import UsageError
 from envaudit.core.target import Maker, Target, is_saved_policy, module_of_file, named_file
 from envaudit.running.settings import Settings
+from envaudit.stacks.projects import NEVER_SOURCE
 from envaudit.stacks.runtime import Stack, Workspace
+from envaudit.store.run import LOG
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,18 @@ class UserFiles:
 
 def path_in(stack: Stack, path: Path) -> str:
     return str(stack.path_of(stack.workspace.place(path)))
+
+
+def visible_files(folder: Path) -> Iterator[Path]:
+    """Without virtual environments and runs, and without hidden files, which often hold secrets."""
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        is_loop = any(here.samefile(above) for above in here.parents if above.is_relative_to(folder))
+        if is_loop or (here != folder and {"pyvenv.cfg", LOG} & set(names)):
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if name not in NEVER_SOURCE and not name.startswith(".")]
+        yield from (here / name for name in names if not name.startswith(".") and (here / name).is_file())
 
 
 def _existing(name: str, kind: str) -> Path:

@@ -16,7 +16,7 @@ NEVER_SOURCE = ("__pycache__", "node_modules", ".git", ".hg", ".tox", ".nox")
 
 def project_wheel(folder: Path) -> Path:
     """The wheel's path holds a digest of the sources, so an edit gives a new lock and a new stack."""
-    files = _source_files(folder)
+    files = source_files(folder)
     if sum((folder / file).stat().st_size for file in files) > MAX_BYTES:
         raise UsageError(f"{folder} holds over {MAX_BYTES >> 30} GB that git does not ignore; give a wheel as --stack")
     key = content_key(BASE_PYTHON, *(content_key(os.fsencode(file), (folder / file).read_bytes()) for file in files))
@@ -34,7 +34,7 @@ def project_wheel(folder: Path) -> Path:
     return next(cached_folder("wheels", key, build).glob("*.whl"))
 
 
-def _source_files(folder: Path) -> list[str]:
+def source_files(folder: Path) -> list[str]:
     files = _git_files(folder) or walked_files(folder)
     runs = tuple(str(Path(file).parent) + os.sep for file in files if Path(file).name == "run-log.txt")
     return sorted(file for file in files if (folder / file).is_file() and not file.startswith(runs))

@@ -67,7 +67,7 @@ def parse_stack(text: str) -> StackSpec:
     if re.fullmatch(r"python[\d.]*", text) and (found := shutil.which(text)):
         return StackSpec(text, interpreter=Path(found))
     looks_like_path = "/" in text or text.startswith(".") or text.lower().endswith((".txt", ".in", ".lock"))
-    if looks_like_path and not re.search(r"[ =<>@]|://", text):
+    if looks_like_path and not re.search(r"[ =<>@\[]|://", text):
         raise UsageError(f"the stack {text} is not there: no such file or folder.{suggestion(text, families)}")
     return StackSpec(re.sub(r"://[^/\s]*@", "://", text), requirements=split_requirements(text))
 

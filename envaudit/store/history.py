@@ -19,6 +19,7 @@ from envaudit.store.training import TRAINING, Training, load_training
 SCHEMA = 1
 HISTORY = "history.json"
 DONE = "shard-finished"
+"""It has a line for each thing that the shard could not do."""
 """An empty file in the folder of a shard that has done all its work."""
 HISTORIES = Path("results", "history")
 

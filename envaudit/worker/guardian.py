@@ -1,7 +1,8 @@
 """The top process of a worker. It runs no foreign code, so it can always clean up.
 
 When the host's end of standard input closes, for whatever reason, or when the server dies, it ends every
-process below it and removes their temporary folder.
+process below it and removes their temporary folder. If it is killed itself, as Ray does with all children of a
+lost worker, the server does that in its place.
 """
 
 from __future__ import annotations
@@ -16,19 +17,22 @@ from collections.abc import Callable
 from envaudit.worker import processes
 
 
-def guard(serve: Callable[[], None]) -> None:
+def guard(serve: Callable[[int], None]) -> None:
+    """`serve` gets the id of this process."""
     processes.adopt_orphans()
     folder = os.environ["TMPDIR"] = tempfile.mkdtemp(prefix="envaudit-")
     tempfile.tempdir = None
     ended = processes.ChildSignal()
-    server = os.fork()
+    guardian, server = os.getpid(), os.fork()
     if server == 0:
         try:
             ended.close()
-            serve()
+            serve(guardian)
         except BaseException:
             traceback.print_exc()
         finally:
+            if os.getppid() != guardian:
+                _clean_up(folder)
             os._exit(1)
     try:
         poller = select.poll()
@@ -37,6 +41,10 @@ def guard(serve: Callable[[], None]) -> None:
         while 0 not in dict(poller.poll()) and not os.waitpid(server, os.WNOHANG)[0]:
             ended.clear()
     finally:
-        processes.end_descendants()
-        shutil.rmtree(folder, ignore_errors=True)
+        _clean_up(folder)
     os._exit(0)
+
+
+def _clean_up(folder: str) -> None:
+    processes.end_descendants()
+    shutil.rmtree(folder, ignore_errors=True)

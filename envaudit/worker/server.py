@@ -18,7 +18,7 @@ from envaudit.worker import loose, processes
 from envaudit.worker.supervisor import Supervisor, can_fork
 
 
-def serve() -> None:
+def serve(guardian: int) -> None:
     # The host's streams move out of reach, so that nothing an environment prints or reads can touch them.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nowhere = os.open(os.devnull, os.O_RDWR)
@@ -33,7 +33,7 @@ def serve() -> None:
     with contextlib.suppress(EOFError, BrokenPipeError):
         settings, _ = frames.read_message(requests.read)
         import_cpu_seconds = _prepare(settings)
-        supervisor = Supervisor(private_fds=(requests.fileno(), replies.fileno()))
+        supervisor = Supervisor(private_fds=(requests.fileno(), replies.fileno()), guardian=guardian)
         message = frames.pack_message({"import_cpu_seconds": import_cpu_seconds})
         while True:
             replies.write(message)

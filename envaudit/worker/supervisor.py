@@ -30,7 +30,9 @@ def can_fork() -> bool:
 
 
 class Supervisor:
-    def __init__(self, private_fds: tuple[int, ...] = (), forks: bool = True) -> None:
+    def __init__(self, private_fds: tuple[int, ...] = (), forks: bool = True, guardian: int | None = None) -> None:
+        """`run` raises EOFError once the process `guardian` is no longer its parent."""
+        self._guardian = guardian
         self._start = self._fork if forks and can_fork() else self._spawn
         self._private_fds = private_fds
         self._ended = processes.ChildSignal()
@@ -101,6 +103,8 @@ class Supervisor:
             done, status = os.waitpid(pid, os.WNOHANG)
             if done:
                 return status, passed
+            if self._guardian is not None and os.getppid() != self._guardian:
+                raise EOFError
             now = time.monotonic()
             if passed is not None:
                 if now > deadline:

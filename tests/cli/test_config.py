@@ -1,7 +1,7 @@
 import pytest
 from harness import audit
 
-from envaudit.cli.config import load_config
+from envaudit.cli.config import load_config, over
 from envaudit.core.errors import UsageError
 
 CLEAN = 'targets = ["CartPole-v1"]\nphases = ["probe", "check"]\nexit-zero = true\n'
@@ -28,12 +28,13 @@ def test_variants_read_the_same(tmp_path, name, data):
     [
         (b"timout = 3", "Did you mean timeout"),
         (b"limit = true", "must be a number"),
+        (b"shard = '1/2'", "only a part"),
         (b"limit = ", "not valid TOML"),
         (b"a = " + b"[" * 5000, "not valid TOML"),
         (b"# caf\xe9", "not UTF-8"),
         (b"#" * 5_000_000, "larger than"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_mistakes_are_named(tmp_path, data, words):
     (tmp_path / "envaudit.toml").write_bytes(data)
@@ -45,3 +46,9 @@ def test_the_command_line_wins(tmp_path):
     (tmp_path / "envaudit.toml").write_text(CLEAN)
     run = audit("--phases", "probe", cwd=tmp_path)
     assert run.rows["CartPole-v1"]["phases"] == ["probe"]
+
+
+def test_a_stored_address_counts_only_with_ray():
+    assert over({"address": "head:1"}, {}) == {}
+    assert over({"address": "head:1"}, {"executor": "ray"})["address"] == "head:1"
+    assert "address" not in over({"address": "head:1", "executor": "ray"}, {"executor": "local"})

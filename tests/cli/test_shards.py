@@ -53,6 +53,7 @@ def test_merged_audits_equal_the_whole(sharded):
     [
         (lambda data: data["meta"]["shard"].update(index=1), "shard 1 is there twice"),
         (lambda data: data["meta"]["shard"].update(plan="other"), "the digest of the plan"),
+        (lambda data: data["meta"]["shard"].update(code="other"), "your own code"),
         (lambda data: data["meta"].update(finished=None), "is not finished"),
         (lambda data: data["meta"].pop("shard"), "was not run with --shard"),
         (lambda data: data["meta"]["protocol"].update(tolerance=1), "tolerance is 0.0 in"),
@@ -69,6 +70,11 @@ def test_shards_that_do_not_make_a_whole_are_refused(spoil, words, sharded, tmp_
         path.write_text(json.dumps(data))
     done = envaudit("merge", "downloads", "--out", "out", cwd=tmp_path)
     assert done.status == 2 and words in done.stderr and not done.out.exists(), done.stderr
+
+
+def test_a_stored_shard_is_not_compared_as_a_whole(sharded):
+    done = envaudit("compare", "part1", "part2", cwd=sharded)
+    assert done.status == 2 and "only a shard" in done.stderr
 
 
 def test_merged_comparisons_have_each_row_once(stacks, tmp_path):
@@ -101,6 +107,9 @@ def test_merged_histories_have_each_step(tmp_path):
     assert [merged.comparison(*step).rows[0].behaviour.verdict for step in merged.steps] == ["changed", "same"]
     assert merged.comparison(merged.releases[0], merged.releases[2]).failing
     assert [timing.batch for timing in merged.timings] == [1, 1, 2, 2]
+    (tmp_path / "2/shard-finished").write_text("its training failed\n")
+    assert "its training failed" in envaudit("merge", "../1", "../2", "--exit-zero", cwd=folder).stderr
+    assert "give a new folder" in envaudit(*history, "--out", "../out", "--fresh", cwd=folder).stderr
     again = envaudit(*history, "--out", "../out", cwd=folder)
     assert again.status == 1 and "Comparing" not in again.stderr and "Auditing" not in again.stderr
 

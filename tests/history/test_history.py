@@ -65,6 +65,11 @@ def test_a_branch_that_brings_a_fault_of_the_audit(tmp_path):
     (step,) = json.loads(run.stdout)["comparisons"]
     assert (run.status, step["old"], step["new_faults"][0]["verdict"]) == (1, base[:10], "leaky")
 
+    (folder / "envaudit.toml").write_text('[[waivers]]\ntarget = "walker:Walker"\nreason = "known"\n')
+    assert not json.loads(envaudit("history", "main..feature", *untimed, cwd=folder).stdout)["comparisons"][0][
+        "new_faults"
+    ]
+
     other = envaudit("history", "main~1..main", "walker:Wlker", *untimed, cwd=folder)
     assert other.status == 2 and (folder / "results/history/project-2").is_dir()
 

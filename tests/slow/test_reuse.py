@@ -7,7 +7,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("reuse")]
 WALKER = """
 import os, time
 import gymnasium as gym
-def make(level=None, hangs=False):
+def make(level=None, hangs=False, lacks_library=False):
+    assert not lacks_library
     time.sleep(600 * hangs)
     return gym.make("CartPole-v1")
 class Lazy(gym.Wrapper):
@@ -62,7 +63,7 @@ def test_verdicts_are_reused_and_timings_are_not(run, project):
     assert "missing" in run(*asked).rows["walker:make"]["measurements"]["step_seconds"]
     others = [("--fresh",), ("--tolerance", 1), ("--kwargs", '{"level": 1}'), ("--phases", "aliasing")]
     assert not any(reused(run(*asked, *each)) for each in others)
-    assert not reused(run(*asked, DIFFICULTY="hard"))
+    assert not reused(run(*asked, TERMINAL_REWARD="5"))
     (project / "walker.py").write_text(WALKER + "# edited\n")
     assert not reused(run(*asked))
 
@@ -77,6 +78,7 @@ def test_verdicts_are_reused_and_timings_are_not(run, project):
         ("walker:make", "--import", "loose"),
         ("walker:make", "--kwargs", '{"level": "maze"}'),
         ("walker:make", "--kwargs", '{"hangs": true}', "--timeout", 1),
+        ("walker:make", "--kwargs", '{"lacks_library": true}'),
     ],
     ids=lambda arguments: " ".join(map(str, arguments)),
 )
@@ -85,6 +87,13 @@ def test_what_can_be_edited_or_came_by_chance_is_not(arguments, run, tmp_path):
     for name in ("tweak.py", "maze.txt"):
         (tmp_path / name).touch()
     assert not any(reused(run(*arguments, "--phases", "gen")) for _ in range(2))
+
+
+def test_a_target_that_was_not_there_is_sought_again(run, tmp_path):
+    assert run("envs.cart:make", "--phases", "probe").status == 2
+    (tmp_path / "envs").mkdir()
+    (tmp_path / "envs/cart.py").write_text("from walker import make")
+    assert run("envs.cart:make", "--phases", "probe").status == 0
 
 
 def test_an_interpreter_is_not(run):

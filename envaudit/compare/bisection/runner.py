@@ -48,6 +48,7 @@ class Bisection:
 
 
 def bisect(options: CompareOptions, old: StackSpec, new: StackSpec, out: Path | None, progress: Progress) -> Bisection:
+    options = replace(options, fresh=True)  # its ends are held against new trials
     if options.runtime == "auto":
         options = replace(options, runtime="venv")
         progress.say("Runtime: venv, as each candidate would need an image of its own")

@@ -24,6 +24,8 @@ START_SECONDS, CLOSE_SECONDS = 120, 40
 MOST_LOSSES = 3
 """A task that has seen so many nodes go may be what ends them."""
 _TASKS_A_WORKER = 3
+_BUSY: set[str] = set()
+"""The nodes that were waited for in vain. A command with many sessions, such as `history`, does that only once."""
 
 
 class NodeLost(Exception):
@@ -46,7 +48,7 @@ class Crew:
         self._say, self._log, self._changed, self._is_closed = say, log, threading.Condition(), False
         self.everyone: list[Member] = []
         for node in sorted(ray.nodes(), key=lambda each: str(each["NodeID"])):
-            if node["Alive"] and (cpus := node["Resources"].get("CPU", 0)) >= 1:
+            if node["Alive"] and node["NodeID"][:8] not in _BUSY and (cpus := node["Resources"].get("CPU", 0)) >= 1:
                 own = workers or int(cpus)
                 actor = ray.remote(Node).options(
                     num_cpus=cpus,
@@ -61,6 +63,7 @@ class Crew:
         ready, _ = ray.wait(list(calls.values()), num_returns=len(calls), timeout=START_SECONDS) if calls else ([], [])
         for member, call in calls.items():
             if call not in ready:
+                _BUSY.add(member.name)
                 self._lose(member, f"was not free within {START_SECONDS} s")
                 continue
             try:
@@ -71,6 +74,7 @@ class Crew:
             if code != code_digest():
                 self._lose(member, "has another version of envaudit")
         if not self.members:
+            _BUSY.clear()
             raise EnvauditError("the cluster has no node with free CPUs and this version of envaudit")
 
     def ask(self, member: Member, method: str, *arguments: Any) -> Report:

@@ -58,7 +58,8 @@ class ClusterSession(Session[Asked]):
         try:
             self._crew.muster()
             found = self._crew.ask_all(
-                "begin", lambda m: (replace(options, workers=m.workers), files, variables, m.name)
+                "begin",
+                lambda m: (replace(options, workers=m.workers, fresh=options.is_fresh), files, variables, m.name),
             )
         except BaseException:
             self._crew.close()

@@ -5,7 +5,7 @@ A node has each folder at its resolved path under a root of its own, so relative
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,10 +14,9 @@ from urllib.parse import unquote
 from envaudit.core.errors import UsageError
 from envaudit.core.files import reading, writing
 from envaudit.core.target import module_of_file
+from envaudit.running.userfiles import visible_files
 from envaudit.stacks.cache import cached_folder, content_key
-from envaudit.stacks.projects import NEVER_SOURCE
 from envaudit.stacks.runtime import Workspace
-from envaudit.store.run import LOG
 
 MOST_BYTES, MOST_FILES = 256 << 20, 50_000
 _LOCAL = re.compile(r"file://\S+")
@@ -89,7 +88,7 @@ def _path(address: str) -> Path:
 def _packed(folders: Iterable[Path], files: Iterable[Path]) -> Parcel:
     paths, size = dict.fromkeys(file for file in files if file.is_file()), 0
     for folder in dict.fromkeys(folders):
-        for path in _walk(folder):
+        for path in visible_files(folder):
             paths[path], size = None, size + path.stat().st_size * (path not in paths)
             if size > MOST_BYTES or len(paths) > MOST_FILES:
                 raise UsageError(
@@ -102,15 +101,3 @@ def _packed(folders: Iterable[Path], files: Iterable[Path]) -> Parcel:
 def _read(path: Path) -> File:
     with reading(path):
         return File(path.read_bytes(), path.stat().st_mode & 0o777 | 0o600)
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    """Without virtual environments and runs, and without hidden files, which often hold secrets."""
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        here = Path(parent)
-        is_loop = any(here.samefile(above) for above in here.parents if above.is_relative_to(folder))
-        if is_loop or (here != folder and {"pyvenv.cfg", LOG} & set(names)):
-            folders.clear()
-            continue
-        folders[:] = [name for name in folders if name not in NEVER_SOURCE and not name.startswith(".")]
-        yield from (here / name for name in names if not name.startswith(".") and (here / name).is_file())
