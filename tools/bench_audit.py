@@ -18,6 +18,7 @@ import timeit
 from dataclasses import dataclass
 from pathlib import Path
 
+from envaudit.running.settings import PHASES
 from envaudit.stacks.families import DEFAULT_FAMILIES
 from envaudit.stacks.spec import parse_stack
 from envaudit.stacks.venv import VenvRuntime
@@ -112,9 +113,14 @@ def main():
         command = [sys.executable, "-m", "envaudit"]
         ours = [*command, "audit", "--exit-zero", *selection]
         timed("warm-up", [*ours, *shared, "--phases", "probe"], work / "warm-up")  # writes the bytecode that all use
+        untimed = [*ours, *shared[2:], "--runtime", "venv", "--phases", ",".join(set(PHASES) - {"perf"})]
+        timed("all but perf", [*untimed, "--fresh"], work / "first")
+        timed("the same again, with its verdicts reused", untimed, work / "again")
         if arguments.docker:
             subprocess.run([*command, "images", "build"], check=True, capture_output=True)
-            docker = timed("all phases in Docker", [*ours, *shared[2:], "--runtime", "docker"], work / "docker")
+            docker = timed(
+                "all phases in Docker", [*ours, *shared[2:], "--runtime", "docker", "--fresh"], work / "docker"
+            )
         whole = timed("all phases", [*ours, *shared], work / "whole")
         report_share(whole)
         if arguments.docker:

@@ -22,7 +22,7 @@ def main():
     wrong = 0
     for number in range(1, arguments.repeats + 1):
         with tempfile.TemporaryDirectory() as folder:
-            mistakes = zoo_mistakes(audit_zoo(Path(folder), *arguments.options, answers=answers))
+            mistakes = zoo_mistakes(audit_zoo(Path(folder), "--fresh", *arguments.options, answers=answers))
         print(f"repeat {number}: {len(answers) - len(mistakes)} of {len(answers)} right {mistakes or ''}", flush=True)
         wrong += len(mistakes)
     sys.exit(bool(wrong))
