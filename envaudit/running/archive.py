@@ -32,7 +32,8 @@ _OF_SERVICES = {
     "RAY_RAYLET_PID": ("RAY_", "_RAY_"),
 }
 """Where the first is set, its service changes the variables that start like these."""
-_OF_CHANCE = (Ending.DIED, Ending.MEMORY, Ending.TIMEOUT, Ending.INTERNAL, Ending.NEEDS_DEPENDENCY)
+_OF_CHANCE = (Ending.DIED, Ending.MEMORY, Ending.TIMEOUT, Ending.INTERNAL)
+_OF_THE_SYSTEM = re.compile(r"\[Errno |\.(so|dylib)\b")
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,9 @@ def is_lasting(reply: Reply) -> bool:
 
 
 def _may_pass(failure: Failure) -> bool:
-    """What cannot be made may lack a library, a download or a display, which the user is about to supply."""
-    is_of_setting_up = failure.stage in ("import", "make") and failure.ending is not Ending.NEEDS_ARGUMENTS
-    return failure.ending in _OF_CHANCE or is_of_setting_up or "[Errno " in failure.message
+    """What cannot be made may lack a download or a display, which the user is about to supply."""
+    is_of_setting_up = failure.stage in ("import", "make") and failure.ending is Ending.RAISED
+    return failure.ending in _OF_CHANCE or is_of_setting_up or bool(_OF_THE_SYSTEM.search(failure.message))
 
 
 class Archive:
