@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from envaudit.core.errors import StackError
-from envaudit.core.jobs import Job, Limits, Reply
+from envaudit.core.jobs import Ending, Job, Limits, Reply
 from envaudit.core.protocol import HASH_SEEDS
 from envaudit.core.target import Target
 from envaudit.core.threads import aside, in_threads, together
@@ -60,6 +60,8 @@ class Subject:
     """Large arrays of floats are recorded by value, so that the size of a gap can be told."""
     keeps_all: bool = False
     """Every value is."""
+    is_tampered: bool = False
+    """Its state is altered on purpose, so that its death is an answer and no mishap."""
 
 
 class Session(Generic[Asked]):
@@ -166,9 +168,10 @@ class Session(Generic[Asked]):
         job = Job(phase, subject.target, {"close": subject.closes, **more}, limits)
         lineage = Lineage(subject.stack, hash_seed, subject.preload, subject.copy)
         reply = self._run(lineage, job, body, subject.target.id, label or phase)
+        is_expected = subject.is_tampered and reply.failure is not None and reply.failure.ending is Ending.DIED
         with self._lock:
             self._spent_seconds[subject.slug] = self.spent_seconds(subject) + reply.seconds
-            if subject.stack.identity and not is_lasting(reply):
+            if subject.stack.identity and not (is_lasting(reply) or is_expected):
                 self._fleeting.add((subject.stack, subject.slug))
         return reply
 

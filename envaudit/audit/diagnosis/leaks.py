@@ -110,7 +110,8 @@ class _Leak:
 
         def cures(restored: list[str]) -> bool:
             whole = replace(self._shown.play, restores=tuple(restored))
-            side = self._roller.roll(f"{self._phase} restore", self._alone.rollout.hash_seed, [*history, whole]).last
+            roller = self._roller.varied(is_tampered=True)
+            side = roller.roll(f"{self._phase} restore", self._alone.rollout.hash_seed, [*history, whole]).last
             return side.trajectory.complete and self._roller.part(self._alone, side) is None
 
         if is_own:
