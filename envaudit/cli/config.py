@@ -1,14 +1,13 @@
 """Options that stand in `envaudit.toml`, or under `[tool.envaudit]` in `pyproject.toml`."""
 
 import json
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from envaudit.audit.waivers import Waiver
 from envaudit.core.errors import UsageError
 from envaudit.core.text import one_line, suggestion
-from envaudit.stacks.textfile import read_text
+from envaudit.stacks.textfile import parse_toml, read_text
 
 _WORDS = ("phases", "methods", "evaluate")
 """Lists that may also be written with commas."""
@@ -75,10 +74,7 @@ def _find(folder: Path) -> tuple[str, dict[str, Any]]:
         text = read_text(folder / name)
         if name == "pyproject.toml" and "envaudit" not in text:
             break
-        try:
-            data = tomllib.loads(text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise UsageError(f"{name} is not valid TOML: {error}") from error
+        data = parse_toml(text, name)
         tool = data.get("tool")
         if isinstance(tool, dict) and "envaudit" in tool and (name == "pyproject.toml" or len(data) == 1):
             data = tool["envaudit"]

@@ -82,7 +82,9 @@ def _of_our_schema(row: Any) -> dict[str, Any]:
     if "schema" not in row and row.get("schema_version") == 1:
         return _translated(row)
     if row.get("schema") != SCHEMA:
-        raise ValueError(f"has schema {one_line(row.get('schema', row.get('schema_version')), 20)}; we read {SCHEMA}")
+        raise ValueError(
+            f"has schema {one_line(repr(row.get('schema', row.get('schema_version'))), 20)}; we read {SCHEMA}"
+        )
     return row
 
 

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import shlex
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -121,7 +122,7 @@ def _seeds(given: Any) -> tuple[int, ...]:
 def _arm(shared: dict[str, Any], table: Any, number: int) -> Arm:
     own = known_keys(table, {"name": (str,), **_OF_AN_ARM}, f"arm {number}")
     given = {**shared, **own, **{key: {**shared.get(key, {}), **own.get(key, {})} for key in ("kwargs", "variables")}}
-    if not given.get("name", "").strip() or not given["name"].isprintable():
+    if not given.get("name", "").strip() or any(unicodedata.category(c) in ("Cc", "Zl", "Zp") for c in given["name"]):
         raise UsageError(f"arm {number} needs a name, on one line")
     where = f"the arm {given['name']}"
     try:

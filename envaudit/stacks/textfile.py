@@ -1,6 +1,7 @@
 """Reads a text file as people save it."""
 
 import codecs
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -36,10 +37,17 @@ def read_text(path: Path, most_bytes: int = MAX_BYTES) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    return parse_toml(read_text(path), str(path))
+
+
+def parse_toml(text: str, name: str) -> dict[str, Any]:
+    """An error quotes its line, with what cannot be seen spelled out, such as a no-break space."""
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from error
+        at = re.search(r"at line (\d+)", str(error))
+        line = f": {text.split(chr(10))[int(at[1]) - 1][:80]!a}" if at else ""
+        raise UsageError(f"{name} is not valid TOML: {error}{line}") from error
 
 
 def known_keys(table: Any, known: Mapping[str, tuple[type, ...]], where: str) -> dict[str, Any]:

@@ -29,12 +29,13 @@ def test_variants_read_the_same(tmp_path, name, data):
         (b"timout = 3", "Did you mean timeout"),
         (b"limit = true", "must be a number"),
         (b"shard = '1/2'", "only a part"),
+        ("\nlimit =\N{NO-BREAK SPACE}3".encode(), r"line 2.*'limit =\\xa03'"),
         (b"limit = ", "not valid TOML"),
         (b"a = " + b"[" * 5000, "not valid TOML"),
         (b"# caf\xe9", "not UTF-8"),
         (b"#" * 5_000_000, "larger than"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_mistakes_are_named(tmp_path, data, words):
     (tmp_path / "envaudit.toml").write_bytes(data)
