@@ -51,7 +51,7 @@ def test_command(command, project):
     if (
         name in ("images", "compare", "bisect", "history", "asv-config", "train", "record", "experiment", "instrument")
         or command.count("--stack") > 1
-        or {"convert", "--executor", "--shard", "git:HEAD"} & set(rest)
+        or {"convert", "--executor", "--shard", "--fresh"} & set(rest)
         or name == "merge"
     ):
         rest.insert(name in ("images", "data", "experiment"), "--help")

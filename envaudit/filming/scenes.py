@@ -22,7 +22,7 @@ from envaudit.running.rolling import BaseRoller
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
 from envaudit.stacks.runtime import Say
-from envaudit.stacks.spec import StackSpec, own_interpreter, parse_stack, prepared_families
+from envaudit.stacks.spec import StackSpec, own_interpreter, parse_stack, prepared_families, split_extras
 from envaudit.store.comparison import Change, Comparison, Pairing
 from envaudit.store.run import REQUEST, Run
 from envaudit.trajectory.play import Play
@@ -131,7 +131,8 @@ def _equipped(spec: StackSpec) -> StackSpec:
 def _spec(about: dict[str, Any]) -> StackSpec:
     if about["name"] == own_interpreter().name:
         return own_interpreter()
-    return parse_stack(f"git:{about['commit']}" if "commit" in about else about["name"])
+    extras = split_extras(about["name"])[1]
+    return parse_stack(f"git:{about['commit']}{extras}" if "commit" in about else about["name"])
 
 
 def _subject(

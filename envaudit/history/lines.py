@@ -16,7 +16,7 @@ from envaudit.stacks.families import DEFINITION, Family, shipped_families
 from envaudit.stacks.git import Revision, find_revision
 from envaudit.stacks.locks import lock_of
 from envaudit.stacks.releases import release_time, releases_between
-from envaudit.stacks.spec import parse_stack, release_of
+from envaudit.stacks.spec import parse_stack, release_of, split_extras
 from envaudit.stacks.textfile import read_text
 from envaudit.store.history import Release
 
@@ -30,9 +30,10 @@ class Line:
     name: str
     releases: tuple[Release, ...]
     family: Family | None = None
+    extras: str = ""
 
     def stack_of(self, release: Release) -> str:
-        return f"{self.family.folder}@{release.name}" if self.family else f"git:{release.commit}"
+        return f"{self.family.folder}@{release.name}" if self.family else f"git:{release.commit}{self.extras}"
 
 
 def parse_line(text: str, versions: Sequence[str]) -> Line:
@@ -45,7 +46,8 @@ def parse_line(text: str, versions: Sequence[str]) -> Line:
         if not versions:
             raise UsageError(f"the index lists no release of {family.lead}")
         return Line(family.name, in_order([family_release(family, v.removeprefix("v")) for v in versions]), family)
-    old, dots, new = text.removeprefix("git:").partition("..")
+    stem, extras = split_extras(text)
+    old, dots, new = stem.removeprefix("git:").partition("..")
     if not (dots and old) or new.startswith("."):
         hint = suggestion(text, shipped_families())
         raise UsageError(f"{text} is neither a family nor a range of commits, such as main~10..main.{hint}")
@@ -55,7 +57,7 @@ def parse_line(text: str, versions: Sequence[str]) -> Line:
     if not 0 < len(later := last.since(first)) <= MOST_COMMITS:
         raise UsageError(f"{text} holds {len(later)} commits; give from 1 to {MOST_COMMITS}, the older end first")
     # Where OLD has moved on since NEW branched off, the line starts where they part.
-    return Line(first.repository.name, tuple(map(_commit, [*later[0].parents()[:1], *later])))
+    return Line(first.repository.name, tuple(map(_commit, [*later[0].parents()[:1], *later])), extras=extras)
 
 
 def stretch_of(line: Line, shard: Shard) -> tuple[Line, dict[str, Any]]:

@@ -51,6 +51,7 @@ def _meta(options: CompareOptions, line: Line) -> dict[str, Any]:
         "lead": line.family and line.family.lead,
         "started": now(),
         "runtime": options.runtime,
+        **({"extras": line.extras} if line.extras else {}),
         "terms": {"protocol": protocol.VERSION, **terms, "base": base, "code": _own_code(options, line)},
     }
 
@@ -61,6 +62,7 @@ def _conditions(meta: dict[str, Any]) -> dict[str, Any]:
         "machine": machine_name(meta["machine"]),
         "runtime": meta["runtime"],
         "shard": meta.get("shard"),
+        "set of extras": meta.get("extras"),
         **meta["terms"],
     }
 

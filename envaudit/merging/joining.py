@@ -71,7 +71,12 @@ def merge_histories(folders: Sequence[Path], out: Path) -> tuple[Outcome, list[s
     """Also gives what the shards could not do."""
 
     def conditions(part: History) -> dict[str, Any]:
-        return {"the name": part.meta["name"], "the runtime": part.meta["runtime"], **part.meta["terms"]}
+        return {
+            "the name": part.meta["name"],
+            "the runtime": part.meta["runtime"],
+            "the set of extras": part.meta.get("extras"),
+            **part.meta["terms"],
+        }
 
     parts = in_order(list(map(load_history, folders)), conditions, lambda part: (part.folder / DONE).exists())
     if (out / HISTORY).exists():

@@ -52,9 +52,7 @@ def own_digests(options: Settings, fixed: Collection[Path] = ()) -> list[str]:
 
 def code_of(options: Settings, specs: Iterable[StackSpec]) -> str:
     """One digest of those files, of the Python in the stacks' project folders, and of how they are run."""
-    named = [each for spec in specs if not spec.revision for each in (spec.project, *spec.requirements) if each]
-    folders = [Path(str(each).partition("[")[0]) for each in named if str(each).startswith((".", "/"))]
-    files = [folder / name for folder in folders if folder.is_dir() for name in source_files(folder)]
+    files = [spec.project / name for spec in specs if spec.project for name in source_files(spec.project)]
     sources = (file.read_bytes() for file in files if file.suffix == ".py")
     return content_key(
         repr([options.imports, float(options.budget), float(options.timeout), options.memory_mb]),

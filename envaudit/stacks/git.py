@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from envaudit.core.errors import StackError, UsageError
@@ -18,6 +18,8 @@ class Revision:
     commit: str
     prefix: str = ""
     """The folder of the repository from which the project is sought."""
+    extras: str = field(default="", compare=False)
+    """Those of the project to install, such as `[box2d,mujoco]`."""
 
     @property
     def short(self) -> str:

@@ -11,7 +11,7 @@ from envaudit.core.text import suggestion
 from envaudit.stacks.cache import content_key
 from envaudit.stacks.families import LOCK, shipped_families
 from envaudit.stacks.installer import RESOLVING, uv
-from envaudit.stacks.projects import project_wheel
+from envaudit.stacks.projects import project_requirement, project_wheel
 from envaudit.stacks.releases import release_time
 from envaudit.stacks.revisions import checked_out
 from envaudit.stacks.spec import LATEST, StackSpec
@@ -52,7 +52,7 @@ def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
             (*target, "--exclude-newer", cutoff.isoformat()),
         )
     if spec.project is not None:
-        requirements.append(project_wheel(spec.project).as_uri())
+        requirements.append(project_requirement(spec.project, spec.extras))
     files = [spec.requirements_file] if spec.requirements_file else []
     stdin = "\n".join(requirements)
     folder = files[0].parent if files and spec.revision else Path.cwd()  # where relative paths start

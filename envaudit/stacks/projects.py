@@ -14,6 +14,11 @@ MAX_BYTES = 2 << 30
 NEVER_SOURCE = ("__pycache__", "node_modules", ".git", ".hg", ".tox", ".nox")
 
 
+def project_requirement(folder: Path, extras: str) -> str:
+    wheel = project_wheel(folder)
+    return f"{wheel.name.partition('-')[0]}{extras} @ {wheel.as_uri()}" if extras else wheel.as_uri()
+
+
 def project_wheel(folder: Path) -> Path:
     """The wheel's path holds a digest of the sources, so an edit gives a new lock and a new stack."""
     files = source_files(folder)
@@ -29,7 +34,9 @@ def project_wheel(folder: Path) -> Path:
                 shutil.copy(folder / file, copy / file)
             if (folder / ".git").exists():
                 (copy / ".git").symlink_to(folder / ".git")  # for versions that come from tags
-            uv("build", "--wheel", "--python", BASE_PYTHON, "-o", output, copy, doing=f"building {folder.name}")
+            # With --no-sources uv leaves pyproject.toml to the backend, as pip does; itself it refuses some in wide use.
+            options = ("--wheel", "--no-sources", "--python", BASE_PYTHON, "-o", str(output))
+            uv("build", *options, copy, doing=f"building {folder.name}")
 
     return next(cached_folder("wheels", key, build).glob("*.whl"))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from envaudit.core.errors import StackError
 from envaudit.stacks.cache import scratch_folder
 from envaudit.stacks.git import Revision, git
-from envaudit.stacks.projects import project_wheel
+from envaudit.stacks.projects import project_requirement
 from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.spec import PROJECT_FILES, StackSpec
 
@@ -59,13 +59,13 @@ def checked_out(spec: StackSpec) -> Iterator[Checkout]:
         git(tree, "checkout", "--quiet", "--detach", revision.commit)
         if (tree / ".gitmodules").is_file():
             git(tree, "submodule", "update", "--quiet", "--init", "--recursive")
-        yield Checkout(revision, tree, _installable(spec, tree, Path(revision.prefix)))
+        yield Checkout(revision, tree, _installable(spec, tree, Path(revision.prefix), revision.extras))
 
 
-def _installable(spec: StackSpec, tree: Path, prefix: Path) -> StackSpec:
+def _installable(spec: StackSpec, tree: Path, prefix: Path, extras: str) -> StackSpec:
     for folder in (tree / each for each in (prefix, *prefix.parents)):
         if any((folder / name).is_file() for name in PROJECT_FILES):
-            return replace(spec, requirements=(project_wheel(folder).as_uri(),))
+            return replace(spec, requirements=(project_requirement(folder, extras),))
         if (folder / "requirements.txt").is_file():
             return replace(spec, requirements_file=folder / "requirements.txt")
     raise StackError(f"{spec.name} has no pyproject.toml, setup.py or requirements.txt to say what it needs")

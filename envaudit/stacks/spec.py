@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envaudit.core.errors import UsageError
@@ -26,6 +26,8 @@ class StackSpec:
     requirements: tuple[str, ...] = ()
     requirements_file: Path | None = None
     project: Path | None = None
+    extras: str = ""
+    """Of the project, such as `[box2d,mujoco]`."""
     release: str | None = None
     """Of a family: a version of its lead package, or LATEST."""
     revision: Revision | None = None
@@ -49,8 +51,13 @@ def parse_stack(text: str) -> StackSpec:
         return StackSpec(text.lower(), family=families[text.lower()])
     if not text:
         raise UsageError("--stack is empty; give a family, requirements, a file, a project folder or an interpreter")
+    stem, extras = split_extras(text)
     if text.lower().startswith("git:") and not text.lower().startswith("git://"):
-        return StackSpec(text, revision=find_revision(text[4:].strip(), Path.cwd()))
+        return StackSpec(text, revision=replace(find_revision(stem[4:].strip(), Path.cwd()), extras=extras))
+    if extras and re.match(r"[.~]|.*/", stem) and os.path.isdir(folder := os.path.abspath(os.path.expanduser(stem))):
+        if (spec := _folder(text, Path(folder))).project is None:
+            raise UsageError(f"only a project has extras, and {stem} has no pyproject.toml or setup.py")
+        return replace(spec, extras=extras)
     if (match := re.fullmatch(r"([^\s@:=]+)@([\w!+][\w.!+]*|)", text)) and not os.path.exists(text):
         return _release(match[1], match[2].lower(), families)
     path = Path(os.path.abspath(os.path.expanduser(text)))  # not resolved: a virtual environment's python is a link
@@ -67,9 +74,14 @@ def parse_stack(text: str) -> StackSpec:
     if re.fullmatch(r"python[\d.]*", text) and (found := shutil.which(text)):
         return StackSpec(text, interpreter=Path(found))
     looks_like_path = "/" in text or text.startswith(".") or text.lower().endswith((".txt", ".in", ".lock"))
-    if looks_like_path and not re.search(r"[ =<>@\[]|://", text):
+    if looks_like_path and not re.search(r"[ =<>@]|://", text):
         raise UsageError(f"the stack {text} is not there: no such file or folder.{suggestion(text, families)}")
     return StackSpec(re.sub(r"://[^/\s]*@", "://", text), requirements=split_requirements(text))
+
+
+def split_extras(text: str) -> tuple[str, str]:
+    match = re.fullmatch(r"(.+?)\s*(\[[\w\s.,-]+\])", text)
+    return (match[1], "".join(match[2].split())) if match else (text, "")
 
 
 def _release(name: str, release: str, families: dict[str, Family]) -> StackSpec:
@@ -88,7 +100,7 @@ def release_of(family: Family, release: str) -> StackSpec:
 
 
 def commit_of(revision: Revision) -> StackSpec:
-    return StackSpec(f"git:{revision.short}", revision=revision)
+    return StackSpec(f"git:{revision.short}{revision.extras}", revision=revision)
 
 
 def split_requirements(text: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import REPLAY, TESTS, UNTIMED, ZOO, audit, envaudit
+from harness import REPLAY, TESTS, UNTIMED, ZOO, audit, envaudit, git
 
 from envaudit.stacks.families import DEFAULT_FAMILIES, shipped_families
 from envaudit.stacks.installer import BASE_PYTHON, uv
@@ -60,6 +60,18 @@ def test_a_project_folder_is_installed_and_left_untouched(tmp_path):
     assert (row["verdict"], row["description"]["package"]) == ("leaky", "gusty") and sorted(
         project.rglob("*")
     ) == before
+
+
+def test_a_commit_gets_its_extras_also_where_two_have_one_normal_name(tmp_path):
+    """As in Gymnasium's releases, whose pyproject.toml uv does not read."""
+    (tmp_path / "pyproject.toml").write_text(
+        '[project]\nname = "My.Game"\nversion = "1"\ndependencies = ["gymnasium"]\n'
+        '[project.optional-dependencies]\ntoy-text = ["six"]\ntoy_text = ["six"]\n'
+    )
+    for arguments in (["init"], ["add", "."], ["commit", "--message", "First"]):
+        git(tmp_path, *arguments)
+    done = audit("CartPole-v1", "--stack", "git:HEAD[toy-text]", "--phases", "probe", *VENV, cwd=tmp_path)
+    assert {"six", "my-game"} <= set(done.results["meta"]["stacks"][0]["packages"])
 
 
 def python_of(version):

@@ -4,8 +4,9 @@ import pytest
 from harness import generated_repository
 
 from envaudit.core.errors import UsageError
+from envaudit.history.lines import parse_line
 from envaudit.stacks.families import DEFAULT_FAMILIES, LOCK, shipped_families
-from envaudit.stacks.spec import parse_stack
+from envaudit.stacks.spec import commit_of, parse_stack
 
 
 def test_each_form(tmp_path, monkeypatch):
@@ -54,3 +55,13 @@ def test_releases_and_commits(tmp_path, monkeypatch):
     for text, words in (("core@new", "names no release"), ("cor@1.0", "Did you mean core"), ("git:--all", "no commit")):
         with pytest.raises(UsageError, match=words):
             parse_stack(text)
+
+
+def test_extras_follow_a_project_and_its_commits(tmp_path, monkeypatch):
+    generated_repository(tmp_path / "project", 2)
+    monkeypatch.chdir(tmp_path / "project")
+    assert (parse_stack(".[a, b]").project, parse_stack(".[a, b]").extras) == (tmp_path / "project", "[a,b]")
+    (parent,) = parse_stack("git:HEAD[a]").revision.parents()
+    assert commit_of(parent).name == f"git:{parent.short}[a]"
+    line = parse_line("HEAD~1..HEAD[a]", [])
+    assert line.stack_of(line.releases[0]) == f"git:{parent.commit}[a]"

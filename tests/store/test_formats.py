@@ -6,6 +6,7 @@ import gymnasium
 from harness import TESTS, envaudit
 
 from envaudit.store.history import load_history
+from envaudit.store.run import load_run
 from envaudit.worker.array_policy import ArrayPolicy
 
 DATA = TESTS / "data"
@@ -35,3 +36,9 @@ def test_a_saved_policy():
     for _ in range(500):
         observation, _, terminated, _, _ = env.step(policy(observation, env.action_space))
         assert not terminated
+
+
+def test_shards_and_a_journal(tmp_path):
+    merged = envaudit("merge", DATA / "shards-schema-1", "--out", "out", cwd=tmp_path)
+    assert merged.status == 0 and list(merged.rows) == ["CartPole-v1", "MountainCar-v0", "Acrobot-v1"]
+    assert [row.id for row in load_run(DATA / "journal-schema-1").rows] == ["CartPole-v1", "Acrobot-v1"]

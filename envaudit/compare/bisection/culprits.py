@@ -48,6 +48,8 @@ def among_commits(tester: Tester, old: Revision, new: Revision) -> Culprit:
     forks = [parent for commits in (undone, added) for first in commits[:1] for parent in first.parents()[:1]]
     if old == new:
         raise UsageError("OLD and NEW are the same commit")
+    if old.extras != new.extras:
+        raise UsageError("give OLD and NEW the same extras, which the commits between them get too")
     line, good, bad = narrowed(list(dict.fromkeys([old, *reversed(undone), *forks, *added, new])))
     while line[bad] in added and bad == good + 1 and len(parents := line[bad].parents()) == 2:
         branch = parents[1].since(parents[0])
