@@ -34,7 +34,7 @@ def project_wheel(folder: Path) -> Path:
                 shutil.copy(folder / file, copy / file)
             if (folder / ".git").exists():
                 (copy / ".git").symlink_to(folder / ".git")  # for versions that come from tags
-            # With --no-sources uv leaves pyproject.toml to the backend, as pip does; itself it refuses some in wide use.
+            # --no-sources leaves pyproject.toml to the backend. uv itself refuses some that pip takes.
             options = ("--wheel", "--no-sources", "--python", BASE_PYTHON, "-o", str(output))
             uv("build", *options, copy, doing=f"building {folder.name}")
 
