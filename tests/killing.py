@@ -55,7 +55,9 @@ def finished_rows(out):
             found |= {("perf", where, row.id) for row in rows if "perf" in row.phases}
             assert all(load_trace(path.parent, row.slug) for row in rows)
         elif path.name == "comparison.json":
-            found |= {("behaviour", where, row.id) for row in load_comparison(path.parent).rows}
+            rows = load_comparison(path.parent).rows
+            found |= {("behaviour", where, row.id) for row in rows}
+            found |= {("perf", where, row.id) for row in rows if row.costs["step_seconds"].ratio}
         elif path.name == "history.json":
             found |= {("perf", timing.batch, timing.id) for timing in load_history(path.parent).timings}
         elif path.suffix == ".json":
@@ -91,7 +93,8 @@ def run_for(seconds, stop, command, folder):
     assert before <= after, said
     for stage in ("audit", "behaviour", "perf"):
         announced = len(re.findall(rf"^\[{stage} ", said, re.MULTILINE))
-        assert sum(row[0] == stage for row in after - before) >= announced, said
+        new = after if stage == "behaviour" else after - before  # a row is played again if it is still to be timed
+        assert sum(row[0] == stage for row in new) >= announced, said
     return status != 0
 
 

@@ -13,7 +13,7 @@ from envaudit.compare.costs import Terms, measure, unmeasured
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
 from envaudit.compare.provenance import comparison_meta
-from envaudit.compare.race import COSTS, GROWTH, TIMES, Entrant
+from envaudit.compare.race import COSTS, GROWTH, STEP, TIMES, Entrant
 from envaudit.core.text import now
 from envaudit.core.threads import together
 from envaudit.running.archive import Answer
@@ -34,8 +34,14 @@ NOT_YET = "the run has not measured it yet"
 
 
 def compare_stacks(
-    options: CompareOptions, old: StackSpec, new: StackSpec, out: Path | None, progress: Progress
+    options: CompareOptions,
+    old: StackSpec,
+    new: StackSpec,
+    out: Path | None,
+    progress: Progress,
+    kept: tuple[Pairing, ...] = (),
 ) -> Comparison:
+    """`kept` are the rows of an interrupted comparison of the same stacks, with the same options."""
     with ExitStack() as cleanup:
         session = cleanup.enter_context(closing(open_session(in_one_runtime(options, [old, new]), progress.say)))
         sides = open_sides(session, [old, new])
@@ -48,7 +54,7 @@ def compare_stacks(
         folder = out or new_run_folder()
         cleanup.enter_context(claim_folder(folder)).truncate(0)
         session.log.keep_in(folder)
-        return compare_pairs(session, options, shard.dealt(pairs), meta, folder, progress)
+        return compare_pairs(session, options, shard.dealt(pairs), Comparison(folder, meta, kept), progress)
 
 
 def in_one_runtime(options: _Options, specs: Sequence[StackSpec]) -> _Options:
@@ -72,42 +78,48 @@ def open_sides(session: Session[Settings], specs: Sequence[StackSpec]) -> list[L
 
 
 def compare_pairs(
-    session: Session[Settings],
-    options: CompareOptions,
-    pairs: Sequence[Pair],
-    meta: dict[str, Any],
-    folder: Path | None,
-    progress: Progress,
+    session: Session[Settings], options: CompareOptions, pairs: Sequence[Pair], start: Comparison, progress: Progress
 ) -> Comparison:
-    comparison, plays = compare_untimed(session, options, pairs, Comparison(folder, meta, ()), progress)
-    rows, due, terms = list(comparison.rows), sorted(plays), _terms(options, pairs, meta)
+    comparison, plays = compare_untimed(session, options, pairs, start, progress)
+    rows, due, terms = list(comparison.rows), sorted(plays), _terms(options, pairs, start.meta)
     progress.begin("perf", len(due))
     for index, costs in session.in_turn(_timed, ((pairs[n].old, pairs[n].new, plays[n], terms) for n in due)):
         position = due[index]
         rows[position] = row = replace(rows[position], costs={**rows[position].costs, **costs})
         replace(comparison, rows=tuple(rows)).save()
         progress.tick(row.id, ", ".join(f"{name.split('_')[0]} {cost.verdict}" for name, cost in costs.items()))
-    comparison = Comparison(folder, {**comparison.meta, "finished": now()}, tuple(rows))
+    comparison = Comparison(start.folder, {**comparison.meta, "finished": now()}, tuple(rows))
     comparison.save()
     return comparison
 
 
 def compare_untimed(
-    session: Session[Settings], options: CompareOptions, pairs: Sequence[Pair], empty: Comparison, progress: Progress
+    session: Session[Settings], options: CompareOptions, pairs: Sequence[Pair], start: Comparison, progress: Progress
 ) -> tuple[Comparison, dict[int, Play]]:
-    """All that may share the machine: behaviour and memory growth. Also gives the actions of what can be timed."""
-    comparison, terms = replace(empty, meta={**empty.meta, "planned": len(pairs)}), _terms(options, pairs, empty.meta)
-    rows, plays = {}, {}
+    """All that may share the machine: behaviour and memory growth. Also gives the actions of what can be timed.
+
+    The rows of `start` stay. Those that are still to be timed are played again, for their actions.
+    """
+    earlier = {_key(row): row for row in start.rows}
+    rows = {position: earlier[_key(pair)] for position, pair in enumerate(pairs) if _key(pair) in earlier}
+    due = [n for n in range(len(pairs)) if n not in rows or rows[n].costs[STEP].reason == NOT_YET]
+    comparison = Comparison(start.folder, {**start.meta, "planned": len(pairs)}, tuple(rows.values()))
+    terms, plays = _terms(options, pairs, start.meta), {}
     comparison.save()
-    progress.begin("behaviour", len(pairs))
-    tasks = ((pair.id, pair.old, pair.new, pair.problem, options, terms) for pair in pairs)
-    for position, (row, play) in session.spread(_untimed, tasks, lambda workers: workers + 1):
+    progress.begin("behaviour", len(due))
+    tasks = ((pair.id, pair.old, pair.new, pair.problem, options, terms) for pair in (pairs[n] for n in due))
+    for index, (row, play) in session.spread(_untimed, tasks, lambda workers: workers + 1):
+        position = due[index]
         rows[position] = row
         plays.update({position: play} if play else {})
         comparison = replace(comparison, rows=tuple(rows[n] for n in sorted(rows)))
         comparison.save()
         progress.tick(row.id, row.behaviour.verdict, row.fails)
     return comparison, plays
+
+
+def _key(each: Pair | Pairing) -> str:
+    return json.dumps([each.id, each.kwargs], sort_keys=True)
 
 
 def _terms(options: CompareOptions, pairs: Sequence[Pair], meta: dict[str, Any]) -> Terms:

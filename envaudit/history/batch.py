@@ -70,8 +70,8 @@ class Batch:
         if comparison is None or [row.id for row in comparison.rows] != [pair.id for pair in pairs]:
             self._progress.say(f"Comparing {old.name} with {new.name}")
             meta = comparison_meta(options, before.describe(), after.describe(), **machines_of(self._session))
-            empty = Comparison(history.comparison_folder(old, new), meta, ())
-            comparison, _ = compare_untimed(self._session, options, pairs, empty, self._progress)
+            start = Comparison(history.comparison_folder(old, new), meta, comparison.rows if comparison else ())
+            comparison, _ = compare_untimed(self._session, options, pairs, start, self._progress)
         for number, (pair, row) in enumerate(zip(pairs, comparison.rows, strict=True)):
             if pair.old and pair.new and row.costs[STEP].reason == NOT_YET:
                 series = self._series[series_of(pair.id, row.kwargs)]

@@ -137,4 +137,5 @@ def _compare_ends(
     progress.say(f"Comparing the ends, {first.name} and {last.name}")
     specs = [parse_stack(line.stack_of(release)) for release in (first, last)]
     options = replace(options, targets=last.ids)
-    return compare_stacks(options, specs[0], specs[1], history.comparison_folder(first, last), progress)
+    folder = history.comparison_folder(first, last)
+    return compare_stacks(options, specs[0], specs[1], folder, progress, stored.rows if stored else ())

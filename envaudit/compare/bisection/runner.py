@@ -72,7 +72,7 @@ def bisect(options: CompareOptions, old: StackSpec, new: StackSpec, out: Path | 
 def _compared(session: Session[CompareOptions], sides: list[Listing], folder: Path | None, costs: bool) -> Comparison:
     options = replace(session.options, phases=("perf",) if costs else ("replay",))
     meta = comparison_meta(options, *(side.describe() for side in sides))
-    return compare_pairs(session, options, pair_targets(session, *sides), meta, folder, Progress())
+    return compare_pairs(session, options, pair_targets(session, *sides), Comparison(folder, meta, ()), Progress())
 
 
 def _searched(
