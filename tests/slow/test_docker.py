@@ -5,7 +5,20 @@ import shutil
 import signal
 
 import pytest
-from harness import REPLAY, TESTS, ZOO, audit, audit_zoo, envaudit, eventually, start_audit, zoo_answers, zoo_mistakes
+from harness import (
+    REPLAY,
+    TESTS,
+    ZOO,
+    audit,
+    audit_zoo,
+    envaudit,
+    eventually,
+    generated_repository,
+    json_lines,
+    start_audit,
+    zoo_answers,
+    zoo_mistakes,
+)
 
 from envaudit.core.errors import StackError
 from envaudit.stacks.docker import labels
@@ -114,6 +127,36 @@ def test_the_recorder_gets_ffmpeg_and_says_whether_it_has_a_gpu(in_docker, tmp_p
     assert run.status == 0 and ("runs on the CPU" in run.stderr or shutil.which("nvidia-smi")), run.stderr
     recording = load_recording(run.out)
     assert (recording.video["frames"], recording.meta["runtime"]) == (30, "docker")
+
+
+EXPERIMENT = """
+seeds = 3
+stack = "{family}"
+arm = [
+    {{ name = "ours", target = "walker:Walker", policy = "walker:act", repo = "project" }},
+    {{ name = "theirs", command = "python walker.py {{seed}}", repo = "project", patch = "patch.toml" }},
+]
+"""
+PATCH = """
+[[edit]]
+file = "walker.py"
+anchor = "NUMBER = 0"
+replace = '''
+import sys
+from envaudit.hooks import record_episode
+record_episode(phase="rollout", seed=int(sys.argv[1]), episode_return=21)
+'''
+"""
+
+
+def test_an_experiment_with_our_rollout_and_a_patched_command(family, image, tmp_path):
+    generated_repository(tmp_path / "project", 1)
+    (tmp_path / "spec.toml").write_text(EXPERIMENT.format(family=family))
+    (tmp_path / "patch.toml").write_text(PATCH)
+    done = envaudit("experiment", "run", "spec.toml", "--runtime", "docker", "--out", "out", cwd=tmp_path)
+    assert done.status == 0, done.stderr
+    rows = json_lines(done.out / "evidence.jsonl")
+    assert sorted((row["arm"], row["return"]) for row in rows) == [("ours", 20)] * 3 + [("theirs", 21)] * 3
 
 
 def start_waiting(in_docker, folder):
