@@ -2,12 +2,14 @@
 its 6 GB image; tests/slow/test_docker.py records in a small image of the same stages.
 """
 
+import json
 import os
+import shutil
 import subprocess
 from dataclasses import replace
 
 import pytest
-from harness import TESTS, decoded, envaudit, needs_ffmpeg
+from harness import TESTS, asv, decoded, envaudit, needs_ffmpeg
 
 from envaudit.stacks.spec import parse_stack
 from envaudit.stacks.venv import VenvRuntime
@@ -37,3 +39,15 @@ def test_torch_and_cuda_give_the_picture_of_numpy():
         [*command, "tests/recorder/test_tiling.py"], cwd=TESTS.parent, env=variables, capture_output=True, text=True
     )
     assert done.returncode == 0 and ("2 passed, 2 skipped" in done.stdout or "4 passed" in done.stdout), done.stdout
+
+
+@pytest.mark.spare
+def test_stock_asv_times_a_frame(tmp_path):
+    folder = tmp_path / "checkout"
+    shutil.copytree(TESTS.parent / "benchmarks", folder / "benchmarks")
+    shutil.copy(TESTS.parent / "asv.conf.json", folder)
+    asv("machine", "--yes", cwd=folder)
+    done = asv("run", "--bench", "track_recorder", "1.4.0^!", cwd=folder)
+    (file,) = folder.glob("results/asv/core/results/*/*-envaudit-venv.json")
+    (row,) = json.loads(file.read_text())["results"].values()
+    assert row[0] and row[0][0] > 0, done.stdout
