@@ -17,7 +17,7 @@ IN_DOCKER = pytest.param("docker", marks=[pytest.mark.spare, pytest.mark.xdist_g
 
 
 @pytest.mark.parametrize("runtime", ["venv", IN_DOCKER])
-@pytest.mark.parametrize("make_command", [audit_command, history_command])
+@pytest.mark.parametrize("make_command", [audit_command, pytest.param(history_command, marks=pytest.mark.spare)])
 def test_kills_at_random_moments(make_command, runtime, tmp_path):
     kills = int(os.environ.get("ENVAUDIT_KILLS", 0))
     if runtime == "docker":

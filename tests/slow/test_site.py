@@ -40,11 +40,17 @@ def browser():
         yield playwright.chromium.launch(executable_path=program)
 
 
+def is_broken_off(request):
+    return request.resource_type == "media" and request.failure == "net::ERR_ABORTED"
+
+
 @pytest.fixture
 def page(browser, site):
     page, complaints = browser.new_page(offline=True), []
     page.on("console", lambda message: complaints.append(message.text))
-    for event in ("pageerror", "requestfailed", "dialog"):
+    # A browser breaks off the request for a video once it has its first frame, or the page is left.
+    page.on("requestfailed", lambda request: is_broken_off(request) or complaints.append(request))
+    for event in ("pageerror", "dialog"):
         page.on(event, lambda what: complaints.append(what))
     page.on("request", lambda request: request.url.startswith(site.as_uri()) or complaints.append(request.url))
     page.goto((site / "index.html").as_uri())

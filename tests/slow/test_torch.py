@@ -99,6 +99,7 @@ def test_output_is_input_again_and_without_evaluation_has_no_return(tmp_path):
     assert "not evaluated" in offline.measurement("final_reward").missing
 
 
+@pytest.mark.spare
 def test_several_policies_learn_from_mixed_input(tmp_path):
     assert envaudit("data", "collect", "games:InTurn", "--path", ZOO, "--out", "d", cwd=tmp_path).status == 0
     mixed = ("--input", "d=0.1", "--input", "sampler=0.9", "--total-steps", 4000, "--batch-size", 200, "--gamma", 0)
