@@ -1,6 +1,5 @@
 """One arm, made ready: its worktree, its stack, and the running of a seed there."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import EnvauditError, StackError, UsageError
-from envaudit.core.files import reading, write_atomically, writing
+from envaudit.core.files import write_atomically, writing
 from envaudit.core.jobs import Ending
 from envaudit.core.target import named_file
 from envaudit.core.text import filled, slug, texts_in
@@ -18,6 +17,7 @@ from envaudit.experiment.spec import Arm
 from envaudit.experiment.worktrees import instrument, remove_worktree, revision_of
 from envaudit.hooks.evidence import append_row, row_of
 from envaudit.running.listing import list_targets
+from envaudit.running.own_code import own_files
 from envaudit.running.plan import one_subject
 from envaudit.running.session import Session
 from envaudit.running.settings import MAX_TIMEOUT_SECONDS, Settings
@@ -88,12 +88,18 @@ class ReadyArm:
     def describe(self, seeds: Sequence[int]) -> dict[str, Any]:
         """All that its episodes are known to depend on. A run is resumed only under the same."""
         asked = {key: value for key, value in asdict(self.arm).items() if key not in ("name", "timeout", "memory_mb")}
-        files = {name: _digest(path) for name, path in self._named_files(seeds)}
+        named = [path for path in self._named_files(seeds) if self._is_unfixed(path)]
+        reached = own_files(self._session.options, named)
+        files = {os.path.relpath(path): digest for path, digest in reached.items() if self._is_unfixed(path)}
         about = {"asked": asked, "source": self.source, "files": files, "stack": self._listing.describe()}
         return {"name": self.arm.name, **about}
 
-    def _named_files(self, seeds: Sequence[int]) -> Iterator[tuple[str, Path]]:
-        """Those outside the worktree that its words name: as a path, after an `=`, before a `:` or as a module."""
+    def _is_unfixed(self, path: Path) -> bool:
+        """The commit and the patch fix what is in the worktree."""
+        return not Path(self._placed(str(path))).is_relative_to(self._folder)
+
+    def _named_files(self, seeds: Sequence[int]) -> Iterator[Path]:
+        """Those that its words name: as a path, after an `=`, before a `:` or as a module."""
         arm, here = self.arm, Path.cwd()
         words = [
             *arm.command,
@@ -114,11 +120,7 @@ class ReadyArm:
             module = f"{word.partition(':')[0].replace('.', '/')}.py"
             places = [(start, name) for name in (word, word.partition("=")[2], word.rpartition(":")[0])]
             places += [(here, os.path.join(folder, module)) for folder in ("", *arm.path)]
-            for folder, name in places:
-                if os.path.isfile(path := folder / name) and not Path(self._placed(str(path))).is_relative_to(
-                    self._folder
-                ):
-                    yield name, path
+            yield from (folder / name for folder, name in places if os.path.isfile(folder / name))
 
     def play(self, run: str, task: str, phase: str | None, seed: int) -> str | None:
         """Records one episode, on a new instance in a new process. Returns its error."""
@@ -177,8 +179,3 @@ def remove_worktrees(folder: Path) -> None:
     with suppress(OSError):
         (folder / WORKTREES / ".gitignore").unlink(missing_ok=True)
         (folder / WORKTREES).rmdir()
-
-
-def _digest(path: Path) -> str:
-    with reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -1,6 +1,8 @@
 """Tells whether the user's own code is the same as before, where no lock or commit says so."""
 
 import ast
+import hashlib
+import os
 import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator
@@ -18,10 +20,27 @@ _ENTRY_POINT = re.compile(r"[\w.]+:[\w.]+")
 
 
 def own_digests(options: Settings, fixed: Collection[Path] = ()) -> list[str]:
-    """Of the files and whole packages in the user's folders that the options name, and of those that these import.
+    """The resolved paths in `fixed` are left out."""
+    return [digest for path, digest in own_files(options).items() if path.resolve() not in fixed]
 
-    The resolved paths in `fixed` are left out.
-    """
+
+def code_by_name(options: Settings, specs: Iterable[StackSpec]) -> dict[str, str]:
+    """The digest of each of the user's files, and one of the Python in each stack's project folder."""
+    files = {os.path.relpath(path): digest for path, digest in own_files(options).items()}
+    return files | {f"the project {spec.name}": content_key(*_sources([spec])) for spec in specs if spec.project}
+
+
+def code_of(options: Settings, specs: Iterable[StackSpec]) -> str:
+    """One digest of all that code, and of how it is run."""
+    return content_key(
+        repr([options.imports, float(options.budget), float(options.timeout), options.memory_mb]),
+        *own_digests(options),
+        *_sources(specs),
+    )
+
+
+def own_files(options: Settings, more: Iterable[Path] = ()) -> dict[Path, str]:
+    """The digests of `more`, of the files and whole packages that the options name, and of all that these import."""
     folders, names, pending = [Path(each).expanduser() for each in (".", *options.path)], set[str](), list[Path]()
 
     def add(module: str) -> None:
@@ -31,34 +50,30 @@ def own_digests(options: Settings, fixed: Collection[Path] = ()) -> list[str]:
                 pending.append(folder / f"{name}.py")
                 pending.extend(sorted(file for file in visible_files(folder / name) if file.suffix == ".py"))
 
+    files = list(more)
     for spelling in (*options.targets, *options.imports, *options.all_policies):
         if (file := named_file(spelling)) is None:
             add(spelling)
-            continue
-        pending.append(path := Path(file).expanduser().absolute())
+        else:
+            files.append(Path(file).expanduser().absolute())
+    for path in files:
+        pending.append(path)
         if path.suffix == ".py":
             folder, module = module_of_file(str(path))
             folders.append(Path(folder))
             add(module)
     digests = {}
     for path in filter(Path.is_file, pending):  # it grows meanwhile
-        with reading(path):
-            content = path.read_bytes()
-        digests[path.resolve()] = content_key(content)
-        for module in _imported(content) if path.suffix == ".py" else ():
-            add(module)
-    return [digest for path, digest in digests.items() if path not in fixed]
+        with reading(path), path.open("rb") as stream:  # a model's weights may not fit into memory
+            digests[Path(os.path.abspath(path))] = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+            for module in _imported(path.read_bytes()) if path.suffix == ".py" else ():
+                add(module)
+    return digests
 
 
-def code_of(options: Settings, specs: Iterable[StackSpec]) -> str:
-    """One digest of those files, of the Python in the stacks' project folders, and of how they are run."""
-    files = [spec.project / name for spec in specs if spec.project for name in source_files(spec.project)]
-    sources = (file.read_bytes() for file in files if file.suffix == ".py")
-    return content_key(
-        repr([options.imports, float(options.budget), float(options.timeout), options.memory_mb]),
-        *own_digests(options),
-        *sources,
-    )
+def _sources(specs: Iterable[StackSpec]) -> Iterator[bytes]:
+    files = (spec.project / name for spec in specs if spec.project for name in source_files(spec.project))
+    return (file.read_bytes() for file in files if file.suffix == ".py")
 
 
 def _imported(source: bytes) -> Iterator[str]:

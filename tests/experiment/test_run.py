@@ -203,3 +203,22 @@ def test_a_command_may_have_other_phases_and_outputs_and_is_held_to_its_inputs(t
     assert (run(tmp_path).status, run(tmp_path).status, (tmp_path / "log.txt").read_text()) == (0, 0, "....")
     (tmp_path / "b.pt").write_text("other weights")
     assert "b.pt of the arm b" in run(tmp_path).stderr
+
+
+@pytest.mark.parametrize("naming", ['policy = "lib/main.py:act"', 'command = "python lib/main.py {seed}"'])
+def test_a_run_is_not_resumed_after_an_edit_to_what_its_code_imports(naming, tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/helper.py").write_text(BALANCE)
+    (tmp_path / "lib/main.py").write_text(
+        "import sys\nfrom helper import act\nif __name__ == '__main__':\n"
+        "    from envaudit.hooks import record_episode\n"
+        "    record_episode(phase='evaluation', seed=int(sys.argv[1]), success=True, episode_return=1, actions=1)\n"
+    )
+    (tmp_path / "spec.toml").write_text(f'target = "CartPole-v1"\nseeds = 2\n{naming}\n{TWO}')
+    first = run(tmp_path)
+    before = outcomes(first.out)
+    (tmp_path / "lib/plots.py").write_text("import helper")
+    assert len(before) == 4 and run(tmp_path).status == first.status != 2
+    (tmp_path / "lib/helper.py").write_text(BALANCE.replace(">", "<"))
+    refused = run(tmp_path)
+    assert refused.status == 2 and "lib/helper.py of the arm a" in refused.stderr and outcomes(first.out) == before
