@@ -18,12 +18,16 @@ def stored_options(folder: Path) -> dict[str, Any]:
 
 
 def kept_rows(earlier: Run, meta: dict[str, Any], subjects: list[Subject]) -> dict[int, Row]:
-    """The finished rows, by position. Rows of different packages, protocols or machines never mix."""
+    """The finished rows, by position. Rows of different packages, code, protocols or machines never mix."""
     before, after = _conditions(earlier.meta), _conditions(meta)
     changed = [
         f"{name} was {before[name]}, is {after[name]}"
         for name in before
         if after.get(name, before[name]) != before[name]
+    ]
+    code = meta.get("code", {})
+    changed += [
+        f"{name} was edited" for name, was in earlier.meta.get("code", {}).items() if code.get(name, was) != was
     ]
     positions = {row_key(s.stack.spec.name, s.target.id, s.target.kwargs): index for index, s in enumerate(subjects)}
     changed += [

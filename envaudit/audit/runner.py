@@ -18,7 +18,7 @@ from envaudit.core.results import Row
 from envaudit.core.text import now
 from envaudit.running.archive import Answer
 from envaudit.running.executors import machines_of, open_session
-from envaudit.running.own_code import code_of
+from envaudit.running.own_code import code_by_name, code_of
 from envaudit.running.plan import make_plan
 from envaudit.running.progress import Progress
 from envaudit.running.session import Session, Subject
@@ -132,9 +132,12 @@ def _planned(session: Session[Options], started: str) -> tuple[dict[str, Any], l
         "protocol": _protocol(session.options),
         "stacks": stacks,
     }
+    specs = [listing.stack.spec for listing in plan.listings]
+    if code := code_by_name(session.options, specs):
+        meta["code"] = code
     if session.options.shard:
         meta["shard"] = shard.describe([(s.stack.spec.name, s.target.id, s.target.kwargs) for s in plan.subjects])
-        meta["shard"]["code"] = code_of(session.options, [listing.stack.spec for listing in plan.listings])
+        meta["shard"]["code"] = code_of(session.options, specs)
     return meta, subjects
 
 

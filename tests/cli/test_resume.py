@@ -29,3 +29,15 @@ def test_a_run_is_not_resumed_on_other_terms(tmp_path):
     before = audit("mishaps:Healthy", "--phases", "probe", cwd=tmp_path).results
     run = envaudit("audit", "--resume", "out", "--timeout", 9, cwd=tmp_path)
     assert run.status == 2 and "timeout_seconds was 180.0, is 9.0" in run.stderr and run.results == before
+
+
+def test_a_run_is_resumed_with_more_code_but_not_with_edited_code(tmp_path):
+    for name in ("first", "second"):
+        (tmp_path / f"{name}.py").write_text("from mishaps import Healthy")
+    audit("first:Healthy", "--phases", "probe", cwd=tmp_path)
+    more = envaudit("audit", "first:Healthy", "second:Healthy", "--resume", "--out", "out", cwd=tmp_path)
+    assert more.status == 0 and "1 of 2 rows are there" in more.stderr
+    before = more.results
+    (tmp_path / "first.py").write_text("from mishaps import LeavesDaemon as Healthy")
+    run = envaudit("audit", "--resume", "out", cwd=tmp_path)
+    assert run.status == 2 and "first.py was edited" in run.stderr and run.results == before

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from envaudit.running.own_code import code_of, own_digests
+from envaudit.running.own_code import code_by_name, code_of, own_digests
 from envaudit.running.settings import Settings
 from envaudit.stacks.spec import parse_stack
 
@@ -38,9 +38,10 @@ def test_a_registered_id_and_fixed_files_are_no_own_code():
 
 
 @pytest.mark.parametrize("stack", [".", ".[extra]"])
-def test_a_project_counts_by_its_python(stack):
-    before = code_of(Settings(), [parse_stack(stack)])
+@pytest.mark.parametrize("digest", [code_of, code_by_name])
+def test_a_project_counts_by_its_python(stack, digest):
+    before = digest(Settings(), [parse_stack(stack)])
     Path("job.log").touch()
-    assert code_of(Settings(), [parse_stack(stack)]) == before
+    assert digest(Settings(), [parse_stack(stack)]) == before
     Path("plots.py").write_text("")
-    assert code_of(Settings(), [parse_stack(stack)]) != before
+    assert digest(Settings(), [parse_stack(stack)]) != before
