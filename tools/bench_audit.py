@@ -76,6 +76,12 @@ def timed(title, command, folder):
     return Timed(wall, cpu, json.loads((folder / "results.json").read_text()))
 
 
+def time_rerun(command, work):
+    runtime, untimed = command[-1], [*command, "--phases", ",".join(set(PHASES) - {"perf"})]
+    timed(f"all but perf, {runtime}", [*untimed, "--fresh"], work / f"first-{runtime}")
+    timed("the same again, with its verdicts reused", untimed, work / f"again-{runtime}")
+
+
 def report_share(run):
     shares = {name: seconds / run.cpu for name, seconds in run.results["meta"]["cpu_seconds"].items()}
     print(
@@ -113,14 +119,12 @@ def main():
         command = [sys.executable, "-m", "envaudit"]
         ours = [*command, "audit", "--exit-zero", *selection]
         timed("warm-up", [*ours, *shared, "--phases", "probe"], work / "warm-up")  # writes the bytecode that all use
-        untimed = [*ours, *shared[2:], "--runtime", "venv", "--phases", ",".join(set(PHASES) - {"perf"})]
-        timed("all but perf", [*untimed, "--fresh"], work / "first")
-        timed("the same again, with its verdicts reused", untimed, work / "again")
+        ours_in = [*ours, *shared[2:], "--runtime"]
+        time_rerun([*ours_in, "venv"], work)
         if arguments.docker:
             subprocess.run([*command, "images", "build"], check=True, capture_output=True)
-            docker = timed(
-                "all phases in Docker", [*ours, *shared[2:], "--runtime", "docker", "--fresh"], work / "docker"
-            )
+            time_rerun([*ours_in, "docker"], work)
+            docker = timed("all phases in Docker", [*ours_in, "docker", "--fresh"], work / "docker")
         whole = timed("all phases", [*ours, *shared], work / "whole")
         report_share(whole)
         if arguments.docker:
