@@ -62,10 +62,12 @@ def own_files(options: Settings, more: Iterable[Path] = ()) -> dict[Path, str]:
             folder, module = module_of_file(str(path))
             folders.append(Path(folder))
             add(module)
-    digests = {}
+    digests: dict[Path, str] = {}
     for path in filter(Path.is_file, pending):  # it grows meanwhile
+        if (absolute := Path(os.path.abspath(path))) in digests:
+            continue
         with reading(path), path.open("rb") as stream:  # a model's weights may not fit into memory
-            digests[Path(os.path.abspath(path))] = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+            digests[absolute] = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
             for module in _imported(path.read_bytes()) if path.suffix == ".py" else ():
                 add(module)
     return digests
