@@ -17,7 +17,7 @@ from envaudit.experiment.spec import Arm
 from envaudit.experiment.worktrees import instrument, remove_worktree, revision_of
 from envaudit.hooks.evidence import append_row, row_of
 from envaudit.running.listing import list_targets
-from envaudit.running.own_code import own_files
+from envaudit.running.own_code import own_files, stored_name
 from envaudit.running.plan import one_subject
 from envaudit.running.session import Session
 from envaudit.running.settings import MAX_TIMEOUT_SECONDS, Settings
@@ -90,7 +90,7 @@ class ReadyArm:
         asked = {key: value for key, value in asdict(self.arm).items() if key not in ("name", "timeout", "memory_mb")}
         named = [path for path in self._named_files(seeds) if self._is_unfixed(path)]
         reached = own_files(self._session.options, named)
-        files = {os.path.relpath(path): digest for path, digest in reached.items() if self._is_unfixed(path)}
+        files = {stored_name(path): digest for path, digest in reached.items() if self._is_unfixed(path)}
         about = {"asked": asked, "source": self.source, "files": files, "stack": self._listing.describe()}
         return {"name": self.arm.name, **about}
 

@@ -45,3 +45,11 @@ def test_a_project_counts_by_its_python(stack, digest):
     assert digest(Settings(), [parse_stack(stack)]) == before
     Path("plots.py").write_text("")
     assert digest(Settings(), [parse_stack(stack)]) != before
+
+
+def test_files_elsewhere_are_told_apart_but_their_folders_are_not_named(tmp_path_factory):
+    folders = [tmp_path_factory.mktemp("private") for _ in range(2)]
+    for folder in folders:
+        (folder / "elsewhere.py").write_text("")
+    names = list(code_by_name(Settings(targets=("elsewhere:make",), path=tuple(map(str, folders))), []))
+    assert len(names) == 2 and all(name.startswith("elsewhere.py (") and "private" not in name for name in names)
