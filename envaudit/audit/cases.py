@@ -34,6 +34,8 @@ class Case:
     def gist(self) -> tuple[str, ...]:
         """One kind of error at one line is one fault, whatever values its message holds."""
         detail = self.finding.detail
+        if self.failure and self.failure.ending in (Ending.MEMORY, Ending.TIMEOUT):  # these strike on any line
+            return (self.failure.ending.value, PLACE.sub("", detail).partition(":")[0])
         place = self.failure and PLACE.search(detail)
         return (detail.partition(":")[0], place[0]) if place else (detail,)
 
