@@ -16,6 +16,7 @@ RESET_SHARE, STEP_SHARE, MAKE_SHARE = 0.8, 0.15, 0.25
 _LENGTHS = (0.5, 2, 0, 0.2, 4, 0.3, 0)
 """Of cut-off plays, as multiples of their mean."""
 _WHOLE_EVERY = 5
+_SAMPLE_INSTANCES = (2, 6)
 
 
 def sweep_plays(pace: Pace, budget_seconds: float, known: Sequence[Trajectory]) -> list[Play]:
@@ -40,10 +41,17 @@ def sweep_plays(pace: Pace, budget_seconds: float, known: Sequence[Trajectory]) 
     return plays
 
 
-def on_new_instances(plays: Sequence[Play], pace: Pace, seconds: float) -> list[Play]:
-    """In reverse order, each on a new instance. Where making one is slow, neighbours share it: their history then
-    still differs from that of the used instance."""
-    instances = max(1, int(min(len(plays), seconds / pace.make_seconds)))
+def sample_instances(pace: Pace, seconds: float) -> list[Play]:
+    """A few instances that are made, reset and closed in turn, to time those after the first."""
+    least, most = _SAMPLE_INSTANCES
+    count = max(least, min(most, int(seconds / (pace.make_seconds + pace.reset_seconds))))
+    return [Play(protocol.SEEDS[0], instance=number, closes=True) for number in range(count)]
+
+
+def on_new_instances(plays: Sequence[Play], affordable: float) -> list[Play]:
+    """In reverse order, each on a new instance. Where too few are affordable, neighbours share one: their history
+    then still differs from that of the used instance."""
+    instances = max(1, int(min(len(plays), affordable)))
     numbers = [index * instances // len(plays) for index in range(len(plays))]
     return [
         replace(play, instance=number, closes=number != following)

@@ -50,6 +50,7 @@ class Trials:
         self._roller = roller.varied(closes=False).within(2 * (self._options.timeout + self._options.budget))
         self._dossier, self._references, self._pace = dossier, references, pace
         self._known_cases = len(dossier.cases)
+        self._instance_seconds = pace.make_seconds
         first, *others = references
         self._long: list[Entry] = [(replace(first.play, rests=True), first)]
         self._long += [(_to_an_ending(self._cut(side, _LONG_SHARE, 20), side), side) for side in others]
@@ -120,15 +121,28 @@ class Trials:
 
     def _sweep(self) -> list[Entry]:
         plays = sweep.sweep_plays(self._pace, self._options.budget, [side.trajectory for side in self._references])
-        sides = self._without_history(plays, self._options.budget * sweep.MAKE_SHARE)
+        sides = self._without_history(plays, self._affordable_instances(len(plays)))
         return [(side.play.bare, side) for side in sides]
 
-    def _without_history(self, plays: Sequence[Play], make_seconds: float) -> list[Side]:
+    def _affordable_instances(self, wanted: int) -> float:
+        """The pace knows only a process's first instance, which also pays for imports and cold memory. Seeds that
+        share an instance can hide a leak, so later ones are timed before any seed has to share."""
+        seconds = self._options.budget * sweep.MAKE_SHARE
+        if wanted * self._instance_seconds > seconds:
+            sample = self._roll_new(sweep.sample_instances(self._pace, seconds))
+            if sample.failure is not None:  # the sweep is to meet that failure too, and examine it
+                return max(len(sample.plays), seconds / self._instance_seconds)
+            self._instance_seconds = min(self._instance_seconds, *sample.facts["life_seconds"])
+        return seconds / self._instance_seconds
+
+    def _roll_new(self, plays: Sequence[Play]) -> Rollout:
+        return self._roller.varied(closes=self._single.subject.closes).roll("reuse new", _SWEEP_HASH_SEED, plays)
+
+    def _without_history(self, plays: Sequence[Play], instances: float) -> list[Side]:
         """The plays that came through, in their order."""
-        roller = self._roller.varied(closes=self._single.subject.closes)
-        rollout = roller.roll("reuse new", _SWEEP_HASH_SEED, sweep.on_new_instances(plays, self._pace, make_seconds))
+        rollout = self._roll_new(sweep.on_new_instances(plays, instances))
         if rollout.facts.get("ran_foreign_code") and rollout.sides:
-            rollout = roller.roll("reuse new", _SWEEP_HASH_SEED, rollout.sides[-1].scene)
+            rollout = self._roll_new(rollout.sides[-1].scene)
         require_judgeable(rollout.failure)
         sides = [side for side in reversed(rollout.sides) if side.trajectory.complete]
         if rollout.failure is None:
@@ -170,8 +184,8 @@ class Trials:
     def _try_reuse(self, swept: list[Entry], together: _Trial) -> None:
         seconds = _RATE_BUDGETS * self._options.budget
         if together.suspects and swept:  # a rate counts only seeds that were played on a new instance
-            count = max(sweep.LEAST_SEEDS, int(seconds / self._pace.make_seconds))
-            sides = self._without_history([play for play, _ in swept[:count]], float("inf"))
+            count = max(sweep.LEAST_SEEDS, int(seconds / self._instance_seconds))
+            sides = self._without_history([play for play, _ in swept[:count]], count)
             new = {side.trajectory.seed: side for side in sides}
             swept = [(play, new.get(play.seed, side)) for play, side in swept]
         trial = self._try("reuse", _history(swept, self._long))

@@ -49,16 +49,17 @@ class Player:
         self._levels = job.arguments.get("levels")
         self._keeper, self._inspector = Keeper(journal, leniency, job.limits.memory_mb), Inspector(journal)
         self._instances: dict[int, Adapter] = {}
+        self._made_at: dict[int, float] = {}
         self._played = 0
         self._film = job.arguments.get("film")
         """Which play is filmed, and from which step to which."""
-        self._facts: dict[str, Any] = {"play_seconds": [], "illegal_moves": 0}
+        self._facts: dict[str, Any] = {"play_seconds": [], "life_seconds": [], "illegal_moves": 0}
 
     def instance(self, number: int) -> Adapter:
         if number not in self._instances:
-            started = time.perf_counter()
+            self._made_at[number] = time.perf_counter()
             self._instances[number] = self.workshop.make()
-            self._facts["make_seconds"] = time.perf_counter() - started
+            self._facts["make_seconds"] = time.perf_counter() - self._made_at[number]
         return self._instances[number]
 
     def play(self, play: Play) -> None:
@@ -80,6 +81,7 @@ class Player:
             self._keeper.look_at_all()
         if play.closes:
             self.workshop.close(self._instances.pop(play.instance))
+            self._facts["life_seconds"].append(time.perf_counter() - self._made_at[play.instance])
 
     def finish(self, sample_spaces: bool) -> None:
         if sample_spaces:

@@ -74,6 +74,11 @@ def test_a_rare_leak_has_its_rate_and_attribute(run):
     assert "played 1 step of seed" in finding["detail"]
 
 
+def test_a_slow_first_instance_does_not_hide_a_rare_leak(tmp_path):
+    row = audit("subtle:SlowAtFirst", "--phases", "reuse", cwd=tmp_path).rows["subtle:SlowAtFirst"]
+    assert [(finding["cause"], finding["seed"]) for finding in row["findings"]] == [("state-leak", 17)]
+
+
 def test_places_are_exact(run):
     assert first_finding(run, "LateLeak")["step"] == 937
     assert first_finding(run, "ReusesImage")["field"] == "observation[3][4][1]"

@@ -28,6 +28,17 @@ class RareSeeds(Walk):
         self.stale = 1.0
 
 
+class SlowAtFirst(RareSeeds):
+    """Only the first instance of a process is slow to make, as where the constructor imports."""
+
+    is_warm = False
+
+    def setup(self):
+        super().setup()
+        time.sleep(0 if SlowAtFirst.is_warm else 0.3)
+        SlowAtFirst.is_warm = True
+
+
 class LateLeak(Walk):
     """One step of a thousand, by one unit in the last place."""
 
