@@ -185,9 +185,10 @@ class Trials:
         seconds = _RATE_BUDGETS * self._options.budget
         if together.suspects and swept:  # a rate counts only seeds that were played on a new instance
             count = max(sweep.LEAST_SEEDS, int(seconds / self._instance_seconds))
-            sides = self._without_history([play for play, _ in swept[:count]], count)
-            new = {side.trajectory.seed: side for side in sides}
-            swept = [(play, new.get(play.seed, side)) for play, side in swept]
+            # The actions are drawn again: those that a leak made legal on a shared instance may not be on a new one.
+            sides = self._without_history([replace(play, actions=None) for play, _ in swept[:count]], count)
+            new: dict[int, Entry] = {side.trajectory.seed: (side.play.bare, side) for side in sides}
+            swept = [new.get(play.seed, (play, side)) for play, side in swept]
         trial = self._try("reuse", _history(swept, self._long))
         self._cover_reuse(trial)
         seeds, showing = (

@@ -79,6 +79,13 @@ def test_a_slow_first_instance_does_not_hide_a_rare_leak(tmp_path):
     assert [(finding["cause"], finding["seed"]) for finding in row["findings"]] == [("state-leak", 17)]
 
 
+def test_a_move_that_a_leak_made_legal_is_no_crash(tmp_path):
+    row = audit("subtle:LeaksItsMask", "--phases", "reuse", cwd=tmp_path).rows["subtle:LeaksItsMask"]
+    assert [(finding["kind"], finding["attributes"]) for finding in row["findings"]] == [
+        ("leaky", ["LeaksItsMask.legal"])
+    ]
+
+
 def test_places_are_exact(run):
     assert first_finding(run, "LateLeak")["step"] == 937
     assert first_finding(run, "ReusesImage")["field"] == "observation[3][4][1]"

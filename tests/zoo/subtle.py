@@ -39,6 +39,27 @@ class SlowAtFirst(RareSeeds):
         SlowAtFirst.is_warm = True
 
 
+class LeaksItsMask(Walk):
+    """Slow to make, so that seeds share an instance, and a move that is legal there is refused by a new one."""
+
+    def setup(self):
+        time.sleep(0.02)
+        self.legal = 0
+
+    def begin(self, seed):
+        if seed is not None and self.legal:
+            self.legal = 2
+
+    def advance(self, action):
+        if action != self.legal:
+            raise ValueError("an illegal move")
+        super().advance(action)
+        self.legal = self.legal or 1
+
+    def info(self):
+        return {"action_mask": np.eye(3, dtype=np.int8)[self.legal]}
+
+
 class LateLeak(Walk):
     """One step of a thousand, by one unit in the last place."""
 
