@@ -76,6 +76,14 @@ def resident_bytes(pid: int) -> int:
     return 0
 
 
+def release_freed_memory() -> None:
+    """Hands the heap's free pages back to the system, so that they stop counting as resident. Only glibc can."""
+    with contextlib.suppress(ImportError, OSError, AttributeError):
+        import ctypes
+
+        ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
+
+
 def peak_bytes() -> int:
     """The most that this process has had resident."""
     peak = proc_bytes("/proc/self/status", b"VmHWM:")

@@ -1,5 +1,7 @@
 """Other mechanisms than the zoo's, in one run."""
 
+import platform
+
 import pytest
 from harness import UNTIMED, ZOO, audit, run_reproducer
 
@@ -101,6 +103,12 @@ def test_oddities_are_notes(run):
     assert list(notes(run, "OnlyOne")) == ["no-sibling"] and list(notes(run, "DiesOfIllegalMove")) == [
         "illegal-move-fatal"
     ]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc hands freed memory back when asked")
+def test_freed_memory_does_not_hide_growth(tmp_path):
+    run = audit("subtle:HoardsInFreedMemory", "--phases", "notes", cwd=tmp_path)
+    assert list(notes(run, "HoardsInFreedMemory")) == ["memory-growth"]
 
 
 def test_a_vector_environment_is_described(run):

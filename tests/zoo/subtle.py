@@ -337,6 +337,16 @@ class Odd(Walk):
         return float("inf") if self.t == 5 else 0.0
 
 
+class HoardsInFreedMemory(Walk):
+    """Its set-up leaves 12 MB free amid the heap, which the first 300 resets fill."""
+
+    def setup(self):
+        self.hoard = [np.ones(5_000) for _ in range(330)][::-11]
+
+    def begin(self, seed):
+        self.hoard.append(np.ones(5_000))
+
+
 class FillsACache(Walk):
     def setup(self):
         self.cache = []

@@ -84,5 +84,7 @@ def _batch(env: Adapter, seeds: Iterator[int], seconds: float, most: int) -> tup
 
 
 def _resident() -> int:
+    """Freed memory is left out: a leak would fill that first, and look flat meanwhile."""
     gc.collect()
+    processes.release_freed_memory()
     return processes.resident_bytes(os.getpid())
