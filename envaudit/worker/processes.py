@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import resource
 import signal
@@ -76,12 +77,15 @@ def resident_bytes(pid: int) -> int:
     return 0
 
 
-def release_freed_memory() -> None:
-    """Hands the heap's free pages back to the system, so that they stop counting as resident. Only glibc can."""
+def live_bytes() -> int:
+    """What this process has resident, less its garbage and, with glibc, the heap's free pages. A leak would fill
+    those first, and look flat meanwhile."""
+    gc.collect()
     with contextlib.suppress(ImportError, OSError, AttributeError):
         import ctypes
 
         ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
+    return resident_bytes(os.getpid())
 
 
 def peak_bytes() -> int:

@@ -1,5 +1,7 @@
 """The verdicts on costs, from made-up samples and from planted faults far beyond any noise."""
 
+import platform
+
 import numpy as np
 import pytest
 from harness import compare
@@ -90,6 +92,13 @@ def test_a_planted_slowdown_and_leak(stacks, tmp_path):
         "same",
         "larger",
     )
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc hands freed memory back when asked")
+def test_freed_memory_does_not_hide_a_leak(stacks, tmp_path):
+    run = compare(*stacks, "versions:HoardsInFreedMemory", "--budget", 0.01, "--least-effect", 100, cwd=tmp_path)
+    assert run.pairings["HoardsInFreedMemory"]["costs"][GROWTH]["verdict"] == "larger"
 
 
 @pytest.mark.slow

@@ -249,6 +249,17 @@ class Hoards(Steady):
         return super().reset(seed=seed)
 
 
+class HoardsInFreedMemory(Steady):
+    """Its first reset leaves 80 MB free amid the heap, which the new version then fills."""
+
+    def reset(self, *, seed=None, options=None):
+        if not hasattr(self, "kept"):
+            self.kept = [np.ones(10_000) for _ in range(1_100)][::-11]
+        if NEW:
+            self.kept.append(np.ones(1_000))
+        return super().reset(seed=seed)
+
+
 class Pair(ParallelEnv):
     possible_agents = ("red", "blue")
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
 import itertools
-import os
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -76,15 +74,8 @@ def _memory_growth(env: Adapter) -> dict[str, str]:
 
 def _batch(env: Adapter, seeds: Iterator[int], seconds: float, most: int) -> tuple[int, int]:
     """The number of resets, and the bytes that they added."""
-    before, deadline, count = _resident(), time.monotonic() + seconds, 0
+    before, deadline, count = processes.live_bytes(), time.monotonic() + seconds, 0
     while count == 0 or (count < most and time.monotonic() < deadline):
         env.reset(next(seeds))
         count += 1
-    return count, _resident() - before
-
-
-def _resident() -> int:
-    """Freed memory is left out: a leak would fill that first, and look flat meanwhile."""
-    gc.collect()
-    processes.release_freed_memory()
-    return processes.resident_bytes(os.getpid())
+    return count, processes.live_bytes() - before

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
 import itertools
-import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -90,6 +88,5 @@ def _memory_growth(env: Adapter, play: Play, steps: int, resets: int) -> int:
         for seed in itertools.islice(seeds, resets):
             env.reset(seed)
         calls = repeated_calls(env, play)
-        gc.collect()
-        sizes.append(processes.resident_bytes(os.getpid()))
+        sizes.append(processes.live_bytes())
     return max(0, min(after - before for before, after in zip(sizes, sizes[1:])))
