@@ -21,8 +21,8 @@ from envaudit.compare.runner import compare_stacks
 from envaudit.core.causes import Cause
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.results import Finding, Row, Verdict
-from envaudit.report.comparison import summarise_comparison, write_reports
-from envaudit.report.files import ReportFiles
+from envaudit.report.comparison import summarise_comparison
+from envaudit.report.files import ReportFiles, keep_reports
 from envaudit.report.summary import summarise
 from envaudit.running.progress import Progress
 from envaudit.running.settings import Settings
@@ -104,7 +104,7 @@ def compare(old: str, new: str, *targets: Named, out: str | Path | None = None, 
     comparison = compare_stacks(
         settings, parse_stack(old), parse_stack(new), None if out is None else Path(out), Progress()
     )
-    write_reports(comparison)
+    keep_reports(comparison)
     return comparison
 
 

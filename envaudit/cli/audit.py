@@ -21,6 +21,9 @@ from envaudit.report.isaac.phases import of_row
 from envaudit.report.summary import summarise
 from envaudit.running.plan import make_plan
 from envaudit.running.session import Session
+from envaudit.store.claim import claim
+from envaudit.store.journal import JOURNAL
+from envaudit.store.kinds import AUDIT_FILES
 from envaudit.store.run import REQUEST, RESULTS, RUNS, Run, latest_run_folder
 
 _M_ARENA_MAX = -8
@@ -47,7 +50,9 @@ def audit_command(parameters: dict[str, Any]) -> int:
                 listener.say(f"There is no run in {out} yet; starting one")
                 resume = False
         try:
-            run = run_audit(Options.from_json(settings), out, resume, listener)
+            options = Options.from_json(settings)
+            with claim(out, AUDIT_FILES, (RESULTS, REQUEST, JOURNAL) if resume else ()) as held:
+                run = run_audit(options, held.folder, resume, listener)
         except BaseException:
             if listener.folder is not None:
                 command = f"envaudit audit --resume --out {shlex.quote(str(listener.folder))}"

@@ -10,6 +10,7 @@ from envaudit.core.text import counted, slug
 from envaudit.report.isaac.backends import backends_of, write_backends
 from envaudit.report.isaac.benchmark import Benchmark
 from envaudit.report.isaac.box import summary_box
+from envaudit.store.claim import Kind, claim
 
 
 def write_benchmarks(named: Sequence[tuple[str, Benchmark]], settings: dict[str, Any], folder: Path) -> None:
@@ -19,7 +20,8 @@ def write_benchmarks(named: Sequence[tuple[str, Benchmark]], settings: dict[str,
     for name, benchmark in named:
         taken[name := slug(name[-80:])] += 1
         prefix = f"benchmark_{name}{f'-{taken[name]}' * (taken[name] > 1)}" if len(named) > 1 else "benchmark"
-        files += write_backends(benchmark, backends, folder, prefix)
+        with claim(folder, Kind("--backend")):  # their names are new ones, so it only keeps a second writer out
+            files += write_backends(benchmark, backends, folder, prefix)
         if "summary" in backends:
             tell(summary_box(benchmark))
     if files:

@@ -15,10 +15,12 @@ from envaudit.compare.stored import compare_runs
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.report.bisection import summarise_bisection
 from envaudit.report.comparison import summarise_comparison, write_reports
-from envaudit.report.files import remove_reports
+from envaudit.report.files import keep_reports
 from envaudit.stacks.spec import parse_stack
+from envaudit.store.claim import claim
 from envaudit.store.comparison import COMPARISON, Comparison
-from envaudit.store.run import RESULTS, load_run, new_run_folder, require_no_other
+from envaudit.store.kinds import COMPARISON_FILES
+from envaudit.store.run import RESULTS, load_run
 
 _FOR_AUDITS = ("stack", "venvs", "out")
 """A config file's `out` is the folder of its audits, which a comparison must not write over."""
@@ -30,10 +32,7 @@ def comparison_settings(parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 def out_folder(settings: dict[str, Any]) -> Path | None:
-    out = Path(settings["out"]).expanduser() if "out" in settings else None
-    if out is not None:
-        require_no_other(out, COMPARISON)
-    return out
+    return Path(settings["out"]).expanduser() if "out" in settings else None
 
 
 def compare_command(parameters: dict[str, Any]) -> int:
@@ -45,19 +44,17 @@ def compare_command(parameters: dict[str, Any]) -> int:
         options = CompareOptions.from_json(
             {**settings, "targets": [], "policy": None, "kwargs": [], **given_of(parameters)}
         )
-        comparison = replace(
-            compare_runs(options, load_run(runs[0]), load_run(runs[1])), folder=out or new_run_folder()
-        )
-        comparison.save()
-    elif any(runs):
+        with claim(out, COMPARISON_FILES) as held:
+            comparison = replace(compare_runs(options, load_run(runs[0]), load_run(runs[1])), folder=held.folder)
+            held.write(COMPARISON, comparison.to_text())
+            return conclude(comparison, settings)
+    if any(runs):
         raise UsageError("one side is a stored run and the other a stack; give two runs, or two stacks")
-    else:
-        options, specs = CompareOptions.from_json(settings), (parse_stack(old), parse_stack(new))
-        if out is not None and out.is_dir():
-            remove_reports(out)
+    options, specs = CompareOptions.from_json(settings), (parse_stack(old), parse_stack(new))
+    with claim(out, COMPARISON_FILES) as held:
         with closing(Bar()) as bar:
-            comparison = compare_stacks(options, *specs, out, bar)
-    return conclude(comparison, settings)
+            comparison = compare_stacks(options, *specs, held.folder, bar)
+        return conclude(comparison, settings)
 
 
 def bisect_command(parameters: dict[str, Any]) -> int:
@@ -74,7 +71,7 @@ def bisect_command(parameters: dict[str, Any]) -> int:
 
 
 def conclude(comparison: Comparison, settings: dict[str, Any]) -> int:
-    write_reports(comparison)
+    keep_reports(comparison)
     show(comparison.to_text().strip() if settings.get("json") else summarise_comparison(comparison))
     return exit_status(bool(comparison.failing), comparison.obstacles, settings)
 

@@ -2,7 +2,6 @@
 
 import json
 from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
 from envaudit.batches.files import path_of
@@ -19,6 +18,9 @@ from envaudit.offline.evaluating import evaluate
 from envaudit.offline.options import DataOptions
 from envaudit.offline.replaying import replay
 from envaudit.report.data import damage, summarise_contents, summarise_estimates
+from envaudit.store.claim import claim
+from envaudit.store.comparison import COMPARISON
+from envaudit.store.kinds import REPLAY_FILES
 from envaudit.store.run import new_run_folder
 
 
@@ -59,11 +61,11 @@ def convert_command(source: str, out: str, to: str | None, as_json: bool) -> Non
 def replay_command(parameters: dict[str, Any]) -> int:
     reader = JsonReader(place := parameters.pop("data"))
     settings = _settings(parameters)
-    with closing(Bar()) as bar:
-        comparison = replay(DataOptions.from_json(settings), place, reader, out_folder(settings), bar)
-    comparison = replace(comparison, folder=comparison.folder or new_run_folder())
-    comparison.save()
-    return conclude(comparison, settings)
+    with claim(out_folder(settings), REPLAY_FILES) as held:
+        with closing(Bar()) as bar:
+            comparison = replay(DataOptions.from_json(settings), place, reader, held.folder, bar)
+        held.write(COMPARISON, comparison.to_text())
+        return conclude(comparison, settings)
 
 
 def evaluate_command(parameters: dict[str, Any]) -> None:

@@ -1,7 +1,7 @@
 """The `pin` and `verify` commands."""
 
 import json
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,12 @@ from envaudit.cli.progress import Bar
 from envaudit.compare.pins import keeping
 from envaudit.compare.pins.file import DEFAULT_FILE
 from envaudit.core.errors import EnvauditError
-from envaudit.report.comparison import summarise_comparison, write_reports
+from envaudit.report.comparison import summarise_comparison
+from envaudit.report.files import keep_reports
 from envaudit.running.settings import Settings
-from envaudit.store.comparison import Change
+from envaudit.store.claim import claim
+from envaudit.store.comparison import COMPARISON, Change
+from envaudit.store.kinds import VERIFICATION_FILES
 
 
 def pin_command(parameters: dict[str, Any]) -> int:
@@ -38,12 +41,15 @@ def verify_command(parameters: dict[str, Any]) -> int:
     accept = parameters.pop("accept")
     settings = _settings(parameters, without=("out", "targets", "suite", "kwargs"))
     path, out = _file(settings), out_folder(settings)
-    with closing(Bar()) as bar:
-        result = keeping.verify(Settings.from_json(settings), path, accept, bar)
-    assert result.checked is not None
-    comparison = replace(result.checked, folder=out)
-    comparison.save()
-    write_reports(comparison)
+    with ExitStack() as cleanup:
+        held = None if out is None else cleanup.enter_context(claim(out, VERIFICATION_FILES))
+        with closing(Bar()) as bar:
+            result = keeping.verify(Settings.from_json(settings), path, accept, bar)
+        assert result.checked is not None
+        comparison = replace(result.checked, folder=out)
+        if held is not None:
+            held.write(COMPARISON, comparison.to_text())
+            keep_reports(comparison)
     show(comparison.to_text().strip() if settings.get("json") else summarise_comparison(comparison))
     return _conclude(result, path, accept, settings)
 

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from envaudit.cli.compare import out_folder
 from envaudit.cli.config import given_of, shared_settings
 from envaudit.cli.output import exit_status, say, show
 from envaudit.compare.failures import Unjudged
@@ -18,9 +19,11 @@ from envaudit.filming.options import RecordOptions
 from envaudit.filming.scenes import scenes_of_audit, scenes_of_comparison
 from envaudit.recorder.video import find_programs, require_programs
 from envaudit.report.recording import describe_clip, summarise_recording
+from envaudit.store.claim import claim
 from envaudit.store.comparison import COMPARISON, load_comparison
-from envaudit.store.recording import add_clip
-from envaudit.store.run import RESULTS, load_run, run_folder
+from envaudit.store.kinds import RECORDING_FILES
+from envaudit.store.recording import CLIP_FILES, add_clip
+from envaudit.store.run import RESULTS, load_run
 
 _FOR_CLIPS = {"targets", "stack", "runtime", "base", "imports", "path", "timeout", "memory_mb", "workers", "json"}
 
@@ -33,9 +36,9 @@ def record_command(parameters: dict[str, Any]) -> int:
         return _record_clips(place, given_of({**parameters, "targets": others}))
     settings = shared_settings(parameters)
     options = RecordOptions.from_json(settings)
-    with run_folder(settings.get("out")) as folder:
-        recording, obstacles = record_grid(options, folder, say)
-    show((folder / RECORDING).read_bytes().strip() if settings.get("json") else summarise_recording(recording))
+    with claim(out_folder(settings), RECORDING_FILES) as held:
+        recording, obstacles = record_grid(options, held.folder, say)
+    show((held.folder / RECORDING).read_bytes().strip() if settings.get("json") else summarise_recording(recording))
     return exit_status(bool(recording.failures) and not obstacles, obstacles, settings)
 
 
@@ -48,14 +51,14 @@ def _record_clips(folder: Path, given: dict[str, Any]) -> int:
     else:
         started, scenes = (found := load_comparison(folder)).meta["started"], scenes_of_comparison(found, given, say)
     clips, problems = [], []
-    with closing(scenes):
+    with claim(folder, CLIP_FILES) as held, closing(scenes):
         try:
             for scene in scenes:
                 if isinstance(scene, str):
                     problems.append(scene)
                     continue
                 try:
-                    clips.append(clip := make_clip(scene, folder, started))
+                    clips.append(clip := make_clip(scene, held, started))
                 except EnvauditError as error:
                     problems.append(f"{scene.id}: {error}")
                     continue

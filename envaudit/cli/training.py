@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.cli.backends import write_benchmarks
+from envaudit.cli.compare import out_folder
 from envaudit.cli.config import given_of, load_config, over
 from envaudit.cli.output import exit_status, show
 from envaudit.cli.progress import Bar
 from envaudit.core.errors import UsageError
-from envaudit.core.files import write_atomically
 from envaudit.report import metrics as metrics_report
 from envaudit.report import training as training_report
 from envaudit.report.isaac.backends import backends_of
 from envaudit.report.isaac.benchmark import preset_of
 from envaudit.report.isaac.phases import of_metrics
-from envaudit.store.run import RESULTS, new_run_folder
+from envaudit.store.claim import claim
+from envaudit.store.kinds import METRICS, METRICS_FILES, METRICS_PLOT, TRAINING_FILES, TRAINING_PLOT
 from envaudit.training.logs import read_logs
 from envaudit.training.metrics import SCHEMA, measure_logs, obstacles_of
 from envaudit.training.options import Checks
@@ -39,19 +40,17 @@ def _settings(parameters: dict[str, Any], has_command: bool = False) -> dict[str
     return settings
 
 
-def _folder(settings: dict[str, Any]) -> Path:
-    return Path(settings["out"]).expanduser() if "out" in settings else new_run_folder()
-
-
 def metrics_command(parameters: dict[str, Any]) -> int:
     places = parameters.pop("logs")
     settings = _settings(parameters)
     checks = Checks.from_json(settings)
-    runs, folder = measure_logs(read_logs(places), checks), _folder(settings)
-    text = json.dumps({"schema": SCHEMA, "runs": [run.to_json() for run in runs]}, indent=1, allow_nan=False)
-    write_atomically(folder / "metrics.json", text + "\n")
-    if plot := metrics_report.plot_of(runs):
-        write_atomically(folder / "metrics.svg", plot)
+    with claim(out_folder(settings), METRICS_FILES) as held:
+        runs, folder = measure_logs(read_logs(places), checks), held.folder
+        text = json.dumps({"schema": SCHEMA, "runs": [run.to_json() for run in runs]}, indent=1, allow_nan=False)
+        held.write(METRICS, text + "\n")
+        held.remove(METRICS_PLOT)
+        if plot := metrics_report.plot_of(runs):
+            held.write(METRICS_PLOT, plot)
     show(text if settings.get("json") else f"{metrics_report.summarise_metrics(runs)}\n\nResults: {folder}")
     if settings.get("backend"):
         facts = {"task": checks.task, "max_iterations": checks.iterations, "presets": preset_of(settings.get("preset"))}
@@ -67,19 +66,17 @@ def train_command(parameters: dict[str, Any]) -> int:
     settings = _settings({**parameters, "targets": [target]}, bool(command))
     checks = Checks.from_json({"task": target, **settings})
     options = in_chosen_runtime(TrainOptions.from_json({**settings, "command": command}))
-    with closing(Bar()) as bar:
-        spec, folder = choose_stack(options, bar.say), _folder(settings)
-        if (folder / RESULTS).exists():
-            raise UsageError(f"{folder} holds an audit; give a different --out")
+    with claim(out_folder(settings), TRAINING_FILES) as held, closing(Bar()) as bar:
+        spec, folder = choose_stack(options, bar.say), held.folder
         with closing(Trainer(options, checks, spec, folder, bar.say)) as trainer:
             bar.say(f"Training {target}; the logs grow in {folder}")
             bar.begin("train", options.seeds)
             for seed in options.protocol["seeds"]:
                 failure = trainer.train(seed).failure
                 bar.tick(f"seed {seed}", failure or "trained", bool(failure))
-    training, runs = trainer.training, trainer.metrics
-    if plot := training_report.plot_of(training):
-        write_atomically(folder / "training.svg", plot)
+        training, runs = trainer.training, trainer.metrics
+        if plot := training_report.plot_of(training):
+            held.write(TRAINING_PLOT, plot)
     show(training.to_text().strip() if settings.get("json") else training_report.summarise_training(training))
     if settings.get("backend"):
         facts = {"task": training.id, "presets": preset_of(settings.get("preset"), command)}

@@ -25,8 +25,9 @@ from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
 from envaudit.running.shards import Shard
 from envaudit.stacks.spec import StackSpec
-from envaudit.store.comparison import Behaviour, Change, Comparison, Cost, Pairing
-from envaudit.store.run import claim_folder, new_run_folder
+from envaudit.store.claim import claim
+from envaudit.store.comparison import COMPARISON, Behaviour, Change, Comparison, Cost, Pairing
+from envaudit.store.kinds import COMPARISON_FILES, JUNIT, MARKDOWN
 from envaudit.trajectory.play import Play, pack_plays, unpack_plays
 
 _Options = TypeVar("_Options", bound=Settings)
@@ -43,6 +44,7 @@ def compare_stacks(
 ) -> Comparison:
     """`kept` are the rows of an interrupted comparison of the same stacks, with the same options."""
     with ExitStack() as cleanup:
+        held = cleanup.enter_context(claim(out, COMPARISON_FILES))
         session = cleanup.enter_context(closing(open_session(in_one_runtime(options, [old, new]), progress.say)))
         sides = open_sides(session, [old, new])
         about = {"workers": session.workers, **machines_of(session)}
@@ -51,10 +53,10 @@ def compare_stacks(
         if options.shard:
             meta["shard"] = shard.describe([(pair.id, pair.kwargs) for pair in pairs])
             meta["shard"]["code"] = code_of(options, [old, new])
-        folder = out or new_run_folder()
-        cleanup.enter_context(claim_folder(folder)).truncate(0)
-        session.log.keep_in(folder)
-        return compare_pairs(session, options, shard.dealt(pairs), Comparison(folder, meta, kept), progress)
+        held.remove(JUNIT, MARKDOWN)  # an earlier run's must not pass for those of an unfinished one
+        held.reserve(COMPARISON)
+        held.keep_log(session.log, anew=True)
+        return compare_pairs(session, options, shard.dealt(pairs), Comparison(held.folder, meta, kept), progress)
 
 
 def in_one_runtime(options: _Options, specs: Sequence[StackSpec]) -> _Options:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from envaudit.core.errors import EnvauditError
-from envaudit.core.files import writing
 from envaudit.filming.scenes import STEPS_AFTER, STEPS_BEFORE, Scene, Take
 from envaudit.recorder.layout import fit_layout
 from envaudit.recorder.lettering import GLYPH_WIDTH, Labels, lettered, shortened
 from envaudit.recorder.tiling import Tiler
 from envaudit.recorder.video import Video
+from envaudit.store.claim import Claim
 from envaudit.store.recording import CLIPS, Clip
 from envaudit.trajectory.difference import Difference, first_difference
 from envaudit.trajectory.pictures import Picture, read_pictures
@@ -27,9 +27,10 @@ _TRIES = 4
 """Chance may let two processes agree."""
 
 
-def make_clip(scene: Scene, folder: Path, run_started: str) -> Clip:
+def make_clip(scene: Scene, held: Claim, run_started: str) -> Clip:
     """The mark is where the filmed rollouts themselves part."""
-    step = scene.step
+    name, step = f"{CLIPS}/{scene.name}.mp4", scene.step
+    held.require(name)
     for _ in range(_TRIES):
         (left, ours), (right, theirs) = (_film(take, step) for take in scene.takes)
         difference = _difference(scene, left, right)
@@ -38,17 +39,14 @@ def make_clip(scene: Scene, folder: Path, run_started: str) -> Clip:
         step = difference.step if difference else step
     else:
         raise EnvauditError("its two rollouts do not differ there while they are rendered")
-    path = folder / CLIPS / f"{scene.name}.mp4"
-    with writing(path):
-        path.parent.mkdir(exist_ok=True)
-    video, marked = _compose(scene, difference, [ours, theirs], path)
+    video, marked = _compose(scene, difference, [ours, theirs], held.reserve(name))
     if video.failure is not None:
         raise EnvauditError(video.failure)
     return Clip(
         scene.id,
         scene.stack,
         scene.verdict,
-        f"{CLIPS}/{path.name}",
+        name,
         [take.title for take in scene.takes],
         left.trajectory.seed,
         difference.step,

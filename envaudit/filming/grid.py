@@ -14,17 +14,19 @@ from envaudit.core.protocol import RECORDING, STOP_FILE
 from envaudit.core.text import counted
 from envaudit.core.threads import aside
 from envaudit.filming.options import RecordOptions
-from envaudit.recorder.grid import STATISTICS, require_unused
+from envaudit.recorder.grid import STATISTICS, VIDEO, require_unused
 from envaudit.recorder.layout import fit_layout
+from envaudit.recorder.logger import DATA, EPISODES, STEPS
 from envaudit.recorder.video import find_programs, require_programs
 from envaudit.running.plan import make_plan
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import MAX_TIMEOUT_SECONDS
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec
+from envaudit.store.claim import claim
+from envaudit.store.kinds import RECORDING_FILES
 from envaudit.store.machine import describe_machine
 from envaudit.store.recording import Recording, load_recording
-from envaudit.store.run import claim_folder
 
 _MOST_WORKERS = 128
 _STOP_SECONDS = 30
@@ -42,12 +44,14 @@ def record_grid(options: RecordOptions, folder: Path, say: Say) -> tuple[Recordi
         return spec if spec.interpreter else replace(spec, with_video=True, added=(_LZ4,) * lacks_lz4)
 
     with contextlib.ExitStack() as cleanup:
+        held = cleanup.enter_context(claim(folder, RECORDING_FILES))
         require_unused(folder)
-        cleanup.enter_context(claim_folder(folder))
+        held.remove(STOP_FILE)
+        for name in (RECORDING, VIDEO, STATISTICS, STEPS, EPISODES, DATA, STOP_FILE):
+            held.reserve(name)
         session = cleanup.enter_context(contextlib.closing(Session(options, say, output=folder, equipped=equipped)))
-        cleanup.callback((folder / STOP_FILE).unlink, missing_ok=True)
-        (folder / STOP_FILE).unlink(missing_ok=True)
-        session.log.keep_in(folder)
+        cleanup.callback(held.remove, STOP_FILE)
+        held.keep_log(session.log)
         plan = make_plan(session)
         subjects = _in_order(options, plan.subjects)
         if len(stacks := plan.describe_stacks()) > 1:

@@ -1,14 +1,25 @@
 """Keeps the files that are derived from a run current in its folder."""
 
-from pathlib import Path
-
 from envaudit.audit.runner import Listener
-from envaudit.core.files import write_atomically, writing
 from envaudit.core.results import Row
-from envaudit.report.junit import JUNIT, junit_of
-from envaudit.report.markdown import MARKDOWN, markdown_of
-from envaudit.report.table import CSV, Table
+from envaudit.report.comparison import write_reports
+from envaudit.report.junit import junit_of
+from envaudit.report.markdown import markdown_of
+from envaudit.report.table import Table
+from envaudit.store.claim import Kind, claim
+from envaudit.store.comparison import Comparison
+from envaudit.store.kinds import AUDIT_FILES, COMPARISON_FILES, CSV, JUNIT, MARKDOWN
 from envaudit.store.run import Run
+
+_REPORTS = Kind(AUDIT_FILES.command)
+
+
+def keep_reports(comparison: Comparison) -> None:
+    if comparison.folder is not None:
+        with claim(comparison.folder, COMPARISON_FILES) as held:
+            held.reserve(JUNIT)
+            held.reserve(MARKDOWN)
+            write_reports(comparison)
 
 
 class ReportFiles(Listener):
@@ -19,17 +30,12 @@ class ReportFiles(Listener):
         self._table.put(row)
 
     def saved(self, run: Run) -> None:
-        write_atomically(run.folder / CSV, self._table.lines())
-        remove_reports(run.folder)
+        with claim(run.folder, _REPORTS) as held:
+            held.write(CSV, self._table.lines())
+            held.remove(JUNIT, MARKDOWN)  # an earlier run's must not pass for those of an unfinished one
 
     def finished(self, run: Run) -> None:
-        write_atomically(run.folder / CSV, self._table.lines())
-        write_atomically(run.folder / JUNIT, junit_of(run))
-        write_atomically(run.folder / MARKDOWN, markdown_of(run))
-
-
-def remove_reports(folder: Path) -> None:
-    """An earlier run's must not pass for those of an unfinished one."""
-    for name in (JUNIT, MARKDOWN):
-        with writing(folder / name):
-            (folder / name).unlink(missing_ok=True)
+        with claim(run.folder, _REPORTS) as held:
+            held.write(CSV, self._table.lines())
+            held.write(JUNIT, junit_of(run))
+            held.write(MARKDOWN, markdown_of(run))

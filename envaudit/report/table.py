@@ -8,7 +8,6 @@ from json import dumps
 from envaudit.core.results import Row, Verdict
 from envaudit.core.text import cell
 
-CSV = "results.csv"
 NOT_MEASURED = "not measured"
 COLUMNS = (
     *("id", "slug", "venv", "family", "package", "package_version", "licence", "observation_space", "action_space"),

@@ -34,7 +34,7 @@ from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import write_atomically, writing
 from envaudit.store.forms import has_lost_its_form, has_our_form
 from envaudit.store.ledger import FOLDER, GROWING, LEDGER, Entry, Ledger, digest_of
-from envaudit.store.run import LOG, RunLog, new_run_folder
+from envaudit.store.run import LOG, RUNS, RunLog, new_run_folder
 
 
 @dataclass(frozen=True)
@@ -226,16 +226,15 @@ _held = _Held()
 @contextlib.contextmanager
 def claim(folder: Path | None, kind: Kind, continued: Iterable[str] = ()) -> Iterator[Claim]:
     """`continued` names files of ours that the command reads and carries on, so that an edit of them is not lost."""
-    made = []
+    made = _missing(folder or RUNS)
     if folder is None:
         folder = new_run_folder()
-        made.append(folder.absolute())
+        made.insert(0, folder.absolute())
     place, claims = os.path.realpath(folder), _held.claims
     if place in claims:
         claims[place]._begin(kind, continued)
         yield claims[place]
         return
-    made += [path for path in (folder.absolute(), *folder.absolute().parents) if not os.path.lexists(path)]
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(_remove_empty, made)
         with writing(folder):
@@ -274,6 +273,10 @@ def editing(path: Path) -> Iterator[Path]:
         yield real
     finally:
         os.close(descriptor)
+
+
+def _missing(folder: Path) -> list[Path]:
+    return [path for path in (folder.absolute(), *folder.absolute().parents) if not os.path.lexists(path)]
 
 
 def _parents(name: str) -> list[str]:

@@ -19,6 +19,7 @@ _FORMS = {
     "profile.json": _JSON + rb'.*"stages": .*',
     "bisection.json": _JSON + rb'.*"culprit": .*',
     "clips.json": _JSON + rb'\s*"clips": \[.*',
+    ".py": rb'"""Exits with 1 while the fault is there.*',
     "metrics.svg": _SVG,
     "training.svg": _SVG,
 }
@@ -30,7 +31,8 @@ def has_our_form(path: Path) -> bool:
     try:
         if path.is_symlink() or not path.is_file():
             return False
-        return bool(re.fullmatch(_FORMS.get(path.name, _STAMPED), path.read_bytes(), re.DOTALL))
+        form = _FORMS.get(path.name) or _FORMS.get(path.suffix, _STAMPED)
+        return bool(re.fullmatch(form, path.read_bytes(), re.DOTALL))
     except OSError:
         return False
 

@@ -5,12 +5,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from envaudit.core.files import read_json, reading, records_text, write_atomically
+from envaudit.core.files import read_json, reading, records_text
 from envaudit.core.protocol import RECORDING
+from envaudit.store.claim import Kind, claim
 
 SCHEMA = 1
 CLIPS = "clips"
-_INDEX = "clips.json"
+_INDEX = f"{CLIPS}/clips.json"
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,21 @@ class Clip:
 
 def load_clips(folder: Path, started: str) -> list[Clip]:
     """Those of the run in the folder, which has this start."""
-    path = folder / CLIPS / _INDEX
+    path = folder / _INDEX
     with reading(path):
         clips = [Clip(**each) for each in read_json(path, SCHEMA)["clips"]] if path.is_file() else []
     return [clip for clip in clips if clip.run_started == started]
 
 
+def _listed_clips(folder: Path) -> list[str]:
+    with reading(folder / _INDEX):
+        return [f"{CLIPS}/{Path(clip['file']).name}" for clip in read_json(folder / _INDEX, SCHEMA)["clips"]]
+
+
+CLIP_FILES = Kind("record", (_INDEX,), _listed_clips)
+
+
 def add_clip(folder: Path, clip: Clip) -> None:
-    clips = [*(each for each in load_clips(folder, clip.run_started) if each.file != clip.file), clip]
-    write_atomically(folder / CLIPS / _INDEX, records_text({"schema": SCHEMA}, "clips", list(map(asdict, clips))))
+    with claim(folder, CLIP_FILES) as held:
+        clips = [*(other for other in load_clips(folder, clip.run_started) if other.file != clip.file), clip]
+        held.write(_INDEX, records_text({"schema": SCHEMA}, "clips", list(map(asdict, clips))))

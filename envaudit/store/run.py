@@ -64,7 +64,7 @@ def new_run_folder() -> Path:
         for number in itertools.count(1):
             folder = RUNS / (stamp if number == 1 else f"{stamp}-{number}")
             try:
-                folder.mkdir()
+                folder.mkdir(parents=True)
                 break
             except FileExistsError:
                 continue

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from envaudit.core.files import read_json, reading, records_text, write_atomically
+from envaudit.core.files import read_json, reading, records_text
 from envaudit.core.measurement import Measurement
+from envaudit.store.claim import claim
+from envaudit.store.kinds import TRAINING_FILES
 
 SCHEMA = 1
-TRAINING = "training.json"
+TRAINING = TRAINING_FILES.names[0]
 STEP_TIME, STEPS_TO, SECONDS_TO = "train_step_seconds", "train_steps_to_threshold", "train_seconds_to_threshold"
 
 
@@ -56,7 +58,8 @@ class Training:
         )
 
     def save(self) -> None:
-        write_atomically(self.folder / TRAINING, self.to_text())
+        with claim(self.folder, TRAINING_FILES) as held:
+            held.write(TRAINING, self.to_text())
 
 
 def load_training(folder: Path) -> Training:

@@ -2,15 +2,17 @@
 
 import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from envaudit.core.errors import StoreError
-from envaudit.core.files import record_pieces, write_atomically
+from envaudit.core.errors import EnvauditError
+from envaudit.core.files import record_pieces, writing
 from envaudit.core.results import Row
-from envaudit.store.journal import Journal
-from envaudit.store.run import REPRODUCERS, REQUEST, RESULTS, SCHEMA, Run, claim_folder, load_run
+from envaudit.store.claim import claim
+from envaudit.store.journal import JOURNAL, Journal
+from envaudit.store.kinds import AUDIT_FILES
+from envaudit.store.run import LOG, REPRODUCERS, REQUEST, RESULTS, SCHEMA, Run
 from envaudit.store.traces import SUFFIX, TRACES
 
 _ROWS_A_SAVE = 100
@@ -26,28 +28,33 @@ class RunWriter:
         self.folder = folder
         self.meta: dict[str, Any] = {}
         self._unsaved = 0
-        self._claim = claim_folder(folder)
+        self._cleanup = contextlib.ExitStack()
+        self.claim = self._cleanup.enter_context(claim(folder, AUDIT_FILES))
+
+    def require_room(self, slugs: Collection[str]) -> None:
+        """Refuses now if a file that is not ours stands where one of these rows may put its own."""
+        for folder, suffix in ((TRACES, SUFFIX), (REPRODUCERS, ".py")):
+            self.claim.require(f"{folder}/{next(iter(slugs), '')}{suffix}")  # also if the folder is a file or a link
+            for path in (self.folder / folder).glob(f"*{suffix}"):
+                if path.stem in slugs or path.stem.rpartition("--")[0] in slugs:
+                    self.claim.require(f"{folder}/{path.name}")
 
     def begin(self, meta: dict[str, Any], request: dict[str, Any], kept: Mapping[int, Row]) -> None:
         """Starts the run with the rows kept from an interrupted one. Any other earlier content is replaced."""
+        log = self.claim.reserve(LOG)
+        with writing(log):
+            log.open("a" if kept else "w").close()
         if not kept:
-            self._claim.truncate(0)
-            self._remove_earlier_files()
+            self.claim.remove(TRACES, REPRODUCERS)
+        self.claim.reserve(JOURNAL)
         self.meta, self.rows = meta, Journal(self.folder, kept)
         self.save()
-        write_atomically(self.folder / REQUEST, json.dumps({"schema": SCHEMA, "options": request}, indent=1) + "\n")
-
-    def _remove_earlier_files(self) -> None:
-        """Only those that the earlier run names: other files there are the user's."""
-        with contextlib.suppress(StoreError, OSError):
-            for row in load_run(self.folder).rows:
-                for name in files_of(row):
-                    (self.folder / name).unlink(missing_ok=True)
+        self.claim.write(REQUEST, json.dumps({"schema": SCHEMA, "options": request}, indent=1) + "\n")
 
     def put(self, position: int, row: Row, files: Mapping[str, bytes]) -> bool:
         """Returns whether `results.json` was written."""
         for name, content in files.items():
-            write_atomically(self.folder / name, content)
+            self.claim.write(name, content)
         self.rows.put(position, row)
         self._unsaved += 1
         if self._unsaved * _ROWS_A_SAVE >= len(self.rows):
@@ -56,7 +63,7 @@ class RunWriter:
 
     def save(self) -> None:
         head = {"schema": SCHEMA, "meta": self.meta}
-        write_atomically(self.folder / RESULTS, record_pieces(head, "environments", self.rows.texts()))
+        self.claim.write(RESULTS, record_pieces(head, "environments", self.rows.texts()))
         self._unsaved = 0
 
     def finish(self) -> None:
@@ -68,7 +75,7 @@ class RunWriter:
         return Run(self.folder, self.meta, self.rows)
 
     def close(self) -> None:
-        with self._claim, contextlib.suppress(StoreError):  # the journal has them
+        with self._cleanup, contextlib.suppress(EnvauditError):  # the journal has them
             if self._unsaved:
                 self.save()
 

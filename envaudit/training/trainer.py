@@ -2,7 +2,6 @@
 
 import math
 import os
-import shutil
 import statistics
 import time
 from collections.abc import Iterable
@@ -24,8 +23,9 @@ from envaudit.running.plan import Plan, require_found
 from envaudit.running.session import Session, Subject
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec
+from envaudit.store.claim import Kind, claim
+from envaudit.store.kinds import SEEDS, TRAINING_FILES, TRAINING_PLOT
 from envaudit.store.machine import describe_machine
-from envaudit.store.run import claim_folder
 from envaudit.store.training import SECONDS_TO, STEPS_TO, TRAINING, Training, Trial, load_training
 from envaudit.training.logs import find_runs, read_logs, require_reader
 from envaudit.training.metrics import Metrics, measure_log, threshold_of
@@ -33,7 +33,6 @@ from envaudit.training.options import Checks
 from envaudit.training.plan import TrainOptions
 from envaudit.training.trials import measurements_of, one, thinned
 
-SEEDS = "seeds"
 EVALUATED_EPISODES = 20
 
 
@@ -43,21 +42,24 @@ class Trainer:
         self._options, self._checks, self._logs = options, checks, folder.absolute() / SEEDS
         self.metrics: dict[int, Metrics] = {}
         """By seed."""
-        if options.output not in (None, LOGDIR):
-            require_no_data(path_of(options.output))
         with ExitStack() as cleanup:
+            held = cleanup.enter_context(claim(folder, TRAINING_FILES))
+            _require_unused(folder)
+            held.require(SEEDS)
+            if options.output not in (None, LOGDIR):
+                cleanup.enter_context(claim(path_of(options.output), Kind(TRAINING_FILES.command)))
+                require_no_data(path_of(options.output))
             plain = self._plain = cleanup.enter_context(closing(Session(options, say)))
             self._player = self._subject(list_targets(plain, plain.open(spec), options.targets))
             self._own_threshold = self._probe()
-            _require_unused(folder)
-            cleanup.enter_context(claim_folder(folder)).truncate(0)
+            held.remove(SEEDS, TRAINING_PLOT)
             self.training = Training(folder, {"finished": None}, self._player.target.id, self._player.target.kwargs)
             with writing(self._logs):
-                self._logs.mkdir(exist_ok=True)
+                held.reserve(SEEDS).mkdir(exist_ok=True)
             cleanup.callback(_remove_if_empty, self._logs)
             inputs = [file.absolute() for files, _ in options.sources for file in files or ()]
             self._session = cleanup.enter_context(closing(Session(options, say, output=self._logs, inputs=inputs)))
-            self._session.log.keep_in(folder)
+            held.keep_log(self._session.log, anew=True)
             stack = self._session.open(spec if spec.interpreter else replace(spec, with_torch=True))
             listing = list_targets(self._session, stack, options.targets)
             self._learner = self._subject(listing)
@@ -65,8 +67,6 @@ class Trainer:
             meta.update(runtime=stack.runtime, stack=listing.describe(), protocol=options.protocol)
             self.training = replace(self.training, meta=meta)
             self.training.save()
-            for earlier in self._logs.iterdir():
-                shutil.rmtree(earlier, ignore_errors=True)
             self.close = cleanup.pop_all().close
 
     def _subject(self, listing: Listing) -> Subject:
@@ -163,8 +163,6 @@ def _require_unused(folder: Path) -> None:
             if not any(trial.curve for trial in load_training(folder).trials) and not find_runs(folder / SEEDS):
                 return
         raise UsageError(f"{folder} holds a training already; give a different --out")
-    if (folder / SEEDS).exists():
-        raise UsageError(f"{folder} has a {SEEDS} that is not of a training; give a different --out")
 
 
 def _words(failure: Failure | None) -> str | None:

@@ -11,12 +11,13 @@ from pathlib import Path
 from envaudit.compare.pins.file import MAX_STEPS, Pin, load_pins, save_pins
 from envaudit.compare.pins.making import DEFAULT_STEPS, Refusal, make_pins
 from envaudit.compare.pins.verifying import stack_of, verify_pins
-from envaudit.core.errors import StackError, UsageError
+from envaudit.core.errors import StackError, StoreError, UsageError
 from envaudit.core.text import suggestion
 from envaudit.running.plan import make_plan
 from envaudit.running.progress import Progress
 from envaudit.running.session import Session
 from envaudit.running.settings import Settings
+from envaudit.store.claim import editing
 from envaudit.store.comparison import Change, Comparison
 
 _Key = tuple[str, str]
@@ -74,7 +75,7 @@ def pin(settings: Settings, path: Path, steps: int | None, accept: bool, progres
             due[old.key] = terms
     fresh, refusals = _make(settings, due, progress)
     if fresh:
-        save_pins(path, {**earlier, **fresh}.values())
+        _store(path, list(earlier.values()), fresh, [])
     return Pinning(list(fresh.values()), (), refusals, checked)
 
 
@@ -96,8 +97,19 @@ def verify(settings: Settings, path: Path, accept: bool, progress: Progress) -> 
     dropped = [old for old in removed if accept and old.id in settings.targets]
     dropped += [old for old in chosen if successors.get(old.key) in fresh and old.key not in fresh]
     if fresh or dropped:
-        save_pins(path, {**{each.key: each for each in pins if each not in dropped}, **fresh}.values())
+        _store(path, pins, fresh, dropped)
     return Pinning(list(fresh.values()), dropped, refusals, checked)
+
+
+def _store(path: Path, read: Sequence[Pin], fresh: dict[_Key, Pin], dropped: Sequence[Pin]) -> None:
+    """`read` is what the file held when this command began. What another has pinned since then stays."""
+    before, gone = {old.key: old for old in read}, {old.key for old in dropped}
+    with editing(path) as file:
+        pins = {old.key: old for old in load_pins(file)} if file.exists() else {}
+        for key in (*fresh, *gone):
+            if pins.get(key) != before.get(key):
+                raise StoreError(f"the pin of {key[0]} in {path} changed while this command ran; run it again")
+        save_pins(file, [kept for key, kept in {**pins, **fresh}.items() if key not in gone])
 
 
 def _require_one_stack(settings: Settings) -> None:
