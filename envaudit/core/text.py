@@ -1,4 +1,4 @@
-"""Text that is fit to store and share: one line, no terminal codes, no local paths, no addresses."""
+"""Text that is fit to store and share: one line, no terminal codes, no secrets, no local paths, no addresses."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 
+from envaudit.core.secrets import scrubbed, without_secrets
+
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\s]+")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -17,7 +19,7 @@ _FOLDERS = re.compile(r"(?:file://|(?<![\w.:/<)\]~-]))/(?:[^\s'\"/:,()]+/)+")
 
 
 def one_line(text: object, limit: int = 400) -> str:
-    line = _CONTROL.sub(" ", _TERMINAL_CODE.sub("", str(text))).strip()
+    line = _CONTROL.sub(" ", _TERMINAL_CODE.sub("", scrubbed(str(text)))).strip()
     line = line.encode("utf-8", "backslashreplace").decode()
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
@@ -33,7 +35,7 @@ def without_paths(text: str) -> str:
 
 
 def clean(text: object, limit: int = 400) -> str:
-    return one_line(_ADDRESS.sub("", without_paths(str(text)[:20_000])), limit)
+    return one_line(_ADDRESS.sub("", without_paths(without_secrets(str(text))[:20_000])), limit)
 
 
 def slug(text: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from envaudit.core import frames
 from envaudit.core.jobs import Job, Reply
 from envaudit.core.protocol import WARM_VARIABLE, variables_of
+from envaudit.core.secrets import revealed
 from envaudit.stacks.runtime import Stack
 
 GRACE_SECONDS = 30
@@ -49,7 +50,8 @@ class Parent:
         return False
 
     def run(self, job: Job, body: bytes) -> Reply:
-        return Reply.from_message(*self._ask(asdict(job), body, job.limits.timeout_seconds))
+        """This is the one place where a job's secrets get their values back."""
+        return Reply.from_message(*self._ask(revealed(asdict(job)), body, job.limits.timeout_seconds))
 
     def _ask(self, head: dict[str, Any], body: bytes, timeout_seconds: float) -> tuple[dict[str, Any], bytes]:
         try:

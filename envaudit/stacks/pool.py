@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from envaudit.core.errors import StackError
 from envaudit.core.jobs import Ending, Failure, Job, Reply
+from envaudit.core.secrets import revealed
 from envaudit.core.text import clean
 from envaudit.stacks.parent import Lineage, Parent, ParentLost
 from envaudit.stacks.runtime import Stack
@@ -50,6 +51,8 @@ class Pool:
 
     def run(self, lineage: Lineage, job: Job, body: bytes = b"") -> Reply:
         """Blocks until the phase has ended. Raises CancelledError once the pool is closed."""
+        if job.target is not None:
+            revealed(job.target.kwargs)  # a missing secret is reported before a parent is taken
         try:
             return self._attempt(lineage, job, body)
         except ParentLost as first:

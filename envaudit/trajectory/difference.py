@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envaudit.core.frames import unpack
+from envaudit.core.secrets import scrubbed
 from envaudit.core.text import one_line
 from envaudit.trajectory import objects, tags
 from envaudit.trajectory.decoding import Node, array_of, decode, pairs_of
@@ -196,6 +197,7 @@ def _whole_gap(path: str, left: Node, right: Node) -> Gap:
     ours, theirs = map(_text, values)
     if ours == theirs:
         ours, theirs = (f"{_text(value)} ({type(value).__name__})" for value in values)
+    ours, theirs = scrubbed(ours), scrubbed(theirs)  # before a cut could leave half of a secret
     # Long values are shown from just before the place where they part.
     common = next((i for i, (a, b) in enumerate(zip(ours, theirs)) if a != b), min(len(ours), len(theirs)))
     if common > _SHOWN_CHARACTERS // 2:

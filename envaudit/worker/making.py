@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from envaudit.core.jobs import Job
+from envaudit.core.secrets import concealed
 from envaudit.core.target import Maker, Target
 from envaudit.core.text import suggestion
 from envaudit.worker.adapters import Adapter, Stopwatch, adapt
@@ -25,6 +26,7 @@ class Workshop:
         self.watch = Stopwatch(clock)
         self._job = job
         self._journal = journal
+        concealed(job.subject.kwargs)  # so that no message holds them, in a process that was not forked either
         journal.enter("import")
         if job.arguments.get("renders"):
             _render_without_display()

@@ -13,6 +13,7 @@ from dataclasses import asdict
 
 from envaudit.core import frames
 from envaudit.core.jobs import Ending, Failure, Job, Limits, Reply
+from envaudit.core.secrets import concealed
 from envaudit.worker import child, failures, processes
 from envaudit.worker.journal import Journal, read_facts
 
@@ -40,6 +41,8 @@ class Supervisor:
 
     def run(self, job: Job, body: bytes) -> Reply:
         started = time.monotonic()
+        if job.target is not None:
+            concealed(job.target.kwargs)  # so that no message of the child's holds them
         journal = Journal.create()
         errors, errors_writer = os.pipe()
         pid = self._start(job, body, journal, errors_writer)

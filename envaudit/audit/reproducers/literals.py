@@ -3,6 +3,7 @@
 import ast
 import keyword
 import math
+import os
 import re
 import textwrap
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from envaudit.core.frames import unpack
+from envaudit.core.secrets import is_json_variable, variable_of
 from envaudit.trajectory import tags
 from envaudit.trajectory.decoding import Node, array_of, decode, node_of, pairs_of
 
@@ -69,6 +71,20 @@ def _numbers(array: Any) -> str:
 
 def plain_source(value: Any) -> str:
     return f"float({str(value)!r})" if isinstance(value, float) and not math.isfinite(value) else repr(value)
+
+
+def argument_source(value: Any) -> str:
+    """A secret is read from its variable when the script runs."""
+    if (variable := variable_of(value)) is not None:
+        source = f"os.environ[{variable!r}]"
+        return f"json.loads({source})" if is_json_variable(variable) else source
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name!r}: {argument_source(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(argument_source, value))}]"
+    if isinstance(value, str) and value.startswith(os.path.expanduser("~/")):
+        return f"os.path.expanduser({'~/' + value.removeprefix(os.path.expanduser('~/'))!r})"
+    return repr(value)
 
 
 def is_name(text: str) -> bool:

@@ -11,6 +11,7 @@ from envaudit.audit.reproducers.script import Setting, script_of
 from envaudit.audit.rollouts import Roller
 from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.results import Row, Verdict
+from envaudit.core.secrets import variables_for
 from envaudit.core.target import module_of_file
 from envaudit.store.run import REPRODUCERS
 
@@ -91,7 +92,9 @@ class Offerer:
         options = self._session.options
         # The script holds the environment to the run's limits, and must have the room to say so.
         subject = replace(self._subject, limits=Limits(2 * options.timeout + 30, 2 * options.memory_mb + 256))
-        facts = self._session.run(subject, "script", case.hash_seeds[0], source.encode(), "reproducer").facts
+        secrets = variables_for(subject.target.kwargs)
+        reply = self._session.run(subject, "script", case.hash_seeds[0], source.encode(), "reproducer", secrets=secrets)
+        facts = reply.facts
         return facts.get("status") == 1 and _is_same_fault(case.failure, source, facts["said"])
 
 

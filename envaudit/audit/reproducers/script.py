@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from envaudit.audit.cases import Case
 from envaudit.audit.reproducers import templates
-from envaudit.audit.reproducers.literals import actions_source, field_source, is_name, named_source
+from envaudit.audit.reproducers.literals import actions_source, argument_source, field_source, is_name, named_source
 from envaudit.core.causes import Cause
 from envaudit.core.jobs import Ending, Limits
 from envaudit.core.results import Description, Verdict
+from envaudit.core.secrets import variables_for
 from envaudit.core.target import Maker, Target
 from envaudit.core.text import one_line
 from envaudit.trajectory.difference import Form, Gap
@@ -71,13 +72,17 @@ def _heading(case: Case, setting: Setting) -> str:
     ]
     if finding.cause is not Cause.UNKNOWN:
         lines.insert(1, f"Cause: {' '.join((finding.cause.value, *finding.places, *finding.attributes))}")
+    if variables := variables_for(setting.target.kwargs):
+        lines.append(f"It takes its secrets from the variables {', '.join(variables)}.")
     comments = [f"# {piece}" for line in lines for piece in textwrap.wrap(one_line(line, 1000), 116)]
     return "\n".join(['"""Exits with 1 while the fault is there, and with 0 once it is fixed."""', "", *comments])
 
 
 def _make(target: Target) -> str:
     arguments = [
-        f"{name}={value!r}" if is_name(name) and "." not in name else f"**{ ({name: value})!r}"
+        f"{name}={argument_source(value)}"
+        if is_name(name) and "." not in name
+        else f"**{argument_source({name: value})}"
         for name, value in target.kwargs.items()
     ]
     if target.maker is Maker.FACTORY:

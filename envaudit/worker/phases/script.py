@@ -16,6 +16,7 @@ _TAIL_BYTES = 16_000
 
 def run(job: Job, body: bytes, journal: Journal) -> None:
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONHASHSEED"}
+    variables.update(job.arguments["secrets"])
     folders = [job.subject.folder, *sys.path] if job.subject.folder else sys.path
     variables["PYTHONPATH"] = os.pathsep.join(folders)
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
