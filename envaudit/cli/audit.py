@@ -68,7 +68,7 @@ def audit_command(parameters: dict[str, Any]) -> int:
 
 def conclude(run: Run, settings: dict[str, Any]) -> int:
     show((run.folder / RESULTS).read_bytes().strip() if settings.get("json") else summarise(run))
-    return exit_status(bool(run.failing) and not run.obstacles, run.obstacles, settings)
+    return exit_status(bool(run.failing), run.obstacles, settings)
 
 
 def list_command(parameters: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 import typer
 
-from envaudit.core.errors import EnvauditError
+from envaudit.core.judgement import Judgement
 
 
 def show(text: str | bytes) -> None:
@@ -33,9 +33,7 @@ def _echo(text: str | bytes, stream: TextIO) -> None:
 
 
 def exit_status(fails: bool, obstacles: Sequence[str], settings: dict[str, Any]) -> int:
-    """A finding comes before what could not be judged."""
-    if fails and not settings.get("exit_zero"):
-        return 1
+    """`--exit-zero` excuses findings, and never what could not be judged."""
     if obstacles:
-        raise EnvauditError("could not judge: " + "\n".join(obstacles[:5]))
-    return 0
+        say(f"envaudit: {Judgement.UNJUDGED.value}: " + "\n".join(obstacles[:5]))
+    return Judgement.of(fails and not settings.get("exit_zero"), obstacles).exit_status

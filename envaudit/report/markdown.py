@@ -11,8 +11,7 @@ MARKDOWN = "summary.md"
 
 
 def markdown_of(run: Run) -> str:
-    outcome = "failed" if run.failing else "could not judge" if run.obstacles else "passed"
-    blocks = [f"## envaudit: {outcome}", escaped(f"{wording.totals(run)}. {wording.scope(run)}")]
+    blocks = [f"## envaudit: {run.judgement.value}", escaped(f"{wording.totals(run)}. {wording.scope(run)}")]
     for row in run.with_findings:
         blocks += [f"### {escaped(', '.join(wording.headline(row)))}", fenced(wording.finding_lines(row, Path()))]
     for heading, items in (("Could not judge", run.obstacles), ("Stale waivers", run.meta["stale_waivers"])):

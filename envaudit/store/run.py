@@ -12,6 +12,7 @@ from typing import Any, TextIO
 
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import read_json, reading, writing
+from envaudit.core.judgement import Judgement
 from envaudit.core.results import Row, Verdict
 from envaudit.core.text import now, one_line
 from envaudit.store.journal import read_journal
@@ -48,6 +49,10 @@ class Run:
         if not reasons and all(row.verdict is Verdict.NOT_RUN for row in self.rows):
             return ["no environment could be run"]
         return reasons
+
+    @property
+    def judgement(self) -> Judgement:
+        return Judgement.of(bool(self.failing), self.obstacles)
 
 
 def load_run(folder: Path) -> Run:

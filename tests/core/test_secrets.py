@@ -32,8 +32,16 @@ def test_a_value_named_like_a_secret_is_concealed_at_any_depth(name):
 
 def test_ordinary_arguments_stay_readable():
     ordinary = {
-        "has_key": True, "key": "red", "obs_key": "pixels", "use_token": False, "max_token": 5, "token": None,
-        "pad_token": "<pad>", "secret_rooms": "many", "tokenizer": "gpt2", "url": "ssh://git@example.org/a@v1",
+        "has_key": True,
+        "key": "red",
+        "obs_key": "pixels",
+        "use_token": False,
+        "max_token": 5,
+        "token": None,
+        "pad_token": "<pad>",
+        "secret_rooms": "many",
+        "tokenizer": "gpt2",
+        "url": "ssh://git@example.org/a@v1",
     }
     assert concealed(ordinary) == ordinary
 
