@@ -13,6 +13,7 @@ from envaudit.running.listing import Listing, list_targets
 from envaudit.running.plan import Plan, require_found, selected
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
+from envaudit.running.shadowing import require_own_code
 from envaudit.running.warming import warmed
 from envaudit.store.comparison import Behaviour, Change, Pairing
 
@@ -106,6 +107,8 @@ def pair_chosen(session: Session[Settings], old: Listing, new: Listing, chosen: 
         for column, (listing, targets) in enumerate(zip((old, new), known, strict=True), 1)
         for name in dict.fromkeys(filter(None, (row[column] for row in ids)))
     ]
+    olds, news = ([subject for subject in subjects if subject.stack is side.stack] for side in (old, new))
+    require_own_code((session, olds), (session, news))
     ready = {(subject.stack, subject.target.id): subject for subject in warmed(session, subjects)}
 
     def side(listing: Listing, name: str | None, kwargs: dict[str, object]) -> Subject | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from envaudit.core.errors import StackError
 from envaudit.core.jobs import Reply
@@ -10,7 +11,12 @@ from envaudit.core.target import Target
 from envaudit.running.session import Session
 from envaudit.running.settings import Settings
 from envaudit.running.userfiles import path_in
+from envaudit.stacks.project_locks import lock_notes
+from envaudit.stacks.pyproject import Project
 from envaudit.stacks.runtime import Stack
+
+_notes: WeakKeyDictionary[Stack, list[str]] = WeakKeyDictionary()
+"""A stack may be listed several times, and its notes are said once."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,8 @@ class Listing:
     own_ids: list[str]
     """The ids of a family's own environments, in all their versions."""
     problems: list[str]
+    notes: Sequence[str] = ()
+    """Where the stack is not what a lock of its project says."""
 
     def describe(self) -> dict[str, Any]:
         revision = self.stack.spec.revision
@@ -34,6 +42,7 @@ class Listing:
             "image_id": self.stack.image_id,
             "python": self.python,
             "packages": self.packages,
+            **({"notes": list(self.notes)} if self.notes else {}),
         }
 
 
@@ -46,7 +55,12 @@ def list_targets(session: Session[Settings], stack: Stack, targets: Sequence[str
     session.packages[stack] = {**facts["packages"], "python": facts["python"]}
     found = {name: list(map(Target.from_json, matches)) for name, matches in facts["found"].items()}
     everything = list(map(Target.from_json, facts["everything"]))
-    about = (facts[name] for name in ("known", "own_ids", "problems"))
+    if stack not in _notes:
+        spec = stack.spec
+        _notes[stack] = lock_notes(Project(spec.project), spec.extras) if spec.project else []
+        for note in _notes[stack]:
+            session.say(f"Note on {spec.name}: {note}")
+    about = (facts["known"], facts["own_ids"], facts["problems"], _notes[stack])
     return Listing(stack, facts["python"], facts["packages"], everything, found, *about)
 
 

@@ -2,14 +2,20 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envaudit.core.errors import UsageError
-from envaudit.core.target import Maker, Target, is_saved_policy, module_of_file, named_file
+from envaudit.core.target import Maker, Target, is_module_name, is_saved_policy, module_of_file, named_file
+from envaudit.core.text import texts_in
 from envaudit.running.settings import Settings
+from envaudit.stacks.copies import workspace_of
+from envaudit.stacks.imports import module_files
 from envaudit.stacks.projects import NEVER_SOURCE
+from envaudit.stacks.revisions import checked_out
 from envaudit.stacks.runtime import Stack, Workspace
+from envaudit.stacks.spec import StackSpec
 from envaudit.store.run import LOG
 
 
@@ -26,10 +32,29 @@ class UserFiles:
         paths = tuple(_existing(path, "folder") for path in options.path)
         return cls(named, Workspace(Path.cwd(), paths, (*named.values(), *inputs), output=output))
 
+    @contextmanager
+    def for_stack(self, spec: StackSpec, options: Settings) -> Iterator[tuple[StackSpec, Workspace]]:
+        """What to install, and the user's folders as the stack's own commit or copy of the project has them."""
+        policies = [file for spelling in options.all_policies for file in self.of_policy(spelling)]
+        modules, texts = self._modules(options), list(texts_in(options.kwargs))
+        if spec.revision is not None:
+            with checked_out(spec) as checkout:
+                yield checkout.spec, checkout.workspace(self.workspace, policies, modules, texts)
+        elif spec.project is not None:
+            yield spec, workspace_of(spec.project, self.workspace, policies, modules, texts)
+        else:
+            yield spec, self.workspace
+
+    def _modules(self, options: Settings) -> list[str]:
+        """Those that the options may name, other than by a file."""
+        spellings = [*options.targets, *options.imports, *options.all_policies]
+        names = [spelling.partition(":")[0] for spelling in spellings if spelling not in self.named]
+        return list(filter(is_module_name, names))
+
     def of_policy(self, spelling: str | None) -> list[Path]:
         if spelling is None or spelling in self.named:
             return [self.named[spelling]] if spelling else []
-        return [self.workspace.folder / (spelling.rpartition(":")[0].replace(".", os.sep) + ".py")]
+        return module_files(spelling.rpartition(":")[0], [*self.workspace.paths, self.workspace.folder])[-1:]
 
     def policy(self, stack: Stack, spelling: str) -> Target:
         if is_saved_policy(spelling):

@@ -6,34 +6,94 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from envaudit.core.errors import StackError
-from envaudit.stacks.cache import cached_folder, content_key
+from envaudit.core.secrets import without_secrets
+from envaudit.stacks.cache import cached_folder, content_key, scratch_folder
+from envaudit.stacks.origins import address_of, origins_of, split_origin, write_project
 
 BASE_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 """Given to uv by path, which spares it pyenv's shims and any download."""
 RESOLVING = ("--no-header", "--no-annotate", "--emit-index-url", "--emit-find-links", "--python", BASE_PYTHON)
+WITHOUT_DEFAULT_INDEX = {"UV_DEFAULT_INDEX": "", "UV_INDEX_URL": ""}
+"""uv would let these overrule the index that a stack names for itself."""
 _PIP_SETTINGS = {"index-url": "UV_DEFAULT_INDEX", "extra-index-url": "UV_EXTRA_INDEX_URL", "cert": "SSL_CERT_FILE"}
 
 
 def uv(
-    *arguments: str | Path, doing: str, stdin: str = "", tools: Path | None = None, folder: Path | None = None
+    *arguments: str | Path,
+    doing: str,
+    stdin: str = "",
+    variables: Mapping[str, str] | None = None,
+    folder: Path | None = None,
+    reads_project: bool = False,
 ) -> str:
-    """Returns uv's output. A failure carries uv's own reason. `tools` is a folder of programs for builds."""
-    command = [find_uv_bin(), "--quiet", "--color", "never", *_configuration(), *map(str, arguments)]
+    """Returns uv's output. A failure carries uv's own reason. An empty variable is unset.
+
+    With `reads_project`, the settings of the project in `folder` hold too.
+    """
+    settings = [] if reads_project else _configuration()
+    command = [find_uv_bin(), "--quiet", "--color", "never", *settings, *map(str, arguments)]
     environment = _environment()
-    if tools is not None:
-        environment["PATH"] = os.pathsep.join([str(tools), environment.get("PATH", os.defpath)])
+    for name, value in (variables or {}).items():
+        if value:
+            environment[name] = value
+        else:
+            environment.pop(name, None)
     result = subprocess.run(
         command, input=stdin, capture_output=True, text=True, errors="replace", env=environment, cwd=folder
     )
     if result.returncode:
-        reason = re.sub(r"://[^/\s]*@", "://", result.stderr.strip())
+        reason = without_secrets(result.stderr.strip())
         raise StackError(f"{doing} failed:\n{reason[-3000:]}")
     return result.stdout
+
+
+def pip(
+    *arguments: str | Path,
+    lines: Sequence[str],
+    doing: str,
+    variables: Mapping[str, str] | None = None,
+    folder: Path | None = None,
+    reads_project: bool = False,
+) -> str:
+    """`uv pip` on the lines of a lock, each from where it says."""
+    bound = [line for line in lines if split_origin(line)[1]]
+    variables = {**(variables or {}), **(WITHOUT_DEFAULT_INDEX if names_index("\n".join(lines)) else {})}
+    with contextlib.ExitStack() as cleanup:
+        if bound:
+            scratch = cleanup.enter_context(scratch_folder())
+            variables.update(write_project(bound, scratch))
+            arguments = (*arguments, scratch / "pyproject.toml")
+        stdin = "".join(f"{line}\n" for line in lines if line not in bound)
+        command = ("pip", *arguments, "-")
+        try:
+            return uv(
+                *command, stdin=stdin, doing=doing, variables=variables, folder=folder, reads_project=reads_project
+            )
+        except StackError as error:
+            hints = [
+                f"\n{name} is taken only from {address_of(origin.urls[0])}, which may need a login"
+                for name, origin in origins_of(bound).items()
+                if re.search(rf"\b{re.escape(name)}\b", str(error))
+            ]
+            raise StackError(f"{error}{''.join(hints)}") from error
+
+
+def names_index(requirements: str) -> bool:
+    return re.search(r"^\s*(--index-url|-i)\b", requirements, re.MULTILINE) is not None
+
+
+@cache
+def public_index() -> str:
+    """The one that uv uses unless it is told of another. The user's own setting stands in for it."""
+    command = [find_uv_bin(), "--quiet", "--no-config", "--no-cache", "pip", "compile", *RESOLVING, "-"]
+    return subprocess.run(command, input="", capture_output=True, text=True, env={}).stdout.partition(" ")[2].strip()
 
 
 def install(lock: str, *options: str | Path, doing: str) -> None:
@@ -41,7 +101,7 @@ def install(lock: str, *options: str | Path, doing: str) -> None:
     if build_name := re.search(r"^torch==\S+\+(cpu|xpu|cu\d+|rocm[\d.]+)$", lock, re.MULTILINE):
         options = options if "/whl/" in lock else (*options, "--torch-backend", build_name[1])  # PyTorch's own index
     try:
-        uv("pip", "sync", *options, "-", stdin=lock, doing=doing)
+        pip("sync", *options, lines=lock.splitlines(), doing=doing)
     except StackError as error:
         if "command 'swig' failed" not in str(error):
             raise
@@ -53,7 +113,14 @@ def install(lock: str, *options: str | Path, doing: str) -> None:
             uv("pip", "install", "--python", folder / "bin" / "python", swig, doing=doing)
 
         tools = cached_folder("tools", content_key(BASE_PYTHON, swig), build) / "bin"
-        uv("pip", "sync", *options, "-", stdin=lock, doing=doing, tools=tools)
+        path = os.pathsep.join([str(tools), os.environ.get("PATH", os.defpath)])
+        pip("sync", *options, lines=lock.splitlines(), doing=doing, variables={"PATH": path})
+
+
+def forget_addresses(site: Path) -> None:
+    """An installed package notes where it came from: a local path, or a URL that may hold a token."""
+    for origin in site.glob("*.dist-info/direct_url.json"):
+        origin.unlink()
 
 
 def _configuration() -> list[str]:

@@ -1,16 +1,21 @@
 """The stack of a commit: a disposable checkout that stands in for the user's, which is never touched."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from envaudit.core.errors import StackError
+from envaudit.core.target import module_of_file
 from envaudit.stacks.cache import scratch_folder
 from envaudit.stacks.git import Revision, git
-from envaudit.stacks.projects import project_requirement
+from envaudit.stacks.imports import module_files, reached_files
+from envaudit.stacks.projects import walked_files
+from envaudit.stacks.pyproject import Project
 from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.spec import PROJECT_FILES, StackSpec
 
@@ -22,27 +27,72 @@ class Checkout:
     spec: StackSpec
     """With what is to be installed."""
 
-    def workspace(self, users: Workspace, tools: Sequence[Path]) -> Workspace:
+    def workspace(
+        self, users: Workspace, policies: Sequence[Path], modules: Sequence[str] = (), texts: Sequence[str] = ()
+    ) -> Workspace:
         """The user's folders as they were at the commit, so that no code of today passes for that of the commit.
 
-        Python files that git does not track, and `tools`, are copied in where the commit has none of their name.
+        Only what the user names is copied in, with what it imports: policies that the commit lacks, and the files,
+        `modules` and files among the arguments' `texts` that git does not track. A commit that forgot a file lacks it.
         """
-        repository = self.revision.repository
-        place = replace(users, moved=(repository, self.tree)).place
-        untracked = git(repository, "ls-files", "-z", "--others", "--exclude-standard", "*.py").split("\0")
-        named = [file for file in users.files if place(file) != file and not self._is_tracked(file)]
-        for file in (*(repository / name for name in untracked if name), *named, *tools):
-            if file.is_file() and place(file) != file and not os.path.lexists(place(file)):
-                place(file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, place(file))
-        paths = [place(path) if place(path) == path or self._is_tracked(path) else path for path in users.paths]
-        files = tuple(map(place, users.files))
-        for folder in (place(users.folder), *paths, *(file.parent for file in files)):
+        folders = [*users.paths, users.folder]
+        data = [
+            users.folder / text for text in texts if not os.path.isabs(text) and os.path.isfile(users.folder / text)
+        ]
+        named = [*users.files, *data, *(file for module in modules for file in module_files(module, folders))]
+        paths = [self._place(path) if self._is_tracked(path) else path for path in users.paths]
+        tools = self._with_imports([file for file in named if not self._is_tracked(file)], folders, only_untracked=True)
+        self._copy_in([*tools, *self._with_imports(policies, folders, only_untracked=False)])
+        files = tuple(map(self._place, users.files))
+        for folder in (self._place(users.folder), *paths, *(file.parent for file in files)):
             folder.mkdir(parents=True, exist_ok=True)
-        return Workspace(place(users.folder), tuple(paths), files, (repository, self.tree), users.output)
+        moved = (self.revision.repository, self.tree)
+        return Workspace(self._place(users.folder), tuple(paths), files, moved, users.output)
+
+    def _with_imports(self, named: Sequence[Path], folders: Sequence[Path], only_untracked: bool) -> list[Path]:
+        def is_lacking(file: Path) -> bool:
+            # A package's marker is the commit's to have, where it has the folder.
+            return not os.path.lexists(self._place(file.parent if file.name == "__init__.py" else file))
+
+        def is_helper(file: Path) -> bool:
+            folder, module = module_of_file(str(file))
+            is_in_project = self._place(Path(folder, module.partition(".")[0])).is_dir()
+            if is_in_project and file.parent not in [tool.parent for tool in start]:
+                return False
+            return is_lacking(file) and not (only_untracked and self._is_tracked(file))
+
+        start = [file for file in named if is_lacking(file) or self._place(file) == file]
+        files = reached_files(start, folders, is_helper)
+        for package in [file.parent for file in files if file.name == "__init__.py"]:
+            files += [package / name for name in walked_files(package) if name.endswith(".py")]
+        return files
+
+    def _copy_in(self, files: Sequence[Path]) -> None:
+        """git is told to ignore them, which keeps them out of the project's wheel."""
+        ignored = self.tree / ".git" / "info" / "exclude"
+        ignored.parent.mkdir(exist_ok=True)
+        for file in files:
+            copy = self._place(file)
+            if file.is_file() and not os.path.lexists(copy):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+                pattern = re.sub(r"([^\w/])", r"\\\1", copy.relative_to(self.tree).as_posix())
+                with ignored.open("ab") as stream:
+                    stream.write(os.fsencode(f"\n/{pattern}\n"))
+
+    def _place(self, path: Path) -> Path:
+        return Workspace(self.tree, moved=(self.revision.repository, self.tree)).place(path)
 
     def _is_tracked(self, path: Path) -> bool:
-        return bool(git(self.revision.repository, "ls-files", "--", f":(literal){path.resolve()}"))
+        """Today. A folder is if a file in it is, and a file of a submodule is too."""
+        return path.resolve() in self._tracked
+
+    @cached_property
+    def _tracked(self) -> set[Path]:
+        repository = self.revision.repository
+        names = git(repository, "ls-files", "-z", "--recurse-submodules").split("\0")
+        places = {place for name in names if name for place in (Path(name), *Path(name).parents)}
+        return {repository / place for place in places}
 
 
 @contextmanager
@@ -51,7 +101,9 @@ def checked_out(spec: StackSpec) -> Iterator[Checkout]:
     revision = spec.revision
     assert revision is not None
     with scratch_folder() as scratch:
-        tree = scratch / (revision.repository.name or "project")
+        # It lies as deep as the repository, so that a path which leads out of it has a place.
+        above = ["_"] * (len(revision.repository.parts) - 2)
+        tree = scratch.joinpath(*above, revision.repository.name or "project")
         git(scratch, "clone", "--quiet", "--shared", "--no-checkout", revision.repository, tree)
         objects = git(revision.repository, "rev-parse", "--git-path", "objects").removesuffix("\n")
         alternates = tree / ".git" / "objects" / "info" / "alternates"  # of a shallow repository, git borrows nothing
@@ -59,13 +111,28 @@ def checked_out(spec: StackSpec) -> Iterator[Checkout]:
         git(tree, "checkout", "--quiet", "--detach", revision.commit)
         if (tree / ".gitmodules").is_file():
             git(tree, "submodule", "update", "--quiet", "--init", "--recursive")
-        yield Checkout(revision, tree, _installable(spec, tree, Path(revision.prefix), revision.extras))
+        spec = _installable(spec, tree, Path(revision.prefix), revision.extras)
+        if spec.project is not None:
+            _link_neighbours(Project(spec.project), revision.repository, tree, scratch)
+        yield Checkout(revision, tree, spec)
 
 
 def _installable(spec: StackSpec, tree: Path, prefix: Path, extras: str) -> StackSpec:
-    for folder in (tree / each for each in (prefix, *prefix.parents)):
+    for folder in (tree / inner for inner in (prefix, *prefix.parents)):
         if any((folder / name).is_file() for name in PROJECT_FILES):
-            return replace(spec, requirements=(project_requirement(folder, extras),))
+            return replace(spec, project=folder, extras=extras)
         if (folder / "requirements.txt").is_file():
             return replace(spec, requirements_file=folder / "requirements.txt")
     raise StackError(f"{spec.name} has no pyproject.toml, setup.py or requirements.txt to say what it needs")
+
+
+def _link_neighbours(project: Project, repository: Path, tree: Path, scratch: Path) -> None:
+    """A source such as `../engine` is in no commit, so it is the folder as it is today."""
+    projects = list(dict.fromkeys([project, *map(Project, project.root.members)]))
+    for dependent in projects:  # it grows meanwhile
+        for path in (source["path"] for _, source in dependent.sources() if "path" in source):
+            if path.is_relative_to(scratch) and not (path.is_relative_to(tree) or os.path.lexists(path)):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.symlink_to(os.path.normpath(repository / os.path.relpath(path, tree)))
+            if path.is_dir() and Project(path) not in projects:
+                projects.append(Project(path))

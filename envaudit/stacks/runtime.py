@@ -23,9 +23,16 @@ class Workspace:
     """A repository, and the checkout of one of its commits that stands in for it."""
     output: Path | None = None
     """The one folder that workers may write to."""
+    copies: tuple[tuple[Path, Path], ...] = ()
+    """Files that the user named in one copy of a project, each with its place in the stack's own copy."""
+    behind: tuple[Path, ...] = ()
+    """The user's folders for which those of that copy stand in. What it lacks is still imported from them."""
 
     def place(self, path: Path) -> Path:
         """Where this workspace has a file or folder that the user named."""
+        for named, copy in self.copies:
+            if named == path:
+                return copy
         if self.moved is None or not path.resolve().is_relative_to(self.moved[0]):
             return path
         return self.moved[1] / path.resolve().relative_to(self.moved[0])
@@ -33,7 +40,9 @@ class Workspace:
     def import_order(self, spec: StackSpec) -> tuple[list[Path], list[Path]]:
         """The folders before a stack's packages, and those after."""
         # Python itself would let the working directory shadow a package. A built stack promises exact versions.
-        return ([*self.paths, self.folder], []) if spec.interpreter else (list(self.paths), [self.folder])
+        if spec.interpreter:
+            return [*self.paths, self.folder], []
+        return list(self.paths), [self.folder, *self.behind]
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,9 @@ class Stack(Protocol):
 
     def path_of(self, path: Path) -> Path:
         """Where a worker finds a file or folder of the workspace."""
+
+    def source_of(self, folder: Path) -> Path:
+        """The folder on this machine that workers really read in place of that one of the workspace."""
 
     def start(self, variables: Mapping[str, str]) -> Channel:
         """Starts a new interpreter that runs the worker."""

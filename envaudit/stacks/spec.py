@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envaudit.core.errors import UsageError
+from envaudit.core.secrets import revealed, without_credentials
 from envaudit.core.text import suggestion
 from envaudit.stacks.families import DEFINITION, Family, load_family, shipped_families
 from envaudit.stacks.git import Revision, find_revision
@@ -45,7 +46,8 @@ def own_interpreter() -> StackSpec:
 
 
 def parse_stack(text: str) -> StackSpec:
-    text = text.strip()
+    """A stack that was stored with a secret in its address takes that from the caller."""
+    text = revealed(text).strip()
     families = shipped_families()
     if text.lower() in families:
         return StackSpec(text.lower(), family=families[text.lower()])
@@ -64,7 +66,7 @@ def parse_stack(text: str) -> StackSpec:
     if os.path.isdir(path):
         return _folder(text, path)
     if os.path.isfile(path):
-        if path.name == "pyproject.toml":
+        if path.name in ("pyproject.toml", "uv.lock", "pylock.toml"):
             return _folder(text, path.parent)
         if path.suffix == ".whl":
             return StackSpec(text, requirements=(str(path),))
@@ -76,7 +78,7 @@ def parse_stack(text: str) -> StackSpec:
     looks_like_path = "/" in text or text.startswith(".") or text.lower().endswith((".txt", ".in", ".lock"))
     if looks_like_path and not re.search(r"[ =<>@]|://", text):
         raise UsageError(f"the stack {text} is not there: no such file or folder.{suggestion(text, families)}")
-    return StackSpec(re.sub(r"://[^/\s]*@", "://", text), requirements=split_requirements(text))
+    return StackSpec(re.sub(r"://[^/\s]*@", "://", without_credentials(text)), requirements=split_requirements(text))
 
 
 def split_extras(text: str) -> tuple[str, str]:
@@ -108,6 +110,7 @@ def split_requirements(text: str) -> tuple[str, ...]:
     text = re.sub(r"\s*([<>=!~]=|[<>,@\[])\s*", r"\1", text)
     words = tuple(word.rstrip(",") for word in re.sub(r"\s+\]", "]", text).split())
     if option := next((word for word in words if word.startswith("-")), None):
+        option = without_credentials(option)
         raise UsageError(f"{option} is not a requirement; put options in a requirements file and give that as --stack")
     return words
 

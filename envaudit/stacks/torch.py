@@ -9,11 +9,13 @@ from pathlib import Path
 from envaudit.core.errors import StackError
 from envaudit.stacks.cache import cached_folder, content_key
 from envaudit.stacks.families import IMAGES
-from envaudit.stacks.installer import BASE_PYTHON, RESOLVING, uv
+from envaudit.stacks.installer import BASE_PYTHON, pip
+from envaudit.stacks.origins import split_origin
 
 TORCH_VARIABLE = "ENVAUDIT_TORCH"
 _MAY_MOVE = ("absl-py", "filelock", "fsspec", "packaging", "setuptools", "typing-extensions")
 """The only packages of a stack that give way to torch's needs. An old one of these would force an old torch."""
+_QUIET = ("--no-header", "--no-annotate", "--python", BASE_PYTHON)
 _HEAVY = re.compile(r"(torch|triton|nvidia-[\w-]+|cuda-[\w-]+)==")
 
 
@@ -27,20 +29,28 @@ def with_torch(lock: str, name: str, target: tuple[str, ...]) -> str:
 
     def resolve(folder: Path) -> None:
         # uv prefers the versions that its output file holds.
-        (folder / "lock").write_text("".join(f"{line}\n" for line in (*own, *added) if _is_versioned(line)))
+        versions = [split_origin(line)[0] for line in (*own, *added) if _is_versioned(line)]
+        (folder / "lock").write_text("".join(f"{line}\n" for line in versions))
         for number, (backend, wanted) in enumerate(attempts, 1):
             try:
-                options = (*RESOLVING, *target, *backend, "--output-file", str(folder / "lock"))
-                uv("pip", "compile", *options, "-", stdin="\n".join(wanted), doing=f"adding torch to {name}")
+                options = (*_QUIET, *target, *backend, "--output-file", str(folder / "lock"))
+                pip("compile", *options, *_leaving_out(own), lines=wanted, doing=f"adding torch to {name}")
                 return
             except StackError:
                 if number == len(attempts):
                     raise
 
     folder = cached_folder("locks", content_key(BASE_PYTHON, repr((target, attempts))), resolve)
-    resolved = filter(_is_versioned, (folder / "lock").read_text().splitlines())
+    kept = {split_origin(line)[0].partition(";")[0].strip(): split_origin(line)[1] or "" for line in own}
+    versions = filter(_is_versioned, (folder / "lock").read_text().splitlines())
+    resolved = [f"{line}{kept.get(line, '')}" for line in versions]
     # Options and local code keep the stack's own lines, which carry their digests.
     return "".join(f"{line}\n" for line in (*(line for line in own if not _is_versioned(line)), *resolved))
+
+
+def _leaving_out(lines: list[str]) -> list[str]:
+    """uv's options that keep addresses out of the cached lock, as they may hold a password."""
+    return [word for line in lines if " @ " in line for word in ("--no-emit-package", _name(line))]
 
 
 def _name(line: str) -> str:

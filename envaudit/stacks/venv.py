@@ -11,9 +11,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from envaudit.core.errors import StackError
+from envaudit.core.secrets import without_credentials
 from envaudit.core.text import one_line
 from envaudit.stacks.cache import cache_folder, cached_folder, content_key
-from envaudit.stacks.installer import BASE_PYTHON, install, uv
+from envaudit.stacks.installer import BASE_PYTHON, forget_addresses, install, uv
 from envaudit.stacks.locks import lock_of
 from envaudit.stacks.runtime import Budget, Say, Workspace
 from envaudit.stacks.spec import StackSpec
@@ -38,8 +39,13 @@ class VenvRuntime:
             doing = f"installing {spec.name}"
             uv("venv", "--no-project", "--python", BASE_PYTHON, folder, doing=doing)
             install(lock, "--python", folder / "bin" / "python", doing=doing)
+            forget_addresses(*folder.glob("lib/*/site-packages"))
 
-        return cached_folder("venvs", content_key(BASE_PYTHON, sys.version, lock), build) / "bin" / "python"
+        return (
+            cached_folder("venvs", content_key(BASE_PYTHON, sys.version, without_credentials(lock)), build)
+            / "bin"
+            / "python"
+        )
 
 
 class VenvStack:
@@ -54,6 +60,9 @@ class VenvStack:
 
     def path_of(self, path: Path) -> Path:
         return path
+
+    def source_of(self, folder: Path) -> Path:
+        return folder
 
     def start(self, variables: Mapping[str, str]) -> "ProcessChannel":
         inherited = dict(os.environ)

@@ -14,7 +14,7 @@ from typing import Any
 from envaudit.core import frames
 from envaudit.core.jobs import Job
 from envaudit.core.protocol import WARM_VARIABLE
-from envaudit.worker import loose, processes
+from envaudit.worker import importing, loose, processes
 from envaudit.worker.supervisor import Supervisor, can_fork
 
 
@@ -56,7 +56,7 @@ def _import_phase(name: str, own_path: list[str]) -> None:
 def _prepare(settings: dict[str, Any]) -> float:
     """Sets the import path and imports what jobs will need. Returns the CPU time of the imports that are not ours."""
     warnings.simplefilter("ignore")
-    sys.path[:] = [*settings["first_paths"], *sys.path, *settings["last_paths"]]
+    importing.arrange(settings["first_paths"], settings["last_paths"])
     loose.watch([*settings["first_paths"], *settings["last_paths"]])
     started = time.process_time()
     for name in settings["preload"] if can_fork() else ():

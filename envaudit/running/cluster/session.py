@@ -37,6 +37,9 @@ class ClusterStack:
     def path_of(self, path: Path) -> NoReturn:
         raise TypeError("only a task can use a stack of the cluster")
 
+    def source_of(self, folder: Path) -> NoReturn:
+        raise TypeError("only a task can use a stack of the cluster")
+
     def start(self, variables: Mapping[str, str]) -> NoReturn:
         raise TypeError("only a task can use a stack of the cluster")
 

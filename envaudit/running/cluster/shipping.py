@@ -19,7 +19,7 @@ from envaudit.stacks.cache import cached_folder, content_key
 from envaudit.stacks.runtime import Workspace
 
 MOST_BYTES, MOST_FILES = 256 << 20, 50_000
-_LOCAL = re.compile(r"file://\S+")
+_LOCAL = re.compile(r"(?<!\+)file://[^\s#]+")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,9 @@ Parcel = dict[Path, File]
 def parcel_of(workspace: Workspace, with_folder: bool) -> Parcel:
     """`with_folder` says whether the working directory is needed."""
     packages = [Path(module_of_file(str(file))[0]) for file in workspace.files]
-    folders = [*[workspace.folder] * with_folder, *workspace.paths, *packages]
+    folders = [*workspace.paths, *packages]
+    if with_folder:
+        folders += [workspace.folder, *workspace.behind]
     return _packed(map(Path.resolve, folders), map(resolved_file, workspace.files))
 
 
@@ -47,7 +49,12 @@ def resolved_file(file: Path) -> Path:
 def moved(workspace: Workspace, folder: Callable[[Path], Path], file: Callable[[Path], Path]) -> Workspace:
     checkout = workspace.moved and (folder(workspace.moved[0]), folder(workspace.moved[1]))
     return Workspace(
-        folder(workspace.folder), tuple(map(folder, workspace.paths)), tuple(map(file, workspace.files)), checkout
+        folder(workspace.folder),
+        tuple(map(folder, workspace.paths)),
+        tuple(map(file, workspace.files)),
+        checkout,
+        copies=tuple((file(named), file(copy)) for named, copy in workspace.copies),
+        behind=tuple(map(folder, workspace.behind)),
     )
 
 

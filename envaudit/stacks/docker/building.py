@@ -12,14 +12,15 @@ from pathlib import Path
 
 from envaudit import __version__
 from envaudit.core.errors import UsageError
+from envaudit.core.secrets import without_credentials
 from envaudit.core.text import slug
 from envaudit.stacks.cache import content_key, scratch_folder, turn
 from envaudit.stacks.docker import labels
 from envaudit.stacks.docker.base import Base
 from envaudit.stacks.docker.engine import Engine, asking, failure, image_id
 from envaudit.stacks.families import IMAGES
-from envaudit.stacks.installer import BASE_PYTHON, install
-from envaudit.stacks.locks import lock_of
+from envaudit.stacks.installer import BASE_PYTHON, forget_addresses, install
+from envaudit.stacks.locks import lock_digest, lock_of
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec
 from envaudit.stacks.torch import heavy_part, light_part
@@ -59,7 +60,7 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
     lock = lock_of(spec, base.uv_options)
     family = spec.family
     own = json.dumps({"modules": family.modules if family else [], "groups": family.groups if family else []})
-    packages_key = content_key(base.id, lock, stages()[_PACKAGES])
+    packages_key = content_key(base.id, without_credentials(lock), stages()[_PACKAGES])
     packages_tag = f"{labels.REPOSITORY}/packages:{packages_key}"
     system = _system_packages(spec, lock)
     system_tag = f"{labels.REPOSITORY}/system:{content_key(packages_key, system, stages()[_SYSTEM])}"
@@ -74,7 +75,7 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
     def add_packages(folder: Path) -> dict[str, str]:
         versions = _install(folder / "packages", base, light_part(lock), spec.name)
         versions = sorted([*versions, *(line.split()[0] for line in heavy.splitlines() if line[0] != "-")])
-        facts = {labels.LOCK: content_key(lock), labels.PYTHON: base.python, labels.PACKAGES: " ".join(versions)}
+        facts = {labels.LOCK: lock_digest(lock), labels.PYTHON: base.python, labels.PACKAGES: " ".join(versions)}
         return {labels.ROLE: "packages", **facts}
 
     def add_worker(folder: Path) -> dict[str, str]:
@@ -93,7 +94,9 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
     if identity is None:
         parent = base.id
         if heavy:  # a layer of its own below the other packages, which every stack with this torch shares
-            torch_tag = f"{labels.REPOSITORY}/torch:{content_key(base.id, heavy, stages()[_PACKAGES])}"
+            torch_tag = (
+                f"{labels.REPOSITORY}/torch:{content_key(base.id, without_credentials(heavy), stages()[_PACKAGES])}"
+            )
             parent = _Stage(engine, say, "torch", torch_tag).ensure(parent, _PACKAGES, add_torch)
         parent = _Stage(engine, say, f"the packages of {spec.name}", packages_tag).ensure(
             parent, _PACKAGES, add_packages
@@ -118,8 +121,7 @@ def _install(prefix: Path, base: Base, lock: str, name: str) -> list[str]:
     options = ("--python", BASE_PYTHON, *base.uv_options, "--target", str(site))
     install(lock, *options, doing=f"installing {name}")
     shutil.rmtree(site / "bin", ignore_errors=True)  # scripts that name the host's interpreter
-    for origin in site.glob("*.dist-info/direct_url.json"):  # a local path, or a URL that may hold a token
-        origin.unlink()
+    forget_addresses(site)
     return sorted(info.stem.replace("-", "==").replace("_", "-").lower() for info in site.glob("*.dist-info"))
 
 

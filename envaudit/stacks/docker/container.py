@@ -51,6 +51,9 @@ class DockerStack:
     def path_of(self, path: Path) -> Path:
         return self._mounts.path_of(path)
 
+    def source_of(self, folder: Path) -> Path:
+        return self._mounts.sources.get(folder, folder)
+
     def _launch(self) -> None:
         self._running.close()
         if self.spec.with_video:

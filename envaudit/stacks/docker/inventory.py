@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 from docker.errors import APIError
 
-from envaudit.stacks.cache import content_key
 from envaudit.stacks.docker import labels
 from envaudit.stacks.docker.building import worker_digest
 from envaudit.stacks.docker.engine import Engine, asking, failure
 from envaudit.stacks.families import shipped_families
-from envaudit.stacks.locks import lock_of
+from envaudit.stacks.locks import lock_digest, lock_of
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec
 
@@ -34,7 +33,7 @@ class Entry:
 def our_images(engine: Engine) -> list[Entry]:
     with asking("listing images"):
         images = engine.images(filters={"label": labels.TAG})
-    locks = {name: content_key(lock_of(StackSpec(name, family=f))) for name, f in shipped_families().items()}
+    locks = {name: lock_digest(lock_of(StackSpec(name, family=f))) for name, f in shipped_families().items()}
     ours = [image for image in images if image["Labels"][labels.TAG] in (image["RepoTags"] or ())]
     ours.sort(key=lambda image: (_ROLES.index(image["Labels"][labels.ROLE]), -image["Created"]))
     entries, families, parents = [], set(), set()

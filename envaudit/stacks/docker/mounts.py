@@ -31,11 +31,13 @@ def container_user() -> str:
 
 class Mounts:
     def __init__(self, workspace: Workspace, cleanup: ExitStack) -> None:
-        folders = {workspace.folder, *workspace.paths, *(Path(module_of_file(str(f))[0]) for f in workspace.files)}
+        packages = [Path(module_of_file(str(file))[0]) for file in workspace.files]
+        folders = {workspace.folder, *workspace.paths, *workspace.behind, *filter(Path.is_dir, packages)}
         self._folders = sorted(folders - {Path("/")})  # the host's root is never shown
+        self.sources = {folder: _readable(folder, cleanup) for folder in self._folders}
         self.mounts = [
-            Mount(str(_inside(folder)), str(_readable(folder, cleanup)), type="bind", read_only=True)
-            for folder in self._folders
+            Mount(str(_inside(folder)), str(source), type="bind", read_only=True)
+            for folder, source in self.sources.items()
         ]
         self._output = output = workspace.output
         if output is not None:
@@ -70,7 +72,7 @@ def _readable(folder: Path, cleanup: ExitStack) -> Path:
     copy.mkdir()
     for name in files:
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(folder / name, copy / name)
+        shutil.copy2(folder / name, copy / name)
     for path in (copy, *copy.rglob("*")):
         path.chmod(0o755)
     return copy

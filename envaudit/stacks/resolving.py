@@ -1,0 +1,119 @@
+"""Has uv resolve requirements or a project, and turns its answer into the lines of a lock."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from envaudit.stacks.cache import content_key, scratch_folder
+from envaudit.stacks.installer import RESOLVING, WITHOUT_DEFAULT_INDEX, names_index, pip, public_index
+from envaudit.stacks.origins import INDEX, Origin, address_of, name_of, origins_of
+from envaudit.stacks.pyproject import PYPROJECT, Project
+from envaudit.stacks.textfile import read_text
+from envaudit.stacks.wheels import project_wheel
+
+_LOCAL = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(?P<path>[./][^;]*?)\s*(?:;.*)?")
+_COMPILING = ("compile", *RESOLVING, "--emit-index-annotation")
+_WHATEVER_IS_SET = ("--no-generate-hashes", "--no-universal", "--strip-extras")
+"""The form of uv's answer, which a project's settings could change."""
+
+
+def resolved(
+    requirements: Sequence[str], name: str, target: Sequence[str], folder: Path, file: Path | None = None
+) -> list[str]:
+    """Relative paths start from `folder`."""
+    text = _with_included(file, []) if file else "\n".join(requirements)
+    variables = WITHOUT_DEFAULT_INDEX if names_index(text) else {}
+    arguments = [*_COMPILING, *target, *([str(file)] if file else [])]
+    answer = pip(*arguments, lines=requirements, variables=variables, folder=folder, doing=f"resolving {name}")
+    lines = _lines(answer, requirements, [], folder, file.parent if file else folder)
+    if re.search(r"^\s*--no-index\b", text, re.MULTILINE):  # uv does not pass it on
+        lines.insert(0, "--no-index")
+    return lines
+
+
+def resolved_project(
+    project: Project, extras: str, kept: Sequence[str], preferred: Sequence[str], name: str, target: Sequence[str]
+) -> list[str]:
+    """Its dependencies, under its own settings and sources. `kept` are further lines, and `preferred` versions."""
+    requirements, options = ["numpy", *kept], [*target, *_WHATEVER_IS_SET]
+    if "project" not in project.tables and project.members:
+        requirements += [f"-e {member.as_uri()}" for member in project.members]
+    else:
+        is_static = "project" in project.tables or not (project.folder / "setup.py").is_file()
+        options.append(PYPROJECT if is_static else "setup.py")
+        options += [f"--extra={extra}" for extra in re.findall(r"[\w.-]+", extras)]
+    variables = WITHOUT_DEFAULT_INDEX if any(index.get("default") for index in project.indexes()) else {}
+    with scratch_folder() as scratch:
+        # uv prefers the versions that its output file holds.
+        (scratch / "lock.txt").write_text("\n".join(preferred))
+        pip(
+            *(*_COMPILING, *options, "--output-file", str(scratch / "lock.txt")),
+            lines=requirements,
+            variables=variables,
+            folder=project.folder,
+            reads_project=True,
+            doing=f"resolving {name}",
+        )
+        answer = (scratch / "lock.txt").read_text()
+    lines = _lines(answer, requirements, [project], project.folder, project.root.folder)
+    if project.root.settings.get("no-index"):
+        lines.insert(0, "--no-index")
+    return lines
+
+
+def local_path(line: str, folder: Path) -> Path | None:
+    match = _LOCAL.fullmatch(line)
+    return match and folder / unquote(match["path"])
+
+
+def pinned(path: Path) -> str:
+    """Local code can change under the same path, so its content becomes part of the lock."""
+    if path.is_dir():
+        return project_wheel(path).as_uri()
+    return f"{path.as_uri()}  # {content_key(path.read_bytes())}"
+
+
+def _with_included(file: Path, seen: list[Path]) -> str:
+    seen.append(file.resolve())
+    text = read_text(file)
+    for name in re.findall(r"^\s*(?:-r|--requirement)[\s=]*(\S+)", text, re.MULTILINE):
+        if (file.parent / name).is_file() and (file.parent / name).resolve() not in seen:
+            text += "\n" + _with_included(file.parent / name, seen)
+    return text
+
+
+def _lines(answer: str, asked: Sequence[str], projects: list[Project], folder: Path, links_start: Path) -> list[str]:
+    entries = re.findall(r"^(\S.*)(?:\n +# from (\S+))?", answer, re.MULTILINE)
+    paths = {line: path for line, _ in entries if (path := local_path(line, folder))}
+    projects = [*projects, *(Project(path.resolve()) for path in paths.values() if path.is_dir())]
+    options = [_option(line, projects, links_start) for line, _ in entries if line.startswith("--")]
+    searched = {address_of(option.partition(" ")[2]) for option in options}
+    known = origins_of(asked)
+    lines = [option for option in options if option != f"--index-url {public_index()}"]
+    for line, index in entries:
+        if line in paths:
+            is_installed = not paths[line].is_dir() or Project(paths[line]).is_package
+            lines += [pinned(paths[line])] if is_installed else []
+        elif not line.startswith("--"):
+            origin = known.get(name_of(line)) or _declared(index, projects)
+            if index and origin is None and address_of(index) not in searched:
+                origin = Origin(INDEX, (index,))
+            lines.append(f"{line}{origin if index and origin else ''}")
+    return lines
+
+
+def _declared(index: str, projects: list[Project]) -> Origin | None:
+    return next(filter(None, (project.origin_at(index) for project in projects)), None) if index else None
+
+
+def _option(line: str, projects: list[Project], start: Path) -> str:
+    """With an absolute address, and its login.
+
+    A folder of wheels is named from the requirements file's place, or else from the working directory.
+    """
+    option, _, place = line.partition(" ")
+    if "://" not in place:
+        place = (start / place if (start / place).exists() else Path(place)).resolve().as_uri()
+    origin = _declared(place, projects)
+    return f"{option} {origin.urls[0] if origin else place}"
