@@ -90,10 +90,26 @@ def test_the_summary_of_a_log(tmp_path):
     assert list(phases) == ["benchmark_info", "startup", "runtime", "train"]
     assert [train[name] for name in ("Rewards", "success_rate", "Success Converged At Iter", "Success Passed")] == [
         [1, 2],
-        0.5,
+        0.375,
         -1,
         0,
     ]
+
+
+def test_the_success_rate_is_the_final_one_and_the_last_values_have_isaac_labs_names(tmp_path):
+    collapsed = [1.0] * 10 + [0.25] * 20
+    series = {"Train/mean_reward": [3, 2], "Train/mean_episode_length": [9, 8], "Metrics/success_rate": collapsed}
+    write_series(tmp_path / "logs", series)
+    run = envaudit("metrics", "logs", "--backend", "omniperf", "--out", "out", cwd=tmp_path)
+    (file,) = run.out.glob("benchmark_*.json")
+    wanted = {
+        "success_rate": 0.25,
+        "Max Success Rates": 1,
+        "Max Rewards": 3,
+        "Last Reward": 2,
+        "Last Episode Length": 8,
+    }
+    assert wanted.items() <= json.loads(file.read_text())["train"].items()
 
 
 def test_an_audit(tmp_path):

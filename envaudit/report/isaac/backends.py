@@ -9,6 +9,7 @@ from typing import Any
 from envaudit.core.errors import require_one_of
 from envaudit.core.files import write_atomically
 from envaudit.report.isaac.benchmark import Benchmark, Phase
+from envaudit.store.claim import editing
 
 _OLD_NAMES = {
     "jsonfilemetrics": "json",
@@ -34,18 +35,20 @@ def write_backends(
     """`summary` writes the file of `json`. Of several shapes, each has its name in the prefix."""
     shapes, written = dict.fromkeys("json" if name == "summary" else name for name in backends), []
     for shape in shapes:
-        stem = _free_stem(folder, f"{prefix}_{shape}" if len(shapes) > 1 else prefix)
-        files: dict[str, Any]
-        if shape == "json":
-            files = {stem: [_in_full(phase, benchmark.workflow) for phase in benchmark.phases]}
-        elif shape == "omniperf":
-            files = {stem: {phase.name: _flat(phase, benchmark.workflow, True) for phase in benchmark.phases}}
-        else:
-            files = {f"{stem}_{phase.name}": _flat(phase, benchmark.workflow, False) for phase in benchmark.phases}
-        for name, data in files.items():
-            written.append(folder / f"{name}.json")
-            write_atomically(written[-1], json.dumps(data, indent=4, allow_nan=False) + "\n")
+        with editing(folder / prefix):  # so that nobody else takes the name that was found free
+            stem = _free_stem(folder, f"{prefix}_{shape}" if len(shapes) > 1 else prefix)
+            for name, data in _files(benchmark, shape, stem).items():
+                written.append(folder / f"{name}.json")
+                write_atomically(written[-1], json.dumps(data, indent=4, allow_nan=False) + "\n")
     return written
+
+
+def _files(benchmark: Benchmark, shape: str, stem: str) -> dict[str, Any]:
+    if shape == "json":
+        return {stem: [_in_full(phase, benchmark.workflow) for phase in benchmark.phases]}
+    if shape == "omniperf":
+        return {stem: {phase.name: _flat(phase, benchmark.workflow, True) for phase in benchmark.phases}}
+    return {f"{stem}_{phase.name}": _flat(phase, benchmark.workflow, False) for phase in benchmark.phases}
 
 
 def _free_stem(folder: Path, prefix: str) -> str:

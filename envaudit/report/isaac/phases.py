@@ -22,11 +22,7 @@ _RUNTIME = {
     "learning": ("Learning Time", 1000, "ms"),
     "throughput": ("Total FPS", 1, "FPS"),
 }
-_TRAIN = {
-    "reward": ("Rewards", "Max Rewards"),
-    "episode_length": ("Episode Lengths", "Max Episode Lengths"),
-    "success_rate": ("Success Rates", "success_rate"),
-}
+_TRAIN = {"reward": "Reward", "episode_length": "Episode Length", "success_rate": "Success Rate"}
 
 
 def _info(workflow: str, facts: dict[str, Any]) -> Phase:
@@ -55,15 +51,14 @@ def of_metrics(run: Metrics, workflow: str, facts: dict[str, Any], meta: dict[st
         for word in ("Min", "Max", "Mean"):
             value = getattr(run.figures[kind], word.lower())
             runtime.single(f"{word} {name}", value and finite(value * scale), unit)
-    for kind, (name, best) in _TRAIN.items():
+    for kind, name in _TRAIN.items():
         if figures := run.figures.get(kind):
-            train.whole(name, list(map(finite, run.series[kind].values)))
-            for title, value in (
-                (best, figures.max),
-                (f"Last {name}", figures.last),
-                (f"Tail {name}", figures.tail_mean),
-            ):
-                train.single(title, value, "float")
+            train.whole(f"{name}s", list(map(finite, run.series[kind].values)))
+            train.single(f"Max {name}s", figures.max, "float")
+            train.single(f"Last {name}", figures.last, "float")
+            train.single(f"Tail {name}s", figures.tail_mean, "float")
+    if run.success:  # Isaac Lab's final rate is the mean over its tracker's window
+        train.single("success_rate", run.success.tail_mean, "float")
     train.metadata.update({f"{kind}_missing": reason for kind, reason in run.missing.items()})
     _add_checks(train, run)
     machine = _machine(meta, meta["stack"]["packages"]) if meta else []
