@@ -4,8 +4,11 @@ import shutil
 import pytest
 from harness import TESTS, envaudit
 
+from envaudit.core.errors import UsageError
+from envaudit.report.site.building import build_site
 from envaudit.report.site.model import Model
 from envaudit.report.site.sources import find_sources
+from envaudit.store.ledger import LEDGER
 
 
 @pytest.fixture
@@ -14,18 +17,33 @@ def results(tmp_path):
     return tmp_path / "results"
 
 
-def test_a_rebuild_keeps_the_users_files_and_names_what_is_damaged(results):
+@pytest.mark.parametrize("has_ledger", [True, False])
+def test_a_rebuild_replaces_our_files_alone_and_names_what_is_damaged(results, has_ledger):
+    site = results / "site"
+    shutil.copytree(next((TESTS / "data" / "history-schema-1").rglob("comparison.json")).parent, results / "second")
+    build_site([results], site, print)
+    (stale,) = site.glob("comparisons/*")
+    if not has_ledger:  # as envaudit 0.1 left it
+        (site / LEDGER).unlink()
+    theirs = ["CNAME", "videos/talk.mp4", "plots/77.svg", "environments/notes.html", "asv/mine/index.html"]
+    for name in theirs:
+        (site / name).parent.mkdir(parents=True, exist_ok=True)
+        (site / name).write_text("mine")
+    (results / "second/comparison.json").write_text("{")
+    said = []
+    build_site([results], site, said.append)
+    assert "comparison.json is not valid JSON" in said[0] and not stale.exists()
+    assert [(site / name).read_text() for name in theirs] == ["mine"] * len(theirs)
+
+
+def test_an_edited_page_and_a_folder_that_is_no_site_are_refused(results):
     assert envaudit("site", cwd=results.parent).status == 0
-    for path in (
-        results / "site/CNAME",
-        results / "site/environments/stale.html",
-        results / "first/../comparison.json",
-    ):
-        path.write_text("{")
-    run = envaudit("site", cwd=results.parent)
-    assert run.status == 0 and "comparison.json is not valid JSON" in run.stderr
-    assert (results / "site/CNAME").exists() and not (results / "site/environments/stale.html").exists()
-    assert envaudit("site", "--out", results / "first", cwd=results.parent).status == 2
+    (results / "site/index.html").write_text("mine")
+    for out, words in (("site", "was changed after"), ("first", "is not a site")):
+        before = {file: file.read_bytes() for file in (results / out).rglob("*") if file.is_file()}
+        with pytest.raises(UsageError, match=words):
+            build_site([results], results / out, print)
+        assert before == {file: file.read_bytes() for file in (results / out).rglob("*") if file.is_file()}
 
 
 @pytest.mark.parametrize(("phases", "hides"), [(["probe"], False), (None, True)])

@@ -113,6 +113,19 @@ def test_the_grid_answers_for_any_two_releases(page):
     assert between.inner_text() == "same"
 
 
+def test_the_worst_between_is_never_milder_than_a_cell_of_its_row(page, site):
+    rows = []
+    for file in site.glob("histories/*"):
+        page.goto(file.as_uri())
+        rows += page.locator("#grid tbody tr").evaluate_all(
+            "rows => rows.map((row) => [...row.querySelectorAll('.badge')].map((badge) => badge.dataset.word))"
+        )
+    changed = [worst for worst, *cells in rows if "changed" in cells]
+    assert any("added" in cells and "changed" in cells for _, *cells in rows)
+    assert set(changed) <= {"changed", "replaced", "removed", "broken"}
+    assert {worst for worst, *cells in rows if cells and set(cells) == {"same"}} <= {"same", "no data", "not compared"}
+
+
 def test_each_kind_of_page_fits_a_phone_and_keeps_markup_as_text(page, site):
     page.set_viewport_size({"width": 360, "height": 740})
     marked = [file for file in own_pages(site) if "onerror" in file.read_text()]

@@ -1,5 +1,6 @@
-"""Builds the site in a folder of its own, and only then puts it in the place of the last."""
+"""Builds the site in a folder of its own, and only then puts its files in the place of those of the last."""
 
+import contextlib
 import os
 import shutil
 import tempfile
@@ -20,15 +21,17 @@ from envaudit.core.threads import aside
 from envaudit.history.asv.export import export, publish
 from envaudit.report import changes, experiment, recording, training, wording
 from envaudit.report.site.figures import Figures
+from envaudit.report.site.files import MARK, SITE_FILES
 from envaudit.report.site.grid import grid_of
 from envaudit.report.site.model import Model
-from envaudit.report.site.sources import MARK, Sources, find_sources
+from envaudit.report.site.sources import Sources, find_sources
 from envaudit.stacks.runtime import Say
+from envaudit.store.claim import claim
 from envaudit.store.history import History
+from envaudit.store.ledger import LEDGER
 
 RESULTS_FOLDER = Path("results")
 SITE = RESULTS_FOLDER / "site"
-_FOLDERS = ("asv", "comparisons", "environments", "experiments", "histories", "plots", "recordings", "videos")
 _HERE = Path(__file__).parent
 
 
@@ -38,23 +41,19 @@ def build_site(roots: Sequence[Path], out: Path, say: Say) -> Path:
         if not root.is_dir():
             raise UsageError(f"there is no folder {root}")
     out = out.resolve()
-    if out.exists() and not (out / MARK).is_file() and (not out.is_dir() or any(out.iterdir())):
-        raise UsageError(f"{out} holds something that is not a site; give a different --out")
-    sources = find_sources(roots or [RESULTS_FOLDER])
-    with writing(out):
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".site-", dir=out.parent) as scratch:
-            folder = Path(scratch, "site")
-            shutil.copytree(_HERE / "static", folder, copy_function=shutil.copyfile)
-            folder.chmod(0o755)
-            _write_pages(sources, folder)
-            out.mkdir(exist_ok=True)
-            (out / MARK).touch()
-            for name in dict.fromkeys([*_FOLDERS, *os.listdir(folder)]):  # what the user put beside them stays
-                if os.path.lexists(out / name):
-                    (out / name).rename(Path(scratch, f"last-{name}"))
-                if (folder / name).exists():
-                    (folder / name).rename(out / name)
+    with contextlib.ExitStack() as cleanup, writing(out):
+        if out.is_file():
+            raise UsageError(f"{out} is a file; give a different --out")
+        held = cleanup.enter_context(claim(out, SITE_FILES))
+        if not (out / MARK).is_file() and set(os.listdir(out)) != {LEDGER}:
+            raise UsageError(f"{out} holds something that is not a site; give a different --out")
+        sources = find_sources(roots or [RESULTS_FOLDER])
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".site-", dir=out.parent)), "site")
+        shutil.copytree(_HERE / "static", folder, copy_function=shutil.copyfile)
+        folder.chmod(0o755)
+        (folder / MARK).touch()
+        _write_pages(sources, folder)
+        held.clear(keep=held.install(folder))
     for problem in sources.problems:
         say(f"Left out: {problem}")
     return out / "index.html"

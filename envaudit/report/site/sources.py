@@ -11,6 +11,7 @@ from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import reading
 from envaudit.core.protocol import RECORDING
 from envaudit.core.text import clean
+from envaudit.report.site.files import MARK
 from envaudit.store.comparison import COMPARISON, Comparison, load_comparison
 from envaudit.store.experiment import REPORT, Experiment, load_experiment
 from envaudit.store.history import HISTORY, History, Release, load_history, series_of
@@ -19,7 +20,6 @@ from envaudit.store.recording import Clip, Recording, load_clips, load_recording
 from envaudit.store.run import RESULTS, Run, load_run
 from envaudit.store.training import TRAINING, Training, load_training
 
-MARK = ".envaudit-site"
 PUBLISHED = "published"
 _MOST_DEPTH = 6
 

@@ -2,7 +2,7 @@
 // Search, filters and sorting for the table of environments, and the choice of two releases in a grid.
 
 const ROWS_AT_FIRST = 500;
-const WORST_FIRST = ["broken", "removed", "replaced", "changed", "fixed", "no data", "inconclusive", "not compared", "rounding", "same"];
+const WORST_FIRST = ["broken", "removed", "replaced", "changed", "fixed", "added", "no data", "inconclusive", "not compared", "rounding", "same"];
 
 function setUpTable(form) {
   const table = document.getElementById(form.dataset.table);
@@ -50,14 +50,18 @@ function setUpTable(form) {
   show();
 }
 
+// A cell says what happened on the way to its release, so the first one only tells whether the id was there at all.
+function worstOf([start, ...steps]) {
+  const words = ["no data", "replaced", "removed"].includes(start) ? ["no data", ...steps] : steps;
+  return WORST_FIRST.find((word) => words.includes(word)) || (words.length ? "not compared" : "same");
+}
+
 function setUpGrid(form) {
   function show() {
     const [from, to] = [form.elements.from.value, form.elements.to.value].map(Number).sort((a, b) => a - b);
     for (const row of document.getElementById(form.dataset.grid).tBodies[0].rows) {
       const cells = Array.from(row.querySelectorAll("td[data-word]"));
-      const words = cells.slice(from + 1, to + 1).map((cell) => cell.dataset.word);
-      const lacksStart = ["no data", "replaced", "removed"].includes(cells[from].dataset.word) || words.includes("added");
-      const word = lacksStart ? "no data" : WORST_FIRST.find((each) => words.includes(each)) || (words.length ? "not compared" : "same");
+      const word = worstOf(cells.slice(from, to + 1).map((cell) => cell.dataset.word));
       const badge = Object.assign(document.createElement("span"), { className: "badge", textContent: word });
       badge.dataset.word = word;
       row.querySelector(".between").replaceChildren(badge);
