@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict
+from os.path import lexists
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,22 @@ _COUNTED = ("steps", "episodes", "terminations", "truncations", "non_finite_rewa
 
 
 def require_unused(folder: Path) -> None:
-    if taken := [name for name in (RECORDING, VIDEO, STATISTICS, STEPS, EPISODES, DATA) if (folder / name).exists()]:
-        raise UsageError(f"{folder.name} holds {taken[0]} already; each recording needs a folder of its own")
+    for name in (RECORDING, VIDEO, STATISTICS, STEPS, EPISODES, DATA):
+        if lexists(folder / name):
+            raise _taken(folder, name)
+
+
+def _taken(folder: Path, name: str) -> UsageError:
+    return UsageError(f"{folder.name} holds {name} already; each recording needs a folder of its own")
+
+
+def _take(folder: Path) -> None:
+    """Of recorders that start at once, only one can make the folder of the steps."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        (folder / STEPS).mkdir()
+    except FileExistsError:
+        raise _taken(folder, STEPS) from None
 
 
 class GridRecorder:
@@ -94,13 +109,16 @@ class GridRecorder:
         with ExitStack() as cleanup, writing(self.folder):
             room = (1, 1) if own else map(max, zip(*sizes))
             self._board = cleanup.enter_context(new_board(len(names), *room))
-            self.folder.mkdir(parents=True, exist_ok=True)
-            self._video = Video(self.folder / VIDEO, size, fps, [ffmpeg] if isinstance(ffmpeg, str) else ffmpeg)
+            _take(self.folder)
+            try:
+                self._video = Video(self.folder / VIDEO, size, fps, [ffmpeg] if isinstance(ffmpeg, str) else ffmpeg)
+            except BaseException:
+                (self.folder / STEPS).rmdir()  # so that the folder can be tried again
+                raise
             cleanup.callback(self._video.close)
             titles = [without_version(name).rpartition("/")[2].rpartition(":")[2] for name in names]
             self._painter = Painter(self._board, own, self.layout, titles, self._video, self._device)
-            for name in (STEPS, EPISODES):
-                (self.folder / name).mkdir()
+            (self.folder / EPISODES).mkdir()
             self._save(self._board.read())
             self._cleanup: ExitStack | None = cleanup.pop_all()
         if realtime:

@@ -208,3 +208,14 @@ def test_a_late_logger_touches_no_other_file_and_dicts_are_refused(tmp_path):
             files.enter_context((tmp_path / "mine").open("rb"))
         recorder.logger(0).show(np.ones((8, 8, 3), np.uint8))
     assert not any((tmp_path / "mine").read_bytes())
+
+
+def test_of_two_recorders_that_start_at_once_one_is_refused(tmp_path, monkeypatch):
+    with pytest.raises(UsageError, match="cannot be started"):
+        recorder_of(["a"], tmp_path, ffmpeg=str(tmp_path / "absent"))
+    with recorder_of(["a"], tmp_path) as recorder:
+        recorder.capture(3)
+    monkeypatch.setattr("envaudit.recorder.grid.require_unused", lambda folder: None)  # as it looked a moment earlier
+    with pytest.raises(UsageError, match="a folder of its own"):
+        recorder_of(["b"], tmp_path)
+    assert len(decoded(tmp_path / "video.mp4", 64, 64)) == 3
