@@ -34,6 +34,19 @@ def pick(column: Column, rows: Any) -> Any:
     return column[rows] if isinstance(column, np.ndarray) else mapped(lambda array: array[rows], column)
 
 
+def size_of(value: Any) -> int:
+    """Roughly its bytes, of a column or of one value."""
+    if isinstance(value, np.ndarray) and value.dtype.kind != "O":
+        return int(value.nbytes)
+    if isinstance(value, np.ndarray):
+        return sum(map(size_of, value.flat))
+    if isinstance(value, dict):
+        return sum(map(size_of, value.values()))
+    if isinstance(value, (list, tuple)):
+        return sum(map(size_of, value))
+    return len(value) if isinstance(value, (str, bytes)) else 8
+
+
 def objects(values: Sequence[Any]) -> Column:
     return np.fromiter(values, object, len(values))
 

@@ -102,5 +102,6 @@ def lines_of(stream: Any) -> Iterator[bytes | None]:
 
 def require_no_data(folder: Path) -> None:
     """Two data sets in one folder would read as one."""
-    if folder.is_file() or any(next(folder.glob(name), None) for name in (ABOUT, "*.json", "*.zip", "data")):
+    names = os.listdir(folder) if folder.is_dir() else []
+    if folder.is_file() or any(name in (ABOUT, "data") or _is_data(name, (*_SUFFIXES, ".zip")) for name in names):
         raise UsageError(f"{folder} holds data already; name another folder")

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
 
 from envaudit.batches.batch import Batch, MultiAgentBatch, SampleBatch
+from envaudit.batches.columns import length_of, size_of
+from envaudit.batches.files import MAX_LINE_BYTES
 from envaudit.batches.packing import MAX_UNPACKED_BYTES, pack, unpack
-from envaudit.core.errors import DataError
+from envaudit.core.errors import DataError, UsageError
 from envaudit.core.text import one_line
 
 try:
     from orjson import loads as _loads_fast
 except ImportError:
     _loads_fast = json.loads  # type: ignore[assignment]
+
+_PART_BYTES = 16 << 20
 
 
 def to_line(batch: Batch, packed: Collection[str]) -> str:
@@ -32,6 +36,42 @@ def to_line(batch: Batch, packed: Collection[str]) -> str:
         return json.dumps({"type": "SampleBatch", **written(batch)})
     parts = {policy: written(columns) for policy, columns in batch.policy_batches.items()}
     return json.dumps({"type": "MultiAgentBatch", "count": int(batch.count), "policy_batches": parts})
+
+
+def fitting_lines(batch: Batch, packed: Collection[str]) -> Iterator[bytes]:
+    """One line if a reader can take that. Else several, each with a stretch of the steps, which readers join again."""
+    size = sum(map(size_of, batch.policy_batches.values()))
+    if size <= MAX_UNPACKED_BYTES // 2:  # the rest is room for what a pickle adds
+        line = (to_line(batch, packed) + "\n").encode()
+        if len(line) <= MAX_LINE_BYTES:
+            yield line
+            return
+    for part in _divided(batch, max(2, size // _PART_BYTES)):
+        yield from fitting_lines(part, packed)
+
+
+def _divided(batch: Batch, parts: int) -> Iterator[Batch]:
+    """Each agent's rows stay in their order."""
+    by_policy = batch.policy_batches
+    most_parts = min(batch.count, max(rows.count for rows in by_policy.values()))
+    is_by_step = all(length_of(column) == rows.count for rows in by_policy.values() for column in rows.values())
+    if most_parts < 2 or not is_by_step:
+        raise UsageError(
+            f"a batch takes more than the {MAX_LINE_BYTES >> 20} MB that a line may, and cannot be divided by steps"
+        )
+    parts = min(parts, most_parts)
+    for number in range(parts):
+        shares = {name: rows.take(_share(rows.count, number, parts)) for name, rows in by_policy.items()}
+        if isinstance(batch, SampleBatch):
+            yield from shares.values()
+        else:
+            steps = _share(batch.count, number, parts)
+            yield MultiAgentBatch({name: rows for name, rows in shares.items() if rows.count}, steps.stop - steps.start)
+
+
+def _share(count: int, number: int, parts: int) -> slice:
+    """Rounded up, so that the first shares are never the empty ones."""
+    return slice(-(-count * number // parts), -(-count * (number + 1) // parts))
 
 
 def _fits_json(column: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,14 @@ import numpy as np
 from envaudit.batches.batch import Batch, MultiAgentBatch, SampleBatch
 from envaudit.batches.columns import pick
 from envaudit.batches.episodes import End, end_of
+from envaudit.batches.gaps import find_gaps, split_at
 from envaudit.core.errors import DataError
 
 
 def postprocess(
     batch: Batch, gamma: float = 0.99, gae_lambda: float | None = None, value: Callable[[Any], float] | None = None
 ) -> Batch:
-    """Each episode's piece alone, so join episodes first where they span lines.
+    """Each episode's piece alone, so join episodes first where they span lines. Missing steps end a piece too.
 
     Without `vf_preds`, the advantages are discounted returns and the targets are zero, as in RLlib's policy gradient.
     A piece that is unfinished or truncated goes on from `value` of its last `new_obs`, or else its last `vf_preds`.
@@ -34,7 +35,7 @@ def _of_rows(
     if missing := [name for name in needed if name not in batch]:
         raise DataError(f"advantages cannot be restored without the column {missing[0]}")
     advantages, targets = [np.zeros(0)], [np.zeros(0)]
-    for piece in batch.split_by_episode():
+    for piece in _unbroken_pieces(batch):
         rewards, has_critic = piece["rewards"].astype(float), "vf_preds" in piece
         values = piece["vf_preds"].astype(float).reshape(piece.count) if has_critic else np.zeros(piece.count)
         goes_on = end_of(piece) in (End.OPEN, End.TRUNCATED)
@@ -45,6 +46,14 @@ def _of_rows(
         targets.append(advantages[-1] + values if has_critic else values)
     restored = {"advantages": np.concatenate(advantages), "value_targets": np.concatenate(targets)}
     return SampleBatch({**batch, **{name: column.astype(np.float32) for name, column in restored.items()}})
+
+
+def _unbroken_pieces(batch: SampleBatch) -> Iterator[SampleBatch]:
+    """The rows may be those of one agent among several, whose `t` skips the turns of the others."""
+    names_agents = "agent_id" in batch or len(set(batch.get("agent_index", ()))) > 1
+    has_only_t = not (names_agents or {"obs", "new_obs"} <= batch.keys())
+    for rows in batch.split_by_episode():
+        yield from split_at(rows, find_gaps(rows, is_single=has_only_t))
 
 
 def _discounted(values: Any, factor: float) -> Any:

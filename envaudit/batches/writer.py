@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from envaudit.batches.batch import Batch
-from envaudit.batches.files import MAX_LINE_BYTES, Place, path_of
-from envaudit.batches.lines import to_line
+from envaudit.batches.files import Place, path_of
+from envaudit.batches.lines import fitting_lines
 from envaudit.core.errors import StoreError, UsageError
 
 LOGDIR = "logdir"
@@ -34,12 +34,11 @@ class JsonWriter:
         self._number = 0
 
     def write(self, batch: Batch) -> None:
-        """A new file is begun once the last has reached the size. A line is never split."""
-        line = (to_line(batch, self._packed) + "\n").encode()
-        if len(line) > MAX_LINE_BYTES:
-            raise UsageError(
-                f"a batch takes more than the {MAX_LINE_BYTES >> 20} MB that a line may; write less at once"
-            )
+        """A batch too large for one line takes several. A new file is begun once the last has reached the size."""
+        for line in fitting_lines(batch, self._packed):
+            self._write_line(line)
+
+    def _write_line(self, line: bytes) -> None:
         try:
             if self._file is None or self._file.tell() >= self._most_bytes:
                 self.close()

@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.batches.files import ABOUT
-from envaudit.core.files import parse_json, read_json, reading, write_atomically
+from envaudit.core.files import parse_json, read_json, reading
 
 SCHEMA = 1
 _MOST_BYTES = 64 << 20
 
 
-def save_about(folder: Path, about: dict[str, Any]) -> None:
+def about_text(about: dict[str, Any]) -> str:
     """A space's bounds may be infinite, so those stand as JSON text."""
-    data = {**about, "schema": SCHEMA, "spaces": json.dumps(about.get("spaces"))}
-    write_atomically(folder / ABOUT, json.dumps(data, indent=1) + "\n")
+    return json.dumps({**about, "schema": SCHEMA, "spaces": json.dumps(about.get("spaces"))}, indent=1) + "\n"
 
 
 def load_about(files: Sequence[Path]) -> dict[str, Any]:

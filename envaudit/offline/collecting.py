@@ -1,6 +1,5 @@
 """Rolls a target out in its stack, and turns each episode into a batch."""
 
-import itertools
 import secrets
 from collections.abc import Iterator
 from contextlib import closing
@@ -10,13 +9,14 @@ from typing import Any
 
 from envaudit import __version__
 from envaudit.batches.batch import Batch
-from envaudit.batches.files import require_no_data
+from envaudit.batches.files import ABOUT
 from envaudit.batches.packing import pack
 from envaudit.batches.recording import PACKED, batch_of
 from envaudit.batches.writer import JsonWriter
 from envaudit.core.errors import EnvauditError
 from envaudit.core.text import now
-from envaudit.offline.about import save_about
+from envaudit.offline.about import about_text
+from envaudit.offline.folder import claim_for_data
 from envaudit.offline.options import DEFAULT_EPISODES, DataOptions
 from envaudit.running.plan import one_subject
 from envaudit.running.progress import Progress
@@ -37,8 +37,8 @@ def play(session: Session[DataOptions], subject: Subject) -> Iterator[tuple[Batc
     options, first_id, size, steps = session.options, secrets.randbits(48), 1, 0
     sources = {name: session.policy(subject.stack, spelling) for name, spelling in options.by_id.items()}
     count = options.episodes or (None if options.steps else DEFAULT_EPISODES)
-    seeds = itertools.islice(itertools.count(options.seed), count)
-    while chunk := list(itertools.islice(seeds, size)):
+    played = 0
+    while chunk := [options.seed + n for n in range(played, min(played + size, count or played + size))]:
         reply = session.run(
             subject,
             "collect",
@@ -54,19 +54,25 @@ def play(session: Session[DataOptions], subject: Subject) -> Iterator[tuple[Batc
         for each in trajectories:
             logs = dict(facts[f"logs {each.seed}"])
             batch = batch_of(each, facts["api"], first_id + each.seed, dict(facts["policies"]), logs)
+            if not each.endings and len(each.actions) < options.episode_steps:
+                session.say(f"The episode of seed {each.seed} fills 1 GB, and is cut at step {len(each.actions):,}")
             yield batch, bool(each.endings), facts
             if (steps := steps + batch.count) >= (options.steps or float("inf")):
                 return
         if reply.failure:
             seed = chunk[min(len(trajectories), len(chunk) - 1)]
             raise EnvauditError(f"{subject.target.id} stopped at seed {seed}: {reply.failure.message}")
-        size = job_size(len(chunk), reply.seconds, len(reply.journal))
+        played += len(trajectories)  # a worker stops early when its journal is full
+        size = job_size(len(trajectories), reply.seconds, len(reply.journal))
 
 
 def collect(options: DataOptions, folder: Path, progress: Progress) -> None:
-    require_no_data(folder)
     pack(None)  # says at once if the extra is missing
-    with closing(Session(options, progress.say)) as session, JsonWriter(folder, packed_columns=PACKED) as writer:
+    with (
+        claim_for_data(folder, "data collect") as held,
+        closing(Session(options, progress.say)) as session,
+        JsonWriter(folder, packed_columns=PACKED) as writer,
+    ):
         subject, listing = one_subject(session)
         for batch, _, facts in play(session, subject):
             if not writer.files:
@@ -74,5 +80,5 @@ def collect(options: DataOptions, folder: Path, progress: Progress) -> None:
                 how = {"policies": options.policies, "agents": options.agents, "greedy": options.greedy}
                 environment = {name: facts[name] for name in ("api", "declared", "spaces")}
                 about = {"envaudit": __version__, "started": now(), **target, **how, "stack": listing.describe()}
-                save_about(folder, {**about, **environment})
+                held.write(ABOUT, about_text({**about, **environment}))
             writer.write(batch)

@@ -4,17 +4,17 @@ import importlib.util
 import json
 import os
 import re
-import shutil
 import tempfile
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from envaudit.batches.files import find_files, path_of, require_no_data
+from envaudit.batches.files import ABOUT, find_files, path_of
 from envaudit.core.errors import DataError, UsageError
-from envaudit.core.files import writing
+from envaudit.core.files import write_atomically, writing
 from envaudit.core.text import slug
-from envaudit.offline.about import load_about, save_about
+from envaudit.offline.about import about_text, load_about
+from envaudit.offline.folder import claim_for_data
 from envaudit.running.session import Session
 from envaudit.running.settings import MAX_TIMEOUT_SECONDS, Settings
 from envaudit.stacks.runtime import Say
@@ -34,13 +34,11 @@ def convert(source: str, out: Path, to: str | None, say: Say) -> dict[str, Any]:
     files = [minari] if minari else find_files([source])
     if not (minari or re.search(r"-v\d+$", out.name)):  # Minari's ids end in a version, and name their folders
         out /= f"{slug(files[0].parent.resolve().name)}-v0"
-    require_no_data(out)
     about = json.dumps({} if minari else load_about(files))
     options = Settings(runtime="venv", timeout=MAX_TIMEOUT_SECONDS, memory_mb=_MEMORY_MB)
-    with writing(out), closing(Session(options, say)) as session:
+    with claim_for_data(out, "data convert") as held, writing(out), closing(Session(options, say)) as session:
         stack = session.open(own_interpreter() if all(map(importlib.util.find_spec, _MODULES)) else MINARI)
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".convert-", dir=out.parent.absolute()) as scratch:
+        with tempfile.TemporaryDirectory(prefix=".convert-", dir=out.absolute()) as scratch:
             paths = [str(file.absolute()) for file in files]
             reply = session.ask(
                 stack, "convert", "convert", to=wanted, files=paths, folder=scratch, name=out.name, about=about
@@ -48,11 +46,10 @@ def convert(source: str, out: Path, to: str | None, say: Say) -> dict[str, Any]:
             if reply.failure:
                 raise DataError(f"{source} cannot be converted: {reply.failure.message}")
             if minari:
-                save_about(Path(scratch), json.loads(reply.facts.pop("about")))
-            out.mkdir(exist_ok=True)
-            for name in os.listdir(scratch):
-                shutil.move(Path(scratch, name), out)
-    return {"schema": 1, "format": wanted, "path": str(out), "skipped_lines": 0, "problems": [], **reply.facts}
+                write_atomically(Path(scratch, ABOUT), about_text(json.loads(reply.facts.pop("about"))))
+            held.install(Path(scratch))
+    clean = {"skipped_lines": 0, "problems": [], "split_episodes": 0}
+    return {"schema": 1, "format": wanted, "path": str(out), **clean, **reply.facts}
 
 
 def _minari_folder(source: str) -> Path | None:

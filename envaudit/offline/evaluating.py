@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,16 @@ import numpy as np
 from envaudit.batches.batch import Batch, SampleBatch, log_probabilities
 from envaudit.batches.columns import pick
 from envaudit.batches.episodes import join_episodes
-from envaudit.batches.estimators import importance_sampling, mean_return
+from envaudit.batches.estimators import (
+    WEIGHTED_METHODS,
+    importance_sampling,
+    lack_of_coverage,
+    log_ratios,
+    mean_return,
+    require_weighable,
+)
 from envaudit.batches.reader import JsonReader
-from envaudit.core.errors import DataError, EnvauditError, UsageError
+from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.frames import pack
 from envaudit.offline.about import load_about
 from envaudit.offline.collecting import play
@@ -35,10 +42,15 @@ def evaluate(options: DataOptions, reader: JsonReader, progress: Progress) -> di
     methods = options.methods or ("is", "wis")
     found: dict[str, Any] = {"return": {"missing": "simulation was not asked for"}}
     notes: list[str] = []
-    if {"is", "wis"} & set(methods):
+    if set(WEIGHTED_METHODS) & set(methods):
         if len(options.policies) != 1:
             raise UsageError("is and wis need one --policy")
-        estimates = importance_sampling(_weighted_episodes(options, reader, progress, notes), options.gamma)
+        episodes = _weighted_episodes(options, reader, progress, notes)
+        estimates = importance_sampling(episodes, options.gamma)
+        if reason := lack_of_coverage(episodes):
+            notes.append(reason)
+            for name in WEIGHTED_METHODS:
+                estimates[name] = replace(estimates[name], value=None, low=None, high=None)
         found.update({name: asdict(each) for name, each in estimates.items() if name in ("behaviour", *methods)})
     if "simulation" in methods:
         found.update(_simulated(with_recorded_target(options, load_about(reader.files)), progress, notes))
@@ -66,27 +78,23 @@ def _weighted_episodes(
         for chunk, body in _in_jobs(finished()):
             is_certain = is_certain and not any(log_probabilities(rows).any() for rows in chunk)
             targets = _log_probabilities(session, stack, spelling, body)
-            found += [
-                (rows["rewards"], np.array(logs) - log_probabilities(rows))
-                for rows, logs in zip(chunk, targets, strict=True)
-            ]
+            found += [(rows["rewards"], log_ratios(rows, logs)) for rows, logs in zip(chunk, targets, strict=True)]
     if wanted and wanted not in policies:
         raise UsageError(f"the data has no policy {wanted}; it has {', '.join(sorted(policies))}")
     notes += [f"{unfinished} episodes without an end, or with gaps, are left out"] * bool(unfinished)
     notes += [f"{reader.skipped_lines} lines could not be read"] * bool(reader.skipped_lines)
     if is_certain and not options.greedy:
         notes.append("every logged action was certain, so the data says nothing of others: the estimates are biased")
-    if len({reward for rewards, _ in found for reward in (rewards.min(), rewards.max())}) == 1:
-        notes.append("all rewards are equal, so the weights of wis cancel, and it cannot tell policies apart")
+    extremes = {reward for rewards, _ in found for reward in (rewards.min(), rewards.max())}
+    if "wis-rllib" in options.methods and len(extremes) == 1:
+        notes.append("all rewards are equal, so the weights of wis-rllib cancel, and it cannot tell policies apart")
     return found
 
 
 def _in_jobs(episodes: Iterator[SampleBatch]) -> Iterator[tuple[list[SampleBatch], bytes]]:
     chunk, body, encode = [], bytearray(), action_encoder().encode
     for rows in episodes:
-        missing = [name for name in ("obs", "actions", "rewards") if name not in rows]
-        if missing or log_probabilities(rows) is None:
-            raise DataError(f"is and wis need the column {[*missing, 'action_prob'][0]}, which the data does not have")
+        require_weighable(rows)
         chunk.append(rows)
         pairs = (encode((pick(rows["obs"], n), pick(rows["actions"], n))) for n in range(rows.count))
         body += pack(tags.LIST, b"".join(pairs))
@@ -113,9 +121,7 @@ def _simulated(options: DataOptions, progress: Progress, notes: list[str]) -> di
         ]
     values, returns, ended = zip(*played, strict=True)
     cut = len(ended) - sum(ended)
-    notes += [
-        f"{cut} simulated episodes were cut after {options.episode_steps:,} steps, and count as they were"
-    ] * bool(cut)
+    notes += [f"{cut} simulated episodes were cut before their end, and count as they were"] * bool(cut)
     return {"simulation": asdict(mean_return(values)), "return": asdict(mean_return(returns))}
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.batches.batch import SampleBatch
-from envaudit.batches.columns import stacked
+from envaudit.batches.columns import size_of, stacked
 from envaudit.batches.recording import PACKED
 from envaudit.batches.writer import JsonWriter
 from envaudit.core.errors import UsageError
@@ -33,7 +33,7 @@ class Transitions:
         before, after = self._observation, _kept(observation)
         self._rows.append(((self._slot << 32) + episode, step, before, _kept(action), after, *outcome))
         self._observation = None if any(outcome[1:]) else after
-        if len(self._rows) >= min(_MOST_ROWS, _MOST_BYTES / max(1, _size(after))):
+        if len(self._rows) >= min(_MOST_ROWS, _MOST_BYTES / max(1, size_of(after))):
             self.flush()
 
     def flush(self) -> None:
@@ -46,10 +46,9 @@ class Transitions:
 
 
 def _kept(value: Any) -> Any:
-    """The environment may write into its arrays again."""
+    """The environment may write into its arrays again. A tensor, on any device, becomes an array."""
+    if isinstance(value, dict):
+        return {key: _kept(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return (list if isinstance(value, list) else tuple)(map(_kept, value))
     return value.detach().cpu().numpy().copy() if hasattr(value, "detach") else copy.deepcopy(value)
-
-
-def _size(value: Any) -> int:
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else None
-    return getattr(value, "nbytes", 8) if parts is None else sum(map(_size, parts))

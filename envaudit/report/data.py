@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from envaudit.batches.estimators import WEIGHTED_METHODS
 from envaudit.batches.reader import Problem
 from envaudit.core.text import counted, one_line
 from envaudit.report.summary import section
@@ -44,7 +45,10 @@ def damage(found: dict[str, Any]) -> str:
     counts = (
         f"{counted(found['skipped_lines'], 'line')} and {counted(found.get('skipped_columns', 0), 'column')} skipped"
     )
-    return section(f"Damage, {counts}", [str(Problem(**each)) for each in found["problems"][:_MOST_PROBLEMS]])
+    blocks = [section(f"Damage, {counts}", [str(Problem(**problem)) for problem in found["problems"][:_MOST_PROBLEMS]])]
+    if split := found.get("split_episodes"):
+        blocks.append(f"Steps are missing in {counted(split, 'episode')}, which had to be split at each gap.")
+    return "\n\n".join(filter(None, blocks))
 
 
 def summarise_estimates(found: dict[str, Any]) -> str:
@@ -54,12 +58,12 @@ def summarise_estimates(found: dict[str, Any]) -> str:
             lines.append(f"{_NAMES.get(name, name)}: absent, as {each['missing']}")
             continue
         interval = "" if each["low"] is None else f" ({number(each['low'])} to {number(each['high'])})"
-        effective = f", effectively {each['effective_episodes'] or 0:.1f}" * (name in ("is", "wis"))
+        effective = f", effectively {each['effective_episodes'] or 0:.1f}" * (name in WEIGHTED_METHODS)
         lines.append(
             f"{_NAMES.get(name, name)}: {number(each['value'])}{interval}, "
             f"{counted(each['episodes'], 'episode')}{effective}"
         )
-        if effective and (each["effective_episodes"] or 0) < FEW_EFFECTIVE_EPISODES:
+        if effective and each["value"] is not None and (each["effective_episodes"] or 0) < FEW_EFFECTIVE_EPISODES:
             notes.append(
                 "the policy is far from the data's, or the episodes are few: trust neither estimate nor interval"
             )

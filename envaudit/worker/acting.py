@@ -22,6 +22,9 @@ from envaudit.worker.loop import chosen_actions, roll_out
 from envaudit.worker.policy import Policy
 from envaudit.worker.sampling import Sampler, action_mask
 
+MOST_EPISODE_BYTES = 1000 << 20
+"""An episode is cut before its record passes this, so that one journal holds it, and also its replay."""
+
 Source = Union[ArrayPolicy, Target, None]
 """None takes legal actions at random."""
 Logs = dict[Any, list[Union[float, None]]]
@@ -102,7 +105,7 @@ def play_episode(
     steps: int,
     greedy: bool = False,
 ) -> tuple[Trajectory, Logs]:
-    """Up to so many steps, with every value kept whole. Also gives each agent's log probabilities."""
+    """Up to so many steps and MOST_EPISODE_BYTES, every value kept whole; and each agent's log probabilities."""
     actors = {name: Actor(source, seed + (n << 32), greedy) for n, (name, source) in enumerate(sources.items())}
     logs: Logs = defaultdict(list)
 
@@ -119,8 +122,13 @@ def play_episode(
 
     actions: list[bytes] = []
     outcomes, encode, encode_action = [], OutcomeEncoder(FIELDS).encode, action_encoder().encode
+    size = 0
     for is_reset, returned in roll_out(env, seed, map(stored, itertools.islice(chosen_actions(env, choose), steps))):
         outcomes.append(Outcome(len(actions), is_reset, encode(returned)))
         if env.over and not is_reset:
             return Trajectory(seed, tuple(actions), tuple(outcomes), endings=(len(actions),)), logs
+        step_bytes = len(outcomes[-1].encoded) + (0 if is_reset else len(actions[-1]))
+        size += step_bytes
+        if size + step_bytes > MOST_EPISODE_BYTES:
+            break
     return Trajectory(seed, tuple(actions), tuple(outcomes)), logs

@@ -18,7 +18,8 @@ from minari.serialization import deserialize_space
 
 from envaudit.batches.batch import Batch, MultiAgentBatch, SampleBatch
 from envaudit.batches.columns import length_of, mapped, objects, pick, stacked
-from envaudit.batches.episodes import End, Episode, join_episodes
+from envaudit.batches.episodes import End, Episode, end_of, join_episodes
+from envaudit.batches.gaps import find_gaps, split_at
 from envaudit.batches.packing import pack, unpack
 from envaudit.batches.recording import PACKED
 from envaudit.batches.writer import JsonWriter
@@ -30,20 +31,21 @@ _MINARIS = ("obs", "new_obs", "actions", "rewards", "terminateds", "truncateds")
 
 
 def write(batches: Iterable[Batch], folder: str, name: str, about: dict[str, Any]) -> dict[str, Any]:
-    storage, episodes, steps = None, 0, 0
+    storage, episodes, steps, split = None, 0, 0, 0
     for episode in join_episodes(map(_single, batches)):
-        buffer = _buffer(episode, episodes)
+        buffers = _buffers(episode, episodes)
         if storage is None:
             known = about.get("spaces") or [None, None]
             observed, acted = (
                 deserialize_space(each) if each else _space_of(column)
-                for each, column in zip(known, (buffer.observations, buffer.actions))
+                for each, column in zip(known, (buffers[0].observations, buffers[0].actions))
             )
             storage = MinariStorage.new(
                 os.path.join(folder, "data"), observed, acted, data_format="hdf5", jpeg_encoding=False
             )
-        storage.update_episodes([buffer])
-        episodes, steps = episodes + 1, steps + episode.batch.count
+        storage.update_episodes(buffers)
+        episodes, steps = episodes + len(buffers), steps + episode.batch.count
+        split += len(buffers) > 1
     assert storage is not None
     metadata = {**about.pop("minari", {}), "dataset_id": name, "minari_version": minari.__version__}
     path = os.path.join(folder, "data", "metadata.json")
@@ -51,7 +53,7 @@ def write(batches: Iterable[Batch], folder: str, name: str, about: dict[str, Any
         metadata = {**metadata, **json.load(file), _ABOUT: json.dumps(about)}
     with open(path, "w") as file:
         json.dump(metadata, file)
-    return {"episodes": episodes, "steps": steps}
+    return {"episodes": episodes, "steps": steps, "split_episodes": split}
 
 
 def _single(batch: Batch) -> SampleBatch:
@@ -65,30 +67,46 @@ def _single(batch: Batch) -> SampleBatch:
     return rows
 
 
-def _buffer(episode: Episode, number: int) -> Any:
-    rows = episode.batch
+def _buffers(episode: Episode, first_number: int) -> list[Any]:
+    """Minari takes each observation for the outcome of the step before, so rows are split wherever it is not."""
+    observed = SampleBatch({name: episode.batch[name] for name in ("obs", "new_obs")})
+    gaps = sorted({*episode.gaps, *find_gaps(observed, is_single=True)} - {0})
+    return [
+        _buffer(rows, first_number + place, has_start=place == 0 and 0 not in episode.gaps)
+        for place, rows in enumerate(split_at(episode.batch, gaps))
+    ]
+
+
+def _buffer(rows: SampleBatch, number: int, has_start: bool) -> Any:
     observations = mapped(lambda before, after: np.concatenate([before, after[-1:]]), rows["obs"], rows["new_obs"])
     encode = Encoder().encode
     follows = encode(pick(observations, slice(1, None))) == encode(rows["new_obs"])
     extras = {
         name: column for name, column in rows.items() if name not in _MINARIS or (name == "new_obs" and not follows)
     }
+    end, ends = end_of(rows), rows.ends
+    terminations = rows.get("terminateds", ends & (end is not End.TRUNCATED))
+    truncations = rows.get("truncateds", ends & (end is End.TRUNCATED))
+    if end is End.OPEN:  # readers that lay episodes end to end find the borders by the flags, so Minari marks a cut
+        if "truncateds" in rows or "dones" not in rows:
+            extras["truncateds"] = truncations
+        truncations = np.arange(rows.count) == rows.count - 1
     infos: dict[str, Any] = {}
     if "infos" in rows and "reset_infos" in rows:
         infos = _numeric(stacked([rows["reset_infos"][0], *rows["infos"]])) or {}
     arrays = {name: each for name, each in extras.items() if _numeric(each) is each and "/" not in name}
     others = {name: each for name, each in extras.items() if name not in arrays}
     infos.update({_COLUMNS: arrays, _PACKED: np.frombuffer(pack(others).encode(), np.uint8)})
-    ends, is_cut = rows.ends, episode.end is End.TRUNCATED
-    seed = rows["seed"][0] if "seed" in rows else None
+    seed, options = (rows[name][0] if has_start and name in rows else None for name in ("seed", "reset_options"))
     return EpisodeBuffer(
         id=number,
         seed=None if seed is None else int(seed),
+        options=options,
         observations=_with_lists(observations),
         actions=_with_lists(rows["actions"]),
         rewards=rows["rewards"],
-        terminations=rows.get("terminateds", ends & (not is_cut)),
-        truncations=rows.get("truncateds", ends & is_cut),
+        terminations=terminations,
+        truncations=truncations,
         infos=infos,
     )
 

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from harness import same, samples
 
-from envaudit.batches import files
+from envaudit.batches import files, lines
+from envaudit.batches.episodes import batch_of_agents, group_episodes
 from envaudit.batches.lines import to_line
+from envaudit.core.errors import UsageError
 from envaudit.offline import JsonReader, JsonWriter, MixedInput, MultiAgentBatch, SampleBatch
 from envaudit.offline.contents import contents_of
 
@@ -42,6 +44,30 @@ def test_rollover_and_an_exact_round_trip(tmp_path):
         assert file.stat().st_size >= 1000 > file.stat().st_size - len(file.read_bytes().splitlines(True)[-1])
     batches = list(JsonReader(f"{tmp_path}/*.json"))
     assert len(writer.files) > 10 and len(batches) == 100 and all(same(b, numbered(n)) for n, b in enumerate(batches))
+
+
+@pytest.mark.parametrize("agents", [1, 3])
+@pytest.mark.parametrize("limit", ["MAX_LINE_BYTES", "MAX_UNPACKED_BYTES", None])
+def test_a_batch_too_large_for_a_line_takes_several_and_is_read_whole(limit, agents, tmp_path, monkeypatch):
+    steps = np.tile(np.arange(50), agents)
+    pictures = np.random.default_rng(0).integers(256, size=(len(steps), 20, 20), dtype=np.uint8)
+    columns = {"obs": {"picture": pictures}, "t": steps, "terminateds": steps == 49, "eps_id": [1] * len(steps)}
+    rows = SampleBatch({**columns, "agent_index": np.repeat(range(agents), 50), "infos": [{"a": 1}] * len(steps)})
+    if limit:
+        monkeypatch.setattr(lines, limit, 10_000)
+    with JsonWriter(tmp_path) as writer:
+        writer.write(rows if agents == 1 else MultiAgentBatch({"shared": rows}, 50))
+    found = contents_of(JsonReader(tmp_path))
+    assert (found["steps"], found["episodes"], found["unfinished_episodes"]) == (50, 1, 0)
+    assert (found["lines"] > 1) == bool(limit)
+    (episode,) = group_episodes(JsonReader(tmp_path))
+    assert same(*batch_of_agents(episode).policy_batches.values(), rows)
+
+
+def test_a_single_step_that_no_line_holds_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "MAX_LINE_BYTES", 10)
+    with JsonWriter(tmp_path) as writer, pytest.raises(UsageError, match="cannot be divided"):
+        writer.write(numbered(0))
 
 
 def test_two_writers_never_collide(tmp_path):

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from harness import TESTS, envaudit
 
+from envaudit.core.errors import UsageError
 from envaudit.offline import JsonReader, JsonWriter, SampleBatch
+from envaudit.offline.folder import claim_for_data
 
 POLICY = """
 def lean(observation, rng):
@@ -99,8 +101,10 @@ def test_evaluate(tmp_path):
             "action_prob": [0.375, 0.5, 0.5, 0.5],
         }
         writer.write(SampleBatch({**columns, "eps_id": [1, 1, 2, 3], "dones": [0, 1, 1, 0]}))
-    found = json.loads(data("evaluate", "d", "--policy", "mine:lean", "--gamma", 0.5, "--json", cwd=tmp_path).stdout)
-    assert [found["estimates"][name]["value"] for name in ("is", "wis")] == pytest.approx([2.75, 2.4])
+    methods = ("--method", "is,wis,wis-rllib", "--gamma", 0.5)
+    found = json.loads(data("evaluate", "d", "--policy", "mine:lean", *methods, "--json", cwd=tmp_path).stdout)
+    values = [found["estimates"][name]["value"] for name in ("is", "wis", "wis-rllib")]
+    assert values == pytest.approx([2.75, 3, 2.4])
     assert "missing" in found["estimates"]["return"] and "without an end" in found["notes"][0]
     assert "probability(observation, action)" in data("evaluate", "d", "--policy", "mine:rock", cwd=tmp_path).stderr
     policy = ("--policy", TESTS / "data" / "policy-schema-1.npz", "--greedy", "--episodes", 2)
@@ -146,3 +150,25 @@ def test_the_second_players_first_observation_is_compared(tmp_path):
     zoo = ("--path", TESTS / "zoo")
     data("collect", "games:InTurn", *zoo, "--episodes", 1, "--out", "d", cwd=tmp_path)
     assert replayed(*zoo, "--kwargs", '{"start": 3}', cwd=tmp_path) == (1, "changed", 'observation["bob"]', 1)
+
+
+def test_a_collect_is_refused_while_another_writes_and_where_one_has_written(tmp_path):
+    with claim_for_data(tmp_path / "d", "data collect"):
+        run = data("collect", "CartPole-v1", "--episodes", 1, "--out", "d", cwd=tmp_path)
+        assert run.status == 2 and "another run is writing" in run.stderr
+    assert not (tmp_path / "d").exists()
+    (tmp_path / "d").mkdir()
+    (tmp_path / "d" / "theirs.JSONL").touch()
+    with pytest.raises(UsageError, match="holds data already"), claim_for_data(tmp_path / "d", "data collect"):
+        pass
+
+
+def test_an_estimate_is_absent_where_the_data_lacks_the_policys_actions(tmp_path):
+    for name, actions, chance in (("greedy", [0] * 200, 1.0), ("random", [0, 1] * 100, 0.5)):
+        with JsonWriter(tmp_path / name) as writer:
+            columns = {"obs": [0] * 200, "actions": actions, "rewards": actions, "action_prob": [chance] * 200}
+            writer.write(SampleBatch({**columns, "dones": [True] * 200}))
+        found = json.loads(data("evaluate", name, "--policy", "mine:lean", "--json", cwd=tmp_path).stdout)
+        value = None if name == "greedy" else pytest.approx(0.75)
+        assert [found["estimates"][method]["value"] for method in ("is", "wis")] == [value, value]
+        assert any("about 75% of the policy's actions" in note for note in found["notes"]) == (name == "greedy")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from harness import TESTS, ZOO, envaudit, same, samples
 
-from envaudit.offline import JsonReader, SampleBatch, join_episodes
+from envaudit.offline import JsonReader, JsonWriter, SampleBatch, join_episodes
 from envaudit.offline.converting import MINARI
 from envaudit.stacks.spec import parse_stack
 from envaudit.stacks.venv import VenvRuntime
@@ -99,6 +99,84 @@ def test_an_old_file_of_rllibs_through_minari_and_back(tmp_path):
     assert all(
         same(a.batch, b) for a, b in zip(join_episodes(JsonReader(file)), JsonReader(tmp_path / "back"), strict=True)
     )
+
+
+EPISODES = """
+import json, minari
+data = minari.load_dataset("made-v0")
+found = [
+    [episode.observations.tolist(), bool(episode.truncations[-1]), facts.get("seed"), facts.get("options")]
+    for episode, facts in zip(data, data.storage.get_episode_metadata(range(len(data))))
+]
+json.dump(found, open("found.json", "w"), default=lambda value: value.tolist())
+"""
+WITH_OPTIONS = """
+import gymnasium, minari
+from minari.data_collector import EpisodeBuffer
+steps = dict(observations=[0, 1], actions=[0], rewards=[1.0], terminations=[True], truncations=[False], infos={})
+buffers = [EpisodeBuffer(seed=7, options={"low": 0.5, "level": {"name": "a"}}, **steps), EpisodeBuffer(seed=8, **steps)]
+space = gymnasium.spaces.Discrete(2)
+minari.create_dataset_from_buffers("theirs-v0", buffers, observation_space=space, action_space=space)
+"""
+
+
+def in_minari(source, cwd):
+    run = data("convert", source, "--out", "made-v0", cwd=cwd)
+    run_in(MINARI, EPISODES, cwd)
+    return json.loads((cwd / "found.json").read_text()), run.stdout
+
+
+@pytest.mark.parametrize(
+    ("lines", "episodes"),
+    [
+        ([[0, 1], [5, 6]], [[[0, 1, 2], True, 3, None], [[5, 6, 7], False, None, None]]),
+        ([[0, 1], [2, 3, 4, 5, 6]], [[list(range(8)), False, 3, None]]),
+    ],
+)
+def test_no_transition_is_invented_across_missing_steps(lines, episodes, tmp_path):
+    with JsonWriter(tmp_path / "d") as writer:
+        for steps in map(np.array, lines):
+            columns = {"obs": steps, "new_obs": steps + 1, "actions": steps, "rewards": steps * 0.5, "t": steps}
+            constants = {"eps_id": [7] * len(steps), "seed": [3] * len(steps), "truncateds": steps < 0}
+            writer.write(SampleBatch({**columns, **constants, "terminateds": steps == 6}))
+    found, output = in_minari("d", tmp_path)
+    assert found == episodes and ("Steps are missing in 1 episode" in output) == (len(episodes) > 1)
+    data("convert", "made-v0", "--out", "back", cwd=tmp_path)
+    (ours,), (back,) = (join_episodes(JsonReader(tmp_path / name)) for name in ("d", "back"))
+    assert same(ours.batch, back.batch) and ours.gaps == back.gaps
+
+
+def test_reset_options_go_to_rllib_and_back(tmp_path):
+    run_in(MINARI, WITH_OPTIONS, tmp_path)
+    data("convert", "theirs-v0", "--out", "d", cwd=tmp_path)
+    found, _ = in_minari("d", tmp_path)
+    assert [episode[2:] for episode in found] == [[7, {"low": 0.5, "level": {"name": "a"}}], [8, None]]
+
+
+NOISE = """
+import gymnasium as gym, numpy as np
+class Noise(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 255, (64, 64, 3), np.uint8), gym.spaces.Discrete(2)
+    def __init__(self, last_reward=1.0):
+        self.last_reward = last_reward
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.step(0)[0], {}
+    def step(self, action):
+        self.steps += 1
+        picture, is_last = self.np_random.integers(256, size=(64, 64, 3), dtype=np.uint8), self.steps > 10_000
+        return picture, self.last_reward * is_last, is_last, False, {}
+"""
+
+
+def test_ten_thousand_steps_of_images_are_written_and_replayed_whole(tmp_path):
+    (tmp_path / "noise.py").write_text(NOISE)
+    found = json.loads(data("collect", "noise:Noise", "--episodes", 1, "--out", "d", "--json", cwd=tmp_path).stdout)
+    assert (found["steps"], found["episodes"], found["unfinished_episodes"]) == (10_000, 1, 0) and found["lines"] > 1
+    assert "1 same" in data("replay", "d", cwd=tmp_path).stdout
+    run = envaudit("data", "replay", "d", "--kwargs", '{"last_reward": 2.0}', cwd=tmp_path)
+    assert run.status == 1 and "step 10000: reward was" in run.stdout.replace("10,000", "10000")
 
 
 def test_adroits_data_replays_only_where_it_was_collected(tmp_path):

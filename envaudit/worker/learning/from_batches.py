@@ -17,8 +17,14 @@ import numpy as np
 
 from envaudit.batches.batch import DEFAULT_POLICY, Batch, MultiAgentBatch, SampleBatch, log_probabilities
 from envaudit.batches.columns import pick
-from envaudit.batches.episodes import join_episodes
-from envaudit.batches.estimators import importance_sampling
+from envaudit.batches.episodes import batch_of_agents, group_episodes
+from envaudit.batches.estimators import (
+    WEIGHTED_METHODS,
+    importance_sampling,
+    lack_of_coverage,
+    log_ratios,
+    require_weighable,
+)
 from envaudit.batches.mixing import SAMPLER, MixedInput
 from envaudit.batches.postprocessing import postprocess
 from envaudit.batches.reader import JsonReader
@@ -78,6 +84,7 @@ class _Learner:
         self._logged: deque[tuple[str, SampleBatch]] = deque(maxlen=ESTIMATED_EPISODES)
         self._readers: list[JsonReader] = []
         self._trained: set[str] = set()
+        self._uncovered: dict[str, str | None] = {}
         sources = {
             SAMPLER if files is None else self._source(files).__next__: weight for files, weight in given["inputs"]
         }
@@ -93,17 +100,20 @@ class _Learner:
         rng, buffer = random.Random(self._given["seed"]), []
         for number in itertools.count():
             rng.shuffle(reader.files)
-            for batch in _whole_episodes(reader):
-                buffer.append(batch := self._fitted(batch))
+            for agents in group_episodes(reader):
+                buffer.append(self._fitted(batch_of_agents(agents)))
                 if number == 0:
-                    self._logged += [(each.policy, each.batch) for each in join_episodes([batch]) if each.is_whole]
+                    self._logged += [(self._name_of(agent.policy), agent.batch) for agent in agents if agent.is_whole]
                 if len(buffer) >= SHUFFLE_BUFFER:
                     yield buffer.pop(rng.randrange(len(buffer)))
+
+    def _name_of(self, policy: str) -> str:
+        return next(iter(self._networks)) if policy == DEFAULT_POLICY and len(self._networks) == 1 else policy
 
     def _fitted(self, batch: Batch) -> Batch:
         parts, ids = {}, defaultdict[Any, int](lambda: secrets.randbits(48))
         for policy, rows in batch.policy_batches.items():
-            name = next(iter(self._networks)) if policy == DEFAULT_POLICY and len(self._networks) == 1 else policy
+            name = self._name_of(policy)
             if name not in self._networks:
                 raise DataError(f"the data has the policy {name}; --agents gives only {', '.join(self._networks)}")
             if missing := [column for column in ("obs", "actions") if column not in rows]:
@@ -162,36 +172,39 @@ class _Learner:
             self._sample()
         for tag, values in zip(("ep_rew_mean", "ep_len_mean"), zip(*self._returns)):
             self._log.add_scalar(f"rollout/{tag}", statistics.fmean(values), steps)
-        for name in {name for name, _ in self._logged} if {"is", "wis"} & set(methods) else ():
-            episodes = [(rows["rewards"], self._ratios(name, rows)) for each, rows in self._logged if each == name]
+        for name in {name for name, _ in self._logged} if set(WEIGHTED_METHODS) & set(methods) else ():
+            episodes = [self._weighted(name, rows) for policy, rows in self._logged if policy == name]
             found = importance_sampling(episodes, self._plan["gamma"], resamples=0)
             means = {method: found[method].value for method in ("behaviour", *methods) if method in found}
+            self._uncovered[name] = lack_of_coverage(episodes)
+            if self._uncovered[name]:
+                means.update(dict.fromkeys(means.keys() & WEIGHTED_METHODS))
             for method, value in {**means, "effective_episodes": found["is"].effective_episodes}.items():
                 self._log.add_scalar(
                     f"off_policy/{method}{self._suffix(name)}", np.nan if value is None else value, steps
                 )
 
-    def _ratios(self, name: str, rows: SampleBatch) -> Any:
-        if (logged := log_probabilities(rows)) is None or "rewards" not in rows:
-            raise DataError("is and wis need the columns action_prob and rewards, which the data does not have")
+    def _weighted(self, name: str, rows: SampleBatch) -> tuple[Any, Any]:
+        require_weighable(rows)
         policy = self._acting[name]
-        return [policy.log_probability(pick(rows["obs"], n), rows["actions"][n]) for n in range(rows.count)] - logged
+        pairs = ((pick(rows["obs"], step), pick(rows["actions"], step)) for step in range(rows.count))
+        logs = [policy.log_probability(observation, action) for observation, action in pairs]
+        return rows["rewards"], log_ratios(rows, logs)
 
     def warnings(self) -> list[str]:
         idle = [
             f"the policy {name} got no batch, and was not saved" for name in self._networks if name not in self._trained
         ]
-        return idle + [
-            f"skipped {each.skipped_lines} lines; `envaudit data info` locates them"
-            for each in self._readers
-            if each.skipped_lines
-        ]
-
-
-def _whole_episodes(reader: JsonReader) -> Iterator[Batch]:
-    """A line of several agents stays as it is, as their steps belong together."""
-    for is_single, batches in itertools.groupby(reader, lambda batch: isinstance(batch, SampleBatch)):
-        yield from (each.batch for each in join_episodes(batches)) if is_single else batches
+        uncovered = [reason for reason in self._uncovered.values() if reason]
+        return (
+            idle
+            + uncovered
+            + [
+                f"skipped {each.skipped_lines} lines; `envaudit data info` locates them"
+                for each in self._readers
+                if each.skipped_lines
+            ]
+        )
 
 
 def _for_learning(rows: SampleBatch) -> SampleBatch:

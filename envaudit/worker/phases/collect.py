@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from typing import Any
 
 import numpy as np
 
+from envaudit.core.frames import pack, pack_json
 from envaudit.core.jobs import Job
-from envaudit.trajectory.record import journal_of
+from envaudit.trajectory import record
+from envaudit.trajectory.record import Trajectory
 from envaudit.worker.acting import play_episode, policies_of, source_of
 from envaudit.worker.declared import declared_by
 from envaudit.worker.failures import Unusable
@@ -17,11 +18,13 @@ from envaudit.worker.journal import Journal
 from envaudit.worker.making import Workshop
 
 _MOST_BOUNDS = 1 << 20
+_FULL_JOURNAL_BYTES = 16 << 20
 
 
 def run(job: Job, body: bytes, journal: Journal) -> None:
     given, workshop = job.arguments, Workshop(job, journal, time.perf_counter)
     loaded = {name: source_of(source) for name, source in given["sources"].items()}
+    size = 0
     for number, seed in enumerate(given["seeds"]):
         env = workshop.make()
         policies = policies_of(env, given["agents"])
@@ -35,8 +38,21 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
             journal.report(api=env.api, declared=declared_by(env), policies=list(policies.items()))
             journal.report(spaces=list(map(_described, env.spaces())) if given["describes"] else None)
         journal.report(**{f"logs {seed}": list(logs.items())})
-        journal.write(journal_of(trajectory, sys.maxsize))
+        size += _write(trajectory, journal)
         workshop.close(env)
+        if size > _FULL_JOURNAL_BYTES:  # the other seeds are for the next job
+            return
+
+
+def _write(trajectory: Trajectory, journal: Journal) -> int:
+    """Step by step, as a second copy of a long episode of images would not fit in memory. Returns its bytes."""
+    journal.write(pack_json(trajectory.seed, record.BEGIN))
+    for outcome in trajectory.outcomes:
+        if not outcome.is_reset:
+            journal.hold(pack(record.ACTION, trajectory.actions[outcome.step - 1]))
+        journal.write(pack(record.RESET if outcome.is_reset else record.STEP, outcome.encoded))
+    journal.write(pack_json(trajectory.endings, record.END))
+    return sum(len(outcome.encoded) for outcome in trajectory.outcomes)
 
 
 def _described(space: Any) -> dict[str, Any] | None:
