@@ -13,7 +13,7 @@ from envaudit.batches.columns import length_of, mapped
 from envaudit.batches.episodes import join_episodes
 from envaudit.batches.reader import JsonReader
 from envaudit.core.measurement import finite
-from envaudit.offline.about import load_about
+from envaudit.offline.about import fit_to_store, load_about
 
 SCHEMA = 1
 
@@ -75,7 +75,7 @@ def contents_of(reader: JsonReader) -> dict[str, Any]:
     finished = [value for key, value in returns.items() if key not in unfinished]
     sound = bool(finished) and finite(sum(finished)) is not None
     figures = {"min": min(finished), "mean": statistics.fmean(finished), "max": max(finished)} if sound else None
-    about = load_about(reader.files)
+    about = fit_to_store(load_about(reader.files))
     return {
         "schema": SCHEMA,
         "steps": seen.steps,

@@ -13,7 +13,7 @@ from envaudit.batches.files import ABOUT, find_files, path_of
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.files import write_atomically, writing
 from envaudit.core.text import slug
-from envaudit.offline.about import about_text, load_about
+from envaudit.offline.about import about_text, fit_to_store, load_about
 from envaudit.offline.folder import claim_for_data
 from envaudit.running.session import Session
 from envaudit.running.settings import MAX_TIMEOUT_SECONDS, Settings
@@ -34,7 +34,7 @@ def convert(source: str, out: Path, to: str | None, say: Say) -> dict[str, Any]:
     files = [minari] if minari else find_files([source])
     if not (minari or re.search(r"-v\d+$", out.name)):  # Minari's ids end in a version, and name their folders
         out /= f"{slug(files[0].parent.resolve().name)}-v0"
-    about = json.dumps({} if minari else load_about(files))
+    about = json.dumps({} if minari else fit_to_store(load_about(files)))
     options = Settings(runtime="venv", timeout=MAX_TIMEOUT_SECONDS, memory_mb=_MEMORY_MB)
     with claim_for_data(out, "data convert") as held, writing(out), closing(Session(options, say)) as session:
         stack = session.open(own_interpreter() if all(map(importlib.util.find_spec, _MODULES)) else MINARI)

@@ -21,6 +21,8 @@ from envaudit.core.errors import UsageError
 from envaudit.core.files import write_atomically, writing
 from envaudit.core.measurement import finite
 from envaudit.core.protocol import RECORDING
+from envaudit.core.publishing import publishable, publishable_text
+from envaudit.core.secrets import concealed
 from envaudit.core.target import without_version
 from envaudit.core.text import cell, now, slug
 from envaudit.recorder.board import new_board
@@ -81,6 +83,8 @@ class GridRecorder:
         """`frame_sizes` is the height and width of all frames, or of each. `frames` is a batch of your own, an array
         or a tensor on any device, which is read under `lock` in place of what the loggers show.
         """
+        about = _fit_to_store(meta or {})
+        names = [publishable_text(name) for name in names]
         self.folder, self.names, self.fps = Path(folder).absolute(), _distinct(names), fps
         self.frames = self.late_frames = 0
         self.failures: dict[int, str] = {}
@@ -97,11 +101,7 @@ class GridRecorder:
             Tiler(self.layout).tile(frames, sizes)  # refuses a wrong batch here, and not later in a thread
         self._shaping, self._scoring, self._data = shaping, scoring, data
         self._meta: dict[str, Any] = {"envaudit": __version__, "started": now(), "finished": None, "realtime": realtime}
-        self._meta.update(
-            json.loads(json.dumps(meta or {}, default=str), parse_constant=str),
-            shaping=asdict(shaping),
-            scoring=asdict(scoring),
-        )
+        self._meta.update(about, shaping=asdict(shaping), scoring=asdict(scoring))
         self._stems = [f"{tile:02}-{slug(name)}" for tile, name in enumerate(names)]
         self._returns = [Returns(self.folder / EPISODES / f"{stem}.jsonl", scoring.best) for stem in self._stems]
         self._loggers: dict[int, EpisodeLogger] = {}
@@ -136,7 +136,7 @@ class GridRecorder:
 
     def fail(self, tile: int, reason: str) -> None:
         """Notes that an environment has stopped."""
-        self.failures.setdefault(tile, reason)
+        self.failures.setdefault(tile, publishable_text(reason))
         self._painter.marks[tile] = "failed"
 
     def capture(self, times: int = 1) -> None:
@@ -232,6 +232,12 @@ class GridRecorder:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+def _fit_to_store(meta: dict[str, Any]) -> dict[str, Any]:
+    """The caller names all of it, but for the packages of a stack."""
+    data = json.loads(json.dumps(meta, default=str), parse_constant=str)
+    return publishable({**data, **concealed({name: value for name, value in data.items() if name != "stack"})})
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

@@ -57,13 +57,18 @@ def summarise_estimates(found: dict[str, Any]) -> str:
         if "missing" in each:
             lines.append(f"{_NAMES.get(name, name)}: absent, as {each['missing']}")
             continue
+        if each["value"] is None and name in WEIGHTED_METHODS:
+            lines.append(f"{name}: no value, from {counted(each['episodes'], 'episode')}")
+            if not notes:
+                notes.append("the weights are all 0, or too large for a number")
+            continue
         interval = "" if each["low"] is None else f" ({number(each['low'])} to {number(each['high'])})"
         effective = f", effectively {each['effective_episodes'] or 0:.1f}" * (name in WEIGHTED_METHODS)
         lines.append(
             f"{_NAMES.get(name, name)}: {number(each['value'])}{interval}, "
             f"{counted(each['episodes'], 'episode')}{effective}"
         )
-        if effective and each["value"] is not None and (each["effective_episodes"] or 0) < FEW_EFFECTIVE_EPISODES:
+        if effective and (each["effective_episodes"] or 0) < FEW_EFFECTIVE_EPISODES:
             notes.append(
                 "the policy is far from the data's, or the episodes are few: trust neither estimate nor interval"
             )

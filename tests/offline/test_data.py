@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from harness import TESTS, envaudit
 
+from envaudit.batches.files import ABOUT
 from envaudit.core.errors import UsageError
 from envaudit.offline import JsonReader, JsonWriter, SampleBatch
+from envaudit.offline.about import fit_to_store
 from envaudit.offline.folder import claim_for_data
 
 POLICY = """
@@ -172,3 +174,32 @@ def test_an_estimate_is_absent_where_the_data_lacks_the_policys_actions(tmp_path
         value = None if name == "greedy" else pytest.approx(0.75)
         assert [found["estimates"][method]["value"] for method in ("is", "wis")] == [value, value]
         assert any("about 75% of the policy's actions" in note for note in found["notes"]) == (name == "greedy")
+
+
+LOCKED = """
+import gymnasium as gym
+def make(api_key, level, has_key):
+    assert (api_key, open(level).read(), has_key) == ("4d2c9e71", "one", "brass")
+    return gym.make("CartPole-v1")
+"""
+
+
+def test_a_note_holds_no_secret_and_no_home_path_and_a_replay_gets_both_from_its_caller(tmp_path):
+    (tmp_path / "locked.py").write_text(LOCKED)
+    (tmp_path / "level").write_text("one")
+    home = {"HOME": str(tmp_path)}
+    kwargs = json.dumps({"api_key": "4d2c9e71", "level": str(tmp_path / "level"), "has_key": "brass"})
+    collect = ("collect", "locked:make", "--kwargs", kwargs, "--episodes", 1, "--out", "d", "--json")
+    text = envaudit("data", *collect, cwd=tmp_path, variables=home).stdout + (tmp_path / "d" / ABOUT).read_text()
+    assert "4d2c9e71" not in text and f"{tmp_path}/" not in text and "brass" in text
+    run = envaudit("data", "replay", "d", cwd=tmp_path, variables=home)
+    assert run.status == 2 and "ENVAUDIT_SECRET_API_KEY" in run.stderr + run.stdout
+    given = {**home, "ENVAUDIT_SECRET_API_KEY": "4d2c9e71"}
+    assert envaudit("data", "replay", "d", cwd=tmp_path, variables=given).status == 0
+
+
+def test_minaris_metadata_loses_its_secrets():
+    spec = {"id": "A-v0", "kwargs": {"token": "91b7f3aa", "size": 3}}
+    about = fit_to_store({"minari": {"env_spec": json.dumps(spec), "code_permalink": "https://a:b5c6d7e8@example.org"}})
+    assert "91b7f3aa" not in json.dumps(about) and "b5c6d7e8" not in json.dumps(about)
+    assert json.loads(about["minari"]["env_spec"])["kwargs"]["size"] == 3

@@ -219,3 +219,16 @@ def test_of_two_recorders_that_start_at_once_one_is_refused(tmp_path, monkeypatc
     with pytest.raises(UsageError, match="a folder of its own"):
         recorder_of(["b"], tmp_path)
     assert len(decoded(tmp_path / "video.mp4", 64, 64)) == 3
+
+
+def test_a_recording_holds_no_secret_and_no_home_path(tmp_path):
+    meta = {
+        "kwargs": [{"password": "77c1d2e9"}],
+        "hub_token": "0a9b8c7d",
+        "stack": {"packages": {"google-auth": "2.1"}},
+    }
+    with recorder_of(["/home/ann/env.py:Game"], tmp_path, meta=meta) as recorder:
+        recorder.fail(0, "77c1d2e9 was refused")
+    text = "".join(file.name + file.read_text(errors="replace") for file in tmp_path.rglob("*.*"))
+    assert [secret for secret in ("77c1d2e9", "0a9b8c7d", "ann/", "-ann-") if secret in text] == []
+    assert recorder.result["meta"]["stack"] == meta["stack"] and "was refused" in text

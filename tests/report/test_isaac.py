@@ -8,6 +8,7 @@ from logbook import write_series
 from envaudit.core.errors import UsageError
 from envaudit.report.isaac.backends import backends_of, write_backends
 from envaudit.report.isaac.benchmark import PRESET_VARIABLE, Benchmark, Phase, preset_of
+from envaudit.report.isaac.box import summary_box
 
 HEAD = {"phase": "train", "workflow_name": "demo"}
 
@@ -118,3 +119,11 @@ def test_an_audit(tmp_path):
     phases, speed = json.loads(file.read_text()), run.rows["CartPole-v1"]["measurements"]["steps_per_second"]["value"]
     assert (phases["runtime"]["Environment FPS"], phases["runtime"]["Environment FPS Samples_n"]) == (speed, 3)
     assert (phases["audit"]["Audit Passed"], phases["benchmark_info"]["presets"]) == (1, "mine")
+
+
+def test_no_secret_reaches_a_backend(tmp_path):
+    facts = {"kwargs": {"token": "5e1f0b77", "has_key": "brass"}, "stack": "https://ann:hunter2pass@example.org/a.whl"}
+    benchmark = Benchmark("demo", [Phase("benchmark_info", facts), Phase("runtime")])
+    files = write_backends(benchmark, ["json", "omniperf", "osmo"], tmp_path)
+    text = summary_box(benchmark) + "".join(file.read_text() for file in files)
+    assert "5e1f0b77" not in text and "hunter2" not in text and "brass" in text

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from harness import TESTS, envaudit
@@ -59,3 +60,18 @@ def test_a_later_run_hides_a_finding_only_if_it_repeats_the_phases(results, phas
 
 def test_the_published_data_is_small():
     assert sum(file.stat().st_size for file in (TESTS.parent / "results/published").rglob("*.*")) < 5_000_000
+
+
+def test_the_secrets_of_an_older_run_stay_out_of_the_site(results):
+    file, stack = results / "first/results.json", "walker @ https://ann:hunter2pass@example.org/walker.whl"
+    data = json.loads(file.read_text())
+    for row in data["environments"]:
+        row.update(kwargs={"api_key": "8f3a9c0d1e", "has_key": "brass"}, stack=stack)
+        for finding in row["findings"]:
+            finding.update(detail=f"8f3a9c0d1e is not in {Path.home()}/runs or /home/ann/runs", reproducer="see.py")
+    file.write_text(json.dumps(data))
+    (results / "first/see.py").write_text("make(api_key='8f3a9c0d1e', has_key='brass')")
+    site = build_site([results], results / "site", print).parent
+    text = "".join(f"{page.relative_to(site)} {page.read_text()}" for page in site.rglob("*") if page.is_file())
+    assert [secret for secret in ("8f3a9c", "hunter", f"{Path.home()}/", "/home/ann") if secret in text] == []
+    assert all(kept in text for kept in ("brass", "~/runs", "make(api_key=", "example.org"))

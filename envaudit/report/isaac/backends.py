@@ -8,6 +8,7 @@ from typing import Any
 
 from envaudit.core.errors import require_one_of
 from envaudit.core.files import write_atomically
+from envaudit.core.publishing import publishable
 from envaudit.report.isaac.benchmark import Benchmark, Phase
 from envaudit.store.claim import editing
 
@@ -34,6 +35,7 @@ def write_backends(
 ) -> list[Path]:
     """`summary` writes the file of `json`. Of several shapes, each has its name in the prefix."""
     shapes, written = dict.fromkeys("json" if name == "summary" else name for name in backends), []
+    benchmark = publishable(benchmark)
     for shape in shapes:
         with editing(folder / prefix):  # so that nobody else takes the name that was found free
             stem = _free_stem(folder, f"{prefix}_{shape}" if len(shapes) > 1 else prefix)

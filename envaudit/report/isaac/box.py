@@ -4,6 +4,7 @@ import textwrap
 from collections import defaultdict
 from typing import Any
 
+from envaudit.core.publishing import publishable
 from envaudit.core.text import one_line
 from envaudit.report.isaac.benchmark import Benchmark, Phase
 
@@ -14,7 +15,7 @@ _GROUPS = {"Collection": "Collection", "Learning": "Learning", "Step Times": "Ti
 
 
 def summary_box(benchmark: Benchmark) -> str:
-    phases = {phase.name: phase for phase in benchmark.phases}
+    phases = {phase.name: phase for phase in publishable(benchmark).phases}
     sections = [["Summary Report".center(WIDTH - 4)], _facts(phases["benchmark_info"])]
     sections.append(["Phase: runtime", *_runtime(phases["runtime"])])
     for name in ("startup", "train", "audit"):

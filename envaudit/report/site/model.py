@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from envaudit.core.publishing import publishable_text
 from envaudit.core.results import Row
 from envaudit.core.target import without_version
 from envaudit.core.text import slug
@@ -34,7 +35,9 @@ class Audited:
         path = (self.run.folder / reproducer).resolve()
         if not (path.is_relative_to(self.run.folder.resolve()) and path.is_file()):
             return None
-        return path.read_text(errors="replace") if path.stat().st_size <= _MOST_SCRIPT_BYTES else None
+        if path.stat().st_size > _MOST_SCRIPT_BYTES:
+            return None
+        return publishable_text(path.read_text(errors="replace"))
 
 
 @dataclass

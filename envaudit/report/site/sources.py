@@ -10,6 +10,7 @@ from typing import Any
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import reading
 from envaudit.core.protocol import RECORDING
+from envaudit.core.publishing import publishable
 from envaudit.core.text import clean
 from envaudit.report.site.files import MARK
 from envaudit.store.comparison import COMPARISON, Comparison, load_comparison
@@ -124,9 +125,9 @@ def find_sources(roots: Sequence[Path]) -> Sources:
     if not any(kinds):
         where = ", ".join(map(str, roots))
         raise UsageError("\n".join([f"there are no results in {where}; run `envaudit audit` first", *sources.problems]))
-    for each in kinds:
-        each.sort(key=lambda item: (item.origin.label != PUBLISHED, item.origin.started))
-    return sources
+    for kind in kinds:
+        kind.sort(key=lambda item: (item.origin.label != PUBLISHED, item.origin.started))
+    return publishable(sources)
 
 
 def _folders(root: Path) -> Iterator[Path]:
