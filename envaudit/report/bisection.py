@@ -16,10 +16,11 @@ def summarise_bisection(result: Bisection) -> str:
     ]
     if skipped := [one_line(f"{trial.name}: {trial.detail}", 240) for trial in result.trials if trial.shows is None]:
         blocks.append("\n  ".join(["Skipped:", *skipped]))
-    lines = [f"{'Culprit' if culprit.is_found else 'No culprit'}: {culprit.detail}"]
-    if culprit.untried:
-        lines.append(f"or one of those just before it that were skipped: {', '.join(culprit.untried)}")
-    if culprit.last_without and not culprit.commit:
+    if culprit.range is not None:
+        lines = [f"Undecided: {culprit.detail}"]
+    else:
+        lines = [f"{'Culprit' if culprit.is_found else 'No culprit'}: {culprit.detail}"]
+    if culprit.last_without and culprit.package:
         lines.append(f"{culprit.package} {culprit.last_without} does not show it")
     if result.evidence is not None:
         lines += changes.lines(result.evidence)

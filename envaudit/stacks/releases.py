@@ -6,17 +6,20 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from envaudit.core.errors import StackError
-from envaudit.stacks.installer import BASE_PYTHON, uv
+from envaudit.stacks.installer import BASE_PYTHON, pip
+from envaudit.stacks.origins import Origin
 
 MOST_RELEASES = 1000
 
 
-def releases_between(package: str, low: str, high: str | None = None, sources: Sequence[str] = ()) -> list[str]:
+def releases_between(
+    package: str, low: str, high: str | None = None, sources: Sequence[str] = (), origin: Origin | None = None
+) -> list[str]:
     """Strictly between, oldest first, without yanked ones and pre-releases. `sources` are a lock's option lines."""
     found: list[str] = []
     while len(found) < MOST_RELEASES:
         below = found[-1] if found else high
-        wanted = "\n".join([*sources, f"{package}>{low}" + (f",<{below}" if below else "")])
+        wanted = "\n".join([*sources, f"{package}>{low}" + (f",<{below}" if below else "") + str(origin or "")])
         try:
             version = _newest(wanted)
         except StackError as error:
@@ -52,4 +55,4 @@ def release_time(package: str, version: str) -> datetime:
 
 def _compile(wanted: str, *options: str) -> str:
     fixed = ("--no-deps", "--no-header", "--no-annotate", "--python", BASE_PYTHON)
-    return uv("pip", "compile", *fixed, *options, "-", stdin=wanted, doing="asking the index")
+    return pip("compile", *fixed, *options, lines=wanted.splitlines(), doing="asking the index")

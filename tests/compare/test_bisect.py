@@ -1,12 +1,16 @@
 import json
+import re
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 from harness import PROJECT, REPLAY, WALKER, compare, envaudit, generated_repository, git
 from hypothesis import given
 from hypothesis import strategies as st
 
+from envaudit.compare.bisection.culprits import among_commits
 from envaudit.compare.bisection.search import narrow
+from envaudit.stacks.git import Revision
 
 
 @given(st.integers(2, 60), st.data())
@@ -16,6 +20,27 @@ def test_the_first_bad_one_lies_in_what_is_returned(count, data):
     good, bad = narrow(count, lambda index: tried.append(index) or (None if index in skipped else index >= first))
     assert good < first <= bad and set(range(good + 1, bad)) <= skipped
     assert len(set(tried)) == len(tried) and len(set(tried) - skipped) <= count.bit_length()
+
+
+@pytest.mark.parametrize("is_backward", [False, True])
+@pytest.mark.parametrize("is_skipped", [False, True])
+def test_a_commit_is_named_only_if_it_was_shown(is_skipped, is_backward, tmp_path):
+    commits = generated_repository(tmp_path / "project", 5)
+
+    def shows(spec):
+        number = commits.index(spec.revision.commit)
+        return None if is_skipped and number == 2 else (number >= 2) != is_backward
+
+    ends = [Revision(tmp_path / "project", commit) for commit in (commits[0], commits[4])]
+    culprit = among_commits(SimpleNamespace(shows=shows), *(reversed(ends) if is_backward else ends))
+    assert culprit.is_found
+    if is_skipped:
+        assert culprit.commit is None and sorted(culprit.range.candidates) == sorted(commits[2:4])
+        assert culprit.detail.startswith("one of 2 commits") and {"2", "3"} == set(
+            re.findall(r"Step (.)", culprit.detail)
+        )
+    else:
+        assert (culprit.commit, culprit.range) == (commits[2], None)
 
 
 def bisect(*arguments, cwd):
@@ -112,4 +137,5 @@ def test_the_package_and_then_its_release(tmp_path):
         (folder / name).write_text(f"--find-links wheels\ngymnasium\n{pins}")
     culprit = bisect("old.txt", "new.txt", "envaudit_test_walker:Walker", cwd=folder)["culprit"]
     found = [culprit[key] for key in ("package", "version", "last_without", "untried")]
-    assert found == ["envaudit-test-walker", "1.10", "1.8", ["1.9"]]
+    assert found == ["envaudit-test-walker", None, "1.8", ["1.9"]]
+    assert culprit["range"] == {"after": "1.8", "up_to": "1.10", "candidates": ["1.9", "1.10"]}

@@ -1,5 +1,6 @@
 """The searches: among commits; or among packages, and then among the releases of one."""
 
+import itertools
 import re
 from dataclasses import dataclass, field, replace
 
@@ -14,13 +15,28 @@ from envaudit.running.listing import Listing
 from envaudit.stacks.git import Revision
 from envaudit.stacks.installer import uv
 from envaudit.stacks.locks import lock_of
+from envaudit.stacks.origins import FILES, Origin, origins_of, split_origin
 from envaudit.stacks.releases import releases_between
+from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.spec import StackSpec, commit_of
 
 
 @dataclass(frozen=True)
+class Range:
+    """The symptom comes somewhere after one release or commit, and is there at another."""
+
+    after: str
+    up_to: str
+    candidates: tuple[str, ...]
+    """Any of them may have done it. Empty where the releases in between cannot be listed."""
+
+
+@dataclass(frozen=True)
 class Culprit:
-    """With no `package` and no `commit`, none was found, and `detail` says why."""
+    """`version` or `commit` is given only where that very one was shown to do it. Else `range` holds the suspects.
+
+    With no `package`, `commit` or `range`, nothing was found, and `detail` says why.
+    """
 
     detail: str
     package: str | None = None
@@ -32,10 +48,11 @@ class Culprit:
     """Those between the two, which were skipped: any of them may be the first."""
     stacks: tuple[str, ...] = field(default=(), compare=False)
     """The names of the stacks on either side of it; an empty one is OLD or NEW itself."""
+    range: Range | None = None
 
     @property
     def is_found(self) -> bool:
-        return bool(self.package or self.commit)
+        return bool(self.package or self.commit or self.range)
 
 
 def among_commits(tester: Tester, old: Revision, new: Revision) -> Culprit:
@@ -59,11 +76,22 @@ def among_commits(tester: Tester, old: Revision, new: Revision) -> Culprit:
         (line, good, bad), added = narrowed([*fork, *branch]), branch
     if line[bad] not in added and line[good] not in undone:
         return Culprit(f"it lies between {line[good].short} and {line[bad].short}, which only a merge joins.")
-    guilty, verb = (line[bad], "commit") if line[bad] in added else (line[good], "undoing commit")
     untried = tuple(revision.commit for revision in line[good + 1 : bad])
     names = tuple("" if line[index] in (old, new) else commit_of(line[index]).name for index in (good, bad))
+    # A step on the way back from OLD undoes the commit that it leaves.
+    steps = [
+        (after, "commit") if after in added else (before, "undoing commit")
+        for before, after in itertools.pairwise(line[good : bad + 1])
+        if after in added or before in undone
+    ]
+    if untried:
+        suspects = ", ".join(f"{verb} {guilty.short} ({guilty.show('%s')})" for guilty, verb in steps)
+        words = f"one of {len(steps)} commits after {line[good].short} up to {line[bad].short}: {suspects}"
+        undecided = Range(line[good].commit, line[bad].commit, tuple(guilty.commit for guilty, _ in steps))
+        return Culprit(words, last_without=line[good].commit, untried=untried, stacks=names, range=undecided)
+    ((guilty, verb),) = steps
     words = f"{verb} {guilty.commit} ({guilty.show('%s')})"
-    return Culprit(words, commit=guilty.commit, last_without=line[good].commit, untried=untried, stacks=names)
+    return Culprit(words, commit=guilty.commit, last_without=line[good].commit, stacks=names)
 
 
 @dataclass(frozen=True)
@@ -71,6 +99,9 @@ class _Lock:
     sources: tuple[str, ...]
     """The lines that name an index or a folder of wheels."""
     lines: dict[str, str]
+    """By package."""
+    origins: dict[str, Origin]
+    workspace: Workspace
 
     @classmethod
     def of(cls, listing: Listing) -> "_Lock":
@@ -78,14 +109,17 @@ class _Lock:
         python = spec.interpreter
         text = uv("pip", "freeze", "--python", python, doing="listing packages") if python else lock_of(spec)
         sources = tuple(line for line in text.splitlines() if line.startswith("--"))
-        lines = {_name_of(line): line for line in text.splitlines() if line.strip() and line not in sources}
+        requirements = [split_origin(line)[0] for line in text.splitlines() if line.strip() and line not in sources]
+        lines = {_name_of(line): line for line in requirements}
         # A lock for several platforms can have several lines for one package; the stack knows which it took.
         exact = {name: f"{name}=={version}" for name, version in listing.packages.items()}
         taken = {name: line if "://" in line else exact.get(name) for name, line in lines.items()}
-        return cls(sources, {name: line for name, line in taken.items() if line})
+        lines = {name: line for name, line in taken.items() if line}
+        return cls(sources, lines, origins_of(text.splitlines()), listing.stack.workspace)
 
-    def having(self, name: str, line: str | None, title: str) -> StackSpec:
-        lines = filter(None, {**self.lines, name: line}.values())
+    def having(self, name: str, line: str | None, origin: Origin | None, title: str) -> StackSpec:
+        origins = {**self.origins, name: origin}
+        lines = [f"{text}{origins.get(package) or ''}" for package, text in {**self.lines, name: line}.items() if text]
         return StackSpec(title, requirements=(*self.sources, *lines))
 
 
@@ -102,15 +136,22 @@ def among_packages(tester: Tester, old: Listing, new: Listing) -> Culprit:
     before, after = replace(before, sources=sources), replace(after, sources=sources)
     names = [name for name in {**before.lines, **after.lines} if before.lines.get(name) != after.lines.get(name)]
     names.sort(key=lambda name: name not in before.lines or name not in after.lines)  # those that moved come first
+    is_all_that_differs = len(names) == 1 and old.python == new.python and before.workspace == after.workspace
+    answers: dict[str, list[bool | None]] = {name: [] for name in names}
     # A package that needs a newer neighbour cannot go into OLD by itself, but can be taken back out of NEW.
     for base, other, sought, word in ((before, after, True, "OLD"), (after, before, False, "NEW")):
         for name in names:
             line = other.lines.get(name)
-            spec = base.having(name, line, f"{word} {_with(name, line)}")
-            if (len(names) == 1 and old.python == new.python) or tester.shows(spec) is sought:
-                ends = ("", "") if len(names) == 1 else ("", spec.name) if sought else (spec.name, "")
-                return _among_releases(tester, base, word, name, (before.lines.get(name), after.lines.get(name)), ends)
+            spec = base.having(name, line, other.origins.get(name), f"{word} {_with(name, line)}")
+            if is_all_that_differs:
+                return _among_releases(tester, base, word, name, (before, after), ("", ""))
+            answers[name].append(tester.shows(spec, base.workspace))
+            if answers[name][-1] is sought:
+                ends = ("", spec.name) if sought else (spec.name, "")
+                return _among_releases(tester, base, word, name, (before, after), ends)
     python = f" Python differs too: {old.python} and {new.python}." if old.python != new.python else ""
+    if skipped := [name for name in names if answers[name] == [None, None]]:
+        return Culprit(f"{', '.join(skipped)} could not be tried alone, and no other single package does it.{python}")
     return Culprit(("no single package does it." if names else "the stacks have the same packages.") + python)
 
 
@@ -119,20 +160,30 @@ def _with(name: str, line: str | None) -> str:
 
 
 def _among_releases(
-    tester: Tester, base: _Lock, word: str, name: str, lines: tuple[str | None, str | None], ends: tuple[str, ...]
+    tester: Tester, base: _Lock, word: str, name: str, locks: tuple[_Lock, _Lock], ends: tuple[str, ...]
 ) -> Culprit:
+    lines = [lock.lines.get(name) for lock in locks]
     first, last = (line.partition("==")[2] if line and "://" not in line else None for line in lines)
     if first is None or last is None:
         how = "adding" if lines[0] is None else "removing" if lines[1] is None else "the local code of"
         return Culprit(f"{how} {name}", name, last, stacks=ends)
+    origin = locks[0].origins.get(name)
     try:
+        if origin != locks[1].origins.get(name) or (origin is not None and origin.kind == FILES):
+            raise StackError("the two locks name no one index that lists its releases")
         is_forward = Version(first) < Version(last)
-        between = releases_between(name, *((first, last) if is_forward else (last, first)), sources=base.sources)
+        between = releases_between(name, *((first, last) if is_forward else (last, first)), base.sources, origin)
     except (StackError, InvalidVersion) as error:
-        return Culprit(f"{name}, at some release after {first} up to {last}: {clean(error)}", name, stacks=ends)
+        words = f"{name}, at some release after {first} up to {last}: {clean(error)}"
+        return Culprit(words, name, last_without=first, stacks=ends, range=Range(first, last, ()))
     versions = [first, *(between if is_forward else between[::-1]), last]
-    specs = [base.having(name, f"{name}=={version}", f"{word} with {name}=={version}") for version in versions]
-    good, bad = narrow(len(versions), lambda index: tester.shows(specs[index]))
+    specs = [base.having(name, f"{name}=={version}", origin, f"{word} with {name}=={version}") for version in versions]
+    good, bad = narrow(len(versions), lambda index: tester.shows(specs[index], base.workspace))
     stacks = (specs[good].name if good else ends[0], specs[bad].name if bad < len(specs) - 1 else ends[1])
-    untried = tuple(versions[good + 1 : bad])
-    return Culprit(f"{name} {versions[bad]}", name, versions[bad], None, versions[good], untried, stacks)
+    if untried := tuple(versions[good + 1 : bad]):
+        undecided = Range(versions[good], versions[bad], (*untried, versions[bad]))
+        words = f"{name}, at one of the releases after {undecided.after} up to {undecided.up_to}: "
+        return Culprit(
+            words + ", ".join(undecided.candidates), name, None, None, versions[good], untried, stacks, undecided
+        )
+    return Culprit(f"{name} {versions[bad]}", name, versions[bad], None, versions[good], stacks=stacks)

@@ -12,13 +12,13 @@ from envaudit.compare.pairing import pair_targets
 from envaudit.compare.provenance import comparison_meta
 from envaudit.compare.runner import compare_pairs, open_sides
 from envaudit.core.errors import UsageError
-from envaudit.core.files import write_atomically
 from envaudit.running.listing import Listing
 from envaudit.running.progress import Progress
 from envaudit.running.session import Session
 from envaudit.stacks.spec import StackSpec
-from envaudit.store.comparison import Comparison, Pairing
-from envaudit.store.run import claim_folder, new_run_folder
+from envaudit.store.claim import claim
+from envaudit.store.comparison import COMPARISON, Comparison, Pairing
+from envaudit.store.kinds import BISECTION_FILES, JUNIT, MARKDOWN
 
 SCHEMA = 1
 BISECTION = "bisection.json"
@@ -53,19 +53,20 @@ def bisect(options: CompareOptions, old: StackSpec, new: StackSpec, out: Path | 
         options = replace(options, runtime="venv")
         progress.say("Runtime: venv, as each candidate would need an image of its own")
     with ExitStack() as cleanup:
+        held = cleanup.enter_context(claim(out, BISECTION_FILES))
         session = cleanup.enter_context(closing(Session(options, progress.say)))
         sides = open_sides(session, [old, new])
         if (count := len(pair_targets(session, *sides))) != 1:
             raise UsageError(f"bisect takes one environment, with one set of arguments; this is {count}")
-        folder = out or new_run_folder()
-        cleanup.enter_context(claim_folder(folder)).truncate(0)
-        session.log.keep_in(folder)
+        held.remove(BISECTION, JUNIT, MARKDOWN)  # an earlier run's must not pass for those of an unfinished one
+        held.reserve(COMPARISON)
+        held.keep_log(session.log, anew=True)
         # A fault in behaviour comes before any cost, so costs are measured only where there is none.
-        ends = _compared(session, sides, folder, costs=False)
+        ends = _compared(session, sides, held.folder, costs=False)
         if options.measures_costs and not (ends.rows[0].behaviour.unsteady or ends.failing):
-            ends = _compared(session, sides, folder, costs=True)
+            ends = _compared(session, sides, held.folder, costs=True)
         result = _searched(session, sides, ends, progress)
-        write_atomically(folder / BISECTION, result.to_text())
+        held.write(BISECTION, result.to_text())
         return result
 
 

@@ -13,6 +13,7 @@ from envaudit.core.text import clean, one_line
 from envaudit.running.listing import Listing, list_targets
 from envaudit.running.progress import Progress
 from envaudit.running.session import Session
+from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.spec import StackSpec
 from envaudit.store.comparison import Behaviour, Change, Pairing
 
@@ -69,10 +70,12 @@ class Tester:
         self.trials: list[Trial] = []
         self.listings: dict[str, Listing] = {}
 
-    def shows(self, spec: StackSpec) -> bool | None:
+    def shows(self, spec: StackSpec, workspace: Workspace | None = None) -> bool | None:
+        """`workspace` is that of the side from which the candidate differs by a package alone."""
         session = self._session
         try:
-            listing = list_targets(session, session.open(spec), session.options.targets, tolerant=True)
+            stack = session.open_in(spec, workspace) if workspace else session.open(spec)
+            listing = list_targets(session, stack, session.options.targets, tolerant=True)
             self.listings[spec.name] = listing
             shows, detail = self._try(pair_targets(session, self._old, listing)[0])
         except StackError as error:
