@@ -12,11 +12,10 @@ from envaudit.core.text import texts_in
 from envaudit.running.settings import Settings
 from envaudit.stacks.copies import workspace_of
 from envaudit.stacks.imports import module_files
-from envaudit.stacks.projects import NEVER_SOURCE
+from envaudit.stacks.projects import MARKS_OF_RESULTS, NEVER_SOURCE
 from envaudit.stacks.revisions import checked_out
 from envaudit.stacks.runtime import Stack, Workspace
 from envaudit.stacks.spec import StackSpec
-from envaudit.store.run import LOG
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ def visible_files(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
         is_loop = any(here.samefile(above) for above in here.parents if above.is_relative_to(folder))
-        if is_loop or (here != folder and {"pyvenv.cfg", LOG} & set(names)):
+        if is_loop or (here != folder and {"pyvenv.cfg", *MARKS_OF_RESULTS} & set(names)):
             folders.clear()
             continue
         folders[:] = [name for name in folders if name not in NEVER_SOURCE and not name.startswith(".")]

@@ -38,7 +38,8 @@ def uv(
     With `reads_project`, the settings of the project in `folder` hold too.
     """
     settings = [] if reads_project else _configuration()
-    command = [find_uv_bin(), "--quiet", "--color", "never", *settings, *map(str, arguments)]
+    voice = "--no-progress" if arguments[0] == "build" else "--quiet"  # which would hide what a backend says
+    command = [find_uv_bin(), voice, "--color", "never", *settings, *map(str, arguments)]
     environment = _environment()
     for name, value in (variables or {}).items():
         if value:

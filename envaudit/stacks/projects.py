@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 
 NEVER_SOURCE = ("__pycache__", "node_modules", ".git", ".hg", ".tox", ".nox")
+MARKS_OF_RESULTS = ("run-log.txt", ".envaudit-claim")
+"""Of a folder that one of our commands writes to."""
 _LEFTOVER_FOLDER = re.compile(r".*\.egg-info|\.eggs|_skbuild|\.pdm-build|\.mesonpy-.*|\.py-build-cmake_cache")
 _SETUPTOOLS_OUTPUT = re.compile(r"lib|(lib|temp|bdist)\.[\w.-]+|scripts-\d\.\d+")
 _MARKS_OF_OUTPUT = ("CMakeCache.txt", "CACHEDIR.TAG", "meson-private")
@@ -17,19 +19,20 @@ _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f90")
 
 def source_files(folder: Path) -> list[str]:
     files = [file for file in _git_files(folder) or walked_files(folder) if (folder / file).is_file()]
-    runs = tuple(str(Path(file).parent) + os.sep for file in files if Path(file).name == "run-log.txt")
 
     @cache
     def is_output(inner: Path) -> bool:
         return inner != Path() and (is_output(inner.parent) or _is_build_output(folder / inner))
 
-    files = [file for file in files if not (file.startswith(runs) or is_output(Path(file).parent))]
+    files = [file for file in files if not (Path(file).name in MARKS_OF_RESULTS or is_output(Path(file).parent))]
     compiles = any(file.endswith(_NATIVE_SOURCES) for file in files)
     return sorted(file for file in files if not _is_made_in_place(folder / file, folder, compiles))
 
 
 def _is_build_output(folder: Path) -> bool:
     """Told by what it holds, also where it was committed. A `build` folder of scripts is source."""
+    if any((folder / mark).exists() for mark in MARKS_OF_RESULTS):
+        return not (folder.name == "src" or (folder / "__init__.py").exists())
     if _LEFTOVER_FOLDER.fullmatch(folder.name) or any((folder / mark).exists() for mark in _MARKS_OF_OUTPUT):
         return True
     in_build = folder.parent.name == "build" and not (folder.parent / "__init__.py").exists()

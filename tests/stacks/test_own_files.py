@@ -9,6 +9,8 @@ from envaudit.running.settings import Settings
 from envaudit.running.userfiles import UserFiles
 from envaudit.stacks.projects import source_files
 from envaudit.stacks.spec import parse_stack
+from envaudit.store.ledger import LEDGER
+from envaudit.store.run import LOG
 
 NAMED = '[project]\nname = "arena"\n'
 
@@ -38,6 +40,7 @@ def test_what_a_build_left_is_no_source(state, tmp_path):
     leftovers = ["build/lib/arena/__init__.py", "build/lib.linux-x86_64-cpython-311/arena/a.py", "_skbuild/a.py"]
     leftovers += ["src/arena.egg-info/SOURCES.txt", "out/CMakeCache.txt", "out/a.py", "target/CACHEDIR.TAG"]
     leftovers += ["arena/fast.cpython-311-x86_64-linux-gnu.so", "arena/written.o"]
+    leftovers += [f"results/one/{LEDGER}", "results/one/results.json", f"results/two/{LOG}"]
     write(tmp_path, dict.fromkeys(sources, "") | {"pyproject.toml": "# needs Cython"})
     if state == "untracked":
         commit(tmp_path)
