@@ -15,6 +15,7 @@ from asv.plugins.git import Git
 from envaudit.asv_entries import REQUEST_VARIABLE
 from envaudit.cli.config import checked
 from envaudit.core.errors import EnvauditError, UsageError, require_one_of
+from envaudit.core.secrets import concealed, variables_for
 from envaudit.core.target import is_glob
 from envaudit.history.asv.config import ENTRY_OPTIONS, RELEASES_DVCS
 from envaudit.history.asv.repository import write_repository
@@ -34,7 +35,10 @@ class Releases(Git):  # type: ignore[misc]
         if not self.is_local_repo(url):
             if project not in shipped_families():
                 raise util.UserError(f"{url} is missing; `envaudit history` on that family writes it")
-            write_repository(Path(url), project, shipped_families()[project])
+            try:
+                write_repository(Path(url), project, shipped_families()[project])
+            except EnvauditError as error:
+                raise util.UserError(str(error)) from error
         super().__init__(url, project)
 
     @classmethod
@@ -93,8 +97,13 @@ class StackEnvironment(environment.Environment):  # type: ignore[misc]
         self._built.add(commit_hash)
 
     def run(self, args: list[str], **kwargs: Any) -> Any:
+        try:
+            secrets = variables_for(self._options)
+        except UsageError as error:
+            raise util.UserError(f"the key `envaudit` of the config: {error}") from error
         variables = {
             **kwargs.pop("env", os.environ),
+            **secrets,
             **self._global_env_vars,
             REQUEST_VARIABLE: json.dumps(self._request()),
         }
@@ -115,7 +124,7 @@ def _options(table: Any) -> dict[str, Any]:
         raise UsageError('it needs targets, as in {"targets": ["my_pkg:make_env"]}')
     for key in table:
         require_one_of("option", key, ENTRY_OPTIONS)
-    options = {key: checked(key, value) for key, value in table.items()}
+    options = concealed({key: checked(key, value) for key, value in table.items()})
     if glob := next(filter(is_glob, options["targets"]), None):
         raise UsageError(f"asv needs a fixed list of ids, and {glob} is a glob; `envaudit asv-config` writes one out")
     return {**options, "runtime": os.environ.get("ENVAUDIT_RUNTIME") or options.get("runtime", "auto")}

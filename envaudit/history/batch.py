@@ -3,13 +3,14 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from envaudit.compare.costs import Terms
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import pair_chosen
-from envaudit.compare.provenance import comparison_meta
+from envaudit.compare.provenance import comparison_meta, package_changes
 from envaudit.compare.race import COSTS, STEP
 from envaudit.compare.runner import NOT_YET, compare_untimed
 from envaudit.core.text import now, slug
@@ -18,11 +19,14 @@ from envaudit.history.choosing import open_release
 from envaudit.history.lines import Line
 from envaudit.history.timing import time_series
 from envaudit.running.executors import machines_of
+from envaudit.running.listing import Listing
 from envaudit.running.progress import Progress
 from envaudit.running.session import Session, Subject
 from envaudit.running.warming import warmed
-from envaudit.store.comparison import Comparison
+from envaudit.store.claim import claim
+from envaudit.store.comparison import COMPARISON, Comparison
 from envaudit.store.history import History, Release, Timing, series_of
+from envaudit.store.kinds import COMPARISON_FILES
 
 _Member = tuple[int, str]
 """The position of a release in the batch, and an id there."""
@@ -43,6 +47,10 @@ class _Series:
         return [self.subjects[member] for member in members], pairs
 
 
+def _has_other_packages(comparison: Comparison, old: Listing, new: Listing) -> bool:
+    return any(package_changes(comparison.meta[key], side.describe()) for key, side in (("old", old), ("new", new)))
+
+
 class Batch:
     def __init__(
         self, session: Session[CompareOptions], line: Line, releases: Sequence[Release], progress: Progress
@@ -53,13 +61,16 @@ class Batch:
         self._comparisons: list[Comparison] = []
 
     def run(self, history: History) -> History:
-        for position in range(len(self._releases) - 1):
-            self._comparisons.append(self._compare(history, position))
-        if self._session.options.measures_costs:
-            self._add_unpaired()
-            history = self._time(history)
-        for comparison in self._comparisons:
-            replace(comparison, meta={**comparison.meta, "finished": now()}).save()
+        with ExitStack() as claims:
+            for position, (old, new) in enumerate(itertools.pairwise(self._releases)):
+                folder = history.comparison_folder(old, new)
+                claims.enter_context(claim(folder, COMPARISON_FILES, continued=[COMPARISON])).reserve(COMPARISON)
+                self._comparisons.append(self._compare(history, position))
+            if self._session.options.measures_costs:
+                self._add_unpaired()
+                history = self._time(history)
+            for comparison in self._comparisons:
+                replace(comparison, meta={**comparison.meta, "finished": now()}).save()
         return history
 
     def _compare(self, history: History, position: int) -> Comparison:
@@ -67,6 +78,8 @@ class Batch:
         (before, ours), (after, theirs) = self._opened[position : position + 2]
         pairs = pair_chosen(self._session, before, after, [ours, theirs])
         comparison = history.comparison(old, new)
+        if comparison is not None and _has_other_packages(comparison, before, after):
+            comparison = None  # half of it would be of another day's dependencies
         if comparison is None or [row.id for row in comparison.rows] != [pair.id for pair in pairs]:
             self._progress.say(f"Comparing {old.name} with {new.name}")
             meta = comparison_meta(options, before.describe(), after.describe(), **machines_of(self._session))

@@ -15,6 +15,7 @@ from envaudit.stacks.cache import content_key
 from envaudit.stacks.families import DEFINITION, Family, shipped_families
 from envaudit.stacks.git import Revision, find_revision
 from envaudit.stacks.locks import lock_of
+from envaudit.stacks.origins import split_origin
 from envaudit.stacks.releases import release_time, releases_between
 from envaudit.stacks.spec import parse_stack, release_of, split_extras
 from envaudit.stacks.textfile import read_text
@@ -92,7 +93,8 @@ def family_release(family: Family, version: str) -> Release:
             raise UsageError(f"the index has no release {version} of {family.lead}") from error
         return replace(release, problem=clean(error, 600))
     # An index's address may hold a password, and a history is made to be shared.
-    public = "".join(line for line in lock.splitlines(keepends=True) if "://" not in line)
+    requirements = [split_origin(line)[0] for line in lock.splitlines()]
+    public = "".join(f"{line}\n" for line in requirements if "://" not in line)
     return replace(release, digest=content_key(public), lock=public)
 
 

@@ -9,6 +9,7 @@ from envaudit import __version__
 from envaudit.compare.options import CompareOptions
 from envaudit.core import protocol
 from envaudit.core.errors import UsageError
+from envaudit.core.secrets import concealed
 from envaudit.core.text import now, slug
 from envaudit.history.lines import Line
 from envaudit.running.own_code import own_digests
@@ -44,6 +45,7 @@ def open_history(options: CompareOptions, line: Line, out: Path | None, about: d
 
 def _meta(options: CompareOptions, line: Line) -> dict[str, Any]:
     terms = json.loads(json.dumps({name: getattr(options, name) for name in _TERMS}))
+    terms["kwargs"] = list(map(concealed, terms["kwargs"]))
     base = base_name(options.base) if options.runtime == "docker" else None
     return {
         "envaudit": __version__,

@@ -1,13 +1,17 @@
 """What a history says about the releases that were asked for."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from envaudit.compare.provenance import package_changes
 from envaudit.core.results import Row
 from envaudit.core.target import is_glob, without_version
 from envaudit.store.comparison import Comparison
 from envaudit.store.history import History, Release, series_of
+
+Moves = dict[str, list[str | None]]
+"""By package, the earlier version and the later one."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Step:
 
     The comparison cannot see these: it takes a leaky or aliased environment on new instances.
     """
+    moved: Moves = field(default_factory=dict)
+    """The packages that changed between two runs of the same commit, around this step. No comparison spans that."""
 
     @property
     def fails(self) -> bool:
@@ -41,7 +47,7 @@ class Outcome:
     @cached_property
     def steps(self) -> list[Step]:
         return [
-            Step(old, new, comparison, new_faults(self.history, old, new))
+            Step(old, new, comparison, new_faults(self.history, old, new), moved_packages(self.history, old, new))
             for old, new in itertools.pairwise(self.installed)
             if (comparison := self.history.comparison(old, new))
         ]
@@ -72,6 +78,22 @@ class Outcome:
         needed = [first, last] if first.commit or len(self.installed) < 2 else [last]
         reasons += [f"{each.name}, an end of the range, cannot be installed" for each in needed if each.problem]
         return reasons + [each for step in self.steps if step.comparison.rows for each in step.comparison.obstacles]
+
+
+def moved_packages(history: History, old: Release, new: Release) -> Moves:
+    """A commit without a lock gets the dependencies of the day, so its runs of two days can differ."""
+    comparison = history.comparison(old, new)
+    if comparison is None:
+        return {}
+    moves: Moves = {}
+    for release, side in ((new, "new"), (old, "old")):
+        if audit := history.audit(release):
+            for stack in audit.meta["stacks"]:
+                moves.update(package_changes(stack, comparison.meta[side]))
+    for earlier in [before for before, after in history.steps if after == old]:
+        if step := history.comparison(earlier, old):
+            moves.update(package_changes(step.meta["new"], comparison.meta["old"]))
+    return moves
 
 
 def new_faults(history: History, old: Release, new: Release) -> list[Row]:

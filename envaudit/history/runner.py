@@ -13,7 +13,6 @@ from envaudit.audit.runner import Listener, run_audit
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.runner import compare_stacks
 from envaudit.core.errors import StackError, UsageError
-from envaudit.core.files import writing
 from envaudit.core.text import clean, counted
 from envaudit.history.batch import Batch
 from envaudit.history.choosing import open_release
@@ -26,7 +25,7 @@ from envaudit.running.shards import Shard
 from envaudit.stacks.spec import parse_stack
 from envaudit.store.comparison import Comparison
 from envaudit.store.history import DONE, History, Release
-from envaudit.store.run import REQUEST, Run, claim_folder
+from envaudit.store.run import REQUEST, Run
 
 MOST_IN_A_BATCH = 8
 """Each release keeps several interpreters alive while its batch is timed."""
@@ -41,9 +40,11 @@ def follow(
             line, about["shard"] = stretch_of(line, Shard.of(options.shard))
         options = replace(options, runtime=session.runtime_name, shard=None)
     history = open_history(options, line, out, about)
-    with claim_folder(history.folder):
-        with writing(history.folder):
-            (history.folder / DONE).unlink(missing_ok=True)
+    with history.claimed() as held:
+        history = open_history(options, line, history.folder, about)  # another command may have ended meanwhile
+        held.remove(DONE)
+        if "shard" in about:
+            held.require(DONE)
         for release in line.releases:
             known = next((each for each in history.installed if each.key == release.key), None)
             if known is None or (known.ids and not _is_audited(history.audit(known), waivers)):

@@ -1,6 +1,5 @@
 """Trains environments in the releases of a history. Seeds take turns across releases, as timings do."""
 
-import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -10,8 +9,9 @@ from envaudit.core.target import without_version
 from envaudit.history.lines import Line
 from envaudit.running.progress import Progress
 from envaudit.stacks.spec import parse_stack
+from envaudit.store.claim import claim
 from envaudit.store.history import History, Release
-from envaudit.store.run import claim_folder
+from envaudit.store.kinds import TRAINING_FILES
 from envaudit.training.options import Checks
 from envaudit.training.plan import TrainOptions
 from envaudit.training.trainer import Trainer
@@ -24,12 +24,13 @@ def train_releases(history: History, line: Line, options: TrainOptions, progress
     if not any(ids.values()):
         return [f"--train {name} is not among the environments that the history follows"]
     options, problems, trainers = replace(options, runtime=history.meta["runtime"]), [], {}
-    with claim_folder(history.folder), ExitStack() as cleanup:
+    with history.claimed(), ExitStack() as cleanup:
         for release, target in ids.items():
             if target and not _is_done(history, release, target, options):
-                shutil.rmtree(history.training_folder(release, target), ignore_errors=True)  # what did not finish
                 spec, folder = parse_stack(line.stack_of(release)), history.training_folder(release, target)
                 try:
+                    with claim(folder, TRAINING_FILES) as held:
+                        held.clear()  # what did not finish
                     trainer = Trainer(replace(options, targets=(target,)), Checks(), spec, folder, progress.say)
                     trainers[release.name] = cleanup.enter_context(closing(trainer))
                 except (StackError, UsageError) as error:

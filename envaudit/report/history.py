@@ -18,6 +18,8 @@ def summarise_history(outcome: Outcome) -> str:
         for release in outcome.installed
         for training in outcome.history.trainings(release)
     ]
+    sides = [step.comparison.meta[side] for step in outcome.steps for side in ("old", "new")]
+    blocks.append(section("Locks", list(dict.fromkeys(note for side in sides for note in side.get("notes", ())))))
     blocks.append(section("Training", trainings))
     failing = sum(step.fails for step in outcome.steps)
     word = "commit" if outcome.releases[0].commit else "release"
@@ -38,7 +40,16 @@ def _block(step: Step) -> str:
         for line in ["  ".join(changes.headline(row)), *changes.lines(row) * details]
     ]
     lines += [f"{wording.title(row)}  newly found {row.verdict.value}" for row in step.faults]
+    if step.new.commit and (packages := changes.package_lines(step.comparison)):
+        lines.append(one_line(f"packages that differ: {', '.join(packages)}"))
+    if step.moved:
+        lines.append(moved_line(step))
     return section(heading, lines).replace(":\n", "\n", 1) or heading
+
+
+def moved_line(step: Step) -> str:
+    moves = ", ".join(f"{name} {old or 'absent'} -> {new or 'absent'}" for name, (old, new) in step.moved.items())
+    return one_line(f"dependencies moved between two runs, which no commit did and no step compares: {moves}", 2000)
 
 
 def history_json(outcome: Outcome) -> str:
@@ -51,6 +62,8 @@ def history_json(outcome: Outcome) -> str:
             "old": step.old.name,
             "new": step.new.name,
             "fails": step.fails,
+            "packages": step.comparison.meta["packages"],
+            "moved_packages": step.moved,
             "environments": [row.to_json() for row in step.comparison.rows],
             "new_faults": [row.to_json() for row in step.faults],
         }

@@ -3,25 +3,31 @@
 import dataclasses
 import itertools
 import json
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from envaudit.core.files import read_json, reading, records_text, write_atomically
+from envaudit.core.files import read_json, reading, records_text
 from envaudit.core.measurement import Measurement
 from envaudit.core.results import with_tuples
+from envaudit.core.secrets import concealed
 from envaudit.core.target import without_version
-from envaudit.core.text import slug
+from envaudit.core.text import one_line, slug
+from envaudit.store.claim import Claim, Kind, claim
 from envaudit.store.comparison import COMPARISON, Comparison, load_comparison
+from envaudit.store.forms import has_our_form
 from envaudit.store.run import RESULTS, Run, load_run
 from envaudit.store.training import TRAINING, Training, load_training
 
 SCHEMA = 1
 HISTORY = "history.json"
 DONE = "shard-finished"
-"""It has a line for each thing that the shard could not do."""
-"""An empty file in the folder of a shard that has done all its work."""
+"""In the folder of a shard that has ended. It has a line for each thing that the shard could not do."""
 HISTORIES = Path("results", "history")
+HISTORY_FILES = Kind("history", (HISTORY,), lambda folder: [DONE] if has_our_form(folder / HISTORY) else [])
+"""Its audits, comparisons and trainings each have a folder with a claim of its own."""
 
 
 @dataclass(frozen=True)
@@ -105,20 +111,33 @@ class History:
         return records_text({"schema": SCHEMA, "meta": self.meta, "releases": releases}, "timings", timings)
 
     def save(self) -> None:
-        write_atomically(self.folder / HISTORY, self.to_text())
+        with self.claimed() as held:
+            held.write(HISTORY, self.to_text())
+
+    def mark_done(self, problems: Sequence[str]) -> None:
+        """Of a shard."""
+        with self.claimed() as held:
+            held.write(DONE, "".join(f"{one_line(problem, 2000)}\n" for problem in problems))
+
+    def claimed(self) -> AbstractContextManager[Claim]:
+        return claim(self.folder, HISTORY_FILES, continued=[HISTORY])
 
 
 def load_history(folder: Path) -> History:
     data = read_json(folder / HISTORY, SCHEMA)
     with reading(folder / HISTORY):
-        timings = (
-            Timing(**{**each, "measurements": {n: Measurement.from_json(m) for n, m in each["measurements"].items()}})
-            for each in data["timings"]
-        )
+        meta = data["meta"]
+        if "kwargs" in meta.get("terms", ()):  # envaudit 0.1 stored their secrets
+            meta["terms"]["kwargs"] = list(map(concealed, meta["terms"]["kwargs"]))
         releases = tuple(Release(**with_tuples(each)) for each in data["releases"])
-        return History(folder, data["meta"], releases, tuple(timings))
+        return History(folder, meta, releases, tuple(map(_timing, data["timings"])))
+
+
+def _timing(data: dict[str, Any]) -> Timing:
+    measurements = {name: Measurement.from_json(value) for name, value in data["measurements"].items()}
+    return Timing(**{**data, "kwargs": concealed(data["kwargs"]), "measurements": measurements})
 
 
 def series_of(target_id: str, kwargs: dict[str, Any]) -> tuple[str, str]:
     """What the versions of one environment have in common."""
-    return without_version(target_id), json.dumps(kwargs, sort_keys=True)
+    return without_version(target_id), json.dumps(concealed(kwargs), sort_keys=True)

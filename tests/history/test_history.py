@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,15 +10,19 @@ from harness import TESTS, envaudit, generated_repository, git
 from envaudit.compare.options import CompareOptions
 from envaudit.core.errors import UsageError
 from envaudit.core.measurement import Measurement
+from envaudit.core.secrets import revealed
 from envaudit.history.asv.catalogue import MODULE, benchmarks_source
 from envaudit.history.asv.config import write_config
+from envaudit.history.asv.export import export
 from envaudit.history.asv.repository import write_repository
 from envaudit.history.asv.values import values_of
 from envaudit.history.lines import parse_line
 from envaudit.history.opening import open_history
 from envaudit.history.outcome import Outcome
+from envaudit.report.history import history_json, summarise_history
 from envaudit.stacks.families import DEFAULT_FAMILIES, shipped_families
 from envaudit.store.history import History, Release, Timing, load_history
+from envaudit.store.ledger import LEDGER
 from envaudit.store.machine import describe_machine
 
 ROOT = TESTS.parent
@@ -159,3 +164,68 @@ def test_the_generated_repository_has_the_same_hashes_anywhere(tmp_path):
 
 def test_the_checkouts_benchmarks_are_those_that_authors_get():
     assert (ROOT / "benchmarks" / f"{MODULE}.py").read_text() == benchmarks_source()
+
+
+def stored_history(folder):
+    """As envaudit 0.1 wrote it, without a ledger."""
+    shutil.copytree(TESTS / "data/history-schema-1", folder)
+    return load_history(folder)
+
+
+@pytest.mark.parametrize("has_ledger", [True, False])
+def test_an_export_replaces_only_its_own_files(has_ledger, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    history = stored_history(tmp_path / "history")
+    folder = export([history]).parent
+    if not has_ledger:
+        (folder / LEDGER).unlink()
+    (machine,) = folder.glob("results/*/")
+    for mine in (machine / "notes.txt", folder / "repository/notes.txt"):
+        mine.write_text("mine")
+    first = replace(history.releases[0], name="0.1")
+    export([replace(history, releases=(first,))])
+    assert len(list(machine.glob("*-envaudit-*.json"))) == 1
+    export([history])
+    assert "0.1" not in git(folder / "repository", "tag").split()
+    assert len(list(folder.rglob("notes.txt"))) == 2 == len(list(machine.glob("*-envaudit-*.json")))
+
+    (folder / "asv.conf.json").write_text("{}")
+    with pytest.raises(UsageError, match="left alone"):
+        export([history])
+    assert (folder / "asv.conf.json").read_text() == "{}"
+
+
+def test_a_repository_of_the_users_is_not_taken_for_ours(tmp_path):
+    generated_repository(tmp_path / "repository", 1)
+    with pytest.raises(UsageError, match="left alone"):
+        write_repository(tmp_path / "repository", "core", shipped_families()["core"])
+    assert not git(tmp_path / "repository", "status", "--porcelain")
+
+
+def test_a_stored_secret_goes_no_further(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stored_history(tmp_path / "history")
+    data, kwargs = json.loads(Path("history/history.json").read_text()), {"api_key": "FAKEkey123", "has_key": True}
+    data["meta"]["terms"]["kwargs"] = [kwargs]
+    data["timings"] = [{**timing, "kwargs": kwargs} for timing in data["timings"]]
+    Path("history/history.json").write_text(json.dumps(data))
+    history = load_history(Path("history"))
+    history.save()
+    config = export([history])
+    assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"FAKEkey123" in file.read_bytes()]
+    assert revealed(json.loads(config.read_text())["envaudit"]["kwargs"]) == [kwargs]
+
+
+def test_a_dependency_that_moved_between_two_runs_is_shown(tmp_path):
+    history = stored_history(tmp_path / "history")
+    outcome = Outcome(history, list(history.releases))
+    assert not outcome.steps[0].moved and "dependencies moved" not in summarise_history(outcome)
+
+    path = history.audit_folder(history.releases[0]) / "results.json"
+    data = json.loads(path.read_text())
+    packages = data["meta"]["stacks"][0]["packages"]
+    today, packages["numpy"] = packages["numpy"], "1.0"
+    path.write_text(json.dumps(data))
+    outcome = Outcome(history, list(history.releases))
+    assert json.loads(history_json(outcome))["comparisons"][0]["moved_packages"] == {"numpy": ["1.0", today]}
+    assert f"no step compares: numpy 1.0 -> {today}" in summarise_history(outcome)

@@ -2,13 +2,14 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import UsageError
-from envaudit.core.files import write_atomically
+from envaudit.core.files import reading, write_atomically
+from envaudit.core.secrets import concealed
 from envaudit.core.text import slug
 from envaudit.history.asv.catalogue import MODULE, benchmarks_source
 from envaudit.history.asv.repository import BRANCH
@@ -19,8 +20,11 @@ from envaudit.running.settings import Settings
 from envaudit.stacks.git import Revision, find_revision
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import parse_stack
+from envaudit.stacks.textfile import read_text
+from envaudit.store.claim import Kind, claim, editing
 
 CONFIG = "asv.conf.json"
+BENCHMARKS = "results/benchmarks.json"
 PROJECTS = Path("results", "asv")
 RELEASES_DVCS = "envaudit-releases"
 ENTRY_OPTIONS = (
@@ -30,10 +34,44 @@ ENTRY_OPTIONS = (
 """Those that the key `envaudit` of an asv config may hold."""
 
 
+def _exported_files(folder: Path) -> Iterator[str]:
+    """Those of an export that no ledger vouches for. asv's own results have a machine with more facts."""
+    if _holds(folder / CONFIG, b'"environment_type": "envaudit"', b'"results_dir": "results"'):
+        yield CONFIG
+    for file in folder.glob(f"*benchmarks/{MODULE}.py"):
+        if _holds(file, benchmarks_source().encode()):
+            yield str(file.relative_to(folder))
+    if _holds(folder / BENCHMARKS, f'"{MODULE}.'.encode()):
+        yield BENCHMARKS
+    for file in folder.glob("results/*/machine.json"):
+        if _holds(file, f'{{"version":1,"machine":"{file.parent.name}"}}'.encode()):
+            yield from (str(path.relative_to(folder)) for path in (file, *file.parent.glob("*-envaudit-*.json")))
+
+
+def _holds(file: Path, *parts: bytes) -> bool:
+    with reading(file):
+        return file.is_file() and all(part in file.read_bytes() for part in parts)
+
+
+EXPORT_FILES = Kind("history", (), _exported_files)
+
+
 def write_config(
     folder: Path, name: str, options: dict[str, Any], project: Revision | None, branches: Sequence[str] = ("HEAD",)
 ) -> Path:
-    """With no `project` it is a family's. What asv makes goes under `results/asv/` of the current folder."""
+    """Into a folder of ours. With no `project` it is a family's."""
+    files = _config_files(folder, name, options, project, branches)
+    with claim(folder, EXPORT_FILES) as held:
+        held.require(*files)
+        for file, text in files.items():
+            held.write(file, text)
+    return folder / CONFIG
+
+
+def _config_files(
+    folder: Path, name: str, options: dict[str, Any], project: Revision | None, branches: Sequence[str]
+) -> dict[str, str]:
+    """What asv makes goes under `results/asv/` of the current folder."""
     home = Path(os.path.relpath(PROJECTS / slug(name), folder))
     if project is None:
         source = {"repo": str(home / "repository"), "dvcs": RELEASES_DVCS, "branches": [BRANCH]}
@@ -51,13 +89,12 @@ def write_config(
         "environment_type": "envaudit",
         "benchmark_dir": benchmarks.name,
         **{f"{key}_dir": str(home / key) for key in ("env", "results", "html")},
-        "envaudit": {key: options[key] for key in ENTRY_OPTIONS if options.get(key)},
+        "envaudit": concealed({key: options[key] for key in ENTRY_OPTIONS if options.get(key)}),
     }
-    write_atomically(folder / CONFIG, json.dumps(config, indent=2) + "\n")
-    write_atomically(benchmarks / f"{MODULE}.py", benchmarks_source())
-    if not (benchmarks / "__init__.py").exists():
-        write_atomically(benchmarks / "__init__.py", "")
-    return folder / CONFIG
+    files = {f"{benchmarks.name}/{MODULE}.py": benchmarks_source(), CONFIG: json.dumps(config, indent=2) + "\n"}
+    if not os.path.lexists(benchmarks / "__init__.py"):
+        files[f"{benchmarks.name}/__init__.py"] = ""
+    return files
 
 
 def configure_repository(options: dict[str, Any], say: Say) -> Path:
@@ -65,10 +102,22 @@ def configure_repository(options: dict[str, Any], say: Say) -> Path:
     revision, settings = find_revision("HEAD", Path.cwd()), Settings.from_json(options)
     if not settings.targets:
         raise UsageError("name the environments, as in `envaudit asv-config my_pkg:make_env`")
-    if existing := next((name for name in (CONFIG, f"{CONFIG}c") if os.path.lexists(name)), None):
-        raise UsageError(f"{existing} is there already; move it away, or edit its key `envaudit`")
+    _require_no_config()
     with closing(Session(settings, say)) as session:
         listing = list_targets(session, session.open(parse_stack("git:HEAD")), settings.targets)
         require_found(Plan([listing]), list(settings.targets))
     targets = list(dict.fromkeys(target.id for name in settings.targets for target in listing.found[name]))
-    return write_config(Path(), revision.repository.name, {**options, "targets": targets}, revision)
+    with editing(Path(CONFIG)):  # these files become the user's, so none is ever replaced
+        _require_no_config()
+        files = _config_files(Path(), revision.repository.name, {**options, "targets": targets}, revision, ["HEAD"])
+        for name in filter(os.path.lexists, list(files)):
+            if not Path(name).is_file() or read_text(Path(name)) != files.pop(name):
+                raise UsageError(f"{name} is not as envaudit writes it, so it is left alone; move it")
+        for name, text in files.items():
+            write_atomically(Path(name), text)
+    return Path(CONFIG)
+
+
+def _require_no_config() -> None:
+    if existing := next((name for name in (CONFIG, f"{CONFIG}c") if os.path.lexists(name)), None):
+        raise UsageError(f"{existing} is there already; move it away, or edit its key `envaudit`")

@@ -5,7 +5,6 @@ import html
 import json
 import math
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -14,14 +13,16 @@ from typing import Any
 
 from envaudit.core.errors import StoreError
 from envaudit.core.files import write_atomically, writing
+from envaudit.core.secrets import without_secrets
 from envaudit.core.text import clean, slug
 from envaudit.history.asv.catalogue import ENTRIES, FAILURES, MODULE, VERSION
-from envaudit.history.asv.config import PROJECTS, write_config
+from envaudit.history.asv.config import BENCHMARKS, EXPORT_FILES, PROJECTS, write_config
 from envaudit.history.asv.repository import seconds_of, write_repository
 from envaudit.history.asv.values import Values, values_of
 from envaudit.stacks.cache import content_key, turn
 from envaudit.stacks.families import Family, shipped_families
 from envaudit.stacks.git import find_revision
+from envaudit.store.claim import claim
 from envaudit.store.history import History, Release
 from envaudit.store.machine import machine_name
 
@@ -33,7 +34,8 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
     """The histories have one name, and each is a machine to asv. Returns the path of the config."""
     name = histories[0].meta["name"]
     folder = PROJECTS / slug(name)
-    with turn(f"asv-{slug(name)}"):
+    # `asv run` writes the list of benchmarks too, and its entries are carried on.
+    with turn(f"asv-{slug(name)}"), claim(folder, EXPORT_FILES, continued=[BENCHMARKS]) as held:
         releases = [release for history in histories for release in history.installed]
         options = {**histories[-1].meta["terms"], "targets": sorted({each for r in releases for each in r.ids})}
         options["train"] = sorted({t.id for each in histories for r in each.installed for t in each.trainings(r)})
@@ -50,18 +52,18 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
         measured = {key for each in values for release in each.values() for key in release} | _known(folder / "results")
         parameters = {name: sorted(each for entry, each in measured if entry == name) for name in ENTRIES}
         parameters = {name: environments for name, environments in parameters.items() if environments}
-        _write_benchmarks(folder / "results", parameters)
+        held.write(BENCHMARKS, _json(_benchmarks(parameters)))
         for history, found in zip(histories, values, strict=True):
             machine, runtime = _machine(history), slug(history.meta["runtime"])
-            shutil.rmtree(folder / "results" / machine, ignore_errors=True)
-            _write(folder / "results" / machine / "machine.json", {"version": 1, "machine": machine})
+            held.remove(f"results/{machine}")
+            held.write(f"results/{machine}/machine.json", _json({"version": 1, "machine": machine}))
             for release in history.installed:
                 commit = commits[release.name]
                 file = {
                     **_heading(release, machine, runtime, commit),
                     "results": _results(found[release.key], parameters),
                 }
-                _write(folder / "results" / machine / f"{commit[:8]}-envaudit-{runtime}.json", file)
+                held.write(f"results/{machine}/{commit[:8]}-envaudit-{runtime}.json", _json(file))
     return config
 
 
@@ -74,12 +76,13 @@ def _known(folder: Path) -> set[tuple[str, str]]:
     try:
         benchmarks = json.loads((folder / "benchmarks.json").read_bytes())
         found = ((name, benchmarks.get(f"{MODULE}.{entry.function}")) for name, entry in ENTRIES.items())
-        return {(name, ast.literal_eval(each)) for name, about in found if about for each in about["params"][0]}
+        known = {(name, ast.literal_eval(text)) for name, about in found if about for text in about["params"][0]}
+        return {(name, without_secrets(environment)) for name, environment in known}
     except (OSError, ValueError, LookupError, TypeError, SyntaxError, AttributeError):
         return set()
 
 
-def _write_benchmarks(folder: Path, parameters: dict[str, list[str]]) -> None:
+def _benchmarks(parameters: dict[str, list[str]]) -> dict[str, Any]:
     benchmarks = {
         f"{MODULE}.{entry.function}": {
             "name": f"{MODULE}.{entry.function}",
@@ -93,7 +96,7 @@ def _write_benchmarks(folder: Path, parameters: dict[str, list[str]]) -> None:
         }
         for entry in map(ENTRIES.__getitem__, parameters)
     }
-    _write(folder / "benchmarks.json", {**benchmarks, "version": 2})
+    return {**benchmarks, "version": 2}
 
 
 def _results(values: Values, parameters: dict[str, list[str]]) -> dict[str, Any]:
@@ -126,8 +129,8 @@ def _heading(release: Release, machine: str, runtime: str, commit: str) -> dict[
     }
 
 
-def _write(path: Path, data: dict[str, Any]) -> None:
-    write_atomically(path, json.dumps(data, separators=(",", ":")))
+def _json(data: dict[str, Any]) -> str:
+    return json.dumps(data, separators=(",", ":"))
 
 
 def publish(config: Path, out: Path) -> None:
@@ -144,4 +147,5 @@ def publish(config: Path, out: Path) -> None:
     if done.returncode:
         raise StoreError(f"asv could not publish {config.parent.name}: {clean((done.stdout + done.stderr)[-400:])}")
     index = json.loads((out / "index.json").read_bytes())  # its pages put git's tags into HTML as they are
-    _write(out / "index.json", {**index, "tags": {html.escape(tag): place for tag, place in index["tags"].items()}})
+    tags = {html.escape(tag): place for tag, place in index["tags"].items()}
+    write_atomically(out / "index.json", _json({**index, "tags": tags}))

@@ -1,11 +1,13 @@
 """A family's releases as a git repository, which is what asv can walk: a commit and a tag for each."""
 
-import shutil
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from envaudit.core.errors import UsageError
 from envaudit.core.files import writing
+from envaudit.core.secrets import without_credentials
 from envaudit.core.text import slug
 from envaudit.history.lines import family_release, in_order
 from envaudit.stacks.families import DEFINITION, LOCK, Family
@@ -24,7 +26,7 @@ def write_repository(folder: Path, name: str, family: Family | None, more: Seque
     """
     locked = [family_release(family, version) for version in family.locked_releases()] if family else []
     releases = [release for release in in_order([*locked, *more]) if release.lock]
-    definition = read_text(family.folder / DEFINITION) if family else 'requirements = ["numpy"]\n'
+    definition = without_credentials(read_text(family.folder / DEFINITION)) if family else 'requirements = ["numpy"]\n'
     stream = b"".join(_commit(slug(name), release, definition) for release in releases)
     mark = folder / _MARK
     with writing(folder):
@@ -32,11 +34,13 @@ def write_repository(folder: Path, name: str, family: Family | None, more: Seque
         # A family of the user's is known only to the command that names it, so what that wrote stays.
         is_kept = family is None and all(f"refs/tags/{release.name}\n".encode() in last for release in releases)
         if not last or not (is_kept or last == stream):
-            if mark.is_file():
-                shutil.rmtree(folder)
             folder.mkdir(parents=True, exist_ok=True)
+            if not mark.is_file() and any(folder.iterdir()):
+                raise UsageError(f"{folder} was not written by envaudit, so it is left alone; move it")
             mark.write_bytes(b"")
             git(folder, "init", "--quiet", "--bare", "--template=", f"--initial-branch={BRANCH}")
+            ours = re.findall(rb"^reset (refs/tags/.+)$", last, re.MULTILINE)
+            git(folder, "update-ref", "--stdin", stdin=b"".join(b"delete %s\n" % tag for tag in ours))
             git(folder, "fast-import", "--quiet", "--force", stdin=stream)
             mark.write_bytes(stream)
     tags = git(folder, "for-each-ref", "--format=%(refname:short) %(objectname)", "refs/tags")
