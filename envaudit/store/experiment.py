@@ -1,16 +1,33 @@
 """An experiment's folder: its plan, its evidence and its report."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from envaudit.core.files import read_json, reading, write_atomically
+from envaudit.store.claim import Kind
+from envaudit.store.forms import has_our_form
+from envaudit.store.kinds import MARKDOWN
+from envaudit.store.run import LOG
 
 SCHEMA = 1
 PLAN, EVIDENCE, REPORT = "plan.json", "evidence.jsonl", "experiment.json"
 EXPERIMENTS = Path("results", "experiments")
+DONE, CUT, OUTPUTS, WORKTREES = "commands-done.txt", "cut-lines.txt", "outputs", "envaudit-worktrees"
+
+
+def _files_of_a_run(folder: Path) -> Iterator[str]:
+    if has_our_form(folder / PLAN):
+        yield from (PLAN, EVIDENCE, DONE, CUT, LOG)
+        for pattern in ("[0-9]*-*/output.txt", "[0-9]*-*/seed-*/output.txt"):
+            yield from (str(path.relative_to(folder)) for path in (folder / OUTPUTS).glob(pattern))
+
+
+EXPERIMENT_FILES = Kind("experiment", (REPORT, MARKDOWN), _files_of_a_run)
+"""Of `experiment run` and `experiment report`."""
 
 
 class Effect(StrEnum):
