@@ -1,33 +1,38 @@
 """envaudit from Python, and from pytest. The environment still runs in processes of its own."""
 
 import inspect
-import json
 import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from envaudit.audit.options import PHASES, Options
 from envaudit.audit.runner import run_audit
 from envaudit.audit.waivers import Waiver
+from envaudit.commands import COMMANDS
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pins import keeping
 from envaudit.compare.pins.file import DEFAULT_FILE
 from envaudit.compare.runner import compare_stacks
 from envaudit.core.causes import Cause
 from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.judgement import Judgement
 from envaudit.core.results import Finding, Row, Verdict
+from envaudit.core.text import suggestion
 from envaudit.report.comparison import summarise_comparison
 from envaudit.report.files import ReportFiles, keep_reports
 from envaudit.report.summary import summarise
+from envaudit.running.declaring import Option, options_of
 from envaudit.running.progress import Progress
 from envaudit.running.settings import Settings
 from envaudit.stacks.spec import parse_stack
+from envaudit.store.claim import claim
 from envaudit.store.comparison import Change, Comparison, Trend, load_comparison
+from envaudit.store.kinds import AUDIT_FILES, COMPARISON_FILES
 from envaudit.store.run import Run, load_run
 from envaudit.training.success import SuccessTracker
 
@@ -37,6 +42,7 @@ __all__ = [
     "Comparison",
     "EnvauditError",
     "Finding",
+    "Judgement",
     "Row",
     "Run",
     "SuccessTracker",
@@ -53,64 +59,33 @@ __all__ = [
 
 Named = str | Callable[..., Any]
 """As on the command line, or a class or function at the top of a module."""
-_Asked = TypeVar("_Asked", bound=Settings)
 _UNTIMED = tuple(phase for phase in PHASES if phase not in ("check", "perf"))
 
 
-def audit(
-    *targets: Named,
-    kwargs: Mapping[str, Any] | Sequence[Mapping[str, Any]] = (),
-    stack: str | Sequence[str] = (),
-    runtime: str = "auto",
-    imports: str | Sequence[str] = (),
-    path: str | Path | Sequence[str | Path] = (),
-    phases: str | Sequence[str] = PHASES,
-    policy: Named | None = None,
-    ignore: str | Sequence[str] = (),
-    tolerance: float = 0.0,
-    waivers: Sequence[Waiver] = (),
-    budget: float = Options.budget,
-    timeout: float = Options.timeout,
-    workers: int | None = None,
-    out: str | Path | None = None,
-    fresh: bool = False,
-) -> Run:
-    """Does what `envaudit audit` does, prints nothing, and reads no config file. Findings are returned, not raised."""
-    options = _settings(
-        Options,
-        targets,
-        kwargs=kwargs,
-        stack=stack,
-        runtime=runtime,
-        imports=imports,
-        path=path,
-        phases=phases,
-        timeout=timeout,
-        workers=workers,
-        policy=policy,
-        ignore=ignore,
-        tolerance=tolerance,
-        budget=budget,
-        fresh=fresh,
-        waivers=tuple({key: value for key, value in asdict(each).items() if value is not None} for each in waivers),
-    )
-    run = run_audit(options, None if out is None else Path(out), False, ReportFiles())
+def audit(*targets: Named, out: str | Path | None = None, **options: Any) -> Run:
+    """Does what `envaudit audit` does, prints nothing, and reads no config file. Findings are returned, not raised.
+
+    The options are those of the command, named as in a config file. One value may stand for a list of one.
+    """
+    asked = Options.from_json(_values("audit", targets, options))
+    with claim(None if out is None else Path(out), AUDIT_FILES) as held:
+        run = run_audit(asked, held.folder, False, ReportFiles())
     return replace(run, rows=tuple(run.rows))
 
 
 def compare(old: str, new: str, *targets: Named, out: str | Path | None = None, **options: Any) -> Comparison:
-    """Does what `envaudit compare` does with two stacks. Takes `least_effect`, and the options of `audit`."""
-    settings = replace(_settings(CompareOptions, targets, stack=old, **options), stack=())
-    comparison = compare_stacks(
-        settings, parse_stack(old), parse_stack(new), None if out is None else Path(out), Progress()
-    )
-    keep_reports(comparison)
+    """Does what `envaudit compare` does with two stacks, and takes its options."""
+    asked = CompareOptions.from_json(_values("compare", targets, options))
+    with claim(None if out is None else Path(out), COMPARISON_FILES) as held:
+        comparison = compare_stacks(asked, parse_stack(old), parse_stack(new), held.folder, Progress())
+        keep_reports(comparison)
     return comparison
 
 
 def verify(*targets: Named, file: str | Path = DEFAULT_FILE, **options: Any) -> Comparison:
-    """Does what `envaudit verify` does, and writes nothing."""
-    checked = keeping.verify(_settings(Settings, targets, **options), Path(file), False, Progress()).checked
+    """Does what `envaudit verify` does, takes its options, and writes nothing."""
+    asked = Settings.from_json(_values("verify", targets, options))
+    checked = keeping.verify(asked, Path(file), False, Progress()).checked
     assert checked is not None
     return checked
 
@@ -129,36 +104,43 @@ def assert_replays(target: Named, pin: str | Path | None = None, **options: Any)
     finally:
         if folder is not None and not (run and run.failing):
             shutil.rmtree(folder, ignore_errors=True)
-    if run.failing or run.obstacles or any(row.not_run for row in run.rows):
+    if run.judgement is not Judgement.PASSED or any(row.not_run for row in run.rows):
         raise AssertionError("\n".join([summarise(run), *run.obstacles]))
     if pin is not None:
-        shared = {name: value for name, value in options.items() if name not in ("out", "waivers")}
+        shared = {name: value for name, value in options.items() if name in _arguments("verify")}
         checked = verify(target, file=pin, **{**shared, "kwargs": options.get("kwargs") or {}})
-        if checked.failing or checked.obstacles:
+        if Judgement.of(bool(checked.failing), checked.obstacles) is not Judgement.PASSED:
             raise AssertionError(f"{summarise_comparison(checked)}\nIf this is meant: envaudit verify --accept")
     return run
 
 
-def _settings(kind: type[_Asked], targets: Sequence[Named], **given: Any) -> _Asked:
-    """From the forms that callers may use to those of the settings."""
-    kwargs, path = given.get("kwargs", ()), given.get("path", ())
-    try:
-        sweep = [kwargs] if isinstance(kwargs, Mapping) else kwargs
-        given["kwargs"] = tuple(json.loads(json.dumps(dict(each), allow_nan=False)) for each in sweep)
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"kwargs must be plain JSON values; for others, write a factory: {error}") from error
-    paths = map(str, [path] if isinstance(path, str | Path) else path)
-    given["path"] = (*paths, *(() if given.get("stack") else _callers_folders()))
-    given.update({name: _several(given[name]) for name in ("stack", "imports", "ignore") if name in given})
-    if "phases" in given:
-        given["phases"] = tuple(phase.strip() for item in _several(given["phases"]) for phase in item.split(","))
-    if given.get("policy") is not None:
-        given["policy"] = _spelling(given["policy"])
-    return kind(targets=tuple(map(_spelling, targets)), **given)
+def _arguments(command: str) -> dict[str, Option]:
+    """The command's options, but for those that say how the command line prints and exits."""
+    declared = options_of(COMMANDS[command].classes[0])
+    return {name: option for name, option in COMMANDS[command].options.items() if name in declared.keys() - {"targets"}}
 
 
-def _several(value: str | Sequence[str]) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else tuple(value)
+def _values(command: str, targets: Sequence[Named], given: Mapping[str, Any]) -> dict[str, Any]:
+    known, values = _arguments(command), {"targets": list(map(_spelling, targets))}
+    for name, value in given.items():
+        if name not in known:
+            raise UsageError(f"{command}() has no option {name!r}.{suggestion(name, known)}")
+        if value is not None:
+            values[name] = known[name].checked(_spelling(value) if name == "policy" else _plain(value))
+    if "stack" in known and not values.get("stack"):
+        values["path"] = [*values.get("path", ()), *_callers_folders()]
+    return values
+
+
+def _plain(value: Any) -> Any:
+    """As a config file would hold it."""
+    if isinstance(value, Waiver):
+        return {key: text for key, text in asdict(value).items() if text is not None}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+        return list(map(_plain, value))
+    return value
 
 
 def _spelling(named: Named) -> str:

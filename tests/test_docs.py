@@ -80,7 +80,7 @@ def test_settings(text, tmp_path):
         "seeds": ("experiment.toml", lambda path: load_spec(path).arms),
         "[[edit]]": ("patch.toml", load_patch),
     }
-    name, read = kinds.get(text.split()[0], ("envaudit.toml", lambda path: load_config(path.parent)["targets"]))
+    name, read = kinds.get(text.split()[0], ("envaudit.toml", lambda path: load_config(path.parent).top["targets"]))
     (tmp_path / name).write_text(text)
     assert read(tmp_path / name)
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from envaudit.audit.waivers import Waiver
+from envaudit.core.errors import UsageError
+from envaudit.running.declaring import option
 from envaudit.running.settings import PHASES, Settings
 
 __all__ = ["PHASES", "Options"]
@@ -15,9 +17,16 @@ _NEEDS = {
 }
 
 
+def _waiver(table: object) -> dict[str, str]:
+    if not isinstance(table, dict):
+        raise UsageError("each waiver must be a table with a target and a reason, under [[waivers]]")
+    Waiver.of(table)
+    return table
+
+
 @dataclass(frozen=True)
 class Options(Settings):
-    waivers: tuple[dict[str, str], ...] = ()
+    waivers: tuple[dict[str, str], ...] = option((), "", "", flags=(), read=_waiver)
 
     def __post_init__(self) -> None:
         super().__post_init__()

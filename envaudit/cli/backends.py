@@ -3,26 +3,32 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from envaudit.cli.output import say, show
+from envaudit.cli.request import Request
+from envaudit.core.secrets import scrubbed
 from envaudit.core.text import counted, slug
 from envaudit.report.isaac.backends import backends_of, write_backends
 from envaudit.report.isaac.benchmark import Benchmark
 from envaudit.report.isaac.box import summary_box
-from envaudit.store.claim import Kind, claim
 
 
-def write_benchmarks(named: Sequence[tuple[str, Benchmark]], settings: dict[str, Any], folder: Path) -> None:
-    """Of several benchmarks, each has its name in its files'."""
-    backends, tell = backends_of(settings.get("backend", ())), say if settings.get("json") else show
+def write_benchmarks(named: Sequence[tuple[str, Benchmark]], request: Request, folder: Path) -> None:
+    """The caller holds the folder, and the files get names that nothing there has.
+
+    Of several benchmarks, each has its name in its files'.
+    """
+    backends = backends_of(request.own.backend)
     files, taken = [], Counter[str]()
-    for name, benchmark in named:
-        taken[name := slug(name[-80:])] += 1
-        prefix = f"benchmark_{name}{f'-{taken[name]}' * (taken[name] > 1)}" if len(named) > 1 else "benchmark"
-        with claim(folder, Kind("--backend")):  # their names are new ones, so it only keeps a second writer out
-            files += write_backends(benchmark, backends, folder, prefix)
+    for title, benchmark in named:
+        name = slug(scrubbed(title)[-80:])
+        taken[name] += 1
+        prefix = f"benchmark_{name}" if len(named) > 1 else "benchmark"
+        if taken[name] > 1:
+            prefix += f"-{taken[name]}"
+        files += write_backends(benchmark, backends, folder, prefix)
         if "summary" in backends:
-            tell(summary_box(benchmark))
-    if files:
-        tell(f"Wrote {files[0]}" + f" and {counted(len(files) - 1, 'other file')}" * (len(files) > 1))
+            request.tell(summary_box(benchmark))
+    if len(files) > 1:
+        request.tell(f"Wrote {files[0]} and {counted(len(files) - 1, 'other file')}")
+    elif files:
+        request.tell(f"Wrote {files[0]}")

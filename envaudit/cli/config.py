@@ -1,70 +1,46 @@
 """Options that stand in `envaudit.toml`, or under `[tool.envaudit]` in `pyproject.toml`."""
 
-import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from envaudit.audit.waivers import Waiver
+from envaudit.commands import COMMANDS, GROUPS
 from envaudit.core.errors import UsageError
 from envaudit.core.text import one_line, suggestion
+from envaudit.running.declaring import Option
 from envaudit.stacks.textfile import parse_toml, read_text
 
-_WORDS = ("phases", "methods", "evaluate")
-"""Lists that may also be written with commas."""
-_LISTS = (
-    *("targets", "stack", "imports", "path", "ignore", "train", "backend", "whitelist", "packages"),
-    *("inputs", "agents", "policies", "record", *_WORDS),
-)
-_SCALARS: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("venvs", "runtime", "base", "suite", "out", "policy", "pin_file"), (str,)),
-    **dict.fromkeys(("limit", "memory_mb", "workers", "steps"), (int,)),
-    **dict.fromkeys(("framework", "thresholds", "mode", "task", "workflow", "preset", "logs"), (str,)),
-    **dict.fromkeys(("reward_tag", "episode_length_tag", "success_rate_tag", "throughput_tag"), (str,)),
-    **dict.fromkeys(("seeds", "seed", "total_steps", "least_window", "success_window", "iterations", "top"), (int,)),
-    **dict.fromkeys(("reward_threshold", "success_threshold", "cv_limit", "std_limit"), (int, float)),
-    **dict.fromkeys(("algorithm", "output"), (str,)),
-    **dict.fromkeys(("batch_size", "episodes", "episode_steps"), (int,)),
-    **dict.fromkeys(("gamma", "learning_rate"), (int, float)),
-    **dict.fromkeys(("size", "device", "executor", "address", "shard"), (str,)),
-    **dict.fromkeys(("fps", "columns", "copies", "least_steps", "best"), (int,)),
-    **dict.fromkeys(("seconds", "steps_per_second", "action_penalty", "ending_penalty"), (int, float)),
-    **dict.fromkeys(("realtime", "clip_rewards", "data"), (bool,)),
-    **dict.fromkeys(("postprocess", "greedy", "fresh"), (bool,)),
-    **dict.fromkeys(("json", "exit_zero", "check_convergence", "check_success"), (bool,)),
-    **dict.fromkeys(("timeout", "tolerance", "budget", "least_effect"), (int, float)),
-}
-_SPELLINGS = {
-    "import": "imports",
-    "target": "targets",
-    "stacks": "stack",
-    "paths": "path",
-    "waiver": "waivers",
-    "input": "inputs",
-}
-_KINDS = {str: "a string", int: "a number", bool: "true or false"}
-_SHARED = (
-    *("runtime", "base", "imports", "path", "ignore", "tolerance"),
-    *("timeout", "memory_mb", "workers", "json", "exit_zero"),
-)
-MAX_KWARGS_DEPTH = 32
-CHOOSE_TARGETS, CHOOSE_STACKS = {"targets", "suite"}, {"stack", "venvs"}
+_SPELLINGS = {"target": "targets", "stacks": "stack", "paths": "path", "waiver": "waivers"}
 
 
-def load_config(folder: Path) -> dict[str, Any]:
-    path, table = _find(folder)
-    config = {}
-    for key, value in table.items():
-        name = key.lower().replace("-", "_")
-        name = _SPELLINGS.get(name, name)
-        if name in config:
-            raise UsageError(f"{path} sets {key} twice")
-        if name == "shard":
-            raise UsageError(f"{path} sets {key}, so that each run would check only a part; give it as --shard")
-        try:
-            config[name] = checked(name, value)
-        except UsageError as error:
-            raise UsageError(f"{path}: {error}") from error
-    return config
+@dataclass(frozen=True)
+class Config:
+    file: str = ""
+    top: dict[str, Any] = field(default_factory=dict)
+    tables: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By the name of the command whose own they are."""
+
+
+def load_config(folder: Path) -> Config:
+    """The whole file is checked, whichever command runs."""
+    file, data = _find(folder)
+    try:
+        top, tables = _split(data, "")
+        own = {name: _checked_table(table, COMMANDS[name].keys, name) for name, table in tables.items()}
+        return Config(file, _checked_table(top, _all_keys(), "") if top else {}, own)
+    except UsageError as error:
+        raise UsageError(f"{file}: {error}") from error
+
+
+def checked(key: str, value: Any) -> Any:
+    """The value of a key, as if it stood at the top of a config file."""
+    (result,) = _checked_table({key: value}, _all_keys(), "").values()
+    return result
+
+
+def heading(command: str) -> str:
+    return f"[{command.replace(' ', '.')}]"
 
 
 def _find(folder: Path) -> tuple[str, dict[str, Any]]:
@@ -86,69 +62,52 @@ def _find(folder: Path) -> tuple[str, dict[str, Any]]:
     return "", {}
 
 
-def checked(name: str, value: Any) -> Any:
-    """An option's value in the form that `Options` takes, from a file or from the command line."""
-    if name == "kwargs":
-        return [_kwargs(item) for item in (value if isinstance(value, list) else [value])]
-    if name == "ppo":
-        return _kwargs(value, name, """such as '{"learning_rate": 0.001}'""")
-    if name == "waivers":
-        tables = value if isinstance(value, list) else [value]
-        if not all(isinstance(table, dict) for table in tables):
-            raise UsageError("each waiver must be a table with a target and a reason, under [[waivers]]")
-        for table in tables:
-            Waiver.of(table)
-        return tables
-    if name in _LISTS:
-        items = value if isinstance(value, list) else [value]
-        if not all(isinstance(item, str) for item in items):
-            raise UsageError(f"{name} must be a string or a list of strings")
-        if name in _WORDS:
-            return [word for item in items for word in item.lower().replace(",", " ").split()]
-        return [item.strip() for item in items]
-    if name not in _SCALARS:
-        raise UsageError(f"unknown key {name!r}.{suggestion(name, [*_LISTS, *_SCALARS, 'kwargs', 'ppo', 'waivers'])}")
-    if type(value) not in _SCALARS[name]:
-        raise UsageError(f"{name} must be {_KINDS[_SCALARS[name][0]]}, not {one_line(repr(value), 60)}")
-    return value.strip().lower() if name in ("runtime", "suite", "framework", "algorithm", "executor") else value
+def _split(data: Mapping[str, Any], group: str) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """The plain keys, and the table of each command. `train`, `record` and `data` can be either."""
+    keys: dict[str, Any] = {}
+    tables: dict[str, dict[str, Any]] = {}
+    for key, value in data.items():
+        name = f"{group} {key.lower().replace('_', '-')}".strip()
+        if isinstance(value, dict) and name in COMMANDS:
+            found = {name: value}
+        elif isinstance(value, dict) and name in GROUPS:
+            found = _split(value, name)[1]
+        elif group:
+            known = [heading(command) for command in COMMANDS if command.startswith(f"{group} ")]
+            raise UsageError(f"[{group}] holds {one_line(key, 60)!r}, and can hold only the tables {', '.join(known)}")
+        else:
+            keys[key], found = value, {}
+        if twice := found.keys() & tables.keys():
+            raise UsageError(f"{heading(min(twice))} is there twice")
+        tables.update(found)
+    return keys, tables
 
 
-def _kwargs(value: Any, name: str = "kwargs", example: str = """such as '{"continuous": true}'""") -> dict[str, Any]:
-    try:
-        value = json.loads(value) if isinstance(value, str) else value
-        json.dumps(value, allow_nan=False)
-    except (ValueError, TypeError, RecursionError) as error:
-        raise UsageError(f"{name} must be a JSON object, {example}: {error}") from error
-    if not isinstance(value, dict):
-        raise UsageError(f"{name} must be a JSON object, {example}")
-    level: list[Any] = [value]
-    for _ in range(MAX_KWARGS_DEPTH):
-        nested = [item for item in level if isinstance(item, dict | list)]
-        level = [inner for item in nested for inner in (item.values() if isinstance(item, dict) else item)]
-    if level:
-        raise UsageError(f"{name} are nested more than {MAX_KWARGS_DEPTH} deep")
-    return value
+def _all_keys() -> dict[str, Option]:
+    """`policy` is the name of one option, and the flag of another."""
+    known = [(key, option) for command in COMMANDS.values() for key, option in command.keys.items()]
+    return {**dict(known), **{key: option for key, option in known if key == option.name}}
 
 
-def given_of(parameters: dict[str, Any]) -> dict[str, Any]:
-    values = {name: list(value) if isinstance(value, tuple) else value for name, value in parameters.items()}
-    return {name: checked(name, value) for name, value in values.items() if not (value in (None, []) or value is False)}
+def _checked_table(table: Mapping[str, Any], known: Mapping[str, Option], command: str) -> dict[str, Any]:
+    values, where = {}, f" in {heading(command)}" if command else ""
+    for written, value in table.items():
+        key = written.lower().replace("-", "_")
+        key = _SPELLINGS.get(key, key)
+        if key not in known:
+            raise UsageError(_why_not(key, known, command))
+        if known[key].name in values:
+            raise UsageError(f"{written} is set twice{where}")
+        values[known[key].name] = known[key].checked(value)
+    return values
 
 
-def over(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """The command line wins, also over the other way to choose the same thing."""
-    replaced = {name for names in (CHOOSE_TARGETS, CHOOSE_STACKS) if names & set(given) for name in names}
-    replaced |= set() if given.get("executor", base.get("executor")) == "ray" else {"address"}
-    return {**{name: value for name, value in base.items() if name not in replaced}, **given}
-
-
-def settings_of(parameters: dict[str, Any]) -> dict[str, Any]:
-    """The command line over the config file of the current folder."""
-    return over(load_config(Path.cwd()), given_of(parameters))
-
-
-def shared_settings(parameters: dict[str, Any]) -> dict[str, Any]:
-    """For a command that chooses its own targets, stack and folder: a config file's are those of its audits."""
-    return over(
-        {name: value for name, value in load_config(Path.cwd()).items() if name in _SHARED}, given_of(parameters)
-    )
+def _why_not(key: str, known: Mapping[str, Option], command: str) -> str:
+    if key == "shard":
+        return "with the key shard, each run would check only a part; give it as --shard"
+    commands = [COMMANDS[command]] if command else COMMANDS.values()
+    if any(key in option.keys for taker in commands for option in taker.options.values()):
+        return f"{key} is for one call; give it on the command line"
+    if command:
+        return f"`envaudit {command}` has no option {one_line(key, 60)!r}.{suggestion(key, known)}"
+    return f"unknown key {one_line(key, 60)!r}.{suggestion(key, [*known, *COMMANDS])}"

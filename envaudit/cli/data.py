@@ -1,15 +1,15 @@
 """The `data` commands."""
 
-import json
 from contextlib import closing
-from typing import Any
+from pathlib import Path
 
 from envaudit.batches.files import path_of
 from envaudit.batches.reader import JsonReader
-from envaudit.cli.compare import conclude, out_folder
-from envaudit.cli.config import shared_settings
-from envaudit.cli.output import say, show
+from envaudit.cli.compare import conclude
+from envaudit.cli.output import printable, say
 from envaudit.cli.progress import Bar
+from envaudit.cli.request import Request
+from envaudit.core.errors import UsageError
 from envaudit.core.text import counted
 from envaudit.offline.collecting import collect
 from envaudit.offline.contents import contents_of
@@ -24,53 +24,46 @@ from envaudit.store.kinds import REPLAY_FILES
 from envaudit.store.run import new_run_folder
 
 
-def _settings(parameters: dict[str, Any]) -> dict[str, Any]:
-    target = parameters.pop("target")
-    return shared_settings({**parameters, "targets": [target] if target else []})
+def _out(request: Request) -> Path | None:
+    """It may be a `file://` URI."""
+    return None if request.own.out is None else printable(path_of(request.own.out))
 
 
-def _json(found: dict[str, Any]) -> str:
-    return json.dumps(found, indent=1, allow_nan=False)
-
-
-def collect_command(parameters: dict[str, Any]) -> None:
-    settings = _settings(parameters)
-    options = DataOptions.from_json(settings)
-    folder = path_of(settings["out"]) if "out" in settings else new_run_folder()
+def collect_command(request: Request) -> int:
+    options, folder = DataOptions.from_json(request.values), _out(request) or new_run_folder()
     with closing(Bar()) as bar:
         collect(options, folder, bar)
     found = contents_of(JsonReader(folder))
-    show(
-        _json({**found, "path": str(folder)})
-        if settings.get("json")
-        else f"{summarise_contents(found)}\n\nData: {folder}"
-    )
+    request.report({**found, "path": str(folder)}, f"{summarise_contents(found)}\n\nData: {folder}")
+    return 0
 
 
-def info_command(places: list[str], as_json: bool) -> None:
+def info_command(request: Request, places: list[str]) -> int:
     found = contents_of(JsonReader(places))
-    show(_json(found) if as_json else summarise_contents(found))
+    request.report(found, summarise_contents(found))
+    return 0
 
 
-def convert_command(source: str, out: str, to: str | None, as_json: bool) -> None:
-    found = convert(source, path_of(out), to and to.lower(), say)
+def convert_command(request: Request, data: str) -> int:
+    if (out := _out(request)) is None:
+        raise UsageError("give --out DIR for the new data set")
+    found = convert(data, out, request.own.to, say)
     wrote = f"Wrote {counted(found['steps'], 'step')} in {counted(found['episodes'], 'episode')} to {found['path']}"
-    show(_json(found) if as_json else "\n\n".join(filter(None, [damage(found), wrote])))
+    request.report(found, "\n\n".join(filter(None, [damage(found), wrote])))
+    return 0
 
 
-def replay_command(parameters: dict[str, Any]) -> int:
-    reader = JsonReader(place := parameters.pop("data"))
-    settings = _settings(parameters)
-    with claim(out_folder(settings), REPLAY_FILES) as held:
+def replay_command(request: Request, data: str) -> int:
+    options, reader = DataOptions.from_json(request.values), JsonReader(data)
+    with claim(request.out, REPLAY_FILES) as held:
         with closing(Bar()) as bar:
-            comparison = replay(DataOptions.from_json(settings), place, reader, held.folder, bar)
+            comparison = replay(options, data, reader, held.folder, bar)
         held.write(COMPARISON, comparison.to_text())
-        return conclude(comparison, settings)
+        return conclude(comparison, request)
 
 
-def evaluate_command(parameters: dict[str, Any]) -> None:
-    reader = JsonReader(parameters.pop("data"))
-    settings = _settings(parameters)
+def evaluate_command(request: Request, data: str) -> int:
     with closing(Bar()) as bar:
-        found = evaluate(DataOptions.from_json(settings), reader, bar)
-    show(_json(found) if settings.get("json") else summarise_estimates(found))
+        found = evaluate(DataOptions.from_json(request.values), JsonReader(data), bar)
+    request.report(found, summarise_estimates(found))
+    return 0

@@ -1,13 +1,12 @@
 """The `instrument` and `experiment` commands."""
 
-import json
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from envaudit.cli.config import shared_settings
-from envaudit.cli.output import exit_status, say, show
+from envaudit.cli.output import say, show, show_json
 from envaudit.cli.progress import Bar
+from envaudit.cli.request import Request
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.files import reading, write_atomically, writing
 from envaudit.core.text import counted, slug
@@ -24,47 +23,47 @@ from envaudit.store.experiment import EVIDENCE, EXPERIMENTS, PLAN, REPORT, Effec
 from envaudit.store.run import require_no_other, run_folder
 
 
-def instrument_command(repo: str, patch: str, out: str | None, rev: str | None, dry_run: bool, as_json: bool) -> None:
-    edits, revision = load_patch(Path(patch).expanduser()), revision_of(Path(repo).expanduser(), rev or "HEAD")
-    if dry_run:
+def instrument_command(request: Request, repo: str, patch: str) -> int:
+    edits, revision = load_patch(Path(patch).expanduser()), revision_of(Path(repo).expanduser(), request.own.rev)
+    if request.own.dry_run:
         result = preview(revision, edits)
-        text = result.diff.decode(errors="replace")
-        show(json.dumps({**result.to_json(), "diff": text}, indent=1) if as_json else result.diff.removesuffix(b"\n"))
-        return
-    if out is None:
+        if request.own.json:
+            show_json({**result.to_json(), "diff": result.diff.decode(errors="replace")})
+        else:
+            show(result.diff.removesuffix(b"\n"))
+        return 0
+    if (tree := request.out) is None:
         raise UsageError("give --out DIR for the worktree, or --dry-run to see the diff")
-    require_outside(revision, tree := Path(out).expanduser())
+    require_outside(revision, tree)
     mark = instrument(revision, edits, tree).to_json()
     words = f"Patched {counted(len(mark['files']), 'file')} in {tree}\n"
     words += f"Commit: {mark['commit']}\nDiff: sha256 {mark['diff_sha256']}"
-    show(json.dumps({**mark, "path": str(tree)}, indent=1) if as_json else words)
+    request.report({**mark, "path": str(tree)}, words)
+    return 0
 
 
-def run_command(parameters: dict[str, Any]) -> int:
-    spec, settings = load_spec(Path(parameters.pop("spec")).expanduser()), shared_settings(parameters)
-    shared = Settings.from_json({**settings, "ignore": (), "tolerance": 0})
-    name = slug(spec.name) if spec.name.isascii() else f"{slug(spec.name)}-{content_key(spec.name)[:6]}"
-    with run_folder(settings.get("out") or EXPERIMENTS / name) as folder:
+def run_command(request: Request, spec: str) -> int:
+    wanted, shared = load_spec(Path(spec).expanduser()), Settings.from_json(request.values)
+    name = slug(wanted.name) if wanted.name.isascii() else f"{slug(wanted.name)}-{content_key(wanted.name)[:6]}"
+    with run_folder(request.out or EXPERIMENTS / name) as folder:
         require_no_other(folder, REPORT)
         with closing(Bar()) as bar:
-            run_experiment(spec, shared, folder, bar)
-    return _report([folder / EVIDENCE], folder, {}, folder, settings)
+            run_experiment(wanted, shared, folder, bar)
+    return _report([folder / EVIDENCE], folder, {}, folder, request)
 
 
-def report_command(parameters: dict[str, Any]) -> int:
-    places = [Path(each).expanduser() for each in parameters.pop("places")]
-    asked = {name: value for name in vars(Terms()) if (value := parameters.pop(name)) is not None}
-    settings, files = shared_settings(parameters), []
-    for place in places:
+def report_command(request: Request, places: list[str]) -> int:
+    asked, files = {name: request.given[name] for name in vars(Terms()) if name in request.given}, []
+    for place in (Path(text).expanduser() for text in places):
         files += (sorted(place.glob("*.jsonl")) or [place / EVIDENCE]) if place.is_dir() else [place]
     is_run = len(files) == 1 and files[0].name == EVIDENCE and (files[0].parent / PLAN).is_file()
     home = files[0].parent if is_run else None
-    with run_folder(settings.get("out") or home) as folder:
+    with run_folder(request.out or home) as folder:
         require_no_other(folder, REPORT)
-        return _report(files, home, asked, folder, settings)
+        return _report(files, home, asked, folder, request)
 
 
-def _report(files: list[Path], home: Path | None, asked: dict[str, Any], folder: Path, settings: dict[str, Any]) -> int:
+def _report(files: list[Path], home: Path | None, asked: dict[str, Any], folder: Path, request: Request) -> int:
     """`home` is the folder with the plan."""
     from envaudit.report.site.building import build_site
 
@@ -84,6 +83,6 @@ def _report(files: list[Path], home: Path | None, asked: dict[str, Any], folder:
         build_site([folder], folder / "site", say).parent.glob(f"experiments/{slug(experiment.meta['name'])[:60]}*")
     )
     words = f"{summarise_experiment(experiment)}\nResults: {folder}\nPage: {page}"
-    show(experiment.to_text().strip() if settings.get("json") else words)
+    request.report(experiment.to_text(), words)
     is_worse = any(experiment.verdict(arm) is Effect.WORSE for arm in experiment.arms)
-    return exit_status(is_worse, experiment.obstacles, settings)
+    return request.exit_status(is_worse, experiment.obstacles)

@@ -2,12 +2,10 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
-from envaudit.cli.compare import comparison_settings, out_folder
-from envaudit.cli.config import settings_of
-from envaudit.cli.output import exit_status, say, show
+from envaudit.cli.output import say, show
 from envaudit.cli.progress import Bar
+from envaudit.cli.request import Request
 from envaudit.compare.options import CompareOptions
 from envaudit.core.errors import UsageError
 from envaudit.core.files import write_atomically
@@ -26,48 +24,48 @@ from envaudit.training.logs import require_reader
 from envaudit.training.plan import DAY_SECONDS, TrainOptions
 
 
-def history_command(parameters: dict[str, Any]) -> int:
-    versions = [word for item in parameters.pop("releases") or () for word in item.replace(",", " ").split()]
-    line = parse_line(parameters.pop("line"), versions)
-    settings = comparison_settings(parameters)
-    if not settings.get("targets"):
-        if line.family is None:
+def history_command(request: Request, line: str) -> int:
+    followed, values = parse_line(line, request.own.releases), dict(request.values)
+    if not values.get("targets"):
+        if followed.family is None:
             raise UsageError("name the environments to follow, as in `envaudit history main~10..main my_pkg:make_env`")
-        settings.setdefault("suite", "standard" if line.family.standard else "all")
-    shared = {**settings, "timeout": DAY_SECONDS, "suite": "all", "limit": 0}
-    trainings = [TrainOptions.from_json({**shared, "targets": [name]}) for name in settings.get("train", ())]
+        values.setdefault("suite", "standard" if followed.family.standard else "all")
+    shared = {**values, "timeout": DAY_SECONDS, "suite": "all", "limit": 0}
+    trainings = [TrainOptions.from_json({**shared, "targets": [name]}) for name in request.own.train]
     if trainings:
         require_reader()
+    options, problems = CompareOptions.from_json(values), []
     with closing(Bar()) as bar:
-        options, out = CompareOptions.from_json(settings), out_folder(settings)
-        outcome = follow(options, line, out, bar, settings.get("waivers", ()))
-        problems = [each for training in trainings for each in train_releases(outcome.history, line, training, bar)]
+        outcome = follow(options, followed, request.out, bar, values.get("waivers", ()))
+        for training in trainings:
+            problems += train_releases(outcome.history, followed, training, bar)
     if options.shard:
-        write_atomically(outcome.history.folder / DONE, "".join(f"{one_line(each, 2000)}\n" for each in problems))
-    return conclude(outcome, line.family, problems, settings)
+        write_atomically(outcome.history.folder / DONE, "".join(f"{one_line(text, 2000)}\n" for text in problems))
+    return conclude(outcome, followed.family, problems, request)
 
 
-def conclude(outcome: Outcome, family: Family | None, problems: list[str], settings: dict[str, Any]) -> int:
-    history, tell = outcome.history, say if settings.get("json") else show
-    show(history_json(outcome) if settings.get("json") else summarise_history(outcome))
+def conclude(outcome: Outcome, family: Family | None, problems: list[str], request: Request) -> int:
+    history = outcome.history
+    request.report(history_json(outcome), summarise_history(outcome))
     if "shard" in history.meta:
-        tell(" ".join(provenance(history.meta, 0)))
+        request.tell(" ".join(provenance(history.meta, 0)))
     elif history.installed:
         try:
-            tell(f"asv: {export([history], family)}")
+            request.tell(f"asv: {export([history], family)}")
         except UsageError as error:  # shards can be merged away from the repository
             say(f"Not exported to asv: {error}")
-    return exit_status(outcome.fails, [*outcome.obstacles, *problems], settings)
+    return request.exit_status(outcome.fails, [*outcome.obstacles, *problems])
 
 
-def asv_config_command(parameters: dict[str, Any]) -> None:
-    settings = settings_of(parameters)
-    config = configure_repository(settings, say)
+def asv_config_command(request: Request) -> int:
+    config = configure_repository(request.values, say)
     show(f"Wrote {config} and its benchmarks. Next: asv machine --yes, then asv continuous HEAD~1 HEAD")
+    return 0
 
 
-def site_command(folders: list[str], out: str | None) -> None:
+def site_command(request: Request, folders: list[str] | None) -> int:
     from envaudit.report.site.building import SITE, build_site
 
-    index = build_site([Path(each).expanduser() for each in folders], Path(out).expanduser() if out else SITE, say)
+    index = build_site([Path(folder).expanduser() for folder in folders or ()], request.out or SITE, say)
     show(f"Site: {index.absolute()}")
+    return 0

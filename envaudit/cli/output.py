@@ -1,23 +1,36 @@
 """Prints. A reader that has gone away, as `head` does, changes neither the run nor its exit status."""
 
+import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TextIO
 
 import typer
 
-from envaudit.core.judgement import Judgement
+from envaudit.core.secrets import scrubbed
+from envaudit.store.scrubbing import scrubbed_json
 
 
 def show(text: str | bytes) -> None:
-    """The result, on standard output."""
-    _echo(text, sys.__stdout__ or sys.stdout)
+    """The result, on standard output. Bytes are the user's own, and go as they are."""
+    _echo(scrubbed(text) if isinstance(text, str) else text, sys.__stdout__ or sys.stdout)
+
+
+def show_json(result: str | Mapping[str, Any]) -> None:
+    text = result.strip() if isinstance(result, str) else json.dumps(result, indent=1, allow_nan=False)
+    show(scrubbed_json(text).encode(errors="backslashreplace"))
 
 
 def say(line: str) -> None:
     """Progress and errors, on standard error."""
-    _echo(line, sys.stderr)
+    _echo(scrubbed(line), sys.stderr)
+
+
+def printable(path: Path) -> Path:
+    """The same place, without the home folder in its name: a program, or a quoted word of a shell, expands no `~`."""
+    return path if scrubbed(str(path)) == str(path) else Path(os.path.relpath(path))
 
 
 def reserve_stdout() -> None:
@@ -30,10 +43,3 @@ def _echo(text: str | bytes, stream: TextIO) -> None:
         typer.echo(text, stream)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def exit_status(fails: bool, obstacles: Sequence[str], settings: dict[str, Any]) -> int:
-    """`--exit-zero` excuses findings, and never what could not be judged."""
-    if obstacles:
-        say(f"envaudit: {Judgement.UNJUDGED.value}: " + "\n".join(obstacles[:5]))
-    return Judgement.of(fails and not settings.get("exit_zero"), obstacles).exit_status

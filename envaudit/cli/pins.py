@@ -1,18 +1,14 @@
 """The `pin` and `verify` commands."""
 
-import json
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
-from envaudit.cli.compare import out_folder
-from envaudit.cli.config import given_of, load_config, over
-from envaudit.cli.output import say, show
+from envaudit.cli.output import show, show_json
 from envaudit.cli.progress import Bar
+from envaudit.cli.request import Request
 from envaudit.compare.pins import keeping
 from envaudit.compare.pins.file import DEFAULT_FILE
-from envaudit.core.errors import EnvauditError
 from envaudit.report.comparison import summarise_comparison
 from envaudit.report.files import keep_reports
 from envaudit.running.settings import Settings
@@ -21,68 +17,53 @@ from envaudit.store.comparison import COMPARISON, Change
 from envaudit.store.kinds import VERIFICATION_FILES
 
 
-def pin_command(parameters: dict[str, Any]) -> int:
-    accept = parameters.pop("accept")
-    settings = _settings(parameters, without=("out", "tolerance"))
-    path = _file(settings)
+def pin_command(request: Request) -> int:
+    settings, own = Settings.from_json(request.values), request.own
     with closing(Bar()) as bar:
-        result = keeping.pin(Settings.from_json(settings), path, settings.get("steps"), accept, bar)
-    if settings.get("json"):
-        pinned = [{"id": each.id, "kwargs": each.kwargs} for each in result.written]
+        result = keeping.pin(settings, _file(request), own.steps, own.accept, bar)
+    if own.json:
+        pinned = [{"id": pin.id, "kwargs": pin.kwargs} for pin in result.written]
         rows = [row.to_json() for row in (result.checked.rows if result.checked else ())]
-        data = {"schema": 1, "pinned": pinned, "refused": list(map(asdict, result.refusals)), "environments": rows}
-        show(json.dumps(data, indent=1))
+        show_json({"schema": 1, "pinned": pinned, "refused": list(map(asdict, result.refusals)), "environments": rows})
     elif result.checked is not None:
         show(summarise_comparison(result.checked))
-    return _conclude(result, path, accept, settings)
+    return _conclude(result, request)
 
 
-def verify_command(parameters: dict[str, Any]) -> int:
-    accept = parameters.pop("accept")
-    settings = _settings(parameters, without=("out", "targets", "suite", "kwargs"))
-    path, out = _file(settings), out_folder(settings)
+def verify_command(request: Request) -> int:
     with ExitStack() as cleanup:
-        held = None if out is None else cleanup.enter_context(claim(out, VERIFICATION_FILES))
+        held = None if request.out is None else cleanup.enter_context(claim(request.out, VERIFICATION_FILES))
         with closing(Bar()) as bar:
-            result = keeping.verify(Settings.from_json(settings), path, accept, bar)
+            result = keeping.verify(Settings.from_json(request.values), _file(request), request.own.accept, bar)
         assert result.checked is not None
-        comparison = replace(result.checked, folder=out)
+        comparison = replace(result.checked, folder=request.out)
         if held is not None:
             held.write(COMPARISON, comparison.to_text())
             keep_reports(comparison)
-    show(comparison.to_text().strip() if settings.get("json") else summarise_comparison(comparison))
-    return _conclude(result, path, accept, settings)
+    request.report(comparison.to_text(), summarise_comparison(comparison))
+    return _conclude(result, request)
 
 
-def _settings(parameters: dict[str, Any], without: tuple[str, ...]) -> dict[str, Any]:
-    config = {name: value for name, value in load_config(Path.cwd()).items() if name not in without}
-    return over(config, given_of(parameters))
+def _file(request: Request) -> Path:
+    return Path(request.own.pin_file or DEFAULT_FILE).expanduser()
 
 
-def _file(settings: dict[str, Any]) -> Path:
-    return Path(settings.get("pin_file", DEFAULT_FILE)).expanduser()
-
-
-def _conclude(result: keeping.Pinning, path: Path, accept: bool, settings: dict[str, Any]) -> int:
-    tell = say if settings.get("json") else show
+def _conclude(result: keeping.Pinning, request: Request) -> int:
+    tell = request.tell
     for word, pins in (("Pinned in", result.written), ("Dropped from", result.dropped)):
         if pins:
-            tell(f"{word} {path}: {', '.join(sorted({each.id for each in pins}))}")
+            tell(f"{word} {_file(request)}: {', '.join(sorted({pin.id for pin in pins}))}")
     for refusal in result.refusals:
         tell(f"Not pinned: {refusal.id}, as {refusal.reason}")
-    news = result.checked.news if result.checked else []
-    settled = {each.id for each in (*result.written, *result.dropped)}
-    news = [row for row in news if row.id not in settled]
-    if not accept and any(row.behaviour.verdict is Change.CHANGED or row.behaviour.announced for row in news):
+    settled = {pin.id for pin in (*result.written, *result.dropped)}
+    news = [row for row in (result.checked.news if result.checked else []) if row.id not in settled]
+    has_changes = any(row.behaviour.verdict is Change.CHANGED or row.behaviour.announced for row in news)
+    if has_changes and not request.own.accept:
         tell("If this is meant, add --accept to store the new behaviour. A change deserves a new id.")
     if any(row.behaviour.verdict is Change.REMOVED for row in news):
         tell("Is this the stack, with the --path, that was pinned? `envaudit verify TARGET --accept` drops a pin.")
-    failing = [row for row in news if row.fails]
-    if (failing or any(refusal.is_fault for refusal in result.refusals)) and not settings.get("exit_zero"):
-        return 1
-    obstacles = [r.reason for r in result.refusals if not r.is_fault] + (
-        result.checked.obstacles if result.checked else []
-    )
-    if obstacles:
-        raise EnvauditError("could not judge: " + "\n".join(obstacles[:5]))
-    return 0
+    has_findings = any(row.fails for row in news) or any(refusal.is_fault for refusal in result.refusals)
+    obstacles = [refusal.reason for refusal in result.refusals if not refusal.is_fault]
+    if result.checked is not None:
+        obstacles += result.checked.obstacles
+    return request.exit_status(has_findings, obstacles)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from envaudit.cli.output import reserve_stdout, say
 from envaudit.core.results import Row
+from envaudit.core.secrets import scrubbed
 from envaudit.report.files import ReportFiles
 from envaudit.report.wording import describe_speed, title
 from envaudit.running.progress import Progress as BaseProgress
@@ -26,7 +27,7 @@ class Bar(BaseProgress):
         if self._bar is None:
             say(line)
         else:
-            self._bar.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
+            self._bar.console.print(scrubbed(line), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def begin(self, stage: str, total: int) -> None:
         self.close()
@@ -51,7 +52,7 @@ class Bar(BaseProgress):
             return
         if is_notable:
             self.say(f"{title}  {news}")
-        self._bar.update(self._bar.task_ids[0], completed=self._done, description=title, refresh=True)
+        self._bar.update(self._bar.task_ids[0], completed=self._done, description=scrubbed(title), refresh=True)
 
     def close(self) -> None:
         if self._bar is not None:

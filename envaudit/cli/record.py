@@ -1,15 +1,13 @@
 """The `record` command."""
 
-import json
 import os
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from envaudit.cli.compare import out_folder
-from envaudit.cli.config import given_of, shared_settings
-from envaudit.cli.output import exit_status, say, show
+from envaudit.cli.output import printable, say, show_json
+from envaudit.cli.request import Request
 from envaudit.compare.failures import Unjudged
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.protocol import RECORDING
@@ -24,25 +22,28 @@ from envaudit.store.comparison import COMPARISON, load_comparison
 from envaudit.store.kinds import RECORDING_FILES
 from envaudit.store.recording import CLIP_FILES, add_clip
 from envaudit.store.run import RESULTS, load_run
+from envaudit.store.scrubbing import holds_only_secrets
 
 _FOR_CLIPS = {"targets", "stack", "runtime", "base", "imports", "path", "timeout", "memory_mb", "workers", "json"}
 
 
-def record_command(parameters: dict[str, Any]) -> int:
-    first, *others = parameters["targets"] or [""]
+def record_command(request: Request) -> int:
+    first, *others = request.given.get("targets") or [""]
     place = Path(first).expanduser()
     place = place.parent if place.name in (RESULTS, COMPARISON) else place
     if first and any(os.path.isfile(place / name) for name in (RESULTS, COMPARISON)):
-        return _record_clips(place, given_of({**parameters, "targets": others}))
-    settings = shared_settings(parameters)
-    options = RecordOptions.from_json(settings)
-    with claim(out_folder(settings), RECORDING_FILES) as held:
+        return _record_clips(printable(place), {**request.given, "targets": others}, request)
+    options = RecordOptions.from_json(request.values)
+    with claim(request.out, RECORDING_FILES) as held:
         recording, obstacles = record_grid(options, held.folder, say)
-    show((held.folder / RECORDING).read_bytes().strip() if settings.get("json") else summarise_recording(recording))
-    return exit_status(bool(recording.failures) and not obstacles, obstacles, settings)
+        request.report((held.folder / RECORDING).read_text(encoding="utf-8"), summarise_recording(recording))
+    failures = [name for name, reason in recording.failures.items() if not any(reason in text for text in obstacles)]
+    return request.exit_status(bool(failures), obstacles)
 
 
-def _record_clips(folder: Path, given: dict[str, Any]) -> int:
+def _record_clips(folder: Path, given: dict[str, Any], request: Request) -> int:
+    if "kwargs" in given and all(map(holds_only_secrets, given["kwargs"])):
+        del given["kwargs"]
     if odd := sorted(given.keys() - _FOR_CLIPS):
         raise UsageError(f"--{odd[0].replace('_', '-')} is for a grid; the clips of a run go into its own folder")
     require_programs(find_programs())
@@ -63,11 +64,9 @@ def _record_clips(folder: Path, given: dict[str, Any]) -> int:
                     problems.append(f"{scene.id}: {error}")
                     continue
                 add_clip(folder, clip)
-                (say if given.get("json") else show)(f"{clip.id}  {folder / clip.file}\n  {describe_clip(clip)}")
+                request.tell(f"{clip.id}  {folder / clip.file}\n  {describe_clip(clip)}")
         except Unjudged as error:
             problems.append(str(error))
-    if given.get("json"):
-        show(json.dumps({"schema": 1, "clips": list(map(asdict, clips))}, indent=1))
-    if problems:
-        raise EnvauditError("no clip of " + "\n".join(problems))
-    return 0
+    if request.own.json:
+        show_json({"schema": 1, "clips": list(map(asdict, clips))})
+    return request.exit_status(False, [f"no clip of {problem}" for problem in problems])

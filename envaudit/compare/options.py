@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from envaudit.core.errors import UsageError
+from envaudit.running.declaring import option
 from envaudit.running.settings import Settings
 
 
 @dataclass(frozen=True)
 class CompareOptions(Settings):
-    least_effect: float = 5.0
-    """In percent: a cost that changes by less is the same."""
+    least_effect: float = option(5.0, "PERCENT", "A cost that changes by less is the same.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

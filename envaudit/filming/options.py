@@ -10,6 +10,7 @@ from envaudit.recorder.layout import require_size
 from envaudit.recorder.logger import Shaping
 from envaudit.recorder.presets import PRESETS
 from envaudit.recorder.scores import Scoring
+from envaudit.running.declaring import option
 from envaudit.running.settings import Settings
 
 MOST_SECONDS = 24 * 3600
@@ -17,23 +18,22 @@ MOST_SECONDS = 24 * 3600
 
 @dataclass(frozen=True)
 class RecordOptions(Settings):
-    seconds: float = 10.0
-    preset: str | None = None
-    size: str = "1920x1080"
-    fps: int = 30
-    steps_per_second: float | None = None
-    """By default one step a frame."""
-    columns: int = 0
-    copies: int = 1
-    realtime: bool = False
-    seed: int = 0
-    clip_rewards: bool = False
-    action_penalty: float = 0.0
-    least_steps: int = Scoring.least_steps
-    ending_penalty: float = Scoring.ending_penalty
-    best: int = Scoring.best
-    data: bool = False
-    device: str = "auto"
+    seconds: float = option(10.0, "N", "The video's length.")
+    preset: str | None = option(None, "|".join(PRESETS), "64 Atari games, 12 by 6, at their own speed.")
+    size: str = option("1920x1080", "WxH", "In pixels.")
+    fps: int = option(30, "N", "Frames a second.")
+    steps_per_second: float | None = option(None, "N", "Of each environment. Default: one step a frame.")
+    columns: int = option(0, "N", "Of the grid. Default: what fits best.")
+    copies: int = option(1, "N", "Tiles for each target.")
+    realtime: bool = option(False, "", "Pace by the clock, and count late frames.")
+    seed: int = option(0, "N", "That of the first tile; the next has N + 1. Default: 0.")
+    clip_rewards: bool = option(False, "", "Shaped rewards lie from -1 to 1.")
+    action_penalty: float = option(0.0, "COST", "Off the shaped reward, for a change of action. Default: 0.")
+    least_steps: int = option(Scoring.least_steps, "N", "A badness needs more.")
+    ending_penalty: float = option(Scoring.ending_penalty, "COST", "In the badness, for each episode's end.")
+    best: int = option(Scoring.best, "E", "Total the best E episodes.")
+    data: bool = option(False, "", "Keep observations too, as a data set.")
+    device: str = option("auto", "auto|numpy|cpu|cuda", "What tiles the frames. Default: the best there is.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

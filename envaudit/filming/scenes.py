@@ -25,6 +25,7 @@ from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec, own_interpreter, parse_stack, prepared_families, split_extras
 from envaudit.store.comparison import Change, Comparison, Pairing
 from envaudit.store.run import REQUEST, Run
+from envaudit.store.scrubbing import restored
 from envaudit.trajectory.play import Play
 
 STEPS_BEFORE, STEPS_AFTER = 150, 150
@@ -64,6 +65,7 @@ def scenes_of_audit(run: Run, given: dict[str, Any], say: Say) -> Generator[Scen
     rows = [row for row in run.rows if _is_chosen(row, given) and any(f.kind in _KINDS for f in row.findings)]
     if not rows:
         raise UsageError(f"{run.folder} has no such finding that two rollouts show: diverged or leaky")
+    stored = restored({name: value for name, value in stored.items() if name not in (*given, "kwargs")})
     phases = tuple(phase for phase in ("replay", "reuse", "siblings") if phase in run.meta["protocol"]["phases"])
     for row in rows:
         options = Options.from_json({**stored, **given, "targets": [row.id], "suite": "all", "phases": phases})

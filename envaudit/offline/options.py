@@ -7,23 +7,27 @@ from envaudit.batches.estimators import METHODS
 from envaudit.core.errors import UsageError, require_one_of
 from envaudit.core.protocol import EPISODE_STEPS
 from envaudit.core.text import assignment
-from envaudit.running.settings import Settings, agent_patterns
+from envaudit.running.declaring import lower_case_words, option
+from envaudit.running.settings import Settings, agent_patterns, agents_option, gamma_option
 
 DEFAULT_EPISODES = 20
 
 
 @dataclass(frozen=True)
 class DataOptions(Settings):
-    policies: tuple[str, ...] = ()
-    """Each is a policy for all agents, or `ID=POLICY` for those of that policy id."""
-    agents: tuple[str, ...] = ()
-    greedy: bool = False
-    episodes: int | None = None
-    steps: int | None = None
-    episode_steps: int = EPISODE_STEPS
-    seed: int = 0
-    methods: tuple[str, ...] = ()
-    gamma: float = 0.99
+    policies: tuple[str, ...] = option(
+        (), "[ID=]POLICY", "For all agents, or for one policy id's. Default: at random.", ("--policy",)
+    )
+    agents: tuple[str, ...] = agents_option()
+    greedy: bool = option(False, "", "A saved policy takes its likeliest action, and does not draw one.")
+    episodes: int | None = option(None, "N", f"How many to play. Default: {DEFAULT_EPISODES}.")
+    steps: int | None = option(None, "N", "Or stop with the episode that reaches so many.")
+    episode_steps: int = option(EPISODE_STEPS, "N", "Cut an episode after so many.")
+    seed: int = option(0, "N", "That of the first episode. Default: 0.")
+    methods: tuple[str, ...] = option(
+        (), "A,B", f"Of {', '.join(METHODS)}. Default: is,wis.", ("--method",), lower_case_words
+    )
+    gamma: float = gamma_option()
 
     def __post_init__(self) -> None:
         super().__post_init__()

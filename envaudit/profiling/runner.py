@@ -11,6 +11,7 @@ from envaudit.compare.race import FIRST_PARENTS, Entrant, Race, SampleFailed
 from envaudit.compare.runner import in_one_runtime, open_sides
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.profiling.times import STAGES, Function, Time, chosen
+from envaudit.running.declaring import option
 from envaudit.running.plan import one_subject
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
@@ -29,9 +30,11 @@ _WORK = {"make": (0.02, 20), "reset": (0.02, 500), "step": (0.08, 5000)}
 
 @dataclass(frozen=True)
 class ProfileOptions(Settings):
-    top: int = 15
-    whitelist: tuple[str, ...] = ()
-    packages: tuple[str, ...] = ()
+    top: int = option(15, "N", "Functions to show for each stage.")
+    whitelist: tuple[str, ...] = option((), "PATTERN", "Show these instead, such as '*:*.step'. Repeatable.")
+    packages: tuple[str, ...] = option(
+        (), "NAME", "Count this package as the environment's too. Repeatable.", ("--package",)
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

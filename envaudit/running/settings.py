@@ -2,14 +2,15 @@
 
 import math
 import os
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from envaudit.core.errors import UsageError, require_one_of
 from envaudit.core.jobs import Limits
 from envaudit.core.target import is_saved_policy
 from envaudit.core.text import assignment
+from envaudit.running.declaring import Declared, json_object, lower_case, lower_case_words, option
 from envaudit.running.shards import Shard
 from envaudit.trajectory.leniency import Leniency, checked_field
 
@@ -21,6 +22,14 @@ MAX_BUDGET_SECONDS = 600
 MAX_TIMEOUT_SECONDS = 7 * 24 * 3600
 
 
+def agents_option() -> tuple[str, ...]:
+    return option((), "PATTERN=ID", "These agents share a policy id. Default: each has its own.")
+
+
+def gamma_option() -> float:
+    return option(0.99, "G", "The discount.")
+
+
 def agent_patterns(texts: tuple[str, ...]) -> list[tuple[str, str]]:
     """From the values of `--agents`."""
     patterns = list(map(assignment, texts))
@@ -30,34 +39,42 @@ def agent_patterns(texts: tuple[str, ...]) -> list[tuple[str, str]]:
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The fields are named as in a config file."""
-
-    targets: tuple[str, ...] = ()
-    stack: tuple[str, ...] = ()
-    venvs: str | None = None
-    runtime: str = "auto"
-    base: str | None = None
-    imports: tuple[str, ...] = ()
-    path: tuple[str, ...] = ()
-    kwargs: tuple[dict[str, Any], ...] = field(default_factory=tuple)
-    """Each target is taken once with each of these."""
-    suite: str = "all"
-    limit: int = 0
-    phases: tuple[str, ...] = PHASES
-    timeout: float = Limits().timeout_seconds
-    memory_mb: int = Limits().memory_mb
-    workers: int | None = None
-    policy: str | None = None
-    ignore: tuple[str, ...] = ()
-    tolerance: float = 0.0
-    budget: float = 1.0
-    """Scales the time that one environment gets for work that has no natural end."""
-    executor: str = "local"
-    address: str | None = None
-    shard: str | None = None
-    fresh: bool = False
-    """No verdict of an earlier run is reused."""
+class Settings(Declared):
+    targets: tuple[str, ...] = option(
+        (), "[TARGET]...", "A registered id, a glob, a PettingZoo module, module:callable or file.py:callable.", ()
+    )
+    stack: tuple[str, ...] = option(
+        (), "STACK", "A family[@release], requirements, a file of them, a project, git:REV or an interpreter."
+    )
+    venvs: str | None = option(None, "DIR", "Use the virtual environments DIR/<family> as they are.")
+    runtime: str = option("auto", "|".join(RUNTIMES), "Where stacks run.", read=lower_case)
+    base: str | None = option(
+        None, "IMAGE|local", "What images are built on. Default: ENVAUDIT_BASE, or python:3.11-slim."
+    )
+    imports: tuple[str, ...] = option((), "MODULE", "A module that registers environments. Repeatable.", ("--import",))
+    path: tuple[str, ...] = option((), "DIR", "A folder to import from, beside the current one. Repeatable.")
+    kwargs: tuple[dict[str, Any], ...] = option(
+        (),
+        "JSON",
+        "Arguments for each environment. Repeat it to sweep.",
+        read=json_object("kwargs", '{"continuous": true}'),
+    )
+    suite: str = option("all", "|".join(SUITES), "Which of a family's environments.", read=lower_case)
+    limit: int = option(0, "N", "Only the first N targets of each stack.")
+    phases: tuple[str, ...] = option(PHASES, "A,B", f"Of {', '.join(PHASES)}. Default: all.", read=lower_case_words)
+    timeout: float = option(Limits().timeout_seconds, "SECONDS", "The time limit of a phase.")
+    memory_mb: int = option(Limits().memory_mb, "MB", "The memory limit of a phase.")
+    workers: int | None = option(None, "N", "Phases that run at once. Default: one a core.")
+    policy: str | None = option(
+        None, "POLICY", "module:callable, or a .npz of `train`. Default: legal actions at random."
+    )
+    ignore: tuple[str, ...] = option((), "FIELD", "Do not compare this field, such as info.time. Repeatable.")
+    tolerance: float = option(0.0, "GAP", "Numbers at most this far apart count as equal.")
+    budget: float = option(1.0, "FACTOR", "Scales the further seeds and steps of reuse and siblings.")
+    executor: str = option("local", "|".join(EXECUTORS), "Where the work is done.", read=lower_case)
+    address: str | None = option(None, "HOST:PORT", "Of a Ray cluster, or auto. Default: RAY_ADDRESS, or this machine.")
+    shard: str | None = option(None, "I/N", "Only this part of the work, from 1/N to N/N. See `merge`.")
+    fresh: bool = option(False, "", "Reuse no verdict of an earlier run.")
 
     def __post_init__(self) -> None:
         for phase in self.phases:
@@ -103,10 +120,3 @@ class Settings:
     @cached_property
     def leniency(self) -> Leniency:
         return Leniency(tuple(map(checked_field, self.ignore)), self.tolerance)
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Self:
-        """Keys that belong to other commands are passed over."""
-        given = {each.name: data[each.name] for each in fields(cls) if each.name in data}
-        values: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
-        return cls(**values)

@@ -9,6 +9,7 @@ from envaudit.core.files import read_json, reading, records_text
 from envaudit.core.measurement import Measurement
 from envaudit.store.claim import claim
 from envaudit.store.kinds import TRAINING_FILES
+from envaudit.store.scrubbing import scrubbed_json
 
 SCHEMA = 1
 TRAINING = TRAINING_FILES.names[0]
@@ -59,7 +60,7 @@ class Training:
 
     def save(self) -> None:
         with claim(self.folder, TRAINING_FILES) as held:
-            held.write(TRAINING, self.to_text())
+            held.write(TRAINING, scrubbed_json(self.to_text()))
 
 
 def load_training(folder: Path) -> Training:

@@ -13,6 +13,7 @@ from envaudit.store.claim import claim
 from envaudit.store.journal import JOURNAL, Journal
 from envaudit.store.kinds import AUDIT_FILES
 from envaudit.store.run import LOG, REPRODUCERS, REQUEST, RESULTS, SCHEMA, Run
+from envaudit.store.scrubbing import storable
 from envaudit.store.traces import SUFFIX, TRACES
 
 _ROWS_A_SAVE = 100
@@ -49,7 +50,7 @@ class RunWriter:
         self.claim.reserve(JOURNAL)
         self.meta, self.rows = meta, Journal(self.folder, kept)
         self.save()
-        self.claim.write(REQUEST, json.dumps({"schema": SCHEMA, "options": request}, indent=1) + "\n")
+        self.claim.write(REQUEST, json.dumps({"schema": SCHEMA, "options": storable(request)}, indent=1) + "\n")
 
     def put(self, position: int, row: Row, files: Mapping[str, bytes]) -> bool:
         """Returns whether `results.json` was written."""

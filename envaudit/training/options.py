@@ -1,40 +1,57 @@
 """What is read from a training's log, and what is checked."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
 
 from envaudit.core.errors import UsageError, require_one_of
+from envaudit.running.declaring import Declared, lower_case, option
 from envaudit.training import success
 from envaudit.training.convergence import Rule
 from envaudit.training.frameworks import FRAMEWORKS
 from envaudit.training.thresholds import Thresholds, load_thresholds
 
 
-@dataclass(frozen=True)
-class Checks:
-    """The fields are named as in a config file."""
+def _tag(what: str) -> str | None:
+    return option(None, "TAG", f"The tag of the {what}, if not the framework's.")
 
-    framework: str | None = None
-    reward_tag: str | None = None
-    episode_length_tag: str | None = None
-    success_rate_tag: str | None = None
-    throughput_tag: str | None = None
-    check_convergence: bool = False
-    reward_threshold: float | None = None
-    thresholds: str | None = None
-    mode: str = "full"
-    task: str | None = None
-    workflow: str | None = None
-    cv_limit: float = Rule.cv_limit
-    std_limit: float = Rule.std_limit
-    least_window: int = Rule.least_window
-    check_success: bool = False
-    success_threshold: float | None = None
-    success_window: int = success.WINDOW
-    iterations: int | None = None
+
+def _as_isaac_lab(flag: str) -> tuple[str, str]:
+    """Its scripts spell flags with underscores."""
+    return flag, "--" + flag[2:].replace("-", "_")
+
+
+@dataclass(frozen=True)
+class Checks(Declared):
+    framework: str | None = option(None, "NAME", f"Of {', '.join(FRAMEWORKS)}. Default: detected.", read=lower_case)
+    reward_tag: str | None = _tag("reward")
+    episode_length_tag: str | None = _tag("episode length")
+    success_rate_tag: str | None = _tag("success rate")
+    throughput_tag: str | None = _tag("throughput")
+    check_convergence: bool = option(
+        False, "", "Fail unless the reward has converged.", _as_isaac_lab("--check-convergence")
+    )
+    reward_threshold: float | None = option(
+        None, "R", "Check convergence against this reward.", _as_isaac_lab("--reward-threshold")
+    )
+    thresholds: str | None = option(None, "FILE", "Or against that of an Isaac Lab configs.yaml.")
+    mode: str = option("full", "NAME", "The section of that file.")
+    task: str | None = option(None, "NAME", "For that file, and for the backends.")
+    workflow: str | None = option(None, "NAME", "Likewise. Default: the framework.")
+    cv_limit: float = option(Rule.cv_limit, "PERCENT", "The most that the tail may vary.")
+    std_limit: float = option(Rule.std_limit, "R", "A tail that varies no more is steady anyway.")
+    least_window: int = option(Rule.least_window, "N", "A shorter tail is not judged.")
+    check_success: bool = option(
+        False, "", "Fail unless the success rate has converged.", _as_isaac_lab("--check-success")
+    )
+    success_threshold: float | None = option(
+        None, "RATE", "Check against this. Default: 0.3.", _as_isaac_lab("--success-threshold")
+    )
+    success_window: int = option(
+        success.WINDOW, "N", "Iterations that must reach it.", _as_isaac_lab("--success-window")
+    )
+    iterations: int | None = option(None, "N", "Warn unless the success rate has so many.")
 
     def __post_init__(self) -> None:
         if self.framework is not None:
@@ -65,8 +82,3 @@ class Checks:
     @property
     def asks_success(self) -> bool:
         return self.check_success or self.success_threshold is not None
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Self:
-        """Keys that belong to other commands are passed over."""
-        return cls(**{each.name: data[each.name] for each in fields(cls) if each.name in data})

@@ -3,7 +3,7 @@
 import fnmatch
 import os
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,36 +13,45 @@ from envaudit.batches.files import find_files
 from envaudit.batches.mixing import SAMPLER
 from envaudit.batches.writer import LOGDIR
 from envaudit.core.errors import UsageError, require_one_of
+from envaudit.running.declaring import json_object, lower_case, lower_case_words, option
 from envaudit.running.plan import list_stacks, require_found
 from envaudit.running.session import Session
-from envaudit.running.settings import Settings, agent_patterns
+from envaudit.running.settings import Settings, agent_patterns, agents_option, gamma_option
 from envaudit.stacks.families import shipped_families
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec, parse_stack
+from envaudit.store.scrubbing import storable_words
 
 DAY_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
 class TrainOptions(Settings):
-    timeout: float = DAY_SECONDS
-    seeds: int = 3
-    seed: int = 0
-    """The first."""
-    total_steps: int = 150_000
-    ppo: dict[str, Any] = field(default_factory=dict)
+    timeout: float = option(DAY_SECONDS, "SECONDS", "The limit of one seed. Default: a day.")
+    seeds: int = option(3, "N", "How many seeds to train from.")
+    seed: int = option(0, "N", "The first seed to train from. Default: 0.")
+    total_steps: int = option(150_000, "N", "Of one seed's training.")
+    ppo: dict[str, Any] = option(
+        {},
+        "JSON",
+        "Arguments of Stable-Baselines3's PPO, and n_envs.",
+        read=json_object("ppo", '{"learning_rate": 0.001}'),
+    )
     command: tuple[str, ...] = ()
-    logs: str | None = None
-    """Where the command writes, if it cannot be told to write to `{logdir}`."""
-    algorithm: str | None = None
-    inputs: tuple[str, ...] = ()
-    output: str | None = None
-    evaluate: tuple[str, ...] = ()
-    postprocess: bool = False
-    agents: tuple[str, ...] = ()
-    gamma: float = 0.99
-    batch_size: int = 2000
-    learning_rate: float | None = None
+    logs: str | None = option(None, "DIR", "Where the command writes, if not to {logdir}.")
+    algorithm: str | None = option(
+        None, "ppo|pg|bc", "Default: ppo; with --input or --output, policy gradient.", read=lower_case
+    )
+    inputs: tuple[str, ...] = option(
+        (), "DATA[=WEIGHT]", "Batches to learn from; `sampler` is the live environment.", ("--input",)
+    )
+    output: str | None = option(None, "DIR|logdir", "Keep the batches that were learned from.")
+    evaluate: tuple[str, ...] = option((), "A,B", f"Of {', '.join(METHODS)}, as it learns.", read=lower_case_words)
+    postprocess: bool = option(False, "", "Replace logged advantages with new ones.")
+    agents: tuple[str, ...] = agents_option()
+    gamma: float = gamma_option()
+    batch_size: int = option(2000, "N", "Steps an iteration of pg or bc.")
+    learning_rate: float | None = option(None, "RATE", "Default: 0.01 for pg, 0.003 for bc.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -96,7 +105,8 @@ class TrainOptions(Settings):
     @property
     def protocol(self) -> dict[str, Any]:
         seeds = list(range(self.seed, self.seed + self.seeds))
-        protocol = {"seeds": seeds, "total_steps": self.total_steps, "ppo": self.ppo, "command": list(self.command)}
+        protocol: dict[str, Any] = {"seeds": seeds, "total_steps": self.total_steps, "ppo": self.ppo}
+        protocol["command"] = storable_words(self.command)
         if self.learns_from_batches:
             names = ("inputs", "evaluate", "postprocess", "gamma", "batch_size", "learning_rate")
             plan = {"algorithm": self.algorithm or "pg", "agents": agent_patterns(self.agents)}

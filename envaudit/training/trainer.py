@@ -26,6 +26,7 @@ from envaudit.stacks.spec import StackSpec
 from envaudit.store.claim import Kind, claim
 from envaudit.store.kinds import SEEDS, TRAINING_FILES, TRAINING_PLOT
 from envaudit.store.machine import describe_machine
+from envaudit.store.scrubbing import scrub_file
 from envaudit.store.training import SECONDS_TO, STEPS_TO, TRAINING, Training, Trial, load_training
 from envaudit.training.logs import find_runs, read_logs, require_reader
 from envaudit.training.metrics import Metrics, measure_log, threshold_of
@@ -34,6 +35,7 @@ from envaudit.training.plan import TrainOptions
 from envaudit.training.trials import measurements_of, one, thinned
 
 EVALUATED_EPISODES = 20
+_OUTPUT = "output.txt"
 
 
 class Trainer:
@@ -57,6 +59,7 @@ class Trainer:
             with writing(self._logs):
                 held.reserve(SEEDS).mkdir(exist_ok=True)
             cleanup.callback(_remove_if_empty, self._logs)
+            cleanup.callback(self._scrub_outputs)
             inputs = [file.absolute() for files, _ in options.sources for file in files or ()]
             self._session = cleanup.enter_context(closing(Session(options, say, output=self._logs, inputs=inputs)))
             held.keep_log(self._session.log, anew=True)
@@ -68,6 +71,12 @@ class Trainer:
             self.training = replace(self.training, meta=meta)
             self.training.save()
             self.close = cleanup.pop_all().close
+
+    def _scrub_outputs(self) -> None:
+        """Of the command, for the seeds that have no trial yet."""
+        for seed in self._options.protocol["seeds"][len(self.training.trials) :]:
+            if (output := self._logs / str(seed) / _OUTPUT).is_file():
+                scrub_file(output)
 
     def _subject(self, listing: Listing) -> Subject:
         (name,) = self._options.targets
@@ -96,7 +105,7 @@ class Trainer:
             replace(self._learner, copy=1 + len(self.training.trials)),  # a new interpreter, whose launch is timed
             "train",
             1,
-            **options.protocol,
+            **{**options.protocol, "command": options.command},
             seed=seed,
             logs=options.logs and os.path.expanduser(options.logs),
             paths=[str(stack.path_of(path)) for path in stack.workspace.paths],
@@ -105,6 +114,7 @@ class Trainer:
             folder=str(stack.path_of(folder)),
             launched=time.time(),
         )
+        self._scrub_outputs()
         if reply.failure and reply.failure.ending is Ending.UNUSABLE:
             raise UsageError(reply.failure.message)
         trial = self._read(Trial(seed, _words(reply.failure)), folder, reply.facts.get("command_started"))

@@ -1,7 +1,8 @@
 import pytest
 from harness import audit
 
-from envaudit.cli.config import load_config, over
+from envaudit.cli.config import load_config
+from envaudit.cli.request import over
 from envaudit.core.errors import UsageError
 
 CLEAN = 'targets = ["CartPole-v1"]\nphases = ["probe", "check"]\nexit-zero = true\n'
@@ -20,7 +21,7 @@ CLEAN = 'targets = ["CartPole-v1"]\nphases = ["probe", "check"]\nexit-zero = tru
 )
 def test_variants_read_the_same(tmp_path, name, data):
     (tmp_path / name).write_bytes(data)
-    assert load_config(tmp_path) == {"targets": ["CartPole-v1"], "phases": ["probe", "check"], "exit_zero": True}
+    assert load_config(tmp_path).top == {"targets": ["CartPole-v1"], "phases": ["probe", "check"], "exit_zero": True}
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,12 @@ def test_variants_read_the_same(tmp_path, name, data):
     [
         (b"timout = 3", "Did you mean timeout"),
         (b"limit = true", "must be a number"),
+        (b"resume = true", "give it on the command line"),
+        (b"[record]\nepisodes = 3", "`envaudit record` has no option 'episodes'"),
+        (b"[data]\nepisodes = 3", r"only the tables \[data.collect\]"),
+        (b"[recrod]\nfps = 3", "Did you mean record"),
+        (b"[data.collect]\nepisodes = 1.5", "episodes must be a number"),
+        (b"import = 'a'\nimports = 'b'", "twice"),
         (b"shard = '1/2'", "only a part"),
         ("\nlimit =\N{NO-BREAK SPACE}3".encode(), r"line 2.*'limit =\\xa03'"),
         (b"limit = ", "not valid TOML"),
@@ -35,7 +42,7 @@ def test_variants_read_the_same(tmp_path, name, data):
         (b"# caf\xe9", "not UTF-8"),
         (b"#" * 5_000_000, "larger than"),
     ],
-    ids=range(8),
+    ids=range(14),
 )
 def test_mistakes_are_named(tmp_path, data, words):
     (tmp_path / "envaudit.toml").write_bytes(data)

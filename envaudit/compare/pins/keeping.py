@@ -12,6 +12,7 @@ from envaudit.compare.pins.file import MAX_STEPS, Pin, load_pins, save_pins
 from envaudit.compare.pins.making import DEFAULT_STEPS, Refusal, make_pins
 from envaudit.compare.pins.verifying import stack_of, verify_pins
 from envaudit.core.errors import StackError, StoreError, UsageError
+from envaudit.core.secrets import concealed, revealed
 from envaudit.core.text import suggestion
 from envaudit.running.plan import make_plan
 from envaudit.running.progress import Progress
@@ -19,6 +20,7 @@ from envaudit.running.session import Session
 from envaudit.running.settings import Settings
 from envaudit.store.claim import editing
 from envaudit.store.comparison import Change, Comparison
+from envaudit.store.scrubbing import holds_only_secrets
 
 _Key = tuple[str, str]
 
@@ -56,7 +58,7 @@ def pin(settings: Settings, path: Path, steps: int | None, accept: bool, progres
     _require_one_stack(settings)
     if steps is not None and not 1 <= steps <= MAX_STEPS:
         raise UsageError(f"--steps must be from 1 to {MAX_STEPS:,}")
-    earlier = {each.key: each for each in load_pins(path)} if path.exists() else {}
+    earlier = {old.key: old for old in _load(path)}
     if not (settings.targets or settings.stack or settings.imports):
         if not earlier:
             raise UsageError("name the targets to pin, as in `envaudit pin my_pkg:make_env`")
@@ -83,8 +85,9 @@ def verify(settings: Settings, path: Path, accept: bool, progress: Progress) -> 
     _require_one_stack(settings)
     if not path.exists():
         raise UsageError(f"there is no pin file {path}; `envaudit pin TARGET` makes one")
-    pins = load_pins(path)
+    pins = _load(path)
     chosen = _chosen(pins, settings, path)
+    revealed([old.kwargs for old in chosen])  # says at once if a secret is missing
     checked = verify_pins(settings, path, chosen, progress)
     due, successors = {}, {}
     for old, row in zip(chosen, checked.rows if accept else (), strict=False):
@@ -101,11 +104,16 @@ def verify(settings: Settings, path: Path, accept: bool, progress: Progress) -> 
     return Pinning(list(fresh.values()), dropped, refusals, checked)
 
 
+def _load(path: Path) -> list[Pin]:
+    """An earlier release stored secrets as they are."""
+    return [replace(old, kwargs=concealed(old.kwargs)) for old in load_pins(path)] if path.exists() else []
+
+
 def _store(path: Path, read: Sequence[Pin], fresh: dict[_Key, Pin], dropped: Sequence[Pin]) -> None:
     """`read` is what the file held when this command began. What another has pinned since then stays."""
     before, gone = {old.key: old for old in read}, {old.key for old in dropped}
     with editing(path) as file:
-        pins = {old.key: old for old in load_pins(file)} if file.exists() else {}
+        pins = {old.key: old for old in _load(file)}
         for key in (*fresh, *gone):
             if pins.get(key) != before.get(key):
                 raise StoreError(f"the pin of {key[0]} in {path} changed while this command ran; run it again")
@@ -118,8 +126,10 @@ def _require_one_stack(settings: Settings) -> None:
 
 
 def _chosen(pins: list[Pin], settings: Settings, path: Path) -> list[Pin]:
+    meant = [kwargs for kwargs in settings.kwargs if not holds_only_secrets(kwargs)]
+
     def names(target: str, each: Pin) -> bool:
-        is_meant = not settings.kwargs or each.kwargs in settings.kwargs
+        is_meant = not meant or each.kwargs in settings.kwargs
         return is_meant and (each.id == target or fnmatch.fnmatchcase(each.id, target))
 
     for target in settings.targets or ["*"]:

@@ -1,0 +1,91 @@
+"""What a command is asked to do: its flags, over its own table of the config file, over the keys at the top."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envaudit.cli.config import Config, heading
+from envaudit.cli.output import printable, say, show, show_json
+from envaudit.commands import Command, CommandOptions
+from envaudit.core.judgement import Judgement
+
+CHOOSE_TARGETS, CHOOSE_STACKS = {"targets", "suite"}, {"stack", "venvs"}
+_ALTERNATIVES = (CHOOSE_TARGETS, CHOOSE_STACKS, {"episodes", "steps"})
+
+
+@dataclass(frozen=True)
+class Request:
+    given: dict[str, Any]
+    """By the command line alone."""
+    values: dict[str, Any]
+
+    @property
+    def own(self) -> CommandOptions:
+        return CommandOptions.from_json(self.values)
+
+    @property
+    def out(self) -> Path | None:
+        return printable(Path(self.own.out).expanduser()) if self.own.out is not None else None
+
+    def report(self, as_json: str | Mapping[str, Any], summary: str) -> None:
+        if self.own.json:
+            show_json(as_json)
+        else:
+            show(summary)
+
+    def tell(self, line: str) -> None:
+        """Beside the result, and never in the way of its JSON."""
+        (say if self.own.json else show)(line)
+
+    def exit_status(self, has_findings: bool, obstacles: Sequence[str]) -> int:
+        """`--exit-zero` excuses findings, and never what could not be judged."""
+        if obstacles:
+            say(f"envaudit: {Judgement.UNJUDGED.value}: " + "\n".join(obstacles[:5]))
+        return Judgement.of(has_findings and not self.own.exit_zero, obstacles).exit_status
+
+
+def flags_of(command: Command, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    given = {}
+    for name, option in command.options.items():
+        value = parameters.get(name)
+        if not (value is None or value is False or value in ([], ())):
+            given[name] = option.checked(value)
+    if parameters.get("target"):
+        given["targets"] = [parameters["target"].strip()]
+    if parameters.get("command"):
+        given["command"] = list(parameters["command"])
+    return given
+
+
+def request_of(command: Command, given: dict[str, Any], config: Config) -> Request:
+    """Says which keys the command takes, and is not given from the top of the file."""
+    table = config.tables.get(command.name, {})
+    own, shared, passed_over = {**table, **given}, {}, []
+    for key, option in command.keys.items():
+        if key not in config.top or option.name in shared or option.name in _replaced(own):
+            continue
+        if command.takes_from_top(key, own, config.top):
+            shared[option.name] = config.top[key] if key == option.name else option.checked(config.top[key])
+        else:
+            passed_over.append(key)
+    if passed_over:
+        keys = ", ".join(passed_over)
+        say(f"{config.file}: `{command.name}` passes over {keys} at the top; it would read {heading(command.name)}")
+    return Request(given, over({**shared, **not_replaced(table, given)}, given))
+
+
+def over(base: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given` wins, also over the other way to choose the same thing."""
+    kept = not_replaced(base, given)
+    if given.get("executor", base.get("executor")) != "ray":
+        kept.pop("address", None)
+    return {**kept, **given}
+
+
+def not_replaced(base: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in base.items() if name not in _replaced(given)}
+
+
+def _replaced(given: Mapping[str, Any]) -> set[str]:
+    return {*given, *(name for names in _ALTERNATIVES if names & set(given) for name in names)}

@@ -1,0 +1,78 @@
+"""Keeps secrets and the home path out of JSON, stored options, and a command's words and output."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from envaudit.core.files import reading, write_atomically
+from envaudit.core.secrets import concealed, revealed, scrubbed, variable_of
+from envaudit.core.text import texts_in
+
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_HOME = "${HOME}"
+"""Unlike `~`, it is in nothing that a user gives and means as it is."""
+
+
+def scrubbed_json(text: str) -> str:
+    """Only strings change, so it stays JSON."""
+
+    def replacement(match: re.Match[str]) -> str:
+        value = json.loads(match[0])
+        return match[0] if scrubbed(value) == value else json.dumps(scrubbed(value))
+
+    return text if scrubbed(text) == text and "\\u" not in text else _STRING.sub(replacement, text)
+
+
+def storable(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Options with markers for their secrets and for the home folder. Waivers are compared as they are stored."""
+    home = re.compile(rf"(?<![\w.~-]){re.escape(os.path.expanduser('~').rstrip('/'))}(?=/|$)")
+    stored = concealed(options)
+    if os.path.expanduser("~") != "/":
+        stored = _with_texts(stored, lambda text: home.sub(_HOME, text))
+    return {**stored, **{name: value for name, value in options.items() if name == "waivers"}}
+
+
+def restored(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The caller must have each secret. Those of `kwargs` stay markers, as rows are known by them."""
+    options: dict[str, Any] = _with_texts(dict(stored), lambda text: text.replace(_HOME, os.path.expanduser("~")))
+    real: dict[str, Any] = revealed(options)
+    if "kwargs" in options:
+        real["kwargs"] = list(map(concealed, options["kwargs"]))  # an earlier release stored them as they are
+    return real
+
+
+def holds_only_secrets(kwargs: Mapping[str, Any]) -> bool:
+    """Such arguments give back what was not stored, and choose nothing."""
+    return bool(kwargs) and all(
+        holds_only_secrets(value) if isinstance(value, Mapping) else any(map(variable_of, texts_in(value)))
+        for value in kwargs.values()
+    )
+
+
+def storable_words(words: Sequence[str]) -> list[str]:
+    """A command, without the secret of `--token X`, `--token=X`, `TOKEN=X` or a URL."""
+    stored = []
+    for previous, word in zip(["", *words], words, strict=False):
+        name, equals, value = word.partition("=")
+        if previous.startswith("-") and "=" not in previous and not word.startswith("-"):
+            word = concealed({previous: word})[previous]
+        if equals and not variable_of(word) and "/" not in name:
+            word = f"{name}={concealed({name: value})[name]}"
+        stored.append(word)
+    return list(map(scrubbed, stored))
+
+
+def scrub_file(path: Path) -> None:
+    with reading(path), path.open(encoding="utf-8", errors="surrogateescape", newline="") as lines:
+        write_atomically(path, (scrubbed(line).encode(errors="surrogateescape") for line in lines))
+
+
+def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _with_texts(item, change) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) and not variable_of(value) else value
