@@ -36,6 +36,8 @@ from envaudit.store.forms import has_lost_its_form, has_our_form
 from envaudit.store.ledger import FOLDER, GROWING, LEDGER, Entry, Ledger, digest_of
 from envaudit.store.run import LOG, RUNS, RunLog, new_run_folder
 
+_RESULTS = {"audit": "an audit", "compare": "a comparison"}
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -209,7 +211,10 @@ class Claim:
         elif entry is None or FOLDER in entry.digests:
             reason = f"was not written by `envaudit {self._command}`"
         elif entry.command != self._command:
-            reason = f"was written by `envaudit {entry.command}`"
+            result = _RESULTS.get(entry.command, f"the result of `envaudit {entry.command}`")
+            return UsageError(
+                f"{self.folder} holds {result}, whose {name} would be overwritten; give a different --out"
+            )
         else:
             reason = "was changed after envaudit wrote it"
         return UsageError(f"{self.folder / name} {reason}, so it is left alone; move it, or give a different --out")

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from envaudit.batches.estimators import METHODS
+from envaudit.batches.estimators import METHODS, WEIGHTED_METHODS
 from envaudit.batches.files import find_files
 from envaudit.batches.mixing import SAMPLER
 from envaudit.batches.writer import LOGDIR
@@ -65,7 +65,7 @@ class TrainOptions(Settings):
             (self.learns_from_batches or not is_tuned, "--input and the options after it are for --algorithm pg or bc"),
             (not (self.learns_from_batches and (self.command or self.ppo)), "pg and bc take no command and no --ppo"),
             (
-                has_data or not (self.algorithm == "bc" or {"is", "wis"} & set(self.evaluate)),
+                has_data or not (self.algorithm == "bc" or set(WEIGHTED_METHODS) & set(self.evaluate)),
                 "bc, is and wis need --input",
             ),
             (0 <= self.gamma <= 1 and self.batch_size >= 1, "--gamma must be from 0 to 1, and --batch-size at least 1"),

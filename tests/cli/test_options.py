@@ -51,15 +51,27 @@ SAMPLES = {
     **dict.fromkeys(("kwargs", "ppo"), {"size": 7}),  # noqa: RUF024
     **dict.fromkeys(("methods", "evaluate"), "simulation"),
     **dict.fromkeys(("gamma", "learning_rate"), 0.5),
-    "stack": "minigrid", "runtime": "venv", "suite": "standard", "phases": "replay", "ignore": "info.time",
-    "executor": "ray", "shard": "1/2", "framework": "sb3", "algorithm": "pg", "agents": "a*=one", "size": "640x480",
-    "inputs": "sampler", "preset": "atari64", "thresholds": "configs.yaml",
+    "stack": "minigrid",
+    "runtime": "venv",
+    "suite": "standard",
+    "phases": "replay",
+    "ignore": "info.time",
+    "executor": "ray",
+    "shard": "1/2",
+    "framework": "sb3",
+    "algorithm": "pg",
+    "agents": "a*=one",
+    "size": "640x480",
+    "inputs": "sampler",
+    "preset": "atari64",
+    "thresholds": "configs.yaml",
     "waivers": {"target": "Env-v0", "reason": "known"},
 }
 NEEDS = {
     **dict.fromkeys(("evaluate", "postprocess", "agents", "gamma", "batch_size", "learning_rate"), "--algorithm pg"),
     **dict.fromkeys(("cv_limit", "std_limit", "least_window", "mode"), "--reward-threshold 1"),
-    "address": "--executor ray", "thresholds": "--task Ant",
+    "address": "--executor ray",
+    "thresholds": "--task Ant",
 }
 HANDED_ON_LATER = {
     "audit": ["workflow"],

@@ -33,14 +33,14 @@ def test_what_we_wrote_is_replaced_also_in_a_copy_of_the_folder(tmp_path):
     assert (tmp_path / "b/summary.md").read_text() == "again"
 
 
-@pytest.mark.parametrize("case", ["not written by", "was changed", "`envaudit compare`", "is a link"])
+@pytest.mark.parametrize("case", ["not written by", "was changed", "would be overwritten", "is a link"])
 def test_what_is_not_ours_is_refused_at_once_and_the_folder_stays_as_it_was(tmp_path, case):
     summary = tmp_path / "summary.md"
     if case != "not written by":
-        write(tmp_path, THEIRS if "compare" in case else OURS)
+        write(tmp_path, THEIRS if "overwritten" in case else OURS)
     if case == "is a link":
         summary.symlink_to(summary.rename(tmp_path / "kept.md"))
-    elif "compare" not in case:
+    elif "overwritten" not in case:
         summary.write_text("mine")
     before = contents(tmp_path)
     with pytest.raises(UsageError, match=f"summary.md.*{case}"), claim(tmp_path, OURS):
