@@ -12,12 +12,12 @@ from envaudit.compare.runner import compare_stacks
 from envaudit.compare.stored import compare_runs
 from envaudit.core.errors import UsageError
 from envaudit.report.bisection import summarise_bisection
-from envaudit.report.comparison import summarise_comparison, write_reports
+from envaudit.report.comparison import summarise_comparison
 from envaudit.report.files import keep_reports
 from envaudit.stacks.spec import parse_stack
 from envaudit.store.claim import claim
 from envaudit.store.comparison import COMPARISON, Comparison
-from envaudit.store.kinds import COMPARISON_FILES
+from envaudit.store.kinds import BISECTION_FILES, COMPARISON_FILES
 from envaudit.store.run import RESULTS, load_run
 
 
@@ -42,9 +42,10 @@ def compare_command(request: Request, old: str, new: str) -> int:
 
 def bisect_command(request: Request, old: str, new: str) -> int:
     options, specs = CompareOptions.from_json(request.values), (parse_stack(old), parse_stack(new))
-    with closing(Bar()) as bar:
-        result = bisect(options, *specs, request.out, bar)
-    write_reports(result.ends)
+    with claim(request.out, BISECTION_FILES) as held:
+        with closing(Bar()) as bar:
+            result = bisect(options, *specs, held.folder, bar)
+        keep_reports(result.ends)
     request.report(result.to_text(), summarise_bisection(result))
     if result.culprit is None:
         return request.exit_status(False, result.ends.obstacles)

@@ -18,10 +18,9 @@ from envaudit.offline.evaluating import evaluate
 from envaudit.offline.options import DataOptions
 from envaudit.offline.replaying import replay
 from envaudit.report.data import damage, summarise_contents, summarise_estimates
-from envaudit.store.claim import claim
+from envaudit.store.claim import Kind, claim
 from envaudit.store.comparison import COMPARISON
 from envaudit.store.kinds import REPLAY_FILES
-from envaudit.store.run import new_run_folder
 
 
 def _out(request: Request) -> Path | None:
@@ -30,9 +29,9 @@ def _out(request: Request) -> Path | None:
 
 
 def collect_command(request: Request) -> int:
-    options, folder = DataOptions.from_json(request.values), _out(request) or new_run_folder()
-    with closing(Bar()) as bar:
-        collect(options, folder, bar)
+    options = DataOptions.from_json(request.values)
+    with claim(_out(request), Kind("data collect")) as held, closing(Bar()) as bar:
+        collect(options, folder := held.folder, bar)
     found = contents_of(JsonReader(folder))
     request.report({**found, "path": str(folder)}, f"{summarise_contents(found)}\n\nData: {folder}")
     return 0

@@ -7,20 +7,17 @@ from typing import Any
 from envaudit.cli.output import say, show, show_json
 from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
-from envaudit.core.errors import DataError, UsageError
-from envaudit.core.files import reading, write_atomically, writing
+from envaudit.core.errors import UsageError
 from envaudit.core.text import counted, slug
-from envaudit.experiment.analysis import analyse
 from envaudit.experiment.patches import load_patch
 from envaudit.experiment.runner import run_experiment
 from envaudit.experiment.spec import Terms, load_spec
 from envaudit.experiment.worktrees import instrument, preview, require_outside, revision_of
-from envaudit.report.experiment import markdown_of_experiment, summarise_experiment
-from envaudit.report.markdown import MARKDOWN
+from envaudit.report.experiment import summarise_experiment
 from envaudit.running.settings import Settings
 from envaudit.stacks.cache import content_key
-from envaudit.store.experiment import EVIDENCE, EXPERIMENTS, PLAN, REPORT, Effect, load_plan
-from envaudit.store.run import require_no_other, run_folder
+from envaudit.store.claim import Claim, claim
+from envaudit.store.experiment import EVIDENCE, EXPERIMENT_FILES, EXPERIMENTS, PLAN, Effect
 
 
 def instrument_command(request: Request, repo: str, patch: str) -> int:
@@ -45,11 +42,10 @@ def instrument_command(request: Request, repo: str, patch: str) -> int:
 def run_command(request: Request, spec: str) -> int:
     wanted, shared = load_spec(Path(spec).expanduser()), Settings.from_json(request.values)
     name = slug(wanted.name) if wanted.name.isascii() else f"{slug(wanted.name)}-{content_key(wanted.name)[:6]}"
-    with run_folder(request.out or EXPERIMENTS / name) as folder:
-        require_no_other(folder, REPORT)
+    with claim(request.out or EXPERIMENTS / name, EXPERIMENT_FILES) as held:
         with closing(Bar()) as bar:
-            run_experiment(wanted, shared, folder, bar)
-    return _report([folder / EVIDENCE], folder, {}, folder, request)
+            run_experiment(wanted, shared, held.folder, bar)
+        return _report([held.folder / EVIDENCE], held.folder, {}, held, request)
 
 
 def report_command(request: Request, places: list[str]) -> int:
@@ -58,31 +54,16 @@ def report_command(request: Request, places: list[str]) -> int:
         files += (sorted(place.glob("*.jsonl")) or [place / EVIDENCE]) if place.is_dir() else [place]
     is_run = len(files) == 1 and files[0].name == EVIDENCE and (files[0].parent / PLAN).is_file()
     home = files[0].parent if is_run else None
-    with run_folder(request.out or home) as folder:
-        require_no_other(folder, REPORT)
-        return _report(files, home, asked, folder, request)
+    with claim(request.out or home, EXPERIMENT_FILES) as held:
+        return _report(files, home, asked, held, request)
 
 
-def _report(files: list[Path], home: Path | None, asked: dict[str, Any], folder: Path, request: Request) -> int:
+def _report(files: list[Path], home: Path | None, asked: dict[str, Any], held: Claim, request: Request) -> int:
     """`home` is the folder with the plan."""
-    from envaudit.report.site.building import build_site
+    from envaudit.report.experiment_folder import write_report
 
-    plan = load_plan(home) if home else None
-    with reading(files[0].parent / PLAN):
-        terms = Terms(**{**(plan["terms"] if plan else {}), **asked})
-    try:
-        experiment = analyse(files, plan, terms, folder)
-    except DataError:  # an earlier report must not stand beside evidence that is refused
-        with writing(folder):
-            for path in (folder / REPORT, folder / MARKDOWN, *folder.glob("site/experiments/*.html")):
-                path.unlink(missing_ok=True)
-        raise
-    experiment.save()
-    write_atomically(folder / MARKDOWN, markdown_of_experiment(experiment))
-    page = next(
-        build_site([folder], folder / "site", say).parent.glob(f"experiments/{slug(experiment.meta['name'])[:60]}*")
-    )
-    words = f"{summarise_experiment(experiment)}\nResults: {folder}\nPage: {page}"
-    request.report(experiment.to_text(), words)
+    experiment, page = write_report(files, home, asked, held, say)
+    words = f"{summarise_experiment(experiment)}\nResults: {held.folder}"
+    request.report(experiment.to_text(), f"{words}\nPage: {page}" if page else words)
     is_worse = any(experiment.verdict(arm) is Effect.WORSE for arm in experiment.arms)
     return request.exit_status(is_worse, experiment.obstacles)

@@ -8,8 +8,6 @@ from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
 from envaudit.compare.options import CompareOptions
 from envaudit.core.errors import UsageError
-from envaudit.core.files import write_atomically
-from envaudit.core.text import one_line
 from envaudit.history.asv.config import configure_repository
 from envaudit.history.asv.export import export
 from envaudit.history.lines import parse_line
@@ -19,7 +17,6 @@ from envaudit.history.training import train_releases
 from envaudit.report.history import history_json, summarise_history
 from envaudit.report.wording import provenance
 from envaudit.stacks.families import Family
-from envaudit.store.history import DONE
 from envaudit.training.logs import require_reader
 from envaudit.training.plan import DAY_SECONDS, TrainOptions
 
@@ -40,7 +37,7 @@ def history_command(request: Request, line: str) -> int:
         for training in trainings:
             problems += train_releases(outcome.history, followed, training, bar)
     if options.shard:
-        write_atomically(outcome.history.folder / DONE, "".join(f"{one_line(text, 2000)}\n" for text in problems))
+        outcome.history.mark_done(problems)
     return conclude(outcome, followed.family, problems, request)
 
 

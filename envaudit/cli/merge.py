@@ -8,14 +8,18 @@ from envaudit.merging.joining import merge_audits, merge_comparisons, merge_hist
 from envaudit.merging.parts import find_parts
 from envaudit.report.files import ReportFiles
 from envaudit.stacks.families import shipped_families
+from envaudit.store.claim import claim
 from envaudit.store.comparison import COMPARISON
-from envaudit.store.run import RESULTS, require_no_other, run_folder
+from envaudit.store.history import HISTORY_FILES
+from envaudit.store.kinds import AUDIT_FILES, COMPARISON_FILES
+from envaudit.store.run import RESULTS
 
 
 def merge_command(request: Request, folders: list[str]) -> int:
     kind, parts = find_parts([Path(folder).expanduser() for folder in folders], request.out)
-    with run_folder(request.out) as out:
-        require_no_other(out, kind)
+    files = {RESULTS: AUDIT_FILES, COMPARISON: COMPARISON_FILES}.get(kind, HISTORY_FILES)
+    with claim(request.out, files) as held:
+        out = held.folder
         if kind == RESULTS:
             return audit.conclude(merge_audits(parts, out, ReportFiles()), request)
         if kind == COMPARISON:

@@ -1,16 +1,15 @@
 """A run and its folder."""
 
-import contextlib
 import fcntl
 import itertools
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
 
-from envaudit.core.errors import StoreError, UsageError
+from envaudit.core.errors import StoreError
 from envaudit.core.files import read_json, reading, writing
 from envaudit.core.judgement import Judgement
 from envaudit.core.results import Row, Verdict
@@ -21,7 +20,6 @@ SCHEMA = 1
 RESULTS, REQUEST, LOG = "results.json", "request.json", "run-log.txt"
 REPRODUCERS = "reproducers"
 RUNS = Path("results", "runs")
-_KINDS = {RESULTS: "an audit", "comparison.json": "a comparison", "experiment.json": "an experiment"}
 
 
 @dataclass(frozen=True)
@@ -74,28 +72,6 @@ def new_run_folder() -> Path:
             except FileExistsError:
                 continue
     return folder
-
-
-@contextlib.contextmanager
-def run_folder(out: str | Path | None) -> Iterator[Path]:
-    """`out`, or a new one. If the work fails before it has written a result, a folder that we made goes again."""
-    is_new = out is None or not Path(out).expanduser().exists()
-    folder = new_run_folder() if out is None else Path(out).expanduser()
-    try:
-        yield folder
-    except BaseException:
-        with contextlib.suppress(OSError):
-            if is_new and {path.name for path in folder.iterdir()} <= {LOG}:
-                (folder / LOG).unlink(missing_ok=True)
-                folder.rmdir()
-        raise
-
-
-def require_no_other(folder: Path, own: str) -> None:
-    """Results of different kinds share the names of their reports, so each needs a folder of its own."""
-    for name, kind in _KINDS.items():
-        if name != own and (folder / name).exists():
-            raise UsageError(f"{folder} holds {kind}, whose reports would be overwritten; give a different --out")
 
 
 def latest_run_folder() -> Path | None:
