@@ -50,4 +50,4 @@ def _case(roller: Roller, gen: Rollout, field: str) -> Case:
         plays, when = (play.reaching(step + is_reset),), f"after {'the reset that follows ' * is_reset}step {step}"
     difference = Difference(change["place"][1], change["place"][2], gap)
     finding = difference_finding(Verdict.ALIASED, "aliasing", play.seed, difference, ("when it is returned", when))
-    return Case(replace(finding, cause=Cause.BUFFER_REUSE), plays, (gen.hash_seed,), gap)
+    return Case(replace(finding, cause=Cause.BUFFER_REUSE), plays, (gen.hash_seed,), gap, remainder=roller.remainder)

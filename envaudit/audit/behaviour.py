@@ -1,5 +1,6 @@
 """Takes one subject through the phases that may share the machine."""
 
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from dataclasses import replace
 from functools import partial
@@ -12,8 +13,7 @@ from envaudit.audit.diagnosis.leaks import settle
 from envaudit.audit.diagnosis.remedies import REMEDIES
 from envaudit.audit.notes import take_notes
 from envaudit.audit.options import Options
-from envaudit.audit.pace import Pace
-from envaudit.audit.replay import SeedResult, play_seeds, summarise_replay
+from envaudit.audit.replay import SeedResult, play_seeds, summarise_replay, what_replays
 from envaudit.audit.reproducers.offering import Offerer
 from envaudit.audit.rollouts import Roller
 from envaudit.audit.trials import Trials
@@ -21,34 +21,46 @@ from envaudit.audit.waivers import NONDETERMINISTIC, Waiver, hiding_fields
 from envaudit.core import protocol
 from envaudit.core.errors import EnvauditError
 from envaudit.core.jobs import Ending, Failure
-from envaudit.core.results import Check, Description, Finding, Row, Verdict
+from envaudit.core.results import Check, Description, Finding, Note, Row, Verdict
 from envaudit.core.text import clean
 from envaudit.core.threads import aside
 from envaudit.running.session import Session, Subject
 from envaudit.store.traces import Trace, trace_file
 from envaudit.trajectory.play import Play
+from envaudit.trajectory.steadiness import WHOLE, Remainder, is_info
 
-_MOST_WAIVED_FIELDS = 8
+_MOST_ROUNDS = 12
+_MOST_DIVERGENCES = 3
+"""So many fields that do not replay are diagnosed. The coverage names all of them."""
 
 
 class Behaviour:
-    def __init__(self, session: Session[Options], subject: Subject, folder: Path) -> None:
-        """`folder` is the run's, from which reproducers find the user's code. Nothing is written there."""
+    def __init__(
+        self,
+        session: Session[Options],
+        subject: Subject,
+        folder: Path,
+        on_verdict: Callable[[Row], None] = lambda row: None,
+    ) -> None:
+        """`folder` is the run's, from which reproducers find the user's code. Nothing is written there.
+
+        `on_verdict` gets the row as it stands whenever a finding is proven and its diagnosis is about to start.
+        """
+        self.cases: list[Case] = []
         self.files: dict[str, bytes] = {}
         """The row's trace and reproducers, by their paths in that folder."""
         target, stack = subject.target, subject.stack
         self._row = Row(
             target.id, subject.slug, stack.spec.name, target.group, stack.runtime, stack.image_id, target.kwargs
         )
-        self._roller, self._folder, self._phases = Roller(session, subject), folder, session.options.planned_phases
-        self._dossier, self._pace = Dossier(), Pace()
+        self._roller = Roller(session, subject, announce=self._announce)
+        self._folder, self._phases, self._on_verdict = folder, session.options.planned_phases, on_verdict
+        self._waivers = list(map(Waiver.of, session.options.waivers))
+        self._dossier = Dossier()
         self._concluded: set[tuple[str, ...]] = set()
+        self._divergences = 0
         self._is_loose = self._is_masked = False
         self._declared: dict[str, str] = {}
-
-    @property
-    def cases(self) -> list[Case]:
-        return self._dossier.cases
 
     def audit(self) -> Row:
         try:
@@ -56,8 +68,7 @@ class Behaviour:
             check = aside(partial(_check, self._roller) if goes_on and "check" in self._phases else Check)
             try:
                 if goes_on and "gen" in self._phases:
-                    self._play()
-                    self._look_behind_waivers()
+                    self._play_in_rounds()
             finally:
                 self._update(check=check.result())
             if goes_on:
@@ -69,16 +80,22 @@ class Behaviour:
         self._conclude()
         return self._row
 
-    def _look_behind_waivers(self) -> None:
-        waivers = list(map(Waiver.of, self._roller.session.options.waivers))
-        for _ in range(_MOST_WAIVED_FIELDS):
+    def _play_in_rounds(self) -> None:
+        """A finding names the first field that differs. Where that is waived or does not replay, the next round goes
+        without it, to see what it hides."""
+        for _ in range(_MOST_ROUNDS):
+            remainder = self._play()
             self._conclude()
-            fields = tuple(dict.fromkeys(hiding_fields(self._row, waivers)))
-            if fields == self._roller.subject.waived_fields:
+            waived = tuple(dict.fromkeys(hiding_fields(self._row, self._waivers)))
+            if waived != self._roller.subject.waived_fields:
+                self._roller = replace(self._roller.varied(waived_fields=waived), remainder=WHOLE)
+            elif remainder is not None and remainder != self._roller.remainder:
+                self._roller = replace(self._roller, remainder=remainder)
+            else:
                 return
-            self._roller = self._roller.varied(waived_fields=fields)
             self._dossier = Dossier(notes=self._dossier.notes)
-            self._play()
+        if self._roller.remainder == WHOLE:
+            raise CannotJudge(f"its waivers cover over {_MOST_ROUNDS} fields in turn; name them with --ignore")
 
     def _update(self, **changes: object) -> None:
         self._row = replace(self._row, **changes)  # type: ignore[arg-type]
@@ -104,24 +121,35 @@ class Behaviour:
         self._roller = self._roller.varied(closes=failure.stage != "close")
         return failure.stage == "close" or _may_show_more(failure)
 
-    def _play(self) -> None:
+    def _play(self) -> Remainder | None:
+        """Returns what replays."""
         roller, dossier = self._roller, self._dossier
-        dossier.cover(policy=roller.session.options.policy, **vars(roller.leniency))
+        asked = replace(roller, remainder=WHOLE).leniency
+        dossier.cover(policy=roller.session.options.policy, ignored=asked.ignored, tolerance=asked.tolerance)
+        if roller.remainder != WHOLE:
+            dossier.cover(left_out=roller.remainder.left_out)
+            dossier.notes["left-out"] = Note("left-out", f"the audit went on {roller.remainder.describe()}")
         results = play_seeds(roller, dossier)
+        remainder = what_replays(roller, dossier, results)
         gens = [result.gen for result in results]
-        self._pace, self._is_masked = Pace.of(gens), any(gen.facts.get("masked") for gen in gens)
-        if "replay" in self._phases and not roller.subject.waived_fields:
+        self._is_masked = any(gen.facts.get("masked") for gen in gens)
+        if "replay" in self._phases and not self._row.replay.status:
             self._update(replay=summarise_replay(roller, results))
             trajectories = [result.reference.trajectory for result in results]
             self.files.update(trace_file(self._row.slug, Trace(self._declared, trajectories)))
         if "aliasing" in self._phases:
             find_aliasing(roller, dossier, gens)
-        notes = aside(partial(take_notes, roller, dossier, gens, self._pace)) if "notes" in self._phases else None
+        notes = aside(partial(take_notes, roller, dossier, gens)) if "notes" in self._phases else None
         try:
             self._disturb(results)
         finally:
             if notes is not None:
                 notes.result()
+        for case in dossier.cases:  # a further seed, too, may show a field that does not replay
+            is_later = case.finding.kind is Verdict.DIVERGED and case.finding.phase != "replay"
+            if remainder is not None and is_later and case.gap is not None and is_info(case.gap.field):
+                remainder = remainder.without(case.gap.array or case.gap.field)
+        return remainder
 
     def _disturb(self, results: list[SeedResult]) -> None:
         dossier = self._dossier
@@ -131,29 +159,60 @@ class Behaviour:
             for phase in wanted:
                 dossier.skip(phase, "fresh processes do not agree" if is_whole else "a play did not come through")
         elif wanted:
-            references = [result.reference for result in results]
-            Trials(self._roller, dossier, references, self._pace).run(self._is_masked)
+            Trials(self._roller, dossier, [result.reference for result in results]).run(self._is_masked)
         for result in results:
             if result.unrestored is not None and not dossier.has(Verdict.DIVERGED, Verdict.LEAKY):
-                roller = self._roller.varied(closes=False)
-                dossier.add(settle(roller, self._pace, "replay", result.unrestored, result.reference))
+                dossier.add(settle(self._roller.varied(closes=False), "replay", result.unrestored, result.reference))
+
+    def _announce(self, *findings: Finding) -> None:
+        row = replace(self._row, coverage=self._dossier.coverage)
+        self._on_verdict(row.with_findings(*(case.finding for case in self._new_cases()), *findings))
+
+    def _new_cases(self) -> list[Case]:
+        cases = (case for case in self._dossier.cases if case.gist not in self._concluded)
+        return sorted(cases, key=lambda case: case.finding.kind.rank)
 
     def _conclude(self) -> None:
         """Moves the dossier into the row."""
-        dossier = self._dossier
-        offerer = Offerer(self._roller, self._row, self._folder, self.files, self._is_loose, self._is_masked)
-        for case in sorted(dossier.cases, key=lambda case: case.finding.kind.rank):
-            if case.gist not in self._concluded:
-                self._concluded.add(case.gist)
-                self._row = self._row.with_findings(self._explained(case, offerer))
-        self._update(notes=tuple(note for _, note in sorted(dossier.notes.items())), coverage=dossier.coverage)
+        if cases := self._new_cases():
+            self._announce()
+        for case in cases:
+            self._concluded.add(case.gist)
+            if not self._is_known(case.finding) and (finding := self._explained(case)) is not None:
+                self.cases.append(case)
+                self._row = self._row.with_findings(finding)
+        notes = tuple(note for _, note in sorted(self._dossier.notes.items()))
+        self._update(notes=notes, coverage=self._dossier.coverage)
 
-    def _explained(self, case: Case, offerer: Offerer) -> Finding:
+    def _open_divergences(self) -> list[Finding]:
+        diverged = (finding for finding in self._row.findings if finding.kind is Verdict.DIVERGED)
+        return [finding for finding in diverged if not self._is_singled_out(finding)]
+
+    def _is_singled_out(self, finding: Finding) -> bool:
+        return bool(hiding_fields(replace(self._row, findings=(finding,)), self._waivers))
+
+    def _is_known(self, finding: Finding) -> bool:
+        """Whether it is an earlier finding again, or follows from a state that does not replay."""
+        if finding.field and any((f.kind, f.field) == (finding.kind, finding.field) for f in self._row.findings):
+            return True
+        diverged = self._open_divergences()
+        if finding.kind is not Verdict.DIVERGED or not diverged or self._is_singled_out(finding):
+            return False
+        self._divergences += is_info(finding.field)
+        is_one_too_many = is_info(finding.field) and self._divergences >= _MOST_DIVERGENCES
+        return is_one_too_many or not all(is_info(earlier.field) for earlier in diverged)
+
+    def _explained(self, case: Case) -> Finding | None:
+        """None for a divergence in a further field that has the cause of an earlier one."""
+        roller = replace(self._roller, remainder=case.remainder)
         path, obstacle = None, "its script did not show it"
         try:
             if case.finding.kind is Verdict.DIVERGED:
-                case = with_cause(self._roller, self._pace, case)
-            path = offerer.offer(case)
+                case = with_cause(roller, case)
+                is_echo = any(_has_same_cause(case.finding, earlier) for earlier in self._open_divergences())
+                if is_echo and not self._is_singled_out(case.finding):
+                    return None
+            path = Offerer(roller, self._row, self._folder, self.files, self._is_loose, self._is_masked).offer(case)
         except (CancelledError, EnvauditError):
             raise
         except Exception as error:  # a proven finding outlasts our own failure to explain it
@@ -161,6 +220,11 @@ class Behaviour:
         if path is None:
             self._dossier.note("no-reproducer", f"the {case.finding.kind.value} finding has no reproducer: {obstacle}")
         return replace(case.finding, fix=REMEDIES[case.finding.cause].fix, reproducer=path)
+
+
+def _has_same_cause(finding: Finding, other: Finding) -> bool:
+    are_elsewhere = bool(finding.places and other.places) and set(finding.places).isdisjoint(other.places)
+    return finding.cause is other.cause and not are_elsewhere
 
 
 def _may_show_more(failure: Failure) -> bool:

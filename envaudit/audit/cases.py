@@ -10,6 +10,7 @@ from envaudit.core.results import Coverage, Finding, Note, Verdict
 from envaudit.trajectory.difference import Difference, Gap
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Rollout
+from envaudit.trajectory.steadiness import WHOLE, Remainder
 
 PLACE = re.compile(r" at \S+:(\d+) in (\S+)$")
 
@@ -29,6 +30,8 @@ class Case:
     failure: Failure | None = None
     fails_in_next_reset: bool = False
     """The failure came from the unseeded reset after the last step."""
+    remainder: Remainder = WHOLE
+    """What was compared when it was found."""
 
     @property
     def gist(self) -> tuple[str, ...]:

@@ -4,16 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from envaudit.audit.cases import Dossier
-from envaudit.audit.pace import Pace
 from envaudit.audit.rollouts import Roller
 from envaudit.core import protocol
 from envaudit.core.text import counted
 from envaudit.trajectory.rollout import Rollout, Side
 
-_OTHER_SEED_SECONDS = 0.1
 
-
-def take_notes(roller: Roller, dossier: Dossier, gens: Sequence[Rollout], pace: Pace) -> None:
+def take_notes(roller: Roller, dossier: Dossier, gens: Sequence[Rollout]) -> None:
     first, roller = Side(gens[0]), roller.varied(closes=False)
     if not first.trajectory.actions or not (first.trajectory.complete or first.raised):
         dossier.skip("notes", "a play did not come through")
@@ -28,8 +25,9 @@ def take_notes(roller: Roller, dossier: Dossier, gens: Sequence[Rollout], pace: 
     dossier.hear(reply.facts)
     if reply.failure is not None:
         dossier.note("notes-cut-short", f"a run of resets, or a Python scalar as action, gave: {reply.failure.message}")
-    if is_whole and len({Side(gen).trajectory.outcomes[0] for gen in gens}) == 1:
-        play = first.play.cut(pace.steps(_OTHER_SEED_SECONDS, 20, protocol.REPLAY_STEPS))
+    partings = [roller.part(first, Side(gen)) for gen in gens[1:]]
+    if is_whole and all(difference is None or difference.step > 0 for difference in partings):
+        play = first.play
         other = roller.roll("notes seed", gens[0].hash_seed, [replace(play, seed=protocol.SEEDS[-1])]).last
         if other.trajectory.complete and roller.part(first, other) is None:
             seeds = f"the seeds {seed} and {other.trajectory.seed}"

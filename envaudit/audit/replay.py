@@ -3,12 +3,12 @@
 The process that draws the actions is also the first side of the comparison, so a seed costs two rollouts.
 """
 
+import itertools
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from envaudit.audit.cases import Case, Dossier, failure_case
-from envaudit.audit.pace import Pace
 from envaudit.audit.rollouts import Roller
 from envaudit.core import protocol
 from envaudit.core.results import Replay, Verdict
@@ -17,11 +17,10 @@ from envaudit.trajectory.difference import first_difference
 from envaudit.trajectory.leniency import EXACT
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Rollout, Side
+from envaudit.trajectory.steadiness import WHOLE, Pair, Remainder, is_info, survey
 from envaudit.trajectory.variety import constant_fields
 
-SPOT_SECONDS = 0.01
-SPOT_STEPS = (5, 100)
-"""A spot replay takes as many steps as fit in SPOT_SECONDS, within this range."""
+SPOT_STEPS = 100
 
 
 @dataclass
@@ -32,6 +31,7 @@ class SeedResult:
     facts: list[dict[str, Any]] = field(default_factory=list)
     failures: list[Case] = field(default_factory=list)
     divergence: Case | None = None
+    differing: list[Pair] = field(default_factory=list)
     restored: bool | None = None
     unrestored: Side | None = None
     """A second `reset(seed)` that gave another observation."""
@@ -63,6 +63,20 @@ def play_seeds(roller: Roller, dossier: Dossier) -> list[SeedResult]:
     return results
 
 
+def what_replays(roller: Roller, dossier: Dossier, results: list[SeedResult]) -> Remainder | None:
+    """Leaves out what diverged. A divergence in the info may hide one with another cause, which is then a case too."""
+    pairs = [pair for result in results for pair in result.differing]
+    surveyed = survey(pairs, replace(roller, remainder=WHOLE).leniency, roller.remainder)
+    for earlier, unsteady in itertools.pairwise(surveyed.found):
+        if not is_info(earlier.difference.gap.field):
+            break
+        behind = replace(roller, remainder=unsteady.behind)
+        case = behind.divergence("replay", unsteady.difference, *unsteady.pair)
+        seeds = {left.trajectory.seed for left, right in pairs if behind.part(left, right)}
+        dossier.add(replace(case, finding=replace(case.finding, rate=(len(seeds), len(results)))))
+    return surveyed.remainder
+
+
 def summarise_replay(roller: Roller, results: list[SeedResult]) -> Replay:
     kinds = {case.finding.kind for result in results for case in result.failures}
     diverged = [result.divergence.finding for result in results if result.divergence]
@@ -83,7 +97,7 @@ def _play_seed(roller: Roller, seed: int) -> SeedResult:
     our_hash_seed, their_hash_seed = protocol.HASH_SEED_PAIRS[seed]
     watched = "aliasing" in phases
     asked = [
-        Play(seed, protocol.REPLAY_STEPS, watched=watched, inspected="notes" in phases),
+        Play(seed, roller.replay_steps, watched=watched, inspected="notes" in phases),
         Play(seed, watched=watched),
     ]
     left = roller.roll(f"gen seed={seed}", our_hash_seed, asked)
@@ -106,7 +120,7 @@ def _play_seed(roller: Roller, seed: int) -> SeedResult:
     _compare(roller, result, right)
     _check_restore(roller, result, [left, right])
     if seed == protocol.SEEDS[0] and not (result.divergence or result.failures):
-        start = [play.cut(Pace.of([right]).steps(SPOT_SECONDS, *SPOT_STEPS))]
+        start = [play.cut(SPOT_STEPS)]
         label = f"replay seed={seed} start"
         for spot in together([partial(roller.roll, label, h, start) for h in protocol.SPOT_HASH_SEEDS]):
             _compare(roller, result, spot)
@@ -121,8 +135,9 @@ def _compare(roller: Roller, result: SeedResult, rollout: Rollout) -> None:
         result.take(rollout, "replay")
     if difference is None and left.raised:
         result.take(left.rollout, "replay")
-    if difference is not None and result.divergence is None:
-        result.divergence = roller.divergence("replay", difference, left, right)
+    if difference is not None:
+        result.differing.append((left, right))
+        result.divergence = result.divergence or roller.divergence("replay", difference, left, right)
 
 
 def _check_restore(roller: Roller, result: SeedResult, rollouts: list[Rollout]) -> None:

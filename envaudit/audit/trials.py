@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from envaudit.audit import sweep
 from envaudit.audit.cases import Case, Dossier, failure_case, require_judgeable
 from envaudit.audit.diagnosis.leaks import settle
-from envaudit.audit.pace import Pace
 from envaudit.audit.rollouts import Roller
 from envaudit.core import protocol
 from envaudit.core.causes import GLOBAL_GENERATORS
@@ -19,12 +18,10 @@ from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Rollout, Side
 
 _OUR_HASH_SEED, _SWEEP_HASH_SEED = protocol.CHECK_HASH_SEED, protocol.PROBE_HASH_SEED
-_LONG_SHARE, _SIBLING_SHARE, _ILLEGAL_SHARE = 0.2, 0.1, 0.03
-"""Of the budget: for each long play but the first, for a sibling's steps, and for the play after an illegal move."""
-_MOST_SIBLING_STEPS = 300
+_SIBLING_STEPS = 300
 """It is then closed, while the play that it disturbs goes on."""
-_RATE_BUDGETS = 4
-_ILLEGAL_STEPS = (0, 1, 4)
+_ILLEGAL_STEPS, _STEPS_AFTER_ILLEGAL = (0, 1, 4), 300
+_LEAST_STEPS = 30
 _LAST_SEEDS = 3
 """So many of the sweep come after the long plays."""
 
@@ -44,16 +41,14 @@ class _Trial:
 
 
 class Trials:
-    def __init__(self, roller: Roller, dossier: Dossier, references: Sequence[Side], pace: Pace) -> None:
+    def __init__(self, roller: Roller, dossier: Dossier, references: Sequence[Side]) -> None:
         self._options = roller.session.options
-        self._single = roller
-        self._roller = roller.varied(closes=False).within(2 * (self._options.timeout + self._options.budget))
-        self._dossier, self._references, self._pace = dossier, references, pace
+        self._single, self._roller = roller, roller.varied(closes=False)
+        self._dossier, self._references = dossier, references
         self._known_cases = len(dossier.cases)
-        self._instance_seconds = pace.make_seconds
         first, *others = references
         self._long: list[Entry] = [(replace(first.play, rests=True), first)]
-        self._long += [(_to_an_ending(self._cut(side, _LONG_SHARE, 20), side), side) for side in others]
+        self._long += [(_to_an_ending(self._cut(side, protocol.REPLAY_STEPS), side), side) for side in others]
 
     def run(self, is_masked: bool) -> None:
         reuse, siblings = (phase in self._options.planned_phases for phase in ("reuse", "siblings"))
@@ -73,7 +68,7 @@ class Trials:
             if siblings:
                 self._try_siblings(together)
             if reuse:
-                self._try_reuse(swept, together)
+                self._try_reuse(swept)
             if not self._has_found and not (siblings and self._is_crowded(together)):
                 self._judge("reuse" if reuse else "siblings", together)
         if reuse and is_masked and not self._has_found:
@@ -83,11 +78,11 @@ class Trials:
     def _has_found(self) -> bool:
         return len(self._dossier.cases) > self._known_cases
 
-    def _cut(self, side: Side, share: float, least: int) -> Play:
-        return side.play.cut(self._pace.steps(self._options.budget * share, least, protocol.REPLAY_STEPS))
+    def _cut(self, side: Side, steps: int) -> Play:
+        return side.play.cut(max(_LEAST_STEPS, round(steps * self._options.budget)))
 
     def _sibling(self, instance: int) -> Play:
-        play = self._cut(self._references[-1], _SIBLING_SHARE, 20).cut(_MOST_SIBLING_STEPS)
+        play = self._cut(self._references[-1], _SIBLING_STEPS).cut(_SIBLING_STEPS)
         return replace(play, instance=instance, closes=self._single.subject.closes)
 
     def _after_sibling(self, play: Play) -> list[Entry]:
@@ -103,7 +98,7 @@ class Trials:
     def _judge(self, phase: str, trial: _Trial, rate: tuple[int, ...] = ()) -> None:
         # An early difference makes the shortest reproducer.
         for ours, known in sorted(trial.suspects, key=self._earliness)[:3]:
-            if case := settle(self._roller, self._pace, phase, ours, known):
+            if case := settle(self._roller, phase, ours, known):
                 self._add(replace(case, finding=replace(case.finding, rate=rate)) if _is_leak(case) else case)
                 break
         failure = trial.rollout.failure
@@ -120,47 +115,50 @@ class Trials:
             self._dossier.add(case)
 
     def _sweep(self) -> list[Entry]:
-        plays = sweep.sweep_plays(self._pace, self._options.budget, [side.trajectory for side in self._references])
-        sides = self._without_history(plays, self._affordable_instances(len(plays)))
-        return [(side.play.bare, side) for side in sides]
+        known = [side.trajectory for side in self._references]
+        plays = sweep.sweep_plays(self._options.budget, known, self._roller.replay_steps)
+        return [(side.play.bare, side) for side in self._without_history(plays)]
 
-    def _affordable_instances(self, wanted: int) -> float:
-        """The pace knows only a process's first instance, which also pays for imports and cold memory. Seeds that
-        share an instance can hide a leak, so later ones are timed before any seed has to share."""
-        seconds = self._options.budget * sweep.MAKE_SHARE
-        if wanted * self._instance_seconds > seconds:
-            sample = self._roll_new(sweep.sample_instances(self._pace, seconds))
-            if sample.failure is not None:  # the sweep is to meet that failure too, and examine it
-                return max(len(sample.plays), seconds / self._instance_seconds)
-            self._instance_seconds = min(self._instance_seconds, *sample.facts["life_seconds"])
-        return seconds / self._instance_seconds
+    def _roll_new(self, plays: Sequence[Play], forks: bool) -> Rollout:
+        rollout = self._single.roll("reuse new", _SWEEP_HASH_SEED, sweep.on_new_instances(plays, forks))
+        if "fork_failed" in rollout.facts:  # which may be the fork's doing
+            return self._roll_new(plays, forks=False)
+        return rollout
 
-    def _roll_new(self, plays: Sequence[Play]) -> Rollout:
-        return self._roller.varied(closes=self._single.subject.closes).roll("reuse new", _SWEEP_HASH_SEED, plays)
-
-    def _without_history(self, plays: Sequence[Play], instances: float) -> list[Side]:
+    def _without_history(self, plays: Sequence[Play]) -> list[Side]:
         """The plays that came through, in their order."""
-        rollout = self._roll_new(sweep.on_new_instances(plays, instances))
+        # Each fork would import and load a policy anew.
+        rollout = self._roll_new(plays, forks=self._options.policy is None)
         if rollout.facts.get("ran_foreign_code") and rollout.sides:
-            rollout = self._roll_new(rollout.sides[-1].scene)
+            rollout = self._roll_new([side.play.bare for side in reversed(rollout.sides)], forks=True)
         require_judgeable(rollout.failure)
         sides = [side for side in reversed(rollout.sides) if side.trajectory.complete]
         if rollout.failure is None:
             return sides
         self._examine_failure(rollout)
-        if len(sides) < sweep.LEAST_SEEDS and not self._has_found:  # such as where a process can hold only one
-            alone = [self._roller.roll("reuse new", _SWEEP_HASH_SEED, [play]) for play in plays[: sweep.LEAST_SEEDS]]
-            sides = [each.last for each in alone if not each.failure and not each.facts.get("ran_foreign_code")]
+        if not self._has_found:  # such as where a process can hold only one
+            played = {side.trajectory.seed for side in sides}
+            sides[:0] = filter(None, (self._alone(play) for play in plays if play.seed not in played))
         return sides
+
+    def _alone(self, play: Play) -> Side | None:
+        """In a process of its own. None once a play has failed."""
+        if self._has_found:
+            return None
+        side = self._roller.roll("reuse new", _SWEEP_HASH_SEED, [play]).last
+        if side.rollout.facts.get("ran_foreign_code") and side.trajectory.complete:
+            side = self._roller.roll("reuse new", _SWEEP_HASH_SEED, [side.play]).last
+        self._dossier.add(failure_case(side.rollout, "reuse"))
+        return None if side.rollout.failure else side
 
     def _examine_failure(self, rollout: Rollout) -> None:
         """A further seed failed: by itself, or because of what the process had done."""
         side = next((side for side in rollout.sides if not side.trajectory.complete), None)
-        alone = side and self._single.varied(closes=False).roll("reuse alone", _SWEEP_HASH_SEED, [side.play.bare])
+        alone = side and self._roller.roll("reuse alone", _SWEEP_HASH_SEED, [side.play.bare])
         if alone and alone.failure is not None:
             self._dossier.add(failure_case(alone, "reuse"))
         elif side and alone and side.raised:
-            self._add(settle(self._roller, self._pace, "reuse", side, alone.last))
+            self._add(settle(self._roller, "reuse", side, alone.last))
         elif not self._is_crowded(_Trial(rollout, [], [])):
             self._dossier.add(failure_case(rollout, "reuse"))
 
@@ -181,20 +179,10 @@ class Trials:
             reuse_seeds=len({side.trajectory.seed for side in sides}), reuse_steps=steps, illegal_moves=0
         )
 
-    def _try_reuse(self, swept: list[Entry], together: _Trial) -> None:
-        seconds = _RATE_BUDGETS * self._options.budget
-        if together.suspects and swept:  # a rate counts only seeds that were played on a new instance
-            count = max(sweep.LEAST_SEEDS, int(seconds / self._instance_seconds))
-            # The actions are drawn again: those that a leak made legal on a shared instance may not be on a new one.
-            sides = self._without_history([replace(play, actions=None) for play, _ in swept[:count]], count)
-            new: dict[int, Entry] = {side.trajectory.seed: (side.play.bare, side) for side in sides}
-            swept = [new.get(play.seed, (play, side)) for play, side in swept]
+    def _try_reuse(self, swept: list[Entry]) -> None:
         trial = self._try("reuse", _history(swept, self._long))
         self._cover_reuse(trial)
-        seeds, showing = (
-            {known.trajectory.seed for _, known in pairs if _is_on_new_instance(known)}
-            for pairs in (trial.compared, trial.suspects)
-        )
+        seeds, showing = ({known.trajectory.seed for _, known in pairs} for pairs in (trial.compared, trial.suspects))
         self._judge("reuse", trial, (len(showing), len(seeds)) if showing else ())
 
     def _try_siblings(self, together: _Trial) -> None:
@@ -202,7 +190,7 @@ class Trials:
         known = self._references[0]
         partings = [self._roller.part(*pair) for pair in together.suspects if pair[1] is known]
         needed = max((difference.steps_needed for difference in partings if difference), default=protocol.REPLAY_STEPS)
-        play = known.play.cut(max(needed, self._cut(known, _LONG_SHARE, 50).steps))
+        play = known.play.cut(max(needed, self._cut(known, protocol.REPLAY_STEPS).steps))
         self._judge("siblings", self._try("siblings draws", [(replace(play, draws=GLOBAL_GENERATORS), known)]))
         for entries in ([(replace(play, beside=self._sibling(1)), known)], self._after_sibling(play)):
             if self._has_found:
@@ -217,7 +205,7 @@ class Trials:
         entries: list[Entry] = []
         for step, side in zip(_ILLEGAL_STEPS, self._references, strict=True):
             entries.append((Play(step + 2, step + 30, rests=True, illegal_step=step), None))
-            entries.append((self._cut(side, _ILLEGAL_SHARE, 30), side))
+            entries.append((self._cut(side, _STEPS_AFTER_ILLEGAL), side))
         trial = self._try("reuse illegal", entries)
         self._dossier.cover(illegal_moves=trial.rollout.facts.get("illegal_moves", 0))
         failure = trial.rollout.failure
@@ -235,11 +223,6 @@ def _to_an_ending(play: Play, known: Side) -> Play:
 
 def _history(swept: list[Entry], long: list[Entry]) -> list[Entry]:
     return [*swept[:-_LAST_SEEDS], *long, *swept[-_LAST_SEEDS:]]
-
-
-def _is_on_new_instance(side: Side) -> bool:
-    plays = side.rollout.plays
-    return all(earlier.instance != plays[side.index].instance for earlier in plays[: side.index])
 
 
 def _is_leak(case: Case) -> bool:

@@ -6,7 +6,6 @@ from functools import partial
 from envaudit.compare.drift import Drift, measure_drift
 from envaudit.compare.failures import Unjudged, not_replaying, of_probes, require_judgeable
 from envaudit.compare.judging import at, judge
-from envaudit.compare.numbers import scale_of
 from envaudit.core import protocol
 from envaudit.core.threads import together
 from envaudit.running.rolling import BaseRoller
@@ -14,6 +13,7 @@ from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
 from envaudit.store.comparison import Behaviour, Change, Spot
 from envaudit.trajectory.difference import Difference, Form
+from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Side
 from envaudit.trajectory.variety import newly_constant, unmoved_fields

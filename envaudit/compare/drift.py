@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.compare.numbers import Scale, as_numbers, precision_of
 from envaudit.core.frames import unpack
 from envaudit.trajectory import tags
 from envaudit.trajectory.difference import (
@@ -21,6 +20,7 @@ from envaudit.trajectory.difference import (
     value_gaps,
 )
 from envaudit.trajectory.leniency import Leniency
+from envaudit.trajectory.numbers import Scale, as_numbers, precision_of
 from envaudit.trajectory.record import FIELDS, Outcome, Trajectory
 
 

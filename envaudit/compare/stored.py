@@ -10,7 +10,6 @@ from envaudit.compare.costs import short, unmeasured
 from envaudit.compare.drift import measure_drift
 from envaudit.compare.failures import not_replaying
 from envaudit.compare.judging import judge
-from envaudit.compare.numbers import scale_of
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import match_ids
 from envaudit.compare.provenance import comparison_meta
@@ -22,6 +21,7 @@ from envaudit.store.comparison import Behaviour, Change, Comparison, Cost, Pairi
 from envaudit.store.run import Run
 from envaudit.store.traces import Trace, load_trace
 from envaudit.trajectory.leniency import Leniency
+from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.record import Trajectory
 from envaudit.trajectory.variety import newly_constant
 

@@ -120,6 +120,8 @@ class Coverage:
     policy: str | None = None
     ignored: tuple[str, ...] = ()
     tolerance: float = 0.0
+    left_out: tuple[str, ...] = ()
+    """The fields that do not replay, without which the audit went on."""
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
     """The phases that were asked for and could not run, with the reason."""
 

@@ -30,9 +30,11 @@ _SECRET_NUMBER = re.compile(rf"\w*({_PASSWORD})|secret|token|api_?key")
 """Under other names, such as `max_token`, a number is a setting."""
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 
-_URL_LOGIN = re.compile(r"(?<=://)(?!git@|\*{4}@)[^\s/?#'\"]+(?=@)")
+_URL_LOGIN = re.compile(r"(?<=://)(?!git@|\*{4}@)(?:[^\s/?#'\"]+|[^\s/:@'\"]+:(?!\d+/)[^\s@'\"]*)(?=@)")
+"""The second form is that of a password whose `/`, `?` or `#` was not escaped."""
 _URL_PARAMETER = re.compile(
-    r"(?i)([?&][\w.-]*(?:token|key|secret|password|signature|sig|credential|auth)=)(?!\*{4})([^\s&#'\"]+)"
+    r"(?i)([?&][\w.-]*(?:token|key|secret|pass|password|pwd|signature|sig|credential|auth|jwt|code|sas|session|ticket)=)"
+    r"(?!\*{4})([^\s&#'\"]+)"
 )
 _HIDDEN = "****"
 _LEAST_SOUGHT, _LEAST_INSIDE_WORDS = 4, 8
@@ -172,6 +174,13 @@ def scrubbed(text: str) -> str:
         if home in text:
             text = re.sub(rf"(?<![\w.~-]){re.escape(home)}(?![\w.-]*[\w-])", "~", text)
     return text
+
+
+def may_be_private(data: bytes) -> bool:
+    """A quick test: if it fails, no text inside the data needs scrubbing."""
+    _seek_inherited()
+    signs = ("://", *_homes(os.environ.get("HOME")), *_sought)
+    return any(sign.encode("utf-8", "surrogateescape") in data for sign in signs)
 
 
 @functools.cache

@@ -19,3 +19,5 @@ class Variation:
     sites: tuple[str, ...] | None = None
     """The lines whose calls get the other values; None for all."""
     pins_threads: bool = True
+    varies_seeded: bool = False
+    """Lines get other values from a global generator even after the environment has seeded it."""

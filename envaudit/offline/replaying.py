@@ -14,7 +14,6 @@ from envaudit.compare.behaviour import unsteadiness
 from envaudit.compare.drift import Drift, measure_drift
 from envaudit.compare.failures import Unjudged, not_replaying, of_probes, require_judgeable
 from envaudit.compare.judging import judge
-from envaudit.compare.numbers import Scale, scale_of
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.provenance import comparison_meta
 from envaudit.core import protocol
@@ -29,6 +28,7 @@ from envaudit.running.progress import Progress
 from envaudit.running.rolling import BaseRoller
 from envaudit.running.session import Session
 from envaudit.store.comparison import Behaviour, Change, Comparison, Pairing
+from envaudit.trajectory.numbers import Scale, scale_of
 from envaudit.trajectory.rollout import Rollout, Side
 
 _CONFIRMED = 3

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from envaudit.core.text import counted, one_line
+from envaudit.core.text import counted, few, one_line
 from envaudit.report.wording import provenance
 from envaudit.store.comparison import Behaviour, Change, Comparison, Cost, Pairing, Spot, Trend
 
@@ -13,7 +13,6 @@ COST_NAMES = {
     "make_seconds": "make",
     "memory_growth_bytes": "memory growth",
 }
-_MOST_FIELDS = 4
 
 
 def title(row: Pairing) -> str:
@@ -43,24 +42,19 @@ def behaviour_lines(behaviour: Behaviour) -> list[str]:
         found.append("also differs: " + ", ".join(f"{spot.field} from step {spot.step}" for spot in behaviour.others))
     found += [text for text in behaviour.declared if text != behaviour.detail]
     if behaviour.became_constant:
-        found.append(f"became constant: {_fields(behaviour.became_constant)}")
+        found.append(f"became constant: {few(behaviour.became_constant)}")
     return found + [f"note: {note}" for note in behaviour.notes] + warnings(behaviour)
 
 
 def warnings(behaviour: Behaviour) -> list[str]:
     if not behaviour.unmoved:
         return []
-    return [f"warning: the actions never moved {_fields(behaviour.unmoved)}; a --policy may reach more"]
+    return [f"warning: the actions never moved {few(behaviour.unmoved)}; a --policy may reach more"]
 
 
 def _spot(spot: Spot) -> str:
     size = f"{spot.old} against {spot.new}" if spot.gap is None else f"{spot.gap:.3g}"
     return f"{size} in {spot.field}, at seed {spot.seed}, step {spot.step}"
-
-
-def _fields(fields: tuple[str, ...]) -> str:
-    more = f" and {len(fields) - _MOST_FIELDS} more" if len(fields) > _MOST_FIELDS else ""
-    return ", ".join(fields[:_MOST_FIELDS]) + more
 
 
 def describe_cost(name: str, cost: Cost) -> str:
@@ -79,10 +73,12 @@ def amount(value: float, unit: str) -> str:
 
 
 def sides(comparison: Comparison) -> list[str]:
-    return [
-        one_line(f"{word.upper()}: {comparison.meta[word]['name']}" + _commit(comparison.meta[word]), 110)
-        for word in ("old", "new")
-    ]
+    found = []
+    for word in ("old", "new"):
+        side = comparison.meta[word]
+        found.append(one_line(f"{word.upper()}: {side['name']}{_commit(side)}", 110))
+        found += [one_line(f"In {word.upper()}, {note}") for note in side.get("notes", ())]
+    return found
 
 
 def _commit(side: dict[str, str]) -> str:

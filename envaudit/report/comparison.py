@@ -6,6 +6,7 @@ from collections import Counter
 from xml.etree import ElementTree
 
 from envaudit.core.files import write_atomically
+from envaudit.core.judgement import Judgement
 from envaudit.core.text import counted
 from envaudit.report import changes
 from envaudit.report.junit import JUNIT, junit_text
@@ -74,7 +75,7 @@ def write_reports(comparison: Comparison) -> None:
 
 
 def _markdown(comparison: Comparison) -> str:
-    outcome = "failed" if comparison.failing else "could not judge" if comparison.obstacles else "passed"
+    outcome = Judgement.of(bool(comparison.failing), comparison.obstacles).value
     facts = [*changes.sides(comparison), *changes.totals(comparison), changes.scope(comparison)]
     blocks = [f"## envaudit compare: {outcome}", "\n".join(f"- {escaped(line)}" for line in facts)]
     for heading, items in (

@@ -8,10 +8,8 @@ from typing import Any
 
 from envaudit.audit.diagnosis.remedies import REMEDIES
 from envaudit.core.results import Finding, Row, Verdict
-from envaudit.core.text import counted, one_line
+from envaudit.core.text import counted, few, one_line
 from envaudit.store.run import Run
-
-_MOST_CONSTANT = 4
 
 
 def title(row: Row) -> str:
@@ -60,9 +58,10 @@ def describe_coverage(row: Row) -> str:
         parts.append(f"{counted(coverage.reuse_seeds, 'seed')} on a used instance{illegal}")
     if coverage.sibling_steps:
         parts.append(f"{counted(coverage.sibling_steps, 'step')} beside a sibling")
-    if constant := coverage.constant_fields:
-        more = f" and {len(constant) - _MOST_CONSTANT} more" if len(constant) > _MOST_CONSTANT else ""
-        parts.append(f"never varied: {', '.join(constant[:_MOST_CONSTANT])}{more}")
+    if coverage.left_out:
+        parts.append(f"left out, as they do not replay: {few(coverage.left_out)}")
+    if coverage.constant_fields:
+        parts.append(f"never varied: {few(coverage.constant_fields)}")
     return "; ".join(parts + [f"no {phase}, as {reason}" for phase, reason in coverage.skipped.items()])
 
 
@@ -95,6 +94,8 @@ def scope(run: Run) -> str:
         sentences.append(f"Ignored: {', '.join(protocol['ignored'])}.")
     if protocol["tolerance"]:
         sentences.append(f"Numbers within a tolerance of {protocol['tolerance']:g} count as equal.")
+    for stack in run.meta["stacks"]:
+        sentences += [f"In {stack['name']}, {note}." for note in stack.get("notes", ())]
     return one_line(" ".join([*sentences, *provenance(run.meta, sum(bool(row.reused) for row in run.rows))]), 2000)
 
 

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Generic, Self
 
+from envaudit.core import protocol
 from envaudit.core.jobs import Reply
 from envaudit.running.session import Asked, Session, Subject
 from envaudit.trajectory.difference import Difference, Form
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.play import Play, pack_plays
 from envaudit.trajectory.rollout import Rollout, Side, parting
+from envaudit.trajectory.steadiness import WHOLE, Remainder
 
 _RETRIES_FOR_VALUES = 2
 
@@ -18,23 +20,28 @@ _RETRIES_FOR_VALUES = 2
 class BaseRoller(Generic[Asked]):
     session: Session[Asked]
     subject: Subject
+    remainder: Remainder = WHOLE
+    """What is compared, where some of the environment does not replay."""
 
     @property
     def leniency(self) -> Leniency:
         given = self.session.options.leniency
-        return replace(given, ignored=given.ignored + self.subject.waived_fields)
+        return self.remainder.added_to(replace(given, ignored=given.ignored + self.subject.waived_fields))
+
+    @property
+    def replay_steps(self) -> int:
+        return self.remainder.steps or protocol.REPLAY_STEPS
 
     def varied(self, **changes: Any) -> Self:
-        return type(self)(self.session, replace(self.subject, **changes))
+        return replace(self, subject=replace(self.subject, **changes))
 
     def within(self, timeout_seconds: float) -> Self:
         return self.varied(limits=replace(self.session.options.limits, timeout_seconds=timeout_seconds))
 
     def run(self, phase: str, label: str, hash_seed: int, plays: Sequence[Play], **arguments: Any) -> Reply:
         policy = self.session.policy(self.subject.stack)
-        arguments.update(
-            policy=policy and asdict(policy), keeps_floats=self.subject.keeps_floats, **asdict(self.leniency)
-        )
+        arguments.update(policy=policy and asdict(policy), keeps_floats=self.subject.keeps_floats)
+        arguments.update(ignored=self.leniency.ignored, tolerance=self.leniency.tolerance)
         arguments["keeps_all"] = self.subject.keeps_all
         return self.session.run(self.subject, phase, hash_seed, pack_plays(plays), label, **arguments)
 

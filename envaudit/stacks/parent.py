@@ -56,7 +56,10 @@ class Parent:
     def _ask(self, head: dict[str, Any], body: bytes, timeout_seconds: float) -> tuple[dict[str, Any], bytes]:
         try:
             self.channel.write(frames.pack_message(head, body))
-            return frames.read_message(lambda size: self.channel.read(size, timeout_seconds + GRACE_SECONDS))
+            while True:
+                message = frames.read_message(lambda size: self.channel.read(size, timeout_seconds + GRACE_SECONDS))
+                if "alive" not in message[0]:  # which is all that it says during a long job
+                    return message
         except TimeoutError as error:
             raise ParentLost("it stopped answering") from error
         except (OSError, EOFError) as error:

@@ -8,6 +8,7 @@ from pathlib import Path
 from envaudit.core.files import parse_json, reading
 from envaudit.core.frames import BODY, pack, pack_json, unpack
 from envaudit.trajectory.record import Trajectory, journal_of, read_trajectories
+from envaudit.trajectory.scrubbing import without_private_text
 
 TRACES, SUFFIX = "traces", ".trace"
 SCHEMA = 1
@@ -23,7 +24,8 @@ class Trace:
 
 def trace_file(slug: str, trace: Trace) -> dict[str, bytes]:
     """Its content, by its path in a run's folder."""
-    journals = [pack(BODY, journal_of(trajectory, BYTES_A_SEED)) for trajectory in trace.trajectories]
+    trajectories = map(without_private_text, trace.trajectories)
+    journals = [pack(BODY, journal_of(trajectory, BYTES_A_SEED)) for trajectory in trajectories]
     head = pack_json({"schema": SCHEMA, "declared": trace.declared})
     return {f"{TRACES}/{slug}{SUFFIX}": zlib.compress(b"".join([head, *journals]), 1)}
 

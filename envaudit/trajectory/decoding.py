@@ -111,6 +111,8 @@ def _look_up(name: str) -> Any:
 def _rebuild(kind: Any, attributes: dict[str, Any]) -> Any:
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return kind(**attributes)
+    if isinstance(attributes.get(objects.STATE), np.ndarray) and (make := objects.tensor_maker(kind.__module__)):
+        return make(attributes[objects.STATE])
     if objects.STATE in attributes or objects.ITEMS in attributes:
         raise ValueError(f"a {kind.__qualname__} cannot be rebuilt")
     arguments = attributes.pop(objects.ARGUMENTS, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -106,11 +107,31 @@ def differing_leaves(path: str, left: Node, right: Node, leniency: Leniency) -> 
         yield from _dict_gaps(path, left[1], right[1], leniency, attributes=False)
     elif tag in (tags.LIST, tags.TUPLE, tags.OBJECTS):
         yield from _item_gaps(path, left, right, leniency)
-    elif tag == tags.INSTANCE and next(unpack(left[1])) == next(unpack(right[1])):
+    elif tag == tags.NAME and leniency.spans_versions and kind_of(left) == kind_of(right):
+        return
+    elif tag == tags.INSTANCE and _is_one_kind(left, right, leniency):
         ours, theirs = (list(unpack(side[1]))[1][1] for side in (left, right))
         yield from _dict_gaps(path, ours, theirs, leniency, attributes=True)
     else:
         yield Leaves(path, left, right)
+
+
+def kind_of(node: Node) -> str:
+    """Of an instance or a named thing: its name without its module's. Every library's tensors are one kind."""
+    if node[0] == tags.NAME:
+        module, _, name = node[1].decode().partition(":")
+        return name or module
+    title, attributes = unpack(node[1])
+    pairs = pairs_of(attributes[1])
+    if len(pairs) == 1 and decode(pairs[0][0]) == objects.STATE and pairs[0][1][0] in tags.ARRAYS:
+        return "tensor"
+    return str(decode(title)).partition(":")[2]
+
+
+def _is_one_kind(left: Node, right: Node, leniency: Leniency) -> bool:
+    if next(unpack(left[1])) == next(unpack(right[1])):
+        return True
+    return leniency.spans_versions and kind_of(left) == kind_of(right)
 
 
 def _leaf_gaps(leaves: Leaves, tolerance: float) -> Iterable[Gap]:
@@ -123,6 +144,7 @@ def _leaf_gaps(leaves: Leaves, tolerance: float) -> Iterable[Gap]:
     return [] if is_close else [_whole_gap(path, left, right)]
 
 
+@functools.lru_cache(maxsize=4096)
 def child_path(path: str, key: Node, attribute: bool = False) -> str:
     name = decode(key)
     if attribute and isinstance(name, str):
@@ -190,9 +212,7 @@ def element_path(path: str, index: int, shape: tuple[int, ...]) -> str:
 
 def _whole_gap(path: str, left: Node, right: Node) -> Gap:
     kinds = {left[0], right[0]}
-    form = (
-        Form.DIGEST if kinds & {tags.LARGE, tags.LARGE_ARRAY} else Form.MEMBERS if kinds == {tags.SET} else Form.VALUE
-    )
+    form = Form.DIGEST if kinds & tags.DIGESTS else Form.MEMBERS if kinds == {tags.SET} else Form.VALUE
     values = [decode(left), decode(right)]
     ours, theirs = map(_text, values)
     if ours == theirs:

@@ -224,7 +224,8 @@ class Encoder:
             return pack(tags.BACK, _int(self._instances[id(value)][0]))
         self._instances[id(value)] = (len(self._instances), value)
         name = objects.type_name(type(value))
-        attributes = _as_array(value) or objects.attributes_of(value)
+        numbers = objects.tensor_numbers(value)
+        attributes = objects.attributes_of(value) if numbers is None else {objects.STATE: numbers}
         if attributes is None:
             return self._opaque(name.replace(":", "."))
         return pack(tags.INSTANCE, _text(name) + self._dict(attributes))
@@ -232,16 +233,6 @@ class Encoder:
     def _opaque(self, what: str) -> bytes:
         self.unread.add(what)
         return pack(tags.OPAQUE, what.encode())
-
-
-def _as_array(value: Any) -> dict[str, Any] | None:
-    """The numbers of another library's tensor, whose pickled form holds addresses."""
-    if not hasattr(type(value), "__array__"):
-        return None
-    try:
-        return {objects.STATE: np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)}
-    except Exception:
-        return None
 
 
 def action_encoder() -> Encoder:

@@ -19,6 +19,8 @@ class Leniency:
     """Fields, such as `info["episode"]` or `info.episode`, with all that is inside them. `*` is any key."""
     tolerance: float = 0.0
     """The largest absolute difference between two numbers that counts as none."""
+    spans_versions: bool = False
+    """The two sides have different code, in which a class may have moved to another module."""
 
     def ignores(self, field: str) -> bool:
         if not self.ignored:

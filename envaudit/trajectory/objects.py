@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import copyreg
+import importlib
 import os
 import types
+from collections.abc import Callable
 from enum import Enum
 from typing import Any
+
+import numpy as np
 
 # Handles on the process, not data: their attributes hold thread ids, descriptors and pointers.
 _HANDLE_MODULES = frozenset(
@@ -28,6 +32,21 @@ def name_of(value: Any) -> str | None:
     if isinstance(value, types.ModuleType):
         return f"{value.__name__}:"
     return type_name(value) if isinstance(value, _NAMED) else None
+
+
+def tensor_numbers(value: Any) -> np.ndarray[Any, Any] | None:
+    """The numbers of another library's tensor, whose pickled form holds addresses. None for any other value."""
+    if isinstance(value, (np.ndarray, np.generic)) or not hasattr(type(value), "__array__"):
+        return None
+    try:
+        return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    except Exception:
+        return None
+
+
+def tensor_maker(module: str) -> Callable[[Any], Any] | None:
+    """What makes a tensor from numpy's array, in the library that this module is part of."""
+    return getattr(importlib.import_module(module.partition(".")[0]), "asarray", None)
 
 
 def attributes_of(value: Any) -> dict[Any, Any] | None:

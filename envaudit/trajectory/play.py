@@ -25,6 +25,10 @@ class Play:
     """Which environment of the process plays it. Each is made when it is first needed."""
     closes: bool = False
     """The instance is closed afterwards."""
+    is_forked: bool = False
+    """A copy of the instance plays it, in a fork, so the instance stays new. One that cannot be copied is made anew."""
+    most_steps: int = 0
+    """Where actions are drawn: the play goes on past its `steps` until an episode has ended, up to so many."""
     rests: bool = False
     """When an episode ends and no stored action is left, the play ends without a reset."""
     illegal_step: int | None = None

@@ -54,13 +54,14 @@ class Side:
         """With the actions that were taken, where they were drawn."""
         play, actions = self.rollout.plays[self.index], self.trajectory.actions
         if play.actions is None:
-            play = replace(play, steps=len(actions), actions=actions)
+            play = replace(play, steps=len(actions), actions=actions, most_steps=0)
         return replace(play, watched=False, inspected=False)
 
     @property
     def scene(self) -> tuple[Play, ...]:
-        """All that the process played, up to the end of this play."""
-        return tuple(Side(self.rollout, index).play for index in range(self.index + 1))
+        """All that the process played, up to the end of this play. What a fork played has left no trace."""
+        earlier = (Side(self.rollout, index).play for index in range(self.index))
+        return (*(play for play in earlier if not play.is_forked), replace(self.play, is_forked=False))
 
     @property
     def raised(self) -> Failure | None:

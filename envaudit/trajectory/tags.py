@@ -20,3 +20,7 @@ BACK = b"r"  # a value that was met before, by its position in the walk
 OPAQUE = b"q"  # a value that cannot be read, by the name of its type
 LARGE_ARRAY = b"H"  # "dtype;shape;" and the SHA-256 of the bytes
 LARGE = b"h"  # the SHA-256 of any other long encoding
+SUMMED_ARRAY = b"M"  # the payload of a LARGE_ARRAY of floats, then sums over its parts that follow those floats
+
+ARRAYS = frozenset({ARRAY, LARGE_ARRAY, SUMMED_ARRAY})
+DIGESTS = frozenset({LARGE, LARGE_ARRAY, SUMMED_ARRAY})

@@ -5,9 +5,12 @@ from __future__ import annotations
 import json
 import os
 import tempfile
+from time import monotonic
 from typing import Any
 
 from envaudit.core import frames
+
+_BEAT, _BEAT_SECONDS = b"~", 0.05
 
 
 class Journal:
@@ -15,6 +18,7 @@ class Journal:
         self.fd = fd
         self.stage = ""
         self._held = b""
+        self._next_beat = 0.0
 
     @classmethod
     def create(cls) -> Journal:
@@ -32,6 +36,16 @@ class Journal:
         data, self._held = self._held + data, b""
         while data:
             data = data[os.write(self.fd, data) :]
+
+    def beat(self) -> None:
+        """Shows that the phase makes progress, as any other write does."""
+        if (now := monotonic()) > self._next_beat:
+            self._next_beat = now + _BEAT_SECONDS
+            self.write(frames.pack(_BEAT, b""))
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self.fd).st_size
 
     def report(self, **facts: Any) -> None:
         self.write(frames.pack_json(facts))

@@ -16,14 +16,16 @@ from envaudit.core.target import Maker, Target
 from envaudit.core.text import suggestion
 from envaudit.worker.adapters import Adapter, Stopwatch, adapt
 from envaudit.worker.failures import Unusable
+from envaudit.worker.importing import reach
 from envaudit.worker.journal import Journal
 
 
 class Workshop:
     """Notes each stage in the journal, and counts the time spent in the environment's code."""
 
-    def __init__(self, job: Job, journal: Journal, clock: Callable[[], float]) -> None:
-        self.watch = Stopwatch(clock)
+    def __init__(self, job: Job, journal: Journal, clock: Callable[[], float], beats: bool = True) -> None:
+        """Each call shows as progress in the journal. A phase that writes there after each needs no `beats`."""
+        self.watch = Stopwatch(clock, journal.beat) if beats else Stopwatch(clock)
         self._job = job
         self._journal = journal
         concealed(job.subject.kwargs)  # so that no message holds them, in a process that was not forked either
@@ -67,19 +69,14 @@ def _render_without_display() -> None:
 
 def import_timed(target: Target) -> float:
     """Imports the target's top-level package, and returns how long that took."""
-    _reach(target)
+    reach(target)
     started = time.perf_counter()
     importlib.import_module(target.package)
     return time.perf_counter() - started
 
 
-def _reach(target: Target) -> None:
-    if target.folder is not None and target.folder not in sys.path[:1]:
-        sys.path.insert(0, target.folder)
-
-
 def _creator(target: Target) -> Callable[..., Any]:
-    _reach(target)
+    reach(target)
     for name in target.imports:
         importlib.import_module(name)
     if target.maker is Maker.FACTORY:
@@ -92,7 +89,7 @@ def _creator(target: Target) -> Callable[..., Any]:
 
 
 def named_callable(target: Target) -> Callable[..., Any]:
-    _reach(target)
+    reach(target)
     found: Any = importlib.import_module(target.module)
     if target.folder is not None and not str(getattr(found, "__file__", "")).startswith(target.folder):
         raise Unusable(f"the file's name is taken by the module {target.module}, which is loaded already; rename it")

@@ -7,7 +7,6 @@ import copy
 import hashlib
 import json
 import math
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,8 +17,6 @@ from envaudit.trajectory.encoding import Encoder
 from envaudit.worker.adapters import Adapter
 from envaudit.worker.journal import Journal
 
-FREE_SECONDS, SHARE = 0.03, 0.05
-"""Observations are held against their space for this long, and then for this share of the environment's time."""
 _SAMPLES = 3
 
 
@@ -27,19 +24,16 @@ class Inspector:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._found: dict[str, str] = {}
-        self._spent_seconds = 0.0
 
     def inspect(self, env: Adapter, seed: int, step: int) -> None:
         if not _is_finite(env.returned[1]):
             self._note("non-finite-reward", f"seed {seed}, step {step}: the reward is {clean(env.returned[1], 80)}")
-        if "outside-space" in self._found or self._spent_seconds > FREE_SECONDS + SHARE * env.watch.seconds:
+        if "outside-space" in self._found:
             return
-        started = time.process_time()
         with contextlib.suppress(Exception):  # a space that cannot answer is no oddity of the observation
             for field, space, value in env.observed():
                 if not space.contains(value):
                     self._note("outside-space", f"seed {seed}, step {step}: {_misfit(field, space, value)}")
-        self._spent_seconds += time.process_time() - started
 
     def _note(self, kind: str, detail: str) -> None:
         if kind not in self._found:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -20,7 +21,7 @@ from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.pictures import pack_picture
 from envaudit.trajectory.play import Play
-from envaudit.worker import state
+from envaudit.worker import forking, state
 from envaudit.worker.adapters import Adapter, Choose, Returned
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.journal import Journal
@@ -35,11 +36,13 @@ _DRAWS: dict[Cause, Callable[[], object]] = {
     Cause.GLOBAL_NUMPY_RNG: np.random.random,
     Cause.GLOBAL_PYTHON_RNG: random.random,
 }
+_MOST_PROLONGED_BYTES = 256 << 20
+"""A play is not prolonged once the record holds so much."""
 
 
 class Player:
     def __init__(self, job: Job, journal: Journal) -> None:
-        self.workshop = Workshop(job, journal, time.process_time)
+        self.workshop = Workshop(job, journal, time.process_time, beats=False)
         self._journal = journal
         self._policy = job.arguments.get("policy")
         leniency = Leniency(tuple(job.arguments.get("ignored", ())), job.arguments.get("tolerance", 0.0))
@@ -49,24 +52,42 @@ class Player:
         self._levels = job.arguments.get("levels")
         self._keeper, self._inspector = Keeper(journal, leniency, job.limits.memory_mb), Inspector(journal)
         self._instances: dict[int, Adapter] = {}
-        self._made_at: dict[int, float] = {}
+        self._descriptors = forking.count_descriptors()
         self._played = 0
         self._film = job.arguments.get("film")
         """Which play is filmed, and from which step to which."""
-        self._facts: dict[str, Any] = {"play_seconds": [], "life_seconds": [], "illegal_moves": 0}
+        self._facts: dict[str, Any] = {"illegal_moves": 0}
 
     def instance(self, number: int) -> Adapter:
         if number not in self._instances:
-            self._made_at[number] = time.perf_counter()
             self._instances[number] = self.workshop.make()
-            self._facts["make_seconds"] = time.perf_counter() - self._made_at[number]
         return self._instances[number]
 
     def play(self, play: Play) -> None:
+        self.instance(play.instance)
+        if not play.is_forked:
+            self._play(play)
+        elif forking.is_copyable(self._descriptors):
+            self._play_in_fork(play)
+        else:
+            self._play(replace(play, closes=True))
+        self._played += 1
+
+    def _play_in_fork(self, play: Play) -> None:
+        def work() -> float:
+            self._play(play)
+            return self.workshop.watch.seconds
+
+        try:
+            self.workshop.watch.seconds = forking.in_fork(work)
+        except forking.ForkFailed as error:
+            self._journal.report(fork_failed=True)
+            raise Unusable("a copy of it failed") from error
+
+    def _play(self, play: Play) -> None:
         env = self.instance(play.instance)
         if play.restores:
             state.restore(env, self.workshop.make(), play.restores)
-        started = time.perf_counter()
         self._journal.write(pack_json(play.seed, record.BEGIN))
         endings: list[int] = []
         try:
@@ -75,13 +96,10 @@ class Player:
             if play.illegal_step is None or isinstance(error, Unusable):
                 raise
         self._journal.write(pack_json(endings, record.END))
-        self._facts["play_seconds"].append(time.perf_counter() - started)
-        self._played += 1
         if play.watched:
             self._keeper.look_at_all()
         if play.closes:
             self.workshop.close(self._instances.pop(play.instance))
-            self._facts["life_seconds"].append(time.perf_counter() - self._made_at[play.instance])
 
     def finish(self, sample_spaces: bool) -> None:
         if sample_spaces:
@@ -92,7 +110,7 @@ class Player:
         self._journal.report(environment_seconds=self.workshop.watch.seconds)
 
     def _record(self, env: Adapter, play: Play, endings: list[int]) -> None:
-        calls = roll_out(env, play.seed, self._actions(env, play))
+        calls = roll_out(env, play.seed, self._actions(env, play, endings))
         step = 0
         for is_reset, returned in self._disturbed(calls, play) if play.draws or play.beside else calls:
             step += not is_reset
@@ -134,17 +152,25 @@ class Player:
             self._journal.enter("play")
             self._journal.report(sibling_failure=describe(error))
 
-    def _actions(self, env: Adapter, play: Play) -> Iterator[Any]:
-        for encoded, action in self._drawn(env, play) if play.actions is None else list(map(_both, play.actions)):
+    def _actions(self, env: Adapter, play: Play, endings: list[int]) -> Iterator[Any]:
+        actions = self._drawn(env, play, endings) if play.actions is None else list(map(_both, play.actions))
+        for encoded, action in actions:
             self._journal.write(pack(record.ACTION, encoded))
             yield action
 
-    def _drawn(self, env: Adapter, play: Play) -> Iterator[tuple[bytes, Any]]:
+    def _drawn(self, env: Adapter, play: Play, endings: list[int]) -> Iterator[tuple[bytes, Any]]:
         """A drawn action is stored and read back before use, so the first play gets just what a replay will."""
         choose = self._chooser(play.seed)
+        if env.has_mask_method():
+            self._journal.report(ran_foreign_code=True)
         if play.illegal_step is not None:
             choose = OneIllegalMove(choose, play.illegal_step, self._count_illegal_move)
-        return map(_both, map(action_encoder().encode, islice(chosen_actions(env, choose), play.steps)))
+        actions = map(_both, map(action_encoder().encode, chosen_actions(env, choose)))
+        yield from islice(actions, play.steps)
+        for _ in range(play.steps, play.most_steps):
+            if endings or self._journal.size > _MOST_PROLONGED_BYTES:
+                return
+            yield next(actions)
 
     def _count_illegal_move(self) -> None:
         self._facts["illegal_moves"] += 1

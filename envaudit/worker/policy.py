@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 import inspect
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from envaudit.core.target import Target, is_saved_policy
+from envaudit.trajectory.objects import tensor_maker, tensor_numbers
 from envaudit.worker.array_policy import ArrayPolicy
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.making import named_callable
@@ -42,7 +44,8 @@ class Policy:
         offered = {"info": _copied(info) if "info" in self._wanted else None}
         offered.update(agent=agent, action_space=space, rng=self._rng)
         try:
-            return self._call(_copied(observation), **{name: offered[name] for name in self._wanted})
+            action = self._call(_copied(observation), **{name: offered[name] for name in self._wanted})
+            return _without_tensors(action, space, type(observation))
         except Exception as error:
             raise Unusable(f"the policy {self._name} raised {describe(error)}") from error
 
@@ -54,6 +57,23 @@ class Policy:
             return None if chance is None else math.log(chance) if chance else -math.inf
         except Exception as error:
             raise Unusable(f"the probability of the policy {self._name} raised {describe(error)}") from error
+
+
+def _without_tensors(action: Any, space: Any, native: type) -> Any:
+    """Another library's tensors become numpy's, unless the environment itself returns that kind."""
+    parts = getattr(space, "spaces", None)
+    if isinstance(action, dict) and isinstance(parts, Mapping):
+        return {key: _without_tensors(part, parts.get(key), native) for key, part in action.items()}
+    if type(action) in (tuple, list):
+        spaces = parts if isinstance(parts, tuple) and len(parts) == len(action) else [None] * len(action)
+        return type(action)(_without_tensors(part, inner, native) for part, inner in zip(action, spaces))
+    array = tensor_numbers(action)
+    if array is None or (isinstance(action, native) and tensor_maker(type(action).__module__)):
+        return action
+    shape = getattr(space, "shape", None)
+    if shape is not None and math.prod(shape) == array.size:  # such as a batch of one
+        array = array.reshape(shape)
+    return array.copy()[()]
 
 
 def _copied(value: Any) -> Any:

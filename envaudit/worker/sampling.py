@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from envaudit.worker.adapters import Choose
+from envaudit.worker.adapters.base import action_mask as action_mask
 from envaudit.worker.failures import Unusable, describe
 
 _BLOCK = 64
@@ -97,13 +98,6 @@ def _in_blocks(draw: Callable[[], Iterable[Any]]) -> Iterator[Any]:
         yield from draw()
 
 
-def action_mask(observation: Any, info: Any) -> Any:
-    for source in (observation, info):
-        if isinstance(source, dict) and source.get("action_mask") is not None:
-            return source["action_mask"]
-    return None
-
-
 def _is_standard(space: Any) -> bool:
     parts = getattr(space, "spaces", ())
     parts = parts.values() if isinstance(parts, Mapping) else parts
@@ -122,4 +116,7 @@ def _fitted(space: Any, mask: Any) -> Any:
     if hasattr(space, "nvec") and space.nvec.ndim == 1:
         flat = np.concatenate([np.ravel(part) for part in mask]).astype(np.int8)
         return tuple(np.split(flat, np.cumsum(space.nvec)[:-1])) if len(flat) == space.nvec.sum() else None
+    if type(space).__name__ == "MultiBinary" and np.size(mask) == 2 * np.prod(space.shape):
+        allowed = np.asarray(mask, bool).reshape(*space.shape, 2)  # whether 0 is, and whether 1 is
+        return np.where(allowed.all(axis=-1), 2, allowed[..., 1]).astype(np.int8)
     return mask if isinstance(mask, tuple) else np.asarray(mask, np.int8)

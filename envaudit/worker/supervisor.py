@@ -9,12 +9,14 @@ import select
 import signal
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 
 from envaudit.core import frames
 from envaudit.core.jobs import Ending, Failure, Job, Limits, Reply
 from envaudit.core.secrets import concealed
 from envaudit.worker import child, failures, processes
+from envaudit.worker.forking import can_fork as can_fork
 from envaudit.worker.journal import Journal, read_facts
 
 MAX_PROCESSES = 256
@@ -22,17 +24,21 @@ MAX_JOURNAL_BYTES = 1 << 30
 _MEMORY_POLL_SECONDS = 0.05
 _TREE_POLL_SECONDS = 0.5
 _DUMP_SECONDS = 1.0
+_KEEP_ALIVE_SECONDS = 5.0
 _TAIL_BYTES = 32_768
 
 
-def can_fork() -> bool:
-    """macOS's system libraries do not survive a fork."""
-    return sys.platform != "darwin" and os.environ.get("ENVAUDIT_START") != "spawn"
-
-
 class Supervisor:
-    def __init__(self, private_fds: tuple[int, ...] = (), forks: bool = True, guardian: int | None = None) -> None:
-        """`run` raises EOFError once the process `guardian` is no longer its parent."""
+    def __init__(
+        self,
+        private_fds: tuple[int, ...] = (),
+        forks: bool = True,
+        guardian: int | None = None,
+        keep_alive: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`run` raises EOFError once the process `guardian` is no longer its parent. While it waits for a job that
+        makes progress, it calls `keep_alive` now and then."""
+        self._keep_alive = keep_alive
         self._guardian = guardian
         self._start = self._fork if forks and can_fork() else self._spawn
         self._private_fds = private_fds
@@ -89,8 +95,12 @@ class Supervisor:
         return pid
 
     def _watch(self, pid: int, errors: int, journal: Journal, limits: Limits) -> tuple[int, Failure | None]:
-        """Waits for the child. Returns its wait status, and the limit that it passed, if any."""
-        now = time.monotonic()
+        """Waits for the child. Returns its wait status, and the limit that it passed, if any.
+
+        The timeout counts from the child's last write to its journal, so it ends a call that hangs and no long job.
+        """
+        now, size = time.monotonic(), 0
+        next_word = now + _KEEP_ALIVE_SECONDS
         deadline, next_memory, next_tree = now + limits.timeout_seconds, now + _MEMORY_POLL_SECONDS, now + 0.25
         watched = [self._ended.fd, errors]
         passed: Failure | None = None
@@ -113,8 +123,13 @@ class Supervisor:
                 if now > deadline:
                     os.kill(pid, signal.SIGKILL)
                 continue
+            if journal.size > size:
+                size, deadline = journal.size, now + limits.timeout_seconds
+                if now > next_word:
+                    self._keep_alive()
+                    next_word = now + _KEEP_ALIVE_SECONDS
             if now > deadline:
-                passed = Failure(Ending.TIMEOUT, f"no end after {limits.timeout_seconds:g} s")
+                passed = Failure(Ending.TIMEOUT, f"no progress for {limits.timeout_seconds:g} s")
             elif now > next_memory:
                 passed = _excess(pid, journal, limits, whole_tree=now > next_tree)
                 next_memory = now + _MEMORY_POLL_SECONDS
@@ -144,6 +159,6 @@ def _excess(pid: int, journal: Journal, limits: Limits, whole_tree: bool) -> Fai
     used = processes.resident_bytes(pid) if len(tree) <= 1 else sum(map(processes.share_bytes, tree))
     if used > limits.memory_mb << 20:
         return Failure(Ending.MEMORY, f"passed the memory limit of {limits.memory_mb} MB")
-    if os.fstat(journal.fd).st_size > MAX_JOURNAL_BYTES:
+    if journal.size > MAX_JOURNAL_BYTES:
         return Failure(Ending.INTERNAL, f"the phase's record passed the limit of {MAX_JOURNAL_BYTES >> 20} MB")
     return None

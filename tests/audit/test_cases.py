@@ -5,7 +5,7 @@ from envaudit.core.jobs import Ending, Failure
 
 PLACES = (" at numpy/_core/numeric.py:233 in ones", " at env.py:61 in step", "")
 MEMORY = (Ending.MEMORY, "passed the memory limit of 600 MB")
-TIME = (Ending.TIMEOUT, "no end after 5 s")
+TIME = (Ending.TIMEOUT, "no progress for 5 s")
 
 
 def count(*failures):

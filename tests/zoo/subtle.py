@@ -40,7 +40,7 @@ class SlowAtFirst(RareSeeds):
 
 
 class LeaksItsMask(Walk):
-    """Slow to make, so that seeds share an instance, and a move that is legal there is refused by a new one."""
+    """A move that is legal on a used instance is refused by a new one."""
 
     def setup(self):
         time.sleep(0.02)

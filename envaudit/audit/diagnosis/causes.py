@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from envaudit.audit.cases import Case
-from envaudit.audit.pace import Pace
 from envaudit.audit.rollouts import Roller
 from envaudit.core import frames
 from envaudit.core.causes import GLOBAL_GENERATORS, Cause
@@ -18,47 +17,52 @@ from envaudit.trajectory.difference import Difference
 from envaudit.trajectory.leniency import keys_of
 from envaudit.trajectory.rollout import Rollout, Side
 
-_MARGIN_SECONDS, _LEAST_MARGIN = 0.03, 10
+_MARGIN_STEPS, _LEAST_MARGIN = 100, 10
 """Other values may show later than the first ones did, so the experiments play on."""
 _FURTHER_KEYS = (2, 3, 4, 5, 6)
 _MOST_PLACES, _GROUPS = 3, 6
-_REPEATS, _SLOW_REPEATS, _SLOW_SECONDS = 5, 3, 0.5
-"""How often each of two settings must give its own result. A coin passes that once in 512 times, or once in 32."""
+_REPEATS = 5
+"""How often each of two settings must give its own result. A coin passes that once in 512 times."""
 
 
-def with_cause(roller: Roller, pace: Pace, case: Case) -> Case:
+def with_cause(roller: Roller, case: Case) -> Case:
     *history, play = case.plays
-    play = play.cut((case.finding.step or 0) + 1 + pace.steps(_MARGIN_SECONDS, _LEAST_MARGIN, 200))
-    cause, places = Laboratory(roller, pace, replace(case, plays=(*history, play))).diagnose()
-    if cause is Cause.UNKNOWN and play.steps < case.plays[-1].steps and pace.steps(0.5, 0, 1000) > 4 * play.steps:
-        cause, places = Laboratory(roller, pace, case).diagnose()  # a rare event needs the whole play
+    play = play.cut((case.finding.step or 0) + 1 + _MARGIN_STEPS)
+    cause, places = Laboratory(roller, replace(case, plays=(*history, play))).diagnose()
+    if cause is Cause.UNKNOWN and 4 * play.steps < case.plays[-1].steps:
+        cause, places = Laboratory(roller, case).diagnose()  # a rare event needs the whole play
     return replace(case, finding=replace(case.finding, cause=cause, places=places))
 
 
 class Laboratory:
-    def __init__(self, roller: Roller, pace: Pace, case: Case) -> None:
-        self._roller = Roller(roller.session, replace(cold(roller.subject), closes=False))
+    def __init__(self, roller: Roller, case: Case) -> None:
+        self._roller = replace(roller, subject=replace(cold(roller.subject), closes=False))
         self._plays, self._hash_seeds = case.plays, case.hash_seeds
         self._step, self._field = case.finding.step or 0, case.finding.field or ""
-        work_seconds = pace.make_seconds + sum(
-            pace.reset_seconds + play.steps * pace.step_seconds for play in case.plays
-        )
-        self._seconds = min(roller.session.options.timeout, 15 + 10 * work_seconds)
-        self._control, self._repeats = Variation(), _SLOW_REPEATS
+        self._patience_seconds = roller.session.options.timeout
+        self._control = Variation(pins_threads=False)
 
     def callers(self, source: Cause) -> tuple[str, ...]:
-        control = self._run([self._control])[0]
-        return tuple(control.rollout.facts.get("sites", {}).get(source.value, ())[-_MOST_PLACES:])
+        """The lines whose draws from a global generator matter, where the environment has seeded that itself."""
+        sites = self._first().rollout.facts.get("sites", {}).get(source.value, [])
+        return self._places(replace(self._control, source=source, varies_seeded=True), sites)
+
+    def _first(self) -> Side:
+        """The first control. A call that takes far longer than all of it is known to hang."""
+        unpinned = self._run([self._control])[0]
+        if not _ran(unpinned):
+            return unpinned
+        self._patience_seconds = min(self._patience_seconds, 10 + 10 * unpinned.rollout.facts["seconds"])
+        pinned = self._run([Variation()])[0]
+        if not _ran(pinned):  # it may wait for a thread in a way that the pin cannot serve
+            return unpinned
+        self._control = Variation()
+        return pinned
 
     def diagnose(self) -> tuple[Cause, tuple[str, ...]]:
-        first = self._run([self._control])[0]
-        if not _ran(first):  # it may wait for a thread in a way that the pin cannot serve
-            self._control = Variation(pins_threads=False)
-            first = self._run([self._control])[0]
+        first = self._first()
         if not _ran(first):
             return Cause.UNKNOWN, ()
-        self._seconds = min(self._seconds, 5 + 10 * first.rollout.facts["seconds"])
-        self._repeats = _REPEATS if first.rollout.facts["seconds"] < _SLOW_SECONDS else _SLOW_REPEATS
         second = self._run([self._control], self._hash_seeds[1], copy=1)[0]
         apart = self._roller.part(first, second)
         explains_all = apart is not None and self._distance(apart) <= (False, self._step)
@@ -88,7 +92,7 @@ class Laboratory:
 
     def _is_confirmed(self, variation: Variation, step: int) -> bool:
         """A coin that cannot be pinned lets two controls agree half of the time, and any variation differ."""
-        sides = self._run([self._control, variation] * self._repeats)
+        sides = self._run([self._control, variation] * _REPEATS)
         controls, varied = sides[::2], sides[1::2]
         if variation.source is Cause.THREADS and variation.key > 1:  # the system schedules these as it likes
             return self._agree(controls, step) and not self._agree(sides, step + _LEAST_MARGIN)
@@ -114,21 +118,22 @@ class Laboratory:
 
     def _places(self, variation: Variation, sites: list[str]) -> tuple[str, ...]:
         """The lines whose own values matter: an environment may also read the clock only to log it."""
-        if variation.source in (*GLOBAL_GENERATORS, Cause.THREADS) or len(sites) <= 1:
+        if variation.source is Cause.THREADS or not sites:
             return tuple(sites[-_MOST_PLACES:])
         groups = [tuple(sites[start::_GROUPS]) for start in range(min(_GROUPS, len(sites)))]
-        effects = self._effects([replace(variation, sites=group) for group in groups]) or {}
+        for keys in ((variation.key,), _FURTHER_KEYS):  # one line's other values may happen to change nothing
+            if effects := self._effects([replace(variation, sites=g, key=key) for g in groups for key in keys]) or {}:
+                break
         nearest = min(map(self._distance, effects.values()), default=None)
-        chosen = [site for v, d in effects.items() if self._distance(d) == nearest for site in v.sites or ()]
+        guilty = {site for v, d in effects.items() if self._distance(d) == nearest for site in v.sites or ()}
+        chosen = [site for site in sites if site in guilty]
         if len(sites) <= _GROUPS or len(chosen) == len(sites):
             return tuple(chosen) if len(chosen) <= _MOST_PLACES else ()
         return self._places(variation, chosen)
 
     def _between_interpreters(self, first: Side, second: Side) -> Cause:
         """All else is pinned and forks agree, so two interpreters differ by their hash seed or by their addresses."""
-        others = [
-            (known, 2 * n + index) for index, known in enumerate((first, second)) for n in range(1, self._repeats)
-        ]
+        others = [(known, 2 * n + index) for index, known in enumerate((first, second)) for n in range(1, _REPEATS)]
         runs = together([partial(self._run, [self._control], known.rollout.hash_seed, copy) for known, copy in others])
         if not all(_ran(side) for (side,) in runs):
             return Cause.UNKNOWN
@@ -138,7 +143,7 @@ class Laboratory:
         # Two interpreters with one hash seed differ. It is their addresses only if each keeps to its own result.
         known, copy = odd[0] if odd else (first, 1)
         ours, theirs = (
-            self._run([self._control] * self._repeats, known.rollout.hash_seed, each)
+            self._run([self._control] * _REPEATS, known.rollout.hash_seed, each)
             for each in (int(known is second), copy)
         )
         apart = self._roller.part(ours[0], theirs[0])
@@ -147,8 +152,8 @@ class Laboratory:
 
     def _run(self, variations: list[Variation], hash_seed: int | None = None, copy: int = 0) -> list[Side]:
         hash_seed = self._hash_seeds[0] if hash_seed is None else hash_seed
-        roller = self._roller.varied(copy=copy).within(self._seconds * len(variations) + 5)
-        arguments = {"variations": list(map(asdict, variations)), "seconds": self._seconds}
+        roller = self._roller.varied(copy=copy).within(self._patience_seconds + 5)
+        arguments = {"variations": list(map(asdict, variations)), "patience_seconds": self._patience_seconds}
         journal = roller.run("variations", "cause", hash_seed, self._plays, **arguments).journal
         messages = (io.BytesIO(payload).read for tag, payload in frames.unpack(journal) if tag == REPLY)
         replies = [Reply.from_message(*frames.read_message(read)) for read in messages]

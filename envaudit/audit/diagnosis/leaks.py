@@ -6,26 +6,26 @@ from dataclasses import replace
 from envaudit.audit.cases import Case, difference_finding
 from envaudit.audit.diagnosis.causes import Laboratory
 from envaudit.audit.diagnosis.shrinking import Allowance, shortest, shrink
-from envaudit.audit.pace import Pace
 from envaudit.audit.rollouts import Roller
 from envaudit.core.causes import GLOBAL_GENERATORS, Cause
-from envaudit.core.results import Verdict
+from envaudit.core.results import Finding, Verdict
 from envaudit.core.text import counted
+from envaudit.trajectory.difference import Difference
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Side
 
 _GENERATOR_NAMES = {Cause.GLOBAL_NUMPY_RNG: "np.random", Cause.GLOBAL_PYTHON_RNG: "random"}
-_MARGIN_SECONDS = 0.02
-"""A shorter history may move the difference, so the play goes on for this long beyond it."""
+_MARGIN_STEPS = 100
+"""A shorter history may move the difference, so the play goes on this far beyond it."""
 _MOST_NAMED = 5
 
 
-def settle(roller: Roller, pace: Pace, phase: str, ours: Side, theirs: Side) -> Case | None:
+def settle(roller: Roller, phase: str, ours: Side, theirs: Side) -> Case | None:
     """It is a leak only if the play alone is steady and the history gives the difference again. Else it diverges."""
     difference = roller.part(ours, theirs)
     if difference is None:
         return None
-    steps = difference.steps_needed + pace.steps(_MARGIN_SECONDS, 3, 100)
+    steps = difference.steps_needed + _MARGIN_STEPS
     longer = max(ours.play, theirs.play, key=lambda play: (play.steps, not play.rests))
     alone, other = (
         roller.roll(f"{phase} alone", side.rollout.hash_seed, [longer.bare.cut(steps)]).last for side in (ours, theirs)
@@ -38,7 +38,7 @@ def settle(roller: Roller, pace: Pace, phase: str, ours: Side, theirs: Side) -> 
         *history, play = side.scene
         again = roller.roll(f"{phase} again", side.rollout.hash_seed, [*history, play.cut(steps)]).last
         if roller.part(alone, again) is not None and (history or play.draws or play.beside):
-            return _Leak(roller, phase, alone, again).case(pace)
+            return _Leak(roller, phase, alone, again).case()
         if unsteady := roller.part(side, again) or roller.part(side, alone):
             return roller.divergence(phase, unsteady, side, again)
     return None
@@ -48,9 +48,6 @@ class _Leak:
     def __init__(self, roller: Roller, phase: str, alone: Side, disturbed: Side) -> None:
         self._roller, self._phase, self._alone, self._shown = roller, phase, alone, disturbed
 
-    def _allowance(self, tries: int, seconds: float) -> Allowance:
-        return Allowance(tries, seconds, lambda: self._roller.session.spent_seconds(self._roller.subject))
-
     def _shows(self, history: Sequence[Play], play: Play, adopt: bool = True) -> bool:
         side = self._roller.roll(f"{self._phase} narrow", self._alone.rollout.hash_seed, [*history, play]).last
         shows = self._roller.part(self._alone, side) is not None
@@ -58,24 +55,38 @@ class _Leak:
             self._shown = side
         return shows
 
-    def case(self, pace: Pace) -> Case:
+    def case(self) -> Case:
+        self._roller.announce(self._finding(self._difference()))
         self._cut_down()
         cause = self._cause()
         *history, play = self._shown.scene
-        difference = self._roller.part(self._alone, self._shown)
-        assert difference is not None
-        difference = self._roller.with_values(difference, self._alone, self._shown)
-        sides = ("on a new instance", _circumstance(history, play))
-        finding = difference_finding(Verdict.LEAKY, self._phase, play.seed, difference, sides)
+        difference = self._roller.with_values(self._difference(), self._alone, self._shown)
+        finding = self._finding(difference)
         play = play.reaching(difference.steps_needed)
         finding = replace(finding, cause=cause, attributes=tuple(self._attributes(cause, history, play)))
-        case = Case(finding, (*history, play), (self._alone.rollout.hash_seed,), difference.gap)
-        places = Laboratory(self._roller, pace, case).callers(cause) if cause in GLOBAL_GENERATORS else ()
+        case = Case(
+            finding,
+            (*history, play),
+            (self._alone.rollout.hash_seed,),
+            difference.gap,
+            remainder=self._roller.remainder,
+        )
+        places = Laboratory(self._roller, case).callers(cause) if cause in GLOBAL_GENERATORS else ()
         return replace(case, finding=replace(finding, places=places))
+
+    def _difference(self) -> Difference:
+        difference = self._roller.part(self._alone, self._shown)
+        assert difference is not None
+        return difference
+
+    def _finding(self, difference: Difference) -> Finding:
+        *history, play = self._shown.scene
+        sides = ("on a new instance", _circumstance(history, play))
+        return difference_finding(Verdict.LEAKY, self._phase, play.seed, difference, sides)
 
     def _cut_down(self) -> None:
         *history, play = self._shown.scene
-        allowance = self._allowance(tries=60, seconds=20)
+        allowance = Allowance(tries=60)
         if not history or ((play.draws or play.beside) and self._shows([], play)):
             if (sibling := play.beside) is not None:
                 shortest(sibling.steps, lambda n: self._shows([], replace(play, beside=sibling.cut(n))), allowance)
@@ -115,7 +126,7 @@ class _Leak:
             return side.trajectory.complete and self._roller.part(self._alone, side) is None
 
         if is_own:
-            allowance = self._allowance(tries=40, seconds=10)
+            allowance = Allowance(tries=40)
             if names and cures(names):
                 names = shrink(names, cures, allowance)
             else:  # some attributes cannot be moved without others

@@ -1,6 +1,5 @@
 """Cuts a failing input down to what matters."""
 
-import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -10,12 +9,12 @@ T = TypeVar("T")
 class Allowance:
     """Bounds the experiments of one search. Past it the input stays as it is: longer, and still failing."""
 
-    def __init__(self, tries: int = 60, seconds: float = 20.0, clock: Callable[[], float] = time.monotonic) -> None:
-        self._tries, self._clock, self._deadline = tries, clock, clock() + seconds
+    def __init__(self, tries: int = 60) -> None:
+        self._tries = tries
 
     def take(self) -> bool:
         self._tries -= 1
-        return self._tries >= 0 and self._clock() < self._deadline
+        return self._tries >= 0
 
 
 def shrink(items: Sequence[T], fails: Callable[[list[T]], bool], allowance: Allowance) -> list[T]:

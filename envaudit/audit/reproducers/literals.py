@@ -13,7 +13,7 @@ import numpy as np
 
 from envaudit.core.frames import unpack
 from envaudit.core.secrets import is_json_variable, variable_of
-from envaudit.trajectory import tags
+from envaudit.trajectory import objects, tags
 from envaudit.trajectory.decoding import Node, array_of, decode, node_of, pairs_of
 
 _WIDTH = 110
@@ -58,6 +58,10 @@ def source_of(node: Node) -> str:
         return named_source(*payload.decode().split(":", 1))
     if tag == tags.INSTANCE:
         name, attributes = unpack(payload)
+        for key, item in pairs_of(attributes[1]):
+            if decode(key) == objects.STATE:  # a tensor
+                library = re.split("[.:]", decode(name))[0]
+                return f"{named_source(library, 'asarray')}({source_of(item)})"
         return f"{named_source(*decode(name).split(':', 1))}(**{source_of(attributes)})"
     return plain_source(decode(node))
 

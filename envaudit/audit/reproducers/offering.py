@@ -18,6 +18,7 @@ from envaudit.store.run import REPRODUCERS
 _MARGIN_STEPS = 10
 """Chance may spare the step that differed, so a divergence is given this many more."""
 _FEW_ACTIONS = 12
+_CALLS_A_TIMEOUT = 10
 _NAMED_PACKAGES = ("gymnasium", "pettingzoo", "mujoco", "numpy")
 
 
@@ -73,6 +74,10 @@ class Offerer:
             if name == subject.target.id
         ]
         first, last = workspace.import_order(subject.stack.spec)
+        if subject.stack.spec.interpreter:
+            first = [*first, *own]
+        else:
+            last = [*own, *last]
         start = os.path.realpath(self._folder / REPRODUCERS)
 
         def relative(paths: list[Path]) -> tuple[str, ...]:
@@ -82,7 +87,7 @@ class Offerer:
             subject.target,
             described,
             ", ".join(f"{name} {packages[name]}" for name in names if name in packages),
-            (relative([*own, *first]), relative(last)) if self._is_loose else None,
+            (relative(first), relative(last)) if self._is_loose else None,
             self._leniency,
             options.limits,
             subject.closes,
@@ -90,8 +95,9 @@ class Offerer:
 
     def _shows(self, case: Case, source: str) -> bool:
         options = self._session.options
-        # The script holds the environment to the run's limits, and must have the room to say so.
-        subject = replace(self._subject, limits=Limits(2 * options.timeout + 30, 2 * options.memory_mb + 256))
+        # The script holds the environment to the run's limits, and must have the room to say so. It shows no progress.
+        timeouts = 2 + sum(1 + play.steps for play in case.plays) // _CALLS_A_TIMEOUT
+        subject = replace(self._subject, limits=Limits(timeouts * options.timeout + 30, 2 * options.memory_mb + 256))
         secrets = variables_for(subject.target.kwargs)
         reply = self._session.run(subject, "script", case.hash_seeds[0], source.encode(), "reproducer", secrets=secrets)
         facts = reply.facts

@@ -166,7 +166,8 @@ def _scenario(case: Case, setting: Setting) -> str:
         elif play.illegal_step is not None:
             lines += ["with contextlib.suppress(Exception):  # one of these moves is illegal", f"    list({calls})"]
         else:
-            lines += [f"for _ in {calls}:", "    pass"]
+            is_hang = case.failure is not None and case.failure.ending is Ending.TIMEOUT
+            lines += [f"for _ in {calls}:", "    restart_timer()" if is_hang else "    pass"]
         lines += [f"{names[play.instance]}.close()"] * (play.closes and setting.closes and index < len(case.plays) - 1)
     lines += ["env.reset()"] * case.fails_in_next_reset
     if not case.plays or (case.failure is not None and case.failure.stage == "make"):

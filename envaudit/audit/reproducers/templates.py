@@ -155,8 +155,12 @@ if __name__ == "__main__":
     print("{FINISHED}")
 """
 HANGS = Template(f"""
-if __name__ == "__main__":
+def restart_timer():
     faulthandler.dump_traceback_later($seconds, exit=True)
+
+
+if __name__ == "__main__":
+    restart_timer()
     scenario()
     print("{FINISHED}")
 """)

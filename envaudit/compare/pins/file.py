@@ -11,12 +11,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from envaudit.compare.numbers import Scale
 from envaudit.compare.pins.sketch import CALLS, EXACT, NOTHING, Sketch
 from envaudit.core.errors import UsageError
 from envaudit.core.files import parse_json, reading, write_atomically
 from envaudit.core.frames import pack, unpack
 from envaudit.stacks.textfile import read_text
+from envaudit.trajectory.numbers import Scale
 from envaudit.trajectory.play import Play
 
 SCHEMA = 1

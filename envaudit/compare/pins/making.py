@@ -6,7 +6,6 @@ from functools import partial
 
 from envaudit.compare.behaviour import draw, unsteadiness
 from envaudit.compare.failures import Unjudged, require_judgeable
-from envaudit.compare.numbers import scale_of
 from envaudit.compare.pins.file import Pin
 from envaudit.compare.pins.sketch import sketch_of
 from envaudit.core import protocol
@@ -18,6 +17,7 @@ from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
 from envaudit.running.warming import warmed
 from envaudit.stacks.families import shipped_families
+from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.play import Play
 
 DEFAULT_STEPS = 300

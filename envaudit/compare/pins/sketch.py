@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from envaudit.compare.drift import Drift, Sized
-from envaudit.compare.numbers import Scale, as_numbers, leaves, precision_of
 from envaudit.core.frames import pack, unpack
 from envaudit.trajectory.decoding import Node
 from envaudit.trajectory.difference import Form, Gap, element_path, show
 from envaudit.trajectory.leniency import Leniency
+from envaudit.trajectory.numbers import Scale, as_numbers, leaves, precision_of
 from envaudit.trajectory.record import FIELDS, Trajectory
 
 NOTHING = "-"

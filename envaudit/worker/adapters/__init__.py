@@ -5,10 +5,9 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from envaudit.worker.adapters.base import Adapter, Choose, Returned, Stopwatch
+from envaudit.worker.adapters.base import Adapter, Choose, Returned, Stopwatch, unknown_api
 from envaudit.worker.adapters.several import Aec, Parallel
 from envaudit.worker.adapters.single import Gymnasium, Vector
-from envaudit.worker.failures import Unusable
 
 __all__ = ["Adapter", "Choose", "Returned", "Stopwatch", "adapt"]
 
@@ -33,5 +32,5 @@ def adapt(env: Any, watch: Stopwatch) -> Adapter:
     if hasattr(env, "reset") and hasattr(env, "step") and not isinstance(env, type):
         for attribute, adapter in _BY_ATTRIBUTE:
             if hasattr(env, attribute):
-                return adapter(env, watch)
-    raise Unusable(f"the target gave a {type(env).__name__}, which is not a Gymnasium or PettingZoo environment")
+                return adapter(env, watch, is_guessed=True)
+    raise unknown_api(env, "it has no reset, step and action_space")

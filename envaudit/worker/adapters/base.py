@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
@@ -13,14 +14,18 @@ Returned = tuple[Any, Any, Any, Any, Any]
 Choose = Callable[[Any, Any, Any, Any], Any]
 """Gives one agent's action from its name (None if it is alone), action space, observation and info."""
 
+_OTHER_SIGNATURE = re.compile(
+    r"reset\w*\(\) (missing \d+ required|got an unexpected keyword|takes no keyword|takes \d)"
+)
 _INNER = ("env", "aec_env")
 
 
 class Stopwatch:
-    """Adds up the time spent in environment code."""
+    """Adds up the time spent in environment code. `beat` hears of each call that has ended."""
 
-    def __init__(self, clock: Callable[[], float]) -> None:
+    def __init__(self, clock: Callable[[], float], beat: Callable[[], None] = lambda: None) -> None:
         self.clock = clock
+        self.beat = beat
         self.seconds = 0.0
 
     def time(self, call: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
@@ -29,13 +34,16 @@ class Stopwatch:
             return call(*arguments, **keywords)
         finally:
             self.seconds += self.clock() - started
+            self.beat()
 
 
 class Adapter(ABC):
     api: ClassVar[str]
 
-    def __init__(self, env: Any, watch: Stopwatch) -> None:
+    def __init__(self, env: Any, watch: Stopwatch, is_guessed: bool = False) -> None:
+        """The API `is_guessed` where the object only looks like one of its environments."""
         self.env = env
+        self._is_guessed = is_guessed
         self.watch = watch
         self.over = False
         """Whether the episode has ended, so that a reset is due."""
@@ -58,6 +66,10 @@ class Adapter(ABC):
     @abstractmethod
     def checker(self) -> Callable[[], None] | None:
         """The upstream check of this API, imported and ready to call."""
+
+    def has_mask_method(self) -> bool:
+        """Whether `next_action` calls on the environment's own code."""
+        return False
 
     def agents(self) -> list[Any] | None:
         return None
@@ -120,13 +132,37 @@ class Adapter(ABC):
         started = clock()
         returned = step(action)
         self.watch.seconds += clock() - started
+        self.watch.beat()
         if not isinstance(returned, (tuple, list)) or len(returned) != 5:
-            raise TypeError("step() must return observation, reward, terminated, truncated and info")
+            raise self._breach("step() must return observation, reward, terminated, truncated and info")
         return tuple(returned)
 
     def _raw_reset(self, seed: int | None) -> Any:
         self.over = False
-        return self.watch.time(self.env.reset) if seed is None else self.watch.time(self.env.reset, seed=seed)
+        try:
+            return self.watch.time(self.env.reset) if seed is None else self.watch.time(self.env.reset, seed=seed)
+        except TypeError as error:
+            if self._is_guessed and _OTHER_SIGNATURE.search(str(error)):
+                raise unknown_api(self.env, "reset(seed=...) is refused") from error
+            raise
+
+    def _breach(self, rule: str) -> Exception:
+        """An environment of this API that breaks its rule has a fault. A look-alike follows another API."""
+        return unknown_api(self.env, rule) if self._is_guessed else TypeError(rule)
+
+
+def unknown_api(env: Any, reason: str) -> Unusable:
+    return Unusable(
+        f"the target gave a {type(env).__name__}, whose API envaudit does not know: {reason}. Name a factory that wraps"
+        " it as a gymnasium.Env or a PettingZoo environment; Shimmy has such wrappers for old Gym, dm_env and others"
+    )
+
+
+def action_mask(observation: Any, info: Any) -> Any:
+    for source in (observation, info):
+        if isinstance(source, dict) and source.get("action_mask") is not None:
+            return source["action_mask"]
+    return None
 
 
 def reward_number(reward: Any) -> float:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from envaudit.worker.adapters.base import Adapter, Choose, Returned
+from envaudit.worker.adapters.base import Adapter, Choose, Returned, action_mask, unknown_api
 from envaudit.worker.failures import Unusable
 
 
@@ -14,8 +16,9 @@ class Gymnasium(Adapter):
 
     def reset(self, seed: int | None) -> Returned:
         returned = self._raw_reset(seed)
-        if not isinstance(returned, (tuple, list)) or len(returned) != 2:
-            raise TypeError("reset() must return an observation and info")
+        is_pair = isinstance(returned, (tuple, list)) and len(returned) == 2
+        if not is_pair or (self._is_guessed and not isinstance(returned[1], (Mapping, list, type(None)))):
+            raise self._breach("reset() must return an observation and info")
         self.returned = (returned[0], None, None, None, returned[1])
         return self.returned
 
@@ -25,7 +28,21 @@ class Gymnasium(Adapter):
         return returned
 
     def next_action(self, choose: Choose) -> Any:
-        return choose(None, self.env.action_space, self.returned[0], self.returned[4])
+        info = self.returned[4]
+        if self._mask_method is not None and action_mask(self.returned[0], info) is None:
+            info = {**(info or {}), "action_mask": self.watch.time(self._mask_method)}
+        return choose(None, self.env.action_space, self.returned[0], info)
+
+    def has_mask_method(self) -> bool:
+        return self._mask_method is not None
+
+    @functools.cached_property
+    def _mask_method(self) -> Callable[[], Any] | None:
+        """sb3-contrib's `action_masks()`, of the outermost layer that has it."""
+        for layer in self.layers():
+            if inspect.getattr_static(layer, "action_masks", None) is not None and callable(layer.action_masks):
+                return layer.action_masks  # type: ignore[no-any-return]
+        return None
 
     def spaces(self) -> tuple[Any, Any]:
         return getattr(self.env, "observation_space", None), self.env.action_space
@@ -38,6 +55,12 @@ class Gymnasium(Adapter):
 
 class Vector(Gymnasium):
     api = "vector"
+
+    def reset(self, seed: int | None) -> Returned:
+        shape = getattr(self.env.action_space, "shape", None)
+        if shape is not None and shape == getattr(getattr(self.env, "single_action_space", None), "shape", None):
+            raise unknown_api(self.env, "its action_space is that of one member, not of the batch")
+        return super().reset(seed)
 
     def autoreset_mode(self) -> str:
         mode = getattr(self.env, "metadata", {}).get("autoreset_mode", "undeclared")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -17,9 +18,10 @@ from envaudit.worker.failures import describe
 from envaudit.worker.journal import Journal
 from envaudit.worker.making import Workshop
 
-GLANCE = (0.03, 30)
-"""The most seconds and resets of a batch, while nothing is suspected."""
-STARE = (0.3, 300)
+GLANCE, STARE = 30, 300
+"""The resets of a batch while nothing is suspected, and afterwards."""
+_ENOUGH_BYTES = 32 << 20
+"""A batch ends early once it has added so much."""
 LEAST_BYTES_A_RESET = 4096
 LEAST_BYTES = 1 << 20
 
@@ -60,10 +62,10 @@ def _plain(action: Any) -> Any:
 def _memory_growth(env: Adapter) -> dict[str, str]:
     """Caches fill and then stop. Only growth that goes on through batch after batch counts."""
     seeds = itertools.count()
-    _batch(env, seeds, *GLANCE)
+    _batch(env, seeds, GLANCE)
     resets = grown = 0
-    for limits in (GLANCE, GLANCE, STARE, STARE, STARE):
-        count, size = _batch(env, seeds, *limits)
+    for most in (GLANCE, GLANCE, STARE, STARE, STARE):
+        count, size = _batch(env, seeds, most)
         if size < LEAST_BYTES_A_RESET * count:
             return {}
         resets, grown = resets + count, grown + size
@@ -72,10 +74,10 @@ def _memory_growth(env: Adapter) -> dict[str, str]:
     return {"memory-growth": f"memory grew by {grown / resets / 1024:,.0f} kB a reset, over {resets} resets"}
 
 
-def _batch(env: Adapter, seeds: Iterator[int], seconds: float, most: int) -> tuple[int, int]:
+def _batch(env: Adapter, seeds: Iterator[int], most: int) -> tuple[int, int]:
     """The number of resets, and the bytes that they added."""
-    before, deadline, count = processes.live_bytes(), time.monotonic() + seconds, 0
-    while count == 0 or (count < most and time.monotonic() < deadline):
+    before, count = processes.live_bytes(), 0
+    while count == 0 or (count < most and processes.resident_bytes(os.getpid()) - before < _ENOUGH_BYTES):
         env.reset(next(seeds))
         count += 1
     return count, processes.live_bytes() - before

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import os
 import signal
 import time
@@ -17,27 +18,48 @@ from envaudit.worker.phases import rollout
 from envaudit.worker.pins.sources import pin_sources
 from envaudit.worker.supervisor import reply_of
 
+_POLL_SECONDS = 0.003
+
 
 def run(job: Job, body: bytes, journal: Journal) -> None:
     variations = list(map(_variation, job.arguments["variations"]))
     journals = [Journal.create() for _ in variations]
     gates = [os.pipe() for _ in variations]
+    pids = array.array("q", [0] * len(variations))
     # Nothing is allocated between the forks. Each then waits for its turn.
     for index in range(len(variations)):
-        if os.fork() == 0:
+        pids[index] = os.fork()
+        if pids[index] == 0:
             os.read(gates[index][0], 1)
             _vary(job, body, variations[index], journals[index])
-    for own, (_, gate) in zip(journals, gates):
+    for pid, own, (_, gate) in zip(pids, journals, gates):
         started = time.monotonic()
         os.write(gate, b"!")
-        status = os.wait()[1]
+        status = _wait(pid, own, journal, job.arguments["patience_seconds"])
         journal.write(frames.pack(REPLY, reply_of(own, status, None, "", time.monotonic() - started).to_message()))
     journal.report(diagnosis_cpu_seconds=processes.children_cpu_seconds())
 
 
+def _wait(pid: int, own: Journal, journal: Journal, patience_seconds: float) -> int:
+    """A pin can hang what waits for a clock or a thread, so a variation that makes no progress is ended."""
+    size, deadline = 0, time.monotonic() + patience_seconds
+    while True:
+        done, status = os.waitpid(pid, os.WNOHANG)
+        if done:
+            return status
+        if own.size > size:
+            size, deadline = own.size, time.monotonic() + patience_seconds
+            journal.beat()
+        elif time.monotonic() > deadline:
+            os.kill(pid, signal.SIGKILL)
+        time.sleep(_POLL_SECONDS)
+
+
 def _variation(data: dict[str, Any]) -> Variation:
     sites = None if data["sites"] is None else tuple(data["sites"])
-    return Variation(data["source"] and Cause(data["source"]), data["key"], sites, data["pins_threads"])
+    return Variation(
+        data["source"] and Cause(data["source"]), data["key"], sites, data["pins_threads"], data["varies_seeded"]
+    )
 
 
 def _vary(job: Job, body: bytes, variation: Variation, journal: Journal) -> None:
@@ -48,5 +70,4 @@ def _vary(job: Job, body: bytes, variation: Variation, journal: Journal) -> None
         finally:
             journal.report(sites=sites())
 
-    signal.setitimer(signal.ITIMER_REAL, job.arguments["seconds"])  # a pin can hang what waits for a clock or a thread
     child.finish(work, journal)

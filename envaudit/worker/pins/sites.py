@@ -11,7 +11,10 @@ from envaudit.core.causes import Cause
 from envaudit.core.text import clean
 from envaudit.core.variations import Variation
 
-_GO_BETWEENS = ("numpy.", "gymnasium.utils.seeding.", "gymnasium.spaces.", "gymnasium.core.")
+_GO_BETWEENS = (
+    *("numpy.", "scipy.", "pandas.", "sklearn.", "networkx."),
+    *("gymnasium.utils.seeding.", "gymnasium.spaces.", "gymnasium.core."),
+)
 """These draw for their caller, whose line is the one to show."""
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _OUR_CALLS = ("envaudit.worker.adapters", "envaudit.worker.making", "envaudit.worker.player")

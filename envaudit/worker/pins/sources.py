@@ -10,13 +10,11 @@ import os
 import random
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
-
-import numpy as np
 
 from envaudit.core.causes import Cause
 from envaudit.core.variations import Variation
+from envaudit.worker.pins.generators import pin_generators
 from envaudit.worker.pins.sites import Sites
 from envaudit.worker.pins.threads import pin_threads
 from envaudit.worker.stand_in import replace
@@ -25,7 +23,6 @@ from envaudit.worker.wall_clock import set_wall_clock
 _EPOCH_SECONDS = 1_750_000_000.0
 _TICK_SECONDS = 0.000_937
 _CLOCKS = ("monotonic", "perf_counter", "process_time", "thread_time", "clock_gettime")
-_NOT_DRAWS = ("seed", "getstate", "setstate", "get_state", "set_state")
 _clutter: list[object] = []
 
 
@@ -33,8 +30,7 @@ def pin_sources(variation: Variation) -> Callable[[], dict[str, list[str]]]:
     """Returns a function that gives, for each source that was called on, the lines that did."""
     sites = Sites(variation)
     _pin_entropy(sites)
-    _pin_generator(sites, Cause.GLOBAL_NUMPY_RNG, np.random, np.random.RandomState)
-    _pin_generator(sites, Cause.GLOBAL_PYTHON_RNG, random, random.Random)
+    pin_generators(sites, variation)
     _pin_process_id(sites)
     if variation.pins_threads:
         pin_threads(sites)
@@ -55,18 +51,6 @@ def _pin_entropy(sites: Sites) -> None:
     for owner, name in ((os, "urandom"), (os, "getrandom"), (random, "_urandom")):
         replace(owner, name, entropy)
     setattr(random.Random, "seed", seed)  # noqa: B010 (a method, to the type checker)
-    replace(random, "seed", partial(seed, vars(random)["_inst"]))
-
-
-def _pin_generator(sites: Sites, source: Cause, module: Any, kind: type) -> None:
-    def noted(draw: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-        sites.note(source)
-        return draw(*arguments, **keywords)
-
-    module.seed(sites.key(source))
-    for name, value in list(vars(module).items()):
-        if isinstance(getattr(value, "__self__", None), kind) and name not in _NOT_DRAWS:
-            replace(module, name, partial(noted, value))
 
 
 def _pin_process_id(sites: Sites) -> None:

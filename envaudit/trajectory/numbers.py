@@ -1,5 +1,7 @@
 """The numbers inside encoded values, and how exact they can be."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
