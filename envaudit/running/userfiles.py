@@ -12,10 +12,11 @@ from envaudit.core.text import texts_in
 from envaudit.running.settings import Settings
 from envaudit.stacks.copies import workspace_of
 from envaudit.stacks.imports import module_files
+from envaudit.stacks.installed import require_current_install
 from envaudit.stacks.projects import MARKS_OF_RESULTS, NEVER_SOURCE
 from envaudit.stacks.revisions import checked_out
 from envaudit.stacks.runtime import Stack, Workspace
-from envaudit.stacks.spec import StackSpec
+from envaudit.stacks.spec import StackSpec, own_interpreter
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class UserFiles:
         elif spec.project is not None:
             yield spec, workspace_of(spec.project, self.workspace, policies, modules, texts)
         else:
+            if spec == own_interpreter():
+                require_current_install(self.workspace, modules)
             yield spec, self.workspace
 
     def _modules(self, options: Settings) -> list[str]:

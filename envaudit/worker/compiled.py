@@ -54,7 +54,7 @@ class Twin:
         tagged = tuple(suffix for suffix in EXTENSION_SUFFIXES if suffix != ".so")
         for product in self.missing_products():
             if is_native(product) and not product.endswith(tagged):
-                raise Unusable(f"{name} differs from the installed one, and only that one has {product}; {advice}")
+                raise Unusable(f"only the installed {name} has {product}; {advice}, and name it by its module")
 
     def _newer_source(self) -> str | None:
         built = [(self.installed / name).stat().st_mtime for name in self.missing_products() if is_native(name)]

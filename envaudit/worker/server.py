@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import importlib
 import os
@@ -25,6 +26,11 @@ def serve(guardian: int) -> None:
     os.dup2(nowhere, 0)
     os.dup2(nowhere, 1)
     os.close(nowhere)
+
+    def send(message: bytes) -> None:
+        replies.write(message)
+        replies.flush()
+
     processes.adopt_orphans()
     is_warm = bool(os.environ.pop(WARM_VARIABLE, None))
     own_path = list(sys.path)
@@ -33,11 +39,11 @@ def serve(guardian: int) -> None:
     with contextlib.suppress(EOFError, BrokenPipeError):
         settings, _ = frames.read_message(requests.read)
         import_cpu_seconds = _prepare(settings)
-        supervisor = Supervisor(private_fds=(requests.fileno(), replies.fileno()), guardian=guardian)
+        alive = functools.partial(send, frames.pack_message({"alive": True}))
+        supervisor = Supervisor(private_fds=(requests.fileno(), replies.fileno()), guardian=guardian, keep_alive=alive)
         message = frames.pack_message({"import_cpu_seconds": import_cpu_seconds})
         while True:
-            replies.write(message)
-            replies.flush()
+            send(message)
             head, body = frames.read_message(requests.read)
             job = Job.from_json(head)
             if is_warm and can_fork():

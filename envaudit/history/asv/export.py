@@ -13,12 +13,11 @@ from typing import Any
 
 from envaudit.core.errors import StoreError
 from envaudit.core.files import write_atomically, writing
-from envaudit.core.secrets import without_secrets
 from envaudit.core.text import clean, slug
 from envaudit.history.asv.catalogue import ENTRIES, FAILURES, MODULE, VERSION
 from envaudit.history.asv.config import BENCHMARKS, EXPORT_FILES, PROJECTS, write_config
 from envaudit.history.asv.repository import seconds_of, write_repository
-from envaudit.history.asv.values import Values, values_of
+from envaudit.history.asv.values import Values, parameter, values_of
 from envaudit.stacks.cache import content_key, turn
 from envaudit.stacks.families import Family, shipped_families
 from envaudit.stacks.git import find_revision
@@ -77,9 +76,15 @@ def _known(folder: Path) -> set[tuple[str, str]]:
         benchmarks = json.loads((folder / "benchmarks.json").read_bytes())
         found = ((name, benchmarks.get(f"{MODULE}.{entry.function}")) for name, entry in ENTRIES.items())
         known = {(name, ast.literal_eval(text)) for name, about in found if about for text in about["params"][0]}
-        return {(name, without_secrets(environment)) for name, environment in known}
+        return {(name, environment) for name, environment in known if _is_publishable(environment)}
     except (OSError, ValueError, LookupError, TypeError, SyntaxError, AttributeError):
         return set()
+
+
+def _is_publishable(environment: str) -> bool:
+    """envaudit 0.1 put secret arguments into the names."""
+    target_id, brace, rest = environment.partition(" {")
+    return parameter(target_id, json.loads(brace + rest) if brace else {}) == environment
 
 
 def _benchmarks(parameters: dict[str, list[str]]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from envaudit.core.secrets import concealed
+from envaudit.core.publishing import publishable
 from envaudit.history.asv.catalogue import ENTRIES, FAILURES, OF_TRAINING, failures_of
 from envaudit.store.history import History, Timing, series_of
 
@@ -15,7 +15,8 @@ Values = dict[tuple[str, str], Sequence[float]]
 
 
 def parameter(target_id: str, kwargs: dict[str, Any]) -> str:
-    return f"{target_id} {json.dumps(concealed(kwargs), sort_keys=True)}" if kwargs else target_id
+    shown = publishable({"id": target_id, "kwargs": kwargs})
+    return f"{shown['id']} {json.dumps(shown['kwargs'], sort_keys=True)}" if kwargs else str(shown["id"])
 
 
 def values_of(history: History) -> dict[str, Values]:
