@@ -16,7 +16,8 @@ from envaudit.core import frames
 from envaudit.core.jobs import Job
 from envaudit.core.protocol import WARM_VARIABLE
 from envaudit.worker import importing, loose, processes
-from envaudit.worker.supervisor import Supervisor, can_fork
+from envaudit.worker.forking import can_fork
+from envaudit.worker.supervisor import Supervisor
 
 
 def serve(guardian: int) -> None:

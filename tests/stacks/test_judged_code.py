@@ -113,7 +113,7 @@ def test_an_edit_below_src_is_not_passed_over(tmp_path, monkeypatch):
 def test_a_stale_build_folder_is_not_packed(base, tmp_path):
     folder = tmp_path / "project"
     about = '[project]\nname = "arena"\nversion = "1"\ndependencies = ["gymnasium"]\n'
-        '[tool.setuptools]\npackages = ["arena"]'
+    about += '[tool.setuptools]\npackages = ["arena"]'
     write(
         folder, {"pyproject.toml": about, "setup.cfg": f"[build]\nbuild_base = {base}", "arena/__init__.py": walker(1)}
     )

@@ -15,6 +15,7 @@ from envaudit.stacks.locks import lock_digest, lock_of
 from envaudit.stacks.project_locks import lock_notes
 from envaudit.stacks.pyproject import Project
 from envaudit.stacks.spec import parse_stack
+from envaudit.stacks.torch import with_torch
 from envaudit.stacks.venv import VenvRuntime
 
 PASSWORD = "FAKEpw123"
@@ -191,3 +192,12 @@ def test_an_error_holds_no_password(login, private_index):
     with pytest.raises(StackError, match="401") as raised:
         installed(f"engine@{url}/engine/engine-2.0-py3-none-any.whl?token=WRONGpw456")
     assert "WRONGpw456" not in str(raised.value)
+
+
+def test_adding_torch_keeps_each_origin_and_caches_no_password(private_index, tmp_path, monkeypatch):
+    (tmp_path / "training.txt").write_text("other==1.0\n")
+    monkeypatch.setattr("envaudit.stacks.torch.IMAGES", tmp_path)
+    address = f"shared @ {os.environ['UV_DEFAULT_INDEX']}/shared/shared-1.0-py3-none-any.whl?token={PASSWORD}"
+    lines = [f"--extra-index-url {private_index}", address, f"engine==2.0  # index {private_index}"]
+    assert with_torch("\n".join(lines), "mine", ()).splitlines() == [*lines, "other==1.0"]
+    assert not holders_of(PASSWORD, tmp_path / "cache")
