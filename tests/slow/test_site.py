@@ -114,16 +114,17 @@ def test_the_grid_answers_for_any_two_releases(page):
 
 
 def test_the_worst_between_is_never_milder_than_a_cell_of_its_row(page, site):
-    rows = []
+    worst = {}
     for file in site.glob("histories/*"):
         page.goto(file.as_uri())
-        rows += page.locator("#grid tbody tr").evaluate_all(
-            "rows => rows.map((row) => [...row.querySelectorAll('.badge')].map((badge) => badge.dataset.word))"
-        )
-    changed = [worst for worst, *cells in rows if "changed" in cells]
-    assert any("added" in cells and "changed" in cells for _, *cells in rows)
-    assert set(changed) <= {"changed", "replaced", "removed", "broken"}
-    assert {worst for worst, *cells in rows if cells and set(cells) == {"same"}} <= {"same", "no data", "not compared"}
+        for name, between, *cells in page.locator("#grid tbody tr").evaluate_all(
+            "rows => rows.map((row) => [...row.cells].map((cell) => cell.textContent))"
+        ):
+            worst[name] = between
+            if any("changed" in cell for cell in cells):
+                assert between in ("changed", "replaced", "removed", "broken"), name
+    names = ("Ant-v5", "LunarLander-v3", "CliffWalking-v1", "Blackjack-v1", "HalfCheetah-v4")
+    assert [worst[name] for name in names] == ["changed", "changed", "added", "same", "no data"]
 
 
 def test_each_kind_of_page_fits_a_phone_and_keeps_markup_as_text(page, site):

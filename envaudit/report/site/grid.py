@@ -16,6 +16,13 @@ class Cell:
     compared: Compared | None = None
     pairing: Pairing | None = None
 
+    @property
+    def words(self) -> list[str]:
+        """What counts towards the worst between two releases: for a bumped id, also how it differs from the last."""
+        if self.word == Change.ADDED and self.pairing is not None:
+            return [self.word, self.pairing.behaviour.verdict]
+        return [self.word]
+
 
 @dataclass(frozen=True)
 class GridRow:

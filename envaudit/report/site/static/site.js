@@ -52,7 +52,8 @@ function setUpTable(form) {
 
 // A cell says what happened on the way to its release, so the first one only tells whether the id was there at all.
 function worstOf([start, ...steps]) {
-  const words = ["no data", "replaced", "removed"].includes(start) ? ["no data", ...steps] : steps;
+  const words = steps.flatMap((cell) => cell.dataset.words.split(","));
+  if (["no data", "replaced", "removed"].includes(start.dataset.word)) words.push("no data");
   return WORST_FIRST.find((word) => words.includes(word)) || (words.length ? "not compared" : "same");
 }
 
@@ -61,7 +62,7 @@ function setUpGrid(form) {
     const [from, to] = [form.elements.from.value, form.elements.to.value].map(Number).sort((a, b) => a - b);
     for (const row of document.getElementById(form.dataset.grid).tBodies[0].rows) {
       const cells = Array.from(row.querySelectorAll("td[data-word]"));
-      const word = worstOf(cells.slice(from, to + 1).map((cell) => cell.dataset.word));
+      const word = worstOf(cells.slice(from, to + 1));
       const badge = Object.assign(document.createElement("span"), { className: "badge", textContent: word });
       badge.dataset.word = word;
       row.querySelector(".between").replaceChildren(badge);
