@@ -25,6 +25,7 @@ from envaudit.running.settings import agent_patterns
 from envaudit.trajectory.record import read_trajectories
 
 _JOB_SECONDS, _JOB_BYTES, _MOST_IN_A_JOB = 2.0, 16 << 20, 200
+_JOB_STEPS = 10_000
 
 
 def job_size(count: int, seconds: float, size_bytes: int) -> int:
@@ -34,11 +35,13 @@ def job_size(count: int, seconds: float, size_bytes: int) -> int:
 
 def play(session: Session[DataOptions], subject: Subject) -> Iterator[tuple[Batch, bool, dict[str, Any]]]:
     """Each episode, whether it ended, and what the worker said of the environment. Episode n has the seed + n."""
-    options, first_id, size, steps = session.options, secrets.randbits(48), 1, 0
+    options, first_id, steps = session.options, secrets.randbits(48), 0
     sources = {name: session.policy(subject.stack, spelling) for name, spelling in options.by_id.items()}
     count = options.episodes or (None if options.steps else DEFAULT_EPISODES)
     played = 0
-    while chunk := [options.seed + n for n in range(played, min(played + size, count or played + size))]:
+    while played != count:
+        size = min(_MOST_IN_A_JOB, count - played) if count else _MOST_IN_A_JOB
+        chunk = list(range(options.seed + played, options.seed + played + size))
         reply = session.run(
             subject,
             "collect",
@@ -49,6 +52,7 @@ def play(session: Session[DataOptions], subject: Subject) -> Iterator[tuple[Batc
             steps=options.episode_steps,
             greedy=options.greedy,
             describes=not steps,
+            enough_steps=min(_JOB_STEPS, options.steps - steps) if options.steps else _JOB_STEPS,
         )
         facts, trajectories = reply.facts, [each for each in read_trajectories(reply.journal) if each.complete]
         for each in trajectories:
@@ -62,8 +66,7 @@ def play(session: Session[DataOptions], subject: Subject) -> Iterator[tuple[Batc
         if reply.failure:
             seed = chunk[min(len(trajectories), len(chunk) - 1)]
             raise EnvauditError(f"{subject.target.id} stopped at seed {seed}: {reply.failure.message}")
-        played += len(trajectories)  # a worker stops early when its journal is full
-        size = job_size(len(trajectories), reply.seconds, len(reply.journal))
+        played += len(trajectories)  # a worker stops once it has enough steps, or its journal is full
 
 
 def collect(options: DataOptions, folder: Path, progress: Progress) -> None:

@@ -16,13 +16,14 @@ from envaudit.core.target import Target, is_saved_policy
 from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.record import FIELDS, Outcome, OutcomeEncoder, Trajectory
 from envaudit.worker.adapters import Adapter
+from envaudit.worker.adapters.base import action_mask
 from envaudit.worker.array_policy import ArrayPolicy, layout_of
 from envaudit.worker.failures import Unusable
 from envaudit.worker.loop import chosen_actions, roll_out
 from envaudit.worker.policy import Policy
-from envaudit.worker.sampling import Sampler, action_mask
+from envaudit.worker.sampling import Sampler
 
-MOST_EPISODE_BYTES = 1000 << 20
+MOST_EPISODE_BYTES = 980 << 20
 """An episode is cut before its record passes this, so that one journal holds it, and also its replay."""
 
 Source = Union[ArrayPolicy, Target, None]

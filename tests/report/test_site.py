@@ -75,3 +75,15 @@ def test_the_secrets_of_an_older_run_stay_out_of_the_site(results):
     text = "".join(f"{page.relative_to(site)} {page.read_text()}" for page in site.rglob("*") if page.is_file())
     assert [secret for secret in ("8f3a9c", "hunter", f"{Path.home()}/", "/home/ann") if secret in text] == []
     assert all(kept in text for kept in ("brass", "~/runs", "make(api_key=", "example.org"))
+
+
+@pytest.mark.parametrize("has_moved", [True, False])
+def test_a_history_names_a_dependency_that_moved_between_two_runs(tmp_path, has_moved):
+    folder = shutil.copytree(TESTS / "data" / "history-schema-1", tmp_path / "history")
+    file = next(folder.rglob("comparison.json"))
+    data = json.loads(file.read_text())
+    if has_moved:
+        data["meta"]["new"]["packages"]["cloudpickle"] = "99"
+    file.write_text(json.dumps(data))
+    (followed,) = find_sources([folder]).histories
+    assert [step.moved.endswith("-> 99") if has_moved else not step.moved for step in followed.steps] == [True]

@@ -12,6 +12,8 @@ from envaudit.core.files import reading
 from envaudit.core.protocol import RECORDING
 from envaudit.core.publishing import publishable
 from envaudit.core.text import clean
+from envaudit.history.outcome import Step, moved_packages
+from envaudit.report.history import moved_line
 from envaudit.report.site.files import MARK
 from envaudit.store.comparison import COMPARISON, Comparison, load_comparison
 from envaudit.store.experiment import REPORT, Experiment, load_experiment
@@ -60,6 +62,8 @@ class Compared:
     origin: Origin
     step: tuple[Release, Release] | None = None
     """Within a history."""
+    moved: str = ""
+    """Names the dependencies that moved around the step, between two runs of one commit."""
 
 
 @dataclass(frozen=True)
@@ -146,7 +150,12 @@ def _add(sources: Sources, folder: Path) -> None:
         history = load_history(folder)
         origin = Origin.of(folder, history.meta, history.meta["runtime"])
         steps = [
-            Compared(found, replace(origin, is_finished=found.meta["finished"] is not None), step)
+            Compared(
+                found,
+                replace(origin, is_finished=found.meta["finished"] is not None),
+                step,
+                _moved(history, step, found),
+            )
             for step in history.steps
             if (found := history.comparison(*step))
         ]
@@ -179,6 +188,11 @@ def _add(sources: Sources, folder: Path) -> None:
         runtimes = dict.fromkeys(filter(None, (comparison.meta[side]["runtime"] for side in ("old", "new"))))
         sources.comparisons.append(Compared(comparison, Origin.of(folder, comparison.meta, " and ".join(runtimes))))
         _add_clips(sources, comparison)
+
+
+def _moved(history: History, step: tuple[Release, Release], comparison: Comparison) -> str:
+    moves = moved_packages(history, *step)
+    return moved_line(Step(*step, comparison, [], moves)) if moves else ""
 
 
 def _add_clips(sources: Sources, *runs: Run | Comparison) -> None:

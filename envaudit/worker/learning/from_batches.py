@@ -144,6 +144,7 @@ class _Learner:
                     for name, rows in batch.policy_batches.items():
                         parts[name].append(_for_learning(rows))
                     steps += batch.count
+                    self._env.watch.beat()  # logged batches are progress too
                 collected = time.perf_counter()
                 for name, batches in parts.items():
                     loss = self._networks[name].learn(SampleBatch.concat(batches), plan["algorithm"] == "bc")

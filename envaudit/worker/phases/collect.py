@@ -24,7 +24,7 @@ _FULL_JOURNAL_BYTES = 16 << 20
 def run(job: Job, body: bytes, journal: Journal) -> None:
     given, workshop = job.arguments, Workshop(job, journal, time.perf_counter)
     loaded = {name: source_of(source) for name, source in given["sources"].items()}
-    size = 0
+    size = steps = 0
     for number, seed in enumerate(given["seeds"]):
         env = workshop.make()
         policies = policies_of(env, given["agents"])
@@ -40,7 +40,8 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
         journal.report(**{f"logs {seed}": list(logs.items())})
         size += _write(trajectory, journal)
         workshop.close(env)
-        if size > _FULL_JOURNAL_BYTES:  # the other seeds are for the next job
+        steps += len(trajectory.actions)
+        if size > _FULL_JOURNAL_BYTES or steps >= given["enough_steps"]:  # the other seeds are for the next job
             return
 
 

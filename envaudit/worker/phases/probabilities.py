@@ -12,10 +12,14 @@ from envaudit.worker.journal import Journal
 
 def run(job: Job, body: bytes, journal: Journal) -> None:
     """The body holds a list of observations and actions for each episode."""
-    source, found = source_of(job.arguments["source"]), []
+    source = source_of(job.arguments["source"])
+    found: list[list[float | None]] = []
     for node in unpack(body):
         actor = Actor(source, 0, job.arguments["greedy"])
-        found.append([actor.log_probability(observation, action) for observation, action in decode(node)])
+        found.append([])
+        for observation, action in decode(node):
+            found[-1].append(actor.log_probability(observation, action))
+            journal.beat()
         if None in found[-1]:
             raise Unusable("is and wis need a saved policy, or one with a `probability(observation, action)`")
     journal.report(logs=found)
