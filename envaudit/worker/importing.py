@@ -41,6 +41,16 @@ def reach(target: Target) -> None:
         sys.path.insert(position, target.folder)
 
 
+def is_from_named_file(module: object, target: Target) -> bool:
+    """Or from the stack's copy of that very file, which the environment may have imported already."""
+    loaded = Path(getattr(module, "__file__", None) or "")
+    stem = Path(target.folder or "", *target.module.split("."))
+    if target.folder is None or loaded.parent in (stem.parent, stem):
+        return True
+    named = stem.with_suffix(".py")
+    return loaded.is_file() and named.is_file() and loaded.read_bytes() == named.read_bytes()
+
+
 def installed_place(name: str) -> Path | None:
     """Of a top-level module or package, as the stack has it without the user's folders."""
     finder, path = _finder(), list(sys.path)
