@@ -51,7 +51,7 @@ def bisect_command(request: Request, old: str, new: str) -> int:
         return request.exit_status(False, result.ends.obstacles)
     if result.culprit.is_found:
         return request.exit_status(True, [])
-    return request.exit_status(True, [f"what did it could not be named: {result.culprit.detail}"])
+    return request.exit_status(False, [f"could not name what did it: {result.culprit.detail}"])
 
 
 def conclude(comparison: Comparison, request: Request) -> int:
