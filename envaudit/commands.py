@@ -25,7 +25,7 @@ class CommandOptions(Declared):
     preset: str | None = option(None, "LABEL", "A label for the backends' files.")
     pin_file: str | None = option(None, "FILE", "The pin file. Default: envaudit.pin.json.", ("--file",))
     accept: bool = option(False, "", "Store the new behaviour of what has changed.")
-    steps: int | None = option(None, "N", "For each of three seeds. Default: 300.")
+    steps: int | None = option(None, "N", "The least for each of three seeds. Default: 300.")
     releases: tuple[str, ...] = option(
         (), "A,B", "Versions of the family's lead package. Default: those with a lock.", read=words
     )

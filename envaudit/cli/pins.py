@@ -53,6 +53,9 @@ def _conclude(result: keeping.Pinning, request: Request) -> int:
     for word, pins in (("Pinned in", result.written), ("Dropped from", result.dropped)):
         if pins:
             tell(f"{word} {_file(request)}: {', '.join(sorted({pin.id for pin in pins}))}")
+    for pin in result.written:
+        if pin.ignored:
+            tell(f"{pin.id} is pinned without {', '.join(pin.ignored)}")
     for refusal in result.refusals:
         tell(f"Not pinned: {refusal.id}, as {refusal.reason}")
     settled = {pin.id for pin in (*result.written, *result.dropped)}

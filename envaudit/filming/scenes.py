@@ -115,7 +115,7 @@ def scenes_of_comparison(comparison: Comparison, given: dict[str, Any], say: Say
                 BaseRoller(session, replace(_subject(session, spec, meta[side], str(name), row.kwargs), closes=False))
                 for spec, side, name in zip(specs, ("old", "new"), (row.old_id, row.new_id), strict=True)
             )
-            plays = (draw(old, 1, Play(seed, min(step + STEPS_AFTER, protocol.REPLAY_STEPS))).play,)
+            plays = (draw(old, 1, Play(seed, step + STEPS_AFTER)).play,)
             takes = Take(f"OLD {meta['old']['name']}", old, 1, plays), Take(f"NEW {meta['new']['name']}", new, 1, plays)
             name = f"{slug(row.id)}-{comparison.rows.index(row)}" if row.kwargs else slug(row.id)
             yield Scene(row.id, row.kwargs, "", Change.CHANGED.value, name, takes, step, row.behaviour.field)

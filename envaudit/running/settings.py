@@ -62,7 +62,7 @@ class Settings(Declared):
     suite: str = option("all", "|".join(SUITES), "Which of a family's environments.", read=lower_case)
     limit: int = option(0, "N", "Only the first N targets of each stack.")
     phases: tuple[str, ...] = option(PHASES, "A,B", f"Of {', '.join(PHASES)}. Default: all.", read=lower_case_words)
-    timeout: float = option(Limits().timeout_seconds, "SECONDS", "The time limit of a phase.")
+    timeout: float = option(Limits().timeout_seconds, "SECONDS", "How long one call, such as a step, may take.")
     memory_mb: int = option(Limits().memory_mb, "MB", "The memory limit of a phase.")
     workers: int | None = option(None, "N", "Phases that run at once. Default: one a core.")
     policy: str | None = option(
@@ -70,7 +70,7 @@ class Settings(Declared):
     )
     ignore: tuple[str, ...] = option((), "FIELD", "Do not compare this field, such as info.time. Repeatable.")
     tolerance: float = option(0.0, "GAP", "Numbers at most this far apart count as equal.")
-    budget: float = option(1.0, "FACTOR", "Scales the further seeds and steps of reuse and siblings.")
+    budget: float = option(1.0, "FACTOR", "Scales the counts of further seeds and steps.")
     executor: str = option("local", "|".join(EXECUTORS), "Where the work is done.", read=lower_case)
     address: str | None = option(None, "HOST:PORT", "Of a Ray cluster, or auto. Default: RAY_ADDRESS, or this machine.")
     shard: str | None = option(None, "I/N", "Only this part of the work, from 1/N to N/N. See `merge`.")

@@ -58,11 +58,17 @@ def storable_words(words: Sequence[str]) -> list[str]:
     for previous, word in zip(["", *words], words, strict=False):
         name, equals, value = word.partition("=")
         if previous.startswith("-") and "=" not in previous and not word.startswith("-"):
-            word = concealed({previous: word})[previous]
+            word = _storable_word(previous, word)
         if equals and not variable_of(word) and "/" not in name:
-            word = f"{name}={concealed({name: value})[name]}"
+            word = f"{name}={_storable_word(name, value)}"
         stored.append(word)
     return list(map(scrubbed, stored))
+
+
+def _storable_word(name: str, word: str) -> str:
+    """Fewer names make a number a secret."""
+    stored = concealed({name: int(word) if word.isdecimal() and len(word) < 100 else word})[name]
+    return stored if isinstance(stored, str) else word
 
 
 def scrub_file(path: Path) -> None:
