@@ -122,7 +122,7 @@ class Claim:
             ours = sorted(filter(self.owns, found), reverse=True)
             for name in ours:
                 if not _is_folder(self._root / name):
-                    (self._root / name).unlink()
+                    (self._root / name).unlink(missing_ok=True)  # a folder went with its last file
                 _remove_empty(self._root / place for place in (name, *_parents(name)))
             gone = [name for name in {*ours, *names} if self._digests(name) and not os.path.lexists(self._root / name)]
             if gone:

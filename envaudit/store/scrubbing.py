@@ -54,7 +54,7 @@ def holds_only_secrets(kwargs: Mapping[str, Any]) -> bool:
 
 def storable_words(words: Sequence[str]) -> list[str]:
     """A command, without the secret of `--token X`, `--token=X`, `TOKEN=X` or a URL."""
-    stored = []
+    stored: list[str] = []
     for previous, word in zip(["", *words], words, strict=False):
         name, equals, value = word.partition("=")
         if previous.startswith("-") and "=" not in previous and not word.startswith("-"):

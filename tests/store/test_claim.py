@@ -69,6 +69,8 @@ def test_clearing_keeps_what_was_added_or_edited(tmp_path):
         for name in ("plots/a", "videos/a", "videos/edited", "kept"):
             held.write(name, "ours")
         held.reserve("seeds/0").mkdir()
+        held.reserve("plots/inner").mkdir()
+        (tmp_path / "plots/inner/b").write_text("a worker's")
         (tmp_path / "seeds/0/log").write_text("a worker's")
     for name in ("videos/edited", "videos/added", "seeds/0/added"):
         (tmp_path / name).write_text("mine")
