@@ -65,6 +65,7 @@ def _resumed(request: Request) -> Request:
     if out is not None and (out / REQUEST).is_file():
         if "kwargs" in given and all(map(holds_only_secrets, given["kwargs"])):
             del given["kwargs"]
+        storable(request.values)  # the config file's stack may hold a secret that the stored one lacks
         stored = restored(not_replaced(stored_options(out), given))
         return Request(given, {**over({**request.values, **stored}, given), "out": str(out)})
     if out is None or (out / RESULTS).exists() or not (CHOOSE_TARGETS | CHOOSE_STACKS) & set(request.values):

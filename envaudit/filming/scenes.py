@@ -12,7 +12,6 @@ from envaudit.audit.options import Options
 from envaudit.audit.resuming import stored_options
 from envaudit.compare.behaviour import draw
 from envaudit.compare.runner import in_one_runtime
-from envaudit.core import protocol
 from envaudit.core.errors import UsageError
 from envaudit.core.results import Row, Verdict
 from envaudit.core.text import slug

@@ -131,9 +131,8 @@ class Claim:
     def clear(self, keep: Collection[str] = ()) -> None:
         """Removes all that this command wrote here and that nobody has edited, but for the files in `keep`."""
         with self._lock:
-            names = [name for name in (*self._ledger.entries, *self._adopted) if self._digests(name)]
             kept = {place for name in keep for place in (name, *_parents(name))}
-            self.remove(*(name for name in names if name not in kept))
+            self.remove(*(name for name in self._names() if name not in kept))
 
     def keep_log(self, log: RunLog, anew: bool = False) -> None:
         """The log goes on in `run-log.txt`, or with `anew` replaces it."""
@@ -182,6 +181,11 @@ class Claim:
                     sealed.append(Entry(name, entry.command, (digest,)))
         if sealed:
             self._ledger.add(sealed)
+
+    def _names(self) -> set[str]:
+        """What this command has written, and is still there."""
+        known = (*self._ledger.entries, *self._adopted)
+        return {name for name in known if self._digests(name) and os.path.lexists(self._root / name)}
 
     def _digests(self, name: str) -> tuple[str, ...]:
         entry = self._adopted.get(name) or self._ledger.entries.get(name)
@@ -253,7 +257,7 @@ def claim(folder: Path | None, kind: Kind, continued: Iterable[str] = ()) -> Ite
             yield held
         except BaseException:
             with contextlib.suppress(OSError, StoreError):
-                if made and set(os.listdir(place)) == {LEDGER, LOG}:
+                if held._names() == {LOG}:  # with no result, it would only keep other commands out
                     held.remove(LOG)
             raise
 

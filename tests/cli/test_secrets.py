@@ -78,7 +78,15 @@ def test_stored_options_come_back_as_they_were(monkeypatch):
 def test_the_secrets_among_a_commands_words_are_hidden_and_the_rest_stays():
     plain = "env A=1 python train.py --has-key brass --max-token 5 --lr=0.1 --token --verbose"
     assert shlex.join(storable_words(plain.split())) == plain
-    words = ["env", "WANDB_API_KEY=s3cr3t-a", "python", "--api-key", "s3cr3t-b", "--password=s3cr3t-c", "ftp://me:s3cr3t-d@host"]
+    words = [
+        "env",
+        "WANDB_API_KEY=s3cr3t-a",
+        "python",
+        "--api-key",
+        "s3cr3t-b",
+        "--password=s3cr3t-c",
+        "ftp://me:s3cr3t-d@host",
+    ]
     assert "s3cr3t" not in " ".join(storable_words(words))
 
 
