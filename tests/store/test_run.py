@@ -12,7 +12,10 @@ STORED = TESTS / "data" / "run-schema-1"
 
 def test_a_stored_run_opens_whole():
     rows = json.loads(json.dumps([row.to_json() for row in load_run(STORED).rows]))
-    assert rows == json.loads((STORED / "results.json").read_text())["environments"]
+    stored = json.loads((STORED / "results.json").read_text())["environments"]
+    for row, stored_row in zip(rows, stored, strict=True):
+        added = [row["coverage"].pop(key) for key in row["coverage"].keys() - stored_row["coverage"].keys()]
+        assert row == stored_row and not any(added)
 
 
 @pytest.mark.parametrize(
