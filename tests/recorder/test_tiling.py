@@ -1,8 +1,11 @@
 """Also run inside the GPU family's stack, by tests/slow/test_record.py, so it imports nothing of the harness."""
 
+import functools
+
 import numpy as np
 import pytest
 
+from envaudit.batches.reader import JsonReader
 from envaudit.core.errors import UsageError
 from envaudit.recorder import GridRecorder, Tiler, fit_layout
 from envaudit.recorder.lettering import lettered
@@ -96,3 +99,18 @@ def test_the_video_is_the_same_from_loggers_and_from_a_tensor_on_any_device(devi
             recorder.capture(3)
         assert recorder.result["video"]["device"].startswith(way.get("device", device))
     assert len({(tmp_path / str(number) / "video.mp4").read_bytes() for number in range(3)}) == 1
+
+
+@pytest.mark.skipif(not find_programs(), reason="there is no ffmpeg")
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_logger_keeps_tensors_of_any_device_as_data(device, tmp_path):
+    tensor = functools.partial(torch_on(device).tensor, device=device)
+    with GridRecorder("a", tmp_path, (8, 8), size=(320, 256), data=True, device=device) as recorder:
+        recorder.logger(0).reset({"place": tensor([0.0])})
+        recorder.logger(0).step(tensor(1), {"place": tensor([0.5])}, tensor(2.0), tensor(True), tensor(False))
+    (rows,) = JsonReader(tmp_path / "data")
+    assert [column.tolist() for column in (rows["new_obs"]["place"], rows["actions"], rows["rewards"])] == [
+        [[0.5]],
+        [1],
+        [2],
+    ]

@@ -112,12 +112,12 @@ def test_the_cpu_build_is_taken_where_it_can_be_had(reachable, version, tmp_path
     def uv(*arguments, **_):
         if "cpu" in arguments and not reachable:
             raise StackError("no route")
-        with open(arguments[-2], "w") as file:
+        with open(arguments[-1], "w") as file:
             file.write(f"numpy==1.0\ntorch==2.0{'+cpu' * ('cpu' in arguments)}\n")
 
     for name in ("ENVAUDIT_TORCH", "UV_TORCH_BACKEND", "PATH"):
         monkeypatch.setenv(name, "")
     monkeypatch.setenv("ENVAUDIT_CACHE", str(tmp_path))
-    monkeypatch.setattr(torch_stacks, "uv", uv)
+    monkeypatch.setattr(torch_stacks, "pip", uv)
     lock = torch_stacks.with_torch("numpy==1.0\n", "mine", ())
     assert (torch_stacks.light_part(lock), torch_stacks.heavy_part(lock)) == ("numpy==1.0\n", f"torch=={version}\n")
