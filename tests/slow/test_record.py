@@ -38,7 +38,7 @@ def test_torch_and_cuda_give_the_picture_of_numpy():
     done = subprocess.run(
         [*command, "tests/recorder/test_tiling.py"], cwd=TESTS.parent, env=variables, capture_output=True, text=True
     )
-    assert done.returncode == 0 and ("2 passed, 2 skipped" in done.stdout or "4 passed" in done.stdout), done.stdout
+    assert done.returncode == 0 and ("3 passed, 3 skipped" in done.stdout or "6 passed" in done.stdout), done.stdout
 
 
 @pytest.mark.spare
