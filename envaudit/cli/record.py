@@ -37,8 +37,8 @@ def record_command(request: Request) -> int:
     with claim(request.out, RECORDING_FILES) as held:
         recording, obstacles = record_grid(options, held.folder, say)
         request.report((held.folder / RECORDING).read_text(encoding="utf-8"), summarise_recording(recording))
-    failures = [name for name, reason in recording.failures.items() if not any(reason in text for text in obstacles)]
-    return request.exit_status(bool(failures), obstacles)
+    unjudged_tiles = [obstacle for obstacle in obstacles if obstacle != recording.video["failure"]]
+    return request.exit_status(len(recording.failures) > len(unjudged_tiles), obstacles)
 
 
 def _record_clips(folder: Path, given: dict[str, Any], request: Request) -> int:
