@@ -15,8 +15,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from packaging.utils import canonicalize_name
-
 INDEX, FLAT, FILES = "index", "flat", "files"
 _LINE = re.compile(rf"(?P<requirement>[\w.-][^#]*?)  # (?P<kind>{INDEX}|{FLAT}|{FILES}) (?P<urls>.+)")
 
@@ -36,7 +34,8 @@ def split_origin(line: str) -> tuple[str, Origin | None]:
 
 
 def name_of(line: str) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", line)[0])
+    """Normalised by hand, as the checkout's own installer imports this before `packaging` is there."""
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", line)[0]).lower()
 
 
 def origins_of(lines: Iterable[str]) -> dict[str, Origin]:

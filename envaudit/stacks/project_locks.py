@@ -109,7 +109,8 @@ def _of_uv(project: Project, lock: Table, extras: list[str]) -> Iterator[Locked]
     known = [*own.get("optional-dependencies", ()), *own.get("metadata", {}).get("provides-extras", ())]
     options = ["--frozen", "--no-default-groups", "--no-hashes", "--no-header", "--no-annotate", "--no-editable"]
     options += [f"--extra={extra}" for extra in extras if extra in known]
-    for line in uv("export", *options, folder=project.folder, doing=f"reading {UV_LOCK}").splitlines():
+    unset = dict.fromkeys(("UV_LOCKED", "UV_PROJECT"), "")  # CI jobs set them for their own calls
+    for line in uv("export", *options, variables=unset, folder=project.folder, doing=f"reading {UV_LOCK}").splitlines():
         requirement, _, marker = line.partition(" ; ")
         if path := local_path(requirement, root):
             path = Path(os.path.normpath(path))

@@ -1,9 +1,12 @@
 """Stacks built from local wheels alone, so that no index is needed."""
 
+import subprocess
+import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from harness import TESTS
 
 from envaudit.core.errors import StackError
 from envaudit.stacks.cache import cached_folder
@@ -67,3 +70,11 @@ def test_builders_take_turns_and_a_broken_build_is_redone():
     with ThreadPoolExecutor(8) as threads:
         folders = set(threads.map(lambda _: cached_folder("things", "key", builds.append), range(8)))
     assert builds == list(folders) and not (builds[0] / "half").exists()
+
+
+def test_the_installer_needs_uv_alone(tmp_path):
+    """tools/bootstrap.py installs everything else with it."""
+    (tmp_path / "uv.py").write_text("find_uv_bin = None")
+    command = [sys.executable, "-S", "-c", "import envaudit.stacks.installer"]
+    done = subprocess.run(command, cwd=tmp_path, env={"PYTHONPATH": str(TESTS.parent)}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
