@@ -18,7 +18,7 @@ from envaudit.store.experiment import ArmResult, Contrast, Effect, Experiment, F
 
 CONFIDENCE = 0.95
 LEAST_PAIRS = 10
-"""For a verdict on returns. A bootstrap knows only the differences that it has seen."""
+"""For a verdict on returns. An interval knows only the differences that it has seen."""
 
 
 def analyse(files: Sequence[Path], plan: dict[str, Any] | None, terms: Terms, folder: Path) -> Experiment:
@@ -92,7 +92,7 @@ def judge_returns(
 ) -> Contrast:
     if len(differences) < 2:
         return Contrast(Effect.INCONCLUSIVE, _too_few(differences), reason="there are no two pairs with a return")
-    found = Figure(*astuple(paired.bootstrap_interval(differences, confidence, resamples)))
+    found = Figure(*astuple(mean_interval(differences, confidence)))
     p_value = paired.sign_flip(differences, resamples)
     if len(differences) < LEAST_PAIRS:
         return Contrast(Effect.INCONCLUSIVE, found, p_value, f"a verdict on returns takes {LEAST_PAIRS} pairs")

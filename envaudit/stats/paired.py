@@ -89,21 +89,6 @@ def rate_difference(only_old: int, only_new: int, pairs: int, confidence: float)
     return Interval(estimate, max(-1.0, min(estimate, new - old - reach)), min(1.0, max(estimate, new - old + reach)))
 
 
-def bootstrap_interval(differences: Sequence[float], confidence: float, resamples: int = RESAMPLES) -> Interval:
-    """The mean of two or more. Plain percentiles are too narrow for few pairs and for long tails, so these are
-    Hesterberg's expanded ones, and no end lies within Student's interval.
-    """
-    from scipy.special import stdtrit
-
-    values, count, mean = np.array(differences, float), len(differences), statistics.fmean(differences)
-    means = _resampled(lambda rng, shape: values[rng.integers(count, size=shape)], count, resamples)
-    errors = float(stdtrit(count - 1, (1 + confidence) / 2))
-    tail = statistics.NormalDist().cdf(-math.sqrt(count / (count - 1)) * errors)
-    low, high = map(float, np.quantile(means, [tail, 1 - tail]))
-    reach = errors * statistics.stdev(differences) / math.sqrt(count)
-    return Interval(mean, min(low, mean - reach), max(high, mean + reach))
-
-
 def sign_flip(differences: Sequence[float], resamples: int = RESAMPLES) -> float:
     """The two-sided p-value of the mean, if the sides of each pair could as well have been swapped."""
     values = np.array(differences, float)

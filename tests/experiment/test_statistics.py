@@ -8,7 +8,7 @@ from scipy import stats
 
 from envaudit.experiment.analysis import judge_returns, judge_successes
 from envaudit.stats import paired
-from envaudit.stats.single import mean_interval, rate_interval
+from envaudit.stats.single import mean_bounds, mean_interval, rate_interval
 
 
 @given(st.integers(0, 300), st.integers(1, 300))
@@ -26,32 +26,56 @@ def test_known_tables():
 
 def test_means_agree_with_scipy():
     values = np.random.default_rng(0).normal(0.2, 1, 300)
-    student = stats.ttest_1samp(values, 0).confidence_interval()
-    assert astuple(mean_interval(values.tolist(), 0.95))[1:] == pytest.approx(student)
-    theirs = stats.bootstrap([values], np.mean, method="percentile", random_state=1).confidence_interval
-    assert astuple(paired.bootstrap_interval(values.tolist(), 0.95))[1:] == pytest.approx(theirs, abs=0.006)
+    symmetric, skewed = np.r_[values, 1 - values], np.exp(values)
+    student = stats.ttest_1samp(symmetric, 0).confidence_interval()
+    assert astuple(mean_interval(symmetric.tolist(), 0.95))[1:] == pytest.approx(student)
+    student, ours = stats.ttest_1samp(skewed, 0).confidence_interval(), mean_interval(skewed.tolist(), 0.95)
+    assert ours.low == pytest.approx(student.low) and ours.high > student.high
     exact = stats.permutation_test([values[:12]], np.mean, permutation_type="samples").pvalue
     assert paired.sign_flip(values[:12].tolist()) == pytest.approx(exact, abs=0.015)
 
 
-@pytest.mark.parametrize(
-    ("draw", "most_false", "least_covered"),
-    [
-        (lambda rng: rng.normal(size=10), 0.06, 0.935),
-        (lambda rng: rng.normal(size=40), 0.06, 0.935),
-        (lambda rng: rng.exponential(size=40) - rng.exponential(size=40), 0.06, 0.935),
-        (lambda rng: rng.binomial(1, 0.05, 40) - rng.binomial(1, 0.05, 40), 0.06, 0.92),
-        (lambda rng: rng.exponential(size=40) - 1, 0.075, 0.92),
-    ],
-    ids=["normal 10", "normal 40", "long tails", "sparse", "skewed"],
-)
-def test_false_alarms_and_coverage_of_returns(draw, most_false, least_covered):
-    rng = np.random.default_rng(1)
-    found = [judge_returns(draw(rng).tolist(), None, 0.95, resamples=999) for _ in range(1500)]
-    false = np.mean([each.verdict != "inconclusive" for each in found])
-    covered = np.mean([each.difference.low <= 0 <= each.difference.high for each in found])
-    print(f"false alarms {false:.1%}, coverage {covered:.1%}")
-    assert false <= most_false and covered >= least_covered
+DIFFERENCES = {
+    "normal": stats.norm(),
+    "long tails (Student, 3)": stats.t(3),
+    "exponential": stats.expon(),
+    "lognormal": stats.lognorm(1),
+    "Pareto, 3": stats.pareto(3),
+    "counts (Poisson, 1)": stats.poisson(1),
+    "nine in ten are 0": stats.rv_discrete(values=([-1, 0, 1], [0.05, 0.9, 0.05]))(),
+    # The method was chosen without these.
+    "Weibull, 0.7": stats.weibull_min(0.7),
+    "Gumbel": stats.gumbel_l(),
+    "episode lengths (geometric)": stats.geom(0.05),
+    "piled up at a cap (beta)": stats.beta(5, 0.5),
+    "one in three fails": stats.bernoulli(1 / 3),
+}
+
+
+@pytest.mark.parametrize("pairs", [10, 20, 40, 100])
+@pytest.mark.parametrize("name", DIFFERENCES)
+def test_false_verdicts_and_power_on_returns(name, pairs):
+    """A false verdict of any kind needs an interval that misses the truth."""
+    source = DIFFERENCES[name]
+    samples = source.rvs(size=(20_000, pairs), random_state=np.random.default_rng(1)) - source.mean()
+    low, high = mean_bounds(samples, 0.95)
+    missed = np.mean((low > 0) | (high < 0))
+    effect = 2.8 * source.std() / np.sqrt(pairs)  # found four times in five, if the spread were known and normal
+    power = np.mean([low + effect > 0, high - effect < 0])
+    reach = stats.t.ppf(0.975, pairs - 1) * stats.sem(samples, axis=1)
+    means = samples.mean(axis=1)
+    students = np.mean(abs(means) > reach), np.mean([means + effect > reach, means - effect < -reach])
+    print(f"\n{name}, {pairs}: missed {missed:.1%}, power {power:.0%}; Student {students[0]:.1%}, {students[1]:.0%}")
+    assert missed <= 0.053  # 5%, and two standard errors of the simulation
+    assert power >= students[1] * (0.9 if name == "normal" and pairs >= 40 else 0.5)
+
+
+@pytest.mark.parametrize("pairs", [10, 40])
+def test_the_whole_judgement_holds_its_rate_on_skewed_returns(pairs):
+    samples = np.random.default_rng(1).exponential(size=(600, pairs)) - 1
+    verdicts = [judge_returns(sample.tolist(), None, 0.95, resamples=199).verdict for sample in samples]
+    assert np.mean([verdict != "inconclusive" for verdict in verdicts]) <= 0.05
+    assert judge_returns((samples[0] - 5).tolist(), None, 0.95).verdict == "worse"
 
 
 @pytest.mark.parametrize(("old", "new", "pairs"), [(0.5, 0.5, 40), (0.9, 0.9, 20), (0.7, 0.6, 40), (0.99, 0.89, 100)])
