@@ -1,13 +1,23 @@
 """What an interrupted run has done already, and whether it can be carried on."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import read_json
 from envaudit.core.results import Row, row_key
-from envaudit.running.session import Subject
+from envaudit.core.secrets import concealed
+from envaudit.running.conditions.checking import changes, placeable
+from envaudit.running.conditions.code import Code
+from envaudit.running.conditions.terms import differing, project_digest, stack_terms
+from envaudit.running.session import Session, Subject
+from envaudit.running.settings import Settings
 from envaudit.store.run import REQUEST, SCHEMA, Run
+
+UNDIAGNOSED = "undiagnosed"
+"""In `meta`, the slugs of the rows that were saved before their diagnosis and are not finished."""
 
 
 def stored_options(folder: Path) -> dict[str, Any]:
@@ -17,41 +27,48 @@ def stored_options(folder: Path) -> dict[str, Any]:
     return options
 
 
-def kept_rows(earlier: Run, meta: dict[str, Any], subjects: list[Subject]) -> dict[int, Row]:
-    """The finished rows, by position. Rows of different packages, code, protocols or machines never mix."""
-    before, after = _conditions(earlier.meta), _conditions(meta)
+def kept_rows(
+    session: Session[Settings], earlier: Run, meta: dict[str, Any], subjects: Sequence[Subject]
+) -> dict[int, Row]:
+    """The finished rows, by position. Rows of different packages, code, data, protocols or machines never mix.
+
+    What they rest on joins the session's inputs.
+    """
+    before, after = _terms(earlier.meta), _terms(meta)
     changed = [
         f"{name} was {before[name]}, is {after[name]}"
-        for name in before
-        if after.get(name, before[name]) != before[name]
+        for name in differing(before, after)
+        if name in before and name in after
     ]
-    code = meta.get("code", {})
-    changed += [
-        f"{name} was edited" for name, was in earlier.meta.get("code", {}).items() if code.get(name, was) != was
-    ]
+    rows = [row for row in earlier.rows if row.slug not in earlier.meta.get(UNDIAGNOSED, ())]
+    code = Code.from_json(earlier.meta) if rows else Code()
+    if "installed" not in earlier.meta:
+        code, projects = _of_version_0_1(code, subjects)
+        changed += projects
+    changed += [f"{name} was edited" for name in changes(session, code, Code.from_json(meta))]
     positions = {row_key(s.stack.spec.name, s.target.id, s.target.kwargs): index for index, s in enumerate(subjects)}
+    keys = [row_key(row.stack, row.id, concealed(row.kwargs)) for row in rows]
     changed += [
-        f"{row.id} in {row.stack} is no longer among the targets" for row in earlier.rows if row.key not in positions
+        f"{row.id} in {row.stack} is no longer among the targets"
+        for row, key in zip(rows, keys, strict=True)
+        if key not in positions
     ]
     if changed:
         raise UsageError(f"{earlier.folder} cannot be resumed: {'; '.join(changed[:4])}. Start a new run instead")
-    return {positions[row.key]: row for row in earlier.rows}
+    session.add_inputs(code.inputs()[0])
+    return {positions[key]: replace(row, kwargs=concealed(row.kwargs)) for row, key in zip(rows, keys, strict=True)}
 
 
-def _conditions(meta: dict[str, Any]) -> dict[str, Any]:
+def _terms(meta: dict[str, Any]) -> dict[str, Any]:
     about = {"cpu": meta["machine"]["cpu"], "the shard": meta.get("shard")}
-    return {**about, **meta["protocol"], **stack_conditions(meta["stacks"])}
+    return {**about, **meta["protocol"], **stack_terms(meta["stacks"])}
 
 
-def stack_conditions(stacks: list[dict[str, Any]]) -> dict[str, Any]:
-    """What described stacks are made of, by names that a message can use."""
-    conditions = {}
-    for stack in stacks:
-        facts = {
-            "runtime": stack["runtime"],
-            "Python": stack["python"],
-            "commit": stack.get("commit"),
-            **stack["packages"],
-        }
-        conditions.update({f"{name} in {stack['name']}": value for name, value in facts.items()})
-    return conditions
+def _of_version_0_1(code: Code, subjects: Sequence[Subject]) -> tuple[Code, list[str]]:
+    """It gave a project by a digest of its Python, among the files. Also returns the projects that have changed."""
+    files, changed = dict(code.files), []
+    for spec in {subject.stack.spec for subject in subjects}:
+        name = f"the project {spec.name}"
+        if name in files and files.pop(name) != project_digest(spec, (".py",)):
+            changed.append(f"{name} was edited")
+    return placeable(Code(files)), changed

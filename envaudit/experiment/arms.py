@@ -1,40 +1,58 @@
 """One arm, made ready: its worktree, its stack, and the running of a seed there."""
 
 import os
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from envaudit.core.accesses import Access, Use, read_accesses
 from envaudit.core.errors import EnvauditError, StackError, UsageError
-from envaudit.core.files import write_atomically, writing
+from envaudit.core.files import reading, write_atomically, writing
 from envaudit.core.jobs import Ending
+from envaudit.core.secrets import concealed
 from envaudit.core.target import named_file
-from envaudit.core.text import filled, slug, texts_in
+from envaudit.core.text import slug
+from envaudit.experiment.hiding import secrets_of, without_values
 from envaudit.experiment.patches import load_patch
-from envaudit.experiment.spec import Arm
+from envaudit.experiment.spec import Spec
 from envaudit.experiment.worktrees import instrument, remove_worktree, revision_of
 from envaudit.hooks.evidence import append_row, row_of
+from envaudit.running.conditions.checking import changes, installed_code, placeable
+from envaudit.running.conditions.code import Code
+from envaudit.running.conditions.inputs import Inputs
 from envaudit.running.listing import list_targets
-from envaudit.running.own_code import own_files, stored_name
 from envaudit.running.plan import one_subject
-from envaudit.running.session import Session
+from envaudit.running.session import Session, Subject
 from envaudit.running.settings import MAX_TIMEOUT_SECONDS, Settings
+from envaudit.stacks.docker.mounts import NOBODY
 from envaudit.stacks.git import git
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import own_interpreter, parse_stack
-from envaudit.store.experiment import EVIDENCE
+from envaudit.store.claim import Claim
+from envaudit.store.experiment import CUT, DONE, EVIDENCE, OUTPUTS, PLAN, REPORT, WORKTREES
+from envaudit.store.kinds import MARKDOWN
+from envaudit.store.ledger import LEDGER
+from envaudit.store.run import LOG
 
-WORKTREES, OUTPUTS = "worktrees", "outputs"
 PHASE = "rollout"
+_OUTPUT = "output.txt"
+_REPORTED, _OPENED = ".files-reported", ".files-opened"
+"""Beside it while a command runs: the files that it reports, and those that the kernel sees. A kill leaves them."""
 _NOT_THE_EPISODES = (Ending.UNUSABLE, Ending.INTERNAL, Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY)
 
 
 class ReadyArm:
-    def __init__(self, arm: Arm, number: int, shared: Settings, folder: Path, cleanup: ExitStack, say: Say) -> None:
-        """The current folder is the spec's."""
-        self.arm, self._folder, self._stem = arm, folder, f"{number}-{slug(arm.name)}"
+    def __init__(
+        self, spec: Spec, position: int, shared: Settings, held: Claim, folder: Path, cleanup: ExitStack, say: Say
+    ) -> None:
+        """The current folder is the spec's, and `folder` the absolute path of the one that is held."""
+        arm = spec.arms[position]
+        self.arm, self._held, self._folder, self._stem = arm, held, folder, f"{position + 1}-{slug(arm.name)}"
+        asked = {key: value for key, value in asdict(arm).items() if key not in ("name", "timeout", "memory_mb")}
+        self._secrets, self._asked = secrets_of(asked), without_values(asked)
         self.source: dict[str, Any] = {"commit": None, "patch": None, "chunk_length": arm.chunk_length}
         self._tree = self._worktree(cleanup) if arm.has_worktree else None
         roots = [str(each) for each in (self._tree / "src", self._tree) if each.is_dir()] if self._tree else []
@@ -42,7 +60,7 @@ class ReadyArm:
             shared,
             targets=(self._in_tree(arm.target),) if arm.target and not arm.command else (),
             stack=(arm.stack,) if arm.stack else (),
-            kwargs=(arm.kwargs,),
+            kwargs=(concealed(arm.kwargs),),
             policy=arm.policy and self._in_tree(arm.policy),
             imports=arm.imports,
             path=(*roots, *map(self._placed, arm.path)),
@@ -51,7 +69,10 @@ class ReadyArm:
         )
         session = Session(options, say, output=folder if arm.command else None)
         self._session = cleanup.enter_context(closing(session))
-        session.log.keep_in(folder)
+        held.keep_log(session.log)
+        ours = (PLAN, EVIDENCE, REPORT, MARKDOWN, DONE, CUT, LOG, LEDGER, WORKTREES, f"{OUTPUTS}/{self._stem}")
+        session.tracker.leave_out(*(place / name for place in (folder, folder.resolve()) for name in ours))
+        session.tracker.leave_out(spec.file, spec.file.resolve())
         if arm.command:
             self._listing = list_targets(
                 session, session.open(parse_stack(arm.stack) if arm.stack else own_interpreter()), ()
@@ -60,17 +81,21 @@ class ReadyArm:
             self._subject, self._listing = one_subject(session)
         if self._listing.stack.spec.revision and not self._tree:
             self.source["commit"] = self._listing.stack.spec.revision.commit
+        self._installed = installed_code(session, [self._listing.stack], suffix="")
+        self._lock = threading.Lock()
+        self._inputs, self._stopped = session.inputs, Inputs()
+        self._code = self._installed.with_inputs(self._inputs)
 
     def _worktree(self, cleanup: ExitStack) -> Path:
         arm, tree = self.arm, self._folder / WORKTREES / self._stem
         edits = load_patch(Path(arm.patch).expanduser()) if arm.patch else []
         revision = revision_of(Path(arm.repo or ".").expanduser(), arm.rev or "HEAD")
-        remove_worktree(revision.repository, tree)  # what a kill left half made
+        if not self._held.owns(WORKTREES):
+            write_atomically(self._held.reserve(WORKTREES) / ".gitignore", "*\n")
         mark = instrument(revision, edits, tree).to_json()
         cleanup.callback(remove_worktree, revision.repository, tree)
         self.source.update(commit=mark["commit"], patch=mark["diff_sha256"])
         self._start, self._repository = tree / revision.prefix, revision.repository
-        write_atomically(tree.parent / ".gitignore", "*\n")
         return tree
 
     def _placed(self, name: str) -> str:
@@ -85,50 +110,56 @@ class ReadyArm:
         file = named_file(spelling)
         return spelling if file is None else self._placed(file) + spelling.removeprefix(file)
 
-    def describe(self, seeds: Sequence[int]) -> dict[str, Any]:
+    @property
+    def side(self) -> tuple[Session[Settings], list[Subject]]:
+        """Of an arm without a command."""
+        return self._session, [self._subject]
+
+    def describe(self) -> dict[str, Any]:
         """All that its episodes are known to depend on. A run is resumed only under the same."""
-        asked = {key: value for key, value in asdict(self.arm).items() if key not in ("name", "timeout", "memory_mb")}
-        named = [path for path in self._named_files(seeds) if self._is_unfixed(path)]
-        reached = own_files(self._session.options, named)
-        files = {stored_name(path): digest for path, digest in reached.items() if self._is_unfixed(path)}
-        about = {"asked": asked, "source": self.source, "files": files, "stack": self._listing.describe()}
-        return {"name": self.arm.name, **about}
+        about = {"asked": self._asked, "source": self.source, "stack": self._listing.describe()}
+        return {"name": self.arm.name, **about, **self._code.to_json()}
 
-    def _is_unfixed(self, path: Path) -> bool:
-        """The commit and the patch fix what is in the worktree."""
-        return not Path(self._placed(str(path))).is_relative_to(self._folder)
+    def _rest_on(self, inputs: Inputs) -> None:
+        with self._lock:
+            before = dict(self._inputs.states)
+            self._inputs.add(inputs)
+            if self._inputs.states != before:
+                self._code = self._installed.with_inputs(self._inputs)
 
-    def _named_files(self, seeds: Sequence[int]) -> Iterator[Path]:
-        """Those that its words name: as a path, after an `=`, before a `:` or as a module."""
-        arm, here = self.arm, Path.cwd()
-        words = [
-            *arm.command,
-            arm.target or "",
-            arm.policy or "",
-            *arm.imports,
-            *arm.variables.values(),
-            *texts_in(arm.kwargs),
-        ]
-        values = {"arm": arm.name, "chunk_length": str(arm.chunk_length), "here": str(here)}
-        words = [
-            filled(word, {**values, "seed": str(seed)})
-            for word in words
-            for seed in (seeds if "{seed}" in word else [0])
-        ]
-        start = self._start if self._tree and arm.command else here
-        for word in dict.fromkeys(words):
-            module = f"{word.partition(':')[0].replace('.', '/')}.py"
-            places = [(start, name) for name in (word, word.partition("=")[2], word.rpartition(":")[0])]
-            places += [(here, os.path.join(folder, module)) for folder in ("", *arm.path)]
-            yield from (folder / name for folder, name in places if os.path.isfile(folder / name))
+    def find_stopped_commands(self, seeds: Collection[int]) -> None:
+        """Takes up what the commands that failed or were killed had used, if they recorded one of these seeds."""
+        for log in (self._folder / OUTPUTS).glob(f"[0-9]*-{slug(self.arm.name)}/**/{_REPORTED}"):
+            place = log.parent
+            has_rows = int(place.name.removeprefix("seed-")) in seeds if place.name.startswith("seed-") else bool(seeds)
+            if has_rows and self._held.owns(str(log.relative_to(self._folder))):
+                self._stopped.add(self._inputs_in(place, is_whole=False))
 
-    def play(self, run: str, task: str, phase: str | None, seed: int) -> str | None:
+    def carry_on(self, earlier: Code) -> list[str]:
+        """Goes on from the rows of an earlier run. Returns the names of what has changed since."""
+        earlier = earlier if earlier.installed else placeable(earlier)
+        inputs = earlier.inputs()[0]
+        inputs.add(self._stopped)
+        self._rest_on(inputs)
+        return changes(self._session, earlier.joined(Code.of(inputs)), self._installed)
+
+    def _inputs_in(self, place: Path, is_whole: bool) -> Inputs:
+        with reading(place):
+            reported, opened = (read_accesses((place / name).read_bytes()) for name in (_REPORTED, _OPENED))
+        episodes = [position for position, access in enumerate(reported) if access.use is Use.EPISODE]
+        if episodes and not is_whole:  # no row rests on what came later, such as the file that it failed for
+            reported = reported[: episodes[-1]] + [access for access in reported if access.use is Use.WRITTEN]
+        return self._session.tracker.inputs_of(self._listing.stack, reported, opened)
+
+    def play(self, run: str, task: str, phase: str | None, seed: int, save_plan: Callable[[], None]) -> str | None:
         """Records one episode, on a new instance in a new process. Returns its error."""
         arm, policy = self.arm, self._session.policy(self._subject.stack)
         terms = {
             name: getattr(arm, name) for name in ("chunk_length", "episode_steps", "success_key", "success_return")
         }
-        reply = self._session.run(self._subject, "episode", 1, seed=seed, policy=policy and asdict(policy), **terms)
+        subject = replace(self._subject, slug=f"seed-{seed}")
+        with self._session.watching([subject]) as watched:
+            reply = self._session.run(subject, "episode", 1, seed=seed, policy=policy and asdict(policy), **terms)
         facts, failure = reply.facts, reply.failure
         if failure is not None and (failure.ending in _NOT_THE_EPISODES or failure.stage in ("import", "make")):
             raise UsageError(f"the arm {arm.name} cannot play seed {seed}: {failure.message}")
@@ -142,11 +173,13 @@ class ReadyArm:
             facts.get("extra", {}),
         )
         row = row_of(source, phase or PHASE, task, 0, seed, *outcome)
+        self._rest_on(watched.inputs)
+        save_plan()
         with writing(self._folder / EVIDENCE):
             append_row(str(self._folder / EVIDENCE), row)
         return row["error"] and str(row["error"])
 
-    def command(self, run: str, task: str, seeds: list[int], resumed_at: int) -> None:
+    def command(self, run: str, task: str, seeds: list[int], resumed_at: int, save_plan: Callable[[], None]) -> None:
         """The user's program records its episodes itself."""
         arm, stack = self.arm, self._listing.stack
         place = self._folder / OUTPUTS / self._stem / (f"seed-{seeds[0]}" if arm.runs_each_seed else "")
@@ -155,27 +188,47 @@ class ReadyArm:
         known.update(out=stack.path_of(place), evidence=stack.path_of(self._folder / EVIDENCE))
         workspace = self._session.workspace
         known.update(here=stack.path_of(workspace.folder))
-        reply = self._session.ask(
-            stack,
-            "command",
-            f"command {arm.name}",
-            limits=self._session.options.limits,
-            command=arm.command,
-            values={name: str(value) for name, value in known.items() if value is not None},
-            variables=arm.variables,
-            start=str(stack.path_of(self._start if self._tree else workspace.folder)),
-            paths=[str(stack.path_of(path)) for path in workspace.paths],
-        )
+        names = [str(place.relative_to(self._folder) / name) for name in (_OUTPUT, _REPORTED, _OPENED)]
+        with writing(place):
+            output, reported, opened = map(self._held.reserve, names)
+            for path in (output, reported, opened):
+                path.write_bytes(b"")
+            if stack.runtime == "docker" and not os.getuid():
+                for path in (place, output, reported):
+                    os.chown(path, NOBODY, -1)
+
+        def note(access: Access) -> None:
+            with suppress(OSError), opened.open("ab") as log:
+                log.write(access.pack())
+
+        self._session.tracker.cover_named([*arm.command, *arm.variables.values()])
+        with self._session.tracker.telling(stack, note):
+            reply = self._session.ask(
+                stack,
+                "command",
+                f"command {arm.name}",
+                limits=self._session.options.limits,
+                command=arm.command,
+                values={name: str(value) for name, value in known.items() if value is not None},
+                variables=arm.variables,
+                start=str(stack.path_of(self._start if self._tree else workspace.folder)),
+                paths=[str(stack.path_of(path)) for path in workspace.paths],
+                log=str(stack.path_of(reported)),
+                secrets=self._secrets,
+                home=str(Path.home()),
+            )
         if reply.failure is not None:
             raise EnvauditError(f"the arm {arm.name} failed: {reply.failure.message}. Its output is in {place}")
+        self._rest_on(self._inputs_in(place, is_whole=True))
+        save_plan()
+        self._held.remove(*names[1:])
 
 
-def remove_worktrees(folder: Path) -> None:
-    """All of the run's, also those that a killed one left under other names."""
+def remove_worktrees(held: Claim, folder: Path) -> None:
+    """Those that this command made, also in a run that was killed."""
     for tree in (folder / WORKTREES).glob("*/"):
-        with suppress(StackError):
-            if (tree / ".git").is_file():
+        if held.owns(f"{WORKTREES}/{tree.name}/.git"):
+            with suppress(StackError):
                 remove_worktree(tree / git(tree, "rev-parse", "--git-common-dir").removesuffix("\n"), tree)
-    with suppress(OSError):
-        (folder / WORKTREES / ".gitignore").unlink(missing_ok=True)
-        (folder / WORKTREES).rmdir()
+    held.remove(f"{WORKTREES}/.gitignore")
+    held.remove(WORKTREES)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envaudit.core.files import reading
+from envaudit.core.secrets import scrubbed
 from envaudit.core.text import one_line
 from envaudit.hooks.evidence import MOST_LINE_BYTES, SCHEMA
 
@@ -104,7 +105,7 @@ def _episode(place: str, row: dict[str, Any]) -> Episode:
         row.get("success"),
         None if total is None else float(total),
         row.get("actions"),
-        row.get("error") or None,
+        scrubbed(row.get("error") or "") or None,
     )
     extra = row["extra"] if isinstance(row.get("extra"), dict) else {}
     limits = extra.get("cut") is True, str(extra["unseen_key"]) if extra.get("unseen_key") else None

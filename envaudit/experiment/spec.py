@@ -83,11 +83,15 @@ class Arm:
 @dataclass(frozen=True)
 class Spec:
     name: str
-    folder: Path
-    """Where its paths start."""
+    file: Path
     seeds: tuple[int, ...]
     arms: tuple[Arm, ...]
     terms: Terms
+
+    @property
+    def folder(self) -> Path:
+        """Where its paths start."""
+        return self.file.parent
 
 
 def load_spec(path: Path) -> Spec:
@@ -105,7 +109,7 @@ def load_spec(path: Path) -> Spec:
         terms = Terms(**{key: top[key] for key in vars(Terms()) if key in top})
         folder = path.absolute().parent
         name = top.get("name") or (folder.name if path.stem.lower() in ("experiment", "spec") else path.stem)
-        return Spec(name, folder, _seeds(top.get("seeds")), arms, terms)
+        return Spec(name, path.absolute(), _seeds(top.get("seeds")), arms, terms)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
 

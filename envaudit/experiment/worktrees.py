@@ -16,6 +16,7 @@ from envaudit.experiment.patches import Change, Edit, diff_of, plan_changes
 from envaudit.hooks.evidence import MARK, SCHEMA
 from envaudit.stacks.cache import scratch_folder
 from envaudit.stacks.git import Revision, find_revision, git
+from envaudit.store.claim import editing
 
 
 @dataclass(frozen=True)
@@ -62,14 +63,16 @@ def preview(revision: Revision, edits: Sequence[Edit]) -> Instrumented:
 
 def instrument(revision: Revision, edits: Sequence[Edit], out: Path) -> Instrumented:
     out = out.absolute()
-    with writing(out):
+    made = [folder for folder in out.parents if not folder.exists()]
+    with editing(out), writing(out):
         if os.path.lexists(out) and (out.is_symlink() or not out.is_dir() or any(out.iterdir())):
             reason = "is already patched" if (out / MARK).exists() else "is there already"
             raise UsageError(f"{out} {reason}; remove it (git worktree remove --force), or give another --out")
-        was_there, made = out.exists(), [folder for folder in out.parents if not folder.exists()]
+        was_there, is_added = out.exists(), False
         try:
             # --force takes over the entry of an earlier worktree at this place, whose folder was deleted.
             git(revision.repository, "worktree", "add", "--quiet", "--force", "--detach", out, revision.commit)
+            is_added = True
             if os.path.lexists(out / MARK):
                 raise UsageError(f"the commit {revision.short} is already patched: it holds {MARK}")
             result = Instrumented(revision.commit, plan_changes(out, edits))
@@ -77,10 +80,11 @@ def instrument(revision: Revision, edits: Sequence[Edit], out: Path) -> Instrume
                 (out / change.file).write_bytes(change.content)
             write_atomically(out / MARK, json.dumps(result.to_json(), indent=1) + "\n")
         except BaseException:
-            remove_worktree(revision.repository, out)
+            if is_added or (out / ".git").exists():  # else the entry at this place is the user's, and locked
+                remove_worktree(revision.repository, out)
             with contextlib.suppress(OSError):
                 if was_there:
-                    out.mkdir()
+                    out.mkdir(exist_ok=True)
                 for folder in made:
                     folder.rmdir()
             raise

@@ -8,7 +8,9 @@ import json
 import math
 import operator
 import os
+import re
 import sys
+from collections.abc import Sequence
 from datetime import datetime, timezone
 from typing import Any
 
@@ -16,6 +18,8 @@ SCHEMA = 1
 MARK = ".envaudit-instrument.json"
 """At the top of an instrumented worktree. It holds the commit and the hash of the diff."""
 MOST_LINE_BYTES = 1 << 20
+HIDDEN_VARIABLE = "ENVAUDIT_HIDDEN"
+"""Set by `experiment run`: the secrets and the home path, each with what stands for it in a row."""
 
 
 def record_episode(
@@ -45,7 +49,24 @@ def record_episode(
     source = {name: os.environ.get(f"ENVAUDIT_{name.upper()}") or None for name in ("run", "arm", "commit", "patch")}
     source.update({"commit": mark["commit"], "patch": mark["diff_sha256"]} if mark else {})
     counts = {"actions": actions, "chunk_length": chunk_length, "action_width": action_width}
-    append_row(path, row_of(source, phase, _task(task), trial, seed, success, episode_return, counts, error, extra))
+    row = row_of(source, phase, _task(task), trial, seed, success, episode_return, counts, error, extra)
+    hidden = json.loads(os.environ.get(HIDDEN_VARIABLE, "[]"))
+    sys.audit("envaudit.episode")
+    append_row(path, {**row, "error": without(hidden, row["error"]), "extra": without(hidden, row["extra"])})
+
+
+def without(hidden: Sequence[Sequence[str]], value: Any) -> Any:
+    """JSON data, with each of the `hidden` texts replaced by its stand-in. A short one must be a word of its own."""
+    if isinstance(value, dict):
+        return {key: without(hidden, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without(hidden, item) for item in value]
+    for text, stand_in in hidden if isinstance(value, str) else ():
+        if len(text) >= 8:
+            value = value.replace(text, stand_in)
+        elif len(text) >= 4:
+            value = re.sub(rf"(?<![\w.]){re.escape(text)}(?!\w)", stand_in, value)
+    return value
 
 
 def is_recorded(*, phase: str, seed: int | None, task: str | None = None, trial: int = 0) -> bool:

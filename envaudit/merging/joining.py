@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from envaudit.audit.resuming import stack_conditions, stored_options
+from envaudit.audit.resuming import stored_options
 from envaudit.audit.runner import Listener
 from envaudit.audit.waivers import Waiver, stale_waivers
 from envaudit.core.errors import UsageError
@@ -16,16 +16,19 @@ from envaudit.core.files import reading, writing
 from envaudit.history.lines import in_order as releases_in_order
 from envaudit.history.outcome import Outcome
 from envaudit.merging.parts import gathered, in_order, joined_meta
-from envaudit.store.comparison import Comparison, load_comparison
-from envaudit.store.history import DONE, HISTORY, History, Timing, load_history
-from envaudit.store.run import LOG, Run, claim_folder, load_run
+from envaudit.running.conditions.terms import stack_terms
+from envaudit.store.claim import Claim, claim
+from envaudit.store.comparison import COMPARISON, Comparison, load_comparison
+from envaudit.store.history import DONE, HISTORY, HISTORY_FILES, History, Timing, load_history
+from envaudit.store.kinds import COMPARISON_FILES
+from envaudit.store.run import LOG, Run, load_run
 from envaudit.store.writer import RunWriter, files_of
 
 
 def merge_audits(folders: Sequence[Path], out: Path, listener: Listener) -> Run:
     def conditions(run: Run) -> dict[str, Any]:
         waivers = stored_options(run.folder).get("waivers", [])
-        return {**run.meta["protocol"], **stack_conditions(run.meta["stacks"]), "waivers": waivers}
+        return {**run.meta["protocol"], **stack_terms(run.meta["stacks"]), "waivers": waivers}
 
     runs = in_order(list(map(load_run, folders)), conditions, lambda run: bool(run.meta["finished"]))
     rows = gathered(runs, [run.rows for run in runs])
@@ -37,6 +40,7 @@ def merge_audits(folders: Sequence[Path], out: Path, listener: Listener) -> Run:
         cpu_seconds=dict(seconds), problems=list(dict.fromkeys(p for run in runs for p in run.meta["problems"]))
     )
     with closing(RunWriter(out)) as writer:
+        writer.require_room({row.slug for _, row in rows})
         writer.begin({**meta, "finished": None}, request, {})
         listener.saved(writer.run)
         for position, (index, row) in enumerate(rows):
@@ -45,7 +49,7 @@ def merge_audits(folders: Sequence[Path], out: Path, listener: Listener) -> Run:
                 files = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
             writer.put(position, row, files)
             listener.stored(row)
-        _join_logs([run.folder for run in runs], out)
+        _join_logs([run.folder for run in runs], writer.claim)
         waivers = list(map(Waiver.of, request.get("waivers", ())))
         writer.meta = {**meta, "stale_waivers": stale_waivers(waivers, writer.rows)}
         writer.finish()
@@ -56,14 +60,14 @@ def merge_audits(folders: Sequence[Path], out: Path, listener: Listener) -> Run:
 def merge_comparisons(folders: Sequence[Path], out: Path) -> Comparison:
     def conditions(part: Comparison) -> dict[str, Any]:
         sides = [{**part.meta[side], "name": f"{side.upper()} {part.meta[side]['name']}"} for side in ("old", "new")]
-        return {**part.meta["protocol"], **stack_conditions(sides)}
+        return {**part.meta["protocol"], **stack_terms(sides)}
 
     parts = in_order(list(map(load_comparison, folders)), conditions, lambda part: bool(part.meta["finished"]))
     rows = tuple(row for _, row in gathered(parts, [part.rows for part in parts]))
-    with claim_folder(out) as log:
-        log.truncate(0)
-        (comparison := Comparison(out, joined_meta(parts), rows)).save()
-        _join_logs(folders, out)
+    comparison = Comparison(out, joined_meta(parts), rows)
+    with claim(out, COMPARISON_FILES) as held:
+        held.write(COMPARISON, comparison.to_text())
+        _join_logs(folders, held)
     return comparison
 
 
@@ -82,14 +86,21 @@ def merge_histories(folders: Sequence[Path], out: Path) -> tuple[Outcome, list[s
     if (out / HISTORY).exists():
         raise UsageError(f"{out} holds a history already; give a different --out")
     timings: list[Timing] = []
-    with claim_folder(out), writing(out):
+    patterns = ("audits/*", "comparisons/*", "trainings/*/*")
+    # Two shards have the release at which they meet. Each of these folders takes its own ledger along.
+    sources = {
+        str(folder.relative_to(part.folder)): folder
+        for part in parts
+        for pattern in patterns
+        for folder in part.folder.glob(pattern)
+    }
+    with claim(out, HISTORY_FILES) as held, writing(out):
+        held.require(*sources)
+        for name, folder in sources.items():
+            shutil.copytree(folder, out / name)
         for part in parts:
             earlier = max((timing.batch for timing in timings), default=0)
             timings += [replace(timing, batch=timing.batch + earlier) for timing in part.timings]
-            for pattern in ("audits/*", "comparisons/*", "trainings/*/*"):
-                for folder in part.folder.glob(pattern):  # two shards have the release at which they meet
-                    shutil.rmtree(copy := out / folder.relative_to(part.folder), ignore_errors=True)
-                    shutil.copytree(folder, copy)
         # A release that one machine could not install, and another could, counts as installed.
         found = sorted((each for part in parts for each in part.releases), key=lambda each: each.problem is None)
         (history := History(out, joined_meta(parts), releases_in_order(found), tuple(timings))).save()
@@ -99,6 +110,5 @@ def merge_histories(folders: Sequence[Path], out: Path) -> tuple[Outcome, list[s
     return replace(outcome, ends=ends or None), [*outcome.gaps, *dict.fromkeys(problems)]
 
 
-def _join_logs(folders: Sequence[Path], out: Path) -> None:
-    with writing(out / LOG), (out / LOG).open("ab") as log:
-        log.writelines((folder / LOG).read_bytes() for folder in folders if (folder / LOG).is_file())
+def _join_logs(folders: Sequence[Path], held: Claim) -> None:
+    held.write(LOG, [(folder / LOG).read_bytes() for folder in folders if (folder / LOG).is_file()])

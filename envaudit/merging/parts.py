@@ -1,5 +1,7 @@
 """Finds the shards of one run, and makes sure that they are all there, finished and alike."""
 
+import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -7,6 +9,8 @@ from typing import Any, Protocol, TypeVar
 
 from envaudit.core.errors import UsageError
 from envaudit.core.files import reading
+from envaudit.running.conditions.code import Code
+from envaudit.running.conditions.terms import differing
 from envaudit.store.comparison import COMPARISON
 from envaudit.store.history import HISTORY
 from envaudit.store.run import RESULTS
@@ -61,7 +65,7 @@ def in_order(
             raise UsageError(f"{part.folder} was not run with --shard")
         with reading(part.folder or Path()):
             ours, theirs = ({**_of_any(each.meta), **conditions(each)} for each in (parts[0], part))
-            for name in (name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)):
+            for name in differing(ours, theirs):
                 values = f"{ours.get(name)} in {parts[0].folder}, but {theirs.get(name)} in {part.folder}"
                 raise UsageError(f"the shards are not of one run: {name} is {values}")
             if not is_finished(part):
@@ -71,7 +75,25 @@ def in_order(
     count = parts[0].meta["shard"]["count"]
     if lacking := [f"{index}/{count}" for index in range(1, count + 1) if index not in by_index]:
         raise UsageError(f"these shards are missing: {', '.join(lacking[:20])}")
+    _require_same_code(parts)
     return [part for _, part in sorted(by_index.items())]
+
+
+def _require_same_code(parts: Sequence[Part]) -> None:
+    """A file that only some shards read may have been edited between them. Its copy here tells, if there is one."""
+    codes = [(part.folder, _code_of(part)) for part in parts]
+    for (folder, code), (other_folder, other) in itertools.permutations(codes, 2):
+        for name in code.against(other):
+            raise UsageError(f"the shards are not of one run: {name} is not the same in {folder} and {other_folder}")
+    shared = set.intersection(*(set(code.files) for _, code in codes))
+    for folder, code in codes:
+        for name in code.edited_here(sorted(code.files.keys() - shared)):
+            raise UsageError(f"{name} was edited after the shard in {folder} read it; run that shard again")
+
+
+def _code_of(part: Part) -> Code:
+    with reading(part.folder or Path()):
+        return Code.from_json(part.meta)
 
 
 def _of_any(meta: dict[str, Any]) -> dict[str, Any]:
@@ -90,6 +112,8 @@ def joined_meta(parts: Sequence[Part]) -> dict[str, Any]:
     meta = {key: value for key, value in metas[0].items() if key != "shard"}
     meta.update(started=min(each["started"] for each in metas), shards=len(parts))
     meta["machines"] = {name: machine for each in metas for name, machine in each["machines"].items()}
+    if "installed" in meta:
+        meta.update(functools.reduce(Code.joined, map(_code_of, parts)).to_json())
     if "finished" in meta:
         meta.update(finished=max(each["finished"] for each in metas), planned=metas[0]["shard"]["of"])
     return meta

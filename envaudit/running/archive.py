@@ -6,18 +6,21 @@ import re
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from envaudit.core import frames
+from envaudit.core.accesses import Use
 from envaudit.core.errors import StoreError
 from envaudit.core.files import write_atomically
 from envaudit.core.jobs import Ending, Failure, Reply
 from envaudit.core.text import now, texts_in
+from envaudit.running.conditions.inputs import Input, Inputs, Kind
+from envaudit.running.conditions.tracker import Tracker
 from envaudit.running.settings import Settings
 from envaudit.stacks.cache import cache_folder, code_digest, content_key, remove_stale
-from envaudit.stacks.runtime import Stack
+from envaudit.stacks.runtime import Stack, Workspace
 from envaudit.store.machine import describe_machine
 
 _TERMS = ("imports", "policy", "ignore", "tolerance", "budget", "timeout", "memory_mb")
@@ -42,12 +45,12 @@ class Answer:
     files: dict[str, bytes] = field(default_factory=dict)
     reused: str | None = None
     """When it was found, if that was in an earlier run."""
+    inputs: Inputs = field(default_factory=Inputs)
 
 
 def is_lasting(reply: Reply) -> bool:
-    """Neither the user's editable code nor the state of the machine had a part in it."""
-    is_chance = "worker_lost" in reply.facts or (reply.failure is not None and _may_pass(reply.failure))
-    return bool(reply.facts.get("is_sealed")) and not is_chance
+    """The state of the machine had no part in it."""
+    return "worker_lost" not in reply.facts and not (reply.failure is not None and _may_pass(reply.failure))
 
 
 def _may_pass(failure: Failure) -> bool:
@@ -57,8 +60,10 @@ def _may_pass(failure: Failure) -> bool:
 
 
 class Archive:
-    def __init__(self, options: Settings) -> None:
-        self._options = options
+    def __init__(self, options: Settings, tracker: Tracker, workspace: Workspace) -> None:
+        self._options, self._tracker = options, tracker
+        self._here = tracker.original(workspace.folder)
+        self._paths = [os.path.relpath(path, workspace.folder) for path in workspace.paths]
         self._folders: dict[tuple[Stack, ...], Path] = {}
 
     def place(self, stacks: Sequence[Stack], question: object, kwargs: object = ()) -> Path | None:
@@ -69,7 +74,7 @@ class Archive:
         if tuple(stacks) not in self._folders:
             self._folders[tuple(stacks)] = self._folder(stacks)
         terms = [getattr(self._options, name) for name in _TERMS]
-        return self._folders[tuple(stacks)] / content_key(json.dumps([terms, question]))
+        return self._folders[tuple(stacks)] / content_key(json.dumps([terms, self._paths, question]))
 
     def _folder(self, stacks: Sequence[Stack]) -> Path:
         conditions = json.dumps([code_digest(), describe_machine(), list(map(_conditions, stacks))])
@@ -83,33 +88,43 @@ class Archive:
             return None
         try:
             head, *contents = (payload for _, payload in frames.unpack(zlib.decompress(place.read_bytes())))
-            facts, names, found = json.loads(head)
-            return Answer(facts, dict(zip(names, contents, strict=True)), found)
+            facts, names, found, folder, states, unseen = json.loads(head)
+            there = Inputs({Input(Kind(kind), Path(path)): state for kind, path, state in states})
+            files = dict(zip(names, contents, strict=True))
         except (OSError, ValueError, zlib.error):
             return None
+        # Nothing tells whether a path was relative, so from another folder it must hold in both readings.
+        inputs = replace(there.moved(Path(folder), self._here), unseen=set(map(Use, unseen)))
+        if self._tracker.changed(Inputs({**there.states, **inputs.states})):
+            return None
+        return Answer(facts, files, found, inputs)
 
     def keep(self, place: Path | None, answer: Answer | None) -> None:
         """None forgets the earlier answer, which a new attempt has overtaken. A cache that fails costs only time."""
         with suppress(StoreError, OSError):
-            if place is not None and answer is not None:
-                head = frames.pack_json([answer.facts, list(answer.files), now()])
+            if place is not None and answer is not None and _can_be_checked(answer.inputs):
+                states = [(kind, str(path), state) for (kind, path), state in answer.inputs.states.items()]
+                about = [list(answer.files), now(), str(self._here), states, sorted(answer.inputs.unseen)]
+                head = frames.pack_json([answer.facts, *about])
                 bodies = (frames.pack(frames.BODY, content) for content in answer.files.values())
                 write_atomically(place, zlib.compress(b"".join([head, *bodies]), 1))
             elif place is not None:
                 place.unlink(missing_ok=True)
 
 
+def _can_be_checked(inputs: Inputs) -> bool:
+    """Whoever works on their own code expects it to be run, and its reproducers hold the place of their run."""
+    return not (inputs.has_own_code or inputs.rewritten)
+
+
 def _conditions(stack: Stack) -> list[object]:
-    """A module that is new in the user's folders may shadow a package, or meet an import that failed before."""
-    patterns = ("*.py", "*.so", "*/__init__.py", "*-info")
+    """A package's metadata in the user's folders may register environments."""
     folders = [*stack.workspace.paths, stack.workspace.folder]
-    modules = [
-        sorted(str(path.relative_to(each)) for pattern in patterns for path in each.glob(pattern)) for each in folders
-    ]
+    packages = [sorted(path.name for path in folder.glob("*-info")) for folder in folders]
     passing = tuple(start for mark, starts in _OF_SERVICES.items() if mark in os.environ for start in starts)
     inherited = {} if stack.runtime == "docker" else os.environ
     names = [name for name in inherited if not (_OF_THE_CALLER.fullmatch(name) or name.startswith(passing))]
-    return [stack.identity, modules, sorted((name, inherited[name]) for name in names)]
+    return [stack.identity, packages, sorted((name, inherited[name]) for name in names)]
 
 
 def _is_file(text: str, folders: Sequence[Path]) -> bool:

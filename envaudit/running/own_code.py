@@ -24,18 +24,6 @@ def own_digests(options: Settings, fixed: Collection[Path] = ()) -> list[str]:
     return [digest for path, digest in own_files(options).items() if path.resolve() not in fixed]
 
 
-def code_by_name(options: Settings, specs: Iterable[StackSpec]) -> dict[str, str]:
-    """The digest of each of the user's files, and one of the Python in each stack's project folder."""
-    files = {stored_name(path): digest for path, digest in own_files(options).items()}
-    return files | {f"the project {spec.name}": content_key(*_sources([spec])) for spec in specs if spec.project}
-
-
-def stored_name(path: Path) -> str:
-    """Results are shared, so folders outside the current one are given by a digest, which tells namesakes apart."""
-    relative = os.path.relpath(path)
-    return f"{path.name} ({content_key(relative)[:8]})" if Path(relative).is_relative_to(os.pardir) else relative
-
-
 def code_of(options: Settings, specs: Iterable[StackSpec]) -> str:
     """One digest of all that code, and of how it is run."""
     return content_key(

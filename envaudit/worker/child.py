@@ -16,7 +16,8 @@ from typing import NoReturn
 
 from envaudit.core import frames
 from envaudit.core.jobs import Job
-from envaudit.worker import failures, loose
+from envaudit.core.text import texts_in
+from envaudit.worker import failures, watching
 from envaudit.worker.journal import Journal
 
 
@@ -26,6 +27,10 @@ def run(job: Job, body: bytes, journal: Journal) -> NoReturn:
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")  # if memory runs out before our own limit acts, the kernel ends this process first
     warnings.simplefilter("ignore")
+    if job.arguments.get("is_watched"):
+        watch = watching.Watch(watching.appender(journal.fd), watching.ours())
+        watch.note_named(texts_in(job.target and job.target.kwargs))
+        watch.start()
     finish(lambda: importlib.import_module(f"envaudit.worker.phases.{job.phase}").run(job, body, journal), journal)
 
 
@@ -33,9 +38,9 @@ def finish(work: Callable[[], None], journal: Journal) -> NoReturn:
     """Does the work, notes how it ended, and ends the process."""
     try:
         work()
-        journal.report(done=True, is_sealed=loose.is_sealed())
+        journal.report(done=True)
     except BaseException as error:
-        journal.report(failure=asdict(failures.of_exception(error, journal.stage)), is_sealed=loose.is_sealed())
+        journal.report(failure=asdict(failures.of_exception(error, journal.stage)))
     os._exit(0)  # native libraries and leftover threads can hang an ordinary exit
 
 

@@ -3,24 +3,36 @@
 from __future__ import annotations
 
 import os
+import select
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from envaudit.core.jobs import Ending, Failure
+from envaudit.core.secrets import without_secrets
 from envaudit.core.text import clean, filled
+from envaudit.hooks.evidence import without
 from envaudit.worker.failures import Unusable
 from envaudit.worker.journal import Journal
 
 OUTPUT = "output.txt"
+_MOST_HELD_BYTES = 1 << 20
 
 
 def run_command(
-    words: Sequence[str], values: Mapping[str, str], paths: Sequence[str], folder: Path, journal: Journal
+    words: Sequence[str],
+    values: Mapping[str, str],
+    paths: Sequence[str],
+    folder: Path,
+    journal: Journal,
+    hidden: Sequence[Sequence[str]] = (),
 ) -> None:
-    """Each of `values` stands for its `{name}` in the words, and is the variable ENVAUDIT_NAME. No shell is used."""
+    """Each of `values` stands for its `{name}` in the words, and is the variable ENVAUDIT_NAME. No shell is used.
+
+    The output is stored without secrets, and with a stand-in for each text in `hidden`.
+    """
     command = [filled(word, values) for word in words]
     if command[0] in ("python", "python3"):
         command[0] = sys.executable
@@ -29,10 +41,31 @@ def run_command(
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*paths, variables.get("PYTHONPATH")]))
     with (folder / OUTPUT).open("w+b") as output:
         try:
-            status = subprocess.call(command, env=variables, stdout=output, stderr=output)
+            process = subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         except OSError as error:
             raise Unusable(f"the command {command[0]} cannot be started: {error.strerror}") from error
+        for lines in _output_of(process):
+            text = without_secrets(without(hidden, lines.decode(errors="surrogateescape")))
+            output.write(text.encode(errors="surrogateescape"))
+            output.flush()
+        status = process.wait()
         output.seek(max(0, output.seek(0, os.SEEK_END) - 2000))
         last = output.read().decode(errors="replace").strip().rpartition("\n")[2]
     if status:
         journal.report(failure=asdict(Failure(Ending.DIED, clean(f"the command exited with {status}: {last}"))))
+
+
+def _output_of(process: subprocess.Popen[bytes]) -> Iterator[bytes]:
+    """In whole lines, so that no secret is cut in two. A child that outlives the command is not waited for."""
+    assert process.stdout is not None
+    held, has_ended = b"", False
+    while not has_ended:
+        has_ended = process.poll() is not None
+        if select.select([process.stdout], [], [], 0 if has_ended else 0.1)[0]:
+            chunk = os.read(process.stdout.fileno(), _MOST_HELD_BYTES)
+            held, has_ended = held + chunk, has_ended or not chunk
+        end = max(held.rfind(b"\n"), held.rfind(b"\r")) + 1
+        if has_ended or len(held) > _MOST_HELD_BYTES:
+            end = len(held)
+        yield held[:end]
+        held = held[end:]

@@ -15,7 +15,7 @@ from typing import Any
 from envaudit.core import frames
 from envaudit.core.jobs import Job
 from envaudit.core.protocol import WARM_VARIABLE
-from envaudit.worker import importing, loose, processes
+from envaudit.worker import importing, processes
 from envaudit.worker.forking import can_fork
 from envaudit.worker.supervisor import Supervisor
 
@@ -64,7 +64,6 @@ def _prepare(settings: dict[str, Any]) -> float:
     """Sets the import path and imports what jobs will need. Returns the CPU time of the imports that are not ours."""
     warnings.simplefilter("ignore")
     importing.arrange(settings["first_paths"], settings["last_paths"])
-    loose.watch([*settings["first_paths"], *settings["last_paths"]])
     started = time.process_time()
     for name in settings["preload"] if can_fork() else ():
         with contextlib.suppress(Exception):  # a phase that needs the module meets the error again, and reports it

@@ -15,7 +15,7 @@ PLANNER = """
 import os, time
 import numpy as np
 def plan(observation, rng):
-    while os.path.exists("gate") and len(open("out/evidence.jsonl").readlines()) >= 7:
+    while "ENVAUDIT_TEST_MARK" in os.environ and len(open("out/evidence.jsonl").readlines()) >= 7:
         time.sleep(0.05)
     return np.array([int(observation[2] + observation[3] > 0)] * 6)
 """
@@ -60,9 +60,7 @@ def test_a_killed_run_resumes_to_an_unbroken_one(tmp_path):
     whole = outcomes(tmp_path / "whole")
     assert all(row["actions"] == row["return"] and row["success"] == (row["arm"] == "1") for row in whole)
     assert all(row["extra"]["predictions"] == -(-row["actions"] // row["chunk_length"]) for row in whole)
-    (tmp_path / "gate").touch()
     kill_when(lambda rows: len(rows) >= 7, tmp_path)
-    (tmp_path / "gate").unlink()
     finished = (tmp_path / "out/evidence.jsonl").read_text()
     (tmp_path / "out/evidence.jsonl").write_text(finished + '{"schema": 1, "ti')
     refused = envaudit("experiment", "report", "out", cwd=tmp_path)
@@ -124,7 +122,7 @@ def test_gymnasiums_own_source_is_instrumented_run_and_reported(tmp_path):
     assert [(row["arm"], row["seed"]) for row in rows] == [(arm, n) for arm in ("log", "narrow") for n in range(12)]
     assert {row["commit"] for row in rows} == {git(repo, "rev-parse", "HEAD")} and len({r["patch"] for r in rows}) == 2
     assert len(git(repo, "worktree", "list").splitlines()) == 1 and not git(repo, "status", "--porcelain")
-    assert not (done.out / "worktrees").exists()
+    assert not (done.out / "envaudit-worktrees").exists()
 
 
 @pytest.mark.parametrize(

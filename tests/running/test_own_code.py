@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from envaudit.running.own_code import code_by_name, code_of, own_digests
+from envaudit.running.own_code import code_of, own_digests
 from envaudit.running.settings import Settings
 from envaudit.stacks.spec import parse_stack
 
@@ -38,18 +38,10 @@ def test_a_registered_id_and_fixed_files_are_no_own_code():
 
 
 @pytest.mark.parametrize("stack", [".", ".[extra]"])
-@pytest.mark.parametrize("digest", [code_of, code_by_name])
+@pytest.mark.parametrize("digest", [code_of])
 def test_a_project_counts_by_its_python(stack, digest):
     before = digest(Settings(), [parse_stack(stack)])
     Path("job.log").touch()
     assert digest(Settings(), [parse_stack(stack)]) == before
     Path("plots.py").write_text("")
     assert digest(Settings(), [parse_stack(stack)]) != before
-
-
-def test_files_elsewhere_are_told_apart_but_their_folders_are_not_named(tmp_path_factory):
-    folders = [tmp_path_factory.mktemp("private") for _ in range(2)]
-    for folder in folders:
-        (folder / "elsewhere.py").write_text("")
-    names = list(code_by_name(Settings(targets=("elsewhere:make",), path=tuple(map(str, folders))), []))
-    assert len(names) == 2 and all(name.startswith("elsewhere.py (") and "private" not in name for name in names)

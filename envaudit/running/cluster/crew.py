@@ -14,8 +14,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from envaudit.core.errors import EnvauditError
 from envaudit.core.text import counted, one_line
-from envaudit.core.threads import together
+from envaudit.core.threads import aside, together
 from envaudit.running.cluster.node import Node, Report
+from envaudit.running.conditions.inputs import Inputs
 from envaudit.stacks.cache import code_digest
 from envaudit.stacks.runtime import Say
 from envaudit.store.run import RunLog
@@ -43,9 +44,10 @@ class Member:
 
 
 class Crew:
-    def __init__(self, workers: int | None, say: Say, log: RunLog) -> None:
+    def __init__(self, workers: int | None, say: Say, log: RunLog, add_inputs: Callable[[Inputs], None]) -> None:
         """Each member reserves all the CPUs of its node, so that Ray puts no other work beside a timing."""
         self._say, self._log, self._changed, self._is_closed = say, log, threading.Condition(), False
+        self._add_inputs = add_inputs
         self.everyone: list[Member] = []
         for node in sorted(ray.nodes(), key=lambda each: str(each["NodeID"])):
             if node["Alive"] and node["NodeID"][:8] not in _BUSY and (cpus := node["Resources"].get("CPU", 0)) >= 1:
@@ -89,9 +91,21 @@ class Crew:
             raise NodeLost from error
         member.cpu_seconds = max(member.cpu_seconds, report.cpu_seconds, key=lambda each: sum(each.values()))
         self._log.extend(f"{line.rstrip(chr(10))}\tnode {member.name}\n" for line in report.logged)
+        self._add_inputs(report.inputs)
         for line in report.said:
             self._say(f"Node {member.name}: {line}")
         return report
+
+    def listen(self, hear: Callable[[Any], None]) -> None:
+        """Passes on what the members' tasks tell, for as long as each lives."""
+
+        def listen_to(member: Member) -> None:
+            with suppress(RayError):
+                while not self._is_closed:
+                    hear(ray.get(member.actor.news.remote()))
+
+        for member in self.members:
+            aside(partial(listen_to, member))
 
     def ask_all(self, method: str, arguments: Callable[[Member], tuple[Any, ...]]) -> dict[Member, Any]:
         """An error that all nodes meet is the run's own. One that only some meet is that of the cluster."""

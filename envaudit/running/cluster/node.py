@@ -1,6 +1,7 @@
 """What runs on each node: a local session, in copies of the user's folders."""
 
 import os
+import queue
 import socket
 import sys
 import threading
@@ -13,6 +14,7 @@ from typing import Any
 
 from envaudit.core.errors import EnvauditError, StackError
 from envaudit.running.cluster.shipping import Parcel, moved, under, unpack, with_wheels
+from envaudit.running.conditions.inputs import Inputs
 from envaudit.running.session import Session, Subject, Task
 from envaudit.running.settings import Settings
 from envaudit.running.userfiles import UserFiles
@@ -37,6 +39,8 @@ class Report:
     said: list[str]
     logged: list[str]
     cpu_seconds: dict[str, float]
+    inputs: Inputs
+    """All so far, so that no result arrives before what it rests on."""
 
 
 def converted(value: Any, convert: Callable[[Any], Any]) -> Any:
@@ -47,6 +51,7 @@ class Node:
     def __init__(self) -> None:
         self._cleanup, self._lock = ExitStack(), threading.Lock()
         self._said: list[str] = []
+        self._news: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._stacks: dict[int, Stack] = {}
         self._session: Session[Settings] | None = None
 
@@ -65,9 +70,13 @@ class Node:
         with self._lock:
             said = [self._said.pop(0) for _ in range(len(self._said))]
         session = self._session
-        return Report(
-            value, error, said, session.log.take() if session else [], session.cpu_seconds() if session else {}
-        )
+        if session is None:
+            return Report(value, error, said, [], {}, Inputs())
+        return Report(value, error, said, session.log.take(), session.cpu_seconds(), session.inputs)
+
+    def news(self) -> Any:
+        """Waits for the next thing that a task tells."""
+        return self._news.get()
 
     def begin(self, options: Settings, files: UserFiles, variables: dict[str, str], node: str) -> dict[str, Any]:
         """Returns its machine, by name."""
@@ -76,8 +85,9 @@ class Node:
         here = partial(under, self._root)
         copies = UserFiles({name: here(path) for name, path in files.named.items()}, moved(files.workspace, here, here))
         session = self._session = self._cleanup.enter_context(
-            closing(Session(options, self._said.append, files=copies))
+            closing(Session(options, self._said.append, files=copies, root=self._root))
         )
+        session.hear = self._news.put
         (machine,) = session.machines.values()
         session.machine += f"@{node}"
         return {session.machine: machine}
@@ -97,6 +107,7 @@ class Node:
         workspace: Workspace,
         parcel: Parcel,
         wheels: dict[str, Parcel],
+        checkout_key: str,
     ) -> tuple[dict[str, str], str | None]:
         """`is_own` stands for the interpreter that runs envaudit. Returns what the stack is made of, and its image."""
         assert self._session is not None
@@ -107,7 +118,7 @@ class Node:
             folder.mkdir(parents=True, exist_ok=True)
         interpreter = Path(sys.executable) if is_own else spec.interpreter
         spec = replace(spec, interpreter=interpreter, lock=spec.lock and with_wheels(spec.lock, wheels))
-        stack = self._stacks[number] = self._session.open_in(spec, workspace)
+        stack = self._stacks[number] = self._session.open_in(spec, workspace, checkout_key)
         reply = self._session.look_up(stack, "versions", "versions")
         if reply.failure:
             raise StackError(f"the stack {spec.name} cannot be listed: {reply.failure.message}")

@@ -55,7 +55,7 @@ class ClusterSession(Session[Asked]):
 
         self._numbers, self._settling = itertools.count(), threading.Lock()
         self._settled: tuple[str, tuple[str, ...]] | None = None
-        self._crew = Crew(options.workers, say, self.log)
+        self._crew = Crew(options.workers, say, self.log, self.add_inputs)
         named = {name: resolved_file(file) for name, file in self.files.named.items()}
         files = UserFiles(named, moved(self.workspace, Path.resolve, resolved_file))
         try:
@@ -67,6 +67,7 @@ class ClusterSession(Session[Asked]):
         except BaseException:
             self._crew.close()
             raise
+        self._crew.listen(self.tell)
         self.machines = {name: machine for each in found.values() for name, machine in each.items()}
         self.workers = sum(member.workers for member in found)
         say(f"Ray: {counted(len(found), 'node')} with {counted(self.workers, 'worker')}")
@@ -87,7 +88,7 @@ class ClusterSession(Session[Asked]):
     def runtime_name(self) -> str:
         return self._runtime()[0]
 
-    def open_in(self, spec: StackSpec, workspace: Workspace) -> Stack:
+    def open_in(self, spec: StackSpec, workspace: Workspace, checkout_key: str = "") -> Stack:
         options, number = self.options, next(self._numbers)
         lock = None if spec.interpreter else lock_of(spec, self._runtime()[1])
         names_code = any(mark in target for target in options.targets for mark in ":.")
@@ -95,6 +96,7 @@ class ClusterSession(Session[Asked]):
         order = (
             *(number, replace(spec, lock=lock, revision=None), spec.interpreter == Path(sys.executable)),
             *(moved(workspace, Path.resolve, resolved_file), parcel_of(workspace, with_folder), wheels_of(lock or "")),
+            checkout_key,
         )
         (first, (made_of, image_id)), *others = self._crew.ask_all("open", lambda _: order).items()
         for other, (theirs, _) in others:
