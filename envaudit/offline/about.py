@@ -2,9 +2,8 @@
 
 import contextlib
 import json
-import re
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,31 +11,26 @@ from envaudit.batches.files import ABOUT
 from envaudit.core.files import parse_json, read_json, reading
 from envaudit.core.publishing import publishable
 from envaudit.core.secrets import concealed
+from envaudit.store.scrubbing import storable
 
 SCHEMA = 1
 _MOST_BYTES = 64 << 20
 _MAKING = ("target", "kwargs", "imports")
-_HOME = "${HOME}"
 
 
 def about_text(about: dict[str, Any]) -> str:
     """A space's bounds may be infinite, so those stand as JSON text."""
-    return (
-        json.dumps({**fit_to_store(about), "schema": SCHEMA, "spaces": json.dumps(about.get("spaces"))}, indent=1)
-        + "\n"
-    )
+    data = {**fit_to_store(about), "schema": SCHEMA, "spaces": json.dumps(about.get("spaces"))}
+    return json.dumps(data, indent=1) + "\n"
 
 
 def fit_to_store(about: dict[str, Any]) -> dict[str, Any]:
     """Without secrets and the home path. What makes the environment again gets both back from whoever replays it."""
-    home = re.compile(rf"(?<![\w.~-]){re.escape(str(Path.home()))}(?![\w.-])")
     making = {name: about[name] for name in _MAKING if name in about}
-    if isinstance(making.get("kwargs"), dict):
-        making["kwargs"] = concealed(making["kwargs"])
     described = {name: value for name, value in about.items() if name not in (*_MAKING, "spaces", "declared")}
     if "minari" in described:
         described["minari"] = _concealed_metadata(described["minari"])
-    return {**about, **publishable(described), **_with_texts(making, lambda text: home.sub(_HOME, text))}
+    return {**about, **publishable(described), **storable(making)}
 
 
 def _concealed_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
@@ -48,23 +42,15 @@ def _concealed_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
     return concealed({**metadata, **specs})
 
 
-def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {name: _with_texts(item, change) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_with_texts(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
-
-
 def load_about(files: Sequence[Path]) -> dict[str, Any]:
     """Empty where the files have none, or were made in different ways."""
     found = list(map(_about_of, {file if file.suffix.lower() == ".zip" else file.parent for file in files}))
     if not found[0] or any(_making(each) != _making(found[0]) for each in found):
         return {}
     about = fit_to_store(found[0])  # an older note may hold secrets, which then serve in this process alone
-    making = {name: about[name] for name in _MAKING if name in about}
-    making = _with_texts(making, lambda text: text.replace(_HOME, str(Path.home())))
-    return {**about, **making, "spaces": json.loads(about.get("spaces") or "null")}
+    making = json.dumps({name: about[name] for name in _MAKING if name in about})
+    making = making.replace("${HOME}", json.dumps(str(Path.home()))[1:-1])
+    return {**about, **json.loads(making), "spaces": json.loads(about.get("spaces") or "null")}
 
 
 def _about_of(place: Path) -> dict[str, Any]:
