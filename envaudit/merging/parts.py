@@ -10,9 +10,10 @@ from typing import Any, Protocol, TypeVar
 from envaudit.core.errors import UsageError
 from envaudit.core.files import reading
 from envaudit.running.conditions.code import Code
+from envaudit.running.conditions.histories import codes_of
 from envaudit.running.conditions.terms import differing
 from envaudit.store.comparison import COMPARISON
-from envaudit.store.history import HISTORY
+from envaudit.store.history import HISTORY, History
 from envaudit.store.run import RESULTS
 
 _KINDS = (HISTORY, RESULTS, COMPARISON)
@@ -93,6 +94,8 @@ def _require_same_code(parts: Sequence[Part]) -> None:
 
 def _code_of(part: Part) -> Code:
     with reading(part.folder or Path()):
+        if isinstance(part, History):
+            return functools.reduce(Code.joined, codes_of(part), Code())
         return Code.from_json(part.meta)
 
 
