@@ -1,15 +1,13 @@
 """A run and its folder."""
 
-import fcntl
 import itertools
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-from envaudit.core.errors import StoreError
 from envaudit.core.files import read_json, reading, writing
 from envaudit.core.judgement import Judgement
 from envaudit.core.results import Row, Verdict
@@ -105,16 +103,3 @@ class RunLog:
 
     def keep_in(self, folder: Path) -> None:
         self._path = folder / LOG
-
-
-def claim_folder(folder: Path) -> TextIO:
-    """Keeps other runs out of the folder until the returned file, its log, is closed."""
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        claim = (folder / LOG).open("a")
-    try:
-        fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
-        claim.close()
-        raise StoreError(f"another run is writing to {folder}; give a different --out") from error
-    return claim

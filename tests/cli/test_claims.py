@@ -62,8 +62,9 @@ def test_a_folder_is_written_again_with_or_without_its_ledger_and_an_edited_repr
     assert audit(*faulty, cwd=tmp_path).status == 1
 
     script.write_text(edited := script.read_text() + "print('my own line')\n")
+    earlier = first.results
     refused = audit(*faulty, cwd=tmp_path)
-    assert refused.status == 2 and script.name in refused.stderr
+    assert (refused.status, refused.results) == (2, earlier) and script.name in refused.stderr
     assert audit(*healthy, cwd=tmp_path).status == 0
     assert (script.read_text(), (script.parent / "mine.py").read_text()) == (edited, "mine")
 
