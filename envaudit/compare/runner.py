@@ -17,9 +17,11 @@ from envaudit.compare.race import COSTS, GROWTH, STEP, TIMES, Entrant
 from envaudit.core.text import now
 from envaudit.core.threads import together
 from envaudit.running.archive import Answer
+from envaudit.running.conditions.checking import installed_code
+from envaudit.running.conditions.code import Code
+from envaudit.running.conditions.terms import shard_digest
 from envaudit.running.executors import machines_of, open_session
 from envaudit.running.listing import Listing, list_targets
-from envaudit.running.own_code import code_of
 from envaudit.running.progress import Progress
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
@@ -52,7 +54,8 @@ def compare_stacks(
         pairs, shard = pair_targets(session, *sides), Shard.of(options.shard)
         if options.shard:
             meta["shard"] = shard.describe([(pair.id, pair.kwargs) for pair in pairs])
-            meta["shard"]["code"] = code_of(options, [old, new])
+            meta["shard"]["code"] = shard_digest(options, [old, new])
+            meta.update(installed_code(session, [side.stack for side in sides]).to_json())
         held.remove(JUNIT, MARKDOWN)  # an earlier run's must not pass for those of an unfinished one
         held.reserve(COMPARISON)
         held.keep_log(session.log, anew=True)
@@ -90,7 +93,10 @@ def compare_pairs(
         rows[position] = row = replace(rows[position], costs={**rows[position].costs, **costs})
         replace(comparison, rows=tuple(rows)).save()
         progress.tick(row.id, ", ".join(f"{name.split('_')[0]} {cost.verdict}" for name, cost in costs.items()))
-    comparison = Comparison(start.folder, {**comparison.meta, "finished": now()}, tuple(rows))
+    meta = {**comparison.meta, "finished": now()}
+    if "installed" in meta:
+        meta.update(Code.from_json(meta).with_inputs(session.inputs).to_json())
+    comparison = Comparison(start.folder, meta, tuple(rows))
     comparison.save()
     return comparison
 
