@@ -12,12 +12,13 @@ from envaudit.core.errors import UsageError
 from envaudit.core.secrets import concealed
 from envaudit.core.text import now, slug
 from envaudit.history.lines import Line
-from envaudit.running.own_code import own_digests
+from envaudit.running.conditions.histories import edits_since
 from envaudit.stacks.docker.base import base_name
 from envaudit.stacks.git import find_revision, git
 from envaudit.store.history import HISTORIES, HISTORY, History, load_history
 from envaudit.store.machine import machine_name
 
+_MOST_NAMED = 4
 _TERMS = (
     *("targets", "suite", "limit", "imports", "path", "kwargs", "phases", "policy", "ignore", "tolerance"),
     *("least_effect", "timeout", "memory_mb"),
@@ -36,6 +37,7 @@ def open_history(options: CompareOptions, line: Line, out: Path | None, about: d
             return History(folder, meta)
         history, wanted = load_history(folder), _conditions(meta)
         changed = [key for key, value in _conditions(history.meta).items() if wanted.get(key) != value]
+        changed += [f"version of {file}" for file in edits_since(history, _fixed_files(line))[:_MOST_NAMED]]
         if not changed and _is_one_line(history, line):
             if options.fresh:
                 raise UsageError(f"{folder} holds this history already; with --fresh, give a new folder as --out")
@@ -54,7 +56,7 @@ def _meta(options: CompareOptions, line: Line) -> dict[str, Any]:
         "started": now(),
         "runtime": options.runtime,
         **({"extras": line.extras} if line.extras else {}),
-        "terms": {"protocol": protocol.VERSION, **terms, "base": base, "code": _own_code(options, line)},
+        "terms": {"protocol": protocol.VERSION, **terms, "base": base},
     }
 
 
@@ -65,14 +67,15 @@ def _conditions(meta: dict[str, Any]) -> dict[str, Any]:
         "runtime": meta["runtime"],
         "shard": meta.get("shard"),
         "set of extras": meta.get("extras"),
-        **meta["terms"],
+        # envaudit 0.1 stored digests of the user's code here. The audits now say what they used.
+        **{name: value for name, value in meta["terms"].items() if name != "code"},
     }
 
 
-def _own_code(options: CompareOptions, line: Line) -> list[str]:
+def _fixed_files(line: Line) -> set[Path]:
     """A commit fixes the files that git tracks."""
     tracked = [] if line.family else git(Path(), "ls-files", "-z").split("\0")
-    return own_digests(options, {Path(name).resolve() for name in tracked})
+    return {Path(name).resolve() for name in tracked}
 
 
 def _is_one_line(history: History, line: Line) -> bool:

@@ -86,16 +86,37 @@ def test_another_branch_or_policy_gets_its_own_history(tmp_path, monkeypatch):
     git(Path(), "commit", "--allow-empty", "--message", "Aside")
 
     def opened(text, policy):
-        Path("policy.py").write_text(policy)
         line = parse_line(text, [])
         history = open_history(
-            CompareOptions(runtime="venv", policy="policy.py:act"), line, None, {"machine": describe_machine()}
+            CompareOptions(runtime="venv", policy=f"{policy}.py:act"), line, None, {"machine": describe_machine()}
         )
         replace(history, releases=line.releases).save()
         return history.folder.name
 
     asked = [("main~2..main~1", "a"), ("main~1..main", "a"), ("main..feature", "a"), ("main~1..main", "b")]
     assert [opened(*each) for each in asked] == ["project", "project", "project-2", "project-3"]
+
+
+@pytest.mark.slow
+def test_an_edit_that_no_commit_fixes_begins_another_history(tmp_path):
+    folder, data = tmp_path / "project", tmp_path / "map.txt"
+    generated_repository(folder, 2)
+    data.write_text("a")
+    (folder / "mine.py").write_text(f"from walker import Walker\nopen({str(data)!r}).read()")
+    (folder / "policy.py").write_text("def act(observation): return 1")
+    options = ("--policy", "policy.py:act", "--phases", "probe", "--runtime", "venv", "--budget", 0.1)
+
+    def histories():
+        assert envaudit("history", "HEAD~1..HEAD", "mine.py:Walker", *options, cwd=folder).status == 0
+        return len(os.listdir(folder / "results/history"))
+
+    assert histories() == 1
+    (folder / "walker.py").write_text("# the commits have their own")
+    assert histories() == 1
+    data.write_text("b")
+    assert histories() == 2
+    (folder / "policy.py").write_text("def act(observation): return 0")
+    assert histories() == 3
 
 
 def test_asv_is_not_shown_the_drift_between_two_batches(tmp_path):
