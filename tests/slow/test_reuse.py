@@ -11,6 +11,9 @@ def make(level=None, hangs=False, lacks_library=False):
     assert not lacks_library
     time.sleep(600 * hangs)
     return gym.make("CartPole-v1")
+def levelled(token=None):
+    size = int(open("levels/size.txt").read()) if os.path.exists("levels/size.txt") else 1
+    return gym.wrappers.TransformReward(make(), lambda reward: 1 // size // len(token or "."))
 class Lazy(gym.Wrapper):
     def __init__(self):
         super().__init__(make())
@@ -94,6 +97,25 @@ def test_a_target_that_was_not_there_is_sought_again(run, tmp_path):
     (tmp_path / "envs").mkdir()
     (tmp_path / "envs/cart.py").write_text("from walker import make")
     assert run("envs.cart:make", "--phases", "probe").status == 0
+
+
+@pytest.mark.parametrize("runtime", ["venv", "docker"])
+def test_a_data_file_that_comes_or_changes_is_noticed(runtime, run, tmp_path):
+    asked, size = ("walker:levelled", "--phases", "gen", "--runtime", runtime), tmp_path / "levels/size.txt"
+    size.parent.mkdir()
+    assert [reused(run(*asked)) for _ in range(2)] == [False, True]
+    size.write_text("5")
+    assert not reused(run(*asked))
+    (tmp_path / "plots.py").touch()
+    assert reused(run(*asked))
+    size.write_text("0")
+    assert run(*asked).rows["walker:levelled"]["verdict"] == "crashed"
+
+
+def test_another_secret_is_another_question(run):
+    tokens = ("FAKEfirst", "FAKEfirst", "FAKEsecond")
+    runs = (run("walker:levelled", "--phases", "probe", "--kwargs", f'{{"token": "{token}"}}') for token in tokens)
+    assert list(map(reused, runs)) == [False, True, False]
 
 
 def test_an_interpreter_is_not(run):
