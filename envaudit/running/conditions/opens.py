@@ -43,6 +43,7 @@ class Opens:
         self._watches: dict[int, Path] = {}
         self._hearers: dict[Hear, set[Path]] = {}
         self._read: set[Path] = set()
+        self._sources: set[Path] = set()
         self._made: set[Path] = set()
         self._fd = (
             self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if hasattr(self._libc, "inotify_init1") else -1
@@ -85,6 +86,8 @@ class Opens:
                 if self._is_blind:
                     for path in self._everything():
                         self._tell(Use.PROBED, path, [hear])
+                for path in self._sources:  # once compiled, a module's source is not opened again
+                    self._tell(Use.PROBED, path, [hear])
                 del self._hearers[hear]
 
     def _listen(self) -> None:
@@ -117,11 +120,14 @@ class Opens:
                 self._tell(Use.LISTED, path, self._hearers)
         elif path not in self._made:
             self._read.add(path)
+            if path.suffix == ".py":
+                self._sources.add(path)
             self._tell(Use.PROBED, path, self._hearers)
 
     def _tell(self, use: Use, path: Path, hearers: Iterable[Hear]) -> None:
-        if path.parent.name == "__pycache__":
-            path = path.parent.with_name(path.name.partition(".")[0] + ".py")
+        if path.suffix == ".pyc":
+            folder = path.parent.parent if path.parent.name == "__pycache__" else path.parent
+            path = folder / (path.name.partition(".")[0] + ".py")
         if not path.name.endswith((*_NEVER_READ, "__pycache__")) and not _is_a_result(path):
             for hear in hearers:
                 if path not in self._hearers[hear]:

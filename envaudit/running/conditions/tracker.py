@@ -13,6 +13,7 @@ from envaudit.core.target import module_of_file
 from envaudit.running.conditions.inputs import UNSETTLED, Input, Inputs, Kind, is_stamp
 from envaudit.running.conditions.opens import Hear, Opens
 from envaudit.running.conditions.states import holds, state_of
+from envaudit.stacks.cache import cache_folder
 from envaudit.stacks.runtime import Stack, Workspace
 
 MOST_PROBED_BYTES = 256 << 20
@@ -59,6 +60,8 @@ class Tracker:
         with self._lock:
             self._opens = self._opens or Opens()
         self._opens.cover(folder, source)
+        for prefix in filter(None, [cache_folder() / "bytecode", os.environ.get("PYTHONPYCACHEPREFIX")]):
+            self._opens.cover(folder, prefix / source.relative_to("/"))  # Python may read a module from here alone
 
     def inputs_of(
         self, stack: Stack, reported: Sequence[Access], opened: Sequence[Access] = (), unseen: Iterable[Use] = ()
