@@ -17,6 +17,7 @@ from importlib.machinery import PathFinder
 from typing import Any
 
 from envaudit.core.accesses import ABSENT, Access, Use, stamp_of
+from envaudit.hooks.evidence import MARK
 
 INSTALLED = re.compile(r"/(site|dist)-packages(/|$)")
 _PYTHONS = os.path.dirname(os.__file__)
@@ -95,7 +96,7 @@ class Watch:
     def _is_skipped(self, path: str) -> bool:
         if INSTALLED.search(path):
             return self._skips_installed
-        return f"{path}/".startswith((*self._skipped, f"{_PYTHONS}/")) or "/__pycache__" in path
+        return f"{path}/".startswith((*self._skipped, f"{_PYTHONS}/")) or "/__pycache__" in path or path.endswith(MARK)
 
     def _opened(self, path: Any, mode: str | None, flags: int) -> None:
         name = os.fsdecode(path)

@@ -122,6 +122,21 @@ def test_nodes_build_commits_from_what_they_are_sent_and_time_both_sides(on_ray,
     assert len(timings) == 2 and len({m.machine for each in timings for m in each.measurements.values()}) == 1
 
 
+def test_nodes_tell_of_findings_and_of_the_files_that_they_used(on_ray, tmp_path):
+    (tmp_path / "level.txt").write_text("1")
+    (tmp_path / "noisy.py").write_text(
+        "import random\nimport gymnasium as gym\ndef make():\n    open('level.txt').read()\n"
+        "    return gym.wrappers.TransformReward(gym.make('CartPole-v1'), lambda reward: random.random())\n"
+    )
+    first = audit("noisy:make", "--phases", "replay", *on_ray, cwd=tmp_path)
+    assert first.status == 1 and "diverged; looking for the cause" in first.stderr
+    assert {"level.txt", "noisy.py"} <= set(first.results["meta"]["code"])
+    assert "1 of 1 rows are there" in envaudit("audit", "--resume", "out", cwd=tmp_path).stderr
+    (tmp_path / "level.txt").write_text("2")
+    refused = envaudit("audit", "--resume", "out", cwd=tmp_path)
+    assert refused.status == 2 and "resumed: level.txt was edited. Start" in refused.stderr
+
+
 def test_the_work_of_a_killed_node_is_redone(on_ray, second, tmp_path):
     folder, process = second
     (tmp_path / "gated.py").write_text(GATED.format(doomed=str(folder), waiting=str(tmp_path / "waiting")))
