@@ -117,13 +117,19 @@ class ReadyArm:
 
     def describe(self) -> dict[str, Any]:
         """All that its episodes are known to depend on. A run is resumed only under the same."""
+        self._rest_on(Inputs())
         about = {"asked": self._asked, "source": self.source, "stack": self._listing.describe()}
         return {"name": self.arm.name, **about, **self._code.to_json()}
+
+    def share_outputs(self, written: set[Path]) -> None:
+        """Arms may keep one table of results or one database, and what another arm adds to it is no edit."""
+        self._session.tracker.written = written
 
     def _rest_on(self, inputs: Inputs) -> None:
         with self._lock:
             before = dict(self._inputs.states)
             self._inputs.add(inputs)
+            self._inputs.add(self._session.tracker.restated(self._inputs))
             if self._inputs.states != before:
                 self._code = self._installed.with_inputs(self._inputs)
 
@@ -140,6 +146,7 @@ class ReadyArm:
         earlier = earlier if earlier.installed else placeable(earlier)
         inputs = earlier.inputs()[0]
         inputs.add(self._stopped)
+        inputs.add(self._session.tracker.restated(inputs))
         self._rest_on(inputs)
         return changes(self._session, earlier.joined(Code.of(inputs)), self._installed)
 
@@ -191,7 +198,7 @@ class ReadyArm:
         names = [str(place.relative_to(self._folder) / name) for name in (_OUTPUT, _REPORTED, _OPENED)]
         with writing(place):
             output, reported, opened = map(self._held.reserve, names)
-            for path in (output, reported, opened):
+            for path in (output, opened, reported):
                 path.write_bytes(b"")
             if stack.runtime == "docker" and not os.getuid():
                 for path in (place, output, reported):

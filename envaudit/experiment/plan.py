@@ -23,7 +23,8 @@ from envaudit.store.machine import describe_machine
 
 class Plan:
     def __init__(self, spec: Spec, arms: Sequence[ReadyArm], held: Claim) -> None:
-        self._arms, self._held, self._lock, self._saved = arms, held, threading.Lock(), ""
+        self._arms, self._held, self._lock = arms, held, threading.Lock()
+        self._saved: list[dict[str, Any]] = []
         # Arms that differ in their target are still paired seed by seed.
         targets = [arm.target or "" for arm in spec.arms]
         task = targets[0] if len(set(targets)) == 1 else " or ".join(dict.fromkeys(map(without_version, targets)))
@@ -43,7 +44,7 @@ class Plan:
         """Seeds and arms can be added, and an arm without rows can be changed."""
         names, seeds = {name for name, _ in recorded}, {seed for _, seed in recorded}
         with reading(self._held.folder / PLAN):
-            changed = differing(_terms(earlier, names), _terms(json.loads(self._text()), names))
+            changed = differing(_terms(earlier, names), _terms({**self.head, "arms": self._described()}, names))
             changed += [f"seed {seed}" for seed in sorted(seeds & set(earlier["seeds"]) - set(self.head["seeds"]))]
             changed += self._edits({arm["name"]: arm for arm in earlier["arms"] if arm["name"] in names})
             self.head.update({key: earlier[key] for key in ("run", "started", "task") if key in earlier})
@@ -62,12 +63,12 @@ class Plan:
     def save(self) -> None:
         """Call it before a row is recorded, so that no row is on the disk without the files that it rests on."""
         with self._lock:
-            if (text := self._text()) != self._saved:
-                self._held.write(PLAN, text)
-                self._saved = text
+            if (arms := self._described()) != self._saved:
+                self._held.write(PLAN, json.dumps({**self.head, "arms": arms}, indent=1) + "\n")
+                self._saved = arms
 
-    def _text(self) -> str:
-        return json.dumps({**self.head, "arms": [arm.describe() for arm in self._arms]}, indent=1) + "\n"
+    def _described(self) -> list[dict[str, Any]]:
+        return [arm.describe() for arm in self._arms]
 
 
 def _terms(plan: dict[str, Any], names: set[str]) -> dict[str, Any]:

@@ -44,7 +44,9 @@ def run_experiment(spec: Spec, shared: Settings, folder: Path, progress: Progres
             load_plan(folder),
             _recorded(held, folder, spec.terms.phase, progress),
         )
+        written: set[Path] = set()
         for arm in arms:
+            arm.share_outputs(written)
             arm.find_stopped_commands({seed for name, seed in recorded if name == arm.arm.name})
         if earlier is not None and recorded:
             plan.carry_on(earlier, recorded)

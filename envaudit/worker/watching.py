@@ -23,7 +23,7 @@ INSTALLED = re.compile(r"/(site|dist)-packages(/|$)")
 _PYTHONS = os.path.dirname(os.__file__)
 _OF_THE_SYSTEM = (
     *("/proc", "/sys", "/dev", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/System"),
-    *("/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/share", "/var/cache"),
+    *("/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/share", "/var/cache"),
 )
 _IMPORT_SYSTEM = ("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "importlib_metadata", "zipimport")
 _STARTING_INTERPRETERS = ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver")
@@ -38,7 +38,8 @@ def ours() -> list[str]:
 class Watch:
     def __init__(self, write: Callable[[bytes], None], skipped: Sequence[str], skips_installed: bool = True) -> None:
         self._write, self._skips_installed = write, skips_installed
-        system = [folder for folder in _OF_THE_SYSTEM if not f"{os.getcwd()}/".startswith(f"{folder}/")]
+        pythons = [f"{prefix}/{name}" for prefix in (sys.prefix, sys.base_prefix) for name in ("bin", "lib", "lib64")]
+        system = [folder for folder in (*_OF_THE_SYSTEM, *pythons) if not f"{os.getcwd()}/".startswith(f"{folder}/")]
         self._skipped = tuple(f"{folder}/" for folder in (*skipped, *system))
         self._seen: set[tuple[Use, str]] = set()
         self._thread = threading.local()
@@ -152,8 +153,7 @@ class Watch:
         for folder in map(_absolute, folders):
             if not self._is_skipped(folder):
                 if folder.endswith((".zip", ".egg", ".whl")):
-                    if not folder.startswith(os.path.dirname(_PYTHONS)):
-                        self.note(Use.READ, folder)
+                    self.note(Use.READ, folder)
                 elif (spec := PathFinder.find_spec(name.rpartition(".")[2], [folder])) is None or not spec.loader:
                     self.note(Use.SOUGHT, os.path.join(folder, name.rpartition(".")[2]))
 

@@ -51,6 +51,18 @@ def test_the_rows_of_a_command_that_died_are_held_to_what_came_before_them(tmp_p
     assert "changed: level0.txt of the arm a. Give" in run(tmp_path).stderr
 
 
+def test_a_table_that_all_arms_add_to_is_no_edit_until_the_user_changes_it(tmp_path):
+    (tmp_path / "main.py").write_text(
+        RECORD + "rows = open('table.txt').read()\nwith open('table.txt', 'w') as file:\n    file.write(rows + '.')\n"
+        "record_episode(phase='test', seed=int(sys.argv[1]), episode_return=1)\n"
+    )
+    (tmp_path / "table.txt").touch()
+    (tmp_path / "spec.toml").write_text(f'seeds = 2\ncommand = "python main.py {{seed}}"\n{TWO}')
+    assert [run(tmp_path).status for _ in range(2)] == [0, 0]
+    (tmp_path / "table.txt").write_text("other")
+    assert "table.txt of the arm a" in run(tmp_path).stderr
+
+
 def test_the_users_worktrees_and_files_are_left_alone(tmp_path):
     (tmp_path / "spec.toml").write_text(f'seeds = 2\ntarget = "CartPole-v1"\nrev = "HEAD"\n{TWO}')
     for words in (["init"], ["add", "--all"], ["commit", "--message", "Start"], ["worktree", "add", "worktrees/1-a"]):

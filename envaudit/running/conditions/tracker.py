@@ -29,7 +29,8 @@ class Tracker:
         self._lock = threading.Lock()
         self._opens: Opens | None = None
         self._left_out: list[Path] = []
-        self._written: set[Path] = set()
+        self.written: set[Path] = set()
+        """What the run itself has written. The sessions of one run may share the set."""
         self._states: dict[tuple[Path, str], str] = {}
         self._probed_bytes = 0
 
@@ -78,16 +79,19 @@ class Tracker:
                 inputs.has_own_code |= access.use is Use.READ and path.suffix in _CODE and is_stamp(access.stamp)
                 if used not in first or (access.use is Use.READ and first[used].use is Use.PROBED):
                     first[used] = access
-        with self._lock:
-            self._written |= written
-            altered = {path.parent for path in self._written}
-        holders = {folder for path in {used.path.parent for used in first} for folder in (path, *path.parents)}
+        self.written.update(written)
+        altered = {path.parent for path in list(self.written)}
+        holders = {
+            folder
+            for path in {*(used.path.parent for used in first), *self._left_out}
+            for folder in (path, *path.parents)
+        }
         for used, access in first.items():
             if used.kind is Kind.FILE and access.stamp == FOLDER and used.path in holders:
                 continue  # what lies in it says as much
             if any(map(used.path.is_relative_to, self._left_out)):
                 continue
-            is_written = used.path in self._written
+            is_written = used.path in self.written
             if access.use is Use.PROBED and (is_written or (inputs.unseen and self._was_made(used.path))):
                 continue
             if used.kind is Kind.MODULE and not holds(used.kind, used.path, ABSENT):
@@ -100,6 +104,15 @@ class Tracker:
         if stack.runtime != "docker":
             self.cover(filter(os.path.isfile, (self._local(used.path) for used in inputs.states)))
         return inputs
+
+    def restated(self, inputs: Inputs) -> Inputs:
+        """Those of the inputs that the run itself has written to since, as they are now."""
+        found, altered = Inputs(), {path.parent for path in list(self.written)}
+        for used in inputs.states:
+            if used.path in (altered if used.kind is Kind.LISTING else self.written):
+                found.states[used] = self._state(used, Access(Use.READ, str(used.path), stamp_of(used.path)))
+        found.rewritten.update(found.states)
+        return found
 
     def of_files(self, paths: Iterable[Path]) -> Inputs:
         """Files that the host knows to be used."""
