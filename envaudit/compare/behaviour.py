@@ -4,26 +4,33 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from envaudit.compare.drift import Drift, measure_drift
-from envaudit.compare.failures import Unjudged, not_replaying, of_probes, require_judgeable
-from envaudit.compare.judging import at, judge
+from envaudit.compare.failures import Unjudged, Unsteadiness, of_probes, require_judgeable
+from envaudit.compare.judging import at, judge, with_coverage
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, nudged, repeats, roller_of
+from envaudit.compare.playing import draw as draw
+from envaudit.compare.rounding.growth import FULL_GROWTH
+from envaudit.compare.rounding.leaning import Profile, profile_of
+from envaudit.compare.rounding.settling import MANY_SEEDS, Sample, Settler, Witness, needs_settling
+from envaudit.compare.rounding.tables import Table, table_of
 from envaudit.core import protocol
-from envaudit.core.threads import together
-from envaudit.running.rolling import BaseRoller
+from envaudit.core.frames import unpack
+from envaudit.core.threads import side_by_side, together
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
 from envaudit.store.comparison import Behaviour, Change, Spot
 from envaudit.trajectory.difference import Difference, Form
 from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.play import Play
-from envaudit.trajectory.rollout import Side
-from envaudit.trajectory.variety import newly_constant, unmoved_fields
+from envaudit.trajectory.record import STATE
+from envaudit.trajectory.rollout import Rollout, Side
+from envaudit.trajectory.steadiness import WHOLE, Pair, survey
+from envaudit.trajectory.variety import newly_constant
 
-FURTHER_SEEDS, FURTHER_STEPS = range(100, 112), 300
-"""Once rounding has grown, a play shows nothing more. These single episodes each start free of it."""
+FURTHER_SEEDS, FURTHER_STEPS = MANY_SEEDS[:12], 300
+"""Once rounding has grown, a play shows no jump. These single episodes each start free of it."""
 _GLANCE_STEPS = 20
+_MOST_ROUNDS = 4
 _ACTING = ("action_space", "agents", "api")
-
-Roller = BaseRoller[Settings]
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,11 @@ class Examined:
 class _Duel:
     old: Side
     new: Side
+    drift: Drift
+
+
+class _NotSteady(Exception):
+    """A side differs from itself, in something that was still compared."""
 
 
 def examine(session: Session[Settings], old: Subject, new: Subject) -> Examined:
@@ -46,31 +58,12 @@ def examine(session: Session[Settings], old: Subject, new: Subject) -> Examined:
         return Examined(Behaviour(Change.INCONCLUSIVE, str(error), unjudged=True))
 
 
-def draw(roller: Roller, hash_seed: int, play: Play, **arguments: int) -> Side:
-    """A play with new actions. A policy or a custom space may disturb the environment, so theirs is played again."""
-    side = roller.roll(f"gen seed={play.seed}", hash_seed, [play], **arguments).last
-    require_judgeable(side.rollout.failure)
-    if side.rollout.facts.get("ran_foreign_code") and side.trajectory.complete:
-        return roller.roll(f"replay seed={play.seed}", hash_seed, [side.play]).last
-    return side
-
-
-def unsteadiness(roller: Roller, side: Side, hash_seeds: tuple[int, ...], steps: int) -> str | None:
-    """How the start of a play differs in other interpreters of the same stack, if it does."""
-    if side.rollout.failure is not None and not side.raised:  # a hang or a death is not waited for twice
-        steps = min(steps, max(0, side.trajectory.steps - 1))
-    play = side.play.cut(steps)
-    for again in together([partial(roller.roll, f"replay seed={play.seed}", each, [play]) for each in hash_seeds]):
-        if difference := roller.part(side, again.last):
-            gap, place = difference.gap, f"seed {play.seed}, step {difference.step}"
-            return f"{place}: {gap.field} is {gap.left} in one process, {gap.right} in another"
-    return None
-
-
 class _Examiner:
     def __init__(self, session: Session[Settings], old: Subject, new: Subject) -> None:
         self._session, self._subjects = session, (old, new)
-        self._old, self._new = (BaseRoller(session, replace(s, closes=False, keeps_floats=True)) for s in (old, new))
+        self._old, self._new = roller_of(session, old), roller_of(session, new)
+        self._unsteadiness = Unsteadiness()
+        self._common: Play | None = None
 
     def run(self) -> Examined:
         probes = together([partial(self._session.run, subject, "probe", 1) for subject in self._subjects])
@@ -78,85 +71,170 @@ class _Examiner:
         if settled is not None:
             return Examined(settled)
         self._declared = probes[0].facts.get("declared", {}), probes[1].facts.get("declared", {})
-        pairs = protocol.HASH_SEED_PAIRS
-        duels = together([partial(self._duel, Play(seed, protocol.REPLAY_STEPS), *pairs[seed]) for seed in pairs])
-        self._scale = scale_of(duel.old.trajectory for duel in duels)
-        drifts = list(map(self._drift, duels))
-        suspects = [duel for duel, drift in zip(duels, drifts, strict=True) if drift.calls or _has_failure(duel)]
-        behaviour = self._unsteady(suspects, duels[0])
-        if behaviour is None:
-            if judge(drifts, *self._declared, self._old.leniency).verdict is Change.ROUNDING and _has_grown(drifts):
-                plays = [Play(seed, FURTHER_STEPS, rests=True) for seed in FURTHER_SEEDS]
-                further = together([partial(self._duel, play, *pairs[0]) for play in plays])
-                duels, drifts = [*duels, *further], [*drifts, *map(self._drift, further)]
-            behaviour = self._with_failures(self._judged(duels, drifts), duels)
-        return Examined(behaviour, _common_play(duels[0]))
+        for _ in range(_MOST_ROUNDS):
+            try:
+                return Examined(self._unsteadiness.applied_to(self._round()), self._common)
+            except _NotSteady:
+                if (remainder := self._unsteadiness.remainder) is None:
+                    break
+                self._old, self._new = (replace(roller, remainder=remainder) for roller in (self._old, self._new))
+        return Examined(self._unsteadiness.behaviour(), self._common)
 
-    def _duel(self, play: Play, our_hash_seed: int, their_hash_seed: int) -> _Duel:
+    def _round(self) -> Behaviour:
+        plays = [Play(seed, self._old.replay_steps) for seed in protocol.SEEDS]
+        if self._old.remainder.steps is None:
+            plays[0] = replace(plays[0], most_steps=protocol.EPISODE_STEPS)
+        sides = together([partial(self._sides, play, *protocol.HASH_SEED_PAIRS[play.seed]) for play in plays])
+        self._scale = scale_of(old.trajectory for old, _ in sides)
+        duels = [self._duel(*pair) for pair in sides]
+        if self._old.remainder == WHOLE and not _has_failure(duels[0]):
+            self._common = duels[0].old.play.cut(protocol.REPLAY_STEPS)
+        self._require_steady([duel for duel in duels if duel.drift.calls or _has_failure(duel)], duels[0])
+        behaviour = self._judged(duels)
+        if needs_settling(behaviour, [duel.drift for duel in duels]):
+            steps = min(FURTHER_STEPS, self._old.replay_steps)
+            further = [Play(seed, steps, rests=True) for seed in FURTHER_SEEDS]
+            duels += [self._duel(*pair) for pair in together([partial(self._sides, play) for play in further])]
+            behaviour = self._judged(duels)
+            if behaviour.verdict is Change.ROUNDING and not any(map(_has_failure, duels)):
+                behaviour = self._settled(behaviour, duels)
+        return self._with_failures(self._described(behaviour, duels), duels)
+
+    def _sides(self, play: Play, our_hash_seed: int = 1, their_hash_seed: int = 2) -> Pair:
         old = draw(self._old, our_hash_seed, play)
         new = self._new.roll(f"replay seed={play.seed}", their_hash_seed, [old.play]).last
         require_judgeable(new.rollout.failure)
-        return _Duel(old, new)
+        return old, new
 
-    def _drift(self, duel: _Duel) -> Drift:
-        return measure_drift(duel.old.trajectory, duel.new.trajectory, self._scale, self._old.leniency)
+    def _duel(self, old: Side, new: Side) -> _Duel:
+        return _Duel(old, new, measure_drift(old.trajectory, new.trajectory, self._scale, self._old.leniency))
 
-    def _unsteady(self, suspects: list[_Duel], first: _Duel) -> Behaviour | None:
+    def _require_steady(self, suspects: list[_Duel], first: _Duel) -> None:
         """A difference counts only if each side repeats itself, in the other's kind of interpreter and in two more.
 
         Where the sides agree, each has shown that the other replays; a glance rules out a lucky pair of hash seeds.
         """
 
-        def of_side(roller: Roller, sides: list[Side], others: list[Side], fallback: Side) -> str | None:
+        def of_side(roller: Roller, sides: list[Side], others: list[Side], fallback: Side) -> list[Pair]:
             if not sides:
-                return unsteadiness(roller, fallback, protocol.TIMING_HASH_SEEDS, _GLANCE_STEPS)
-            for number, (side, other) in enumerate(zip(sides, others, strict=True)):
-                hash_seeds = (other.rollout.hash_seed, *(protocol.SPOT_HASH_SEEDS[-2:] if number == 0 else ()))
-                if found := unsteadiness(roller, side, hash_seeds, protocol.REPLAY_STEPS):
-                    return found
-            return None
+                return repeats(roller, fallback, protocol.TIMING_HASH_SEEDS, _GLANCE_STEPS)
+            pairs = repeats(roller, sides[0], FURTHER_HASH_SEEDS)
+            for side, other in zip(sides, others, strict=True):
+                pairs += repeats(roller, side, [other.rollout.hash_seed])
+            return pairs
 
         olds, news = [duel.old for duel in suspects], [duel.new for duel in suspects]
-        old, new = together(
+        old_pairs, new_pairs = together(
             [partial(of_side, self._old, olds, news, first.old), partial(of_side, self._new, news, olds, first.new)]
         )
-        return not_replaying(old, new) if old or new else None
+        asked, known = replace(self._old, remainder=WHOLE).leniency, self._old.remainder
+        on_old = survey(old_pairs, asked, known)
+        on_new = survey(new_pairs, asked, on_old.remainder or known)
+        if on_old.found or on_new.found:
+            is_shared = any(self._new.part(*pair) for pair in new_pairs)
+            self._unsteadiness.add(on_old, on_new, is_shared)
+            raise _NotSteady
 
-    def _judged(self, duels: list[_Duel], drifts: list[Drift]) -> Behaviour:
-        behaviour = judge(drifts, *self._declared, self._old.leniency)
-        index = next((n for n, drift in enumerate(drifts) if drift.seed == behaviour.seed), None)
-        if index is not None and behaviour.verdict is Change.CHANGED:
-            if index >= len(protocol.SEEDS) and (unsteady := self._unsteady([duels[index]], duels[index])):
-                return unsteady
-            valued = self._with_values(behaviour, duels[index], drifts[index])
+    def _judged(self, duels: list[_Duel]) -> Behaviour:
+        return judge([duel.drift for duel in duels], *self._declared, self._old.leniency)
+
+    def _settled(self, behaviour: Behaviour, duels: list[_Duel]) -> Behaviour:
+        """Of a gap that has grown without a jump."""
+        settler = Settler(behaviour, list(map(self._witness, duels)), self._scale)
+        if changed := settler.against_controls():
+            return changed
+        main = duels[: len(protocol.SEEDS)]
+        followed = together([partial(self._followed, duel, self._scale.precision) for duel in main])
+        if (jumped := self._judged(followed)).verdict is Change.CHANGED:
+            duels[: len(followed)] = followed
+            note = (
+                "rounding has grown by then; these are the values of NEW when given OLD's last digits after each step"
+            )
+            return replace(jumped, notes=(*jumped.notes, note), seeds=behaviour.seeds, steps=behaviour.steps)
+        if not any(duel.drift.has_grown or _has_failure(duel) for duel in followed):
+            return settler.followed()
+        followed = together([partial(self._followed, duel, FULL_GROWTH) for duel in main])
+        if changed := settler.by_single_steps(list(map(self._witness, followed))):
+            duels[: len(followed)] = followed
+            return changed
+        first = duels[0].old.trajectory
+        span = next(iter(first.endings), self._old.replay_steps)
+        plays = [Play(seed, max(span, self._old.replay_steps), rests=True) for seed in MANY_SEEDS]
+        samples = side_by_side([partial(self._sample, play, span) for play in plays])
+        return settler.by_leaning(samples, span) or settler.unchanged()
+
+    def _table(self, side: Side) -> Table:
+        return table_of(side.trajectory, self._old.leniency)
+
+    def _control(self, play: Play, nudge: int) -> Table:
+        return table_of(nudged(self._new, play, nudge, self._scale), self._old.leniency)
+
+    def _witness(self, duel: _Duel) -> Witness:
+        return Witness(
+            duel.drift, lambda: (self._table(duel.old), self._table(duel.new)), partial(self._control, duel.old.play)
+        )
+
+    def _sample(self, play: Play, span: int) -> Sample:
+        def control(nudge: int) -> Profile:
+            return profile_of(self._control(played, nudge), span)
+
+        old, new = self._sides(play)
+        # OLD's episode may end first, and NEW has no actions beyond it; so both are cut at the first end of either.
+        played, rows = old.play, 1 + min(new.trajectory.endings[:1] or [new.trajectory.steps])
+        tables = ({field: column[:rows] for field, column in self._table(side).items()} for side in (old, new))
+        ours, theirs = (profile_of(table, span) for table in tables)
+        return Sample(play.seed, ours, theirs, control)
+
+    def _followed(self, duel: _Duel, share: float) -> _Duel:
+        """After each step NEW takes over those of OLD's floats that are within this share of its own: no gap grows."""
+        play, label = duel.old.play, f"follow seed={duel.drift.seed}"
+        hash_seed, leading = duel.old.rollout.hash_seed, [replace(play, leads=True)]
+        reply = self._old.run("rollout", label, hash_seed, leading)
+        states = tuple(payload for tag, payload in unpack(reply.journal) if tag == STATE)
+        following = replace(play, follows=states, precision=share, floor=self._scale.floor)
+        new = self._new.roll(label, duel.new.rollout.hash_seed, [following]).last
+        if Rollout.of(hash_seed, leading, reply).failure or new.rollout.failure:  # which may be our doing
+            return duel
+        return self._duel(duel.old, new)
+
+    def _described(self, behaviour: Behaviour, duels: list[_Duel]) -> Behaviour:
+        olds, news = [duel.old.trajectory for duel in duels], [duel.new.trajectory for duel in duels]
+        index = next((n for n, duel in enumerate(duels) if duel.drift.seed == behaviour.seed), None)
+        if behaviour.verdict is Change.ROUNDING and index is not None:
+            behaviour = self._with_values(behaviour, duels[index]) or behaviour
+        if behaviour.verdict is not Change.CHANGED:
+            return with_coverage(behaviour, olds, self._scale)
+        if index is not None and behaviour.values:
+            if index >= len(protocol.SEEDS):
+                self._require_steady([duels[index]], duels[index])
+            valued = self._with_values(behaviour, duels[index])
             if valued is None:
-                return self._without(str(behaviour.field), duels, drifts)
+                return self._without(str(behaviour.field), duels)
             behaviour = valued
-        olds, news = ([getattr(duel, side).trajectory for duel in duels] for side in ("old", "new"))
-        if behaviour.verdict is Change.CHANGED:
-            return replace(behaviour, became_constant=tuple(newly_constant(olds, news)))
-        return replace(behaviour, unmoved=tuple(unmoved_fields(olds, self._scale.precision)))
+        return replace(behaviour, became_constant=tuple(newly_constant(olds, news)))
 
-    def _with_values(self, behaviour: Behaviour, duel: _Duel, drift: Drift) -> Behaviour | None:
-        """Where only digests were kept, the step is played again for its element. None if that is rounding."""
-        sized = next(each for each in drift.gaps if (each.step, each.gap.field) == (behaviour.step, behaviour.field))
+    def _with_values(self, behaviour: Behaviour, duel: _Duel) -> Behaviour | None:
+        """Where only digests were kept, the step is played again for its element.
+
+        None if that is rounding, in a value whose gap could not be followed.
+        """
+        place = (behaviour.step, behaviour.field)
+        sized = next(sized for sized in duel.drift.gaps if (sized.step, sized.gap.field) == place)
         if sized.gap.form is not Form.DIGEST:
             return behaviour
         difference = Difference(sized.step, sized.is_reset, sized.gap)
-        again = self._drift(_Duel(self._old.again(duel.old, difference), self._new.again(duel.new, difference)))
+        again = self._duel(self._old.again(duel.old, difference), self._new.again(duel.new, difference)).drift
         found = next((each for each in again.gaps if (each.step, each.root) == (sized.step, sized.root)), sized)
-        spot = Spot(drift.seed, found.step, found.gap.field, found.gap.left, found.gap.right, found.size)
-        if found.is_rounding:
+        spot = Spot(again.seed, found.step, found.gap.field, found.gap.left, found.gap.right, found.size)
+        if found.is_rounding and not sized.precision:
             return None
         is_first = behaviour.first is not None and behaviour.first.step == spot.step
         return at(replace(behaviour, first=spot) if is_first else behaviour, spot, found.is_reset)
 
-    def _without(self, field: str, duels: list[_Duel], drifts: list[Drift]) -> Behaviour:
+    def _without(self, field: str, duels: list[_Duel]) -> Behaviour:
         """The other fields can still show a change. If they do not, nothing can be said."""
-        calls = ([[sized for sized in call if sized.gap.field != field] for call in drift.calls] for drift in drifts)
-        rest = self._judged(
-            duels, [replace(d, calls=list(filter(None, c))) for d, c in zip(drifts, calls, strict=True)]
-        )
+        duels = [replace(duel, drift=duel.drift.without(field)) for duel in duels]
+        rest = self._described(self._judged(duels), duels)
         detail = f"{field} first differs by rounding, and is too large to follow; --ignore or --tolerance can settle it"
         return rest if rest.verdict is Change.CHANGED else Behaviour(Change.INCONCLUSIVE, detail, unjudged=True)
 
@@ -165,7 +243,7 @@ class _Examiner:
         failing = [duel for duel in duels if _has_failure(duel)]
         for duel in failing:
             if duel.old.rollout.failure is None:
-                has_parted = self._drift(duel).calls or any(text.startswith(_ACTING) for text in behaviour.declared)
+                has_parted = duel.drift.calls or any(text.startswith(_ACTING) for text in behaviour.declared)
                 side = self._own(duel) if has_parted and duel.new.raised else duel.new
                 if side.rollout.failure is not None:
                     return _failed(behaviour, Change.BROKEN, "", side)
@@ -179,11 +257,8 @@ class _Examiner:
         return _failed(behaviour, Change.FIXED, "OLD failed: ", old_failing[0].old)
 
     def _own(self, duel: _Duel) -> Side:
-        return draw(self._new, duel.new.rollout.hash_seed, Play(duel.old.trajectory.seed, protocol.REPLAY_STEPS))
-
-
-def _has_grown(drifts: list[Drift]) -> bool:
-    return not all(sized.is_rounding for drift in drifts for sized in drift.gaps)
+        steps = max(protocol.REPLAY_STEPS, duel.old.play.steps)
+        return draw(self._new, duel.new.rollout.hash_seed, Play(duel.old.trajectory.seed, steps))
 
 
 def _has_failure(duel: _Duel) -> bool:
@@ -195,7 +270,3 @@ def _failed(behaviour: Behaviour, verdict: Change, words: str, side: Side) -> Be
     seed, step = side.trajectory.seed, len(side.trajectory.actions)
     detail = words + side.rollout.failure.message
     return replace(behaviour, verdict=verdict, detail=detail, seed=seed, step=step, field=None, values=(), unmoved=())
-
-
-def _common_play(duel: _Duel) -> Play | None:
-    return None if _has_failure(duel) else duel.old.play

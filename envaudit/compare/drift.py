@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from envaudit.core.frames import unpack
 from envaudit.trajectory import tags
+from envaudit.trajectory.decoding import split_array
 from envaudit.trajectory.difference import (
     Form,
     Gap,
@@ -58,6 +59,15 @@ class Drift:
     def gaps(self) -> Iterator[Sized]:
         return (sized for call in self.calls for sized in call)
 
+    @property
+    def has_grown(self) -> bool:
+        """Beyond the last digits."""
+        return not all(sized.is_rounding for sized in self.gaps)
+
+    def without(self, ignored: str) -> "Drift":
+        calls = ([sized for sized in call if sized.gap.field != ignored] for call in self.calls)
+        return replace(self, calls=[call for call in calls if call])
+
 
 def measure_drift(old: Trajectory, new: Trajectory, scale: Scale, leniency: Leniency) -> Drift:
     drift = Drift(old.seed, min(old.steps, new.steps))
@@ -83,6 +93,8 @@ def _widest(
             yield max(found, key=lambda sized: (not sized.is_rounding, sized.relative))
 
 
+_LEAST_SHARE = 1e-16
+"""Of arrays that differ while their sums do not."""
 _Measured = tuple[Gap] | tuple[Gap, float | None, float, float]
 
 
@@ -91,12 +103,26 @@ def _measured(found: Leaves | Gap, scale: Scale, leniency: Leniency, retyped: di
         return [] if leniency.ignores(found.field) else [(found,)]
     path, left, right = found
     ours, theirs = as_numbers(left), as_numbers(right)
+    if tags.SUMMED_ARRAY in (left[0], right[0]):
+        return _of_sums(found, scale, leniency)
     if ours is None or theirs is None or ours.shape != theirs.shape or (ours.ndim and ours.dtype != theirs.dtype):
         return [(gap,) for gap in islice(value_gaps(path, left, right, leniency), 1)]
     if ours.ndim == 0 and ours == theirs and (left[0] != right[0] or ours.dtype != theirs.dtype):
         retyped.setdefault(path, f"{_type_name(left[0], ours)}, now {_type_name(right[0], theirs)}")
         return []
     return _widest_element(path, ours, theirs, scale, leniency)
+
+
+def _of_sums(found: Leaves, scale: Scale, leniency: Leniency) -> list[_Measured]:
+    """Two large arrays of floats, whose digests differ."""
+    path, left, right = found
+    gap, ours, theirs = next(value_gaps(path, left, right)), as_numbers(left), as_numbers(right)
+    if ours is None or theirs is None or left[0] != right[0] or split_array(left[1])[:2] != split_array(right[1])[:2]:
+        return [(gap,)]
+    sizes = abs(ours.astype(float) - theirs) / np.maximum(abs(ours), scale.floor)
+    return [
+        (gap, None, min(1.0, max(float(sizes.max()), _LEAST_SHARE)), max(scale.precision, precision_of(ours.dtype)))
+    ]
 
 
 def _type_name(tag: bytes, value: np.ndarray[Any, Any]) -> str:

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from envaudit.compare.behaviour import draw
 from envaudit.compare.failures import Unjudged
+from envaudit.compare.playing import draw
 from envaudit.compare.race import Entrant
 from envaudit.core import protocol
 from envaudit.running.rolling import BaseRoller

@@ -1,7 +1,10 @@
 """What it means when a target cannot be made on one side, or does not replay there."""
 
+from dataclasses import dataclass, replace
+
 from envaudit.core.jobs import Ending, Failure
 from envaudit.store.comparison import Behaviour, Change
+from envaudit.trajectory.steadiness import WHOLE, Remainder, Survey
 
 _NOT_RUN = (Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY)
 
@@ -44,6 +47,42 @@ def not_replaying(old: str | None, new: str | None) -> Behaviour:
     return Behaviour(
         Change.INCONCLUSIVE, f"it does not replay on {where}: {new or old}", unsteady=sides, unjudged=not old
     )
+
+
+@dataclass
+class Unsteadiness:
+    """How the sides differ from themselves, and what is left to compare."""
+
+    remainder: Remainder | None = WHOLE
+    old: str | None = None
+    new: str | None = None
+    has_begun: bool = False
+    """NEW does not replay in something that OLD does."""
+
+    def add(self, on_old: Survey, on_new: Survey, is_shared: bool = False) -> None:
+        """`on_new` is of what is left of OLD. With `is_shared`, NEW also differs from itself where OLD does."""
+        self.remainder = None if on_old.remainder is None else on_new.remainder
+        if on_old.found:
+            self.old = self.old or on_old.found[0].describe()
+        if on_new.found and not self.has_begun:
+            self.new = on_new.found[0].describe()
+            self.has_begun = on_old.remainder is not None and on_old.remainder.lacks_only_info
+        elif is_shared:
+            self.new = self.new or self.old
+
+    def behaviour(self) -> Behaviour:
+        return not_replaying(None if self.has_begun else self.old, self.new)
+
+    def applied_to(self, behaviour: Behaviour) -> Behaviour:
+        """A fault in the rest stands. A pass stands only if no more than info was left out."""
+        remainder = self.remainder
+        if remainder is None or remainder == WHOLE:
+            return behaviour
+        is_pass = behaviour.verdict in (Change.SAME, Change.ROUNDING)
+        if is_pass and (self.has_begun or not remainder.lacks_only_info):
+            return self.behaviour()
+        note = f"compared {remainder.describe()}, as {self.behaviour().detail}"
+        return replace(behaviour, left_out=remainder.left_out, notes=(*behaviour.notes, note))
 
 
 def _is_absent(failure: Failure) -> bool:

@@ -5,16 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from envaudit.compare.drift import Drift, Sized
-from envaudit.compare.rounding import real_change
+from envaudit.compare.rounding.jumps import real_change
 from envaudit.store.comparison import Behaviour, Change, Spot
 from envaudit.trajectory.leniency import Leniency
+from envaudit.trajectory.numbers import Scale
+from envaudit.trajectory.record import Trajectory
+from envaudit.trajectory.variety import constant_fields, unmoved_fields
 
 CURVE_POINTS = 60
 _MOST_LISTED = 8
 
 
 def judge(drifts: Sequence[Drift], old: Mapping[str, str], new: Mapping[str, str], leniency: Leniency) -> Behaviour:
-    """`old` and `new` are what the sides declare."""
+    """`old` and `new` are what the sides declare. `rounding` is not final where a gap has grown: see `Settler`."""
     behaviour = replace(
         _of_drifts(drifts),
         seeds=tuple(drift.seed for drift in drifts),
@@ -48,28 +51,37 @@ def declared_changes(old: Mapping[str, str], new: Mapping[str, str], leniency: L
     return [*real[:_MOST_LISTED], *more], harmless[:_MOST_LISTED]
 
 
+def with_coverage(behaviour: Behaviour, trajectories: Sequence[Trajectory], scale: Scale) -> Behaviour:
+    """Says what the plays did not reach, where a change would not have shown."""
+    return replace(
+        behaviour,
+        constant=tuple(constant_fields(trajectories)),
+        unmoved=tuple(unmoved_fields(trajectories, scale.precision)),
+        episodes_ended=sum(len(trajectory.endings) for trajectory in trajectories),
+    )
+
+
 def _of_drifts(drifts: Sequence[Drift]) -> Behaviour:
     differing = [drift for drift in drifts if drift.calls]
     if not differing:
         return Behaviour(Change.SAME)
-    jump = real_change(drifts)
     sized = [(drift, each) for drift in differing for each in drift.gaps if each.size is not None]
     widest = max(sized, key=lambda pair: pair[1].size or 0, default=None)
-    drift = jump.drift if jump else min(differing, key=lambda each: each.calls[0][0].step)
-    first = drift.calls[0][0]
-    decisive = jump.sized if jump else first
-    others = {each.root: each for each in reversed(list(drift.gaps)) if not each.is_rounding}
-    return at(
-        Behaviour(
-            Change.CHANGED if jump else Change.ROUNDING,
-            first=_spot(drift, first),
-            largest=widest and _spot(*widest),
-            others=tuple(_spot(drift, each) for root, each in reversed(others.items()) if root != decisive.root),
-            curve=_curve(drift if jump or widest is None else widest[0]),
-        ),
-        _spot(drift, decisive),
-        decisive.is_reset,
-    )
+    behaviour = Behaviour(Change.ROUNDING, largest=widest and _spot(*widest))
+    if (jump := real_change(drifts)) is not None:
+        return resting_on(behaviour, jump.drift, jump.sized)
+    drift = min(differing, key=lambda each: each.calls[0][0].step)
+    behaviour = resting_on(behaviour, drift, drift.calls[0][0])
+    return replace(behaviour, verdict=Change.ROUNDING, curve=_curve(widest[0] if widest else drift))
+
+
+def resting_on(behaviour: Behaviour, drift: Drift, decisive: Sized) -> Behaviour:
+    """A change, which this gap shows."""
+    wide = {sized.root: sized for sized in reversed(list(drift.gaps)) if not sized.is_rounding}
+    others = tuple(_spot(drift, sized) for root, sized in reversed(wide.items()) if root != decisive.root)
+    first = _spot(drift, drift.calls[0][0])
+    behaviour = replace(behaviour, verdict=Change.CHANGED, first=first, others=others, curve=_curve(drift))
+    return at(behaviour, _spot(drift, decisive), decisive.is_reset)
 
 
 def at(behaviour: Behaviour, spot: Spot, is_reset: bool) -> Behaviour:

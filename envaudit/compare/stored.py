@@ -8,12 +8,13 @@ from typing import Any
 
 from envaudit.compare.costs import short, unmeasured
 from envaudit.compare.drift import measure_drift
-from envaudit.compare.failures import not_replaying
+from envaudit.compare.failures import Unsteadiness
 from envaudit.compare.judging import judge
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import match_ids
 from envaudit.compare.provenance import comparison_meta
 from envaudit.compare.race import GROWTH, TIMES
+from envaudit.compare.rounding.settling import needs_settling, not_shown
 from envaudit.core.errors import UsageError
 from envaudit.core.results import Row, Verdict
 from envaudit.core.text import now
@@ -23,6 +24,7 @@ from envaudit.store.traces import Trace, load_trace
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.record import Trajectory
+from envaudit.trajectory.steadiness import Remainder, is_info
 from envaudit.trajectory.variety import newly_constant
 
 MACHINE_DRIFT = 2.0
@@ -95,16 +97,30 @@ def _behaviour(old: Run, new: Run, ours: Row | None, theirs: Row | None, lenienc
     if was:
         is_fixed = not (now_is or ours.not_run)
         return Behaviour(Change.FIXED if is_fixed else Change.INCONCLUSIVE, f"OLD failed: {was}")
-    if "diverged" in (ours.replay.status, theirs.replay.status):
-        return not_replaying(
-            *(row.findings[0].detail if row.replay.status == "diverged" else None for row in (ours, theirs))
-        )
+    unsteadiness = _unsteadiness(ours, theirs)
+    if unsteadiness.remainder is None:
+        return unsteadiness.behaviour()
     if not (ours.replay.status and theirs.replay.status):
         return Behaviour(Change.INCONCLUSIVE, "one of the runs did not replay it")
     covered = [row.coverage for row in (ours, theirs)]
     ignored = (*leniency.ignored, *covered[0].ignored, *covered[1].ignored)
-    leniency = Leniency(ignored, max(leniency.tolerance, *(each.tolerance for each in covered)))
-    return _of_traces(ours, theirs, load_trace(old.folder, ours.slug), load_trace(new.folder, theirs.slug), leniency)
+    leniency = Leniency(ignored, max(leniency.tolerance, *(each.tolerance for each in covered)), spans_versions=True)
+    traces = load_trace(old.folder, ours.slug), load_trace(new.folder, theirs.slug)
+    return unsteadiness.applied_to(_of_traces(ours, theirs, *traces, unsteadiness.remainder.added_to(leniency)))
+
+
+def _unsteadiness(ours: Row, theirs: Row) -> Unsteadiness:
+    """An audit that went on without some of the info has shown that the rest replays."""
+    diverged = [row for row in (ours, theirs) if row.replay.status == "diverged"]
+    old, new = (row.findings[0].detail if row in diverged else None for row in (ours, theirs))
+    remainder = Remainder(tuple(dict.fromkeys((*ours.coverage.left_out, *theirs.coverage.left_out))))
+    is_confined = all(
+        row.coverage.left_out
+        and all(is_info(finding.field) for finding in row.findings if finding.kind is Verdict.DIVERGED)
+        for row in diverged
+    )
+    has_begun = bool(new) and (not old or (is_confined and remainder.left_out != ours.coverage.left_out))
+    return Unsteadiness(remainder if is_confined and remainder.lacks_only_info else None, old, new, has_begun)
 
 
 def _failure(row: Row) -> str | None:
@@ -122,14 +138,17 @@ def _of_traces(ours: Row, theirs: Row, before: Trace | None, after: Trace | None
     drifts = [] if digests_agree else [measure_drift(a, b, scale, leniency) for a, b in pairs]
     behaviour = judge(drifts, before.declared, after.declared, leniency)
     if digests_agree:
-        return replace(behaviour, seeds=ours.coverage.seeds, steps=ours.coverage.steps)
+        behaviour = replace(behaviour, seeds=ours.coverage.seeds, steps=ours.coverage.steps)
+        return replace(behaviour, constant=ours.coverage.constant_fields, episodes_ended=ours.coverage.episodes_ended)
     if behaviour.verdict is Change.CHANGED:
         if "<float" in behaviour.detail:
             detail = f"{behaviour.field} differs, and only its digests are stored; {_ADVICE}"
             return Behaviour(Change.INCONCLUSIVE, detail, unjudged=True)
         return replace(behaviour, became_constant=tuple(newly_constant(before.trajectories, after.trajectories)))
     is_whole = bool(pairs) and all(a.complete and b.complete for a, b in pairs)
-    if behaviour.verdict is Change.SAME and not is_whole:
+    if needs_settling(behaviour, drifts):
+        return not_shown(behaviour, f"stored runs cannot be played again; {_ADVICE}")
+    if behaviour.verdict in (Change.SAME, Change.ROUNDING) and not is_whole:
         detail = f"the runs' actions or trajectories differ beyond what they store; {_ADVICE}"
         return replace(behaviour, verdict=Change.INCONCLUSIVE, detail=detail, unjudged=True)
     return behaviour

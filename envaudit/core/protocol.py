@@ -22,7 +22,7 @@ RECORDING = "recording.json"
 STOP_FILE = ".stop"
 """In a recording's folder, it asks the recorder to end in order."""
 EPISODE_STEPS = 10_000
-"""An episode of a data set is cut after so many, unless another number is asked for."""
+"""A comparison follows an episode this far. One of a data set is cut here, unless another number is asked for."""
 
 WORKER_VARIABLES = {
     "SDL_VIDEODRIVER": "dummy",

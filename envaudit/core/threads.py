@@ -31,6 +31,12 @@ def together(calls: Sequence[Callable[[], T]]) -> list[T]:
     return [future.result() for future in futures]
 
 
+def side_by_side(calls: Sequence[Callable[[], T]], at_once: int = 4) -> list[T]:
+    """As `together`, for calls so many that their results in the making would fill the memory."""
+    results = dict(in_threads(calls, at_once))
+    return [results[position] for position in range(len(calls))]
+
+
 def in_threads(calls: Iterable[Callable[[], T]], at_once: int) -> Iterator[tuple[int, T]]:
     """Yields each call's position and result as it ends. The next call begins only when the caller asks for more."""
     waiting = enumerate(calls)

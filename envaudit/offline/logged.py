@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.batches.batch import Batch, MultiAgentBatch, SampleBatch
-from envaudit.batches.columns import mapped, pick
-from envaudit.batches.episodes import End, join_episodes
+from envaudit.batches.batch import Batch, SampleBatch
+from envaudit.batches.columns import mapped, pick, size_of
+from envaudit.batches.episodes import End, group_episodes
+from envaudit.batches.gaps import is_single_agent
 from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import FIELDS, Outcome, OutcomeEncoder, Trajectory
@@ -23,6 +24,7 @@ Agents = dict[Any, SampleBatch]
 class Logged:
     agents: Agents
     is_finished: bool
+    has_gaps: bool = False
 
     @property
     def obstacle(self) -> str | None:
@@ -35,9 +37,13 @@ class Logged:
             needed = ("obs", "actions", "rewards", *(() if agent is None else ("t", "eps_len")))
             if missing := [name for name in needed if name not in rows]:
                 return f"it has no {missing[0]}"
-            if agent is None and "t" in rows and not np.array_equal(rows["t"], np.arange(rows.count)):
-                return "some of its steps are missing"
+        if self.has_gaps or not any(_steps(rows)[0] == 0 for rows in self.agents.values()):
+            return "some of its steps are missing"
         return None
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(map(size_of, self.agents.values()))
 
     def play(self, api: str) -> Play:
         """In turn-taking games, the steps that no row has are those of agents that are done."""
@@ -54,18 +60,10 @@ class Logged:
 
 
 def logged_episodes(batches: Iterable[Batch]) -> Iterator[Logged]:
-    """A multi-agent episode is taken from one line, as we write it."""
-    for is_multi_agent, group in groupby(batches, lambda batch: isinstance(batch, MultiAgentBatch)):
-        if not is_multi_agent:
-            yield from (Logged({None: each.batch}, each.end is not End.OPEN) for each in join_episodes(group))
-            continue
-        for batch in group:
-            by_id = defaultdict(list)
-            for each in join_episodes([batch]):
-                by_id[each.id].append(each)
-            for parts in by_id.values():
-                agents = {_agent_of(each.batch, number): each.batch for number, each in enumerate(parts)}
-                yield Logged(agents, all(each.end is not End.OPEN for each in parts))
+    for is_single, lines in groupby(batches, is_single_agent):
+        for parts in group_episodes(lines):
+            agents = {None if is_single else _agent_of(part.batch, n): part.batch for n, part in enumerate(parts)}
+            yield Logged(agents, all(part.end is not End.OPEN for part in parts), any(part.has_gaps for part in parts))
 
 
 def _agent_of(rows: SampleBatch, number: int) -> Any:

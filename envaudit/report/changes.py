@@ -47,9 +47,15 @@ def behaviour_lines(behaviour: Behaviour) -> list[str]:
 
 
 def warnings(behaviour: Behaviour) -> list[str]:
-    if not behaviour.unmoved:
-        return []
-    return [f"warning: the actions never moved {few(behaviour.unmoved)}; a --policy may reach more"]
+    """What the plays did not reach."""
+    found = []
+    if behaviour.constant:
+        found.append(f"never varied: {few(behaviour.constant)}")
+    if unmoved := [field for field in behaviour.unmoved if field not in behaviour.constant]:
+        found.append(f"the actions never moved {few(unmoved)}")
+    if behaviour.episodes_ended == 0:
+        found.append("no episode ended")
+    return [f"warning: {'; '.join(found)}; a --policy may reach more"] if found else []
 
 
 def _spot(spot: Spot) -> str:

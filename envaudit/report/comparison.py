@@ -3,16 +3,17 @@
 import json
 import shlex
 from collections import Counter
+from collections.abc import Callable
 from xml.etree import ElementTree
 
 from envaudit.core.files import write_atomically
 from envaudit.core.judgement import Judgement
-from envaudit.core.text import counted
+from envaudit.core.text import counted, few
 from envaudit.report import changes
 from envaudit.report.junit import JUNIT, junit_text
 from envaudit.report.markdown import MARKDOWN, escaped, fenced
 from envaudit.report.summary import FEW_ROWS, section
-from envaudit.store.comparison import Change, Comparison, Pairing, Trend
+from envaudit.store.comparison import Behaviour, Change, Comparison, Pairing, Trend
 
 _REPEATED = (("--import", "imports"), ("--path", "path"))
 
@@ -45,10 +46,17 @@ def _notes(comparison: Comparison) -> list[str]:
     quiet = [row for row in comparison.rows if not row.is_news]
     if len(comparison.rows) <= FEW_ROWS:
         return [f"{changes.title(row)}: {line.removeprefix('note: ')}" for row in quiet for line in changes.lines(row)]
-    unmoved = sum(bool(row.behaviour.unmoved) for row in quiet)
-    return [f"the actions never moved part of the observation in {counted(unmoved, 'unchanged environment')}"] * bool(
-        unmoved
-    )
+    kinds: dict[str, Callable[[Behaviour], object]] = {
+        "the reward never varied": lambda behaviour: "reward" in behaviour.constant,
+        "the actions never moved part of the observation": lambda behaviour: behaviour.unmoved,
+        "no episode ended": lambda behaviour: behaviour.episodes_ended == 0,
+        "info that does not replay was left out": lambda behaviour: behaviour.left_out,
+    }
+    notes = []
+    for words, holds in kinds.items():
+        if names := [changes.title(row) for row in quiet if holds(row.behaviour)]:
+            notes.append(f"{words} in {counted(len(names), 'unchanged environment')}: {few(names)}")
+    return notes
 
 
 def _other_costs(comparison: Comparison) -> list[str]:

@@ -22,11 +22,16 @@ class BaseRoller(Generic[Asked]):
     subject: Subject
     remainder: Remainder = WHOLE
     """What is compared, where some of the environment does not replay."""
+    sums_floats: bool = False
+    """A large array of floats is recorded by sums that follow it."""
+    spans_versions: bool = False
+    """Its plays are held against those of other code."""
 
     @property
     def leniency(self) -> Leniency:
         given = self.session.options.leniency
-        return self.remainder.added_to(replace(given, ignored=given.ignored + self.subject.waived_fields))
+        ignored = given.ignored + self.subject.waived_fields
+        return self.remainder.added_to(replace(given, ignored=ignored, spans_versions=self.spans_versions))
 
     @property
     def replay_steps(self) -> int:
@@ -40,7 +45,9 @@ class BaseRoller(Generic[Asked]):
 
     def run(self, phase: str, label: str, hash_seed: int, plays: Sequence[Play], **arguments: Any) -> Reply:
         policy = self.session.policy(self.subject.stack)
-        arguments.update(policy=policy and asdict(policy), keeps_floats=self.subject.keeps_floats)
+        arguments.update(
+            policy=policy and asdict(policy), keeps_floats=self.subject.keeps_floats, sums_floats=self.sums_floats
+        )
         arguments.update(ignored=self.leniency.ignored, tolerance=self.leniency.tolerance)
         arguments["keeps_all"] = self.subject.keeps_all
         return self.session.run(self.subject, phase, hash_seed, pack_plays(plays), label, **arguments)

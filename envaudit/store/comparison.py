@@ -93,6 +93,15 @@ class Behaviour:
     """The sides, `old` and `new`, on which it does not replay."""
     unjudged: bool = False
     """It is inconclusive in a way that must not pass."""
+    constant: tuple[str, ...] = ()
+    """The reward, and the parts of the observation, that had one value throughout."""
+    episodes_ended: int | None = None
+    left_out: tuple[str, ...] = ()
+    """The fields that do not replay, and were not compared."""
+
+    def to_json(self) -> dict[str, Any]:
+        optional = ("constant", "episodes_ended", "left_out")
+        return {name: value for name, value in asdict(self).items() if name not in optional or value not in (None, ())}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Behaviour":
@@ -175,7 +184,7 @@ class Pairing:
             for each in dataclasses.fields(self)
             if each.name != "reused" or self.reused
         }
-        return {**own, "behaviour": asdict(self.behaviour), "costs": costs, "fails": self.fails}
+        return {**own, "behaviour": self.behaviour.to_json(), "costs": costs, "fails": self.fails}
 
     @cached_property
     def line(self) -> str:

@@ -93,7 +93,7 @@ def decode(node: Node, revive: bool = False) -> Any:
 
 def _describe(node: Node) -> str:
     tag, payload = node
-    if tag == tags.LARGE_ARRAY:
+    if tag in (tags.LARGE_ARRAY, tags.SUMMED_ARRAY):
         dtype, shape, digest = split_array(payload)
         return f"<{dtype} array of shape {shape}, digest {digest.hex()[:12]}>"
     if tag == tags.LARGE:

@@ -13,6 +13,7 @@ import numpy as np
 
 from envaudit.core.frames import HEADER, pack
 from envaudit.trajectory import objects, tags
+from envaudit.trajectory.sums import SUMS, sums_of
 
 MAX_DEPTH = 150
 MAX_CONTAINERS = 200_000
@@ -105,9 +106,17 @@ class Encoder:
     """
 
     def __init__(
-        self, inline_array_bytes: float = INLINE_ARRAY_BYTES, keep_order: bool = False, inline_float_bytes: int = 0
+        self,
+        inline_array_bytes: float = INLINE_ARRAY_BYTES,
+        keep_order: bool = False,
+        inline_float_bytes: int = 0,
+        sums_floats: bool = False,
     ) -> None:
-        """Larger arrays stand as their digest. `keep_order` is for actions, which are handed back as they were."""
+        """Larger arrays stand as their digest. `keep_order` is for actions, which are handed back as they were.
+
+        With `sums_floats`, a large array of floats stands as its digest and some sums, which tell the size of a gap.
+        """
+        self._sums_floats = sums_floats
         self.inline_float_bytes = inline_float_bytes
         self.inline_array_bytes = inline_array_bytes
         self.keep_order = keep_order
@@ -154,6 +163,9 @@ class Encoder:
 
     def _array(self, value: Any, layout: _ArrayLayout) -> bytes:
         header, prefix, size_bytes, may_need_work, top_bytes = layout
+        if self._sums_floats and size_bytes > self.inline_array_bytes and value.dtype.kind == "f" and value.size > SUMS:
+            array = _canonical(value)
+            return pack(tags.SUMMED_ARRAY, header + hashlib.sha256(array.data).digest() + sums_of(array).tobytes())
         if size_bytes > self.inline_array_bytes and (size_bytes > self.inline_float_bytes or value.dtype.kind != "f"):
             array = _canonical(value) if may_need_work else np.ascontiguousarray(value)
             return pack(tags.LARGE_ARRAY, header + hashlib.sha256(array.reshape(-1).view(np.uint8).data).digest())

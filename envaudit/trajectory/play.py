@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from envaudit.core.causes import Cause
 from envaudit.core.frames import pack, pack_json, unpack
-from envaudit.trajectory.record import ACTION, BEGIN
+from envaudit.trajectory.record import ACTION, BEGIN, STATE
 
 _BESIDE = b"P"
 
@@ -45,6 +45,15 @@ class Play:
     """What is returned is searched for oddities."""
     whole_step: int | None = None
     """A step whose large values are kept, not only their digests."""
+    nudge: int = 0
+    """Unless 0: how the last digits of its floats are disturbed after each step. An error only ends such a play."""
+    leads: bool = False
+    """The floats of its state are recorded after each call."""
+    follows: tuple[bytes, ...] = ()
+    """Those records of another side. Floats that differ from them only in their last digits take their values."""
+    precision: float = 0.0
+    floor: float = 1.0
+    """What the last digits are: a share of each value, or of the floor for smaller ones."""
 
     def cut(self, steps: int) -> Play:
         if steps >= self.steps:
@@ -66,20 +75,24 @@ class Play:
 def pack_plays(plays: Iterable[Play]) -> bytes:
     parts = []
     for play in plays:
-        parts.append(pack_json({**vars(play), "actions": play.actions is not None, "beside": None}, BEGIN))
+        parts.append(
+            pack_json({**vars(play), "actions": play.actions is not None, "beside": None, "follows": ()}, BEGIN)
+        )
         parts.append(pack(ACTION, b"".join(play.actions or ())))
         parts.append(pack(_BESIDE, pack_plays([play.beside] if play.beside else [])))
+        parts.append(pack(STATE, b"".join(play.follows)))
     return b"".join(parts)
 
 
 def unpack_plays(data: bytes) -> list[Play]:
     payloads = [payload for _, payload in unpack(data)]
     plays = []
-    for head, actions, beside in zip(payloads[::3], payloads[1::3], payloads[2::3]):
+    for head, actions, beside, states in zip(*(payloads[start::4] for start in range(4))):
         fields = json.loads(head)
         fields.update(
             actions=tuple(pack(*node) for node in unpack(actions)) if fields["actions"] else None,
             beside=next(iter(unpack_plays(beside)), None),
+            follows=tuple(pack(*node) for node in unpack(states)),
             draws=tuple(map(Cause, fields["draws"])),
             restores=tuple(fields["restores"]),
         )

@@ -19,6 +19,8 @@ WHOLE_ARRAY_BYTES = 16 << 20
 KEPT_FLOAT_BYTES = 128 << 10
 
 BEGIN, ACTION, STEP, RESET, END = b"B", b"A", b"S", b"R", b"E"
+STATE = b"L"
+"""The frame of a journal that holds the floats of a leading play's state."""
 
 
 class Outcome(NamedTuple):
@@ -54,9 +56,11 @@ class Trajectory:
 class OutcomeEncoder:
     """Encodes the five fields, in the order of FIELDS. Large values stand as digests, except in `whole_fields`."""
 
-    def __init__(self, whole_fields: Collection[str] = (), keeps_floats: bool = False) -> None:
+    def __init__(
+        self, whole_fields: Collection[str] = (), keeps_floats: bool = False, sums_floats: bool = False
+    ) -> None:
         self._brief, self._whole = (
-            Encoder(inline_float_bytes=KEPT_FLOAT_BYTES * keeps_floats),
+            Encoder(inline_float_bytes=KEPT_FLOAT_BYTES * keeps_floats, sums_floats=sums_floats),
             Encoder(WHOLE_ARRAY_BYTES),
         )
         self._encoders = [self._whole if field in whole_fields else self._brief for field in FIELDS]

@@ -16,7 +16,7 @@ from envaudit.core.target import Maker, Target
 from envaudit.core.text import suggestion
 from envaudit.worker.adapters import Adapter, Stopwatch, adapt
 from envaudit.worker.failures import Unusable
-from envaudit.worker.importing import reach
+from envaudit.worker.importing import is_from_named_file, reach
 from envaudit.worker.journal import Journal
 
 
@@ -91,7 +91,7 @@ def _creator(target: Target) -> Callable[..., Any]:
 def named_callable(target: Target) -> Callable[..., Any]:
     reach(target)
     found: Any = importlib.import_module(target.module)
-    if target.folder is not None and not str(getattr(found, "__file__", "")).startswith(target.folder):
+    if not is_from_named_file(found, target):
         raise Unusable(f"the file's name is taken by the module {target.module}, which is loaded already; rename it")
     for name in target.name.split("."):
         if not hasattr(found, name):

@@ -24,6 +24,7 @@ from envaudit.trajectory.play import Play
 from envaudit.worker import forking, state
 from envaudit.worker.adapters import Adapter, Choose, Returned
 from envaudit.worker.failures import Unusable, describe
+from envaudit.worker.floats import FloatState, Nudge, snapshot, toward
 from envaudit.worker.journal import Journal
 from envaudit.worker.keeper import Keeper
 from envaudit.worker.loop import chosen_actions, roll_out
@@ -47,7 +48,9 @@ class Player:
         self._policy = job.arguments.get("policy")
         leniency = Leniency(tuple(job.arguments.get("ignored", ())), job.arguments.get("tolerance", 0.0))
         whole = record.FIELDS if job.arguments.get("keeps_all") else leniency.whole_fields
-        self._encoder = record.OutcomeEncoder(whole, job.arguments.get("keeps_floats", False))
+        self._encoder = record.OutcomeEncoder(
+            whole, job.arguments.get("keeps_floats", False), job.arguments.get("sums_floats", False)
+        )
         self._whole = record.OutcomeEncoder(record.FIELDS)
         self._levels = job.arguments.get("levels")
         self._keeper, self._inspector = Keeper(journal, leniency, job.limits.memory_mb), Inspector(journal)
@@ -93,7 +96,7 @@ class Player:
         try:
             self._record(env, play, endings)
         except Exception as error:
-            if play.illegal_step is None or isinstance(error, Unusable):
+            if (play.illegal_step is None and not play.nudge) or isinstance(error, Unusable):
                 raise
         self._journal.write(pack_json(endings, record.END))
         if play.watched:
@@ -110,7 +113,11 @@ class Player:
         self._journal.report(environment_seconds=self.workshop.watch.seconds)
 
     def _record(self, env: Adapter, play: Play, endings: list[int]) -> None:
-        calls = roll_out(env, play.seed, self._actions(env, play, endings))
+        actions = self._actions(env, play, endings)
+        if play.nudge:
+            actions = map(Nudge(play.nudge, play.precision).action, actions)
+        calls = roll_out(env, play.seed, actions)
+        rewrite = self._rewriter(env, play) if play.nudge or play.leads or play.follows else None
         step = 0
         for is_reset, returned in self._disturbed(calls, play) if play.draws or play.beside else calls:
             step += not is_reset
@@ -119,6 +126,8 @@ class Player:
             # One write a step: an outcome waits for the next action, unless some other call comes first.
             write = self._journal.write if env.over or play.beside else self._journal.hold
             write(pack(record.RESET if is_reset else record.STEP, encoded))
+            if rewrite is not None:
+                rewrite(is_reset)
             if play.watched:
                 outcome = record.Outcome(step, is_reset, encoded)
                 self._keeper.keep(self._played, outcome, returned, encoder, follow=step == play.whole_step)
@@ -130,6 +139,20 @@ class Player:
                 endings += [step] * ended
                 if play.rests and (play.actions is None or step == play.steps):
                     break
+
+    def _rewriter(self, env: Adapter, play: Play) -> Callable[[bool], None]:
+        """What is done to the floats of its state after each call."""
+        floats, nudge, theirs = FloatState(env), Nudge(play.nudge, play.precision), iter(play.follows)
+
+        def rewrite(is_reset: bool) -> None:
+            if play.nudge:
+                floats.rewrite(nudge, is_reset)
+            elif play.leads:
+                self._journal.write(pack(record.STATE, action_encoder().encode(snapshot(floats, is_reset))))
+            elif (encoded := next(theirs, None)) is not None:
+                floats.rewrite(toward(decode(node_of(encoded)), play.precision, play.floor), is_reset)
+
+        return rewrite
 
     def _disturbed(self, calls: Iterator[tuple[bool, Returned]], play: Play) -> Iterator[tuple[bool, Returned]]:
         sibling = self._sibling(play.beside) if play.beside else iter(())

@@ -36,7 +36,7 @@ KNOWN = {
     "AlwaysFails": ("inconclusive", None, 30),
     "Unsteady": ("inconclusive", None, None),
     "BecameUnsteady": ("inconclusive", None, None),
-    "HashOrder": ("inconclusive", None, None),
+    "HashOrder": ("same", None, None),
     "Leaky": ("same", None, None),
     "FarOut": ("same", None, None),
 }

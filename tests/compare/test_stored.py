@@ -20,7 +20,7 @@ def runs(stacks, tmp_path_factory):
 def test_stored_runs_give_the_verdicts_of_their_stacks(runs, tmp_path):
     run = compare(*runs, cwd=tmp_path)
     found = [(row["behaviour"]["verdict"], row["behaviour"]["step"]) for row in run.pairings.values()]
-    assert found == [("same", None), ("changed", 17), ("rounding", 1), ("broken", None), ("changed", None)]
+    assert found == [("same", None), ("changed", 17), ("inconclusive", 1), ("broken", None), ("changed", None)]
     assert run.status == 1 and load_comparison(run.out).to_text() == (run.out / "comparison.json").read_text()
 
 

@@ -280,6 +280,169 @@ class Pair(ParallelEnv):
         return dict.fromkeys(self.agents, self.steps), rewards, no, over, {agent: {} for agent in self.agents}
 
 
+class Cart(Steady):
+    """It starts at rest, and NEW adds air drag. The first gaps are within the last digits of a float32."""
+
+    dtype, length, drag = np.float32, 500, 1.0
+
+    def __init__(self):
+        super().__init__()
+        self.action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state[0] = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        return super().step([action])
+
+    def move(self, push):
+        speed, place, rest = self.state
+        speed += 0.01 * (push * self.np_random.uniform(0.5, 1) - NEW * self.drag * speed * abs(speed))
+        self.state = np.array([speed, place + 0.01 * speed, rest])
+
+
+class FaintDrag(Cart):
+    drag = 0.003
+
+
+class Field(Cart):
+    length = 100
+
+    def observe(self):
+        return np.full((200, 200), self.state[0], np.float32)
+
+    def reward(self):
+        return 0.0
+
+
+class HiddenCart(Cart):
+    """Its state is out of every control's reach."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.packed = self.state.tobytes()
+        del self.state
+        return self.observe(), {}
+
+    def move(self, push):
+        self.state = np.frombuffer(self.packed)
+        super().move(push)
+        self.packed = self.state.tobytes()
+        del self.state
+
+    def observe(self):
+        return np.float32(self.state if hasattr(self, "state") else np.frombuffer(self.packed))
+
+    def reward(self):
+        return float(self.observe()[0])
+
+
+class ReorderedCart(Cart):
+    """Its sums are of float32, and gather their errors."""
+
+    def move(self, push):
+        speed, place, rest = self.state.astype(np.float32)
+        tick, force = np.float32(0.01), np.float32(push * self.np_random.uniform(0.5, 1))
+        place = (place + tick * speed) + tick * tick * force if NEW else place + tick * (speed + tick * force)
+        self.state = np.array([speed + force / np.float32(100) if NEW else speed + tick * force, place, rest])
+
+
+class Reordered(Steady):
+    """Chaos, in which every step rounds in another way."""
+
+    length = 400
+
+    def move(self, push):
+        state = self.state
+        self.state = 3.99 * (state - state * state) if NEW else 3.99 * state * (1 - state)
+
+
+class Reordered32(Reordered):
+    dtype = np.float32
+
+    def move(self, push):
+        self.state = self.state.astype(np.float32)
+        super().move(push)
+
+
+class ReorderedField(Reordered):
+    length = 100
+
+    def observe(self):
+        return np.repeat(self.state, 500)
+
+
+class DragInChaos(Reordered32):
+    def move(self, push):
+        super().move(push)
+        self.state *= 1 - 1e-4 * NEW * min(1, self.steps / 100)
+
+
+class LateReward(Reordered):
+    def reward(self):
+        return super().reward() * (1.3 if NEW and self.steps > 250 else 1)
+
+
+class LateDynamics(Reordered):
+    def move(self, push):
+        super().move(push)
+        self.state *= 0.95 if NEW and self.steps > 250 else 1
+
+
+class LateMirror(Reordered):
+    """Nothing leans, as the reward is as often above 0 as below."""
+
+    def reward(self):
+        return math.sin(999 * self.state[0]) * (-1 if NEW and self.steps > 250 else 1)
+
+
+class LongEpisode(Steady):
+    length = 2500
+
+    def reward(self):
+        return float(self.steps == self.length) * (-1 if NEW else 1)
+
+
+class NeverPaid(Steady):
+    def reward(self):
+        return 0.0
+
+
+class BehindAClock(Timed, Reward):
+    pass
+
+
+class BeganToTime(Steady):
+    def info(self):
+        return {"time": time.perf_counter() * NEW}
+
+
+class BehindNoise(Reward):
+    def observe(self):
+        return self.state + np.array([0, 0, np.random.default_rng().random()])
+
+
+class Tensor:
+    __module__ = "library.new" if NEW else "library.old"
+
+    def __init__(self, numbers):
+        self.numbers = numbers
+
+    def __array__(self, dtype=None, copy=None):
+        return self.numbers
+
+
+class MovedClass(Steady):
+    def observe(self):
+        return Tensor(super().observe())
+
+
+class MovedAndChanged(MovedClass, Slight):
+    pass
+
+
 gym.register("Bumped-v3" if NEW else "Bumped-v2", Reward)
 gym.register("Kept-v0", Steady)
 gym.register("Fresh-v0" if NEW else "Gone-v0", Steady)

@@ -7,22 +7,25 @@ import lzma
 import math
 import textwrap
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from envaudit.compare.pins.samples import Profiled
 from envaudit.compare.pins.sketch import CALLS, EXACT, NOTHING, Sketch
 from envaudit.core.errors import UsageError
 from envaudit.core.files import parse_json, reading, write_atomically
 from envaudit.core.frames import pack, unpack
+from envaudit.core.protocol import EPISODE_STEPS
 from envaudit.stacks.textfile import read_text
 from envaudit.trajectory.numbers import Scale
 from envaudit.trajectory.play import Play
 
 SCHEMA = 1
+FORM = 2
 DEFAULT_FILE = "envaudit.pin.json"
 MAX_FILE_BYTES = 64 << 20
-MAX_STEPS = 10_000
+MAX_STEPS = EPISODE_STEPS
 _MAX_ACTION_BYTES = 256 << 20
 _WIDTH = 110
 
@@ -41,25 +44,29 @@ class Pin:
     declared: dict[str, str]
     scale: Scale
     plays: tuple[tuple[Play, Sketch], ...]
+    steps: int
+    """That were asked for. A play goes on beyond them until an episode has ended."""
+    profiles: tuple[Profiled, ...] = field(default=(), compare=False)
+    form: int = FORM
+    """How its outcomes were sketched. Form 1 has no sums of large arrays, and knows a class by its module too."""
 
     @property
     def key(self) -> tuple[str, str]:
         return self.id, json.dumps(self.kwargs, sort_keys=True)
 
-    @property
-    def steps(self) -> int:
-        return self.plays[0][0].steps
-
 
 def save_pins(path: Path, pins: Iterable[Pin]) -> None:
-    entries = [
-        {**vars(pin), "scale": asdict(pin.scale), "plays": [_play_to_json(*each) for each in pin.plays]}
-        for pin in sorted(pins, key=lambda pin: pin.key)
-    ]
+    entries = [_pin_to_json(pin) for pin in sorted(pins, key=lambda pin: pin.key)]
     text = json.dumps({"schema": SCHEMA, "environments": entries}, indent=1, ensure_ascii=False) + "\n"
     if len(text.encode(errors="replace")) > MAX_FILE_BYTES:
         raise UsageError(f"{path} would pass the limit of {MAX_FILE_BYTES >> 20} MB; pin fewer targets or --steps")
     write_atomically(path, text)
+
+
+def _pin_to_json(pin: Pin) -> dict[str, Any]:
+    plays = [_play_to_json(play, sketch) for play, sketch in pin.plays]
+    profiles = {str(profiled.seed): textwrap.wrap(profiled.to_text(), _WIDTH) for profiled in pin.profiles}
+    return {**vars(pin), "scale": asdict(pin.scale), "plays": plays, "profiles": profiles}
 
 
 def _play_to_json(play: Play, sketch: Sketch) -> dict[str, Any]:
@@ -103,6 +110,9 @@ def _pin_from_json(entry: dict[str, Any]) -> Pin:
         dict(entry["declared"]),
         Scale(**entry["scale"]),
         tuple(map(_play_from_json, entry["plays"])),
+        int(entry.get("steps", entry["plays"][0]["steps"])),
+        tuple(Profiled.from_text(int(seed), "".join(lines)) for seed, lines in entry.get("profiles", {}).items()),
+        entry.get("form", 1),
     )
     texts = (
         pin.id,
@@ -115,6 +125,8 @@ def _pin_from_json(entry: dict[str, Any]) -> Pin:
     )
     if not (pin.plays and all(isinstance(text, str) for text in texts)):
         raise ValueError(f"the entry {pin.id} has no plays, or a name that is not text")
+    if pin.form not in (1, FORM) or not 0 < pin.steps <= MAX_STEPS:
+        raise ValueError(f"the form or the steps of {pin.id} are out of range")
     if not (0 < pin.scale.precision < 0.01 and 0 < pin.scale.floor <= 1):
         raise ValueError(f"the scale of {pin.id} is out of range")
     return pin

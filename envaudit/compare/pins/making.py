@@ -4,24 +4,27 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
-from envaudit.compare.behaviour import draw, unsteadiness
 from envaudit.compare.failures import Unjudged, require_judgeable
-from envaudit.compare.pins.file import Pin
+from envaudit.compare.pins.file import MAX_STEPS, Pin
+from envaudit.compare.pins.samples import is_chaotic, profile_seeds
 from envaudit.compare.pins.sketch import sketch_of
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, repeats, roller_of
 from envaudit.core import protocol
 from envaudit.core.threads import in_threads, together
 from envaudit.running.plan import make_plan
 from envaudit.running.progress import Progress
-from envaudit.running.rolling import BaseRoller
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
 from envaudit.running.warming import warmed
 from envaudit.stacks.families import shipped_families
 from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.play import Play
+from envaudit.trajectory.rollout import Side
+from envaudit.trajectory.steadiness import is_info, survey
 
 DEFAULT_STEPS = 300
 _LEVELS = 16
+_MOST_ROUNDS = 4
 _MAIN_PACKAGES = ("python", "numpy", "gymnasium", "pettingzoo", "mujoco", "box2d", "pymunk", "ale-py")
 
 
@@ -31,6 +34,10 @@ class Refusal:
     reason: str
     is_fault: bool
     """Of the environment, and not of how it was asked for."""
+
+
+class _Unpinnable(Exception):
+    """Through a fault of the environment."""
 
 
 def make_pins(settings: Settings, steps: int, progress: Progress) -> list[Pin | Refusal]:
@@ -46,25 +53,21 @@ def make_pins(settings: Settings, steps: int, progress: Progress) -> list[Pin | 
 
 
 def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refusal:
-    target, roller = subject.target, BaseRoller(session, replace(subject, closes=False, keeps_floats=True))
-    pairs = protocol.HASH_SEED_PAIRS
+    target, roller = subject.target, roller_of(session, subject)
     try:
         probe = session.run(roller.subject, "probe", 1)
         require_judgeable(probe.failure)
         if probe.failure is not None:
-            return Refusal(target.id, f"it does not run: {probe.failure.message}", True)
-        sides = together([partial(draw, roller, pairs[seed][0], Play(seed, steps), levels=_LEVELS) for seed in pairs])
+            raise _Unpinnable(f"it does not run: {probe.failure.message}")
+        roller, sides = _steady_plays(roller, steps)
     except Unjudged as error:
         return Refusal(target.id, str(error), False)
-    for number, side in enumerate(sides):
-        if side.rollout.failure is not None:
-            return Refusal(target.id, f"it fails with seed {side.play.seed}: {side.rollout.failure.message}", True)
-        others = (pairs[side.play.seed][1], *(protocol.SPOT_HASH_SEEDS[-2:] if number == 0 else ()))
-        if found := unsteadiness(roller, side, others, steps):
-            return Refusal(target.id, f"it does not replay: {found}. `envaudit audit` names the cause", True)
+    except _Unpinnable as error:
+        return Refusal(target.id, str(error), True)
     scale, versions = scale_of(side.trajectory for side in sides), session.packages[subject.stack]
     family = subject.stack.spec.family
     names = (probe.facts["description"].get("package"), *_MAIN_PACKAGES)
+    profiles = profile_seeds(roller, sides[0].play.bare, scale) if is_chaotic(roller, sides, scale) else []
     return Pin(
         target.id,
         target.kwargs,
@@ -76,4 +79,39 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
         probe.facts.get("declared", {}),
         scale,
         tuple((side.play.bare, sketch_of(side.trajectory, scale, roller.leniency)) for side in sides),
+        steps,
+        tuple(profiles),
     )
+
+
+def _steady_plays(roller: Roller, steps: int) -> tuple[Roller, list[Side]]:
+    """Info that does not replay is left out. The roller that is returned ignores it."""
+    asked = roller.leniency
+    for _ in range(_MOST_ROUNDS):
+        sides = _plays(roller, steps)
+        pairs = repeats(roller, sides[0], FURTHER_HASH_SEEDS)
+        for side in sides:
+            pairs += repeats(roller, side, protocol.HASH_SEED_PAIRS[side.play.seed][1:])
+        surveyed = survey(pairs, asked, roller.remainder)
+        if not surveyed.found:
+            return roller, sides
+        if surveyed.remainder is None or not surveyed.remainder.lacks_only_info:
+            break
+        roller = replace(roller, remainder=surveyed.remainder)
+    worst = next((found for found in surveyed.found if not is_info(found.difference.gap.field)), surveyed.found[0])
+    raise _Unpinnable(f"it does not replay: {worst.describe()}. `envaudit audit` names the cause")
+
+
+def _plays(roller: Roller, steps: int) -> list[Side]:
+    """Each goes on to the end of an episode; where the first finds none, the others do not look for one."""
+
+    def drawn(seed: int, most_steps: int) -> Side:
+        play = Play(seed, steps, most_steps=most_steps)
+        side = draw(roller, protocol.HASH_SEED_PAIRS[seed][0], play, levels=_LEVELS)
+        if side.rollout.failure is not None:
+            raise _Unpinnable(f"it fails with seed {seed}: {side.rollout.failure.message}")
+        return side
+
+    first = drawn(protocol.SEEDS[0], MAX_STEPS)
+    most_steps = MAX_STEPS if first.trajectory.endings else 0
+    return [first, *together([partial(drawn, seed, most_steps) for seed in protocol.SEEDS[1:]])]

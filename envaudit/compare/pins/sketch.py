@@ -1,30 +1,32 @@
 """A trajectory in two words a field and call: a number that follows its floats, and a digest of all else.
 
 The number moves by about as much as the floats do, so rounding can be told from a change without keeping them.
-What is written here is stored in users' files: to change it takes a new schema.
+What is written here is stored in users' files: to change it takes a new form of pin.
 """
 
 import hashlib
 import math
 import zlib
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from envaudit.compare.drift import Drift, Sized
+from envaudit.compare.rounding.tables import Table
 from envaudit.core.frames import pack, unpack
-from envaudit.trajectory.decoding import Node
-from envaudit.trajectory.difference import Form, Gap, element_path, show
+from envaudit.trajectory import tags
+from envaudit.trajectory.decoding import Node, split_array
+from envaudit.trajectory.difference import Form, Gap, kind_of, show
 from envaudit.trajectory.leniency import Leniency
-from envaudit.trajectory.numbers import Scale, as_numbers, leaves, precision_of
+from envaudit.trajectory.numbers import Scale, as_numbers, leaves, precision_of, without_ignored
 from envaudit.trajectory.record import FIELDS, Trajectory
+from envaudit.trajectory.sums import weights
 
 NOTHING = "-"
 CALLS, EXACT = "calls", " exact"
 """The column that says `reset` or `step`; and the ending of the name of a field's second column."""
-_GOLDEN = 0.6180339887498949
 
 Columns = dict[str, list[str]]
 
@@ -63,38 +65,33 @@ def _words(root: str, node: Node, scale: Scale, leniency: Leniency) -> tuple[str
             continue
         array = as_numbers(leaf)
         if array is None:
-            exact.update(path.encode() + pack(*leaf))
+            exact.update(path.encode() + _kind(leaf, leniency))
             continue
-        array = _without_ignored(path, array, leniency)
+        array = without_ignored(path, array, leniency)
         exact.update(f"{path};{array.shape};{array.dtype if array.ndim else ''};".encode())
         if array.dtype.kind == "f" or root == "reward":
             wide = array.astype(np.float64).reshape(-1)
             finite = np.isfinite(wide)
             exact.update(np.where(finite, 0, wide).tobytes())
-            terms.append(_weights(path, wide.size) * np.arcsinh(np.where(finite, wide, 0) / scale.floor))
+            terms.append(
+                weights(zlib.crc32(path.encode()) % 1009, wide.size)
+                * np.arcsinh(np.where(finite, wide, 0) / scale.floor)
+            )
             bits += wide.tobytes()
+            if leaf[0] == tags.SUMMED_ARRAY:
+                exact.update(str(split_array(leaf[1])[1]).encode())
+                bits += leaf[1]
         else:
             exact.update(array.tobytes() if array.ndim else str(int(array)).encode())
     has_parts = exact.digest() != hashlib.sha256().digest()
     return _projection(terms, scale), exact.hexdigest()[:8] if has_parts else NOTHING, bits
 
 
-def _without_ignored(path: str, array: np.ndarray[Any, Any], leniency: Leniency) -> np.ndarray[Any, Any]:
-    mask = _ignored_elements(path, array.shape, leniency) if array.ndim and leniency.ignored else None
-    return array if mask is None else np.where(mask, np.zeros((), array.dtype), array)
-
-
-@lru_cache(maxsize=256)
-def _ignored_elements(path: str, shape: tuple[int, ...], leniency: Leniency) -> np.ndarray[Any, Any]:
-    flags = [leniency.ignores(element_path(path, index, shape)) for index in range(math.prod(shape))]
-    return np.array(flags, bool).reshape(shape)
-
-
-@lru_cache(maxsize=1024)
-def _weights(path: str, size: int) -> np.ndarray[Any, Any]:
-    """From 0.5 to 1.5 in size, of both signs, and all different: neither a swap nor a shift of elements cancels."""
-    shares = (np.arange(size) + zlib.crc32(path.encode()) % 1009 + 1) * _GOLDEN % 1
-    return np.asarray(np.where(shares < 0.5, -1, 1) * (0.5 + shares))
+def _kind(leaf: Node, leniency: Leniency) -> bytes:
+    """Of a value that is no number. A pin of form 1 knows a class by its module too."""
+    if leaf[0] in (tags.INSTANCE, tags.NAME) and leniency.spans_versions:
+        return kind_of(leaf).encode()
+    return pack(*(next(unpack(leaf[1])) if leaf[0] == tags.INSTANCE else leaf))
 
 
 def _projection(terms: list[np.ndarray[Any, Any]], scale: Scale) -> str:
@@ -105,8 +102,8 @@ def _projection(terms: list[np.ndarray[Any, Any]], scale: Scale) -> str:
     return f"{math.fsum(joined) / math.sqrt(joined.size):.{decimals}f}"
 
 
-def sketch_drift(pinned: Sketch, now: Sketch, trajectory: Trajectory, scale: Scale) -> Drift:
-    """`now` is the sketch of `trajectory`."""
+def sketch_drift(pinned: Sketch, now: Sketch, trajectory: Trajectory, scale: Scale, roots: Collection[str]) -> Drift:
+    """`now` is the sketch of `trajectory`. Only these of the five fields are compared."""
     drift = Drift(trajectory.seed, trajectory.steps)
     for index, (outcome, call) in enumerate(zip(trajectory.outcomes, pinned.columns[CALLS], strict=False)):
         if pinned.digest == now.digest:
@@ -126,6 +123,8 @@ def sketch_drift(pinned: Sketch, now: Sketch, trajectory: Trajectory, scale: Sca
             break
         gaps = []
         for root, node in zip(FIELDS, unpack(outcome.encoded), strict=True):
+            if root not in roots:
+                continue
             (a, b), (c, d) = ([_word(side, name, index) for side in (pinned, now)] for name in (root, root + EXACT))
             if c != d or (a != b and (NOTHING in (a, b) or (a[0] == "=") != (b[0] == "="))):
                 gaps.append(
@@ -142,6 +141,22 @@ def sketch_drift(pinned: Sketch, now: Sketch, trajectory: Trajectory, scale: Sca
                 )
         drift.calls += [gaps] * bool(gaps)
     return drift
+
+
+def sketch_table(sketch: Sketch, scale: Scale, roots: Collection[str]) -> Table:
+    """The numbers that follow the floats, in the size of those."""
+    calls = [index for index, call in enumerate(sketch.columns[CALLS]) if call == "step" or index == 0]
+    table = {}
+    for root in set(roots) & set(sketch.columns):
+        words = (sketch.columns[root][index] for index in calls)
+        table[root] = np.array([[_number(word, scale)] for word in words])
+    return table
+
+
+def _number(word: str, scale: Scale) -> float:
+    if word == NOTHING:
+        return math.nan
+    return float(word[1:]) if word.startswith("=") else float(word) * scale.floor
 
 
 def _word(sketch: Sketch, column: str, index: int) -> str:

@@ -6,26 +6,22 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from envaudit.compare.behaviour import draw, unsteadiness
-from envaudit.compare.failures import Unjudged, not_replaying, of_probes, require_judgeable
-from envaudit.compare.judging import judge
+from envaudit.compare.failures import Unjudged
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import versions_of
 from envaudit.compare.pins.file import Pin
-from envaudit.compare.pins.sketch import sketch_drift, sketch_of
+from envaudit.compare.pins.holding import hold_against
+from envaudit.compare.playing import roller_of
 from envaudit.compare.provenance import comparison_meta
-from envaudit.core import protocol
 from envaudit.core.text import now, slug
-from envaudit.core.threads import in_threads, together
+from envaudit.core.threads import in_threads
 from envaudit.running.listing import Listing, list_targets
 from envaudit.running.progress import Progress
-from envaudit.running.rolling import BaseRoller
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
 from envaudit.running.warming import warmed
 from envaudit.stacks.spec import own_interpreter, parse_stack
 from envaudit.store.comparison import Behaviour, Change, Comparison, Pairing
-from envaudit.trajectory.play import Play
 
 
 def verify_pins(settings: Settings, path: Path, pins: Sequence[Pin], progress: Progress) -> Comparison:
@@ -80,38 +76,11 @@ def _row(session: Session[Settings], pin: Pin, subject: Subject | None) -> Pairi
     if subject is None:
         return Pairing(pin.id, pin.id, None, Behaviour(Change.REMOVED, "the stack does not have it"), pin.kwargs)
     target = replace(subject.target, kwargs=pin.kwargs)
-    subject = replace(subject, target=target, closes=False, keeps_floats=True, waived_fields=pin.ignored)
+    roller = roller_of(session, replace(subject, target=target, waived_fields=pin.ignored))
+    if pin.form == 1:
+        roller = replace(roller, sums_floats=False, spans_versions=False)
     try:
-        behaviour = _behaviour(BaseRoller(session, subject), pin)
+        behaviour = hold_against(roller, pin)
     except Unjudged as error:
         behaviour = Behaviour(Change.INCONCLUSIVE, str(error), unjudged=True)
     return Pairing(pin.id, pin.id, target.id, replace(behaviour, announced=target.id != pin.id), pin.kwargs)
-
-
-def _behaviour(roller: BaseRoller[Settings], pin: Pin) -> Behaviour:
-    probe = roller.session.run(roller.subject, "probe", 2)
-    if (settled := of_probes(None, probe.failure)) is not None:
-        return settled
-    rolls = (
-        partial(roller.roll, f"replay seed={play.seed}", 2 * n, [play]) for n, (play, _) in enumerate(pin.plays, 1)
-    )
-    sides = [rollout.last for rollout in together(list(rolls))]
-    drifts, inexact = [], []
-    for side, (_, pinned) in zip(sides, pin.plays, strict=True):
-        require_judgeable(side.rollout.failure)
-        sketch = sketch_of(side.trajectory, pin.scale, roller.leniency)
-        drifts.append(sketch_drift(pinned, sketch, side.trajectory, pin.scale))
-        inexact += [side] * (sketch.digest != pinned.digest)
-    for side in inexact:
-        if found := unsteadiness(roller, side, protocol.SPOT_HASH_SEEDS[-2:], side.play.steps):
-            return not_replaying(None, found)
-    behaviour = judge(drifts, pin.declared, probe.facts.get("declared", {}), roller.leniency)
-    for side, drift in zip(sides, drifts, strict=True):
-        if side.raised and (behaviour.declared or drift.calls):  # the pinned actions need not fit any more
-            side = draw(roller, side.rollout.hash_seed, Play(drift.seed, side.play.steps))
-        if side.rollout.failure is not None:
-            step = len(side.trajectory.actions)
-            return Behaviour(Change.BROKEN, side.rollout.failure.message, seed=drift.seed, step=step)
-    if behaviour.verdict is Change.SAME and inexact:
-        return replace(behaviour, verdict=Change.ROUNDING, detail="it differs by less than the pin keeps")
-    return behaviour

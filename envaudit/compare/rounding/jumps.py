@@ -1,4 +1,4 @@
-"""Tells rounding from a change. Rounding starts within the floats' precision, and grows by degrees; a change jumps."""
+"""Finds a gap that jumps, which rounding does not: that starts within the floats' precision, and grows by degrees."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,0 +1,143 @@
+"""Settles a gap that began in the last digits and has grown: rounding, a change, or neither shown."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from envaudit.compare.drift import Drift
+from envaudit.compare.judging import resting_on
+from envaudit.compare.rounding.growth import Excess, excess
+from envaudit.compare.rounding.leaning import Lean, Profile, is_beyond, leaning_step, leans, profile_of, stray
+from envaudit.compare.rounding.tables import Table, rows_of
+from envaudit.core.text import counted
+from envaudit.core.threads import side_by_side
+from envaudit.store.comparison import Behaviour, Change
+from envaudit.trajectory.leniency import keys_of
+from envaudit.trajectory.numbers import Scale
+
+MANY_SEEDS = range(100, 148)
+"""Of the plays in which a lean is sought."""
+LEANING_NUDGES = (1, 2)
+_MOST_WITNESSES, _CONTROLS_IN_ALL, _LEAST_CONTROLS, _MOST_CONTROLS = 10, 48, 4, 24
+
+
+@dataclass(frozen=True)
+class Witness:
+    """One play on both sides."""
+
+    drift: Drift
+    tables: Callable[[], tuple[Table, Table]]
+    """Of OLD and of NEW."""
+    control: Callable[[int], Table]
+    """Plays it on NEW again, with the nudge of this number."""
+
+    def sample(self, span: int) -> "Sample":
+        old, new = (profile_of(table, span) for table in self.tables())
+        return Sample(self.drift.seed, old, new, lambda nudge: profile_of(self.control(nudge), span))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One of many plays, by its profiles."""
+
+    seed: int
+    old: Profile
+    new: Profile
+    control: Callable[[int], Profile]
+
+
+class Settler:
+    """Each test returns the behaviour of a change, or None if it shows none."""
+
+    def __init__(self, behaviour: Behaviour, witnesses: Sequence[Witness], scale: Scale) -> None:
+        self._behaviour, self._scale = behaviour, scale
+        self._witnesses = [witness for witness in witnesses if witness.drift.has_grown][:_MOST_WITNESSES]
+        self._tables = [witness.tables() for witness in self._witnesses]
+        self._controls: list[list[Table]] = []
+        self._unreached: str | None = None
+        self._evidence: list[str] = []
+
+    def against_controls(self) -> Behaviour | None:
+        count = max(_LEAST_CONTROLS, min(_MOST_CONTROLS, _CONTROLS_IN_ALL // len(self._witnesses)))
+        for witness in self._witnesses:
+            self._controls.append(side_by_side([partial(witness.control, nudge) for nudge in range(1, count + 1)]))
+        found: list[tuple[Witness, Excess]] = []
+        for witness, (old, new), controls in zip(self._witnesses, self._tables, self._controls, strict=True):
+            if (beyond := excess(old, new, controls, self._scale)) is not None:
+                found.append((witness, beyond))
+        needed = max(min(2, len(self._witnesses)), len(self._witnesses) / 2)
+        reached = [(witness, beyond) for witness, beyond in found if beyond.is_reached]
+        if len(reached) >= needed:
+            witness, beyond = min(reached, key=lambda pair: pair[1].step)
+            plays = f"{len(reached)} of {counted(len(self._witnesses), 'play')}"
+            return self._changed(
+                witness.drift, beyond, f"the gap outgrows that of NEW disturbed in its last digits, in {plays}"
+            )
+        if len(found) >= needed:
+            self._unreached = next(beyond.field for _, beyond in found if not beyond.is_reached)
+        self._evidence.append("NEW parts from itself as fast when its last digits are disturbed")
+        return None
+
+    def by_strays(self) -> Behaviour | None:
+        span = int(statistics.median(rows_of(old) for old, _ in self._tables)) - 1
+        olds, news = ([profile_of(tables[side], span) for tables in self._tables] for side in (0, 1))
+        controls = [[profile_of(control, span) for control in others] for others in self._controls]
+        lean = stray(olds, news, controls, self._scale, span)
+        if lean is None or self._unreached:
+            return None
+        return self._leaning(lean, [witness.drift.seed for witness in self._witnesses], span)
+
+    def by_leaning(self, samples: Sequence[Sample], span: int) -> Behaviour | None:
+        news = [sample.new for sample in samples]
+        found = leans([sample.old for sample in samples], news, self._scale, span)
+        for nudge in LEANING_NUDGES:
+            if found:
+                controls = side_by_side([partial(sample.control, nudge) for sample in samples])
+                found = [lean for lean in found if is_beyond(lean, news, controls, self._scale, span)]
+        if found:
+            return self._leaning(found[0], [sample.seed for sample in samples], span)
+        self._evidence.append(f"nothing leans one way in {counted(len(samples), 'play')}")
+        return None
+
+    def by_single_steps(self, followed: Sequence[Witness]) -> Behaviour | None:
+        """`followed` are plays in which NEW took over OLD's state after each step."""
+        found = [(witness, lean) for witness in followed if (lean := leaning_step(*witness.tables(), self._scale))]
+        if len(found) < 2:
+            return None
+        witness, (field, step) = min(found, key=lambda pair: pair[1][1])
+        note = "given OLD's state after each step, NEW's next step still differs one way; these are its values"
+        return self._changed(witness.drift, Excess(step, field, True), note)
+
+    def followed(self) -> Behaviour:
+        """Where NEW, given OLD's last digits after each step, has stayed with OLD throughout."""
+        return self._noted("rounding is shown: given OLD's last digits after each step, NEW stays with OLD")
+
+    def unchanged(self) -> Behaviour:
+        """After tests that showed no change."""
+        if self._unreached is None:
+            return self._noted(f"rounding is shown: {', and '.join(self._evidence)}")
+        return not_shown(self._behaviour, f"no disturbance of NEW's last digits reaches {self._unreached}")
+
+    def _noted(self, note: str) -> Behaviour:
+        return replace(self._behaviour, notes=(*self._behaviour.notes, note))
+
+    def _changed(self, drift: Drift, beyond: Excess, note: str) -> Behaviour:
+        wide = [sized for sized in drift.gaps if not sized.is_rounding]
+        root = keys_of(beyond.field)[0]
+        sized = next((sized for sized in wide if sized.step >= beyond.step and sized.root == root), wide[0])
+        return resting_on(self._noted(note), drift, sized)
+
+    def _leaning(self, lean: Lean, seeds: Sequence[int], span: int) -> Behaviour:
+        seed, detail = seeds[int(abs(lean.gaps).argmax())], lean.describe(span)
+        place = {"seed": seed, "step": lean.first_step(span), "field": lean.field, "values": ()}
+        return replace(self._behaviour, verdict=Change.CHANGED, detail=detail, others=(), **place)  # type: ignore[arg-type]
+
+
+def not_shown(behaviour: Behaviour, reason: str) -> Behaviour:
+    detail = f"{behaviour.detail}, and the gap grows. Rounding could not be shown, as {reason}"
+    return replace(behaviour, verdict=Change.INCONCLUSIVE, detail=detail, unjudged=True)
+
+
+def needs_settling(behaviour: Behaviour, drifts: Sequence[Drift]) -> bool:
+    return behaviour.verdict is Change.ROUNDING and any(drift.has_grown for drift in drifts)

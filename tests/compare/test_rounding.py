@@ -1,0 +1,68 @@
+"""Rounding is shown, and a change that starts small or comes late is a change: in compare, verify and data replay."""
+
+import json
+
+import pytest
+from harness import REPLAY, compare, envaudit
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("rounding")]
+
+CHANGED = ("Cart", "FaintDrag", "Field", "HiddenCart", "DragInChaos", "LateReward", "LateDynamics", "LongEpisode")
+ROUNDING = ("ReorderedCart", "Reordered", "Reordered32", "ReorderedField")
+KNOWN = {
+    **dict.fromkeys((*CHANGED, "BehindAClock", "MovedAndChanged"), "changed"),
+    **dict.fromkeys(ROUNDING, "rounding"),
+    **dict.fromkeys(("Timed", "NeverPaid", "MovedClass"), "same"),
+    "BeganToTime": "inconclusive",
+}
+ONLY_COMPARED = {"LateMirror": "changed", "BehindNoise": "changed"}
+
+
+def behaviours(run):
+    return {row["id"].removeprefix("versions:"): row["behaviour"] for row in json.loads(run.stdout)["environments"]}
+
+
+@pytest.fixture(scope="module")
+def compared(stacks, tmp_path_factory):
+    targets = [f"versions:{name}" for name in (*KNOWN, *ONLY_COMPARED)]
+    return behaviours(compare(*stacks, *targets, *REPLAY, "--json", cwd=tmp_path_factory.mktemp("compared")))
+
+
+@pytest.fixture(scope="module")
+def verified(stacks, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("verified")
+    assert envaudit("pin", *(f"versions:{name}" for name in KNOWN), "--stack", stacks[0], cwd=folder).status == 0
+    return behaviours(envaudit("verify", "--stack", stacks[1], "--json", cwd=folder))
+
+
+@pytest.mark.parametrize(("name", "verdict"), {**KNOWN, **ONLY_COMPARED}.items())
+def test_compare(compared, name, verdict):
+    assert compared[name]["verdict"] == verdict, compared[name]
+
+
+@pytest.mark.parametrize(("name", "verdict"), KNOWN.items())
+def test_verify(verified, name, verdict):
+    if name == "HiddenCart":  # no control reaches it, and a pin has too few plays to lean
+        assert (verified[name]["verdict"], verified[name]["unjudged"]) == ("inconclusive", True)
+    else:
+        assert verified[name]["verdict"] == verdict, verified[name]
+
+
+@pytest.mark.parametrize("name", ["Cart", "HiddenCart", "LateReward", "BehindAClock", "Reordered32", "Timed"])
+def test_data_replay(stacks, tmp_path, name):
+    envaudit("data", "collect", f"versions:{name}", "--stack", stacks[0], "--out", "d", cwd=tmp_path)
+    run = envaudit("data", "replay", "d", "--stack", stacks[1], "--json", cwd=tmp_path)
+    assert (behaviours(run)[name]["verdict"], run.status) == (KNOWN[name], int(KNOWN[name] == "changed"))
+
+
+def test_a_change_behind_chaos_has_its_step_and_field(compared):
+    places = [(compared[name]["field"], compared[name]["step"]) for name in ("LateReward", "LateMirror", "LongEpisode")]
+    assert places == [("reward", 251), ("reward", 251), ("reward", 2500)]
+    assert compared["Field"]["field"].startswith("observation[")
+
+
+def test_what_was_not_looked_at_is_named(compared, verified):
+    assert compared["Timed"]["left_out"] == ['info["time"]'] and compared["BeganToTime"]["unjudged"]
+    for found in (compared, verified):
+        assert found["NeverPaid"]["constant"] == ["reward"] and "constant" not in found["MovedClass"]
+        assert any(note.startswith("rounding is shown") for note in found["Reordered"]["notes"])
