@@ -23,8 +23,8 @@ from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.judgement import Judgement
 from envaudit.core.results import Finding, Row, Verdict
 from envaudit.core.text import suggestion
-from envaudit.report.comparison import summarise_comparison
-from envaudit.report.files import ReportFiles, keep_reports
+from envaudit.report.comparison import summarise_comparison, write_reports
+from envaudit.report.files import ReportFiles
 from envaudit.report.summary import summarise
 from envaudit.running.declaring import Option, options_of
 from envaudit.running.progress import Progress
@@ -78,7 +78,7 @@ def compare(old: str, new: str, *targets: Named, out: str | Path | None = None, 
     asked = CompareOptions.from_json(_values("compare", targets, options))
     with claim(None if out is None else Path(out), COMPARISON_FILES) as held:
         comparison = compare_stacks(asked, parse_stack(old), parse_stack(new), held.folder, Progress())
-        keep_reports(comparison)
+        write_reports(comparison)
     return comparison
 
 

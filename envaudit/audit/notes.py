@@ -8,6 +8,7 @@ from envaudit.audit.rollouts import Roller
 from envaudit.core import protocol
 from envaudit.core.text import counted
 from envaudit.trajectory.rollout import Rollout, Side
+from envaudit.trajectory.steadiness import is_info
 
 
 def take_notes(roller: Roller, dossier: Dossier, gens: Sequence[Rollout]) -> None:
@@ -26,7 +27,8 @@ def take_notes(roller: Roller, dossier: Dossier, gens: Sequence[Rollout]) -> Non
     if reply.failure is not None:
         dossier.note("notes-cut-short", f"a run of resets, or a Python scalar as action, gave: {reply.failure.message}")
     partings = [roller.part(first, Side(gen)) for gen in gens[1:]]
-    if is_whole and all(difference is None or difference.step > 0 for difference in partings):
+    is_seen_whole = is_whole and all(map(is_info, roller.remainder.left_out))
+    if is_seen_whole and all(difference is None or difference.step > 0 for difference in partings):
         play = first.play
         other = roller.roll("notes seed", gens[0].hash_seed, [replace(play, seed=protocol.SEEDS[-1])]).last
         if other.trajectory.complete and roller.part(first, other) is None:

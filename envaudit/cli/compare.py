@@ -12,8 +12,7 @@ from envaudit.compare.runner import compare_stacks
 from envaudit.compare.stored import compare_runs
 from envaudit.core.errors import UsageError
 from envaudit.report.bisection import summarise_bisection
-from envaudit.report.comparison import summarise_comparison
-from envaudit.report.files import keep_reports
+from envaudit.report.comparison import summarise_comparison, write_reports
 from envaudit.stacks.spec import parse_stack
 from envaudit.store.claim import claim
 from envaudit.store.comparison import COMPARISON, Comparison
@@ -45,7 +44,7 @@ def bisect_command(request: Request, old: str, new: str) -> int:
     with claim(request.out, BISECTION_FILES) as held:
         with closing(Bar()) as bar:
             result = bisect(options, *specs, held.folder, bar)
-        keep_reports(result.ends)
+        write_reports(result.ends)
     request.report(result.to_text(), summarise_bisection(result))
     if result.culprit is None:
         return request.exit_status(False, result.ends.obstacles)
@@ -55,7 +54,7 @@ def bisect_command(request: Request, old: str, new: str) -> int:
 
 
 def conclude(comparison: Comparison, request: Request) -> int:
-    keep_reports(comparison)
+    write_reports(comparison)
     request.report(comparison.to_text(), summarise_comparison(comparison))
     return request.exit_status(bool(comparison.failing), comparison.obstacles)
 

@@ -9,11 +9,10 @@ from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
 from envaudit.compare.pins import keeping
 from envaudit.compare.pins.file import DEFAULT_FILE
-from envaudit.report.comparison import summarise_comparison
-from envaudit.report.files import keep_reports
+from envaudit.report.comparison import summarise_comparison, write_reports
 from envaudit.running.settings import Settings
 from envaudit.store.claim import claim
-from envaudit.store.comparison import COMPARISON, Change
+from envaudit.store.comparison import Change
 from envaudit.store.kinds import VERIFICATION_FILES
 
 
@@ -32,14 +31,14 @@ def pin_command(request: Request) -> int:
 
 def verify_command(request: Request) -> int:
     with ExitStack() as cleanup:
-        held = None if request.out is None else cleanup.enter_context(claim(request.out, VERIFICATION_FILES))
+        if request.out is not None:
+            cleanup.enter_context(claim(request.out, VERIFICATION_FILES))
         with closing(Bar()) as bar:
             result = keeping.verify(Settings.from_json(request.values), _file(request), request.own.accept, bar)
         assert result.checked is not None
         comparison = replace(result.checked, folder=request.out)
-        if held is not None:
-            held.write(COMPARISON, comparison.to_text())
-            keep_reports(comparison)
+        comparison.save()
+        write_reports(comparison)
     request.report(comparison.to_text(), summarise_comparison(comparison))
     return _conclude(result, request)
 

@@ -6,8 +6,7 @@ from functools import partial
 from envaudit.compare.drift import Drift, measure_drift
 from envaudit.compare.failures import Unjudged, Unsteadiness, of_probes, require_judgeable
 from envaudit.compare.judging import at, judge, with_coverage
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, nudged, repeats, roller_of
-from envaudit.compare.playing import draw as draw
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, nudged, repeats, roller_of
 from envaudit.compare.rounding.growth import FULL_GROWTH
 from envaudit.compare.rounding.leaning import Profile, profile_of
 from envaudit.compare.rounding.settling import MANY_SEEDS, Sample, Settler, Witness, needs_settling
@@ -169,10 +168,12 @@ class _Examiner:
     def _control(self, play: Play, nudge: int) -> Table:
         return table_of(nudged(self._new, play, nudge, self._scale), self._old.leniency)
 
-    def _witness(self, duel: _Duel) -> Witness:
-        return Witness(
-            duel.drift, lambda: (self._table(duel.old), self._table(duel.new)), partial(self._control, duel.old.play)
-        )
+    def _witness(self, duel: _Duel, steps: int = protocol.EPISODE_STEPS) -> Witness:
+        def tables() -> tuple[Table, Table]:
+            return self._table(duel.old), self._table(duel.new)
+
+        control = partial(self._control, duel.old.play.cut(steps))
+        return Witness(duel.drift, tables, control, cut=partial(self._witness, duel))
 
     def _sample(self, play: Play, span: int) -> Sample:
         def control(nudge: int) -> Profile:

@@ -1,5 +1,6 @@
 """Takes samples from several stacks in turn, one a process, so that the machine's drift reaches all alike."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -25,8 +26,10 @@ measurement has others."""
 _WORK = {STEP: "steps", RESET: "resets", MAKE: "makes"}
 _TIMED = {STEP: (0.015, 10, 20_000), RESET: (0.008, 1, 2000), MAKE: (0.008, 1, 40)}
 """For each cost: the seconds of a sample on the slowest side, and its least and most calls."""
-_WATCHED = {STEP: (0.1, 10, 2000), RESET: (0.03, 2, 2000)}
-"""The same for one batch over which memory is watched."""
+_WATCHED = {"steps": 256, "resets": 32, "makes": 0, "memory": 1}
+"""One batch over which memory is watched. These are counts, so that a slow machine finds the same leaks."""
+_SUSPECT_BYTES, _CLEAR_BYTES, _MOST_BATCHES = 8 << 10, 4 << 20, 32
+"""Where such a batch grows by the first, batches are made long enough to grow by the second, up to so many times."""
 _PILOT = {"steps": 8, "resets": 2, "makes": 1}
 
 
@@ -63,13 +66,14 @@ class Race:
     def run(self, looks: Sequence[int], seconds: float, still_open: Callable[[], Collection[str]]) -> None:
         """After each number of rounds in `looks`, goes on with the costs that are still open, while time is left."""
         names = still_open()
-        paces = self.paces(GROWTH in names)
-        deadline = time.monotonic() + seconds
+        paces = {} if GROWTH in names else self.paces()
+        watched = self._watched_work() if GROWTH in names else None
+        deadline = math.inf if watched else time.monotonic() + seconds
         for look in looks:
             while self.rounds < look:
                 if self.rounds >= looks[0] and self.rounds % 2 == 0 and time.monotonic() > deadline:
                     return
-                self._round(_work(names, paces), names)
+                self._round(watched or _work(names, paces), names)
             if not (names := [name for name in still_open() if name in names]):
                 return
 
@@ -79,14 +83,18 @@ class Race:
         turns = range(len(ends[0]) - 1)
         return [ends[turn % 2][turn] for turn in turns], [ends[turn % 2][turn + 1] for turn in turns]
 
-    def paces(self, is_memory: bool = False) -> dict[str, float]:
-        """Seconds a call on the slowest side. For timing, this also starts the parents, side by side."""
+    def _watched_work(self) -> dict[str, int]:
+        replies = together([partial(self._sample, entrant, self._parents[-1], _WATCHED) for entrant in self._entrants])
+        growth = max(reply.facts[GROWTH][0] for reply in replies)
+        batches = max(1, min(_MOST_BATCHES, _CLEAR_BYTES // growth)) if growth >= _SUSPECT_BYTES else 1
+        return {**_WATCHED, "steps": batches * _WATCHED["steps"], "resets": batches * _WATCHED["resets"]}
+
+    def paces(self) -> dict[str, float]:
+        """Seconds a call on the slowest side. This also starts the parents, side by side."""
         first, *others = self._parents
-        cold = [
-            (e, p) for p in others for e in self._entrants if not (is_memory or self._session.is_warm(e.subject, p))
-        ]
+        cold = [(e, p) for p in others for e in self._entrants if not self._session.is_warm(e.subject, p)]
         work, paces = _PILOT, {}
-        for _ in range(1 if is_memory else 2):  # a process's first calls are slow, and would make the samples short
+        for _ in range(2):  # a process's first calls are slow, and would make the samples short
             jobs = [*((entrant, first) for entrant in self._entrants), *cold]
             facts = [
                 r.facts for r in together([partial(self._sample, *job, work) for job in jobs])[: len(self._entrants)]
@@ -115,9 +123,9 @@ class Race:
 
 def _work(names: Collection[str], paces: dict[str, float]) -> dict[str, int]:
     """The numbers of calls, which are the same for every side."""
-    sizes = _WATCHED if GROWTH in names else {name: _TIMED[name] for name in names}
-    work = {**dict.fromkeys(_WORK.values(), 0), "memory": int(GROWTH in names)}
-    for name, (seconds, least, most) in sizes.items():
+    work = dict.fromkeys(_WORK.values(), 0)
+    for name in names:
+        seconds, least, most = _TIMED[name]
         if name in paces:
             work[_WORK[name]] = max(least, min(most, round(seconds / max(paces[name], 1e-9))))
     return work

@@ -28,7 +28,7 @@ from envaudit.running.settings import Settings
 from envaudit.running.shards import Shard
 from envaudit.stacks.spec import StackSpec
 from envaudit.store.claim import claim
-from envaudit.store.comparison import COMPARISON, Behaviour, Change, Comparison, Cost, Pairing
+from envaudit.store.comparison import Behaviour, Change, Comparison, Cost, Pairing
 from envaudit.store.kinds import COMPARISON_FILES, JUNIT, MARKDOWN
 from envaudit.trajectory.play import Play, pack_plays, unpack_plays
 
@@ -57,7 +57,6 @@ def compare_stacks(
             meta["shard"]["code"] = shard_digest(options, [old, new])
             meta.update(installed_code(session, [side.stack for side in sides]).to_json())
         held.remove(JUNIT, MARKDOWN)  # an earlier run's must not pass for those of an unfinished one
-        held.reserve(COMPARISON)
         held.keep_log(session.log, anew=True)
         return compare_pairs(session, options, shard.dealt(pairs), Comparison(held.folder, meta, kept), progress)
 

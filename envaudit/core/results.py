@@ -10,6 +10,7 @@ from typing import Any
 
 from envaudit.core.causes import Cause
 from envaudit.core.measurement import Measurement
+from envaudit.core.secrets import concealed
 
 
 class Verdict(str, Enum):
@@ -198,4 +199,4 @@ def with_tuples(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def row_key(stack: str, target_id: str, kwargs: dict[str, Any]) -> tuple[str, str, str]:
-    return stack, target_id, json.dumps(kwargs, sort_keys=True)
+    return stack, target_id, json.dumps(concealed(kwargs), sort_keys=True)

@@ -2,7 +2,7 @@
 
 A secret is replaced where it comes in, by a marker such as `${ENVAUDIT_SECRET_API_KEY}`, and comes back only on its way
 to the environment. A marker that is read from a stored file takes its value from the caller: from the same argument,
-given again, or from the variable that it names.
+given again, or from the variable that it names. The home folder has a marker too, and is the reader's own.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _MARKER = re.compile(r"\$\{(ENVAUDIT_SECRET_\w+)\}")
+HOME = "${ENVAUDIT_HOME}"
 _AS_JSON = "_JSON"
 """The ending of the variable of a value that is not a string."""
 
@@ -54,6 +55,23 @@ class _Marker(str):
         return _remember, (variable, _values[variable])
 
 
+class _BelowHome(str):
+    """Pickled, it goes on meaning the sender's home folder."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _sent_with, (str(self), _home())
+
+
+def _sent_with(text: str, home: str) -> str:
+    if home != _home():
+        _values[HOME] = home
+    return _BelowHome(text)
+
+
+def _home() -> str:
+    return str(_values.get(HOME) or os.path.expanduser("~").rstrip("/"))
+
+
 def is_secret_name(name: str) -> bool:
     words = "_".join(_WORD.findall(name)).lower()
     if _OF_A_TOKENIZER.fullmatch(words):
@@ -78,6 +96,8 @@ def _concealed(name: str, value: Any) -> Any:
         return concealed(value)
     if isinstance(value, (list, tuple)):
         return [_concealed(name, item) for item in value]
+    if isinstance(value, str) and (home := _home()) and (home in value or HOME in value):
+        return _BelowHome(re.sub(rf"(?<![\w.~-]){re.escape(home)}(?=/|$)", HOME, value))
     return value
 
 
@@ -125,7 +145,7 @@ def revealed(value: Any) -> Any:
         return [revealed(item) for item in value]
     variable = variable_of(value)
     if variable is None:
-        return value
+        return value.replace(HOME, _home()) if isinstance(value, str) and HOME in value else value
     if variable not in _values:
         _remember(variable, _from_the_caller(variable))
     return _values[variable]
@@ -174,6 +194,12 @@ def scrubbed(text: str) -> str:
         if home in text:
             text = re.sub(rf"(?<![\w.~-]){re.escape(home)}(?![\w.-]*[\w-])", "~", text)
     return text
+
+
+def from_home(path: str) -> str:
+    """With `~` for the home folder, if it starts there."""
+    home = os.path.expanduser("~/")
+    return "~/" + path[len(home) :] if path.startswith(home) and home != "/" else path
 
 
 def may_be_private(data: bytes) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from envaudit.audit.behaviour import Behaviour
 from envaudit.audit.options import Options
 from envaudit.audit.resuming import stored_options
-from envaudit.compare.behaviour import draw
+from envaudit.compare.playing import draw
 from envaudit.compare.runner import in_one_runtime
 from envaudit.core.errors import UsageError
 from envaudit.core.results import Row, Verdict

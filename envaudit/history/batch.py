@@ -64,7 +64,7 @@ class Batch:
         with ExitStack() as claims:
             for position, (old, new) in enumerate(itertools.pairwise(self._releases)):
                 folder = history.comparison_folder(old, new)
-                claims.enter_context(claim(folder, COMPARISON_FILES, continued=[COMPARISON])).reserve(COMPARISON)
+                claims.enter_context(claim(folder, COMPARISON_FILES, continued=[COMPARISON]))
                 self._comparisons.append(self._compare(history, position))
             if self._session.options.measures_costs:
                 self._add_unpaired()

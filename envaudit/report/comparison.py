@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Callable
 from xml.etree import ElementTree
 
-from envaudit.core.files import write_atomically
-from envaudit.core.judgement import Judgement
 from envaudit.core.text import counted, few
 from envaudit.report import changes
-from envaudit.report.junit import JUNIT, junit_text
-from envaudit.report.markdown import MARKDOWN, escaped, fenced
+from envaudit.report.junit import junit_text
+from envaudit.report.markdown import escaped, fenced
 from envaudit.report.summary import FEW_ROWS, section
+from envaudit.store.claim import claim
 from envaudit.store.comparison import Behaviour, Change, Comparison, Pairing, Trend
+from envaudit.store.kinds import COMPARISON_FILES, JUNIT, MARKDOWN
 
 _REPEATED = (("--import", "imports"), ("--path", "path"))
 
@@ -77,13 +77,14 @@ def _other_costs(comparison: Comparison) -> list[str]:
 
 def write_reports(comparison: Comparison) -> None:
     if comparison.folder is not None:
-        write_atomically(comparison.folder / MARKDOWN, _markdown(comparison))
         cases = list(map(_case, comparison.rows))
-        write_atomically(comparison.folder / JUNIT, junit_text(cases, comparison.meta["started"], comparison.obstacles))
+        with claim(comparison.folder, COMPARISON_FILES) as held:
+            held.write(MARKDOWN, _markdown(comparison))
+            held.write(JUNIT, junit_text(cases, comparison.meta["started"], comparison.obstacles))
 
 
 def _markdown(comparison: Comparison) -> str:
-    outcome = Judgement.of(bool(comparison.failing), comparison.obstacles).value
+    outcome = comparison.judgement.value
     facts = [*changes.sides(comparison), *changes.totals(comparison), changes.scope(comparison)]
     blocks = [f"## envaudit compare: {outcome}", "\n".join(f"- {escaped(line)}" for line in facts)]
     for heading, items in (

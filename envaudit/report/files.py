@@ -2,24 +2,14 @@
 
 from envaudit.audit.runner import Listener
 from envaudit.core.results import Row
-from envaudit.report.comparison import write_reports
 from envaudit.report.junit import junit_of
 from envaudit.report.markdown import markdown_of
 from envaudit.report.table import Table
 from envaudit.store.claim import Kind, claim
-from envaudit.store.comparison import Comparison
-from envaudit.store.kinds import AUDIT_FILES, COMPARISON_FILES, CSV, JUNIT, MARKDOWN
+from envaudit.store.kinds import AUDIT_FILES, CSV, JUNIT, MARKDOWN
 from envaudit.store.run import Run
 
 _REPORTS = Kind(AUDIT_FILES.command)
-
-
-def keep_reports(comparison: Comparison) -> None:
-    if comparison.folder is not None:
-        with claim(comparison.folder, COMPARISON_FILES) as held:
-            held.reserve(JUNIT)
-            held.reserve(MARKDOWN)
-            write_reports(comparison)
 
 
 class ReportFiles(Listener):

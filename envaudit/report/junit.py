@@ -8,7 +8,6 @@ from envaudit.core.results import Row
 from envaudit.report import wording
 from envaudit.store.run import Run
 
-JUNIT = "junit.xml"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 

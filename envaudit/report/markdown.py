@@ -7,8 +7,6 @@ from envaudit.core.text import one_line
 from envaudit.report import wording
 from envaudit.store.run import Run
 
-MARKDOWN = "summary.md"
-
 
 def markdown_of(run: Run) -> str:
     blocks = [f"## envaudit: {run.judgement.value}", escaped(f"{wording.totals(run)}. {wording.scope(run)}")]

@@ -8,6 +8,7 @@ from typing import Any
 
 from envaudit.core.errors import UsageError, require_one_of
 from envaudit.core.jobs import Limits
+from envaudit.core.secrets import from_home
 from envaudit.core.target import is_saved_policy
 from envaudit.core.text import assignment
 from envaudit.running.declaring import Declared, json_object, lower_case, lower_case_words, option
@@ -77,6 +78,9 @@ class Settings(Declared):
     fresh: bool = option(False, "", "Reuse no verdict of an earlier run.")
 
     def __post_init__(self) -> None:
+        # These are stored with the results, and `~` serves as well as the home folder's path.
+        object.__setattr__(self, "policy", self.policy and from_home(self.policy))
+        object.__setattr__(self, "path", tuple(map(from_home, self.path)))
         for phase in self.phases:
             require_one_of("phase", phase, ("list", *PHASES))
         require_one_of("suite", self.suite, SUITES)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envaudit.core.errors import UsageError
+from envaudit.core.secrets import revealed
 from envaudit.core.target import Maker, Target, is_module_name, is_saved_policy, module_of_file, named_file
 from envaudit.core.text import texts_in
 from envaudit.running.settings import Settings
@@ -36,7 +37,7 @@ class UserFiles:
     def for_stack(self, spec: StackSpec, options: Settings) -> Iterator[tuple[StackSpec, Workspace]]:
         """What to install, and the user's folders as the stack's own commit or copy of the project has them."""
         policies = [file for spelling in options.all_policies for file in self.of_policy(spelling)]
-        modules, texts = self._modules(options), list(texts_in(options.kwargs))
+        modules, texts = self._modules(options), list(texts_in(revealed(options.kwargs)))
         if spec.revision is not None:
             with checked_out(spec) as checkout:
                 yield checkout.spec, checkout.workspace(self.workspace, policies, modules, texts)

@@ -86,6 +86,7 @@ class Project:
             settings = owner.settings
             given = [*settings.get("index", ()), *({"url": url} for url in settings.get("extra-index-url", ()))]
             given += [{"url": url, "format": "flat"} for url in settings.get("find-links", ())]
+            given += owner.indexes_of_other_tools()
             if "index-url" in settings:
                 given.append({"url": settings["index-url"], "default": True})
             for index in given:
@@ -94,6 +95,16 @@ class Project:
                     url = Path(os.path.normpath(owner.folder / url)).as_uri()
                 found.append({**index, "url": _with_login(url, index.get("name", ""))})
         return found
+
+    def indexes_of_other_tools(self) -> list[Table]:
+        """Poetry's and PDM's, which uv does not read."""
+        tools, indexes = self.tables.get("tool", {}), []
+        for source in (*tools.get("poetry", {}).get("source", ()), *tools.get("pdm", {}).get("source", ())):
+            if "url" in source and source.get("name", "").lower() != "pypi":
+                kind = "flat" if source.get("type") == "find_links" else "simple"
+                url = _with_login(os.path.expandvars(source["url"]), source.get("name", ""))
+                indexes.append({"name": source.get("name", ""), "url": url, "format": kind})
+        return indexes
 
     def origin_at(self, url: str) -> Origin | None:
         """The index of its own that has this address."""

@@ -1,5 +1,6 @@
 """Has uv resolve requirements or a project, and turns its answer into the lines of a lock."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -44,6 +45,14 @@ def resolved_project(
         options.append(PYPROJECT if is_static else "setup.py")
         options += [f"--extra={extra}" for extra in re.findall(r"[\w.-]+", extras)]
     variables = WITHOUT_DEFAULT_INDEX if any(index.get("default") for index in project.indexes()) else {}
+    # These come before the public index, where a stranger may own the name of a private package.
+    for index in project.indexes_of_other_tools():
+        variable = "UV_FIND_LINKS" if index["format"] == "flat" else "UV_INDEX"
+        known = variables.get(variable) or os.environ.get(variable)
+        variables = {
+            **variables,
+            variable: (" " if variable == "UV_INDEX" else ",").join(filter(None, [known, index["url"]])),
+        }
     with scratch_folder() as scratch:
         # uv prefers the versions that its output file holds.
         (scratch / "lock.txt").write_text("\n".join(preferred))

@@ -7,9 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from envaudit.core.files import read_json, reading, record_line, record_pieces, write_atomically
+from envaudit.core.files import read_json, reading, record_line, record_pieces
+from envaudit.core.judgement import Judgement
 from envaudit.core.measurement import Measurement
 from envaudit.core.results import with_tuples
+from envaudit.store.claim import claim
+from envaudit.store.kinds import COMPARISON_FILES
 
 SCHEMA = 1
 COMPARISON = "comparison.json"
@@ -223,6 +226,10 @@ class Comparison:
             return ["no environment could be compared"]
         return reasons
 
+    @property
+    def judgement(self) -> Judgement:
+        return Judgement.of(bool(self.failing), self.obstacles)
+
     def to_text(self) -> str:
         return "".join(
             record_pieces({"schema": SCHEMA, "meta": self.meta}, "environments", (r.line for r in self.rows))
@@ -230,7 +237,8 @@ class Comparison:
 
     def save(self) -> None:
         if self.folder is not None:
-            write_atomically(self.folder / COMPARISON, self.to_text())
+            with claim(self.folder, COMPARISON_FILES) as held:
+                held.write(COMPARISON, self.to_text())
 
 
 def load_comparison(folder: Path) -> Comparison:

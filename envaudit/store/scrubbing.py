@@ -1,9 +1,8 @@
 """Keeps secrets and the home path out of JSON, stored options, and a command's words and output."""
 
 import json
-import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,6 @@ from envaudit.core.secrets import concealed, revealed, scrubbed, variable_of
 from envaudit.core.text import texts_in
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
-_HOME = "${HOME}"
-"""Unlike `~`, it is in nothing that a user gives and means as it is."""
 
 
 def scrubbed_json(text: str) -> str:
@@ -28,19 +25,14 @@ def scrubbed_json(text: str) -> str:
 
 def storable(options: Mapping[str, Any]) -> dict[str, Any]:
     """Options with markers for their secrets and for the home folder. Waivers are compared as they are stored."""
-    home = re.compile(rf"(?<![\w.~-]){re.escape(os.path.expanduser('~').rstrip('/'))}(?=/|$)")
-    stored = concealed(options)
-    if os.path.expanduser("~") != "/":
-        stored = _with_texts(stored, lambda text: home.sub(_HOME, text))
-    return {**stored, **{name: value for name, value in options.items() if name == "waivers"}}
+    return {**concealed(options), **{name: value for name, value in options.items() if name == "waivers"}}
 
 
 def restored(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The caller must have each secret. Those of `kwargs` stay markers, as rows are known by them."""
-    options: dict[str, Any] = _with_texts(dict(stored), lambda text: text.replace(_HOME, os.path.expanduser("~")))
-    real: dict[str, Any] = revealed(options)
-    if "kwargs" in options:
-        real["kwargs"] = list(map(concealed, options["kwargs"]))  # an earlier release stored them as they are
+    real: dict[str, Any] = revealed(stored)
+    if "kwargs" in stored:
+        real["kwargs"] = list(map(concealed, stored["kwargs"]))  # an earlier release stored them as they are
     return real
 
 
@@ -74,11 +66,3 @@ def _storable_word(name: str, word: str) -> str:
 def scrub_file(path: Path) -> None:
     with reading(path), path.open(encoding="utf-8", errors="surrogateescape", newline="") as lines:
         write_atomically(path, (scrubbed(line).encode(errors="surrogateescape") for line in lines))
-
-
-def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _with_texts(item, change) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_with_texts(item, change) for item in value]
-    return change(value) if isinstance(value, str) and not variable_of(value) else value

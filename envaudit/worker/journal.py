@@ -8,7 +8,7 @@ import tempfile
 from time import monotonic
 from typing import Any
 
-from envaudit.core import frames
+from envaudit.core import accesses, frames
 
 _BEAT, _BEAT_SECONDS = b"~", 0.05
 
@@ -46,6 +46,18 @@ class Journal:
     @property
     def size(self) -> int:
         return os.fstat(self.fd).st_size
+
+    def shows_progress(self, start: int, end: int) -> tuple[bool, int]:
+        """Whether a frame in this stretch is more than the note of a file that was used, as a hang may make those too.
+
+        Also gives where the next stretch starts.
+        """
+        while start + frames.HEADER.size <= end:
+            tag, length = frames.HEADER.unpack(os.pread(self.fd, frames.HEADER.size, start))
+            if tag != accesses.TAG:
+                return True, end
+            start += frames.HEADER.size + length
+        return False, start
 
     def report(self, **facts: Any) -> None:
         self.write(frames.pack_json(facts))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from envaudit.worker.adapters import Choose
-from envaudit.worker.adapters.base import action_mask as action_mask
+from envaudit.worker.adapters.base import action_mask
 from envaudit.worker.failures import Unusable, describe
 
 _BLOCK = 64

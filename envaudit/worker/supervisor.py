@@ -16,7 +16,7 @@ from envaudit.core import frames
 from envaudit.core.jobs import Ending, Failure, Job, Limits, Reply
 from envaudit.core.secrets import concealed
 from envaudit.worker import child, failures, processes
-from envaudit.worker.forking import can_fork as can_fork
+from envaudit.worker.forking import can_fork
 from envaudit.worker.journal import Journal, read_facts
 
 MAX_PROCESSES = 256
@@ -99,7 +99,7 @@ class Supervisor:
 
         The timeout counts from the child's last write to its journal, so it ends a call that hangs and no long job.
         """
-        now, size = time.monotonic(), 0
+        now, seen = time.monotonic(), 0
         next_word = now + _KEEP_ALIVE_SECONDS
         deadline, next_memory, next_tree = now + limits.timeout_seconds, now + _MEMORY_POLL_SECONDS, now + 0.25
         watched = [self._ended.fd, errors]
@@ -123,8 +123,9 @@ class Supervisor:
                 if now > deadline:
                     os.kill(pid, signal.SIGKILL)
                 continue
-            if journal.size > size:
-                size, deadline = journal.size, now + limits.timeout_seconds
+            has_advanced, seen = journal.shows_progress(seen, journal.size)
+            if has_advanced:
+                deadline = now + limits.timeout_seconds
                 if now > next_word:
                     self._keep_alive()
                     next_word = now + _KEEP_ALIVE_SECONDS

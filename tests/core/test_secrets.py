@@ -81,6 +81,13 @@ def test_text_loses_credentials_and_the_home_path(monkeypatch, text, expected):
     assert one_line(text) == (expected or text)
 
 
+def test_an_argument_below_the_home_folder_is_stored_without_it_and_means_the_readers(monkeypatch):
+    monkeypatch.setenv("HOME", "/srv/ada")
+    stored = json.dumps(concealed({"maps": ["/srv/ada/maps", "/srv/adam", "~/as-it-is"]}))
+    monkeypatch.setenv("HOME", "/srv/bob")
+    assert revealed(json.loads(stored)) == {"maps": ["/srv/bob/maps", "/srv/adam", "~/as-it-is"]}
+
+
 @given(st.text(max_size=80))
 def test_scrubbing_twice_changes_nothing(text):
     once = scrubbed(f"https://{text}@example.org/?token={text}")

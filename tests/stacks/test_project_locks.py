@@ -81,6 +81,14 @@ def test_no_stranger_stands_in_for_a_source(kind, private_index, write_project, 
     assert not holders_of(PASSWORD, tmp_path / "cache")
 
 
+@pytest.mark.parametrize("tool", ["poetry", "pdm"])
+def test_no_stranger_stands_in_for_the_source_of_another_tool(tool, private_index, write_project, tmp_path):
+    source = f'[[tool.{tool}.source]]\nname = "ours"\nurl = "{private_index}"\n'
+    assert installed(write_project(tmp_path / "app", "app", ["engine"], source))["engine"] == "private 2.0"
+    assert installed(write_project(tmp_path / "twin", "twin", ["engine"]))["engine"].startswith("public")
+    assert not holders_of(PASSWORD, tmp_path / "cache")
+
+
 def test_a_commit_has_its_neighbour_and_so_has_a_node(private_index, write_project, tmp_path, monkeypatch):
     write_project(tmp_path / "shared", "shared", code="our path")
     more = from_index(private_index).replace("engine =", 'shared = { path = "../shared" }\nengine =')

@@ -3,7 +3,6 @@
 import ast
 import keyword
 import math
-import os
 import re
 import textwrap
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from envaudit.core.frames import unpack
-from envaudit.core.secrets import is_json_variable, variable_of
+from envaudit.core.secrets import HOME, is_json_variable, variable_of
 from envaudit.trajectory import objects, tags
 from envaudit.trajectory.decoding import Node, array_of, decode, node_of, pairs_of
 
@@ -86,8 +85,8 @@ def argument_source(value: Any) -> str:
         return "{" + ", ".join(f"{name!r}: {argument_source(item)}" for name, item in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(argument_source, value))}]"
-    if isinstance(value, str) and value.startswith(os.path.expanduser("~/")):
-        return f"os.path.expanduser({'~/' + value.removeprefix(os.path.expanduser('~/'))!r})"
+    if isinstance(value, str) and HOME in value:
+        return f'os.path.expanduser("~").join({value.split(HOME)!r})'
     return repr(value)
 
 

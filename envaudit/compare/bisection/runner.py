@@ -17,7 +17,7 @@ from envaudit.running.progress import Progress
 from envaudit.running.session import Session
 from envaudit.stacks.spec import StackSpec
 from envaudit.store.claim import claim
-from envaudit.store.comparison import COMPARISON, Comparison, Pairing
+from envaudit.store.comparison import Comparison, Pairing
 from envaudit.store.kinds import BISECTION_FILES, JUNIT, MARKDOWN
 
 SCHEMA = 1
@@ -59,7 +59,6 @@ def bisect(options: CompareOptions, old: StackSpec, new: StackSpec, out: Path | 
         if (count := len(pair_targets(session, *sides))) != 1:
             raise UsageError(f"bisect takes one environment, with one set of arguments; this is {count}")
         held.remove(BISECTION, JUNIT, MARKDOWN)  # an earlier run's must not pass for those of an unfinished one
-        held.reserve(COMPARISON)
         held.keep_log(session.log, anew=True)
         # A fault in behaviour comes before any cost, so costs are measured only where there is none.
         ends = _compared(session, sides, held.folder, costs=False)

@@ -35,6 +35,7 @@ class Excess:
 
 def excess(old: Table, new: Table, controls: Sequence[Table], scale: Scale) -> Excess | None:
     rows = int(statistics.median(grown_at(new, control, scale) for control in controls))
+    rows = min(rows, max(map(rows_of, controls)) or rows)
     found = []
     for field, ours in new.items():
         theirs = fitted(old, field, ours)

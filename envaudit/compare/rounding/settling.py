@@ -7,7 +7,7 @@ from functools import partial
 
 from envaudit.compare.drift import Drift
 from envaudit.compare.judging import resting_on
-from envaudit.compare.rounding.growth import Excess, excess
+from envaudit.compare.rounding.growth import Excess, excess, grown_at
 from envaudit.compare.rounding.leaning import Lean, Profile, is_beyond, leaning_step, leans, profile_of, stray
 from envaudit.compare.rounding.tables import Table, rows_of
 from envaudit.core.text import counted
@@ -20,6 +20,7 @@ MANY_SEEDS = range(100, 148)
 """Of the plays in which a lean is sought."""
 LEANING_NUDGES = (1, 2)
 _MOST_WITNESSES, _CONTROLS_IN_ALL, _LEAST_CONTROLS, _MOST_CONTROLS = 10, 48, 4, 24
+_CUT_MARGIN, _LEAST_CONTROL_STEPS = 1.25, 10
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Witness:
     """Of OLD and of NEW."""
     control: Callable[[int], Table]
     """Plays it on NEW again, with the nudge of this number."""
+    cut: "Callable[[int], Witness] | None" = None
+    """Gives one whose controls end after so many steps, where nothing needs the rest of them."""
 
     def sample(self, span: int) -> "Sample":
         old, new = (profile_of(table, span) for table in self.tables())
@@ -60,8 +63,8 @@ class Settler:
 
     def against_controls(self) -> Behaviour | None:
         count = max(_LEAST_CONTROLS, min(_MOST_CONTROLS, _CONTROLS_IN_ALL // len(self._witnesses)))
-        for witness in self._witnesses:
-            self._controls.append(side_by_side([partial(witness.control, nudge) for nudge in range(1, count + 1)]))
+        for witness, (old, new) in zip(self._witnesses, self._tables, strict=True):
+            self._controls.append(self._controls_of(witness, old, new, count))
         found: list[tuple[Witness, Excess]] = []
         for witness, (old, new), controls in zip(self._witnesses, self._tables, self._controls, strict=True):
             if (beyond := excess(old, new, controls, self._scale)) is not None:
@@ -78,6 +81,17 @@ class Settler:
             self._unreached = next(beyond.field for _, beyond in found if not beyond.is_reached)
         self._evidence.append("NEW parts from itself as fast when its last digits are disturbed")
         return None
+
+    def _controls_of(self, witness: Witness, old: Table, new: Table, count: int) -> list[Table]:
+        """Once the gap or a control has grown fully, nothing later can be held against the controls."""
+
+        def as_far_as(other: Table) -> Witness:
+            steps = round(_CUT_MARGIN * grown_at(new, other, self._scale)) + _LEAST_CONTROL_STEPS
+            return witness if witness.cut is None else witness.cut(steps)
+
+        first = as_far_as(old).control(count)
+        shortest = as_far_as(min((old, first), key=lambda other: grown_at(new, other, self._scale)))
+        return [*side_by_side([partial(shortest.control, nudge) for nudge in range(1, count)]), first]
 
     def by_strays(self) -> Behaviour | None:
         span = int(statistics.median(rows_of(old) for old, _ in self._tables)) - 1

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import array
+import collections
+import itertools
 import os
 import signal
 import time
@@ -26,12 +28,13 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
     journals = [Journal.create() for _ in variations]
     gates = [os.pipe() for _ in variations]
     pids = array.array("q", [0] * len(variations))
-    # Nothing is allocated between the forks. Each then waits for its turn.
-    for index in range(len(variations)):
-        pids[index] = os.fork()
-        if pids[index] == 0:
-            os.read(gates[index][0], 1)
-            _vary(job, body, variations[index], journals[index])
+    # Nothing may differ between the forks, so the loop is C's: Python rewrites a loop of its own once that is warm.
+    forks = itertools.takewhile(bool, itertools.islice(iter(os.fork, None), len(variations)))
+    collections.deque(map(pids.__setitem__, itertools.count(), forks), maxlen=0)
+    if 0 in pids:  # this is the fork that left that place empty, and it waits for its turn
+        index = pids.index(0)
+        os.read(gates[index][0], 1)
+        _vary(job, body, variations[index], journals[index])
     for pid, own, (_, gate) in zip(pids, journals, gates):
         started = time.monotonic()
         os.write(gate, b"!")
