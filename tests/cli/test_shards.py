@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import pytest
 from harness import REPLAY, ZOO, envaudit, generated_repository, run_reproducer, zoo_answers
@@ -70,6 +71,29 @@ def test_shards_that_do_not_make_a_whole_are_refused(spoil, words, sharded, tmp_
         path.write_text(json.dumps(data))
     done = envaudit("merge", "downloads", "--out", "out", cwd=tmp_path)
     assert done.status == 2 and words in done.stderr and not done.out.exists(), done.stderr
+
+
+@pytest.mark.parametrize("command", ["audit", "compare"])
+def test_shards_from_before_an_edit_are_refused(command, tmp_path):
+    (tmp_path / "maze.py").write_text(
+        "from mishaps import Healthy\ndef a():\n    open('both.txt'), open('first.txt')\n    return Healthy()\n"
+        "def b():\n    open('both.txt')\n    return Healthy()\n"
+    )
+    sides = [sys.executable] * 2 if command == "compare" else []
+    asked = (command, *sides, "maze:a", "maze:b", "--path", ZOO, *REPLAY)
+
+    def merged():
+        return envaudit("merge", 1, 2, "--out", "out", cwd=tmp_path)
+
+    for name in ("both.txt", "first.txt"):
+        (tmp_path / name).write_text("1")
+    assert [envaudit(*asked, "--shard", f"{n}/2", "--out", n, cwd=tmp_path).status for n in (1, 2)] == [0, 0]
+    assert merged().status == 0
+    (tmp_path / "first.txt").write_text("2")
+    assert "first.txt was edited after the shard in 1" in merged().stderr
+    (tmp_path / "both.txt").write_text("2")
+    envaudit(*asked, "--shard", "2/2", "--out", 2, cwd=tmp_path)
+    assert "both.txt is not the same in 1 and 2" in merged().stderr
 
 
 def test_a_stored_shard_is_not_compared_as_a_whole(sharded):
