@@ -208,7 +208,7 @@ class Session(Generic[Asked]):
     @contextlib.contextmanager
     def watching(self, subjects: Sequence[Subject]) -> Iterator[_Watched]:
         """Gathers the files that the phases of these subjects use meanwhile. It slows them a little."""
-        self.tracker.cover_named(texts_in([subject.target.kwargs for subject in subjects]))
+        self.tracker.cover_named(texts_in(revealed([subject.target.kwargs for subject in subjects])))
         self._watched.append(watched := _Watched({(subject.stack, subject.slug) for subject in subjects}))
         try:
             yield watched

@@ -1,6 +1,7 @@
 """An experiment answers from no earlier edit, takes nothing of the user's, and stores no secret."""
 
 import json
+from pathlib import Path
 
 import pytest
 from harness import envaudit, git, json_lines
@@ -144,3 +145,12 @@ def test_the_login_of_a_stack_is_hidden_and_ordinary_keys_are_not():
         kwargs={"has_key": True},
     )
     assert without_values(plain) == plain
+
+
+def test_the_home_folder_is_not_stored_and_another_file_there_is_another_key():
+    def stored(name):
+        path = str(Path.home() / name)
+        return without_values(keys(command=["run", path], kwargs={"level": path}))
+
+    assert f"{Path.home()}/" not in str(stored("a.txt")) and without_values(stored("a.txt")) == stored("a.txt")
+    assert all(stored("a.txt")[key] != stored("b.txt")[key] for key in ("command", "kwargs"))
