@@ -10,7 +10,7 @@ from typing import Any
 from envaudit.batches.files import ABOUT
 from envaudit.core.files import parse_json, read_json, reading
 from envaudit.core.publishing import publishable
-from envaudit.core.secrets import concealed
+from envaudit.core.secrets import concealed, revealed
 from envaudit.store.scrubbing import storable
 
 SCHEMA = 1
@@ -48,9 +48,8 @@ def load_about(files: Sequence[Path]) -> dict[str, Any]:
     if not found[0] or any(_making(each) != _making(found[0]) for each in found):
         return {}
     about = fit_to_store(found[0])  # an older note may hold secrets, which then serve in this process alone
-    making = json.dumps({name: about[name] for name in _MAKING if name in about})
-    making = making.replace("${HOME}", json.dumps(str(Path.home()))[1:-1])
-    return {**about, **json.loads(making), "spaces": json.loads(about.get("spaces") or "null")}
+    about.update(revealed({name: about[name] for name in ("target", "imports") if name in about}))
+    return {**about, "spaces": json.loads(about.get("spaces") or "null")}
 
 
 def _about_of(place: Path) -> dict[str, Any]:

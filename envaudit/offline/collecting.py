@@ -24,13 +24,7 @@ from envaudit.running.session import Session, Subject
 from envaudit.running.settings import agent_patterns
 from envaudit.trajectory.record import read_trajectories
 
-_JOB_SECONDS, _JOB_BYTES, _MOST_IN_A_JOB = 2.0, 16 << 20, 200
-_JOB_STEPS = 10_000
-
-
-def job_size(count: int, seconds: float, size_bytes: int) -> int:
-    """How many episodes the next job gets, after one of so many."""
-    return max(1, min(_MOST_IN_A_JOB, 4 * count, int(count * min(_JOB_SECONDS / seconds, _JOB_BYTES / size_bytes))))
+_MOST_IN_A_JOB, _JOB_STEPS = 200, 10_000
 
 
 def play(session: Session[DataOptions], subject: Subject) -> Iterator[tuple[Batch, bool, dict[str, Any]]]:
