@@ -1,5 +1,4 @@
 import os
-import time
 
 import pytest
 from harness import two_stacks
@@ -10,11 +9,6 @@ settings.load_profile("quick")
 os.environ.setdefault("ENVAUDIT_BASE", "local")  # no test pulls an image
 os.environ.setdefault("ENVAUDIT_FRESH", "1")  # or takes the verdicts of an earlier test run
 os.environ.setdefault("ENVAUDIT_TORCH", "index")  # or asks a host other than the index for torch
-
-
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("spare") and time.time() > float(os.environ.get("ENVAUDIT_SPARE_UNTIL") or "inf"):
-        pytest.skip(f"NOT RUN, for want of time: {item.name}")
 
 
 @pytest.fixture(scope="session")

@@ -76,7 +76,7 @@ def _project_lock(project: Project, spec: StackSpec, target: tuple[str, ...]) ->
         if "numpy" not in map(name_of, lines):
             lines += resolved(["numpy"], spec.name, target, project.folder)
         return _text(lines)
-    if own is None and not (project.settings or project.root.settings):
+    if own is None and not (project.settings or project.root.settings or project.indexes()):
         return _text(
             resolved(["numpy", project_requirement(project.folder, spec.extras)], spec.name, target, Path.cwd())
         )

@@ -55,7 +55,6 @@ def notes(run, name):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-@pytest.mark.spare
 def test_verdict_cause_and_reproducer(run, name):
     row, (verdict, cause) = run.rows[f"subtle:{name}"], EXPECTED[name]
     assert (row["verdict"], [finding["cause"] for finding in row["findings"]]) == (verdict, [cause] if cause else [])

@@ -112,7 +112,6 @@ def test_merged_comparisons_have_each_row_once(stacks, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.spare
 def test_merged_histories_have_each_step(tmp_path):
     commits = generated_repository(folder := tmp_path / "project", 3, changed=1)
     history = (

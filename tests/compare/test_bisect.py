@@ -50,7 +50,7 @@ def bisect(*arguments, cwd):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("plant", ["changed", pytest.param("slowed", marks=pytest.mark.spare)])
+@pytest.mark.parametrize("plant", ["changed", "slowed"])
 def test_the_planted_commit_of_twenty(tmp_path, plant):
     folder = tmp_path / "project"
     commits = generated_repository(folder, 20, **{plant: 13}, uninstallable=[9])

@@ -55,7 +55,6 @@ def test_a_pin_of_schema_1_still_holds_and_still_fails(stacks, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.spare
 def test_a_change_is_stored_only_when_asked(stacks, tmp_path):
     def run(command, *arguments, side=1):
         return envaudit(command, *arguments, "--stack", stacks[side], "--import", "versions", cwd=tmp_path).status

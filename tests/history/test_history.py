@@ -57,7 +57,6 @@ def test_a_range_of_commits(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.spare
 def test_a_branch_that_brings_a_fault_of_the_audit(tmp_path):
     folder = tmp_path / "project"
     base, _ = generated_repository(folder, 2)

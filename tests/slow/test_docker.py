@@ -94,7 +94,6 @@ def test_an_image_stands_alone_and_agrees_with_the_host(engine, image, in_docker
     assert outside["replay"]["digests"] == digests
 
 
-@pytest.mark.spare
 def test_each_verdict_and_cause_of_the_zoo(in_docker, tmp_path):
     """One case of each; tools/repeat_zoo.py runs them all."""
     answers = list({(answer["verdict"], answer["cause"]): answer for answer in reversed(zoo_answers())}.values())
@@ -120,7 +119,6 @@ def test_compare_and_data_in_containers(family, in_docker, tmp_path):
     assert "1 same" in envaudit("data", "replay", "d", *in_docker, cwd=tmp_path).stdout
 
 
-@pytest.mark.spare
 def test_the_recorder_gets_ffmpeg_and_says_whether_it_has_a_gpu(in_docker, tmp_path):
     options = ("--path", ZOO, "--seconds", 1, "--size", "320x180", "--out", "out")
     run = envaudit("record", "painted:green", "painted:blue", *in_docker, *options, cwd=tmp_path)

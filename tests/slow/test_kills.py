@@ -13,11 +13,11 @@ from envaudit.core.errors import StackError
 from envaudit.stacks.docker.engine import connect
 
 pytestmark = pytest.mark.slow
-IN_DOCKER = pytest.param("docker", marks=[pytest.mark.spare, pytest.mark.xdist_group("docker")])
+IN_DOCKER = pytest.param("docker", marks=pytest.mark.xdist_group("docker"))
 
 
 @pytest.mark.parametrize("runtime", ["venv", IN_DOCKER])
-@pytest.mark.parametrize("make_command", [audit_command, pytest.param(history_command, marks=pytest.mark.spare)])
+@pytest.mark.parametrize("make_command", [audit_command, history_command])
 def test_kills_at_random_moments(make_command, runtime, tmp_path):
     kills = int(os.environ.get("ENVAUDIT_KILLS", 0))
     if runtime == "docker":

@@ -22,7 +22,6 @@ CAUSES = {
     "illegal-move-poisons-reset": "state-leak",
     "humanoid-info-aliasing": "buffer-reuse",
 }
-SLOWEST = ("fetch-state-survives-reset", "ale-vector-seed-zero", "carracing-python-int")
 PHASES = {"diverged": "replay", "leaky": "reuse,siblings", "aliased": "aliasing", "crashed": "gen"}
 ATTRIBUTES = {"bipedalwalker-world-reused": "BipedalWalker.world", "babyai-stale-locked-room": "Synth.locked_room"}
 
@@ -46,9 +45,7 @@ def audited(case, side, folder):
     return run, run.rows[target]
 
 
-@pytest.mark.parametrize(
-    "case", [pytest.param(c, id=c["name"], marks=[pytest.mark.spare] * (c["name"] in SLOWEST)) for c in CASES]
-)
+@pytest.mark.parametrize("case", [pytest.param(c, id=c["name"]) for c in CASES])
 def test_case(case, tmp_path):
     name = case["name"]
     run, row = audited(case, "bad", tmp_path)

@@ -41,7 +41,6 @@ def test_torch_and_cuda_give_the_picture_of_numpy():
     assert done.returncode == 0 and ("3 passed, 3 skipped" in done.stdout or "6 passed" in done.stdout), done.stdout
 
 
-@pytest.mark.spare
 def test_stock_asv_times_a_frame(tmp_path):
     folder = tmp_path / "checkout"
     shutil.copytree(TESTS.parent / "benchmarks", folder / "benchmarks")

@@ -26,7 +26,6 @@ def test_ppo_learns_cartpole_and_its_policy_needs_no_torch(tmp_path):
     assert played.status == 0 and played.rows["CartPole-v1"]["coverage"]["episodes_ended"] <= 6
 
 
-@pytest.mark.spare
 def test_other_spaces(tmp_path):
     quick = ("--seeds", 1, "--total-steps", 4096, "--ppo", '{"n_steps": 32, "learning_rate": 0.001}')
     for name in ("Chooser", "Steerer"):
@@ -36,7 +35,6 @@ def test_other_spaces(tmp_path):
         assert load_training(tmp_path / name).measurement("evaluation_return").value > 0.8
 
 
-@pytest.mark.spare
 def test_stock_asv_trains_once_for_its_three_entries(tmp_path):
     folder = tmp_path / "checkout"
     shutil.copytree(TESTS.parent / "benchmarks", folder / "benchmarks")
@@ -99,7 +97,6 @@ def test_output_is_input_again_and_without_evaluation_has_no_return(tmp_path):
     assert "not evaluated" in offline.measurement("final_reward").missing
 
 
-@pytest.mark.spare
 def test_several_policies_learn_from_mixed_input(tmp_path):
     assert envaudit("data", "collect", "games:InTurn", "--path", ZOO, "--out", "d", cwd=tmp_path).status == 0
     mixed = ("--input", "d=0.1", "--input", "sampler=0.9", "--total-steps", 4000, "--batch-size", 200, "--gamma", 0)
