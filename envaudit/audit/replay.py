@@ -4,6 +4,7 @@ The process that draws the actions is also the first side of the comparison, so 
 """
 
 import itertools
+import time
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -44,8 +45,13 @@ class SeedResult:
 def play_seeds(roller: Roller, dossier: Dossier) -> list[SeedResult]:
     first, *others = protocol.SEEDS
     results = [_play_seed(roller, first)]
+    next_second = time.monotonic() + 1
     if not any(case.finding.kind is Verdict.TIMEOUT for case in results[0].failures):  # or each would wait as long
         results += together([partial(_play_seed, roller, seed) for seed in others])
+    if "replay" in roller.session.options.planned_phases and not (results[0].divergence or results[0].failures):
+        # Native code is out of the shifted clock's reach, so a seed that it takes from whole seconds needs a real one.
+        time.sleep(max(0.0, next_second - time.monotonic()))
+        _replay_start(roller, results[0], protocol.SPOT_HASH_SEEDS[-1:])
     for result in results:
         dossier.add(*result.failures)
         for facts in result.facts:
@@ -120,11 +126,15 @@ def _play_seed(roller: Roller, seed: int) -> SeedResult:
     _compare(roller, result, right)
     _check_restore(roller, result, [left, right])
     if seed == protocol.SEEDS[0] and not (result.divergence or result.failures):
-        start = [play.cut(SPOT_STEPS)]
-        label = f"replay seed={seed} start"
-        for spot in together([partial(roller.roll, label, h, start) for h in protocol.SPOT_HASH_SEEDS]):
-            _compare(roller, result, spot)
+        _replay_start(roller, result, protocol.SPOT_HASH_SEEDS[:-1])
     return result
+
+
+def _replay_start(roller: Roller, result: SeedResult, hash_seeds: tuple[int, ...]) -> None:
+    start = result.reference.play.cut(SPOT_STEPS)
+    label = f"replay seed={start.seed} start"
+    for spot in together([partial(roller.roll, label, hash_seed, [start]) for hash_seed in hash_seeds]):
+        _compare(roller, result, spot)
 
 
 def _compare(roller: Roller, result: SeedResult, rollout: Rollout) -> None:

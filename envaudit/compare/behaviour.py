@@ -6,13 +6,11 @@ from functools import partial
 from envaudit.compare.drift import Drift, measure_drift
 from envaudit.compare.failures import Unjudged, Unsteadiness, of_probes, require_judgeable
 from envaudit.compare.judging import at, judge, with_coverage
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, nudged, repeats, roller_of
-from envaudit.compare.rounding.growth import FULL_GROWTH
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, following, nudged, repeats, roller_of, states_of
 from envaudit.compare.rounding.leaning import Profile, profile_of
 from envaudit.compare.rounding.settling import MANY_SEEDS, Sample, Settler, Witness, needs_settling
 from envaudit.compare.rounding.tables import Table, table_of
 from envaudit.core import protocol
-from envaudit.core.frames import unpack
 from envaudit.core.threads import side_by_side, together
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
@@ -20,8 +18,7 @@ from envaudit.store.comparison import Behaviour, Change, Spot
 from envaudit.trajectory.difference import Difference, Form
 from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.play import Play
-from envaudit.trajectory.record import STATE
-from envaudit.trajectory.rollout import Rollout, Side
+from envaudit.trajectory.rollout import Side
 from envaudit.trajectory.steadiness import WHOLE, Pair, survey
 from envaudit.trajectory.variety import newly_constant
 
@@ -143,19 +140,18 @@ class _Examiner:
         if changed := settler.against_controls():
             return changed
         main = duels[: len(protocol.SEEDS)]
-        followed = together([partial(self._followed, duel, self._scale.precision) for duel in main])
-        if (jumped := self._judged(followed)).verdict is Change.CHANGED:
-            duels[: len(followed)] = followed
-            note = (
-                "rounding has grown by then; these are the values of NEW when given OLD's last digits after each step"
-            )
-            return replace(jumped, notes=(*jumped.notes, note), seeds=behaviour.seeds, steps=behaviour.steps)
-        if not any(duel.drift.has_grown or _has_failure(duel) for duel in followed):
-            return settler.followed()
-        followed = together([partial(self._followed, duel, FULL_GROWTH) for duel in main])
-        if changed := settler.by_single_steps(list(map(self._witness, followed))):
-            duels[: len(followed)] = followed
-            return changed
+        states = together([partial(states_of, self._old, duel.old) for duel in main])
+
+        def follow(share: float) -> list[Witness]:
+            calls = [
+                partial(following, self._new, d.new, s, share, self._scale) for d, s in zip(main, states, strict=True)
+            ]
+            # A verdict's values are those of these plays.
+            duels[: len(main)] = [self._duel(duel.old, new) for duel, new in zip(main, together(calls), strict=True)]
+            return list(map(self._witness, duels[: len(main)]))
+
+        if settled := settler.by_following(follow):
+            return settled
         first = duels[0].old.trajectory
         span = next(iter(first.endings), self._old.replay_steps)
         plays = [Play(seed, max(span, self._old.replay_steps), rests=True) for seed in MANY_SEEDS]
@@ -186,18 +182,6 @@ class _Examiner:
         ours, theirs = (profile_of(table, span) for table in tables)
         return Sample(play.seed, ours, theirs, control)
 
-    def _followed(self, duel: _Duel, share: float) -> _Duel:
-        """After each step NEW takes over those of OLD's floats that are within this share of its own: no gap grows."""
-        play, label = duel.old.play, f"follow seed={duel.drift.seed}"
-        hash_seed, leading = duel.old.rollout.hash_seed, [replace(play, leads=True)]
-        reply = self._old.run("rollout", label, hash_seed, leading)
-        states = tuple(payload for tag, payload in unpack(reply.journal) if tag == STATE)
-        following = replace(play, follows=states, precision=share, floor=self._scale.floor)
-        new = self._new.roll(label, duel.new.rollout.hash_seed, [following]).last
-        if Rollout.of(hash_seed, leading, reply).failure or new.rollout.failure:  # which may be our doing
-            return duel
-        return self._duel(duel.old, new)
-
     def _described(self, behaviour: Behaviour, duels: list[_Duel]) -> Behaviour:
         olds, news = [duel.old.trajectory for duel in duels], [duel.new.trajectory for duel in duels]
         index = next((n for n, duel in enumerate(duels) if duel.drift.seed == behaviour.seed), None)
@@ -220,8 +204,8 @@ class _Examiner:
         None if that is rounding, in a value whose gap could not be followed.
         """
         place = (behaviour.step, behaviour.field)
-        sized = next(sized for sized in duel.drift.gaps if (sized.step, sized.gap.field) == place)
-        if sized.gap.form is not Form.DIGEST:
+        sized = next((sized for sized in duel.drift.gaps if (sized.step, sized.gap.field) == place), None)
+        if sized is None or sized.gap.form is not Form.DIGEST:
             return behaviour
         difference = Difference(sized.step, sized.is_reset, sized.gap)
         again = self._duel(self._old.again(duel.old, difference), self._new.again(duel.new, difference)).drift

@@ -1,5 +1,6 @@
 """Judges the costs of two sides from a race, and measures what is flagged a second time."""
 
+import platform
 from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass, replace
 
@@ -44,7 +45,12 @@ def measure(
         first = _raced(Race(session, (old, new), FIRST_PARENTS), names, terms, CONFIDENCE)
     except SampleFailed as error:
         return _failed(names, error, new)
-    return confirmed(session, old, new, first, terms)
+    costs = confirmed(session, old, new, first, terms)
+    frees_heap = new.subject.stack.runtime == "docker" or platform.libc_ver()[0] == "glibc"
+    if GROWTH in costs and costs[GROWTH].verdict is Trend.SAME and not frees_heap:
+        reason = "without glibc, freed memory cannot be told from a leak that fills it"
+        costs[GROWTH] = replace(costs[GROWTH], verdict=Trend.INCONCLUSIVE, reason=reason)
+    return costs
 
 
 def confirmed(

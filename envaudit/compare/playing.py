@@ -6,13 +6,14 @@ from functools import partial
 
 from envaudit.compare.failures import require_judgeable
 from envaudit.core import protocol
+from envaudit.core.frames import unpack
 from envaudit.core.threads import together
 from envaudit.running.rolling import BaseRoller
 from envaudit.running.session import Session, Subject
 from envaudit.running.settings import Settings
 from envaudit.trajectory.numbers import Scale
 from envaudit.trajectory.play import Play
-from envaudit.trajectory.record import Trajectory
+from envaudit.trajectory.record import STATE, Trajectory
 from envaudit.trajectory.rollout import Side
 from envaudit.trajectory.steadiness import Pair
 
@@ -42,6 +43,20 @@ def repeats(roller: Roller, side: Side, hash_seeds: Sequence[int], steps: int | 
         play = play.cut(max(0, side.trajectory.steps - 1))
     rolls = [partial(roller.roll, f"replay seed={play.seed}", hash_seed, [play]) for hash_seed in hash_seeds]
     return [(side, again.last) for again in together(rolls)]
+
+
+def states_of(roller: Roller, side: Side) -> tuple[bytes, ...]:
+    """The floats of the environment's state after each call of the play. Empty if looking for them made it fail."""
+    leading = replace(side.play, leads=True)
+    reply = roller.run("rollout", f"lead seed={leading.seed}", side.rollout.hash_seed, [leading])
+    return () if reply.failure else tuple(payload for tag, payload in unpack(reply.journal) if tag == STATE)
+
+
+def following(roller: Roller, side: Side, states: tuple[bytes, ...], share: float, scale: Scale) -> Side:
+    """The play again, with another side's states. If that fails, which may be our doing, the play as it was."""
+    play = replace(side.play, follows=states, precision=share, floor=scale.floor)
+    again = roller.roll(f"follow seed={play.seed}", side.rollout.hash_seed, [play]).last
+    return side if again.rollout.failure else again
 
 
 def nudged(roller: Roller, play: Play, nudge: int, scale: Scale) -> Trajectory:

@@ -6,6 +6,7 @@ from enum import Enum
 class Cause(str, Enum):
     GLOBAL_NUMPY_RNG = "global-numpy-rng"
     GLOBAL_PYTHON_RNG = "global-python-rng"
+    GLOBAL_TORCH_RNG = "global-torch-rng"
     UNSEEDED_GENERATOR = "unseeded-generator"
     HASH_ORDER = "hash-order"
     ADDRESS_ORDER = "address-order"
@@ -18,4 +19,4 @@ class Cause(str, Enum):
     UNKNOWN = "unknown"
 
 
-GLOBAL_GENERATORS = (Cause.GLOBAL_NUMPY_RNG, Cause.GLOBAL_PYTHON_RNG)
+GLOBAL_GENERATORS = (Cause.GLOBAL_NUMPY_RNG, Cause.GLOBAL_PYTHON_RNG, Cause.GLOBAL_TORCH_RNG)

@@ -122,6 +122,8 @@ class Encoder:
         self.keep_order = keep_order
         self.unread: set[str] = set()
         """What was met and could not be encoded by value."""
+        self.has_digests = False
+        """Whether an array has stood as its digest."""
         self._ancestors: dict[int, int] = {}
         self._instances: dict[int, tuple[int, Any]] = {}
         self._containers = 0
@@ -167,6 +169,7 @@ class Encoder:
             array = _canonical(value)
             return pack(tags.SUMMED_ARRAY, header + hashlib.sha256(array.data).digest() + sums_of(array).tobytes())
         if size_bytes > self.inline_array_bytes and (size_bytes > self.inline_float_bytes or value.dtype.kind != "f"):
+            self.has_digests = True
             array = _canonical(value) if may_need_work else np.ascontiguousarray(value)
             return pack(tags.LARGE_ARRAY, header + hashlib.sha256(array.reshape(-1).view(np.uint8).data).digest())
         data: bytes = value.tobytes()[:size_bytes]  # an empty numpy string gives the bytes of one character

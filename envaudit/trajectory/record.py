@@ -75,7 +75,12 @@ class OutcomeEncoder:
     def _shortened(self, encoder: Encoder, field: bytes) -> bytes:
         if len(field) <= max(encoder.inline_array_bytes, encoder.inline_float_bytes) * INLINE_FIELD_FACTOR:
             return field
+        encoder.has_digests = True
         return pack(tags.LARGE, hashlib.sha256(field).digest())
+
+    @property
+    def has_digests(self) -> bool:
+        return self._brief.has_digests or self._whole.has_digests
 
     @property
     def unread(self) -> set[str]:

@@ -14,7 +14,14 @@ from envaudit.batches.batch import DEFAULT_POLICY
 from envaudit.batches.columns import pick, stacked
 from envaudit.core.target import Target, is_saved_policy
 from envaudit.trajectory.encoding import action_encoder
-from envaudit.trajectory.record import FIELDS, Outcome, OutcomeEncoder, Trajectory
+from envaudit.trajectory.record import (
+    FIELDS,
+    INLINE_FIELD_FACTOR,
+    WHOLE_ARRAY_BYTES,
+    Outcome,
+    OutcomeEncoder,
+    Trajectory,
+)
 from envaudit.worker.adapters import Adapter
 from envaudit.worker.adapters.base import action_mask
 from envaudit.worker.array_policy import ArrayPolicy, layout_of
@@ -122,10 +129,13 @@ def play_episode(
         return action
 
     actions: list[bytes] = []
-    outcomes, encode, encode_action = [], OutcomeEncoder(FIELDS).encode, action_encoder().encode
+    outcomes, encoder, encode_action = [], OutcomeEncoder(FIELDS), action_encoder().encode
     size = 0
     for is_reset, returned in roll_out(env, seed, map(stored, itertools.islice(chosen_actions(env, choose), steps))):
-        outcomes.append(Outcome(len(actions), is_reset, encode(returned)))
+        outcomes.append(Outcome(len(actions), is_reset, encoder.encode(returned)))
+        if encoder.has_digests:
+            most = WHOLE_ARRAY_BYTES >> 20
+            raise Unusable(f"a data set holds arrays of up to {most} MB and fields of {INLINE_FIELD_FACTOR * most} MB")
         if env.over and not is_reset:
             return Trajectory(seed, tuple(actions), tuple(outcomes), endings=(len(actions),)), logs
         step_bytes = len(outcomes[-1].encoded) + (0 if is_reset else len(actions[-1]))

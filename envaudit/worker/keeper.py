@@ -51,7 +51,9 @@ class Keeper:
         self._held.append(held)
         self._followed += [held] * follow
         if self._is_full and len(self._held) > LEAST_HELD:
-            self._look_at(self._held.popleft())
+            # The first stay, so that a ring of buffers shows when it comes round, however long it is.
+            self._look_at(self._held[LEAST_HELD // 2])
+            del self._held[LEAST_HELD // 2]
         elif len(self._held) % 8 == 0:
             self._ceiling_bytes = self._ceiling_bytes or processes.peak_bytes() + self._room_bytes
             self._is_full = processes.peak_bytes() > self._ceiling_bytes

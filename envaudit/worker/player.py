@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -37,6 +38,7 @@ from envaudit.worker.sampling import OneIllegalMove, Sampler
 _DRAWS: dict[Cause, Callable[[], object]] = {
     Cause.GLOBAL_NUMPY_RNG: np.random.random,
     Cause.GLOBAL_PYTHON_RNG: random.random,
+    Cause.GLOBAL_TORCH_RNG: lambda: "torch" in sys.modules and sys.modules["torch"].rand(1),
 }
 _MOST_PROLONGED_BYTES = 256 << 20
 """A play is not prolonged once the record holds so much."""

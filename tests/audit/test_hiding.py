@@ -64,6 +64,28 @@ def test_a_waiver_of_one_field_does_not_cover_those_left_out_with_it(tmp_path):
     assert (run.status, found) == (1, [('info["wall"]', True), ('info["spent"]', False)])
 
 
+def test_a_seed_from_native_whole_seconds_diverges(tmp_path):
+    assert audit("hiding:SeedsFromNativeSeconds", *REPLAY, cwd=tmp_path).status == 1
+
+
+def test_a_ring_of_buffers_shows_however_much_it_holds(tmp_path):
+    (row,) = audit("hiding:LongRing", "--phases", "aliasing", cwd=tmp_path).rows.values()
+    assert row["verdict"] == "aliased"
+
+
+def test_a_caller_who_draws_from_torch_disturbs_what_seeds_it_globally(tmp_path):
+    (tmp_path / "torch.py").write_text(
+        "import random\nown = random.Random()\nmanual_seed = own.seed\ndef rand(size):\n    return own.random()\n"
+    )
+    (tmp_path / "mine.py").write_text(
+        "import torch\nfrom faultzoo import Walk\nclass Mine(Walk):\n"
+        "    def begin(self, seed):\n        seed is None or torch.manual_seed(seed)\n"
+        "    def reward(self):\n        return torch.rand(1)\n"
+    )
+    (finding,) = audit("mine:Mine", "--phases", "siblings", cwd=tmp_path).rows["mine:Mine"]["findings"]
+    assert (finding["kind"], finding["cause"], bool(finding["reproducer"])) == ("leaky", "global-torch-rng", True)
+
+
 def test_a_long_job_that_makes_progress_is_no_timeout(tmp_path):
     run = audit("hiding:Plodding", "--phases", "gen", "--timeout", 5, cwd=tmp_path)
     assert (run.status, run.rows["hiding:Plodding"]["coverage"]["steps"]) == (0, 3000)

@@ -54,6 +54,13 @@ def test_a_pin_of_schema_1_still_holds_and_still_fails(stacks, tmp_path):
     assert set(old.values()) == {("same", None, None)} and new == {name: KNOWN[name] for name in old}
 
 
+def test_a_pin_of_form_2_keeps_its_sums_states_and_profiles(stacks, tmp_path):
+    stored = TESTS / "data" / "pin-schema-1-form-2.json"
+    found = verdicts(envaudit("verify", "--file", stored, "--stack", stacks[1], "--json", cwd=tmp_path))
+    assert [verdict for verdict, _, _ in found.values()] == ["changed", "rounding"]
+    assert [(len(pin.states), len(pin.profiles)) for pin in load_pins(stored)] == [(0, 0), (3, 48)]
+
+
 @pytest.mark.slow
 def test_a_change_is_stored_only_when_asked(stacks, tmp_path):
     def run(command, *arguments, side=1):

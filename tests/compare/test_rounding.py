@@ -10,12 +10,12 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("rounding")]
 CHANGED = ("Cart", "FaintDrag", "Field", "HiddenCart", "DragInChaos", "LateReward", "LateDynamics", "LongEpisode")
 ROUNDING = ("ReorderedCart", "Reordered", "Reordered32", "ReorderedField")
 KNOWN = {
-    **dict.fromkeys((*CHANGED, "BehindAClock", "MovedAndChanged"), "changed"),
+    **dict.fromkeys((*CHANGED, "LateMirror", "BehindAClock", "MovedAndChanged"), "changed"),
     **dict.fromkeys(ROUNDING, "rounding"),
     **dict.fromkeys(("Timed", "NeverPaid", "MovedClass"), "same"),
     "BeganToTime": "inconclusive",
 }
-ONLY_COMPARED = {"LateMirror": "changed", "BehindNoise": "changed"}
+ONLY_COMPARED = {"BehindNoise": "changed"}
 
 
 def behaviours(run):
@@ -53,6 +53,17 @@ def test_data_replay(stacks, tmp_path, name):
     envaudit("data", "collect", f"versions:{name}", "--stack", stacks[0], "--out", "d", cwd=tmp_path)
     run = envaudit("data", "replay", "d", "--stack", stacks[1], "--json", cwd=tmp_path)
     assert (behaviours(run)[name]["verdict"], run.status) == (KNOWN[name], int(KNOWN[name] == "changed"))
+
+
+def test_a_pin_without_states_shows_a_late_change_by_its_lean(stacks, tmp_path):
+    """As that of a simulator, whose state is too large to keep."""
+    envaudit("pin", "versions:LateReward", "versions:Reordered", "--stack", stacks[0], cwd=tmp_path)
+    pins = json.loads((tmp_path / "envaudit.pin.json").read_text())
+    assert all(entry.pop("states") for entry in pins["environments"])
+    (tmp_path / "envaudit.pin.json").write_text(json.dumps(pins))
+    found = behaviours(envaudit("verify", "--stack", stacks[1], "--json", cwd=tmp_path))
+    assert "reward is higher on NEW" in found["LateReward"]["detail"]
+    assert "nothing leans one way in 48 plays" in found["Reordered"]["notes"][-1]
 
 
 def test_a_change_behind_chaos_has_its_step_and_field(compared):

@@ -1,5 +1,6 @@
 """Faults that lie behind another, or behind slowness; and healthy environments that are easy to blame."""
 
+import ctypes
 import os
 import tempfile
 import threading
@@ -110,6 +111,24 @@ class NeedsItsThread(Walk):
     def close(self):
         self.stop.set()
         self.thread.join()
+
+
+class SeedsFromNativeSeconds(Walk):
+    def begin(self, seed):
+        self.pos += ctypes.CDLL(None).time(None) % 1000
+
+
+class LongRing(Walk):
+    """Its buffers come round after 300 steps, when 300 MB of them have been returned."""
+
+    horizon = 1000
+
+    def setup(self):
+        self.ring = [np.zeros(1 << 20, np.uint8) for _ in range(300)]
+
+    def observe(self):
+        self.ring[self.t % 300][::4096] = self.t // 300
+        return self.ring[self.t % 300]
 
 
 class Plodding(Walk):

@@ -14,7 +14,11 @@ from envaudit.trajectory.difference import Difference
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Side
 
-_GENERATOR_NAMES = {Cause.GLOBAL_NUMPY_RNG: "np.random", Cause.GLOBAL_PYTHON_RNG: "random"}
+_GENERATOR_NAMES = {
+    Cause.GLOBAL_NUMPY_RNG: "np.random",
+    Cause.GLOBAL_PYTHON_RNG: "random",
+    Cause.GLOBAL_TORCH_RNG: "torch",
+}
 _MARGIN_STEPS = 100
 """A shorter history may move the difference, so the play goes on this far beyond it."""
 _MOST_NAMED = 5

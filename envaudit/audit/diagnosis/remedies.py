@@ -18,6 +18,9 @@ REMEDIES = {
         "it draws from Python's global generator",
         "Draw from self.np_random, or from a random.Random of its own that reset(seed=...) seeds.",
     ),
+    Cause.GLOBAL_TORCH_RNG: Remedy(
+        "it draws from torch's global generator", "Draw from a torch.Generator of its own that reset(seed=...) seeds."
+    ),
     Cause.UNSEEDED_GENERATOR: Remedy(
         "it uses entropy that the seed does not control",
         "Derive every generator from the seed in reset, draw only after that, and keep it when no seed is given.",

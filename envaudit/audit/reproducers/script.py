@@ -20,7 +20,11 @@ from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import FIELDS
 
 _PROCESSES = 10
-_DRAWS = {Cause.GLOBAL_NUMPY_RNG: "np.random.random()", Cause.GLOBAL_PYTHON_RNG: "random.random()"}
+_DRAWS = {
+    Cause.GLOBAL_NUMPY_RNG: "np.random.random()",
+    Cause.GLOBAL_PYTHON_RNG: "random.random()",
+    Cause.GLOBAL_TORCH_RNG: '"torch" in sys.modules and sys.modules["torch"].rand(1)',
+}
 _STANDARD_MODULES = (
     *("contextlib", "copy", "faulthandler", "functools", "importlib", "itertools", "json", "os", "random", "resource"),
     *("subprocess", "sys", "tempfile", "threading", "time"),

@@ -47,6 +47,8 @@ class Pin:
     steps: int
     """That were asked for. A play goes on beyond them until an episode has ended."""
     profiles: tuple[Profiled, ...] = field(default=(), compare=False)
+    states: tuple[tuple[bytes, ...], ...] = ()
+    """For each play of a chaotic environment whose state is small: its floats after each call."""
     form: int = FORM
     """How its outcomes were sketched. Form 1 has no sums of large arrays, and knows a class by its module too."""
 
@@ -66,14 +68,30 @@ def save_pins(path: Path, pins: Iterable[Pin]) -> None:
 def _pin_to_json(pin: Pin) -> dict[str, Any]:
     plays = [_play_to_json(play, sketch) for play, sketch in pin.plays]
     profiles = {str(profiled.seed): textwrap.wrap(profiled.to_text(), _WIDTH) for profiled in pin.profiles}
-    return {**vars(pin), "scale": asdict(pin.scale), "plays": plays, "profiles": profiles}
+    states = list(map(packed_values, pin.states))
+    return {**vars(pin), "scale": asdict(pin.scale), "plays": plays, "profiles": profiles, "states": states}
 
 
 def _play_to_json(play: Play, sketch: Sketch) -> dict[str, Any]:
-    actions = base64.b64encode(lzma.compress(b"".join(play.actions or ()), preset=6)).decode()
-    lines = [actions[start : start + _WIDTH] for start in range(0, len(actions), _WIDTH)]
     columns = {name: packed_words(words) for name, words in sketch.columns.items()}
-    return {"seed": play.seed, "steps": play.steps, "digest": sketch.digest, "actions": lines, "outcomes": columns}
+    actions = packed_values(play.actions or ())
+    return {"seed": play.seed, "steps": play.steps, "digest": sketch.digest, "actions": actions, "outcomes": columns}
+
+
+def packed_values(encoded: Iterable[bytes]) -> list[str]:
+    text = base64.b64encode(lzma.compress(b"".join(encoded), preset=6)).decode()
+    return [text[start : start + _WIDTH] for start in range(0, len(text), _WIDTH)]
+
+
+def _unpacked_values(lines: list[str], what: str) -> tuple[bytes, ...]:
+    unpacker = lzma.LZMADecompressor(memlimit=_MAX_ACTION_BYTES)
+    try:
+        packed = unpacker.decompress(base64.b64decode("".join(lines)), _MAX_ACTION_BYTES)
+    except lzma.LZMAError as error:
+        raise ValueError(f"the {what} cannot be unpacked: {error}") from error
+    if not unpacker.eof:
+        raise ValueError(f"the {what} are not whole")
+    return tuple(pack(*node) for node in itertools.islice(unpack(packed), 2 * MAX_STEPS + 2))
 
 
 def packed_words(words: list[str]) -> list[str]:
@@ -112,6 +130,7 @@ def _pin_from_json(entry: dict[str, Any]) -> Pin:
         tuple(map(_play_from_json, entry["plays"])),
         int(entry.get("steps", entry["plays"][0]["steps"])),
         tuple(Profiled.from_text(int(seed), "".join(lines)) for seed, lines in entry.get("profiles", {}).items()),
+        tuple(_unpacked_values(lines, "states") for lines in entry.get("states", ())),
         entry.get("form", 1),
     )
     texts = (
@@ -125,6 +144,8 @@ def _pin_from_json(entry: dict[str, Any]) -> Pin:
     )
     if not (pin.plays and all(isinstance(text, str) for text in texts)):
         raise ValueError(f"the entry {pin.id} has no plays, or a name that is not text")
+    if len(pin.states) not in (0, len(pin.plays)):
+        raise ValueError(f"the states of {pin.id} are not whole")
     if pin.form not in (1, FORM) or not 0 < pin.steps <= MAX_STEPS:
         raise ValueError(f"the form or the steps of {pin.id} are out of range")
     if not (0 < pin.scale.precision < 0.01 and 0 < pin.scale.floor <= 1):
@@ -133,14 +154,9 @@ def _pin_from_json(entry: dict[str, Any]) -> Pin:
 
 
 def _play_from_json(data: dict[str, Any]) -> tuple[Play, Sketch]:
-    unpacker = lzma.LZMADecompressor(memlimit=_MAX_ACTION_BYTES)
-    try:
-        packed = unpacker.decompress(base64.b64decode("".join(data["actions"])), _MAX_ACTION_BYTES)
-    except lzma.LZMAError as error:
-        raise ValueError(f"the actions cannot be unpacked: {error}") from error
-    actions = tuple(pack(*node) for node in itertools.islice(unpack(packed), MAX_STEPS + 1))
+    actions = _unpacked_values(data["actions"], "actions")
     columns = {name: unpacked_words(lines) for name, lines in data["outcomes"].items()}
-    is_whole = unpacker.eof and 0 < len(actions) == data["steps"] == columns[CALLS].count("step")
+    is_whole = 0 < len(actions) == data["steps"] == columns[CALLS].count("step")
     if not is_whole or len({len(words) for words in columns.values()}) > 1:
         raise ValueError(f"the play of seed {data['seed']} is not whole")
     numbers = (word for name, words in columns.items() if name != CALLS and not name.endswith(EXACT) for word in words)

@@ -9,7 +9,7 @@ from envaudit.compare.judging import judge, with_coverage
 from envaudit.compare.pins.file import Pin
 from envaudit.compare.pins.samples import samples_of
 from envaudit.compare.pins.sketch import Sketch, sketch_drift, sketch_of, sketch_table
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, nudged, repeats
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, following, nudged, repeats
 from envaudit.compare.rounding.settling import Settler, Witness, needs_settling
 from envaudit.compare.rounding.tables import Table
 from envaudit.core.threads import together
@@ -50,7 +50,7 @@ def hold_against(roller: Roller, pin: Pin) -> Behaviour:
         return broken
     if needs_settling(behaviour, drifts):
         witnesses = [_witness(roller, pin, roots, drift, *play) for drift, play in zip(drifts, plays, strict=True)]
-        behaviour = _settled(roller, pin, Settler(behaviour, witnesses, pin.scale))
+        behaviour = _settled(roller, pin, roots, sides, Settler(behaviour, witnesses, pin.scale))
     elif behaviour.verdict is Change.SAME and inexact:
         behaviour = replace(behaviour, verdict=Change.ROUNDING, detail="it differs by less than the pin keeps")
     if behaviour.verdict is not Change.CHANGED:
@@ -83,9 +83,20 @@ def _witness(
     return Witness(drift, tables, control)
 
 
-def _settled(roller: Roller, pin: Pin, settler: Settler) -> Behaviour:
-    changed = settler.against_controls() or settler.by_strays()
-    if changed is None and pin.profiles:
+def _settled(roller: Roller, pin: Pin, roots: set[str], sides: list[Side], settler: Settler) -> Behaviour:
+    def followed(side: Side, pinned: Sketch, states: tuple[bytes, ...], share: float) -> Witness:
+        again = following(roller, side, states, share, pin.scale)
+        now = sketch_of(again.trajectory, pin.scale, roller.leniency)
+        return _witness(
+            roller, pin, roots, sketch_drift(pinned, now, again.trajectory, pin.scale, roots), side, pinned, now
+        )
+
+    def follow(share: float) -> list[Witness]:
+        plays = zip(sides, pin.plays, pin.states, strict=False)
+        return together([partial(followed, side, pinned, states, share) for side, (_, pinned), states in plays])
+
+    settled = settler.against_controls() or settler.by_following(follow) or settler.by_strays()
+    if settled is None and pin.profiles:
         first = pin.plays[0][0]
-        changed = settler.by_leaning(samples_of(roller, pin.profiles, first, pin.scale), first.steps)
-    return changed or settler.unchanged()
+        settled = settler.by_leaning(samples_of(roller, pin.profiles, first, pin.scale), first.steps)
+    return settled or settler.unchanged()

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from envaudit.compare.failures import Unjudged, require_judgeable
-from envaudit.compare.pins.file import MAX_STEPS, Pin
+from envaudit.compare.pins.file import MAX_STEPS, Pin, packed_values
 from envaudit.compare.pins.samples import is_chaotic, profile_seeds
 from envaudit.compare.pins.sketch import sketch_of
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, repeats, roller_of
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, repeats, roller_of, states_of
 from envaudit.core import protocol
 from envaudit.core.threads import in_threads, together
 from envaudit.running.plan import make_plan
@@ -25,6 +25,8 @@ from envaudit.trajectory.steadiness import is_info, survey
 DEFAULT_STEPS = 300
 _LEVELS = 16
 _MOST_ROUNDS = 4
+_MOST_STATE_BYTES = 128 << 10
+"""In the file."""
 _MAIN_PACKAGES = ("python", "numpy", "gymnasium", "pettingzoo", "mujoco", "box2d", "pymunk", "ale-py")
 
 
@@ -67,7 +69,14 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
     scale, versions = scale_of(side.trajectory for side in sides), session.packages[subject.stack]
     family = subject.stack.spec.family
     names = (probe.facts["description"].get("package"), *_MAIN_PACKAGES)
-    profiles = profile_seeds(roller, sides[0].play.bare, scale) if is_chaotic(roller, sides, scale) else []
+    profiles, states = [], []
+    if is_chaotic(roller, sides, scale):
+        profiles = profile_seeds(roller, sides[0].play.bare, scale)
+        states = together([partial(states_of, roller, side) for side in sides])
+        if sum(len(state) for of_play in states for state in of_play) > 64 * _MOST_STATE_BYTES:
+            states = []  # not worth packing
+        if sum(len(line) for of_play in states for line in packed_values(of_play)) > _MOST_STATE_BYTES:
+            states = []
     return Pin(
         target.id,
         target.kwargs,
@@ -81,6 +90,7 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
         tuple((side.play.bare, sketch_of(side.trajectory, scale, roller.leniency)) for side in sides),
         steps,
         tuple(profiles),
+        tuple(states),
     )
 
 

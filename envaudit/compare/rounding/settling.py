@@ -7,7 +7,8 @@ from functools import partial
 
 from envaudit.compare.drift import Drift
 from envaudit.compare.judging import resting_on
-from envaudit.compare.rounding.growth import Excess, excess, grown_at
+from envaudit.compare.rounding.growth import FULL_GROWTH, Excess, excess, grown_at
+from envaudit.compare.rounding.jumps import real_change
 from envaudit.compare.rounding.leaning import Lean, Profile, is_beyond, leaning_step, leans, profile_of, stray
 from envaudit.compare.rounding.tables import Table, rows_of
 from envaudit.core.text import counted
@@ -51,7 +52,7 @@ class Sample:
 
 
 class Settler:
-    """Each test returns the behaviour of a change, or None if it shows none."""
+    """Each test returns a verdict, or None if it shows nothing."""
 
     def __init__(self, behaviour: Behaviour, witnesses: Sequence[Witness], scale: Scale) -> None:
         self._behaviour, self._scale = behaviour, scale
@@ -114,18 +115,22 @@ class Settler:
         self._evidence.append(f"nothing leans one way in {counted(len(samples), 'play')}")
         return None
 
-    def by_single_steps(self, followed: Sequence[Witness]) -> Behaviour | None:
-        """`followed` are plays in which NEW took over OLD's state after each step."""
+    def by_following(self, follow: Callable[[float], Sequence[Witness]]) -> Behaviour | None:
+        """`follow` plays NEW so that after each step it takes over those of OLD's floats that are within a share of
+        its own. No gap grows then. This test can also show rounding."""
+        followed = follow(self._scale.precision)
+        if (jump := real_change([witness.drift for witness in followed])) is not None:
+            note = "rounding has grown by then; these are NEW's values when given OLD's last digits after each step"
+            return resting_on(self._noted(note), jump.drift, jump.sized)
+        if followed and not any(witness.drift.has_grown for witness in followed):
+            return self._noted("rounding is shown: given OLD's last digits after each step, NEW stays with OLD")
+        followed = follow(FULL_GROWTH)
         found = [(witness, lean) for witness in followed if (lean := leaning_step(*witness.tables(), self._scale))]
         if len(found) < 2:
             return None
         witness, (field, step) = min(found, key=lambda pair: pair[1][1])
         note = "given OLD's state after each step, NEW's next step still differs one way; these are its values"
         return self._changed(witness.drift, Excess(step, field, True), note)
-
-    def followed(self) -> Behaviour:
-        """Where NEW, given OLD's last digits after each step, has stayed with OLD throughout."""
-        return self._noted("rounding is shown: given OLD's last digits after each step, NEW stays with OLD")
 
     def unchanged(self) -> Behaviour:
         """After tests that showed no change."""
