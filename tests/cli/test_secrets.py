@@ -8,6 +8,7 @@ import sys
 import pytest
 from harness import envaudit
 
+from envaudit.core.secrets import revealed
 from envaudit.store.scrubbing import restored, scrubbed_json, storable, storable_words
 
 SECRET = "hunter2-0f9e8d7c"
@@ -72,7 +73,7 @@ def test_stored_options_come_back_as_they_were(monkeypatch):
     }
     text = json.dumps(storable(options))
     assert SECRET not in text and "/home/someone/" not in text
-    assert restored(json.loads(text)) == options
+    assert revealed(restored(json.loads(text))) == options
 
 
 def test_the_secrets_among_a_commands_words_are_hidden_and_the_rest_stays():

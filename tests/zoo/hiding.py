@@ -155,6 +155,8 @@ def masked_and_wrapped():
 class DrawsThroughALibrary(Walk):
     def setup(self):
         self.unused = np.random.random()
+        while self.unused < 0.7:  # this decides only how far the generator has moved
+            self.unused = np.random.random()
 
     def advance(self, action):
         super().advance(action)

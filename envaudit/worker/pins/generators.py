@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import random
+import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -33,7 +34,7 @@ class _Generator:
     def __init__(self, sites: Sites, variation: Variation, source: Cause, real: Any) -> None:
         self._sites, self._variation, self._source, self._real = sites, variation, source, real
         real.seed(sites.key(source))
-        self._other = type(real)(1000 + variation.key)
+        self._streams: dict[str, Any] = {}
         self._is_seeded = False
         self._names: list[str] = []
 
@@ -57,11 +58,15 @@ class _Generator:
         return getattr(self._real, name)(*arguments, **keywords)
 
     def _draw(self, name: str, /, *arguments: Any, **keywords: Any) -> Any:
-        _, key, _ = self._sites.note(self._source)
-        draw: Callable[..., Any] = getattr(self._real, name)
-        is_varied = key and self._variation.sites is not None and (self._variation.varies_seeded or not self._is_seeded)
-        if not is_varied:
-            return draw(*arguments, **keywords)
-        # The real generator moves on as it would have, so that every other line keeps its values.
-        draw(*(map(copy.copy, arguments) if name == "shuffle" else arguments), **keywords)
-        return getattr(self._other, name)(*arguments, **keywords)
+        """Until the environment seeds it, each line has a stream of its own. So a line whose values only decide how
+        many more are drawn is not blamed for what the later lines then get."""
+        site, key, _ = self._sites.note(self._source)
+        if self._is_seeded:
+            draw: Callable[..., Any] = getattr(self._real, name)
+            if not (key and self._variation.varies_seeded):
+                return draw(*arguments, **keywords)
+            # The real generator moves on as it would have, so that every other line keeps its values.
+            draw(*(map(copy.copy, arguments) if name == "shuffle" else arguments), **keywords)
+        if site not in self._streams:
+            self._streams[site] = type(self._real)(zlib.crc32(f"{site} {key}".encode()))
+        return getattr(self._streams[site], name)(*arguments, **keywords)
