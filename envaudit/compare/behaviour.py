@@ -8,7 +8,7 @@ from envaudit.compare.failures import Unjudged, Unsteadiness, of_probes, require
 from envaudit.compare.judging import at, judge, with_coverage
 from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, following, nudged, repeats, roller_of, states_of
 from envaudit.compare.rounding.leaning import Profile, profile_of
-from envaudit.compare.rounding.settling import MANY_SEEDS, Sample, Settler, Witness, needs_settling
+from envaudit.compare.rounding.settling import MANY_SEEDS, Sample, Settler, Witness, in_small_values, needs_settling
 from envaudit.compare.rounding.tables import Table, table_of
 from envaudit.core import protocol
 from envaudit.core.threads import side_by_side, together
@@ -86,15 +86,18 @@ class _Examiner:
         if self._old.remainder == WHOLE and not _has_failure(duels[0]):
             self._common = duels[0].old.play.cut(protocol.REPLAY_STEPS)
         self._require_steady([duel for duel in duels if duel.drift.calls or _has_failure(duel)], duels[0])
-        behaviour = self._judged(duels)
+        behaviour = in_small_values(self._judged(duels), list(map(self._witness, duels)), self._scale)
         if needs_settling(behaviour, [duel.drift for duel in duels]):
             steps = min(FURTHER_STEPS, self._old.replay_steps)
             further = [Play(seed, steps, rests=True) for seed in FURTHER_SEEDS]
             duels += [self._duel(*pair) for pair in together([partial(self._sides, play) for play in further])]
             behaviour = self._judged(duels)
-            if behaviour.verdict is Change.ROUNDING and not any(map(_has_failure, duels)):
-                behaviour = self._settled(behaviour, duels)
-        return self._with_failures(self._described(behaviour, duels), duels)
+        behaviour = self._with_failures(behaviour, duels)
+        if needs_settling(behaviour, [duel.drift for duel in duels]):
+            behaviour = self._settled(behaviour, duels)
+        if behaviour.verdict in (Change.BROKEN, Change.FIXED):
+            return behaviour
+        return self._described(behaviour, duels)
 
     def _sides(self, play: Play, our_hash_seed: int = 1, their_hash_seed: int = 2) -> Pair:
         old = draw(self._old, our_hash_seed, play)
@@ -254,4 +257,4 @@ def _failed(behaviour: Behaviour, verdict: Change, words: str, side: Side) -> Be
     assert side.rollout.failure is not None
     seed, step = side.trajectory.seed, len(side.trajectory.actions)
     detail = words + side.rollout.failure.message
-    return replace(behaviour, verdict=verdict, detail=detail, seed=seed, step=step, field=None, values=(), unmoved=())
+    return replace(behaviour, verdict=verdict, detail=detail, seed=seed, step=step, field=None, values=())

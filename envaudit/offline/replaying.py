@@ -17,7 +17,7 @@ from envaudit.compare.judging import judge
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, nudged, repeats
 from envaudit.compare.provenance import comparison_meta
-from envaudit.compare.rounding.settling import MANY_SEEDS, Settler, Witness, needs_settling
+from envaudit.compare.rounding.settling import MANY_SEEDS, Settler, Witness, in_small_values, needs_settling
 from envaudit.compare.rounding.tables import Table, table_of
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.text import counted, now
@@ -137,6 +137,8 @@ class _Replayer:
         if not any(drift.steps for drift in self._drifts):
             raise Unjudged("its episodes are cut too short for any step to be compared")
         behaviour = self._judged()
+        if self._scale is not None:
+            behaviour = in_small_values(behaviour, self._witnesses, self._scale)
         return self._settled(behaviour) if needs_settling(behaviour, self._drifts) else behaviour
 
     def _judged(self) -> Behaviour:

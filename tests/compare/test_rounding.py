@@ -8,9 +8,9 @@ from harness import REPLAY, compare, envaudit
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("rounding")]
 
 CHANGED = ("Cart", "FaintDrag", "Field", "HiddenCart", "DragInChaos", "LateReward", "LateDynamics", "LongEpisode")
-ROUNDING = ("ReorderedCart", "Reordered", "Reordered32", "ReorderedField")
+ROUNDING = ("ReorderedCart", "Reordered", "Reordered32", "ReorderedField", "SmallResidue")
 KNOWN = {
-    **dict.fromkeys((*CHANGED, "LateMirror", "BehindAClock", "MovedAndChanged"), "changed"),
+    **dict.fromkeys((*CHANGED, "LateMirror", "SmallElement", "BehindAClock", "MovedAndChanged"), "changed"),
     **dict.fromkeys(ROUNDING, "rounding"),
     **dict.fromkeys(("Timed", "NeverPaid", "MovedClass"), "same"),
     "BeganToTime": "inconclusive",

@@ -398,6 +398,23 @@ class LateMirror(Reordered):
         return math.sin(999 * self.state[0]) * (-1 if NEW and self.steps > 250 else 1)
 
 
+class SmallElement(Steady):
+    """One element is a ten-millionth of the others, and grows by a twentieth."""
+
+    def observe(self):
+        return np.float32(self.state * [1, 1, 1e-7 * (1 + 0.05 * NEW)])
+
+
+class SmallResidue(Steady):
+    """One element is what is left when two large numbers cancel, so rounding changes all its digits."""
+
+    def observe(self):
+        first, second, _ = np.float32(self.state)
+        return np.float32(
+            [first, second, (first + second) - first - second if NEW else (first + second) - second - first]
+        )
+
+
 class LongEpisode(Steady):
     length = 2500
 

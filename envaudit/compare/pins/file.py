@@ -13,6 +13,7 @@ from typing import Any
 
 from envaudit.compare.pins.samples import Profiled
 from envaudit.compare.pins.sketch import CALLS, EXACT, NOTHING, Sketch
+from envaudit.compare.rounding.small import Levels
 from envaudit.core.errors import UsageError
 from envaudit.core.files import parse_json, reading, write_atomically
 from envaudit.core.frames import pack, unpack
@@ -49,6 +50,8 @@ class Pin:
     profiles: tuple[Profiled, ...] = field(default=(), compare=False)
     states: tuple[tuple[bytes, ...], ...] = ()
     """For each play of a chaotic environment whose state is small: its floats after each call."""
+    levels: tuple[Levels, ...] = ()
+    """For each play, those of its small elements."""
     form: int = FORM
     """How its outcomes were sketched. Form 1 has no sums of large arrays, and knows a class by its module too."""
 
@@ -131,6 +134,7 @@ def _pin_from_json(entry: dict[str, Any]) -> Pin:
         int(entry.get("steps", entry["plays"][0]["steps"])),
         tuple(Profiled.from_text(int(seed), "".join(lines)) for seed, lines in entry.get("profiles", {}).items()),
         tuple(_unpacked_values(lines, "states") for lines in entry.get("states", ())),
+        tuple({name: float(level) for name, level in levels.items()} for levels in entry.get("levels", ())),
         entry.get("form", 1),
     )
     texts = (
@@ -144,8 +148,8 @@ def _pin_from_json(entry: dict[str, Any]) -> Pin:
     )
     if not (pin.plays and all(isinstance(text, str) for text in texts)):
         raise ValueError(f"the entry {pin.id} has no plays, or a name that is not text")
-    if len(pin.states) not in (0, len(pin.plays)):
-        raise ValueError(f"the states of {pin.id} are not whole")
+    if not {len(pin.states), len(pin.levels)} <= {0, len(pin.plays)}:
+        raise ValueError(f"the states or levels of {pin.id} are not whole")
     if pin.form not in (1, FORM) or not 0 < pin.steps <= MAX_STEPS:
         raise ValueError(f"the form or the steps of {pin.id} are out of range")
     if not (0 < pin.scale.precision < 0.01 and 0 < pin.scale.floor <= 1):

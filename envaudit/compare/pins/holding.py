@@ -11,7 +11,8 @@ from envaudit.compare.pins.samples import samples_of
 from envaudit.compare.pins.sketch import Sketch, sketch_drift, sketch_of, sketch_table
 from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, following, nudged, repeats
 from envaudit.compare.rounding.settling import Settler, Witness, needs_settling
-from envaudit.compare.rounding.tables import Table
+from envaudit.compare.rounding.small import small_change
+from envaudit.compare.rounding.tables import Table, table_of
 from envaudit.core.threads import together
 from envaudit.store.comparison import Behaviour, Change
 from envaudit.trajectory.leniency import keys_of
@@ -48,11 +49,13 @@ def hold_against(roller: Roller, pin: Pin) -> Behaviour:
     behaviour = judge(drifts, pin.declared, probe.facts.get("declared", {}), roller.leniency)
     if (broken := _broken(roller, behaviour, sides, drifts)) is not None:
         return broken
+    if behaviour.verdict is Change.SAME and inexact:
+        behaviour = replace(behaviour, verdict=Change.ROUNDING, detail="it differs by less than the pin keeps")
+    if behaviour.verdict is Change.ROUNDING and any(pin.levels) and unsteadiness.remainder == WHOLE:
+        behaviour = _in_small_values(roller, pin, behaviour, sides)
     if needs_settling(behaviour, drifts):
         witnesses = [_witness(roller, pin, roots, drift, *play) for drift, play in zip(drifts, plays, strict=True)]
         behaviour = _settled(roller, pin, roots, sides, Settler(behaviour, witnesses, pin.scale))
-    elif behaviour.verdict is Change.SAME and inexact:
-        behaviour = replace(behaviour, verdict=Change.ROUNDING, detail="it differs by less than the pin keeps")
     if behaviour.verdict is not Change.CHANGED:
         behaviour = with_coverage(behaviour, [side.trajectory for side in sides], pin.scale)
     return unsteadiness.applied_to(behaviour)
@@ -66,6 +69,14 @@ def _broken(roller: Roller, behaviour: Behaviour, sides: list[Side], drifts: lis
             step = len(side.trajectory.actions)
             return Behaviour(Change.BROKEN, side.rollout.failure.message, seed=drift.seed, step=step)
     return None
+
+
+def _in_small_values(roller: Roller, pin: Pin, behaviour: Behaviour, sides: list[Side]) -> Behaviour:
+    def control(side: Side, nudge: int) -> Table:
+        return table_of(nudged(roller, side.play, nudge, pin.scale), roller.leniency)
+
+    news = [table_of(side.trajectory, roller.leniency) for side in sides]
+    return small_change(behaviour, pin.levels, news, [partial(control, side) for side in sides]) or behaviour
 
 
 def _witness(

@@ -9,6 +9,8 @@ from envaudit.compare.pins.file import MAX_STEPS, Pin, packed_values
 from envaudit.compare.pins.samples import is_chaotic, profile_seeds
 from envaudit.compare.pins.sketch import sketch_of
 from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, repeats, roller_of, states_of
+from envaudit.compare.rounding.small import small_levels
+from envaudit.compare.rounding.tables import table_of
 from envaudit.core import protocol
 from envaudit.core.threads import in_threads, together
 from envaudit.running.plan import make_plan
@@ -91,6 +93,7 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
         steps,
         tuple(profiles),
         tuple(states),
+        tuple(small_levels(table_of(side.trajectory, roller.leniency), scale) for side in sides),
     )
 
 

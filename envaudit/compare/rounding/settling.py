@@ -10,6 +10,7 @@ from envaudit.compare.judging import resting_on
 from envaudit.compare.rounding.growth import FULL_GROWTH, Excess, excess, grown_at
 from envaudit.compare.rounding.jumps import real_change
 from envaudit.compare.rounding.leaning import Lean, Profile, is_beyond, leaning_step, leans, profile_of, stray
+from envaudit.compare.rounding.small import MOST_PLAYS, small_change, small_levels
 from envaudit.compare.rounding.tables import Table, rows_of
 from envaudit.core.text import counted
 from envaudit.core.threads import side_by_side
@@ -151,6 +152,16 @@ class Settler:
         seed, detail = seeds[int(abs(lean.gaps).argmax())], lean.describe(span)
         place = {"seed": seed, "step": lean.first_step(span), "field": lean.field, "values": ()}
         return replace(self._behaviour, verdict=Change.CHANGED, detail=detail, others=(), **place)  # type: ignore[arg-type]
+
+
+def in_small_values(behaviour: Behaviour, witnesses: Sequence[Witness], scale: Scale) -> Behaviour:
+    """Looks behind a verdict of rounding, for a change in an element that is small beside the others."""
+    if behaviour.verdict is not Change.ROUNDING:
+        return behaviour
+    witnesses = witnesses[:MOST_PLAYS]
+    tables = [witness.tables() for witness in witnesses]
+    olds, news = [small_levels(old, scale) for old, _ in tables], [new for _, new in tables]
+    return small_change(behaviour, olds, news, [witness.control for witness in witnesses]) or behaviour
 
 
 def not_shown(behaviour: Behaviour, reason: str) -> Behaviour:
