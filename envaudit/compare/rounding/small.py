@@ -30,7 +30,7 @@ _NUDGES = (1, 2, 3, 4)
 
 
 def levels_of(table: Table) -> Levels:
-    levels = {}
+    levels: Levels = {}
     with warnings.catch_warnings(action="ignore"):  # of an element that never has a value
         for field, column in table.items():
             means = np.nanmean(abs(column), axis=0).tolist()
