@@ -11,29 +11,29 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.audit.options import PHASES, Options
+from envaudit.audit.report import summarise
+from envaudit.audit.report_files import ReportFiles
+from envaudit.audit.results import Run, load_run
+from envaudit.audit.rows import Finding, Row, Verdict
 from envaudit.audit.runner import run_audit
 from envaudit.audit.waivers import Waiver
 from envaudit.commands import COMMANDS
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pins import keeping
 from envaudit.compare.pins.file import DEFAULT_FILE
+from envaudit.compare.report import summarise_comparison, write_reports
+from envaudit.compare.results import Change, Comparison, Trend, load_comparison
 from envaudit.compare.runner import compare_stacks
 from envaudit.core.causes import Cause
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.judgement import Judgement
-from envaudit.core.results import Finding, Row, Verdict
 from envaudit.core.text import suggestion
-from envaudit.report.comparison import summarise_comparison, write_reports
-from envaudit.report.files import ReportFiles
-from envaudit.report.summary import summarise
-from envaudit.running.declaring import Option, options_of
-from envaudit.running.progress import Progress
-from envaudit.running.settings import Settings
+from envaudit.runs.declaring import Option, options_of
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import AUDIT_FILES, COMPARISON_FILES
+from envaudit.runs.progress import Progress
+from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import parse_stack
-from envaudit.store.claim import claim
-from envaudit.store.comparison import Change, Comparison, Trend, load_comparison
-from envaudit.store.kinds import AUDIT_FILES, COMPARISON_FILES
-from envaudit.store.run import Run, load_run
 from envaudit.training.success import SuccessTracker
 
 __all__ = [

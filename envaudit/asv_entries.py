@@ -18,19 +18,19 @@ from envaudit.audit.runner import Listener, run_audit
 from envaudit.compare.entering import enter
 from envaudit.compare.race import FIRST_PARENTS, STEP, Race
 from envaudit.core.text import slug
-from envaudit.filming.grid import record_grid
-from envaudit.filming.options import RecordOptions
 from envaudit.history.asv.catalogue import ENTRIES, FAILURES, FRAME_TIME, OF_TRAINING, VERSION, failures_of
 from envaudit.history.asv.values import parameter
 from envaudit.history.timing import IMPORT, LEAST_ROUNDS, PEAK, import_sample, measurements_of
-from envaudit.running.listing import list_targets
-from envaudit.running.session import Session, Subject
-from envaudit.running.settings import Settings
-from envaudit.running.warming import warmed
+from envaudit.recorder.options import RecordOptions
+from envaudit.recorder.runner import record_grid
+from envaudit.runs.listing import list_targets
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
+from envaudit.runs.warming import warmed
 from envaudit.stacks.spec import parse_stack
-from envaudit.store.training import TRAINING, load_training
 from envaudit.training.options import Checks
 from envaudit.training.plan import DAY_SECONDS, TrainOptions
+from envaudit.training.results import TRAINING, load_training
 from envaudit.training.trainer import Trainer
 
 REQUEST_VARIABLE = "ENVAUDIT_ASV_REQUEST"

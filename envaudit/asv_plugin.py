@@ -19,8 +19,8 @@ from envaudit.core.secrets import concealed, variables_for
 from envaudit.core.target import is_glob
 from envaudit.history.asv.config import ENTRY_OPTIONS, RELEASES_DVCS
 from envaudit.history.asv.repository import write_repository
-from envaudit.running.session import Session
-from envaudit.running.settings import Settings
+from envaudit.runs.session import Session
+from envaudit.runs.settings import Settings
 from envaudit.stacks.choice import ChosenRuntime
 from envaudit.stacks.families import shipped_families
 from envaudit.stacks.spec import parse_stack

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from envaudit.running.declaring import Declared, Option, lower_case, option, options_of, words
+from envaudit.runs.declaring import Declared, Option, lower_case, option, options_of, words
 
 
 @dataclass(frozen=True)

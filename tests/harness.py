@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from envaudit.recorder.video import find_programs
+from envaudit.recorder.library.video import find_programs
 from envaudit.trajectory.encoding import Encoder
 
 TESTS = Path(__file__).parent

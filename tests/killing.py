@@ -12,12 +12,12 @@ from xml.etree import ElementTree
 
 from harness import COMMAND, eventually, generated_repository, processes_marked
 
+from envaudit.audit.results import load_run
+from envaudit.audit.traces import load_trace
+from envaudit.compare.results import load_comparison
+from envaudit.history.results import load_history
 from envaudit.stacks.docker import labels
 from envaudit.stacks.docker.engine import connect
-from envaudit.store.comparison import load_comparison
-from envaudit.store.history import load_history
-from envaudit.store.run import load_run
-from envaudit.store.traces import load_trace
 
 IDS = ("CartPole-v1", "MountainCar-v0", "Pendulum-v1", "FrozenLake-v1")
 GRACE_SECONDS = 10

@@ -18,11 +18,11 @@ import timeit
 from dataclasses import dataclass
 from pathlib import Path
 
-from envaudit.running.settings import PHASES
+from envaudit.runs.settings import PHASES
 from envaudit.stacks.families import DEFAULT_FAMILIES
 from envaudit.stacks.spec import parse_stack
 from envaudit.stacks.venv import VenvRuntime
-from envaudit.worker.processes import proc_bytes
+from envaudit.worker.process.processes import proc_bytes
 
 BASELINE_PHASES = "probe,check,gen,replay,perf"
 # The baseline can only take the first N of each family, so its listing is narrowed from outside.

@@ -22,10 +22,10 @@ from envaudit.compare.costs import Terms, measure
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import pair_targets
 from envaudit.compare.race import COSTS, STEP, TIMES, Entrant
+from envaudit.compare.results import Trend
 from envaudit.compare.runner import open_sides
-from envaudit.running.session import Session
+from envaudit.runs.session import Session
 from envaudit.stacks.spec import own_interpreter
-from envaudit.store.comparison import Trend
 
 IDS = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "Taxi-v4")
 NEIGHBOUR = """

@@ -11,9 +11,9 @@ import subprocess
 from contextlib import closing
 
 from envaudit.audit.options import Options
-from envaudit.running.plan import make_plan
-from envaudit.running.session import Session
-from envaudit.running.warming import warmed
+from envaudit.runs.plan import make_plan
+from envaudit.runs.session import Session
+from envaudit.runs.warming import warmed
 
 IDS = ["CartPole-v1", "MountainCarContinuous-v0", "Taxi-v4", "LunarLander-v3", "Ant-v5", "HumanoidStandup-v5"]
 BARE_LOOP = """

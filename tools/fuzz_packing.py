@@ -10,8 +10,8 @@ import warnings
 import lz4.frame
 import numpy as np
 
-from envaudit.batches.lines import from_line
 from envaudit.offline import DataError, join_episodes
+from envaudit.offline.batches.lines import from_line
 
 GRID = np.arange(24, dtype="f4").reshape(2, 3, 4)
 COLUMNS = [

@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 from envaudit.audit.options import Options
-from envaudit.running.plan import make_plan
-from envaudit.running.session import Session
+from envaudit.runs.plan import make_plan
+from envaudit.runs.session import Session
 from envaudit.stacks.families import CATALOG, LOCK, load_family, shipped_families
 from envaudit.stacks.installer import BASE_PYTHON, uv
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from envaudit.audit.cases import Case, Dossier, difference_finding
 from envaudit.audit.rollouts import Roller
+from envaudit.audit.rows import Verdict
 from envaudit.core.causes import Cause
-from envaudit.core.results import Verdict
 from envaudit.trajectory.difference import Difference, Form, Gap
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import FIELDS

@@ -16,16 +16,17 @@ from envaudit.audit.options import Options
 from envaudit.audit.replay import SeedResult, play_seeds, summarise_replay, what_replays
 from envaudit.audit.reproducers.offering import Offerer
 from envaudit.audit.rollouts import Roller
+from envaudit.audit.rows import Finding, Note, Row, Verdict
+from envaudit.audit.traces import Trace, trace_file
 from envaudit.audit.trials import Trials
 from envaudit.audit.waivers import NONDETERMINISTIC, Waiver, hiding_fields
 from envaudit.core import protocol
+from envaudit.core.description import Check, Description
 from envaudit.core.errors import EnvauditError
 from envaudit.core.jobs import Ending, Failure
-from envaudit.core.results import Check, Description, Finding, Note, Row, Verdict
 from envaudit.core.text import clean
 from envaudit.core.threads import aside
-from envaudit.running.session import Session, Subject
-from envaudit.store.traces import Trace, trace_file
+from envaudit.runs.session import Session, Subject
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.steadiness import WHOLE, Remainder, is_info
 

@@ -5,8 +5,8 @@ import threading
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from envaudit.audit.rows import Coverage, Finding, Note, Verdict
 from envaudit.core.jobs import Ending, Failure
-from envaudit.core.results import Coverage, Finding, Note, Verdict
 from envaudit.trajectory.difference import Difference, Gap
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Rollout

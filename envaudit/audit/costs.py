@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from envaudit.audit.cases import CannotJudge, failure_finding
 from envaudit.audit.options import Options
+from envaudit.audit.rows import Note, Row, Verdict
 from envaudit.core import protocol
 from envaudit.core.jobs import Reply
 from envaudit.core.measurement import Measurement
-from envaudit.core.results import Note, Row, Verdict
-from envaudit.running.session import Session, Subject
+from envaudit.runs.session import Session, Subject
 
 COSTS = {
     "steps_per_second": Measurement("steps/s", higher_is_better=True),

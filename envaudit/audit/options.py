@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from envaudit.audit.waivers import Waiver
 from envaudit.core.errors import UsageError
-from envaudit.running.declaring import option
-from envaudit.running.settings import PHASES, Settings
+from envaudit.runs.declaring import option
+from envaudit.runs.settings import PHASES, Settings
 
 __all__ = ["PHASES", "Options"]
 

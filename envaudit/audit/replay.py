@@ -11,8 +11,8 @@ from typing import Any
 
 from envaudit.audit.cases import Case, Dossier, failure_case
 from envaudit.audit.rollouts import Roller
+from envaudit.audit.rows import Replay, Verdict
 from envaudit.core import protocol
-from envaudit.core.results import Replay, Verdict
 from envaudit.core.threads import together
 from envaudit.trajectory.difference import first_difference
 from envaudit.trajectory.leniency import EXACT

@@ -5,16 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from envaudit.audit.results import SCHEMA, Run
+from envaudit.audit.rows import Row, row_key
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import read_json
-from envaudit.core.results import Row, row_key
 from envaudit.core.secrets import concealed
-from envaudit.running.conditions.checking import changes, placeable
-from envaudit.running.conditions.code import Code
-from envaudit.running.conditions.terms import differing, project_digest, stack_terms
-from envaudit.running.session import Session, Subject
-from envaudit.running.settings import Settings
-from envaudit.store.run import REQUEST, SCHEMA, Run
+from envaudit.runs.conditions.checking import changes, placeable
+from envaudit.runs.conditions.code import Code
+from envaudit.runs.conditions.terms import differing, project_digest, stack_terms
+from envaudit.runs.folder.log import REQUEST
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
 
 UNDIAGNOSED = "undiagnosed"
 """In `meta`, the slugs of the rows that were saved before their diagnosis and are not finished."""

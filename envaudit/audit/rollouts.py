@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from envaudit.audit.cases import Case, difference_finding
 from envaudit.audit.options import Options
-from envaudit.core.results import Finding, Verdict
-from envaudit.running.rolling import BaseRoller
+from envaudit.audit.rows import Finding, Verdict
+from envaudit.runs.playing import BaseRoller
 from envaudit.trajectory.difference import Difference
 from envaudit.trajectory.rollout import Side
 

@@ -12,27 +12,27 @@ from envaudit import __version__
 from envaudit.audit.behaviour import Behaviour
 from envaudit.audit.costs import reason_not_to_time, timed, untimed
 from envaudit.audit.options import Options
+from envaudit.audit.results import Run, load_run
 from envaudit.audit.resuming import UNDIAGNOSED, kept_rows
+from envaudit.audit.rows import Row
 from envaudit.audit.waivers import Waiver, stale_waivers, waived
+from envaudit.audit.writer import RunWriter
 from envaudit.core import protocol
-from envaudit.core.results import Row
 from envaudit.core.secrets import revealed
 from envaudit.core.text import now
 from envaudit.core.threads import aside
-from envaudit.running.archive import Answer
-from envaudit.running.conditions.checking import installed_code
-from envaudit.running.conditions.code import Code
-from envaudit.running.conditions.terms import shard_digest
-from envaudit.running.executors import machines_of, open_session
-from envaudit.running.plan import make_plan
-from envaudit.running.progress import Progress
-from envaudit.running.session import Session, Subject
-from envaudit.running.shards import Shard
-from envaudit.running.warming import warmed
-from envaudit.store.claim import claim
-from envaudit.store.kinds import AUDIT_FILES
-from envaudit.store.run import Run, load_run
-from envaudit.store.writer import RunWriter
+from envaudit.runs.archive import Answer
+from envaudit.runs.conditions.checking import installed_code
+from envaudit.runs.conditions.code import Code
+from envaudit.runs.conditions.terms import shard_digest
+from envaudit.runs.executors import machines_of, open_session
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import AUDIT_FILES
+from envaudit.runs.plan import make_plan
+from envaudit.runs.progress import Progress
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.shards import Shard
+from envaudit.runs.warming import warmed
 
 _NOT_YET = "the run has not timed it yet"
 _SUBJECTS_A_WORKER = 3

@@ -10,10 +10,10 @@ from envaudit.audit import sweep
 from envaudit.audit.cases import Case, Dossier, failure_case, require_judgeable
 from envaudit.audit.diagnosis.leaks import settle
 from envaudit.audit.rollouts import Roller
+from envaudit.audit.rows import Verdict
 from envaudit.core import protocol
 from envaudit.core.causes import GLOBAL_GENERATORS
 from envaudit.core.jobs import Ending
-from envaudit.core.results import Verdict
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Rollout, Side
 

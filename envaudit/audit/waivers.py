@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
+from envaudit.audit.rows import Finding, Row, Verdict
 from envaudit.core.causes import Cause
 from envaudit.core.errors import UsageError, require_one_of
-from envaudit.core.results import Finding, Row, Verdict
 from envaudit.core.text import one_line, suggestion
 from envaudit.trajectory.leniency import Leniency, checked_field
 

@@ -7,6 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from envaudit.audit.options import Options
+from envaudit.audit.report import summarise
+from envaudit.audit.results import Run
 from envaudit.audit.resuming import stored_options
 from envaudit.audit.runner import run_audit
 from envaudit.cli.backends import write_benchmarks
@@ -16,17 +18,15 @@ from envaudit.cli.request import CHOOSE_STACKS, CHOOSE_TARGETS, Request, not_rep
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import variable_of
 from envaudit.core.text import texts_in
-from envaudit.report.isaac.backends import backends_of
-from envaudit.report.isaac.benchmark import preset_of
-from envaudit.report.isaac.phases import of_row
-from envaudit.report.summary import summarise
-from envaudit.running.plan import make_plan
-from envaudit.running.session import Session
-from envaudit.store.claim import claim
-from envaudit.store.journal import JOURNAL
-from envaudit.store.kinds import AUDIT_FILES
-from envaudit.store.run import REQUEST, RESULTS, RUNS, Run, latest_run_folder
-from envaudit.store.scrubbing import holds_only_secrets, restored, storable
+from envaudit.isaac.backends import backends_of
+from envaudit.isaac.benchmark import preset_of
+from envaudit.isaac.phases import of_row
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import AUDIT_FILES
+from envaudit.runs.folder.log import JOURNAL, REQUEST, RESULTS, RUNS, latest_run_folder
+from envaudit.runs.plan import make_plan
+from envaudit.runs.scrubbing import holds_only_secrets, restored, storable
+from envaudit.runs.session import Session
 
 _M_ARENA_MAX = -8
 

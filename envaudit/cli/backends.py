@@ -7,9 +7,9 @@ from pathlib import Path
 from envaudit.cli.request import Request
 from envaudit.core.secrets import scrubbed
 from envaudit.core.text import counted, slug
-from envaudit.report.isaac.backends import backends_of, write_backends
-from envaudit.report.isaac.benchmark import Benchmark
-from envaudit.report.isaac.box import summary_box
+from envaudit.isaac.backends import backends_of, write_backends
+from envaudit.isaac.benchmark import Benchmark
+from envaudit.isaac.box import summary_box
 
 
 def write_benchmarks(named: Sequence[tuple[str, Benchmark]], request: Request, folder: Path) -> None:

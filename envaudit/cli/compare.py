@@ -4,20 +4,21 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from envaudit.audit.results import load_run
 from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
+from envaudit.compare.bisection.report import summarise_bisection
 from envaudit.compare.bisection.runner import bisect
 from envaudit.compare.options import CompareOptions
+from envaudit.compare.report import summarise_comparison, write_reports
+from envaudit.compare.results import COMPARISON, Comparison
 from envaudit.compare.runner import compare_stacks
 from envaudit.compare.stored import compare_runs
 from envaudit.core.errors import UsageError
-from envaudit.report.bisection import summarise_bisection
-from envaudit.report.comparison import summarise_comparison, write_reports
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import BISECTION_FILES, COMPARISON_FILES
+from envaudit.runs.folder.log import RESULTS
 from envaudit.stacks.spec import parse_stack
-from envaudit.store.claim import claim
-from envaudit.store.comparison import COMPARISON, Comparison
-from envaudit.store.kinds import BISECTION_FILES, COMPARISON_FILES
-from envaudit.store.run import RESULTS, load_run
 
 
 def compare_command(request: Request, old: str, new: str) -> int:

@@ -3,24 +3,24 @@
 from contextlib import closing
 from pathlib import Path
 
-from envaudit.batches.files import path_of
-from envaudit.batches.reader import JsonReader
 from envaudit.cli.compare import conclude
 from envaudit.cli.output import printable, say
 from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
+from envaudit.compare.results import COMPARISON
 from envaudit.core.errors import UsageError
 from envaudit.core.text import counted
+from envaudit.offline.batches.files import path_of
+from envaudit.offline.batches.reader import JsonReader
 from envaudit.offline.collecting import collect
 from envaudit.offline.contents import contents_of
 from envaudit.offline.converting import convert
 from envaudit.offline.evaluating import evaluate
 from envaudit.offline.options import DataOptions
 from envaudit.offline.replaying import replay
-from envaudit.report.data import damage, summarise_contents, summarise_estimates
-from envaudit.store.claim import Kind, claim
-from envaudit.store.comparison import COMPARISON
-from envaudit.store.kinds import REPLAY_FILES
+from envaudit.offline.report import damage, summarise_contents, summarise_estimates
+from envaudit.runs.folder.claim import Kind, claim
+from envaudit.runs.folder.kinds import REPLAY_FILES
 
 
 def _out(request: Request) -> Path | None:

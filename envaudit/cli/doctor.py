@@ -3,8 +3,8 @@
 from dataclasses import asdict
 
 from envaudit.cli.request import Request
+from envaudit.runs.machine import usable_cores
 from envaudit.stacks.doctor import examine
-from envaudit.store.machine import usable_cores
 
 
 def doctor_command(request: Request) -> int:

@@ -10,14 +10,14 @@ from envaudit.cli.request import Request
 from envaudit.core.errors import UsageError
 from envaudit.core.text import counted, slug
 from envaudit.experiment.patches import load_patch
+from envaudit.experiment.report import summarise_experiment
+from envaudit.experiment.results import EVIDENCE, EXPERIMENT_FILES, EXPERIMENTS, PLAN, Effect
 from envaudit.experiment.runner import run_experiment
 from envaudit.experiment.spec import Terms, load_spec
 from envaudit.experiment.worktrees import instrument, preview, require_outside, revision_of
-from envaudit.report.experiment import summarise_experiment
-from envaudit.running.settings import Settings
+from envaudit.runs.folder.claim import Claim, claim
+from envaudit.runs.settings import Settings
 from envaudit.stacks.cache import content_key
-from envaudit.store.claim import Claim, claim
-from envaudit.store.experiment import EVIDENCE, EXPERIMENT_FILES, EXPERIMENTS, PLAN, Effect
 
 
 def instrument_command(request: Request, repo: str, patch: str) -> int:
@@ -60,7 +60,7 @@ def report_command(request: Request, places: list[str]) -> int:
 
 def _report(files: list[Path], home: Path | None, asked: dict[str, Any], held: Claim, request: Request) -> int:
     """`home` is the folder with the plan."""
-    from envaudit.report.experiment_folder import write_report
+    from envaudit.site.experiment_folder import write_report
 
     experiment, page = write_report(files, home, asked, held, say)
     words = f"{summarise_experiment(experiment)}\nResults: {held.folder}"

@@ -12,10 +12,10 @@ from envaudit.history.asv.config import configure_repository
 from envaudit.history.asv.export import export
 from envaudit.history.lines import parse_line
 from envaudit.history.outcome import Outcome
+from envaudit.history.report import history_json, summarise_history
 from envaudit.history.runner import follow
 from envaudit.history.training import train_releases
-from envaudit.report.history import history_json, summarise_history
-from envaudit.report.wording import provenance
+from envaudit.render.text import provenance
 from envaudit.stacks.families import Family
 from envaudit.training.logs import require_reader
 from envaudit.training.plan import DAY_SECONDS, TrainOptions
@@ -61,7 +61,7 @@ def asv_config_command(request: Request) -> int:
 
 
 def site_command(request: Request, folders: list[str] | None) -> int:
-    from envaudit.report.site.building import SITE, build_site
+    from envaudit.site.building import SITE, build_site
 
     index = build_site([Path(folder).expanduser() for folder in folders or ()], request.out or SITE, say)
     show(f"Site: {index.absolute()}")

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 import typer
 
 from envaudit.core.secrets import scrubbed
-from envaudit.store.scrubbing import scrubbed_json
+from envaudit.runs.scrubbing import scrubbed_json
 
 
 def show(text: str | bytes) -> None:

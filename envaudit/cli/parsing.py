@@ -11,7 +11,7 @@ import typer
 from envaudit import __version__
 from envaudit.cli.output import say, show
 from envaudit.commands import COMMANDS, GROUPS, Argument, Command
-from envaudit.running.declaring import Option
+from envaudit.runs.declaring import Option
 
 Call = tuple[Command, dict[str, Any]]
 """A command, and the arguments and flags that it was given."""

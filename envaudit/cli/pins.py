@@ -9,11 +9,11 @@ from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
 from envaudit.compare.pins import keeping
 from envaudit.compare.pins.file import DEFAULT_FILE
-from envaudit.report.comparison import summarise_comparison, write_reports
-from envaudit.running.settings import Settings
-from envaudit.store.claim import claim
-from envaudit.store.comparison import Change
-from envaudit.store.kinds import VERIFICATION_FILES
+from envaudit.compare.report import summarise_comparison, write_reports
+from envaudit.compare.results import Change
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import VERIFICATION_FILES
+from envaudit.runs.settings import Settings
 
 
 def pin_command(request: Request) -> int:

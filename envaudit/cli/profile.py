@@ -5,11 +5,11 @@ from contextlib import ExitStack
 
 from envaudit.cli.output import say
 from envaudit.cli.request import Request
+from envaudit.profiling.report import summarise_profile
 from envaudit.profiling.runner import ProfileOptions, profile
-from envaudit.report.profile import summarise_profile
-from envaudit.store.claim import claim
-from envaudit.store.kinds import PROFILE, PROFILE_FILES
-from envaudit.store.scrubbing import scrubbed_json
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import PROFILE, PROFILE_FILES
+from envaudit.runs.scrubbing import scrubbed_json
 
 
 def profile_command(request: Request) -> int:

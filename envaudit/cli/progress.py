@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from envaudit.audit.report_files import ReportFiles
+from envaudit.audit.results import Run
+from envaudit.audit.rows import Row
+from envaudit.audit.wording import describe_speed, title
 from envaudit.cli.output import reserve_stdout, say
-from envaudit.core.results import Row
 from envaudit.core.secrets import scrubbed
-from envaudit.report.files import ReportFiles
-from envaudit.report.wording import describe_speed, title
-from envaudit.running.progress import Progress as BaseProgress
-from envaudit.store.run import Run
+from envaudit.runs.progress import Progress as BaseProgress
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -6,23 +6,24 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from envaudit.audit.results import load_run
 from envaudit.cli.output import printable, say, show_json
 from envaudit.cli.request import Request
 from envaudit.compare.failures import Unjudged
+from envaudit.compare.results import COMPARISON, load_comparison
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.protocol import RECORDING
-from envaudit.filming.clips import make_clip
-from envaudit.filming.grid import record_grid
-from envaudit.filming.options import RecordOptions
-from envaudit.filming.scenes import scenes_of_audit, scenes_of_comparison
-from envaudit.recorder.video import find_programs, require_programs
-from envaudit.report.recording import describe_clip, summarise_recording
-from envaudit.store.claim import claim
-from envaudit.store.comparison import COMPARISON, load_comparison
-from envaudit.store.kinds import RECORDING_FILES
-from envaudit.store.recording import CLIP_FILES, add_clip
-from envaudit.store.run import RESULTS, load_run
-from envaudit.store.scrubbing import holds_only_secrets
+from envaudit.recorder.clips import make_clip
+from envaudit.recorder.library.video import find_programs, require_programs
+from envaudit.recorder.options import RecordOptions
+from envaudit.recorder.report import describe_clip, summarise_recording
+from envaudit.recorder.results import CLIP_FILES, add_clip
+from envaudit.recorder.runner import record_grid
+from envaudit.recorder.scenes import scenes_of_audit, scenes_of_comparison
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import RECORDING_FILES
+from envaudit.runs.folder.log import RESULTS
+from envaudit.runs.scrubbing import holds_only_secrets
 
 _FOR_CLIPS = {"targets", "stack", "runtime", "base", "imports", "path", "timeout", "memory_mb", "workers", "json"}
 

@@ -10,14 +10,14 @@ from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import scrubbed
-from envaudit.report import metrics as metrics_report
-from envaudit.report import training as training_report
-from envaudit.report.isaac.backends import backends_of
-from envaudit.report.isaac.benchmark import preset_of
-from envaudit.report.isaac.phases import of_metrics
-from envaudit.store.claim import claim
-from envaudit.store.kinds import METRICS, METRICS_FILES, METRICS_PLOT, TRAINING_FILES, TRAINING_PLOT
-from envaudit.store.scrubbing import scrubbed_json
+from envaudit.isaac.backends import backends_of
+from envaudit.isaac.benchmark import preset_of
+from envaudit.isaac.phases import of_metrics
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import METRICS, METRICS_FILES, METRICS_PLOT, TRAINING_FILES, TRAINING_PLOT
+from envaudit.runs.scrubbing import scrubbed_json
+from envaudit.training import metrics_report
+from envaudit.training import report as training_report
 from envaudit.training.logs import read_logs
 from envaudit.training.metrics import SCHEMA, measure_logs, obstacles_of
 from envaudit.training.options import Checks

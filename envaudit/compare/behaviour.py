@@ -7,14 +7,14 @@ from envaudit.compare.drift import Drift, measure_drift
 from envaudit.compare.failures import Unjudged, Unsteadiness, of_probes, require_judgeable
 from envaudit.compare.judging import at, judge, with_coverage
 from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, following, nudged, repeats, roller_of, states_of
+from envaudit.compare.results import Behaviour, Change, Spot
 from envaudit.compare.rounding.leaning import Profile, profile_of
 from envaudit.compare.rounding.settling import MANY_SEEDS, Sample, Settler, Witness, in_small_values, needs_settling
 from envaudit.compare.rounding.tables import Table, table_of
 from envaudit.core import protocol
 from envaudit.core.threads import side_by_side, together
-from envaudit.running.session import Session, Subject
-from envaudit.running.settings import Settings
-from envaudit.store.comparison import Behaviour, Change, Spot
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import Difference, Form
 from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.play import Play

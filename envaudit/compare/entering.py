@@ -6,9 +6,9 @@ from envaudit.compare.failures import Unjudged
 from envaudit.compare.playing import draw
 from envaudit.compare.race import Entrant
 from envaudit.core import protocol
-from envaudit.running.rolling import BaseRoller
-from envaudit.running.session import Session, Subject
-from envaudit.running.settings import Settings
+from envaudit.runs.playing import BaseRoller
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
 from envaudit.trajectory.play import Play
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from envaudit.compare.results import Behaviour, Change
 from envaudit.core.jobs import Ending, Failure
-from envaudit.store.comparison import Behaviour, Change
 from envaudit.trajectory.steadiness import WHOLE, Remainder, Survey
 
 _NOT_RUN = (Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY)

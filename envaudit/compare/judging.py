@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from envaudit.compare.drift import Drift, Sized
+from envaudit.compare.results import Behaviour, Change, Spot
 from envaudit.compare.rounding.jumps import real_change
-from envaudit.store.comparison import Behaviour, Change, Spot
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.numbers import Scale
 from envaudit.trajectory.record import Trajectory

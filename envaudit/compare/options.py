@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from envaudit.core.errors import UsageError
-from envaudit.running.declaring import option
-from envaudit.running.settings import Settings
+from envaudit.runs.declaring import option
+from envaudit.runs.settings import Settings
 
 
 @dataclass(frozen=True)

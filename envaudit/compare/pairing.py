@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from envaudit.compare.results import Behaviour, Change, Pairing
 from envaudit.core.errors import UsageError
 from envaudit.core.target import Target, version_span, without_version
 from envaudit.core.text import slug
 from envaudit.core.threads import together
-from envaudit.running.listing import Listing, list_targets
-from envaudit.running.plan import Plan, require_found, selected
-from envaudit.running.session import Session, Subject
-from envaudit.running.settings import Settings
-from envaudit.running.shadowing import require_own_code
-from envaudit.running.warming import warmed
-from envaudit.store.comparison import Behaviour, Change, Pairing
+from envaudit.runs.listing import Listing, list_targets
+from envaudit.runs.plan import Plan, require_found, selected
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
+from envaudit.runs.shadowing import require_own_code
+from envaudit.runs.warming import warmed
 
 _FURTHER_VERSIONS = 20
 

@@ -8,9 +8,9 @@ from envaudit.compare.failures import require_judgeable
 from envaudit.core import protocol
 from envaudit.core.frames import unpack
 from envaudit.core.threads import together
-from envaudit.running.rolling import BaseRoller
-from envaudit.running.session import Session, Subject
-from envaudit.running.settings import Settings
+from envaudit.runs.playing import BaseRoller
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
 from envaudit.trajectory.numbers import Scale
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import STATE, Trajectory

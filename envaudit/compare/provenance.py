@@ -6,7 +6,7 @@ from envaudit import __version__
 from envaudit.compare.options import CompareOptions
 from envaudit.core import protocol
 from envaudit.core.text import now
-from envaudit.store.machine import describe_machine
+from envaudit.runs.machine import describe_machine
 
 
 def comparison_meta(options: CompareOptions, old: dict[str, Any], new: dict[str, Any], **more: Any) -> dict[str, Any]:

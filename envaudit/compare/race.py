@@ -11,8 +11,8 @@ from typing import NamedTuple
 from envaudit.core.jobs import Failure, Reply
 from envaudit.core.text import one_line
 from envaudit.core.threads import together
-from envaudit.running.session import Session, Subject
-from envaudit.running.settings import Settings
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
 from envaudit.trajectory.play import Play, pack_plays
 
 STEP, RESET, MAKE, GROWTH = "step_seconds", "reset_seconds", "make_seconds", "memory_growth_bytes"

@@ -14,22 +14,22 @@ from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
 from envaudit.compare.provenance import comparison_meta
 from envaudit.compare.race import COSTS, GROWTH, STEP, TIMES, Entrant
+from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing
 from envaudit.core.text import now
 from envaudit.core.threads import together
-from envaudit.running.archive import Answer
-from envaudit.running.conditions.checking import installed_code
-from envaudit.running.conditions.code import Code
-from envaudit.running.conditions.terms import shard_digest
-from envaudit.running.executors import machines_of, open_session
-from envaudit.running.listing import Listing, list_targets
-from envaudit.running.progress import Progress
-from envaudit.running.session import Session, Subject
-from envaudit.running.settings import Settings
-from envaudit.running.shards import Shard
+from envaudit.runs.archive import Answer
+from envaudit.runs.conditions.checking import installed_code
+from envaudit.runs.conditions.code import Code
+from envaudit.runs.conditions.terms import shard_digest
+from envaudit.runs.executors import machines_of, open_session
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import COMPARISON_FILES, JUNIT, MARKDOWN
+from envaudit.runs.listing import Listing, list_targets
+from envaudit.runs.progress import Progress
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
+from envaudit.runs.shards import Shard
 from envaudit.stacks.spec import StackSpec
-from envaudit.store.claim import claim
-from envaudit.store.comparison import Behaviour, Change, Comparison, Cost, Pairing
-from envaudit.store.kinds import COMPARISON_FILES, JUNIT, MARKDOWN
 from envaudit.trajectory.play import Play, pack_plays, unpack_plays
 
 _Options = TypeVar("_Options", bound=Settings)

@@ -6,6 +6,9 @@ import statistics
 from dataclasses import replace
 from typing import Any
 
+from envaudit.audit.results import Run
+from envaudit.audit.rows import Row, Verdict
+from envaudit.audit.traces import Trace, load_trace
 from envaudit.compare.costs import short, unmeasured
 from envaudit.compare.drift import measure_drift
 from envaudit.compare.failures import Unsteadiness
@@ -14,13 +17,10 @@ from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import match_ids
 from envaudit.compare.provenance import comparison_meta
 from envaudit.compare.race import GROWTH, TIMES
+from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, Trend
 from envaudit.compare.rounding.settling import needs_settling, not_shown
 from envaudit.core.errors import UsageError
-from envaudit.core.results import Row, Verdict
 from envaudit.core.text import now
-from envaudit.store.comparison import Behaviour, Change, Comparison, Cost, Pairing, Trend
-from envaudit.store.run import Run
-from envaudit.store.traces import Trace, load_trace
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.record import Trajectory

@@ -9,6 +9,14 @@ from typing import Any
 from envaudit.core import frames
 from envaudit.core.target import Target
 
+_FOLDERS = {
+    "audit": "notes script variations attributes",
+    "offline": "collect convert probabilities",
+    "training": "train trainable evaluate",
+    "recorder": "record",
+    "experiment": "command episode",
+}
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -24,6 +32,13 @@ class Job:
     target: Target | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
     limits: Limits = Limits()
+
+    @property
+    def module(self) -> str:
+        for folder, names in _FOLDERS.items():
+            if self.phase in names.split():
+                return f"envaudit.{folder}.in_stack.{self.phase}"
+        return "envaudit.profiling.in_stack" if self.phase == "profile" else f"envaudit.worker.jobs.{self.phase}"
 
     @property
     def subject(self) -> Target:

@@ -11,10 +11,10 @@ from envaudit import __version__
 from envaudit.core.errors import UsageError, require_one_of
 from envaudit.core.text import counted, now
 from envaudit.experiment.auditing import audited
+from envaudit.experiment.results import ArmResult, Contrast, Effect, Experiment, Figure
 from envaudit.experiment.spec import MOST_ARMS, Terms
 from envaudit.stats import paired
 from envaudit.stats.single import mean_interval, rate_interval
-from envaudit.store.experiment import ArmResult, Contrast, Effect, Experiment, Figure
 
 CONFIDENCE = 0.95
 LEAST_PAIRS = 10

@@ -17,25 +17,25 @@ from envaudit.core.target import named_file
 from envaudit.core.text import slug
 from envaudit.experiment.hiding import secrets_of, without_values
 from envaudit.experiment.patches import load_patch
+from envaudit.experiment.results import CUT, DONE, EVIDENCE, OUTPUTS, PLAN, REPORT, WORKTREES
 from envaudit.experiment.spec import Spec
 from envaudit.experiment.worktrees import instrument, remove_worktree, revision_of
 from envaudit.hooks.evidence import append_row, row_of
-from envaudit.running.conditions.checking import changes, installed_code, placeable
-from envaudit.running.conditions.code import Code
-from envaudit.running.conditions.inputs import Inputs
-from envaudit.running.listing import list_targets
-from envaudit.running.plan import one_subject
-from envaudit.running.session import Session, Subject
-from envaudit.running.settings import MAX_TIMEOUT_SECONDS, Settings
+from envaudit.runs.conditions.checking import changes, installed_code, placeable
+from envaudit.runs.conditions.code import Code
+from envaudit.runs.conditions.inputs import Inputs
+from envaudit.runs.folder.claim import Claim
+from envaudit.runs.folder.kinds import MARKDOWN
+from envaudit.runs.folder.ledger import LEDGER
+from envaudit.runs.folder.log import LOG
+from envaudit.runs.listing import list_targets
+from envaudit.runs.plan import one_subject
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import MAX_TIMEOUT_SECONDS, Settings
 from envaudit.stacks.docker.mounts import NOBODY
 from envaudit.stacks.git import git
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import own_interpreter, parse_stack
-from envaudit.store.claim import Claim
-from envaudit.store.experiment import CUT, DONE, EVIDENCE, OUTPUTS, PLAN, REPORT, WORKTREES
-from envaudit.store.kinds import MARKDOWN
-from envaudit.store.ledger import LEDGER
-from envaudit.store.run import LOG
 
 PHASE = "rollout"
 _OUTPUT = "output.txt"

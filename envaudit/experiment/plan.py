@@ -13,12 +13,12 @@ from envaudit.core.target import without_version
 from envaudit.core.text import now
 from envaudit.experiment.arms import ReadyArm
 from envaudit.experiment.hiding import without_values
+from envaudit.experiment.results import PLAN, SCHEMA
 from envaudit.experiment.spec import Spec
-from envaudit.running.conditions.code import Code
-from envaudit.running.conditions.terms import differing
-from envaudit.store.claim import Claim
-from envaudit.store.experiment import PLAN, SCHEMA
-from envaudit.store.machine import describe_machine
+from envaudit.runs.conditions.code import Code
+from envaudit.runs.conditions.terms import differing
+from envaudit.runs.folder.claim import Claim
+from envaudit.runs.machine import describe_machine
 
 
 class Plan:

@@ -15,15 +15,15 @@ from envaudit.core.threads import in_threads
 from envaudit.experiment.arms import ReadyArm, remove_worktrees
 from envaudit.experiment.evidence import read_evidence
 from envaudit.experiment.plan import Plan
+from envaudit.experiment.results import CUT, DONE, EVIDENCE, EXPERIMENT_FILES, PLAN, REPORT, load_plan
 from envaudit.experiment.spec import Spec
-from envaudit.running.progress import Progress
-from envaudit.running.settings import Settings
-from envaudit.running.shadowing import require_own_code
-from envaudit.store.claim import Claim, claim
-from envaudit.store.experiment import CUT, DONE, EVIDENCE, EXPERIMENT_FILES, PLAN, REPORT, load_plan
-from envaudit.store.kinds import MARKDOWN
-from envaudit.store.machine import usable_cores
-from envaudit.store.run import LOG
+from envaudit.runs.folder.claim import Claim, claim
+from envaudit.runs.folder.kinds import MARKDOWN
+from envaudit.runs.folder.log import LOG
+from envaudit.runs.machine import usable_cores
+from envaudit.runs.progress import Progress
+from envaudit.runs.settings import Settings
+from envaudit.runs.shadowing import require_own_code
 
 
 def run_experiment(spec: Spec, shared: Settings, folder: Path, progress: Progress) -> None:

@@ -12,21 +12,21 @@ from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import pair_chosen
 from envaudit.compare.provenance import comparison_meta, package_changes
 from envaudit.compare.race import COSTS, STEP
+from envaudit.compare.results import COMPARISON, Comparison
 from envaudit.compare.runner import NOT_YET, compare_untimed
 from envaudit.core.text import now, slug
 from envaudit.core.threads import together
 from envaudit.history.choosing import open_release
 from envaudit.history.lines import Line
+from envaudit.history.results import History, Release, Timing, series_of
 from envaudit.history.timing import time_series
-from envaudit.running.executors import machines_of
-from envaudit.running.listing import Listing
-from envaudit.running.progress import Progress
-from envaudit.running.session import Session, Subject
-from envaudit.running.warming import warmed
-from envaudit.store.claim import claim
-from envaudit.store.comparison import COMPARISON, Comparison
-from envaudit.store.history import History, Release, Timing, series_of
-from envaudit.store.kinds import COMPARISON_FILES
+from envaudit.runs.executors import machines_of
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import COMPARISON_FILES
+from envaudit.runs.listing import Listing
+from envaudit.runs.progress import Progress
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.warming import warmed
 
 _Member = tuple[int, str]
 """The position of a release in the batch, and an id there."""

@@ -2,9 +2,9 @@
 
 from envaudit.compare.pairing import chosen_targets, versions_of
 from envaudit.core.target import Target
-from envaudit.running.listing import Listing, list_targets
-from envaudit.running.session import Session
-from envaudit.running.settings import Settings
+from envaudit.runs.listing import Listing, list_targets
+from envaudit.runs.session import Session
+from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import parse_stack
 
 

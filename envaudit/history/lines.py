@@ -10,7 +10,8 @@ from packaging.version import InvalidVersion, Version
 
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import clean, counted, suggestion
-from envaudit.running.shards import Shard
+from envaudit.history.results import Release
+from envaudit.runs.shards import Shard
 from envaudit.stacks.cache import content_key
 from envaudit.stacks.families import DEFINITION, Family, shipped_families
 from envaudit.stacks.git import Revision, find_revision
@@ -19,7 +20,6 @@ from envaudit.stacks.origins import split_origin
 from envaudit.stacks.releases import release_time, releases_between
 from envaudit.stacks.spec import parse_stack, release_of, split_extras
 from envaudit.stacks.textfile import read_text
-from envaudit.store.history import Release
 
 DEFAULT_RELEASES = 6
 """Of a family that has no locks of releases."""

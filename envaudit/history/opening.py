@@ -11,12 +11,13 @@ from envaudit.core import protocol
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import concealed
 from envaudit.core.text import now, slug
+from envaudit.history.conditions import edits_since
 from envaudit.history.lines import Line
-from envaudit.running.conditions.histories import edits_since
+from envaudit.history.results import HISTORIES, History, load_history
+from envaudit.runs.folder.kinds import HISTORY
+from envaudit.runs.machine import machine_name
 from envaudit.stacks.docker.base import base_name
 from envaudit.stacks.git import find_revision, git
-from envaudit.store.history import HISTORIES, HISTORY, History, load_history
-from envaudit.store.machine import machine_name
 
 _MOST_NAMED = 4
 _TERMS = (

@@ -4,11 +4,11 @@ import itertools
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from envaudit.audit.rows import Row
 from envaudit.compare.provenance import package_changes
-from envaudit.core.results import Row
+from envaudit.compare.results import Comparison
 from envaudit.core.target import is_glob, without_version
-from envaudit.store.comparison import Comparison
-from envaudit.store.history import History, Release, series_of
+from envaudit.history.results import History, Release, series_of
 
 Moves = dict[str, list[str | None]]
 """By package, the earlier version and the later one."""

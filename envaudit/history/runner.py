@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.audit.options import Options
+from envaudit.audit.results import Run
 from envaudit.audit.resuming import stored_options
 from envaudit.audit.runner import Listener, run_audit
 from envaudit.compare.options import CompareOptions
+from envaudit.compare.results import Comparison
 from envaudit.compare.runner import compare_stacks
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import clean, counted
@@ -19,13 +21,13 @@ from envaudit.history.choosing import open_release
 from envaudit.history.lines import Line, in_order, stretch_of
 from envaudit.history.opening import open_history
 from envaudit.history.outcome import Outcome
-from envaudit.running.executors import machines_of, open_session
-from envaudit.running.progress import Progress
-from envaudit.running.shards import Shard
+from envaudit.history.results import History, Release
+from envaudit.runs.folder.kinds import DONE
+from envaudit.runs.executors import machines_of, open_session
+from envaudit.runs.folder.log import REQUEST
+from envaudit.runs.progress import Progress
+from envaudit.runs.shards import Shard
 from envaudit.stacks.spec import parse_stack
-from envaudit.store.comparison import Comparison
-from envaudit.store.history import DONE, History, Release
-from envaudit.store.run import REQUEST, Run
 
 MOST_IN_A_BATCH = 8
 """Each release keeps several interpreters alive while its batch is timed."""

@@ -8,11 +8,11 @@ from envaudit.compare.behaviour import examine
 from envaudit.compare.costs import CONFIDENCE, Terms, confirmed, is_open, judge_race, measure, short, unmeasured
 from envaudit.compare.entering import enter
 from envaudit.compare.race import FIRST_PARENTS, TIMES, Entrant, Race, SampleFailed
+from envaudit.compare.results import Cost
 from envaudit.core.measurement import Measurement
 from envaudit.core.threads import together
-from envaudit.running.session import Session, Subject
-from envaudit.running.settings import Settings
-from envaudit.store.comparison import Cost
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
 
 IMPORT, PEAK = "import_seconds", "peak_memory_bytes"
 MEASURED = (*TIMES, IMPORT, PEAK)

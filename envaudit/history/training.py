@@ -7,11 +7,11 @@ from dataclasses import replace
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.target import without_version
 from envaudit.history.lines import Line
-from envaudit.running.progress import Progress
+from envaudit.history.results import History, Release
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import TRAINING_FILES
+from envaudit.runs.progress import Progress
 from envaudit.stacks.spec import parse_stack
-from envaudit.store.claim import claim
-from envaudit.store.history import History, Release
-from envaudit.store.kinds import TRAINING_FILES
 from envaudit.training.options import Checks
 from envaudit.training.plan import TrainOptions
 from envaudit.training.trainer import Trainer

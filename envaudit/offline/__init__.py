@@ -1,13 +1,13 @@
 """Offline trajectories. The names here are public; the modules beside this one carry out `envaudit data`."""
 
-from envaudit.batches.batch import MultiAgentBatch, SampleBatch
-from envaudit.batches.episodes import End, Episode, join_episodes
-from envaudit.batches.estimators import Estimate, importance_sampling
-from envaudit.batches.mixing import MixedInput
-from envaudit.batches.postprocessing import postprocess
-from envaudit.batches.reader import JsonReader, Problem
-from envaudit.batches.writer import JsonWriter
 from envaudit.core.errors import DataError
+from envaudit.offline.batches.batch import MultiAgentBatch, SampleBatch
+from envaudit.offline.batches.episodes import End, Episode, join_episodes
+from envaudit.offline.batches.estimators import Estimate, importance_sampling
+from envaudit.offline.batches.mixing import MixedInput
+from envaudit.offline.batches.postprocessing import postprocess
+from envaudit.offline.batches.reader import JsonReader, Problem
+from envaudit.offline.batches.writer import JsonWriter
 
 __all__ = [
     "DataError",

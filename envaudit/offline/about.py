@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from envaudit.batches.files import ABOUT
 from envaudit.core.files import parse_json, read_json, reading
 from envaudit.core.publishing import publishable
 from envaudit.core.secrets import concealed, revealed
-from envaudit.store.scrubbing import storable
+from envaudit.offline.batches.files import ABOUT
+from envaudit.runs.scrubbing import storable
 
 SCHEMA = 1
 _MOST_BYTES = 64 << 20

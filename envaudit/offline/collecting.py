@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from envaudit import __version__
-from envaudit.batches.batch import Batch
-from envaudit.batches.files import ABOUT
-from envaudit.batches.packing import pack
-from envaudit.batches.recording import PACKED, batch_of
-from envaudit.batches.writer import JsonWriter
 from envaudit.core.errors import EnvauditError
 from envaudit.core.text import now
 from envaudit.offline.about import about_text
+from envaudit.offline.batches.batch import Batch
+from envaudit.offline.batches.files import ABOUT
+from envaudit.offline.batches.packing import pack
+from envaudit.offline.batches.recording import PACKED, batch_of
+from envaudit.offline.batches.writer import JsonWriter
 from envaudit.offline.folder import claim_for_data
 from envaudit.offline.options import DEFAULT_EPISODES, DataOptions
-from envaudit.running.plan import one_subject
-from envaudit.running.progress import Progress
-from envaudit.running.session import Session, Subject
-from envaudit.running.settings import agent_patterns
+from envaudit.runs.plan import one_subject
+from envaudit.runs.progress import Progress
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import agent_patterns
 from envaudit.trajectory.record import read_trajectories
 
 _MOST_IN_A_JOB, _JOB_STEPS = 200, 10_000

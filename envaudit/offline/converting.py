@@ -9,14 +9,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from envaudit.batches.files import ABOUT, find_files, path_of
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.files import write_atomically, writing
 from envaudit.core.text import slug
 from envaudit.offline.about import about_text, fit_to_store, load_about
+from envaudit.offline.batches.files import ABOUT, find_files, path_of
 from envaudit.offline.folder import claim_for_data
-from envaudit.running.session import Session
-from envaudit.running.settings import MAX_TIMEOUT_SECONDS, Settings
+from envaudit.runs.session import Session
+from envaudit.runs.settings import MAX_TIMEOUT_SECONDS, Settings
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec, own_interpreter
 

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.batches.batch import Batch, SampleBatch, log_probabilities
-from envaudit.batches.columns import pick
-from envaudit.batches.episodes import join_episodes
-from envaudit.batches.estimators import (
+from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.frames import pack
+from envaudit.offline.about import load_about
+from envaudit.offline.batches.batch import Batch, SampleBatch, log_probabilities
+from envaudit.offline.batches.columns import pick
+from envaudit.offline.batches.episodes import join_episodes
+from envaudit.offline.batches.estimators import (
     WEIGHTED_METHODS,
     importance_sampling,
     lack_of_coverage,
@@ -18,16 +21,13 @@ from envaudit.batches.estimators import (
     mean_return,
     require_weighable,
 )
-from envaudit.batches.reader import JsonReader
-from envaudit.core.errors import EnvauditError, UsageError
-from envaudit.core.frames import pack
-from envaudit.offline.about import load_about
+from envaudit.offline.batches.reader import JsonReader
 from envaudit.offline.collecting import play
 from envaudit.offline.options import DataOptions
 from envaudit.offline.replaying import with_recorded_target
-from envaudit.running.plan import one_subject
-from envaudit.running.progress import Progress
-from envaudit.running.session import Session
+from envaudit.runs.plan import one_subject
+from envaudit.runs.progress import Progress
+from envaudit.runs.session import Session
 from envaudit.stacks.runtime import Stack
 from envaudit.stacks.spec import own_interpreter, parse_stack
 from envaudit.trajectory import tags

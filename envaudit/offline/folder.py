@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from envaudit.batches.files import require_no_data
-from envaudit.store.claim import Claim, Kind, claim
+from envaudit.offline.batches.files import require_no_data
+from envaudit.runs.folder.claim import Claim, Kind, claim
 
 
 @contextlib.contextmanager

@@ -9,26 +9,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from envaudit.batches.reader import JsonReader
-from envaudit.batches.recording import batch_of
 from envaudit.compare.drift import Drift, measure_drift
 from envaudit.compare.failures import Unjudged, Unsteadiness, of_probes, require_judgeable
 from envaudit.compare.judging import judge
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, nudged, repeats
 from envaudit.compare.provenance import comparison_meta
+from envaudit.compare.results import Behaviour, Change, Comparison, Pairing
 from envaudit.compare.rounding.settling import MANY_SEEDS, Settler, Witness, in_small_values, needs_settling
 from envaudit.compare.rounding.tables import Table, table_of
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.text import counted, now
 from envaudit.offline.about import load_about
+from envaudit.offline.batches.reader import JsonReader
+from envaudit.offline.batches.recording import batch_of
 from envaudit.offline.logged import Logged, logged_episodes, paired
 from envaudit.offline.options import DataOptions
-from envaudit.running.plan import one_subject
-from envaudit.running.progress import Progress
-from envaudit.running.rolling import BaseRoller
-from envaudit.running.session import Session
-from envaudit.store.comparison import Behaviour, Change, Comparison, Pairing
+from envaudit.runs.plan import one_subject
+from envaudit.runs.playing import BaseRoller
+from envaudit.runs.progress import Progress
+from envaudit.runs.session import Session
 from envaudit.trajectory.numbers import Scale, scale_of
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import Trajectory

@@ -11,13 +11,13 @@ from envaudit.compare.race import FIRST_PARENTS, Entrant, Race, SampleFailed
 from envaudit.compare.runner import in_one_runtime, open_sides
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.profiling.times import STAGES, Function, Time, chosen
-from envaudit.running.declaring import option
-from envaudit.running.plan import one_subject
-from envaudit.running.session import Session, Subject
-from envaudit.running.settings import Settings
+from envaudit.runs.declaring import option
+from envaudit.runs.machine import describe_machine
+from envaudit.runs.plan import one_subject
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import parse_stack
-from envaudit.store.machine import describe_machine
 from envaudit.trajectory.play import pack_plays
 
 SCHEMA = 1

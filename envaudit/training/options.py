@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from envaudit.core.errors import UsageError, require_one_of
-from envaudit.running.declaring import Declared, lower_case, option
+from envaudit.runs.declaring import Declared, lower_case, option
 from envaudit.training import success
 from envaudit.training.convergence import Rule
 from envaudit.training.frameworks import FRAMEWORKS

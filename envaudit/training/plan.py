@@ -8,19 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from envaudit.batches.estimators import METHODS, WEIGHTED_METHODS
-from envaudit.batches.files import find_files
-from envaudit.batches.mixing import SAMPLER
-from envaudit.batches.writer import LOGDIR
 from envaudit.core.errors import UsageError, require_one_of
-from envaudit.running.declaring import json_object, lower_case, lower_case_words, option
-from envaudit.running.plan import list_stacks, require_found
-from envaudit.running.session import Session
-from envaudit.running.settings import Settings, agent_patterns, agents_option, gamma_option
+from envaudit.offline.batches.estimators import METHODS, WEIGHTED_METHODS
+from envaudit.offline.batches.files import find_files
+from envaudit.offline.batches.mixing import SAMPLER
+from envaudit.offline.batches.writer import LOGDIR
+from envaudit.runs.declaring import json_object, lower_case, lower_case_words, option
+from envaudit.runs.plan import list_stacks, require_found
+from envaudit.runs.scrubbing import storable_words
+from envaudit.runs.session import Session
+from envaudit.runs.settings import Settings, agent_patterns, agents_option, gamma_option
 from envaudit.stacks.families import shipped_families
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec, parse_stack
-from envaudit.store.scrubbing import storable_words
 
 DAY_SECONDS = 24 * 3600
 

@@ -10,28 +10,28 @@ from dataclasses import replace
 from pathlib import Path
 
 from envaudit import __version__
-from envaudit.batches.files import path_of, require_no_data
-from envaudit.batches.writer import LOGDIR
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import writing
 from envaudit.core.jobs import Ending, Failure
 from envaudit.core.measurement import Measurement
 from envaudit.core.protocol import POLICY_FILE
 from envaudit.core.text import now
-from envaudit.running.listing import Listing, list_targets
-from envaudit.running.plan import Plan, require_found
-from envaudit.running.session import Session, Subject
+from envaudit.offline.batches.files import path_of, require_no_data
+from envaudit.offline.batches.writer import LOGDIR
+from envaudit.runs.folder.claim import Kind, claim
+from envaudit.runs.folder.kinds import SEEDS, TRAINING_FILES, TRAINING_PLOT
+from envaudit.runs.listing import Listing, list_targets
+from envaudit.runs.machine import describe_machine
+from envaudit.runs.plan import Plan, require_found
+from envaudit.runs.scrubbing import scrub_file
+from envaudit.runs.session import Session, Subject
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec
-from envaudit.store.claim import Kind, claim
-from envaudit.store.kinds import SEEDS, TRAINING_FILES, TRAINING_PLOT
-from envaudit.store.machine import describe_machine
-from envaudit.store.scrubbing import scrub_file
-from envaudit.store.training import SECONDS_TO, STEPS_TO, TRAINING, Training, Trial, load_training
 from envaudit.training.logs import find_runs, read_logs, require_reader
 from envaudit.training.metrics import Metrics, measure_log, threshold_of
 from envaudit.training.options import Checks
 from envaudit.training.plan import TrainOptions
+from envaudit.training.results import SECONDS_TO, STEPS_TO, TRAINING, Training, Trial, load_training
 from envaudit.training.trials import measurements_of, one, thinned
 
 EVALUATED_EPISODES = 20

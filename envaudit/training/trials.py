@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from envaudit.core.measurement import Measurement, finite
-from envaudit.store.training import SECONDS_TO, STEP_TIME, STEPS_TO
 from envaudit.training.frameworks import SINGLE_EPISODES
 from envaudit.training.metrics import STARTUP, Metrics
+from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO
 from envaudit.training.scalars import Series
 
 CURVE_POINTS = 200

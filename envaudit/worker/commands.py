@@ -15,7 +15,7 @@ from envaudit.core.secrets import without_secrets
 from envaudit.core.text import clean, filled
 from envaudit.hooks.evidence import without
 from envaudit.worker.failures import Unusable
-from envaudit.worker.journal import Journal
+from envaudit.worker.process.journal import Journal
 
 OUTPUT = "output.txt"
 _MOST_HELD_BYTES = 1 << 20

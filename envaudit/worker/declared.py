@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from envaudit.core.text import one_line
-from envaudit.worker.adapters import Adapter
+from envaudit.worker.apis import Adapter
 
 _MOST_NUMBERS = 64
 _GUESSED_LIMITS = ("max_cycles", "max_steps")

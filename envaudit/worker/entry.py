@@ -7,7 +7,7 @@ import sys
 import time
 
 from envaudit.core.protocol import CLOCK_VARIABLE
-from envaudit.worker import child, guardian, server
+from envaudit.worker.process import child, guardian, server
 
 
 def main(arguments: list[str]) -> None:
@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> None:
 
 def _shift_clock(seconds: int) -> None:
     if seconds:
-        from envaudit.worker.wall_clock import set_wall_clock
+        from envaudit.worker.process.wall_clock import set_wall_clock
 
         read = time.time
         set_wall_clock(lambda: read() + seconds)

@@ -16,7 +16,7 @@ from envaudit.core.text import clean
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_CALLERS_OF_ENVIRONMENTS = ("envaudit.worker.adapters", "envaudit.worker.making")
+_CALLERS_OF_ENVIRONMENTS = ("envaudit.worker.apis", "envaudit.worker.making")
 _BAD_CALL = re.compile(r"missing \d+ required|missing required|unexpected keyword argument")
 _DUMPED_FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.+)$', re.MULTILINE)
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from envaudit.trajectory.objects import tensor_maker, tensor_numbers
-from envaudit.worker.adapters import Adapter
+from envaudit.worker.apis import Adapter
 
 Array = Any
 Change = Callable[[str, Array, Array], Array]

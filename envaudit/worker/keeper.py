@@ -10,9 +10,9 @@ from envaudit.core.frames import unpack
 from envaudit.trajectory.difference import value_gaps
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.record import FIELDS, Outcome, OutcomeEncoder
-from envaudit.worker import processes
-from envaudit.worker.adapters import Returned
-from envaudit.worker.journal import Journal
+from envaudit.worker.apis import Returned
+from envaudit.worker.process import processes
+from envaudit.worker.process.journal import Journal
 
 MAX_HELD_BYTES, LEAST_HELD = 128 << 20, 32
 """Once the process has grown by so much, no more outcomes are held at a time. Growth is measured and not added up,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from envaudit.worker.adapters import Adapter, Choose, Returned
+from envaudit.worker.apis import Adapter, Choose, Returned
 
 
 def roll_out(env: Adapter, seed: int, actions: Iterable[Any]) -> Iterator[tuple[bool, Returned]]:

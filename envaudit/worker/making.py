@@ -14,10 +14,10 @@ from envaudit.core.jobs import Job
 from envaudit.core.secrets import concealed
 from envaudit.core.target import Maker, Target
 from envaudit.core.text import suggestion
-from envaudit.worker.adapters import Adapter, Stopwatch, adapt
+from envaudit.worker.apis import Adapter, Stopwatch, adapt
 from envaudit.worker.failures import Unusable
 from envaudit.worker.importing import is_from_named_file, reach
-from envaudit.worker.journal import Journal
+from envaudit.worker.process.journal import Journal
 
 
 class Workshop:

@@ -14,8 +14,8 @@ import numpy as np
 
 from envaudit.core.text import clean
 from envaudit.trajectory.encoding import Encoder
-from envaudit.worker.adapters import Adapter
-from envaudit.worker.journal import Journal
+from envaudit.worker.apis import Adapter
+from envaudit.worker.process.journal import Journal
 
 _SAMPLES = 3
 

@@ -22,17 +22,18 @@ from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.pictures import pack_picture
 from envaudit.trajectory.play import Play
-from envaudit.worker import forking, state
-from envaudit.worker.adapters import Adapter, Choose, Returned
-from envaudit.worker.adapters.base import action_mask
+from envaudit.worker import state
+from envaudit.worker.apis import Adapter, Choose, Returned
+from envaudit.worker.apis.base import action_mask
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.floats import FloatState, Nudge, snapshot, toward
-from envaudit.worker.journal import Journal
 from envaudit.worker.keeper import Keeper
 from envaudit.worker.loop import chosen_actions, roll_out
 from envaudit.worker.making import Workshop
 from envaudit.worker.oddities import Inspector, seeded_samples
 from envaudit.worker.policy import Policy
+from envaudit.worker.process import forking
+from envaudit.worker.process.journal import Journal
 from envaudit.worker.sampling import OneIllegalMove, Sampler
 
 _DRAWS: dict[Cause, Callable[[], object]] = {

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.worker.adapters import Choose
-from envaudit.worker.adapters.base import action_mask
+from envaudit.worker.apis import Choose
+from envaudit.worker.apis.base import action_mask
 from envaudit.worker.failures import Unusable, describe
 
 _BLOCK = 64

@@ -16,8 +16,8 @@ from envaudit.core.target import Target, factory_file
 from envaudit.core.text import suggestion
 from envaudit.trajectory.play import Play, pack_plays
 from envaudit.trajectory.rollout import Rollout, Side, parting
-from envaudit.worker import processes
-from envaudit.worker.supervisor import Supervisor
+from envaudit.worker.process import processes
+from envaudit.worker.process.supervisor import Supervisor
 
 PHASES = ("list", "probe", "check", "gen", "replay", "perf")
 _FAMILY = Path(__file__).resolve().parents[2] / "family.json"

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from envaudit.trajectory.encoding import Encoder
-from envaudit.worker.adapters import Adapter
+from envaudit.worker.apis import Adapter
 
 
 def own_state(env: Adapter) -> dict[str, bytes]:

@@ -1,9 +1,9 @@
 import pytest
 
+from envaudit.audit.rows import Finding, Row, Verdict
 from envaudit.audit.waivers import Waiver, stale_waivers, waived
 from envaudit.core.causes import Cause
 from envaudit.core.errors import UsageError
-from envaudit.core.results import Finding, Row, Verdict
 
 LEAK = Finding(Verdict.LEAKY, "a leak", "reuse", Cause.STATE_LEAK, 'info["stats"]["t"]')
 CRASH = Finding(Verdict.CRASHED, "a crash", "gen")

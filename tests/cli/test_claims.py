@@ -12,7 +12,7 @@ from envaudit import api
 from envaudit.cli.main import run
 from envaudit.compare.pins import keeping
 from envaudit.core.errors import StoreError, UsageError
-from envaudit.store.ledger import LEDGER
+from envaudit.runs.folder.ledger import LEDGER
 
 REPORTS = ("summary.md", "junit.xml", "run-log.txt")
 WRITTEN = {

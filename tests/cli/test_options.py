@@ -17,7 +17,7 @@ from envaudit.cli.parsing import parse
 from envaudit.cli.request import flags_of, request_of
 from envaudit.commands import COMMANDS, CommandOptions
 from envaudit.core.errors import UsageError
-from envaudit.running.declaring import options_of
+from envaudit.runs.declaring import options_of
 
 WORK = {
     "audit": ("run_audit", []),

@@ -5,7 +5,7 @@ import signal
 import pytest
 from harness import REPLAY, audit, envaudit, eventually, processes_marked, start_audit
 
-from envaudit.store.run import load_run
+from envaudit.audit.results import load_run
 
 ARGUMENTS = ("mishaps:LeavesDaemon", "mishaps:WaitsForGate", "--phases", "gen,perf", "--workers", 2)
 

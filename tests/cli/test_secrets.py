@@ -9,7 +9,7 @@ import pytest
 from harness import envaudit
 
 from envaudit.core.secrets import revealed
-from envaudit.store.scrubbing import restored, scrubbed_json, storable, storable_words
+from envaudit.runs.scrubbing import restored, scrubbed_json, storable, storable_words
 
 SECRET = "hunter2-0f9e8d7c"
 KWARGS, ONLY_THE_KEY = json.dumps({"api_key": SECRET, "has_key": "brass"}), json.dumps({"api_key": SECRET})

@@ -5,7 +5,7 @@ import sys
 import pytest
 from harness import REPLAY, ZOO, envaudit, generated_repository, run_reproducer, zoo_answers
 
-from envaudit.store.history import load_history
+from envaudit.history.results import load_history
 
 ALIASED = next(each["target"] for each in zoo_answers() if each["verdict"] == "aliased")
 AUDIT = (

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from envaudit.compare import costs
 from envaudit.compare.race import GROWTH, STEP, Sample
+from envaudit.compare.results import Cost, Trend
 from envaudit.stats.paired import ratio_interval, trimmed_interval
-from envaudit.store.comparison import Cost, Trend
 
 
 def samples(rng, mean, noise, count=24):

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from harness import REPLAY, TESTS, compare, envaudit
 
-from envaudit.store.comparison import load_comparison
+from envaudit.compare.results import load_comparison
 
 NAMES = ("Steady", "Reward", "Chaos", "Breaks", "limited")
 

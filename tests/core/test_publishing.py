@@ -1,9 +1,9 @@
 import json
 from pathlib import Path
 
+from envaudit.audit.rows import Verdict
 from envaudit.core.publishing import publishable
-from envaudit.core.results import Verdict
-from envaudit.store.training import Training, Trial
+from envaudit.training.results import Training, Trial
 
 
 def test_a_record_loses_its_secrets_and_home_folders_at_any_depth():

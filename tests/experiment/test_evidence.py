@@ -10,9 +10,9 @@ from harness import TESTS, envaudit, json_lines
 
 from envaudit.core.errors import EnvauditError
 from envaudit.experiment.analysis import analyse
+from envaudit.experiment.results import load_experiment
 from envaudit.experiment.spec import Terms
 from envaudit.hooks import evidence, first_actions, first_tokens, record_episode
-from envaudit.store.experiment import load_experiment
 
 WRITER = """
 import sys, threading, evidence

@@ -19,11 +19,11 @@ from envaudit.history.asv.values import values_of
 from envaudit.history.lines import parse_line
 from envaudit.history.opening import open_history
 from envaudit.history.outcome import Outcome
-from envaudit.report.history import history_json, summarise_history
+from envaudit.history.report import history_json, summarise_history
+from envaudit.history.results import History, Release, Timing, load_history
+from envaudit.runs.folder.ledger import LEDGER
+from envaudit.runs.machine import describe_machine
 from envaudit.stacks.families import DEFAULT_FAMILIES, shipped_families
-from envaudit.store.history import History, Release, Timing, load_history
-from envaudit.store.ledger import LEDGER
-from envaudit.store.machine import describe_machine
 
 ROOT = TESTS.parent
 QUICK = ("walker:Walker", "--runtime", "venv", "--phases", "replay,perf", "--least-effect", 100)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from harness import TESTS, envaudit
 
-from envaudit.batches.files import ABOUT
 from envaudit.core.errors import UsageError
 from envaudit.offline import JsonReader, JsonWriter, SampleBatch
 from envaudit.offline.about import fit_to_store
+from envaudit.offline.batches.files import ABOUT
 from envaudit.offline.folder import claim_for_data
 
 POLICY = """

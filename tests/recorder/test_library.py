@@ -16,8 +16,8 @@ from harness import decoded, json_lines, needs_ffmpeg
 from envaudit.core.errors import UsageError
 from envaudit.offline import JsonReader, join_episodes
 from envaudit.recorder import GridRecorder, Scoring, Shaping
-from envaudit.recorder.board import COUNTERS, new_board
-from envaudit.recorder.video import find_programs
+from envaudit.recorder.library.board import COUNTERS, new_board
+from envaudit.recorder.library.video import find_programs
 
 pytestmark = needs_ffmpeg()
 
@@ -215,7 +215,8 @@ def test_of_two_recorders_that_start_at_once_one_is_refused(tmp_path, monkeypatc
         recorder_of(["a"], tmp_path, ffmpeg=str(tmp_path / "absent"))
     with recorder_of(["a"], tmp_path) as recorder:
         recorder.capture(3)
-    monkeypatch.setattr("envaudit.recorder.grid.require_unused", lambda folder: None)  # as it looked a moment earlier
+    # As it looked a moment earlier.
+    monkeypatch.setattr("envaudit.recorder.library.grid.require_unused", lambda folder: None)
     with pytest.raises(UsageError, match="a folder of its own"):
         recorder_of(["b"], tmp_path)
     assert len(decoded(tmp_path / "video.mp4", 64, 64)) == 3

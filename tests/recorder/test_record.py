@@ -9,7 +9,7 @@ import painted
 import pytest
 from harness import COMMAND, REPLAY, TESTS, ZOO, audit, compare, decoded, envaudit, eventually, json_lines, needs_ffmpeg
 
-from envaudit.store.recording import load_clips, load_recording
+from envaudit.recorder.results import load_clips, load_recording
 
 pytestmark = needs_ffmpeg()
 SMALL = ("--path", ZOO, "--size", "480x270", "--device", "numpy")

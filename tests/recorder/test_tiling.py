@@ -5,11 +5,11 @@ import functools
 import numpy as np
 import pytest
 
-from envaudit.batches.reader import JsonReader
 from envaudit.core.errors import UsageError
+from envaudit.offline.batches.reader import JsonReader
 from envaudit.recorder import GridRecorder, Tiler, fit_layout
-from envaudit.recorder.lettering import lettered
-from envaudit.recorder.video import find_programs
+from envaudit.recorder.library.lettering import lettered
+from envaudit.recorder.library.video import find_programs
 
 
 def cases():

@@ -24,7 +24,7 @@ from harness import (
     zoo_mistakes,
 )
 
-from envaudit.store.history import load_history
+from envaudit.history.results import load_history
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 SETTINGS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}

@@ -21,9 +21,9 @@ from harness import (
 )
 
 from envaudit.core.errors import StackError
+from envaudit.recorder.results import load_recording
 from envaudit.stacks.docker import labels
 from envaudit.stacks.docker.engine import connect
-from envaudit.store.recording import load_recording
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("docker")]
 SECRETS = {"UV_INDEX_PRIVATE_PASSWORD": "open-sesame", "HOSTS_SECRET": "open-sesame"}

@@ -11,9 +11,9 @@ from dataclasses import replace
 import pytest
 from harness import TESTS, asv, decoded, envaudit, needs_ffmpeg
 
+from envaudit.recorder.results import load_recording
 from envaudit.stacks.spec import parse_stack
 from envaudit.stacks.venv import VenvRuntime
-from envaudit.store.recording import load_recording
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("torch"), needs_ffmpeg()]
 

@@ -7,7 +7,7 @@ import pytest
 from harness import REPLAY, TESTS, ZOO, asv, audit, envaudit
 
 from envaudit.offline import JsonReader, JsonWriter, SampleBatch
-from envaudit.store.training import load_training
+from envaudit.training.results import load_training
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("torch")]
 

@@ -9,7 +9,7 @@ from harness import git
 
 from envaudit.core.errors import StackError
 from envaudit.core.secrets import concealed
-from envaudit.running.cluster.shipping import wheels_of, with_wheels
+from envaudit.runs.cluster.shipping import wheels_of, with_wheels
 from envaudit.stacks.installer import BASE_PYTHON, uv
 from envaudit.stacks.locks import lock_digest, lock_of
 from envaudit.stacks.project_locks import lock_notes

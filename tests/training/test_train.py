@@ -10,7 +10,7 @@ from harness import REPLAY, audit, envaudit
 
 from envaudit.core.errors import StackError
 from envaudit.stacks import torch as torch_stacks
-from envaudit.store.training import load_training
+from envaudit.training.results import load_training
 from envaudit.worker.array_policy import ArrayPolicy, flatten, layout_of, save_policy
 
 SCRIPT = """

@@ -4,9 +4,9 @@ import itertools
 
 import pytest
 
-from envaudit.worker.adapters import Gymnasium, Stopwatch
+from envaudit.worker.apis import Gymnasium, Stopwatch
+from envaudit.worker.jobs import perf
 from envaudit.worker.loop import roll_out
-from envaudit.worker.phases import perf
 
 
 class Ticking:

@@ -6,13 +6,13 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from envaudit.audit.cases import Case
+from envaudit.audit.in_stack.chance.variation import REPLY, Variation
 from envaudit.audit.rollouts import Roller
 from envaudit.core import frames
 from envaudit.core.causes import GLOBAL_GENERATORS, Cause
 from envaudit.core.jobs import Reply
 from envaudit.core.threads import together
-from envaudit.core.variations import REPLY, Variation
-from envaudit.running.warming import cold
+from envaudit.runs.warming import cold
 from envaudit.trajectory.difference import Difference
 from envaudit.trajectory.leniency import keys_of
 from envaudit.trajectory.rollout import Rollout, Side

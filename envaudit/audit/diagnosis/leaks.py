@@ -7,8 +7,8 @@ from envaudit.audit.cases import Case, difference_finding
 from envaudit.audit.diagnosis.causes import Laboratory
 from envaudit.audit.diagnosis.shrinking import Allowance, shortest, shrink
 from envaudit.audit.rollouts import Roller
+from envaudit.audit.rows import Finding, Verdict
 from envaudit.core.causes import GLOBAL_GENERATORS, Cause
-from envaudit.core.results import Finding, Verdict
 from envaudit.core.text import counted
 from envaudit.trajectory.difference import Difference
 from envaudit.trajectory.play import Play

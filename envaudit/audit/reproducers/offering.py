@@ -9,11 +9,11 @@ from envaudit.audit.cases import PLACE, Case
 from envaudit.audit.reproducers import templates
 from envaudit.audit.reproducers.script import Setting, script_of
 from envaudit.audit.rollouts import Roller
+from envaudit.audit.rows import Row, Verdict
 from envaudit.core.jobs import Ending, Failure, Limits
-from envaudit.core.results import Row, Verdict
 from envaudit.core.secrets import variables_for
 from envaudit.core.target import module_of_file
-from envaudit.store.run import REPRODUCERS
+from envaudit.runs.folder.log import REPRODUCERS
 
 _MARGIN_STEPS = 10
 """Chance may spare the step that differed, so a divergence is given this many more."""

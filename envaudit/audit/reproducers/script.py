@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from envaudit.audit.cases import Case
 from envaudit.audit.reproducers import templates
 from envaudit.audit.reproducers.literals import actions_source, argument_source, field_source, is_name, named_source
+from envaudit.audit.rows import Verdict
 from envaudit.core.causes import Cause
+from envaudit.core.description import Description
 from envaudit.core.jobs import Ending, Limits
-from envaudit.core.results import Description, Verdict
 from envaudit.core.secrets import variables_for
 from envaudit.core.target import Maker, Target
 from envaudit.core.text import one_line

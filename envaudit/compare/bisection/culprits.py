@@ -11,7 +11,7 @@ from envaudit.compare.bisection.search import narrow
 from envaudit.compare.bisection.symptoms import Tester
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import clean
-from envaudit.running.listing import Listing
+from envaudit.runs.listing import Listing
 from envaudit.stacks.git import Revision
 from envaudit.stacks.installer import uv
 from envaudit.stacks.locks import lock_of

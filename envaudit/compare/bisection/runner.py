@@ -10,15 +10,15 @@ from envaudit.compare.bisection.symptoms import Symptom, Tester, Trial, symptom_
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import pair_targets
 from envaudit.compare.provenance import comparison_meta
+from envaudit.compare.results import Comparison, Pairing
 from envaudit.compare.runner import compare_pairs, open_sides
 from envaudit.core.errors import UsageError
-from envaudit.running.listing import Listing
-from envaudit.running.progress import Progress
-from envaudit.running.session import Session
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import BISECTION_FILES, JUNIT, MARKDOWN
+from envaudit.runs.listing import Listing
+from envaudit.runs.progress import Progress
+from envaudit.runs.session import Session
 from envaudit.stacks.spec import StackSpec
-from envaudit.store.claim import claim
-from envaudit.store.comparison import Comparison, Pairing
-from envaudit.store.kinds import BISECTION_FILES, JUNIT, MARKDOWN
 
 SCHEMA = 1
 BISECTION = "bisection.json"

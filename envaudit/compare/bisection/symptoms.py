@@ -8,14 +8,14 @@ from envaudit.compare.costs import Terms, measure
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
 from envaudit.compare.race import Entrant
+from envaudit.compare.results import Behaviour, Change, Pairing
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import clean, one_line
-from envaudit.running.listing import Listing, list_targets
-from envaudit.running.progress import Progress
-from envaudit.running.session import Session
+from envaudit.runs.listing import Listing, list_targets
+from envaudit.runs.progress import Progress
+from envaudit.runs.session import Session
 from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.spec import StackSpec
-from envaudit.store.comparison import Behaviour, Change, Pairing
 
 _FAULTS = (Change.BROKEN, Change.CHANGED, Change.REMOVED)
 _WITHOUT = {

@@ -10,11 +10,11 @@ from envaudit.compare.pins.file import Pin
 from envaudit.compare.pins.samples import samples_of
 from envaudit.compare.pins.sketch import Sketch, sketch_drift, sketch_of, sketch_table
 from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, following, nudged, repeats
+from envaudit.compare.results import Behaviour, Change
 from envaudit.compare.rounding.settling import Settler, Witness, needs_settling
 from envaudit.compare.rounding.small import small_change
 from envaudit.compare.rounding.tables import Table, table_of
 from envaudit.core.threads import together
-from envaudit.store.comparison import Behaviour, Change
 from envaudit.trajectory.leniency import keys_of
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import FIELDS

@@ -11,16 +11,16 @@ from pathlib import Path
 from envaudit.compare.pins.file import MAX_STEPS, Pin, load_pins, save_pins
 from envaudit.compare.pins.making import DEFAULT_STEPS, Refusal, make_pins
 from envaudit.compare.pins.verifying import stack_of, verify_pins
+from envaudit.compare.results import Change, Comparison
 from envaudit.core.errors import StackError, StoreError, UsageError
 from envaudit.core.secrets import concealed, revealed
 from envaudit.core.text import suggestion
-from envaudit.running.plan import make_plan
-from envaudit.running.progress import Progress
-from envaudit.running.session import Session
-from envaudit.running.settings import Settings
-from envaudit.store.claim import editing
-from envaudit.store.comparison import Change, Comparison
-from envaudit.store.scrubbing import holds_only_secrets
+from envaudit.runs.folder.claim import editing
+from envaudit.runs.plan import make_plan
+from envaudit.runs.progress import Progress
+from envaudit.runs.scrubbing import holds_only_secrets
+from envaudit.runs.session import Session
+from envaudit.runs.settings import Settings
 
 _Key = tuple[str, str]
 

@@ -13,15 +13,15 @@ from envaudit.compare.pins.file import Pin
 from envaudit.compare.pins.holding import hold_against
 from envaudit.compare.playing import roller_of
 from envaudit.compare.provenance import comparison_meta
+from envaudit.compare.results import Behaviour, Change, Comparison, Pairing
 from envaudit.core.text import now, slug
 from envaudit.core.threads import in_threads
-from envaudit.running.listing import Listing, list_targets
-from envaudit.running.progress import Progress
-from envaudit.running.session import Session, Subject
-from envaudit.running.settings import Settings
-from envaudit.running.warming import warmed
+from envaudit.runs.listing import Listing, list_targets
+from envaudit.runs.progress import Progress
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
+from envaudit.runs.warming import warmed
 from envaudit.stacks.spec import own_interpreter, parse_stack
-from envaudit.store.comparison import Behaviour, Change, Comparison, Pairing
 
 
 def verify_pins(settings: Settings, path: Path, pins: Sequence[Pin], progress: Progress) -> Comparison:

@@ -7,6 +7,7 @@ from functools import partial
 
 from envaudit.compare.drift import Drift
 from envaudit.compare.judging import resting_on
+from envaudit.compare.results import Behaviour, Change
 from envaudit.compare.rounding.growth import FULL_GROWTH, Excess, excess, grown_at
 from envaudit.compare.rounding.jumps import real_change
 from envaudit.compare.rounding.leaning import Lean, Profile, is_beyond, leaning_step, leans, profile_of, stray
@@ -14,7 +15,6 @@ from envaudit.compare.rounding.small import MOST_PLAYS, small_change, small_leve
 from envaudit.compare.rounding.tables import Table, rows_of
 from envaudit.core.text import counted
 from envaudit.core.threads import side_by_side
-from envaudit.store.comparison import Behaviour, Change
 from envaudit.trajectory.leniency import keys_of
 from envaudit.trajectory.numbers import Scale
 

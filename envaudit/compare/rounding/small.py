@@ -11,10 +11,10 @@ from functools import partial
 
 import numpy as np
 
+from envaudit.compare.results import Behaviour, Change
 from envaudit.compare.rounding.growth import MARGIN
 from envaudit.compare.rounding.tables import Table
 from envaudit.core.threads import side_by_side
-from envaudit.store.comparison import Behaviour, Change
 from envaudit.trajectory.numbers import Scale
 
 Levels = dict[str, float]

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from envaudit.audit.rows import Row
 from envaudit.core import protocol
-from envaudit.core.results import Row
-from envaudit.store.training import SECONDS_TO, STEP_TIME, STEPS_TO
+from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO
 
 MODULE = "envaudit_phases"
 VERSION = f"envaudit-{protocol.VERSION}"

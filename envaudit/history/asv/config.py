@@ -13,15 +13,15 @@ from envaudit.core.secrets import concealed
 from envaudit.core.text import slug
 from envaudit.history.asv.catalogue import MODULE, benchmarks_source
 from envaudit.history.asv.repository import BRANCH
-from envaudit.running.listing import list_targets
-from envaudit.running.plan import Plan, require_found
-from envaudit.running.session import Session
-from envaudit.running.settings import Settings
+from envaudit.runs.folder.claim import Kind, claim, editing
+from envaudit.runs.listing import list_targets
+from envaudit.runs.plan import Plan, require_found
+from envaudit.runs.session import Session
+from envaudit.runs.settings import Settings
 from envaudit.stacks.git import Revision, find_revision
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import parse_stack
 from envaudit.stacks.textfile import read_text
-from envaudit.store.claim import Kind, claim, editing
 
 CONFIG = "asv.conf.json"
 BENCHMARKS = "results/benchmarks.json"

@@ -18,12 +18,12 @@ from envaudit.history.asv.catalogue import ENTRIES, FAILURES, MODULE, VERSION
 from envaudit.history.asv.config import BENCHMARKS, EXPORT_FILES, PROJECTS, write_config
 from envaudit.history.asv.repository import seconds_of, write_repository
 from envaudit.history.asv.values import Values, parameter, values_of
+from envaudit.history.results import History, Release
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.machine import machine_name
 from envaudit.stacks.cache import content_key, turn
 from envaudit.stacks.families import Family, shipped_families
 from envaudit.stacks.git import find_revision
-from envaudit.store.claim import claim
-from envaudit.store.history import History, Release
-from envaudit.store.machine import machine_name
 
 _STATISTICS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
 _COLUMNS = ("result", "params", "version", *(f"stats_{name}" for name in _STATISTICS), "samples")

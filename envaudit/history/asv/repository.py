@@ -10,10 +10,10 @@ from envaudit.core.files import writing
 from envaudit.core.secrets import without_credentials
 from envaudit.core.text import slug
 from envaudit.history.lines import family_release, in_order
+from envaudit.history.results import Release
 from envaudit.stacks.families import DEFINITION, LOCK, Family
 from envaudit.stacks.git import git
 from envaudit.stacks.textfile import read_text
-from envaudit.store.history import Release
 
 BRANCH = "releases"
 _MARK = "envaudit-releases"

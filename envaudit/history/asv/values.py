@@ -8,7 +8,7 @@ from typing import Any
 
 from envaudit.core.publishing import publishable
 from envaudit.history.asv.catalogue import ENTRIES, FAILURES, OF_TRAINING, failures_of
-from envaudit.store.history import History, Timing, series_of
+from envaudit.history.results import History, Timing, series_of
 
 Values = dict[tuple[str, str], Sequence[float]]
 """By entry and environment."""

@@ -26,7 +26,6 @@ from envaudit.stacks.spec import StackSpec
 from envaudit.stacks.torch import heavy_part, light_part
 
 _PACKAGE = Path(__file__).resolve().parents[2]
-_WORKER_FOLDERS = ("core", "trajectory", "batches", "hooks", "recorder", "worker")
 _PACKAGES, _SYSTEM, _WORKER = range(3)
 """The stages of the Dockerfile."""
 _OFFLINE = {"network_mode": "none", "use_config_proxy": False}
@@ -45,7 +44,7 @@ def stages() -> list[str]:
 
 
 def _worker_files() -> list[Path]:
-    return [_PACKAGE / "__init__.py", *sorted(f for name in _WORKER_FOLDERS for f in (_PACKAGE / name).rglob("*.py"))]
+    return sorted(_PACKAGE.rglob("*.py"))
 
 
 @cache

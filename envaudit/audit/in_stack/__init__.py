@@ -1,0 +1,1 @@
+"""The audit's jobs, which run beside the environment."""

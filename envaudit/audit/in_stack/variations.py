@@ -1,0 +1,76 @@
+"""Runs the same plays under several variations, each in a fork of one moment, so that all have the same addresses."""
+
+from __future__ import annotations
+
+import array
+import collections
+import itertools
+import os
+import signal
+import time
+from typing import Any
+
+from envaudit.audit.in_stack.chance.sources import pin_sources
+from envaudit.audit.in_stack.chance.variation import REPLY, Variation
+from envaudit.core import frames
+from envaudit.core.causes import Cause
+from envaudit.core.jobs import Job
+from envaudit.worker.jobs import rollout
+from envaudit.worker.process import child, processes
+from envaudit.worker.process.journal import Journal
+from envaudit.worker.process.supervisor import reply_of
+
+_POLL_SECONDS = 0.003
+
+
+def run(job: Job, body: bytes, journal: Journal) -> None:
+    variations = list(map(_variation, job.arguments["variations"]))
+    journals = [Journal.create() for _ in variations]
+    gates = [os.pipe() for _ in variations]
+    pids = array.array("q", [0] * len(variations))
+    # Nothing may differ between the forks, so the loop is C's: Python rewrites a loop of its own once that is warm.
+    forks = itertools.takewhile(bool, itertools.islice(iter(os.fork, None), len(variations)))
+    collections.deque(map(pids.__setitem__, itertools.count(), forks), maxlen=0)
+    if 0 in pids:  # this is the fork that left that place empty, and it waits for its turn
+        index = pids.index(0)
+        os.read(gates[index][0], 1)
+        _vary(job, body, variations[index], journals[index])
+    for pid, own, (_, gate) in zip(pids, journals, gates):
+        started = time.monotonic()
+        os.write(gate, b"!")
+        status = _wait(pid, own, journal, job.arguments["patience_seconds"])
+        journal.write(frames.pack(REPLY, reply_of(own, status, None, "", time.monotonic() - started).to_message()))
+    journal.report(diagnosis_cpu_seconds=processes.children_cpu_seconds())
+
+
+def _wait(pid: int, own: Journal, journal: Journal, patience_seconds: float) -> int:
+    """A pin can hang what waits for a clock or a thread, so a variation that makes no progress is ended."""
+    size, deadline = 0, time.monotonic() + patience_seconds
+    while True:
+        done, status = os.waitpid(pid, os.WNOHANG)
+        if done:
+            return status
+        if own.size > size:
+            size, deadline = own.size, time.monotonic() + patience_seconds
+            journal.beat()
+        elif time.monotonic() > deadline:
+            os.kill(pid, signal.SIGKILL)
+        time.sleep(_POLL_SECONDS)
+
+
+def _variation(data: dict[str, Any]) -> Variation:
+    sites = None if data["sites"] is None else tuple(data["sites"])
+    return Variation(
+        data["source"] and Cause(data["source"]), data["key"], sites, data["pins_threads"], data["varies_seeded"]
+    )
+
+
+def _vary(job: Job, body: bytes, variation: Variation, journal: Journal) -> None:
+    def work() -> None:
+        sites = pin_sources(variation)
+        try:
+            rollout.run(job, body, journal)
+        finally:
+            journal.report(sites=sites())
+
+    child.finish(work, journal)

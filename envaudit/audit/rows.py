@@ -1,0 +1,177 @@
+"""The result of auditing one target, and its JSON form in `results.json`."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from typing import Any
+
+from envaudit.core.causes import Cause
+from envaudit.core.description import Check, Description
+from envaudit.core.measurement import Measurement
+from envaudit.core.secrets import concealed
+
+
+class Verdict(StrEnum):
+    """In order of precedence: a target gets the first that applies."""
+
+    DIVERGED = "diverged"
+    LEAKY = "leaky"
+    ALIASED = "aliased"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    NOT_RUN = "not_run"
+    IDENTICAL = "identical"
+
+    @property
+    def rank(self) -> int:
+        return list(Verdict).index(self)
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Verdict
+    detail: str
+    phase: str
+    cause: Cause = Cause.UNKNOWN
+    field: str | None = None
+    seed: int | None = None
+    step: int | None = None
+    values: tuple[str, ...] = ()
+    """What the field held on each side."""
+    rate: tuple[int, ...] = ()
+    """On how many seeds it showed, of how many."""
+    places: tuple[str, ...] = ()
+    """The lines of the offending calls."""
+    attributes: tuple[str, ...] = ()
+    """What holds the state that leaks."""
+    fix: str = ""
+    """The usual remedy for the cause."""
+    reproducer: str | None = None
+    waived: str | None = None
+    """Why it does not fail the run."""
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Finding:
+        return cls(**{**with_tuples(data), "kind": Verdict(data["kind"]), "cause": Cause(data["cause"])})
+
+
+@dataclass(frozen=True)
+class Note:
+    """An oddity that changes neither the verdict nor the exit status."""
+
+    kind: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The narrow result of the replay phase. Empty words stand for what was not tried."""
+
+    status: str = ""
+    """identical, diverged, error or timeout."""
+    reset_restore: str = ""
+    """restored or differs."""
+    first_diverging_step: int | None = None
+    diverged_seeds: tuple[int, ...] = ()
+    digests: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The SHA-256 of the trajectory of each seed that replayed."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What the verdict rests on. None stands for a phase that did not run."""
+
+    seeds: tuple[int, ...] = ()
+    steps: int = 0
+    episodes_ended: int = 0
+    constant_fields: tuple[str, ...] = ()
+    """The reward, and the parts of the observation, that had one value throughout."""
+    reuse_seeds: int | None = None
+    reuse_steps: int | None = None
+    illegal_moves: int | None = None
+    sibling_steps: int | None = None
+    policy: str | None = None
+    ignored: tuple[str, ...] = ()
+    tolerance: float = 0.0
+    left_out: tuple[str, ...] = ()
+    """The fields that do not replay, without which the audit went on."""
+    skipped: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The phases that were asked for and could not run, with the reason."""
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    slug: str
+    stack: str
+    group: str
+    runtime: str
+    image_id: str | None = None
+    kwargs: dict[str, Any] = dataclasses.field(default_factory=dict)
+    phases: tuple[str, ...] = ()
+    """The phases that are done with, which the verdict covers."""
+    not_run: str | None = None
+    """Why the target could not be made or driven."""
+    unjudged: bool = False
+    """The fault behind `not_run` is the user's or ours, so the run cannot pass."""
+    description: Description = dataclasses.field(default_factory=Description)
+    check: Check = dataclasses.field(default_factory=Check)
+    replay: Replay = dataclasses.field(default_factory=Replay)
+    coverage: Coverage = dataclasses.field(default_factory=Coverage)
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[Note, ...] = ()
+    measurements: dict[str, Measurement] = dataclasses.field(default_factory=dict)
+    reused: str | None = None
+    """When an earlier run reached this verdict, if it was not sought again."""
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return row_key(self.stack, self.id, self.kwargs)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.findings:
+            return self.findings[0].kind
+        return Verdict.NOT_RUN if self.not_run else Verdict.IDENTICAL
+
+    @property
+    def fails(self) -> bool:
+        return any(finding.waived is None for finding in self.findings)
+
+    def with_findings(self, *findings: Finding) -> Row:
+        """Adds the findings that say something new. The first of the result explains the verdict."""
+        distinct: dict[str, Finding] = {}
+        for finding in (*self.findings, *findings):
+            distinct.setdefault(finding.detail, finding)
+        ordered = sorted(distinct.values(), key=lambda finding: finding.kind.rank)
+        return dataclasses.replace(self, findings=tuple(ordered))
+
+    def to_json(self) -> dict[str, Any]:
+        data = {"id": self.id, "verdict": self.verdict.value, **asdict(self)}
+        data["measurements"] = {name: value.to_json() for name, value in self.measurements.items()}
+        return {key: value for key, value in data.items() if key != "reused" or value}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Row:
+        parts: dict[str, Any] = {
+            "phases": tuple(data["phases"]),
+            "description": Description(**data["description"]),
+            "check": Check(**data["check"]),
+            "replay": Replay(**with_tuples(data["replay"])),
+            "coverage": Coverage(**with_tuples(data["coverage"])),
+            "findings": tuple(map(Finding.from_json, data["findings"])),
+            "notes": tuple(Note(**note) for note in data["notes"]),
+            "measurements": {name: Measurement.from_json(value) for name, value in data["measurements"].items()},
+        }
+        return cls(**{name: parts.get(name, value) for name, value in data.items() if name != "verdict"})
+
+
+def with_tuples(data: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in data.items()}
+
+
+def row_key(stack: str, target_id: str, kwargs: dict[str, Any]) -> tuple[str, str, str]:
+    return stack, target_id, json.dumps(concealed(kwargs), sort_keys=True)

@@ -1,0 +1,99 @@
+"""The sentences about a row that the terminal, Markdown and JUnit share."""
+
+import json
+import shlex
+from collections import Counter
+from pathlib import Path
+
+from envaudit.audit.diagnosis.remedies import REMEDIES
+from envaudit.audit.results import Run
+from envaudit.audit.rows import Finding, Row, Verdict
+from envaudit.core.text import counted, few, one_line
+from envaudit.render.text import provenance
+
+
+def title(row: Row) -> str:
+    return one_line(f"{row.id} {json.dumps(row.kwargs)}" if row.kwargs else row.id)
+
+
+def headline(row: Row) -> list[str]:
+    rate = row.findings[0].rate if row.findings else ()
+    words = [title(row), row.verdict.value, *([f"{rate[0]} of {counted(rate[1], 'seed')}"] if rate else [])]
+    return words + ["waived"] * bool(row.findings and not row.fails)
+
+
+def finding_lines(row: Row, folder: Path) -> list[str]:
+    return [line for index, finding in enumerate(row.findings) for line in lines_of(finding, folder, named=index > 0)]
+
+
+def lines_of(finding: Finding, folder: Path | None = None, named: bool = False) -> list[str]:
+    place = "" if finding.seed is None else f"seed {finding.seed}, step {finding.step}: "
+    lines = [f"{f'also {finding.kind.value}: ' if named else ''}{place}{finding.detail}"]
+    if finding.kind not in (Verdict.CRASHED, Verdict.TIMEOUT):
+        where = [
+            f" {word} {', '.join(names)}"
+            for word, names in (("at", finding.places), ("in", finding.attributes))
+            if names
+        ]
+        lines.append(f"cause: {finding.cause.value} ({REMEDIES[finding.cause].meaning}){''.join(where)}")
+    if finding.fix:
+        lines.append(f"fix: {finding.fix}")
+    if finding.reproducer and folder is not None:
+        lines.append(f"see it: python {shlex.quote(str(folder / finding.reproducer))}")
+    if finding.waived:
+        lines.append(f"waived: {finding.waived}")
+    return lines
+
+
+def describe_coverage(row: Row) -> str:
+    coverage = row.coverage
+    if not coverage.seeds:
+        return ""
+    parts = [
+        f"{counted(coverage.steps, 'step')} of {counted(len(coverage.seeds), 'seed')}, "
+        f"{counted(coverage.episodes_ended, 'episode')} ended"
+    ]
+    if coverage.reuse_seeds is not None:
+        illegal = f", after {counted(coverage.illegal_moves, 'illegal move')} too" if coverage.illegal_moves else ""
+        parts.append(f"{counted(coverage.reuse_seeds, 'seed')} on a used instance{illegal}")
+    if coverage.sibling_steps:
+        parts.append(f"{counted(coverage.sibling_steps, 'step')} beside a sibling")
+    if coverage.left_out:
+        parts.append(f"left out, as they do not replay: {few(coverage.left_out)}")
+    if coverage.constant_fields:
+        parts.append(f"never varied: {few(coverage.constant_fields)}")
+    return "; ".join(parts + [f"no {phase}, as {reason}" for phase, reason in coverage.skipped.items()])
+
+
+def describe_speed(row: Row) -> str:
+    speed, reset = (row.measurements[name] for name in ("steps_per_second", "reset_seconds"))
+    if speed.value is None or reset.value is None:
+        return f"not measured ({speed.missing or reset.missing})"
+    return f"{speed.value:,.{0 if speed.value >= 100 else 1}f} steps/s, reset {reset.value * 1e3:,.3f} ms"
+
+
+def totals(run: Run) -> str:
+    counts = Counter(row.verdict for row in run.rows)
+    verdicts = ", ".join(f"{counts[verdict]} {verdict.value}" for verdict in Verdict if counts[verdict])
+    waived = len(run.with_findings) - len(run.failing)
+    return f"{counted(len(run.rows), 'environment')}: {verdicts}{f' ({waived} waived)' if waived else ''}"
+
+
+def scope(run: Run) -> str:
+    """What the verdicts cover, and what they let pass."""
+    protocol = run.meta["protocol"]
+    phases = ", ".join(protocol["phases"])
+    if "replay" in protocol["phases"]:
+        seeds = ", ".join(map(str, protocol["seeds"]))
+        sentences = [f"Phases: {phases}. A replay is {protocol['replay_steps']:,} steps for each of the seeds {seeds}."]
+    else:
+        sentences = [f"Nothing was replayed: the verdicts cover only {phases}."]
+    if protocol["policy"]:
+        sentences.append(f"Actions came from the policy {protocol['policy']}.")
+    if protocol["ignored"]:
+        sentences.append(f"Ignored: {', '.join(protocol['ignored'])}.")
+    if protocol["tolerance"]:
+        sentences.append(f"Numbers within a tolerance of {protocol['tolerance']:g} count as equal.")
+    for stack in run.meta["stacks"]:
+        sentences += [f"In {stack['name']}, {note}." for note in stack.get("notes", ())]
+    return one_line(" ".join([*sentences, *provenance(run.meta, sum(bool(row.reused) for row in run.rows))]), 2000)

@@ -1,0 +1,247 @@
+"""A comparison of two sides, and its JSON form in `comparison.json`."""
+
+import dataclasses
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from envaudit.audit.rows import with_tuples
+from envaudit.core.files import read_json, reading, record_line, record_pieces
+from envaudit.core.judgement import Judgement
+from envaudit.core.measurement import Measurement
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import COMPARISON_FILES
+
+SCHEMA = 1
+COMPARISON = "comparison.json"
+
+
+class Change(StrEnum):
+    """What became of the behaviour, worst first."""
+
+    BROKEN = "broken"
+    CHANGED = "changed"
+    REMOVED = "removed"
+    INCONCLUSIVE = "inconclusive"
+    ROUNDING = "rounding"
+    FIXED = "fixed"
+    ADDED = "added"
+    SAME = "same"
+
+    @property
+    def rank(self) -> int:
+        return list(Change).index(self)
+
+
+class Trend(StrEnum):
+    """What became of a cost."""
+
+    SLOWER = "slower"
+    LARGER = "larger"
+    FASTER = "faster"
+    SMALLER = "smaller"
+    INCONCLUSIVE = "inconclusive"
+    SAME = "same"
+
+    @property
+    def is_worse(self) -> bool:
+        return self in (Trend.SLOWER, Trend.LARGER)
+
+    @property
+    def is_change(self) -> bool:
+        return self not in (Trend.INCONCLUSIVE, Trend.SAME)
+
+
+@dataclass(frozen=True)
+class Spot:
+    """One place where the sides differ."""
+
+    seed: int
+    step: int
+    field: str
+    old: str
+    new: str
+    gap: float | None = None
+    """Between two finite numbers."""
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    verdict: Change
+    detail: str = ""
+    announced: bool = False
+    """The two sides have different ids."""
+    seed: int | None = None
+    step: int | None = None
+    field: str | None = None
+    values: tuple[str, ...] = ()
+    """With the three above: the difference that the verdict rests on, or else where it failed."""
+    first: Spot | None = None
+    largest: Spot | None = None
+    others: tuple[Spot, ...] = ()
+    """Where each other field first differs, in the same play."""
+    curve: tuple[tuple[int, float], ...] = ()
+    """Steps of that play, each with the largest gap since the one before."""
+    declared: tuple[str, ...] = ()
+    """Changes of spaces, agents and the episode limit."""
+    became_constant: tuple[str, ...] = ()
+    unmoved: tuple[str, ...] = ()
+    """The parts of the observation that the actions never moved."""
+    notes: tuple[str, ...] = ()
+    seeds: tuple[int, ...] = ()
+    steps: int = 0
+    unsteady: tuple[str, ...] = ()
+    """The sides, `old` and `new`, on which it does not replay."""
+    unjudged: bool = False
+    """It is inconclusive in a way that must not pass."""
+    constant: tuple[str, ...] = ()
+    """The reward, and the parts of the observation, that had one value throughout."""
+    episodes_ended: int | None = None
+    left_out: tuple[str, ...] = ()
+    """The fields that do not replay, and were not compared."""
+
+    def to_json(self) -> dict[str, Any]:
+        optional = ("constant", "episodes_ended", "left_out")
+        return {name: value for name, value in asdict(self).items() if name not in optional or value not in (None, ())}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Behaviour":
+        parts = {name: data[name] and Spot(**data[name]) for name in ("first", "largest")}
+        parts.update(others=tuple(Spot(**spot) for spot in data["others"]), curve=tuple(map(tuple, data["curve"])))
+        return cls(**{**with_tuples(data), **parts, "verdict": Change(data["verdict"])})
+
+
+@dataclass(frozen=True)
+class Cost:
+    verdict: Trend = Trend.INCONCLUSIVE
+    ratio: float | None = None
+    """NEW / OLD."""
+    low: float | None = None
+    high: float | None = None
+    confidence: float | None = None
+    control: tuple[float, ...] = ()
+    """The ratio, low and high of each side against itself."""
+    reason: str = ""
+    """Why it is inconclusive."""
+    remeasured: bool = False
+    """It was flagged, and these are the figures of the second measurement."""
+    unjudged: bool = False
+    """NEW failed while it was measured, which must not pass."""
+    old: Measurement | None = None
+    new: Measurement | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "old": self.old and self.old.to_json(), "new": self.new and self.new.to_json()}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Cost":
+        sides = {name: data[name] and Measurement.from_json(data[name]) for name in ("old", "new")}
+        return cls(**{**with_tuples(data), **sides, "verdict": Trend(data["verdict"])})
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """One target on both sides."""
+
+    id: str
+    old_id: str | None
+    new_id: str | None
+    behaviour: Behaviour
+    kwargs: dict[str, Any] = dataclasses.field(default_factory=dict)
+    costs: dict[str, Cost] = dataclasses.field(default_factory=dict)
+    reused: str | None = None
+    """When an earlier run found this behaviour, if it was not sought again."""
+
+    @property
+    def fails(self) -> bool:
+        verdict = self.behaviour.verdict
+        is_worse = verdict is Change.CHANGED or any(cost.verdict.is_worse for cost in self.costs.values())
+        return verdict in (Change.BROKEN, Change.REMOVED) or (is_worse and not self.behaviour.announced)
+
+    @property
+    def is_news(self) -> bool:
+        return self.is_change or self.behaviour.verdict is Change.INCONCLUSIVE
+
+    @property
+    def is_change(self) -> bool:
+        """News other than that it could not be judged."""
+        changed_costs = any(cost.verdict.is_change for cost in self.costs.values())
+        return (
+            self.behaviour.verdict not in (Change.SAME, Change.INCONCLUSIVE)
+            or self.behaviour.announced
+            or changed_costs
+        )
+
+    @property
+    def rank(self) -> tuple[bool, int, float]:
+        """Sorts the worst first."""
+        ratios = [cost.ratio or 1 for cost in self.costs.values() if cost.verdict.is_change]
+        return not self.fails, self.behaviour.verdict.rank, -max(ratios, default=0)
+
+    def to_json(self) -> dict[str, Any]:
+        costs = {name: cost.to_json() for name, cost in self.costs.items()}
+        own = {
+            each.name: getattr(self, each.name)
+            for each in dataclasses.fields(self)
+            if each.name != "reused" or self.reused
+        }
+        return {**own, "behaviour": self.behaviour.to_json(), "costs": costs, "fails": self.fails}
+
+    @cached_property
+    def line(self) -> str:
+        """Kept, as a comparison is saved each time that it gains a row."""
+        return record_line(self.to_json())
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Pairing":
+        costs = {name: Cost.from_json(cost) for name, cost in data["costs"].items()}
+        behaviour = Behaviour.from_json(data["behaviour"])
+        return cls(data["id"], data["old_id"], data["new_id"], behaviour, data["kwargs"], costs, data.get("reused"))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    folder: Path | None
+    meta: dict[str, Any]
+    rows: tuple[Pairing, ...]
+
+    @property
+    def failing(self) -> list[Pairing]:
+        return [row for row in self.news if row.fails]
+
+    @property
+    def news(self) -> list[Pairing]:
+        """The rows in which something changed or could not be judged, worst first."""
+        return sorted((row for row in self.rows if row.is_news), key=lambda row: row.rank)
+
+    @property
+    def obstacles(self) -> list[str]:
+        """Why it cannot count as a pass, whatever it found."""
+        reasons = [f"{row.id}: {row.behaviour.detail}" for row in self.rows if row.behaviour.unjudged]
+        reasons += dict.fromkeys(f"{row.id}: {c.reason}" for row in self.rows for c in row.costs.values() if c.unjudged)
+        verdicts = {row.behaviour.verdict for row in self.rows}
+        if not reasons and verdicts <= {Change.INCONCLUSIVE, Change.ADDED} and verdicts != {Change.ADDED}:
+            return ["no environment could be compared"]
+        return reasons
+
+    @property
+    def judgement(self) -> Judgement:
+        return Judgement.of(bool(self.failing), self.obstacles)
+
+    def to_text(self) -> str:
+        return "".join(
+            record_pieces({"schema": SCHEMA, "meta": self.meta}, "environments", (r.line for r in self.rows))
+        )
+
+    def save(self) -> None:
+        if self.folder is not None:
+            with claim(self.folder, COMPARISON_FILES) as held:
+                held.write(COMPARISON, self.to_text())
+
+
+def load_comparison(folder: Path) -> Comparison:
+    data = read_json(folder / COMPARISON, SCHEMA)
+    with reading(folder / COMPARISON):
+        return Comparison(folder, data["meta"], tuple(map(Pairing.from_json, data["environments"])))

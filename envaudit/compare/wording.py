@@ -1,0 +1,123 @@
+"""The sentences about a comparison that the terminal, Markdown, JUnit and the site share."""
+
+import json
+from collections import Counter
+
+from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, Spot, Trend
+from envaudit.core.text import counted, few, one_line
+from envaudit.render.text import provenance
+
+COST_NAMES = {
+    "step_seconds": "step",
+    "reset_seconds": "reset",
+    "make_seconds": "make",
+    "memory_growth_bytes": "memory growth",
+}
+
+
+def title(row: Pairing) -> str:
+    name = f"{row.old_id} -> {row.new_id}" if row.behaviour.announced else row.id
+    return one_line(f"{name} {json.dumps(row.kwargs)}" if row.kwargs else name)
+
+
+def headline(row: Pairing) -> list[str]:
+    costs = [f"{COST_NAMES[name]} {cost.verdict}" for name, cost in row.costs.items() if cost.verdict.is_change]
+    return [title(row), row.behaviour.verdict, *costs, *["announced"] * row.behaviour.announced]
+
+
+def lines(row: Pairing) -> list[str]:
+    costs = [describe_cost(name, cost) for name, cost in row.costs.items() if cost.verdict.is_change]
+    return [*behaviour_lines(row.behaviour), *costs]
+
+
+def behaviour_lines(behaviour: Behaviour) -> list[str]:
+    place = "" if behaviour.seed is None else f"seed {behaviour.seed}, step {behaviour.step}: "
+    found = [place + behaviour.detail] * bool(behaviour.detail)
+    first, largest = behaviour.first, behaviour.largest
+    if first is not None and (first.step, first.field) != (behaviour.step, behaviour.field):
+        found.append(f"first gap: {_spot(first)}")
+    if largest is not None:
+        found.append(f"largest gap: {_spot(largest)}")
+    if behaviour.others and behaviour.verdict is Change.CHANGED:
+        found.append("also differs: " + ", ".join(f"{spot.field} from step {spot.step}" for spot in behaviour.others))
+    found += [text for text in behaviour.declared if text != behaviour.detail]
+    if behaviour.became_constant:
+        found.append(f"became constant: {few(behaviour.became_constant)}")
+    return found + [f"note: {note}" for note in behaviour.notes] + warnings(behaviour)
+
+
+def warnings(behaviour: Behaviour) -> list[str]:
+    """What the plays did not reach."""
+    found = []
+    if behaviour.constant:
+        found.append(f"never varied: {few(behaviour.constant)}")
+    if unmoved := [field for field in behaviour.unmoved if field not in behaviour.constant]:
+        found.append(f"the actions never moved {few(unmoved)}")
+    if behaviour.episodes_ended == 0:
+        found.append("no episode ended")
+    return [f"warning: {'; '.join(found)}; a --policy may reach more"] if found else []
+
+
+def _spot(spot: Spot) -> str:
+    size = f"{spot.old} against {spot.new}" if spot.gap is None else f"{spot.gap:.3g}"
+    return f"{size} in {spot.field}, at seed {spot.seed}, step {spot.step}"
+
+
+def describe_cost(name: str, cost: Cost) -> str:
+    words = f"{COST_NAMES[name]}: {cost.verdict}"
+    if cost.ratio is not None and cost.old and cost.new:
+        # Not NEW's median too: where the machine's speed moves, the ratio of the two medians is not that of the pairs.
+        before = amount(cost.old.value or 0, cost.old.unit)
+        words += f", {cost.ratio:.2f} times ({cost.low:.3g} to {cost.high:.3g}) OLD's {before}"
+    return f"{words}; {cost.reason}" if cost.reason else words
+
+
+def amount(value: float, unit: str) -> str:
+    steps = {"s": ((1, "s"), (1e-3, "ms"), (1e-6, "µs")), "B": ((2**30, "GB"), (2**20, "MB"), (2**10, "kB"))}
+    size, word = next((step for step in steps.get(unit, ()) if value >= step[0]), steps.get(unit, ((1, unit),))[-1])
+    return f"{value / size:,.0f} {word}" if value >= 100 * size else f"{value / size:.3g} {word}"
+
+
+def sides(comparison: Comparison) -> list[str]:
+    found = []
+    for word in ("old", "new"):
+        side = comparison.meta[word]
+        found.append(one_line(f"{word.upper()}: {side['name']}{_commit(side)}", 110))
+        found += [one_line(f"In {word.upper()}, {note}") for note in side.get("notes", ())]
+    return found
+
+
+def _commit(side: dict[str, str]) -> str:
+    return f" ({side['commit'][:10]})" if "commit" in side and side["commit"][:7] not in side["name"] else ""
+
+
+def package_lines(comparison: Comparison) -> list[str]:
+    """Packages that moved come before those that only came or went."""
+    changes = sorted(comparison.meta["packages"].items(), key=lambda change: None in change[1])
+    return [one_line(f"{name} {old or 'absent'} -> {new or 'absent'}") for name, (old, new) in changes]
+
+
+def totals(comparison: Comparison) -> list[str]:
+    rows = comparison.rows
+    verdicts = Counter(row.behaviour.verdict for row in rows)
+    announced = sum(row.behaviour.announced for row in rows)
+    words = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Change if verdicts[verdict])
+    found = [f"{counted(len(rows), 'environment')}: {words}" + f" ({announced} announced)" * bool(announced)]
+    trends = Counter(cost.verdict for row in rows for cost in row.costs.values() if cost.ratio is not None)
+    if trends:
+        found.append(f"{counted(trends.total(), 'cost')}: " + ", ".join(f"{trends[t]} {t}" for t in Trend if trends[t]))
+    return found
+
+
+def scope(comparison: Comparison) -> str:
+    terms, steps = comparison.meta["protocol"], sum(row.behaviour.steps for row in comparison.rows)
+    source = f"from the policy {terms['policy']}" if terms["policy"] else "with the same actions"
+    sentences = [f"{counted(steps, 'step')} compared, {source}."]
+    if terms["costs"]:
+        sentences.append(f"Costs within {terms['least_effect_percent']:g}% are the same.")
+    if terms["ignored"]:
+        sentences.append(f"Ignored: {', '.join(terms['ignored'])}.")
+    if terms["tolerance"]:
+        sentences.append(f"Numbers within a tolerance of {terms['tolerance']:g} count as equal.")
+    sentences += provenance(comparison.meta, sum(bool(row.reused) for row in comparison.rows))
+    return one_line(" ".join(sentences), 2000)

@@ -1,0 +1,1 @@
+"""An experiment's jobs, which run beside the environment."""

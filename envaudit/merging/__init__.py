@@ -1,1 +1,0 @@
-"""Joins the shards of an audit, a comparison or a history."""

@@ -1,0 +1,64 @@
+"""Restores `advantages` and `value_targets`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from envaudit.core.errors import DataError
+from envaudit.offline.batches.batch import Batch, MultiAgentBatch, SampleBatch
+from envaudit.offline.batches.columns import pick
+from envaudit.offline.batches.episodes import End, end_of
+from envaudit.offline.batches.gaps import find_gaps, split_at
+
+
+def postprocess(
+    batch: Batch, gamma: float = 0.99, gae_lambda: float | None = None, value: Callable[[Any], float] | None = None
+) -> Batch:
+    """Each episode's piece alone, so join episodes first where they span lines. Missing steps end a piece too.
+
+    Without `vf_preds`, the advantages are discounted returns and the targets are zero, as in RLlib's policy gradient.
+    A piece that is unfinished or truncated goes on from `value` of its last `new_obs`, or else its last `vf_preds`.
+    """
+    if isinstance(batch, MultiAgentBatch):
+        parts = {policy: _of_rows(rows, gamma, gae_lambda, value) for policy, rows in batch.policy_batches.items()}
+        return MultiAgentBatch(parts, batch.count)
+    return _of_rows(batch, gamma, gae_lambda, value)
+
+
+def _of_rows(
+    batch: SampleBatch, gamma: float, gae_lambda: float | None, value: Callable[[Any], float] | None
+) -> SampleBatch:
+    needed = ["rewards", *["vf_preds"] * (gae_lambda is not None), *["new_obs"] * (value is not None)]
+    if missing := [name for name in needed if name not in batch]:
+        raise DataError(f"advantages cannot be restored without the column {missing[0]}")
+    advantages, targets = [np.zeros(0)], [np.zeros(0)]
+    for piece in _unbroken_pieces(batch):
+        rewards, has_critic = piece["rewards"].astype(float), "vf_preds" in piece
+        values = piece["vf_preds"].astype(float).reshape(piece.count) if has_critic else np.zeros(piece.count)
+        goes_on = end_of(piece) in (End.OPEN, End.TRUNCATED)
+        last = (value(pick(piece["new_obs"], -1)) if value else values[-1]) if goes_on else 0.0
+        errors = rewards + gamma * np.append(values[1:], last) - values
+        # At a lambda of 1 the errors add up to the return less the value.
+        advantages.append(_discounted(errors, gamma * (1.0 if gae_lambda is None else gae_lambda)))
+        targets.append(advantages[-1] + values if has_critic else values)
+    restored = {"advantages": np.concatenate(advantages), "value_targets": np.concatenate(targets)}
+    return SampleBatch({**batch, **{name: column.astype(np.float32) for name, column in restored.items()}})
+
+
+def _unbroken_pieces(batch: SampleBatch) -> Iterator[SampleBatch]:
+    """The rows may be those of one agent among several, whose `t` skips the turns of the others."""
+    names_agents = "agent_id" in batch or len(set(batch.get("agent_index", ()))) > 1
+    has_only_t = not (names_agents or {"obs", "new_obs"} <= batch.keys())
+    for rows in batch.split_by_episode():
+        yield from split_at(rows, find_gaps(rows, is_single=has_only_t))
+
+
+def _discounted(values: Any, factor: float) -> Any:
+    sums, total = [], 0.0
+    for each in reversed(values.tolist()):
+        total = each + factor * total
+        sums.append(total)
+    return np.array(sums[::-1])

@@ -1,0 +1,1 @@
+"""The jobs of the `data` commands, which run beside the environment."""

@@ -1,0 +1,145 @@
+"""Plays whole episodes for a data set: each agent by its policy, keeping the probability of each action."""
+
+from __future__ import annotations
+
+import fnmatch
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, Union
+
+import numpy as np
+
+from envaudit.core.target import Target, is_saved_policy
+from envaudit.offline.batches.batch import DEFAULT_POLICY
+from envaudit.offline.batches.columns import pick, stacked
+from envaudit.trajectory.encoding import action_encoder
+from envaudit.trajectory.record import (
+    FIELDS,
+    INLINE_FIELD_FACTOR,
+    WHOLE_ARRAY_BYTES,
+    Outcome,
+    OutcomeEncoder,
+    Trajectory,
+)
+from envaudit.worker.apis import Adapter
+from envaudit.worker.apis.base import action_mask
+from envaudit.worker.array_policy import ArrayPolicy, layout_of
+from envaudit.worker.failures import Unusable
+from envaudit.worker.loop import chosen_actions, roll_out
+from envaudit.worker.policy import Policy
+from envaudit.worker.sampling import Sampler
+
+MOST_EPISODE_BYTES = 980 << 20
+"""An episode is cut before its record passes this, so that one journal holds it, and also its replay."""
+
+Source = Union[ArrayPolicy, Target, None]
+"""None takes legal actions at random."""
+Logs = dict[Any, list[Union[float, None]]]
+
+
+def source_of(given: dict[str, Any] | None) -> Source:
+    target = None if given is None else Target.from_json(given)
+    try:
+        return ArrayPolicy(target.name) if target and is_saved_policy(target.id) else target
+    except ValueError as error:
+        raise Unusable(f"the policy {target and target.id} cannot be loaded: {error}") from error
+
+
+def policies_of(env: Adapter, patterns: Sequence[Sequence[str]]) -> dict[Any, str]:
+    """Each agent's policy: that of the first pattern that matches its name, or else one of its own."""
+    if env.api == "vector":
+        raise Unusable("it is a vector environment; name a single one")
+    agents = env.agents()
+    for pattern, _ in patterns:
+        if not fnmatch.filter(map(str, agents or ()), pattern):
+            raise Unusable(f"no agent matches {pattern}; it has {', '.join(map(str, agents or ())) or 'a single one'}")
+    if agents is None:
+        return {None: DEFAULT_POLICY}
+    return {a: next((name for each, name in patterns if fnmatch.fnmatchcase(str(a), each)), str(a)) for a in agents}
+
+
+class Actor:
+    """One policy, for one episode."""
+
+    def __init__(self, source: Source, seed: int, greedy: bool) -> None:
+        self._source, self._rng = source, None if greedy else np.random.default_rng(seed)
+        self._own = Policy(source, seed) if isinstance(source, Target) else None
+        self._choose = self._own or Sampler(seed)
+
+    def act(self, agent: Any, space: Any, observation: Any, info: Any) -> tuple[Any, float | None]:
+        """The action is as a batch gives it back, so that a replay gets just the same."""
+        if isinstance(self._source, ArrayPolicy):
+            action = self._saved(self._source.sample, observation, space, self._rng)
+        else:
+            action = pick(stacked([self._choose(agent, space, observation, info)]), 0)
+        if self._source is None:
+            return action, _log_uniform(space, action_mask(observation, info))
+        return action, self.log_probability(observation, action)
+
+    def log_probability(self, observation: Any, action: Any) -> float | None:
+        if not isinstance(self._source, ArrayPolicy):
+            return self._own.log_probability(observation, action) if self._own else None
+        if self._rng is None:
+            return 0.0 if np.array_equal(self._saved(self._source, observation), action) else -np.inf
+        return float(self._saved(self._source.log_probability, observation, action))
+
+    def _saved(self, call: Any, *arguments: Any) -> Any:
+        try:
+            return call(*arguments)
+        except (ValueError, LookupError, TypeError) as error:
+            raise Unusable(f"the saved policy does not fit: {error}") from error
+
+
+def _log_uniform(space: Any, mask: Any) -> float | None:
+    layout = layout_of(space) or {"kind": None}
+    if mask is not None:
+        is_plain = layout["kind"] == "choices" and np.shape(mask) == tuple(layout["sizes"])
+        return -float(np.log(max(1, int(np.count_nonzero(mask))))) if is_plain and not layout["shape"] else None
+    if layout["kind"] == "numbers" and space.dtype.kind == "f":
+        spans = np.ravel(space.high.astype(float) - space.low)
+        return -float(np.log(spans[spans > 0]).sum()) if np.isfinite(spans).all() else None
+    sizes = (
+        layout.get("sizes") or [2] * int(np.prod(layout["shape"])) if layout["kind"] in ("choices", "flags") else None
+    )
+    return -float(np.log(sizes).sum()) if sizes else None
+
+
+def play_episode(
+    env: Adapter,
+    seed: int,
+    policies: Mapping[Any, str],
+    sources: Mapping[str, Source],
+    steps: int,
+    greedy: bool = False,
+) -> tuple[Trajectory, Logs]:
+    """Up to so many steps and MOST_EPISODE_BYTES, every value kept whole; and each agent's log probabilities."""
+    actors = {name: Actor(source, seed + (n << 32), greedy) for n, (name, source) in enumerate(sources.items())}
+    logs: Logs = defaultdict(list)
+
+    def choose(agent: Any, space: Any, observation: Any, info: Any) -> Any:
+        if agent not in policies:
+            raise Unusable(f"the agent {agent} is not among its possible_agents")
+        action, log = actors[policies[agent]].act(agent, space, observation, info)
+        logs[agent].append(log)
+        return action
+
+    def stored(action: Any) -> Any:
+        actions.append(encode_action(action))
+        return action
+
+    actions: list[bytes] = []
+    outcomes, encoder, encode_action = [], OutcomeEncoder(FIELDS), action_encoder().encode
+    size = 0
+    for is_reset, returned in roll_out(env, seed, map(stored, itertools.islice(chosen_actions(env, choose), steps))):
+        outcomes.append(Outcome(len(actions), is_reset, encoder.encode(returned)))
+        if encoder.has_digests:
+            most = WHOLE_ARRAY_BYTES >> 20
+            raise Unusable(f"a data set holds arrays of up to {most} MB and fields of {INLINE_FIELD_FACTOR * most} MB")
+        if env.over and not is_reset:
+            return Trajectory(seed, tuple(actions), tuple(outcomes), endings=(len(actions),)), logs
+        step_bytes = len(outcomes[-1].encoded) + (0 if is_reset else len(actions[-1]))
+        size += step_bytes
+        if size + step_bytes > MOST_EPISODE_BYTES:
+            break
+    return Trajectory(seed, tuple(actions), tuple(outcomes)), logs

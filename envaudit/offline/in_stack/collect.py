@@ -1,0 +1,80 @@
+"""Plays an episode for each seed, each on a new instance, so that it can be replayed alone."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+
+from envaudit.core.frames import pack, pack_json
+from envaudit.core.jobs import Job
+from envaudit.offline.in_stack.acting import play_episode, policies_of, source_of
+from envaudit.trajectory import record
+from envaudit.trajectory.record import Trajectory
+from envaudit.worker.declared import declared_by
+from envaudit.worker.failures import Unusable
+from envaudit.worker.making import Workshop
+from envaudit.worker.process.journal import Journal
+
+_MOST_BOUNDS = 1 << 20
+_FULL_JOURNAL_BYTES = 16 << 20
+
+
+def run(job: Job, body: bytes, journal: Journal) -> None:
+    given, workshop = job.arguments, Workshop(job, journal, time.perf_counter)
+    loaded = {name: source_of(source) for name, source in given["sources"].items()}
+    size = steps = 0
+    for number, seed in enumerate(given["seeds"]):
+        env = workshop.make()
+        policies = policies_of(env, given["agents"])
+        if unused := loaded.keys() - {"", *policies.values()}:
+            raise Unusable(
+                f"no agent has the policy {min(unused)}; theirs are {', '.join(dict.fromkeys(policies.values()))}"
+            )
+        sources = {name: loaded.get(name, loaded.get("")) for name in policies.values()}
+        trajectory, logs = play_episode(env, seed, policies, sources, given["steps"], given["greedy"])
+        if number == 0:
+            journal.report(api=env.api, declared=declared_by(env), policies=list(policies.items()))
+            journal.report(spaces=list(map(_described, env.spaces())) if given["describes"] else None)
+        journal.report(**{f"logs {seed}": list(logs.items())})
+        size += _write(trajectory, journal)
+        workshop.close(env)
+        steps += len(trajectory.actions)
+        if size > _FULL_JOURNAL_BYTES or steps >= given["enough_steps"]:  # the other seeds are for the next job
+            return
+
+
+def _write(trajectory: Trajectory, journal: Journal) -> int:
+    """Step by step, as a second copy of a long episode of images would not fit in memory. Returns its bytes."""
+    journal.write(pack_json(trajectory.seed, record.BEGIN))
+    for outcome in trajectory.outcomes:
+        if not outcome.is_reset:
+            journal.hold(pack(record.ACTION, trajectory.actions[outcome.step - 1]))
+        journal.write(pack(record.RESET if outcome.is_reset else record.STEP, outcome.encoded))
+    journal.write(pack_json(trajectory.endings, record.END))
+    return sum(len(outcome.encoded) for outcome in trajectory.outcomes)
+
+
+def _described(space: Any) -> dict[str, Any] | None:
+    """As Minari stores a space; None for one that it cannot."""
+    kinds = {each.__name__ for each in type(space).__mro__}
+    if kinds & {"Dict", "Tuple"}:
+        parts = {k: _described(v) for k, v in (space.spaces.items() if "Dict" in kinds else enumerate(space.spaces))}
+        found = (
+            {"type": "Dict", "subspaces": parts}
+            if "Dict" in kinds
+            else {"type": "Tuple", "subspaces": list(parts.values())}
+        )
+        return None if None in parts.values() else found
+    kind = next(iter(kinds & {"Box", "Discrete", "MultiDiscrete", "MultiBinary"}), None)
+    names = {"Box": ("shape", "low", "high"), "MultiDiscrete": ("nvec", "start"), "MultiBinary": ("n",)}.get(
+        kind or "", ("n", "start")
+    )
+    if kind is None or np.prod(space.shape) > _MOST_BOUNDS:
+        return None
+    return {
+        "type": kind,
+        "dtype": str(space.dtype),
+        **{name: np.asarray(getattr(space, name, 0)).tolist() for name in names},
+    }

@@ -1,0 +1,1 @@
+"""The grid video and its logs, as a training loop uses them. This enters stacks."""

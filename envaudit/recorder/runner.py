@@ -1,0 +1,128 @@
+"""Has a stack record its targets into a folder."""
+
+import contextlib
+import csv
+from concurrent.futures import Future, wait
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.files import writing
+from envaudit.core.jobs import Limits, Reply
+from envaudit.core.protocol import RECORDING, STOP_FILE
+from envaudit.core.text import counted
+from envaudit.core.threads import aside
+from envaudit.recorder.library.grid import STATISTICS, VIDEO, require_unused
+from envaudit.recorder.library.layout import fit_layout
+from envaudit.recorder.library.logger import DATA, EPISODES, STEPS
+from envaudit.recorder.library.video import find_programs, require_programs
+from envaudit.recorder.options import RecordOptions
+from envaudit.recorder.results import Recording, load_recording
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import RECORDING_FILES
+from envaudit.runs.machine import describe_machine
+from envaudit.runs.plan import make_plan
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import MAX_TIMEOUT_SECONDS
+from envaudit.stacks.runtime import Say
+from envaudit.stacks.spec import StackSpec
+
+_MOST_WORKERS = 128
+_STOP_SECONDS = 30
+_LZ4 = "lz4==4.4.5"
+
+
+def record_grid(options: RecordOptions, folder: Path, say: Say) -> tuple[Recording, list[str]]:
+    """Also returns why it cannot count as a success, whatever the environments did."""
+    options, folder = options.with_preset(), folder.absolute()
+    if not (options.targets or options.stack):
+        raise UsageError("name the environments to record, or give --preset atari64")
+
+    def equipped(spec: StackSpec) -> StackSpec:
+        lacks_lz4 = options.data and not (spec.family and "lz4" in spec.family.requirements)
+        return spec if spec.interpreter else replace(spec, with_video=True, added=(_LZ4,) * lacks_lz4)
+
+    with contextlib.ExitStack() as cleanup:
+        held = cleanup.enter_context(claim(folder, RECORDING_FILES))
+        require_unused(folder)
+        held.remove(STOP_FILE)
+        for name in (RECORDING, VIDEO, STATISTICS, STEPS, EPISODES, DATA, STOP_FILE):
+            held.reserve(name)
+        session = cleanup.enter_context(contextlib.closing(Session(options, say, output=folder, equipped=equipped)))
+        cleanup.callback(held.remove, STOP_FILE)
+        held.keep_log(session.log)
+        plan = make_plan(session)
+        subjects = _in_order(options, plan.subjects)
+        if len(stacks := plan.describe_stacks()) > 1:
+            names = " and ".join(stack["name"] for stack in stacks)
+            raise UsageError(f"the targets are in {names}; give one --stack that has them all")
+        fit_layout(len(subjects), options.pixels, columns=options.columns)
+        say(f"Recording {counted(len(subjects), 'environment')} for {options.frames / options.fps:g} s of video")
+        reply = _await(aside(partial(_run, session, subjects, folder, stacks[0])), folder, say)
+    if reply.failure is not None:
+        kept = f". What was recorded is in {folder}" * (folder / RECORDING).exists()
+        raise EnvauditError(reply.failure.message + kept)
+    recording = load_recording(folder)
+    return recording, [*filter(None, [recording.video["failure"]]), *reply.facts["obstacles"]]
+
+
+def _in_order(options: RecordOptions, subjects: list[Subject]) -> list[Subject]:
+    """A target that is named twice gets two tiles."""
+    if options.targets and not options.limit and {s.target.id for s in subjects} == set(options.targets):
+        subjects = [subject for name in options.targets for subject in subjects if subject.target.id == name]
+    return [subject for subject in subjects for _ in range(options.copies)]
+
+
+def _run(session: Session[RecordOptions], subjects: list[Subject], folder: Path, about: dict[str, object]) -> Reply:
+    options, stack, workers = session.options, subjects[0].stack, min(session.workers, len(subjects), _MOST_WORKERS)
+    policy, rate = session.policy(stack), options.steps_per_second or options.fps
+    meta: dict[str, object] = {
+        "realtime": options.realtime,
+        "seed": options.seed,
+        "steps_per_second": rate,
+        "policy": options.policy,
+    }
+    meta.update(planned_frames=options.frames, kwargs=options.kwargs, runtime=stack.runtime)
+    # --timeout holds for each answer of an environment's process, and --memory-mb for each worker.
+    limits = Limits(MAX_TIMEOUT_SECONDS, options.memory_mb * workers + 2048)
+    programs = [] if stack.runtime == "docker" else find_programs()
+    if stack.runtime != "docker" and stack.spec.interpreter is None:
+        require_programs(programs)
+    return session.run(
+        replace(subjects[0], limits=limits, preload=("numpy",)),
+        "record",
+        1,
+        targets=[asdict(subject.target) for subject in subjects],
+        renders=True,
+        policy=policy and asdict(policy),
+        folder=str(stack.path_of(folder)),
+        programs=programs,
+        workers=workers,
+        patience_seconds=options.timeout + (1 + 1 / rate) * options.realtime,  # it then gives word once a second
+        steps_per_second=rate,
+        size=options.pixels,
+        shaping=asdict(options.shaping),
+        scoring=asdict(options.scoring),
+        meta={**meta, "stack": about, "machine": describe_machine()},
+        **{name: getattr(options, name) for name in ("frames", "fps", "columns", "seed", "data", "device")},
+    )
+
+
+def _await(future: Future[Reply], folder: Path, say: Say) -> Reply:
+    """Passes on each row of statistics. On Ctrl-C the recorder gets the time to close its logs and its video."""
+    told = 1
+    try:
+        while not wait([future], 1).done:
+            with contextlib.suppress(OSError), (folder / STATISTICS).open(encoding="utf-8", newline="") as file:
+                for seconds, steps, episodes, *_ in list(csv.reader(line for line in file if line[-1] == "\n"))[told:]:
+                    say(f"{float(seconds):g} s: {counted(int(steps), 'step')}, {counted(int(episodes), 'episode')}")
+                    told += 1
+    except BaseException:
+        if (folder / RECORDING).exists():
+            with writing(folder):
+                (folder / STOP_FILE).touch()
+            wait([future], _STOP_SECONDS)
+            say(f"Stopped. What was recorded is in {folder}")
+        raise
+    return future.result()

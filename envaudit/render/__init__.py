@@ -1,0 +1,1 @@
+"""Tables, Markdown, JUnit and plots. Nothing here knows a feature."""

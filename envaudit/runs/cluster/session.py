@@ -1,0 +1,141 @@
+"""A session whose stacks and tasks are on the nodes. This process plans, resolves the locks and stores the results."""
+
+import itertools
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.text import counted
+from envaudit.core.threads import in_threads
+from envaudit.runs.cluster.connecting import connect
+from envaudit.runs.cluster.node import StackNumber, converted
+from envaudit.runs.cluster.shipping import moved, parcel_of, resolved_file, wheels_of
+from envaudit.runs.session import Asked, Session, Subject, T, Task
+from envaudit.runs.userfiles import UserFiles
+from envaudit.stacks.locks import lock_of
+from envaudit.stacks.runtime import Say, Stack, Workspace
+from envaudit.stacks.spec import StackSpec
+
+
+@dataclass(eq=False)
+class ClusterStack:
+    """A stack that every node has opened."""
+
+    number: int
+    spec: StackSpec
+    workspace: Workspace
+    runtime: str
+    image_id: str | None
+    identity: str | None = None
+
+    def path_of(self, path: Path) -> NoReturn:
+        raise TypeError("only a task can use a stack of the cluster")
+
+    def source_of(self, folder: Path) -> NoReturn:
+        raise TypeError("only a task can use a stack of the cluster")
+
+    def start(self, variables: Mapping[str, str]) -> NoReturn:
+        raise TypeError("only a task can use a stack of the cluster")
+
+    def close(self) -> None:
+        """The nodes close theirs."""
+
+
+class ClusterSession(Session[Asked]):
+    def __init__(self, options: Asked, say: Say) -> None:
+        super().__init__(options, say)
+        variables = connect(options.address)
+        from envaudit.runs.cluster.crew import Crew
+
+        self._numbers, self._settling = itertools.count(), threading.Lock()
+        self._settled: tuple[str, tuple[str, ...]] | None = None
+        self._crew = Crew(options.workers, say, self.log, self.add_inputs)
+        named = {name: resolved_file(file) for name, file in self.files.named.items()}
+        files = UserFiles(named, moved(self.workspace, Path.resolve, resolved_file))
+        try:
+            self._crew.muster()
+            found = self._crew.ask_all(
+                "begin",
+                lambda m: (replace(options, workers=m.workers, fresh=options.is_fresh), files, variables, m.name),
+            )
+        except BaseException:
+            self._crew.close()
+            raise
+        self._crew.listen(self.tell)
+        self.machines = {name: machine for each in found.values() for name, machine in each.items()}
+        self.workers = sum(member.workers for member in found)
+        say(f"Ray: {counted(len(found), 'node')} with {counted(self.workers, 'worker')}")
+
+    def _runtime(self) -> tuple[str, tuple[str, ...]]:
+        """One for all nodes, and uv's options for it."""
+        with self._settling:
+            if self._settled is None:
+                if len(found := set(self._crew.ask_all("runtime", lambda _: (False,)).values())) > 1:
+                    if self.options.runtime == "docker":
+                        raise UsageError("the nodes' base images differ in their Python or platform; give one --base")
+                    self.say("Runtime: venv, as the nodes do not have the same Docker base")
+                    found = set(self._crew.ask_all("runtime", lambda _: (True,)).values())
+                self._settled = found.pop()
+            return self._settled
+
+    @property
+    def runtime_name(self) -> str:
+        return self._runtime()[0]
+
+    def open_in(self, spec: StackSpec, workspace: Workspace, checkout_key: str = "") -> Stack:
+        options, number = self.options, next(self._numbers)
+        lock = None if spec.interpreter else lock_of(spec, self._runtime()[1])
+        names_code = any(mark in target for target in options.targets for mark in ":.")
+        with_folder = bool(spec.interpreter or names_code or options.imports or options.policy or any(options.kwargs))
+        order = (
+            *(number, replace(spec, lock=lock, revision=None), spec.interpreter == Path(sys.executable)),
+            *(moved(workspace, Path.resolve, resolved_file), parcel_of(workspace, with_folder), wheels_of(lock or "")),
+            checkout_key,
+        )
+        (first, (made_of, image_id)), *others = self._crew.ask_all("open", lambda _: order).items()
+        for other, (theirs, _) in others:
+            for name in sorted(name for name, _ in made_of.items() ^ theirs.items())[:1]:
+                raise EnvauditError(
+                    f"the stack {spec.name} has {name} {made_of.get(name, 'nowhere')} on the node {first.name}, "
+                    f"but {theirs.get(name, 'nowhere')} on {other.name}"
+                )
+        return ClusterStack(number, spec, workspace, made_of["runtime"], image_id)
+
+    def call(self, task: Task[T], *arguments: Any) -> T:
+        return self._send(False, task, arguments)
+
+    def _send(self, is_alone: bool, task: Task[T], arguments: Sequence[Any]) -> T:
+        result: T = self._crew.run(is_alone, task, converted(list(arguments), _portable))
+        return result
+
+    def spread(
+        self, task: Task[T], arguments: Iterable[Sequence[Any]], at_once: Callable[[int], int]
+    ) -> Iterator[tuple[int, T]]:
+        room = sum(at_once(member.workers) for member in self._crew.everyone)
+        return in_threads((partial(self._send, False, task, each) for each in arguments), room)
+
+    def in_turn(self, task: Task[T], arguments: Iterable[Sequence[Any]]) -> Iterator[tuple[int, T]]:
+        machines = len({member.host for member in self._crew.members}) or 1
+        return in_threads((partial(self._send, True, task, each) for each in arguments), machines)
+
+    def cpu_seconds(self) -> dict[str, float]:
+        totals = Counter(super().cpu_seconds())
+        for member in self._crew.everyone:
+            totals.update(member.cpu_seconds)
+        return dict(totals)
+
+    def close(self) -> None:
+        self._crew.close()
+        super().close()
+
+
+def _portable(value: Any) -> Any:
+    if isinstance(value, Subject):
+        return replace(value, stack=_portable(value.stack))
+    return StackNumber(value.number) if isinstance(value, ClusterStack) else value

@@ -1,0 +1,58 @@
+"""What a session's results rest on, and whether those of an earlier one still hold."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from envaudit.core.errors import StackError
+from envaudit.core.threads import together
+from envaudit.runs.conditions.code import Code, shown, stored_name
+from envaudit.runs.conditions.inputs import Input, Inputs
+from envaudit.runs.conditions.tracker import host_path
+from envaudit.runs.session import Session
+from envaudit.runs.settings import Settings
+from envaudit.stacks.cache import content_key
+from envaudit.stacks.runtime import Stack
+
+
+def installed_code(session: Session[Settings], stacks: Sequence[Stack], suffix: str | None = None) -> Code:
+    """What the stacks hold. Each name ends with the stack's, or else with `suffix`."""
+    code, found = Code(), together([partial(session.call, _contents, stack) for stack in stacks])
+    for stack, (sources, builds, folders) in zip(stacks, found, strict=True):
+        builds = {**builds, "the import path": content_key(*map(stored_name, folders))}
+        ending = f" in {stack.spec.name}" if suffix is None else suffix
+        installed, built = ({name + ending: digest for name, digest in part.items()} for part in (sources, builds))
+        code = code.joined(Code(installed=installed, builds=built))
+    return code
+
+
+def _contents(session: Session[Settings], stack: Stack) -> tuple[dict[str, str], dict[str, str], list[Path]]:
+    reply = session.look_up(stack, "contents", "contents", is_editable=stack.identity is None)
+    if reply.failure:
+        raise StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
+    workspace = stack.workspace
+    own = {workspace.folder, *workspace.paths}
+    further = [path for name in reply.facts["path"] if (path := host_path(stack, name)) and path not in own]
+    further = further if stack.identity is None else []  # a built stack has none; those of a cached reply are past
+    session.tracker.cover(further)
+    folders = [*session.workspace.paths, *further]
+    return reply.facts["sources"], reply.facts["builds"], list(map(session.tracker.original, folders))
+
+
+def changes(session: Session[Settings], earlier: Code, installed: Code) -> list[str]:
+    """The names of all that is no longer as an earlier result found it."""
+    inputs, unplaced = earlier.inputs()
+    edited = map(shown, session.call(_changed, inputs))
+    lost = [f"{name}, which this machine's cache cannot place," for name in unplaced]
+    return [*edited, *earlier.reinstalled(installed), *lost]
+
+
+def _changed(session: Session[Settings], inputs: Inputs) -> list[Input]:
+    return session.tracker.changed(inputs)
+
+
+def placeable(earlier: Code) -> Code:
+    """For a result of version 0.1.0, which named files whether or not they were used, and did not note their places."""
+    unplaced = earlier.inputs()[1]
+    return replace(earlier, files={name: state for name, state in earlier.files.items() if name not in unplaced})

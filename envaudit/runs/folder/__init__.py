@@ -1,0 +1,1 @@
+"""A command's folder: the claim on it, and its log."""

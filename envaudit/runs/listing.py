@@ -1,0 +1,80 @@
+"""What a stack is made of, and which targets it has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from envaudit.core.errors import StackError
+from envaudit.core.jobs import Reply
+from envaudit.core.target import Target
+from envaudit.runs.session import Session
+from envaudit.runs.settings import Settings
+from envaudit.runs.userfiles import path_in
+from envaudit.stacks.project_locks import lock_notes
+from envaudit.stacks.pyproject import Project
+from envaudit.stacks.runtime import Stack
+
+_notes: WeakKeyDictionary[Stack, list[str]] = WeakKeyDictionary()
+"""A stack may be listed several times, and its notes are said once."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    stack: Stack
+    python: str
+    packages: dict[str, str]
+    everything: list[Target]
+    found: dict[str, list[Target]]
+    known: list[str]
+    own_ids: list[str]
+    """The ids of a family's own environments, in all their versions."""
+    problems: list[str]
+    notes: Sequence[str] = ()
+    """Where the stack is not what a lock of its project says."""
+
+    def describe(self) -> dict[str, Any]:
+        revision = self.stack.spec.revision
+        return {
+            "name": self.stack.spec.name,
+            **({"commit": revision.commit} if revision else {}),
+            "runtime": self.stack.runtime,
+            "image_id": self.stack.image_id,
+            "python": self.python,
+            "packages": self.packages,
+            **({"notes": list(self.notes)} if self.notes else {}),
+        }
+
+
+def list_targets(session: Session[Settings], stack: Stack, targets: Sequence[str], tolerant: bool = False) -> Listing:
+    """With `tolerant`, a module of the user's that cannot be imported is one of the problems, and no error."""
+    reply = session.call(_ask, stack, list(targets), tolerant)
+    if reply.failure:
+        raise StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
+    facts = reply.facts
+    session.packages[stack] = {**facts["packages"], "python": facts["python"]}
+    found = {name: list(map(Target.from_json, matches)) for name, matches in facts["found"].items()}
+    everything = list(map(Target.from_json, facts["everything"]))
+    if stack not in _notes:
+        spec = stack.spec
+        _notes[stack] = lock_notes(Project(spec.project), spec.extras) if spec.project else []
+        for note in _notes[stack]:
+            session.say(f"Note on {spec.name}: {note}")
+    about = (facts["known"], facts["own_ids"], facts["problems"], _notes[stack])
+    return Listing(stack, facts["python"], facts["packages"], everything, found, *about)
+
+
+def _ask(session: Session[Settings], stack: Stack, targets: list[str], tolerant: bool) -> Reply:
+    family = stack.spec.family
+    return session.look_up(
+        stack,
+        "listing",
+        "list",
+        lambda facts: all(facts["found"].values()) and not facts["problems"],
+        targets=targets,
+        files={name: path_in(stack, path) for name, path in session.files.named.items()},
+        imports=session.options.imports,
+        modules=family.modules if family else (),
+        groups=family.groups if family else (),
+        tolerant=tolerant,
+    )

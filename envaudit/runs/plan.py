@@ -1,0 +1,150 @@
+"""Decides which stacks to open and which of their targets to take."""
+
+import fnmatch
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from envaudit.core.errors import StackError, UsageError
+from envaudit.core.target import Target, factory_file
+from envaudit.core.text import clean, slug, suggestion
+from envaudit.core.threads import together
+from envaudit.runs.listing import Listing, list_targets
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
+from envaudit.runs.warming import warmed
+from envaudit.stacks.families import DEFAULT_FAMILIES, Family, shipped_families
+from envaudit.stacks.spec import StackSpec, own_interpreter, parse_stack, prepared_families
+
+
+@dataclass
+class Plan:
+    listings: list[Listing] = field(default_factory=list)
+    subjects: list[Subject] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Stacks that could not be built or listed. The others are audited, and the run does not pass."""
+
+    def describe_stacks(self) -> list[dict[str, Any]]:
+        used = {subject.stack for subject in self.subjects}
+        return [listing.describe() for listing in self.listings if listing.stack in used]
+
+
+def list_stacks(session: Session[Settings], targets: list[str]) -> Plan:
+    """A plan with the listings of the stacks that the settings ask for, and no subjects yet."""
+    options, plan = session.options, Plan()
+    if options.stack or options.venvs:
+        specs = prepared_families(Path(options.venvs)) if options.venvs else map(parse_stack, options.stack)
+        _add_listings(session, plan, list(dict.fromkeys(specs)), targets)
+    elif targets or options.imports:
+        _add_listings(session, plan, [own_interpreter()], targets)
+        _add_families_of_missing(session, plan, targets)
+    else:
+        _add_listings(session, plan, [parse_stack(name) for name in DEFAULT_FAMILIES], targets)
+    return plan
+
+
+def require_found(plan: Plan, targets: list[str]) -> None:
+    if missing := _missing(plan, targets):
+        raise UsageError("\n".join([*(_not_found(plan, target) for target in missing), *plan.problems]))
+
+
+def make_plan(session: Session[Settings]) -> Plan:
+    options, targets = session.options, list(dict.fromkeys(session.options.targets))
+    plan = list_stacks(session, targets)
+    require_found(plan, targets)
+    taken: Counter[str] = Counter()
+    for listing in plan.listings:
+        for target in selected(session, listing)[: options.limit or None]:
+            for kwargs in options.kwargs or ({},):
+                name = slug(target.id)
+                name = f"{name}-{slug(listing.stack.spec.name)}" if taken[name] else name
+                taken[name] += 1
+                name = f"{name}-{taken[name]}" if taken[name] > 1 else name
+                plan.subjects.append(Subject(listing.stack, replace(target, kwargs=kwargs), name))
+    if not plan.subjects:
+        raise UsageError("no environment is registered there; name a target, or register one with --import MODULE")
+    return plan
+
+
+def one_subject(session: Session[Settings]) -> tuple[Subject, Listing]:
+    plan = make_plan(session)
+    if len(plan.subjects) != 1:
+        raise UsageError(f"{session.options.targets[0]} matches {len(plan.subjects)} environments; name one")
+    (subject,) = warmed(session, plan.subjects)
+    return subject, next(each for each in plan.listings if each.stack is subject.stack)
+
+
+def _add_listings(session: Session[Settings], plan: Plan, specs: list[StackSpec], targets: list[str]) -> None:
+    errors = []
+    for result in together([partial(_list, session, spec, targets) for spec in specs]):
+        if isinstance(result, Listing):
+            plan.listings.append(result)
+        else:
+            errors.append(result)
+    if errors and not plan.listings:
+        raise StackError("\n".join(map(str, errors)))
+    plan.problems += [clean(error, 2000) for error in errors]
+    for problem in (*errors, *(problem for listing in plan.listings for problem in listing.problems if not targets)):
+        session.say(f"Left out: {problem}")
+
+
+def _list(session: Session[Settings], spec: StackSpec, targets: list[str]) -> Listing | StackError:
+    try:
+        return list_targets(session, session.open(spec), targets)
+    except StackError as error:
+        return error
+
+
+def _missing(plan: Plan, targets: list[str]) -> list[str]:
+    return [target for target in targets if not any(listing.found.get(target) for listing in plan.listings)]
+
+
+def _add_families_of_missing(session: Session[Settings], plan: Plan, targets: list[str]) -> None:
+    families = shipped_families().values()
+    wanted: dict[Family, list[str]] = {}
+    for target in _missing(plan, targets):
+        owners = [family for family in families if _has(family, target)]
+        if not owners:
+            return  # the mistake is reported before anything is installed
+        wanted.setdefault(owners[0], []).append(target)
+    for family, names in wanted.items():
+        session.say(f"This interpreter does not have {', '.join(names)}; using the family {family.name}")
+        _add_listings(session, plan, [parse_stack(family.name)], names)
+
+
+def _has(family: Family, target: str) -> bool:
+    if factory_file(target) is None and target.partition(":")[0].partition(".")[0] in family.modules:
+        return True
+    return any(fnmatch.fnmatchcase(known, target) for known in family.known_ids())
+
+
+def _not_found(plan: Plan, target: str) -> str:
+    known = [name for listing in plan.listings for name in listing.known]
+    owners = [family.name for family in shipped_families().values() if _has(family, target)]
+    where = ", ".join(listing.stack.spec.name for listing in plan.listings)
+    if owners and owners[0] not in where.split(", "):
+        hint = f" The family {owners[0]} has it: --stack {owners[0]}"
+    elif ":" in target:
+        hint = " Is its module installed there, or in the current folder or a --path?"
+    else:
+        hint = suggestion(target, [*known, *(name for f in shipped_families().values() for name in f.known_ids())])
+    problems = "".join(f"\n{problem}" for listing in plan.listings for problem in listing.problems)
+    hint = hint or " If a module registers it, name that with --import."
+    return f"no environment matches {target} in {'this interpreter' if where == 'python' else where}.{hint}{problems}"
+
+
+def selected(session: Session[Settings], listing: Listing) -> list[Target]:
+    options, family = session.options, listing.stack.spec.family
+    if options.targets:
+        targets = list({target.id: target for matches in listing.found.values() for target in matches}.values())
+    elif options.suite == "standard":
+        if family is None or not family.standard:
+            raise UsageError(f"{listing.stack.spec.name} has no standard suite; only a family can define one")
+        targets = [target for target in listing.everything if target.id in family.standard]
+        if absent := set(family.standard) - {target.id for target in targets}:
+            session.say(f"Left out: {', '.join(sorted(absent))}, which {family.name} does not list")
+    else:
+        targets = listing.everything
+    return targets

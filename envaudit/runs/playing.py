@@ -1,0 +1,73 @@
+"""Runs a subject's plays in fresh processes, and tells where two of them part."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Generic, Self
+
+from envaudit.core import protocol
+from envaudit.core.jobs import Reply
+from envaudit.runs.session import Asked, Session, Subject
+from envaudit.trajectory.difference import Difference, Form
+from envaudit.trajectory.leniency import Leniency
+from envaudit.trajectory.play import Play, pack_plays
+from envaudit.trajectory.rollout import Rollout, Side, parting
+from envaudit.trajectory.steadiness import WHOLE, Remainder
+
+_RETRIES_FOR_VALUES = 2
+
+
+@dataclass(frozen=True)
+class BaseRoller(Generic[Asked]):
+    session: Session[Asked]
+    subject: Subject
+    remainder: Remainder = WHOLE
+    """What is compared, where some of the environment does not replay."""
+    sums_floats: bool = False
+    """A large array of floats is recorded by sums that follow it."""
+    spans_versions: bool = False
+    """Its plays are held against those of other code."""
+
+    @property
+    def leniency(self) -> Leniency:
+        given = self.session.options.leniency
+        ignored = given.ignored + self.subject.waived_fields
+        return self.remainder.added_to(replace(given, ignored=ignored, spans_versions=self.spans_versions))
+
+    @property
+    def replay_steps(self) -> int:
+        return self.remainder.steps or protocol.REPLAY_STEPS
+
+    def varied(self, **changes: Any) -> Self:
+        return replace(self, subject=replace(self.subject, **changes))
+
+    def within(self, timeout_seconds: float) -> Self:
+        return self.varied(limits=replace(self.session.options.limits, timeout_seconds=timeout_seconds))
+
+    def run(self, phase: str, label: str, hash_seed: int, plays: Sequence[Play], **arguments: Any) -> Reply:
+        policy = self.session.policy(self.subject.stack)
+        arguments.update(
+            policy=policy and asdict(policy), keeps_floats=self.subject.keeps_floats, sums_floats=self.sums_floats
+        )
+        arguments.update(ignored=self.leniency.ignored, tolerance=self.leniency.tolerance)
+        arguments["keeps_all"] = self.subject.keeps_all
+        return self.session.run(self.subject, phase, hash_seed, pack_plays(plays), label, **arguments)
+
+    def roll(self, label: str, hash_seed: int, plays: Sequence[Play], **arguments: Any) -> Rollout:
+        return Rollout.of(hash_seed, plays, self.run("rollout", label, hash_seed, plays, **arguments))
+
+    def part(self, left: Side, right: Side) -> Difference | None:
+        return parting(left, right, self.leniency)
+
+    def with_values(self, difference: Difference, left: Side, right: Side) -> Difference:
+        """Large values are recorded as digests. Plays both sides again, keeping them at the step that differs."""
+        for _ in range(_RETRIES_FOR_VALUES if difference.gap.form is Form.DIGEST else 0):
+            again = self.part(self.again(left, difference), self.again(right, difference))
+            if again is not None and again.step == difference.step:
+                return again
+        return difference
+
+    def again(self, side: Side, difference: Difference) -> Side:
+        """The play up to the difference, with its large values kept there."""
+        *history, play = side.scene
+        play = replace(play.cut(difference.steps_needed), whole_step=difference.step)
+        return self.varied(closes=False).roll("values", side.rollout.hash_seed, [*history, play]).last

@@ -1,0 +1,332 @@
+"""The stacks, pool and log that the phases of one run share, and the local executor of its tasks."""
+
+import contextlib
+import json
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from envaudit.core.accesses import Access, Use, read_accesses
+from envaudit.core.errors import StackError
+from envaudit.core.jobs import Ending, Job, Limits, Reply
+from envaudit.core.protocol import HASH_SEEDS
+from envaudit.core.secrets import revealed
+from envaudit.core.target import Target
+from envaudit.core.text import texts_in
+from envaudit.core.threads import aside, in_threads, together
+from envaudit.runs.archive import Answer, Archive, is_lasting
+from envaudit.runs.conditions.inputs import Inputs
+from envaudit.runs.conditions.tracker import Tracker
+from envaudit.runs.folder.log import RunLog
+from envaudit.runs.machine import describe_machine, machine_name, usable_cores
+from envaudit.runs.settings import Settings
+from envaudit.runs.userfiles import UserFiles
+from envaudit.stacks.cache import content_key
+from envaudit.stacks.choice import ChosenRuntime
+from envaudit.stacks.git import Revision, git
+from envaudit.stacks.parent import Lineage
+from envaudit.stacks.pool import Pool
+from envaudit.stacks.runtime import Budget, Say, Stack, Workspace
+from envaudit.stacks.spec import StackSpec
+
+Asked = TypeVar("Asked", bound=Settings, covariant=True)
+T = TypeVar("T")
+
+Task = Callable[..., T]
+"""A function at the top of a module. It takes a session and then plain values, stacks, subjects and resolved paths."""
+
+_CPU_FACTS = {
+    "environment_seconds": "environment_calls",
+    "import_cpu_seconds": "environment_imports",
+    "diagnosis_cpu_seconds": "diagnosis",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """A target in a stack."""
+
+    stack: Stack
+    target: Target
+    slug: str = ""
+    preload: tuple[str, ...] = ()
+    """The modules that its parents import once for all its phases."""
+    closes: bool = True
+    """False once `close` is known to fail, so that later phases do not wait for it again."""
+    limits: Limits | None = None
+    """For a phase that does the work of several."""
+    waived_fields: tuple[str, ...] = ()
+    """Ignored too, to see what a waived finding hides."""
+    copy: int = 0
+    """Which of the interpreters with one hash seed."""
+    keeps_floats: bool = False
+    """Large arrays of floats are recorded by value, so that the size of a gap can be told."""
+    keeps_all: bool = False
+    """Every value is."""
+    is_tampered: bool = False
+    """Its state is altered on purpose, so that its death is an answer and no mishap."""
+
+
+@dataclass(eq=False)
+class _Watched:
+    """What the phases of some subjects have rested on."""
+
+    subjects: set[tuple[Stack, str]]
+    inputs: Inputs = field(default_factory=Inputs)
+    is_lasting: bool = True
+
+
+class Session(Generic[Asked]):
+    """Work that goes through `call`, `spread` and `in_turn` runs on a cluster just as well."""
+
+    def __init__(
+        self,
+        options: Asked,
+        say: Say,
+        starts_ahead: bool = False,
+        output: Path | None = None,
+        inputs: Sequence[Path] = (),
+        equipped: Callable[[StackSpec], StackSpec] = lambda spec: spec,
+        files: UserFiles | None = None,
+        root: Path | None = None,
+    ) -> None:
+        """With `starts_ahead`, the first stack's parents start while it is listed, when cores would stand idle.
+
+        `equipped` adds to each stack what the command needs there. `files` stand in for those that the options name,
+        and are copies that lie below `root`.
+        """
+        self._equipped = equipped
+        self._starts_ahead = starts_ahead
+        self.options = options
+        self.say = say
+        self.log = RunLog()
+        self.packages: dict[Stack, dict[str, str]] = {}
+        """The versions in each stack that was listed, Python's among them."""
+        self.import_samples: dict[tuple[object, ...], list[Any]] = {}
+        """A package's import is timed once for all its environments."""
+        self.machine = machine_name(describe_machine())
+        self.machines = {self.machine: describe_machine()}
+        """Where its tasks run."""
+        self.files = files or UserFiles.of(options, inputs, output)
+        self.workspace = self.files.workspace
+        self.workers = options.workers or usable_cores()
+        self.runtime = ChosenRuntime(options.runtime, options.base, say)
+        self._pool = Pool(self.workers)
+        self.tracker = Tracker(self.workspace, root)
+        self.hear: Callable[[Any], None] = lambda news: None
+        """Gets what tasks `tell`, from any thread."""
+        self._inputs = Inputs() if files else self.tracker.of_files(self.files.named.values())
+        self._archive = Archive(options, self.tracker, self.workspace)
+        self._checkout_keys: dict[Stack, str] = {}
+        self._looked_up: dict[tuple[Stack, str], tuple[Reply, Inputs]] = {}
+        self._asking: dict[tuple[Stack, str], threading.Lock] = {}
+        self._watched: list[_Watched] = []
+        self._starting: Future[None] | None = None
+        self._stacks: list[Stack] = []
+        self._checkouts = contextlib.ExitStack()
+        self._lock = threading.Lock()
+        self._builders = threading.Semaphore(self.workers)
+        self._cpu_seconds = dict.fromkeys(_CPU_FACTS, 0.0)
+
+    def open(self, spec: StackSpec) -> Stack:
+        with self._builders:
+            revision = spec.revision
+            spec, workspace = self._checkouts.enter_context(self.files.for_stack(self._equipped(spec), self.options))
+            return self.open_in(spec, workspace, self._key_of(revision, workspace) if revision else "")
+
+    def _key_of(self, revision: Revision, workspace: Workspace) -> str:
+        """A commit fixes its checkout, but for the user's files that were copied there."""
+        assert workspace.moved is not None
+        names = filter(None, git(workspace.moved[1], "ls-files", "-z", "--others").split("\0"))
+        copied = self.tracker.of_files(revision.repository / name for name in names)
+        self.add_inputs(copied)
+        return content_key(revision.commit, revision.prefix, *copied.states.values())
+
+    def open_in(self, spec: StackSpec, workspace: Workspace, checkout_key: str = "") -> Stack:
+        self._stacks.append(stack := self.runtime.open(spec, workspace, Budget(self.workers, self.options.memory_mb)))
+        self._checkout_keys[stack] = checkout_key
+        if checkout_key and workspace.moved:
+            self.tracker.leave_out(workspace.moved[1])
+        return stack
+
+    @property
+    def runtime_name(self) -> str:
+        """That of the stacks that it builds."""
+        return self.runtime.name
+
+    def call(self, task: Task[T], *arguments: Any) -> T:
+        return task(self, *arguments)
+
+    def spread(
+        self, task: Task[T], arguments: Iterable[Sequence[Any]], at_once: Callable[[int], int]
+    ) -> Iterator[tuple[int, T]]:
+        """Positions and results, as they end. `at_once` says how many tasks keep a machine's workers busy."""
+        return in_threads((partial(self.call, task, *each) for each in arguments), at_once(self.workers))
+
+    def in_turn(self, task: Task[T], arguments: Iterable[Sequence[Any]]) -> Iterator[tuple[int, T]]:
+        """The same for tasks that need a machine to themselves."""
+        return enumerate(task(self, *each) for each in arguments)
+
+    def tell(self, news: Any) -> None:
+        """Passes a plain value from a running task to `hear` of the run's own session."""
+        self.hear(news)
+
+    @property
+    def inputs(self) -> Inputs:
+        """The user's files that its listings and answers so far rest on."""
+        inputs = Inputs()
+        with self._lock:
+            inputs.add(self._inputs)
+        return inputs
+
+    def add_inputs(self, inputs: Inputs) -> None:
+        with self._lock:
+            self._inputs.add(inputs)
+
+    def answer(self, subjects: Sequence[Subject], question: object, find: Callable[[], Answer]) -> Answer:
+        """That of an earlier run where it still holds, or else the one that is found now. Never for a timing."""
+        targets = [subject.target for subject in subjects]
+        about = [
+            (s.stack.spec.name, self._checkout_keys[s.stack], s.slug, revealed(asdict(s.target))) for s in subjects
+        ]
+        is_loose = self.options.policy in self.files.named or any(target.folder for target in targets)
+        kwargs = revealed([target.kwargs for target in targets])
+        place = None if is_loose else self._archive.place([s.stack for s in subjects], [question, about], kwargs)
+        if answer := self._archive.recall(place):
+            self.log.write(targets[-1].id, "reused", "", f"of {answer.reused}", "")
+        else:
+            with self.watching(subjects) as watched:
+                answer = replace(find(), inputs=watched.inputs)
+            self._archive.keep(place, answer if watched.is_lasting else None)
+        self.add_inputs(answer.inputs)
+        return answer
+
+    @contextlib.contextmanager
+    def watching(self, subjects: Sequence[Subject]) -> Iterator[_Watched]:
+        """Gathers the files that the phases of these subjects use meanwhile. It slows them a little."""
+        self.tracker.cover_named(texts_in(revealed([subject.target.kwargs for subject in subjects])))
+        self._watched.append(watched := _Watched({(subject.stack, subject.slug) for subject in subjects}))
+        try:
+            yield watched
+        finally:
+            self._watched.remove(watched)
+
+    def _start_ahead(self, stack: Stack) -> None:
+        with contextlib.suppress(StackError):  # the listing meets it too, and reports it
+            for hash_seed in HASH_SEEDS:
+                self._pool.start_ahead(stack, hash_seed)
+
+    def run(
+        self, subject: Subject, phase: str, hash_seed: int, body: bytes = b"", label: str = "", **more: Any
+    ) -> Reply:
+        limits = subject.limits or self.options.limits
+        job = Job(phase, subject.target, {"close": subject.closes, **more}, limits)
+        lineage = Lineage(subject.stack, hash_seed, subject.preload, subject.copy)
+        watchers = [watched for watched in list(self._watched) if (subject.stack, subject.slug) in watched.subjects]
+        if not watchers:
+            reply = self._run(lineage, job, body, subject.target.id, label or phase)
+        else:
+            inherited = self.preloaded(subject)
+            reply, inputs = self._run_watched(lineage, job, body, subject.target.id, label or phase, inherited.unseen)
+            inputs.add(inherited)
+        is_expected = subject.is_tampered and reply.failure is not None and reply.failure.ending is Ending.DIED
+        with self._lock:
+            for watched in watchers:
+                watched.inputs.add(inputs)
+                watched.is_lasting &= is_lasting(reply) or is_expected
+        return reply
+
+    def preloaded(self, subject: Subject) -> Inputs:
+        """What its parents use when they import. They are never watched, as timings descend from them too."""
+        modules = [name for name in subject.preload if name != "numpy"]
+        return self._look_up(subject.stack, "vet", "vet imports", bool, modules=modules)[1] if modules else Inputs()
+
+    def is_warm(self, subject: Subject, hash_seed: int) -> bool:
+        return self._pool.has_idle(Lineage(subject.stack, hash_seed, subject.preload, subject.copy))
+
+    def policy(self, stack: Stack, spelling: str | None = None) -> Target | None:
+        """Where a worker of the stack finds that policy, or else the one of the options."""
+        spelling = spelling or self.options.policy
+        return None if spelling is None else self.files.policy(stack, spelling)
+
+    def ask(
+        self, stack: Stack, phase: str, label: str, body: bytes = b"", limits: Limits | None = None, **arguments: Any
+    ) -> Reply:
+        """Runs a phase that is about the whole stack, which tight limits meant for one target must not stop."""
+        job = self._job(phase, limits, arguments)
+        return self._run(Lineage(stack, 1), job, body, stack.spec.name, label)
+
+    def _job(self, phase: str, limits: Limits | None, arguments: dict[str, Any]) -> Job:
+        limits = limits or Limits(max(self.options.timeout, 20), max(self.options.memory_mb, Limits().memory_mb))
+        return Job(phase, None, arguments, limits)
+
+    def look_up(
+        self, stack: Stack, phase: str, label: str, is_whole: Callable[[dict[str, Any]], bool] = bool, **arguments: Any
+    ) -> Reply:
+        """Asks, unless an earlier run has the facts. Those that are not whole are asked for again next time."""
+        reply, inputs = self._look_up(stack, phase, label, is_whole, **arguments)
+        self.add_inputs(inputs)
+        return reply
+
+    def _look_up(
+        self, stack: Stack, phase: str, label: str, is_whole: Callable[[dict[str, Any]], bool], **arguments: Any
+    ) -> tuple[Reply, Inputs]:
+        question = json.dumps([phase, arguments, self._checkout_keys[stack]])
+        with self._lock:
+            once = self._asking.setdefault((stack, question), threading.Lock())
+        with once:
+            if (stack, question) not in self._looked_up:
+                job = self._job(phase, None, arguments)
+                self._looked_up[stack, question] = self._recalled_or_asked(stack, question, job, label, is_whole)
+        return self._looked_up[stack, question]
+
+    def _recalled_or_asked(
+        self, stack: Stack, question: str, job: Job, label: str, is_whole: Callable[[dict[str, Any]], bool]
+    ) -> tuple[Reply, Inputs]:
+        place = None if self.files.named else self._archive.place([stack], question)
+        if answer := self._archive.recall(place):
+            return Reply(answer.facts), answer.inputs
+        with self._lock:
+            if self._starts_ahead and self._starting is None:
+                self._starting = aside(partial(self._start_ahead, stack))
+        reply, inputs = self._run_watched(Lineage(stack, 1), job, b"", stack.spec.name, label)
+        is_kept = is_lasting(reply) and not reply.failure and is_whole(reply.facts)
+        self._archive.keep(place, Answer(reply.facts, inputs=inputs) if is_kept else None)
+        return reply, inputs
+
+    def _run_watched(
+        self, lineage: Lineage, job: Job, body: bytes, name: str, label: str, unseen: Iterable[Use] = ()
+    ) -> tuple[Reply, Inputs]:
+        opened: list[Access] = []
+        with self.tracker.telling(lineage.stack, opened.append):
+            reply = self._run(lineage, replace(job, arguments={**job.arguments, "is_watched": True}), body, name, label)
+        return reply, self.tracker.inputs_of(lineage.stack, read_accesses(reply.journal), opened, unseen)
+
+    def _run(self, lineage: Lineage, job: Job, body: bytes, name: str, label: str) -> Reply:
+        reply = self._pool.run(lineage, job, body)
+        status = f"{reply.failure.ending.value}: {reply.failure.message}" if reply.failure else "ok"
+        if "worker_lost" in reply.facts:
+            status += f" (run again, as its worker was lost: {reply.facts['worker_lost']})"
+        self.log.write(name, label, f"hashseed={lineage.hash_seed}", status, f"{reply.seconds:.2f}s")
+        with self._lock:
+            for fact in self._cpu_seconds:
+                self._cpu_seconds[fact] += reply.facts.get(fact, 0.0)
+        return reply
+
+    def cpu_seconds(self) -> dict[str, float]:
+        """The CPU time of environments' calls, of importing their packages, and of experiments and reproducers."""
+        seconds = {name: self._cpu_seconds[fact] for fact, name in _CPU_FACTS.items()}
+        seconds["environment_imports"] += self._pool.import_cpu_seconds
+        return seconds
+
+    def close(self) -> None:
+        if self._starting is not None:
+            self._starting.result()
+        self._pool.close()
+        self.tracker.close()
+        together([stack.close for stack in self._stacks])
+        self._checkouts.close()

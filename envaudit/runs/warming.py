@@ -1,0 +1,55 @@
+"""Chooses what each subject's parents import ahead of their forks."""
+
+from dataclasses import replace
+from functools import partial
+
+from envaudit.core.target import Maker
+from envaudit.core.threads import together
+from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
+from envaudit.stacks.runtime import Stack
+
+_LIBRARIES = {
+    "gymnasium": ("gymnasium", "gymnasium.utils.env_checker"),
+    "pettingzoo": ("pettingzoo", "pettingzoo.test.api_test"),
+}
+_Group = tuple[Stack, str, str | None]
+
+
+def warmed(session: Session[Settings], subjects: list[Subject]) -> list[Subject]:
+    """Targets share parents only within one top-level package, so one package's imports never reach another's."""
+    groups: dict[_Group, dict[str, None]] = {}
+    for subject in subjects:
+        groups.setdefault(_group(subject), {}).update(dict.fromkeys(_modules(subject)))
+    vetted = together([partial(session.call, _vetted, group[0], list(modules)) for group, modules in groups.items()])
+    preloads = dict(zip(groups, vetted, strict=True))
+    return [replace(subject, preload=preloads[_group(subject)]) for subject in subjects]
+
+
+def cold(subject: Subject) -> Subject:
+    """For a phase that must see the environment's own import."""
+    return replace(subject, preload=tuple(name for name in subject.preload if name in ("numpy", *_LIBRARIES)))
+
+
+def _group(subject: Subject) -> _Group:
+    target = subject.target
+    # A factory in a file is never preloaded, so all of them can share parents.
+    return subject.stack, "" if target.folder else target.package, target.folder and "files"
+
+
+def _modules(subject: Subject) -> list[str]:
+    target = subject.target
+    library = "gymnasium" if target.maker in (Maker.GYMNASIUM, Maker.FACTORY) else "pettingzoo"
+    library = "pettingzoo" if target.package == "pettingzoo" else library
+    return [*_LIBRARIES[library], *([] if target.folder else [*target.imports, target.module])]
+
+
+def _vetted(session: Session[Settings], stack: Stack, modules: list[str]) -> tuple[str, ...]:
+    while modules:
+        reply = session.look_up(stack, "vet", "vet imports", modules=modules)
+        unfit = reply.facts.get("unfit")
+        if unfit is None:
+            return ("numpy", *(name for name in modules if name not in reply.facts.get("failed", modules)))
+        # A hang costs a whole timeout, and the cause is often in a package that the later modules import too.
+        modules = modules[: modules.index(unfit)] if reply.failure else [name for name in modules if name != unfit]
+    return ("numpy",)

@@ -1,0 +1,118 @@
+"""Builds the site in a folder of its own, and only then puts its files in the place of those of the last."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from envaudit import __version__
+from envaudit.audit import wording
+from envaudit.compare import wording as changes
+from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.files import writing
+from envaudit.core.text import clean, counted, slug
+from envaudit.core.threads import aside
+from envaudit.experiment import report as experiment
+from envaudit.history.asv.export import export, publish
+from envaudit.history.results import History
+from envaudit.recorder import report as recording
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.ledger import LEDGER
+from envaudit.site.figures import Figures
+from envaudit.site.files import MARK, SITE_FILES
+from envaudit.site.grid import grid_of
+from envaudit.site.model import Model
+from envaudit.site.sources import Sources, find_sources
+from envaudit.stacks.runtime import Say
+from envaudit.training import report as training
+
+RESULTS_FOLDER = Path("results")
+SITE = RESULTS_FOLDER / "site"
+_HERE = Path(__file__).parent
+
+
+def build_site(roots: Sequence[Path], out: Path, say: Say) -> Path:
+    """Returns the front page. With no `roots`, results are sought in `results/`."""
+    for root in roots:
+        if not root.is_dir():
+            raise UsageError(f"there is no folder {root}")
+    out = out.resolve()
+    with contextlib.ExitStack() as cleanup, writing(out):
+        if out.is_file():
+            raise UsageError(f"{out} is a file; give a different --out")
+        held = cleanup.enter_context(claim(out, SITE_FILES))
+        if not (out / MARK).is_file() and set(os.listdir(out)) != {LEDGER}:
+            raise UsageError(f"{out} holds something that is not a site; give a different --out")
+        sources = find_sources(roots or [RESULTS_FOLDER])
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".site-", dir=out.parent)), "site")
+        shutil.copytree(_HERE / "static", folder, copy_function=shutil.copyfile)
+        folder.chmod(0o755)
+        (folder / MARK).touch()
+        _write_pages(sources, folder)
+        held.clear(keep=held.install(folder))
+    for problem in sources.problems:
+        say(f"Left out: {problem}")
+    return out / "index.html"
+
+
+def _write_pages(sources: Sources, folder: Path) -> None:
+    publishing = _start_asv(sources, folder)
+    model, figures = Model(sources), Figures()
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(
+        model=model, figures=figures, changes=changes, wording=wording, counted=counted, version=__version__
+    )
+    templates.globals.update(recording_words=recording, experiment_words=experiment)
+    templates.globals["training_words"], templates.filters["scope_of_training"] = training, training.scope
+
+    def write(page: str, template: str, **values: Any) -> None:
+        (folder / page).parent.mkdir(exist_ok=True)
+        text = templates.get_template(template).render(root="../" * page.count("/"), **values)
+        (folder / page).write_text(text, "utf-8", "replace")
+
+    for environment in model.environments.values():
+        write(environment.page, "environment.html", environment=environment)
+    for compared in model.comparisons:
+        write(model.page_of(compared), "comparison.html", compared=compared)
+    for tried in sources.experiments:
+        write(model.page_of(tried), "experiment.html", tried=tried)
+    for recorded in sources.recordings:
+        write(model.page_of(recorded), "recording.html", recorded=recorded)
+    figures.draw(folder)
+    asv = {}
+    for name, future in publishing.items():
+        try:
+            asv[name] = future.result()
+        except EnvauditError as error:
+            sources.problems.append(f"asv's pages of {name}: {clean(error)}")
+    for followed in sources.histories:
+        write(model.page_of(followed), "history.html", followed=followed, grid=grid_of(followed), asv=asv)
+    write("method.html", "method.html")
+    write("index.html", "index.html", asv=asv)
+
+
+def _start_asv(sources: Sources, folder: Path) -> dict[str, Future[str]]:
+    """asv's own site for each name, made by asv while ours is."""
+    groups: dict[str, list[History]] = defaultdict(list)
+    for followed in sources.histories:
+        groups[followed.history.meta["name"]] += [followed.history] * bool(followed.history.installed)
+
+    def published(name: str) -> str:
+        publish(export(groups[name]), folder / "asv" / slug(name))
+        return f"asv/{slug(name)}/index.html"
+
+    return {name: aside(partial(published, name)) for name, histories in groups.items() if histories}

@@ -1,0 +1,214 @@
+"""Learns one policy or several from logged, live or mixed batches, by policy gradient or behaviour cloning."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import random
+import secrets
+import statistics
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from envaudit.core.errors import DataError, EnvauditError
+from envaudit.core.jobs import Job
+from envaudit.core.protocol import EPISODE_STEPS, POLICY_FILE
+from envaudit.core.text import slug
+from envaudit.offline.batches.batch import DEFAULT_POLICY, Batch, MultiAgentBatch, SampleBatch, log_probabilities
+from envaudit.offline.batches.columns import pick
+from envaudit.offline.batches.episodes import batch_of_agents, group_episodes
+from envaudit.offline.batches.estimators import (
+    WEIGHTED_METHODS,
+    importance_sampling,
+    lack_of_coverage,
+    log_ratios,
+    require_weighable,
+)
+from envaudit.offline.batches.mixing import SAMPLER, MixedInput
+from envaudit.offline.batches.postprocessing import postprocess
+from envaudit.offline.batches.reader import JsonReader
+from envaudit.offline.batches.recording import PACKED, batch_of
+from envaudit.offline.batches.writer import JsonWriter
+from envaudit.offline.in_stack.acting import play_episode, policies_of
+from envaudit.worker.array_policy import ArrayPolicy
+from envaudit.worker.failures import Unusable
+from envaudit.worker.making import Workshop
+from envaudit.worker.process.journal import Journal
+
+try:
+    import torch
+    from torch.utils.tensorboard import SummaryWriter
+
+    from envaudit.training.in_stack.network import Network
+except ImportError as error:
+    raise Unusable(
+        f"this interpreter cannot train ({error}); install torch, tensorboard and lz4, or give a --stack"
+    ) from error
+
+SHUFFLE_BUFFER = 16
+RECENT_EPISODES, SIMULATED_EPISODES, ESTIMATED_EPISODES = 20, 2, 50
+
+
+def train(job: Job, journal: Journal, launch_seconds: float, imports_started: float) -> None:
+    workshop = Workshop(job, journal, time.perf_counter)
+    startup, started = {"launch": launch_seconds, "imports": time.perf_counter() - imports_started}, time.perf_counter()
+    env = workshop.make()
+    startup["make"] = time.perf_counter() - started
+    try:
+        with closing(SummaryWriter(job.arguments["folder"])) as log:
+            learner = _Learner(job.arguments, env, log)
+            for name, seconds in {**startup, "total": time.time() - job.arguments["launched"]}.items():
+                log.add_scalar(f"startup/{name}_seconds", seconds, 0)
+            learner.run()
+    except EnvauditError as error:
+        raise Unusable(str(error)) from error
+    journal.report(warnings=learner.warnings())
+
+
+class _Learner:
+    def __init__(self, given: dict[str, Any], env: Any, log: Any) -> None:
+        self._given, self._plan, self._env, self._log = given, given["batches"], env, log
+        torch.manual_seed(given["seed"])
+        self._policies, spaces = policies_of(env, self._plan["agents"]), env.all_spaces()
+        rate = self._plan["learning_rate"] or (0.003 if self._plan["algorithm"] == "bc" else 0.01)
+        self._networks = {
+            name: Network(spaces[agent][0], spaces[agent][1], rate) for agent, name in self._policies.items()
+        }
+        self._seeds, self._first_id = itertools.count(given["seed"] << 24), secrets.randbits(48)
+        self._returns: deque[tuple[float, int]] = deque(maxlen=RECENT_EPISODES)
+        self._logged: deque[tuple[str, SampleBatch]] = deque(maxlen=ESTIMATED_EPISODES)
+        self._readers: list[JsonReader] = []
+        self._trained: set[str] = set()
+        self._uncovered: dict[str, str | None] = {}
+        sources = {
+            SAMPLER if files is None else self._source(files).__next__: weight for files, weight in given["inputs"]
+        }
+        self._input = MixedInput(sources, self._sample, given["seed"])
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self._acting = {name: ArrayPolicy(network.arrays()) for name, network in self._networks.items()}
+
+    def _source(self, files: list[str]) -> Iterator[Batch]:
+        """Pass after pass, through a shuffle buffer. Each use of an episode has an id of its own, for the output."""
+        self._readers.append(reader := JsonReader(files))
+        rng, buffer = random.Random(self._given["seed"]), []
+        for number in itertools.count():
+            rng.shuffle(reader.files)
+            for agents in group_episodes(reader):
+                buffer.append(self._fitted(batch_of_agents(agents)))
+                if number == 0:
+                    self._logged += [(self._name_of(agent.policy), agent.batch) for agent in agents if agent.is_whole]
+                if len(buffer) >= SHUFFLE_BUFFER:
+                    yield buffer.pop(rng.randrange(len(buffer)))
+
+    def _name_of(self, policy: str) -> str:
+        return next(iter(self._networks)) if policy == DEFAULT_POLICY and len(self._networks) == 1 else policy
+
+    def _fitted(self, batch: Batch) -> Batch:
+        parts, ids = {}, defaultdict[Any, int](lambda: secrets.randbits(48))
+        for policy, rows in batch.policy_batches.items():
+            name = self._name_of(policy)
+            if name not in self._networks:
+                raise DataError(f"the data has the policy {name}; --agents gives only {', '.join(self._networks)}")
+            if missing := [column for column in ("obs", "actions") if column not in rows]:
+                raise DataError(f"the column {missing[0]} is missing, or cannot be decoded")
+            old = rows["eps_id"].tolist() if "eps_id" in rows else [None] * rows.count
+            parts[name] = SampleBatch({**rows, "eps_id": [ids[each] for each in old]})
+        return parts[DEFAULT_POLICY] if list(parts) == [DEFAULT_POLICY] else MultiAgentBatch(parts, batch.count)
+
+    def _sample(self) -> Batch:
+        seed = next(self._seeds)
+        trajectory, logs = play_episode(self._env, seed, self._policies, self._acting, EPISODE_STEPS)
+        batch = batch_of(trajectory, self._env.api, self._first_id + seed, self._policies, logs)
+        total = sum(float(rows["rewards"].sum()) for rows in batch.policy_batches.values())
+        self._returns += [(total, batch.count)] * bool(trajectory.endings)
+        return batch
+
+    def run(self) -> None:
+        plan, steps, output = self._plan, 0, self._given["output"]
+        with JsonWriter(
+            output or "logdir", self._given["folder"], self._given["seed"], packed_columns=PACKED
+        ) as writer:
+            while steps < self._given["total_steps"]:
+                began, parts, first = time.perf_counter(), defaultdict(list), steps
+                while steps < min(first + plan["batch_size"], self._given["total_steps"]):
+                    batch = self._with_advantages(self._input.next(), needed=bool(output) or plan["algorithm"] == "pg")
+                    if output:
+                        writer.write(batch)
+                    for name, rows in batch.policy_batches.items():
+                        parts[name].append(_for_learning(rows))
+                    steps += batch.count
+                    self._env.watch.beat()  # logged batches are progress too
+                collected = time.perf_counter()
+                for name, batches in parts.items():
+                    loss = self._networks[name].learn(SampleBatch.concat(batches), plan["algorithm"] == "bc")
+                    self._log.add_scalar(f"train/loss{self._suffix(name)}", loss, steps)
+                    self._trained.add(name)
+                self._refresh()
+                ended = time.perf_counter()
+                times = {"collection_seconds": collected - began, "learning_seconds": ended - collected}
+                for name, value in {**times, "steps_per_second": (steps - first) / (ended - began)}.items():
+                    self._log.add_scalar(f"envaudit/{name}", value, steps)
+                self._evaluate(steps)
+        for name in self._trained:
+            file = POLICY_FILE if name == DEFAULT_POLICY else POLICY_FILE.replace(".", f"-{slug(name)}.")
+            np.savez(os.path.join(self._given["folder"], file), **self._networks[name].arrays())
+
+    def _with_advantages(self, batch: Batch, needed: bool) -> Batch:
+        has = all("advantages" in rows and "value_targets" in rows for rows in batch.policy_batches.values())
+        return postprocess(batch, self._plan["gamma"]) if self._plan["postprocess"] or (needed and not has) else batch
+
+    def _suffix(self, name: str) -> str:
+        return "" if name == DEFAULT_POLICY else f"/{name}"
+
+    def _evaluate(self, steps: int) -> None:
+        methods = self._plan["evaluate"]
+        for _ in range(SIMULATED_EPISODES * ("simulation" in methods)):
+            self._sample()
+        for tag, values in zip(("ep_rew_mean", "ep_len_mean"), zip(*self._returns)):
+            self._log.add_scalar(f"rollout/{tag}", statistics.fmean(values), steps)
+        for name in {name for name, _ in self._logged} if set(WEIGHTED_METHODS) & set(methods) else ():
+            episodes = [self._weighted(name, rows) for policy, rows in self._logged if policy == name]
+            found = importance_sampling(episodes, self._plan["gamma"], resamples=0)
+            means = {method: found[method].value for method in ("behaviour", *methods) if method in found}
+            self._uncovered[name] = lack_of_coverage(episodes)
+            if self._uncovered[name]:
+                means.update(dict.fromkeys(means.keys() & WEIGHTED_METHODS))
+            for method, value in {**means, "effective_episodes": found["is"].effective_episodes}.items():
+                self._log.add_scalar(
+                    f"off_policy/{method}{self._suffix(name)}", np.nan if value is None else value, steps
+                )
+
+    def _weighted(self, name: str, rows: SampleBatch) -> tuple[Any, Any]:
+        require_weighable(rows)
+        policy = self._acting[name]
+        pairs = ((pick(rows["obs"], step), pick(rows["actions"], step)) for step in range(rows.count))
+        logs = [policy.log_probability(observation, action) for observation, action in pairs]
+        return rows["rewards"], log_ratios(rows, logs)
+
+    def warnings(self) -> list[str]:
+        idle = [
+            f"the policy {name} got no batch, and was not saved" for name in self._networks if name not in self._trained
+        ]
+        uncovered = [reason for reason in self._uncovered.values() if reason]
+        return (
+            idle
+            + uncovered
+            + [
+                f"skipped {each.skipped_lines} lines; `envaudit data info` locates them"
+                for each in self._readers
+                if each.skipped_lines
+            ]
+        )
+
+
+def _for_learning(rows: SampleBatch) -> SampleBatch:
+    logged = log_probabilities(rows)
+    kept = {name: rows[name] for name in ("obs", "actions", "advantages") if name in rows}
+    return SampleBatch(kept if logged is None else {**kept, "action_logp": logged})

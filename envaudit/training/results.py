@@ -1,0 +1,79 @@
+"""A training benchmark: one environment in one stack, trained from several seeds."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envaudit.core.files import read_json, reading, records_text
+from envaudit.core.measurement import Measurement
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import TRAINING_FILES
+from envaudit.runs.scrubbing import scrubbed_json
+
+SCHEMA = 1
+TRAINING = TRAINING_FILES.names[0]
+STEP_TIME, STEPS_TO, SECONDS_TO = "train_step_seconds", "train_steps_to_threshold", "train_seconds_to_threshold"
+
+
+@dataclass(frozen=True)
+class Trial:
+    seed: int
+    failure: str | None = None
+    measurements: dict[str, Measurement] = dataclasses.field(default_factory=dict)
+    curve: tuple[tuple[int, float], ...] = ()
+    """Steps and rewards, thinned for a plot. The log has them all."""
+    policy: str | None = None
+    """A path inside the run's folder."""
+    metrics: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """As `envaudit metrics --json` gives them for its log."""
+
+
+@dataclass(frozen=True)
+class Training:
+    folder: Path
+    meta: dict[str, Any]
+    id: str
+    kwargs: dict[str, Any]
+    threshold: float | None = None
+    trials: tuple[Trial, ...] = ()
+
+    def measurement(self, name: str) -> Measurement:
+        """Over all seeds or none: a median of only those that reached a threshold would flatter."""
+        absent = Measurement(missing="it was not measured")
+        found = [trial.measurements.get(name, absent) for trial in self.trials] or [absent]
+        if lacking := [each.missing for each in found if not each.samples]:
+            count = f" ({len(lacking)} of {len(found)} seeds)" if len(lacking) < len(found) else ""
+            return Measurement(missing=f"{lacking[0]}{count}")
+        return dataclasses.replace(found[0], samples=tuple(each.samples[0] for each in found))
+
+    def to_text(self) -> str:
+        names = dict.fromkeys(name for trial in self.trials for name in trial.measurements)
+        head = {"schema": SCHEMA, "meta": self.meta, "id": self.id, "kwargs": self.kwargs, "threshold": self.threshold}
+        trials = [
+            {**vars(trial), "measurements": {name: each.to_json() for name, each in trial.measurements.items()}}
+            for trial in self.trials
+        ]
+        return records_text(
+            {**head, "measurements": {n: self.measurement(n).to_json() for n in names}}, "trials", trials
+        )
+
+    def save(self) -> None:
+        with claim(self.folder, TRAINING_FILES) as held:
+            held.write(TRAINING, scrubbed_json(self.to_text()))
+
+
+def load_training(folder: Path) -> Training:
+    data = read_json(folder / TRAINING, SCHEMA)
+    with reading(folder / TRAINING):
+        trials = tuple(
+            Trial(
+                **{
+                    **each,
+                    "measurements": {name: Measurement.from_json(m) for name, m in each["measurements"].items()},
+                    "curve": tuple((step, reward) for step, reward in each["curve"]),
+                }
+            )
+            for each in data["trials"]
+        )
+        return Training(folder, data["meta"], data["id"], data["kwargs"], data["threshold"], trials)

@@ -1,0 +1,1 @@
+"""The jobs that several features ask for, one to a module."""

@@ -1,0 +1,72 @@
+"""Runs the upstream checker of the target's API."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import random
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict
+
+from envaudit.core.description import Check
+from envaudit.core.jobs import Job
+from envaudit.core.text import clean
+from envaudit.worker.apis import Adapter, Stopwatch
+from envaudit.worker.failures import describe
+from envaudit.worker.making import Workshop
+from envaudit.worker.process.journal import Journal
+
+
+def run(job: Job, body: bytes, journal: Journal) -> None:
+    # Warnings count from `make` on. Those of an import would come and go with what was imported before.
+    workshop = Workshop(job, journal, time.process_time)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        env = workshop.make()
+        try:
+            with warnings.catch_warnings(record=True):
+                checker = env.checker()
+        except ImportError as error:
+            result = Check("skipped", f"the checker cannot be imported: {describe(error)}")
+        else:
+            journal.enter("check")
+            _show_progress(env, journal)
+            result = _check(checker, workshop.watch) if checker else Check("skipped", "this API has no checker")
+    if result.status == "pass" and caught:
+        result = Check("warnings", clean(caught[0].message), len(caught))
+    journal.report(check=asdict(result), environment_seconds=workshop.watch.seconds)
+
+
+def _show_progress(env: Adapter, journal: Journal) -> None:
+    """The checker calls the environment itself. Its class is changed, as the checker also copies the instance."""
+    depth = 0
+
+    def with_beat(method: Callable[..., object]) -> Callable[..., object]:
+        @functools.wraps(method)
+        def call(*arguments: object, **keywords: object) -> object:
+            nonlocal depth
+            depth += 1
+            try:
+                return method(*arguments, **keywords)
+            finally:
+                depth -= 1
+                if depth == 0:  # a reset that steps for ever makes no progress
+                    journal.beat()
+
+        return call
+
+    for kind in {type(layer) for layer in env.layers()}:
+        for name in ("reset", "step"):
+            if inspect.isfunction(method := inspect.getattr_static(kind, name, None)):
+                setattr(kind, name, with_beat(method))
+
+
+def _check(checker: Callable[[], None], watch: Stopwatch) -> Check:
+    random.seed(0)  # PettingZoo's test picks among masked moves with it
+    try:
+        watch.time(checker)
+    except BaseException as error:
+        return Check("fail", describe(error))
+    return Check("pass")

@@ -1,1 +1,0 @@
-"""One module a phase. Each has `run(job, body, journal)`."""

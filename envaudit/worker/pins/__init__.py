@@ -1,1 +1,0 @@
-"""Replaces each source of chance by one that gives chosen values. Only a diagnosis runs under these."""

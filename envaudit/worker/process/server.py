@@ -1,0 +1,74 @@
+"""A warm interpreter: imports once, then runs the host's jobs one at a time, each in a child."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import importlib
+import os
+import sys
+import time
+import warnings
+from typing import Any
+
+from envaudit.core import frames
+from envaudit.core.jobs import Job
+from envaudit.core.protocol import WARM_VARIABLE
+from envaudit.worker import importing
+from envaudit.worker.process import processes
+from envaudit.worker.process.forking import can_fork
+from envaudit.worker.process.supervisor import Supervisor
+
+
+def serve(guardian: int) -> None:
+    # The host's streams move out of reach, so that nothing an environment prints or reads can touch them.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere, 1)
+    os.close(nowhere)
+
+    def send(message: bytes) -> None:
+        replies.write(message)
+        replies.flush()
+
+    processes.adopt_orphans()
+    is_warm = bool(os.environ.pop(WARM_VARIABLE, None))
+    own_path = list(sys.path)
+    if is_warm and can_fork():
+        _import_phase("envaudit.worker.jobs.rollout", own_path)  # while the host is still finding out what else to import
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        settings, _ = frames.read_message(requests.read)
+        import_cpu_seconds = _prepare(settings)
+        alive = functools.partial(send, frames.pack_message({"alive": True}))
+        supervisor = Supervisor(private_fds=(requests.fileno(), replies.fileno()), guardian=guardian, keep_alive=alive)
+        message = frames.pack_message({"import_cpu_seconds": import_cpu_seconds})
+        while True:
+            send(message)
+            head, body = frames.read_message(requests.read)
+            job = Job.from_json(head)
+            if is_warm and can_fork():
+                _import_phase(job.module, own_path)
+            message = supervisor.run(job, body).to_message()
+
+
+def _import_phase(name: str, own_path: list[str]) -> None:
+    """Once for all children, and where no folder of the user's can shadow what it imports."""
+    path, sys.path[:] = list(sys.path), own_path
+    with contextlib.suppress(ImportError):  # the child meets the error again, and reports it
+        importlib.import_module(name)
+    sys.path[:] = path
+
+
+def _prepare(settings: dict[str, Any]) -> float:
+    """Sets the import path and imports what jobs will need. Returns the CPU time of the imports that are not ours."""
+    warnings.simplefilter("ignore")
+    importing.arrange(settings["first_paths"], settings["last_paths"])
+    started = time.process_time()
+    for name in settings["preload"] if can_fork() else ():
+        with contextlib.suppress(Exception):  # a phase that needs the module meets the error again, and reports it
+            importlib.import_module(name)
+    seconds = time.process_time() - started
+    gc.freeze()  # or each child's collector would copy every page of the parent
+    return seconds

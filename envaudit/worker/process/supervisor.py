@@ -1,0 +1,166 @@
+"""Runs one job in a child process, within its limits, and says how it ended."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import random
+import select
+import signal
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+
+from envaudit.core import frames
+from envaudit.core.jobs import Ending, Failure, Job, Limits, Reply
+from envaudit.core.secrets import concealed
+from envaudit.worker import failures
+from envaudit.worker.process import child, processes
+from envaudit.worker.process.forking import can_fork
+from envaudit.worker.process.journal import Journal, read_facts
+
+MAX_PROCESSES = 256
+MAX_JOURNAL_BYTES = 1 << 30
+_MEMORY_POLL_SECONDS = 0.05
+_TREE_POLL_SECONDS = 0.5
+_DUMP_SECONDS = 1.0
+_KEEP_ALIVE_SECONDS = 5.0
+_TAIL_BYTES = 32_768
+
+
+class Supervisor:
+    def __init__(
+        self,
+        private_fds: tuple[int, ...] = (),
+        forks: bool = True,
+        guardian: int | None = None,
+        keep_alive: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`run` raises EOFError once the process `guardian` is no longer its parent. While it waits for a job that
+        makes progress, it calls `keep_alive` now and then."""
+        self._keep_alive = keep_alive
+        self._guardian = guardian
+        self._start = self._fork if forks and can_fork() else self._spawn
+        self._private_fds = private_fds
+        self._ended = processes.ChildSignal()
+        self._tail = b""
+
+    def run(self, job: Job, body: bytes) -> Reply:
+        started = time.monotonic()
+        if job.target is not None:
+            concealed(job.target.kwargs)  # so that no message of the child's holds them
+        journal = Journal.create()
+        errors, errors_writer = os.pipe()
+        pid = self._start(job, body, journal, errors_writer)
+        os.close(errors_writer)
+        self._tail = b""
+        status, passed = self._watch(pid, errors, journal, job.limits)
+        with contextlib.suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
+        processes.end_descendants()
+        os.set_blocking(errors, False)
+        with contextlib.suppress(BlockingIOError):
+            self._tail += os.read(errors, 1 << 20)
+        os.close(errors)
+        errors_text = self._tail.decode(errors="replace")
+        return reply_of(journal, status, passed, errors_text, time.monotonic() - started)
+
+    def _fork(self, job: Job, body: bytes, journal: Journal, errors: int) -> int:
+        # Python reseeds `random` in a forked child, which would undo a module's own seeding at import.
+        state = random.getstate()
+        pid = os.fork()
+        if pid == 0:
+            try:
+                os.setsid()
+                os.dup2(errors, 2)
+                self._ended.close()
+                for fd in (errors, *self._private_fds):
+                    os.close(fd)
+                random.setstate(state)
+                child.run(job, body, journal)
+            finally:
+                os._exit(1)
+        return pid
+
+    def _spawn(self, job: Job, body: bytes, journal: Journal, errors: int) -> int:
+        request = Journal.create()
+        request.write(frames.pack_message({"job": asdict(job), "path": sys.path}, body))
+        for fd in (request.fd, journal.fd):
+            os.set_inheritable(fd, True)
+        boot = os.path.join(os.path.dirname(os.path.dirname(__file__)), "boot.py")
+        command = [sys.executable, boot, "--job", str(request.fd), str(journal.fd)]
+        actions = [(os.POSIX_SPAWN_DUP2, errors, 2)]
+        pid = os.posix_spawn(sys.executable, command, os.environ, file_actions=actions, setpgroup=0)
+        os.close(request.fd)
+        return pid
+
+    def _watch(self, pid: int, errors: int, journal: Journal, limits: Limits) -> tuple[int, Failure | None]:
+        """Waits for the child. Returns its wait status, and the limit that it passed, if any.
+
+        The timeout counts from the child's last write to its journal, so it ends a call that hangs and no long job.
+        """
+        now, seen = time.monotonic(), 0
+        next_word = now + _KEEP_ALIVE_SECONDS
+        deadline, next_memory, next_tree = now + limits.timeout_seconds, now + _MEMORY_POLL_SECONDS, now + 0.25
+        watched = [self._ended.fd, errors]
+        passed: Failure | None = None
+        while True:
+            readable = select.select(watched, [], [], _MEMORY_POLL_SECONDS)[0]
+            if errors in readable:
+                chunk = os.read(errors, 1 << 16)
+                self._tail = (self._tail + chunk)[-_TAIL_BYTES:]
+                if not chunk:
+                    watched.remove(errors)
+            if self._ended.fd in readable:
+                self._ended.clear()
+            done, status = os.waitpid(pid, os.WNOHANG)
+            if done:
+                return status, passed
+            if self._guardian is not None and os.getppid() != self._guardian:
+                raise EOFError
+            now = time.monotonic()
+            if passed is not None:
+                if now > deadline:
+                    os.kill(pid, signal.SIGKILL)
+                continue
+            has_advanced, seen = journal.shows_progress(seen, journal.size)
+            if has_advanced:
+                deadline = now + limits.timeout_seconds
+                if now > next_word:
+                    self._keep_alive()
+                    next_word = now + _KEEP_ALIVE_SECONDS
+            if now > deadline:
+                passed = Failure(Ending.TIMEOUT, f"no progress for {limits.timeout_seconds:g} s")
+            elif now > next_memory:
+                passed = _excess(pid, journal, limits, whole_tree=now > next_tree)
+                next_memory = now + _MEMORY_POLL_SECONDS
+                next_tree = now + _TREE_POLL_SECONDS if now > next_tree else next_tree
+            if passed is not None:
+                os.kill(pid, signal.SIGABRT)  # faulthandler answers with the line that was running
+                deadline = now + _DUMP_SECONDS
+
+
+def reply_of(journal: Journal, status: int, passed: Failure | None, errors: str, seconds: float) -> Reply:
+    """From what an ended child left: its journal, wait status, the limit that it passed and its last output."""
+    data = journal.take()
+    facts = read_facts(data)
+    stage = facts.pop("stage", "")
+    failure = None
+    if "failure" in facts:
+        failure = Failure.from_json(facts.pop("failure"))
+    elif not facts.pop("done", False):
+        failure = failures.of_process(status, passed, errors, stage)
+    return Reply(facts, data, failure, seconds)
+
+
+def _excess(pid: int, journal: Journal, limits: Limits, whole_tree: bool) -> Failure | None:
+    tree = processes.descendants() if whole_tree else [pid]
+    if len(tree) > MAX_PROCESSES:
+        return Failure(Ending.DIED, f"started more than {MAX_PROCESSES} processes")
+    used = processes.resident_bytes(pid) if len(tree) <= 1 else sum(map(processes.share_bytes, tree))
+    if used > limits.memory_mb << 20:
+        return Failure(Ending.MEMORY, f"passed the memory limit of {limits.memory_mb} MB")
+    if journal.size > MAX_JOURNAL_BYTES:
+        return Failure(Ending.INTERNAL, f"the phase's record passed the limit of {MAX_JOURNAL_BYTES >> 20} MB")
+    return None

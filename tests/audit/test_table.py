@@ -1,0 +1,39 @@
+import csv
+import io
+
+import pytest
+
+from envaudit.audit.rows import Finding, Row, Verdict
+from envaudit.audit.table import Table
+from envaudit.core.description import Check, Description
+
+MADE = Description(api="gymnasium")
+
+
+def line(**fields):
+    row = Row(**{"id": "Arm-v0", "slug": "arm-v0", "stack": "core", "group": "", "runtime": "venv", **fields})
+    (table := Table()).put(row)
+    (cells,) = csv.DictReader(io.StringIO("".join(table.lines())))
+    return cells
+
+
+@pytest.mark.parametrize(
+    ("fields", "status"),
+    [
+        ({}, "identical"),
+        ({"check": Check("fail")}, "check_failed"),
+        ({"check": Check("timeout")}, "timeout"),
+        ({"check": Check("fail"), "findings": (Finding(Verdict.LEAKY, "x", "replay"),)}, "leaky"),
+        ({"description": MADE, "findings": (Finding(Verdict.CRASHED, "x", "gen"),)}, "check_failed"),
+        ({"findings": (Finding(Verdict.CRASHED, "x", "probe"),)}, "not run: make failed (x)"),
+        ({"not_run": "needs arguments (TypeError)"}, "not run: needs arguments"),
+        ({"not_run": "dependency not installed (jax)"}, "not run: dependency not installed (jax)"),
+    ],
+)
+def test_status(fields, status):
+    assert line(**fields)["status"] == status
+
+
+def test_text_stays_text_and_nothing_is_estimated():
+    cells = line(id='=SUM(1,"2")\n')
+    assert (cells["id"], cells["steps_per_second"]) == ('\'=SUM(1,"2")\n', "not measured")
