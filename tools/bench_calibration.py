@@ -24,6 +24,7 @@ from envaudit.compare.pairing import pair_targets
 from envaudit.compare.race import COSTS, STEP, TIMES, Entrant
 from envaudit.compare.results import Trend
 from envaudit.compare.runner import open_sides
+from envaudit.core.codec import to_json
 from envaudit.runs.session import Session
 from envaudit.stacks.spec import own_interpreter
 
@@ -89,7 +90,7 @@ def main():
                 }
             )
             if arguments.out:
-                row = {"share": share, "noisy": is_noisy, **slowed.kwargs, **{n: c.to_json() for n, c in costs.items()}}
+                row = {"share": share, "noisy": is_noisy, **slowed.kwargs, **{n: to_json(c) for n, c in costs.items()}}
                 with arguments.out.open("a") as file:
                     print(json.dumps(row), file=file)
     for (share, is_noisy), count in sorted(counts.items()):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.audit.rows import Row
+from envaudit.core.codec import from_json, to_json
 from envaudit.core.files import reading, record_line, write_atomically, writing
 from envaudit.runs.folder.log import JOURNAL
 
@@ -19,7 +20,7 @@ def read_journal(folder: Path) -> tuple[Row, ...] | None:
             lines = (folder / JOURNAL).read_bytes().split(b"\n")[:-1]
         except FileNotFoundError:
             return None
-        return tuple(Row.from_json(row) for _, row in sorted(dict(map(json.loads, lines)).items()))
+        return tuple(from_json(Row, row) for _, row in sorted(dict(map(json.loads, lines)).items()))
 
 
 class Journal(Sequence[Row]):
@@ -38,7 +39,7 @@ class Journal(Sequence[Row]):
     def _placed(self, rows: Iterable[tuple[int, Row]]) -> Iterator[bytes]:
         """A line counts once the next is asked for."""
         for position, row in rows:
-            yield (line := f"[{position}, {record_line(row.to_json())}]\n".encode(errors="backslashreplace"))
+            yield (line := f"[{position}, {record_line(to_json(row))}]\n".encode(errors="backslashreplace"))
             self._places[position], self._size = (self._size, len(line)), self._size + len(line)
 
     def put(self, position: int, row: Row) -> None:
@@ -50,7 +51,7 @@ class Journal(Sequence[Row]):
                 os.fsync(self._file.fileno())
 
     def at(self, position: int) -> Row:
-        return Row.from_json(json.loads(self._text(position)))
+        return from_json(Row, json.loads(self._text(position)))
 
     def _text(self, position: int) -> str:
         start, length = self._places[position]

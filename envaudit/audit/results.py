@@ -7,6 +7,7 @@ from typing import Any
 
 from envaudit.audit.journal import read_journal
 from envaudit.audit.rows import Row, Verdict
+from envaudit.core.codec import from_json
 from envaudit.core.files import read_json, reading
 from envaudit.core.judgement import Judgement
 from envaudit.runs.folder.log import RESULTS
@@ -49,4 +50,4 @@ def load_run(folder: Path) -> Run:
     data = read_json(folder / RESULTS, SCHEMA)
     with reading(folder / RESULTS):
         rows = None if data["meta"].get("finished") else read_journal(folder)
-        return Run(folder, data["meta"], tuple(map(Row.from_json, data["environments"])) if rows is None else rows)
+        return Run(folder, data["meta"], (from_json(tuple[Row, ...], data["environments"])) if rows is None else rows)

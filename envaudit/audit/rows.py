@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 from envaudit.core.causes import Cause
+from envaudit.core.codec import optional
 from envaudit.core.description import Check, Description
 from envaudit.core.measurement import Measurement
 from envaudit.core.secrets import concealed
@@ -52,10 +53,6 @@ class Finding:
     reproducer: str | None = None
     waived: str | None = None
     """Why it does not fail the run."""
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Finding:
-        return cls(**{**with_tuples(data), "kind": Verdict(data["kind"]), "cause": Cause(data["cause"])})
 
 
 @dataclass(frozen=True)
@@ -124,7 +121,7 @@ class Row:
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
     measurements: dict[str, Measurement] = dataclasses.field(default_factory=dict)
-    reused: str | None = None
+    reused: str | None = optional(None)
     """When an earlier run reached this verdict, if it was not sought again."""
 
     @property
@@ -149,28 +146,13 @@ class Row:
         ordered = sorted(distinct.values(), key=lambda finding: finding.kind.rank)
         return dataclasses.replace(self, findings=tuple(ordered))
 
-    def to_json(self) -> dict[str, Any]:
-        data = {"id": self.id, "verdict": self.verdict.value, **asdict(self)}
-        data["measurements"] = {name: value.to_json() for name, value in self.measurements.items()}
-        return {key: value for key, value in data.items() if key != "reused" or value}
+    def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"id": self.id, "verdict": self.verdict.value, **fields}
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Row:
-        parts: dict[str, Any] = {
-            "phases": tuple(data["phases"]),
-            "description": Description(**data["description"]),
-            "check": Check(**data["check"]),
-            "replay": Replay(**with_tuples(data["replay"])),
-            "coverage": Coverage(**with_tuples(data["coverage"])),
-            "findings": tuple(map(Finding.from_json, data["findings"])),
-            "notes": tuple(Note(**note) for note in data["notes"]),
-            "measurements": {name: Measurement.from_json(value) for name, value in data["measurements"].items()},
-        }
-        return cls(**{name: parts.get(name, value) for name, value in data.items() if name != "verdict"})
-
-
-def with_tuples(data: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in data.items()}
+    @staticmethod
+    def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
+        """A row that has lost its findings must not read as a pass."""
+        return {**stored, "phases": stored["phases"], "findings": stored["findings"]}
 
 
 def row_key(stack: str, target_id: str, kwargs: dict[str, Any]) -> tuple[str, str, str]:

@@ -18,6 +18,7 @@ from envaudit.audit.rows import Row
 from envaudit.audit.waivers import Waiver, stale_waivers, waived
 from envaudit.audit.writer import RunWriter
 from envaudit.core import protocol
+from envaudit.core.codec import from_json, to_json
 from envaudit.core.secrets import revealed
 from envaudit.core.text import now
 from envaudit.core.threads import aside
@@ -150,11 +151,11 @@ def _audit_all(session: Session[Options], subjects: Mapping[int, Subject], folde
 def _first_pass(session: Session[Options], subject: Subject, folder: Path) -> tuple[Row, dict[str, bytes]]:
     def find() -> Answer:
         behaviour = Behaviour(session, subject, folder, session.tell)
-        return Answer(behaviour.audit().to_json(), behaviour.files)
+        return Answer(to_json(behaviour.audit()), behaviour.files)
 
     phases = session.options.planned_phases
     answer = session.answer([subject], ["audit", [p for p in phases if p != "perf"], session.options.waivers], find)
-    row = replace(Row.from_json(answer.facts), reused=answer.reused)
+    row = replace(from_json(Row, answer.facts), reused=answer.reused)
     return untimed(row, reason_not_to_time(row, phases) or _NOT_YET), answer.files
 
 

@@ -13,9 +13,8 @@ from envaudit.compare.results import COMPARISON
 from envaudit.core.errors import UsageError
 from envaudit.core.files import reading
 from envaudit.history.merging import merge_histories
-from envaudit.runs.folder.kinds import HISTORY, HISTORY_FILES
 from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import AUDIT_FILES, COMPARISON_FILES
+from envaudit.runs.folder.kinds import AUDIT_FILES, COMPARISON_FILES, HISTORY, HISTORY_FILES
 from envaudit.runs.folder.log import RESULTS
 from envaudit.stacks.families import shipped_families
 

@@ -11,6 +11,7 @@ from envaudit.compare.pins import keeping
 from envaudit.compare.pins.file import DEFAULT_FILE
 from envaudit.compare.report import summarise_comparison, write_reports
 from envaudit.compare.results import Change
+from envaudit.core.codec import to_json
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import VERIFICATION_FILES
 from envaudit.runs.settings import Settings
@@ -22,7 +23,7 @@ def pin_command(request: Request) -> int:
         result = keeping.pin(settings, _file(request), own.steps, own.accept, bar)
     if own.json:
         pinned = [{"id": pin.id, "kwargs": pin.kwargs} for pin in result.written]
-        rows = [row.to_json() for row in (result.checked.rows if result.checked else ())]
+        rows = [to_json(row) for row in (result.checked.rows if result.checked else ())]
         show_json({"schema": 1, "pinned": pinned, "refused": list(map(asdict, result.refusals)), "environments": rows})
     elif result.checked is not None:
         show(summarise_comparison(result.checked))

@@ -1,13 +1,13 @@
 """A comparison of two sides, and its JSON form in `comparison.json`."""
 
 import dataclasses
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from envaudit.audit.rows import with_tuples
+from envaudit.core.codec import from_json, optional, to_json
 from envaudit.core.files import read_json, reading, record_line, record_pieces
 from envaudit.core.judgement import Judgement
 from envaudit.core.measurement import Measurement
@@ -96,21 +96,11 @@ class Behaviour:
     """The sides, `old` and `new`, on which it does not replay."""
     unjudged: bool = False
     """It is inconclusive in a way that must not pass."""
-    constant: tuple[str, ...] = ()
+    constant: tuple[str, ...] = optional(())
     """The reward, and the parts of the observation, that had one value throughout."""
-    episodes_ended: int | None = None
-    left_out: tuple[str, ...] = ()
+    episodes_ended: int | None = optional(None)
+    left_out: tuple[str, ...] = optional(())
     """The fields that do not replay, and were not compared."""
-
-    def to_json(self) -> dict[str, Any]:
-        optional = ("constant", "episodes_ended", "left_out")
-        return {name: value for name, value in asdict(self).items() if name not in optional or value not in (None, ())}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Behaviour":
-        parts = {name: data[name] and Spot(**data[name]) for name in ("first", "largest")}
-        parts.update(others=tuple(Spot(**spot) for spot in data["others"]), curve=tuple(map(tuple, data["curve"])))
-        return cls(**{**with_tuples(data), **parts, "verdict": Change(data["verdict"])})
 
 
 @dataclass(frozen=True)
@@ -132,14 +122,6 @@ class Cost:
     old: Measurement | None = None
     new: Measurement | None = None
 
-    def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "old": self.old and self.old.to_json(), "new": self.new and self.new.to_json()}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Cost":
-        sides = {name: data[name] and Measurement.from_json(data[name]) for name in ("old", "new")}
-        return cls(**{**with_tuples(data), **sides, "verdict": Trend(data["verdict"])})
-
 
 @dataclass(frozen=True)
 class Pairing:
@@ -151,7 +133,7 @@ class Pairing:
     behaviour: Behaviour
     kwargs: dict[str, Any] = dataclasses.field(default_factory=dict)
     costs: dict[str, Cost] = dataclasses.field(default_factory=dict)
-    reused: str | None = None
+    reused: str | None = optional(None)
     """When an earlier run found this behaviour, if it was not sought again."""
 
     @property
@@ -180,25 +162,18 @@ class Pairing:
         ratios = [cost.ratio or 1 for cost in self.costs.values() if cost.verdict.is_change]
         return not self.fails, self.behaviour.verdict.rank, -max(ratios, default=0)
 
-    def to_json(self) -> dict[str, Any]:
-        costs = {name: cost.to_json() for name, cost in self.costs.items()}
-        own = {
-            each.name: getattr(self, each.name)
-            for each in dataclasses.fields(self)
-            if each.name != "reused" or self.reused
-        }
-        return {**own, "behaviour": self.behaviour.to_json(), "costs": costs, "fails": self.fails}
+    def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {**fields, "fails": self.fails}
+
+    @staticmethod
+    def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
+        """A row that has lost its costs must not read as a pass."""
+        return {**stored, "costs": stored["costs"]}
 
     @cached_property
     def line(self) -> str:
         """Kept, as a comparison is saved each time that it gains a row."""
-        return record_line(self.to_json())
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Pairing":
-        costs = {name: Cost.from_json(cost) for name, cost in data["costs"].items()}
-        behaviour = Behaviour.from_json(data["behaviour"])
-        return cls(data["id"], data["old_id"], data["new_id"], behaviour, data["kwargs"], costs, data.get("reused"))
+        return record_line(to_json(self))
 
 
 @dataclass(frozen=True)
@@ -244,4 +219,4 @@ class Comparison:
 def load_comparison(folder: Path) -> Comparison:
     data = read_json(folder / COMPARISON, SCHEMA)
     with reading(folder / COMPARISON):
-        return Comparison(folder, data["meta"], tuple(map(Pairing.from_json, data["environments"])))
+        return Comparison(folder, data["meta"], (from_json(tuple[Pairing, ...], data["environments"])))

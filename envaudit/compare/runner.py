@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from envaudit.compare.pairing import Pair, pair_targets
 from envaudit.compare.provenance import comparison_meta
 from envaudit.compare.race import COSTS, GROWTH, STEP, TIMES, Entrant
 from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing
+from envaudit.core.codec import from_json, to_json
 from envaudit.core.text import now
 from envaudit.core.threads import together
 from envaudit.runs.archive import Answer
@@ -157,10 +158,10 @@ def _untimed(
 def _reused_or_examined(session: Session[Settings], old: Subject, new: Subject) -> tuple[Examined, str | None]:
     def find() -> Answer:
         examined = examine(session, old, new)
-        return Answer(asdict(examined.behaviour), {"plays": pack_plays(filter(None, [examined.play]))})
+        return Answer(to_json(examined.behaviour), {"plays": pack_plays(filter(None, [examined.play]))})
 
     answer = session.answer([old, new], "compare", find)
-    behaviour = Behaviour.from_json(json.loads(json.dumps(answer.facts)))
+    behaviour = from_json(Behaviour, answer.facts)
     return Examined(behaviour, *unpack_plays(answer.files["plays"])), answer.reused
 
 

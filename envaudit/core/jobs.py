@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Any
 
 from envaudit.core import frames
+from envaudit.core.codec import from_json
 from envaudit.core.target import Target
 
 _FOLDERS = {
@@ -46,11 +47,6 @@ class Job:
             raise ValueError(f"the phase {self.phase} needs a target")
         return self.target
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Job:
-        target = data["target"] and Target.from_json(data["target"])
-        return cls(data["phase"], target, data["arguments"], Limits(**data["limits"]))
-
 
 class Ending(str, Enum):
     """Why a phase did not finish."""
@@ -78,10 +74,6 @@ class Failure:
     def was_raised(self) -> bool:
         return self.ending in (Ending.RAISED, Ending.NEEDS_DEPENDENCY)
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Failure:
-        return cls(Ending(data["ending"]), data["message"], data["stage"])
-
 
 @dataclass(frozen=True)
 class Reply:
@@ -98,4 +90,4 @@ class Reply:
 
     @classmethod
     def from_message(cls, head: dict[str, Any], body: bytes) -> Reply:
-        return cls(head["facts"], body, head["failure"] and Failure.from_json(head["failure"]), head["seconds"])
+        return cls(head["facts"], body, head["failure"] and from_json(Failure, head["failure"]), head["seconds"])

@@ -22,7 +22,7 @@ class Measurement:
     def value(self) -> float | None:
         return statistics.median(self.samples) if self.samples else None
 
-    def to_json(self) -> dict[str, Any]:
+    def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
         if not self.samples:
             return {"missing": self.missing}
         return {
@@ -34,11 +34,11 @@ class Measurement:
             **({"machine": self.machine} if self.machine else {}),
         }
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Measurement:
-        if "missing" in data:
-            return cls(missing=data["missing"])
-        return cls(data["unit"], data["better"] == "higher", tuple(data["samples"]), machine=data.get("machine"))
+    @staticmethod
+    def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
+        if "missing" in stored:
+            return stored
+        return {**stored, "samples": stored["samples"], "higher_is_better": stored["better"] == "higher"}
 
 
 def finite(number: Any) -> float | None:

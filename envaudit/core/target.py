@@ -37,10 +37,6 @@ class Target:
     def package(self) -> str:
         return self.module.partition(".")[0]
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Target:
-        return cls(**{**data, "maker": Maker(data["maker"]), "imports": tuple(data["imports"])})
-
 
 def is_glob(spelling: str) -> bool:
     return ":" not in spelling and any(mark in spelling for mark in "*?[")

@@ -4,6 +4,7 @@ import json
 
 from envaudit.audit import wording
 from envaudit.compare import wording as changes
+from envaudit.core.codec import to_json
 from envaudit.core.text import counted, one_line
 from envaudit.history.outcome import Outcome, Step
 from envaudit.render.text import section
@@ -65,8 +66,8 @@ def history_json(outcome: Outcome) -> str:
             "fails": step.fails,
             "packages": step.comparison.meta["packages"],
             "moved_packages": step.moved,
-            "environments": [row.to_json() for row in step.comparison.rows],
-            "new_faults": [row.to_json() for row in step.faults],
+            "environments": [to_json(row) for row in step.comparison.rows],
+            "new_faults": [to_json(row) for row in step.faults],
         }
         for step in steps
     ]

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.audit.results import Run, load_run
-from envaudit.audit.rows import with_tuples
 from envaudit.compare.results import COMPARISON, Comparison, load_comparison
+from envaudit.core.codec import from_json, to_json
 from envaudit.core.files import read_json, reading, records_text
 from envaudit.core.measurement import Measurement
 from envaudit.core.secrets import concealed
@@ -100,7 +100,7 @@ class History:
 
     def to_text(self) -> str:
         timings = [
-            {**vars(each), "measurements": {name: value.to_json() for name, value in each.measurements.items()}}
+            {**vars(each), "measurements": {name: to_json(value) for name, value in each.measurements.items()}}
             for each in self.timings
         ]
         releases = list(map(asdict, self.releases))
@@ -125,12 +125,12 @@ def load_history(folder: Path) -> History:
         meta = data["meta"]
         if "kwargs" in meta.get("terms", ()):  # envaudit 0.1 stored their secrets
             meta["terms"]["kwargs"] = list(map(concealed, meta["terms"]["kwargs"]))
-        releases = tuple(Release(**with_tuples(each)) for each in data["releases"])
+        releases = from_json(tuple[Release, ...], data["releases"])
         return History(folder, meta, releases, tuple(map(_timing, data["timings"])))
 
 
 def _timing(data: dict[str, Any]) -> Timing:
-    measurements = {name: Measurement.from_json(value) for name, value in data["measurements"].items()}
+    measurements = {name: from_json(Measurement, value) for name, value in data["measurements"].items()}
     return Timing(**{**data, "kwargs": concealed(data["kwargs"]), "measurements": measurements})
 
 

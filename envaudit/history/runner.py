@@ -22,8 +22,8 @@ from envaudit.history.lines import Line, in_order, stretch_of
 from envaudit.history.opening import open_history
 from envaudit.history.outcome import Outcome
 from envaudit.history.results import History, Release
-from envaudit.runs.folder.kinds import DONE
 from envaudit.runs.executors import machines_of, open_session
+from envaudit.runs.folder.kinds import DONE
 from envaudit.runs.folder.log import REQUEST
 from envaudit.runs.progress import Progress
 from envaudit.runs.shards import Shard

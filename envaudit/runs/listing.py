@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from envaudit.core.codec import from_json
 from envaudit.core.errors import StackError
 from envaudit.core.jobs import Reply
 from envaudit.core.target import Target
@@ -53,8 +54,8 @@ def list_targets(session: Session[Settings], stack: Stack, targets: Sequence[str
         raise StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
     facts = reply.facts
     session.packages[stack] = {**facts["packages"], "python": facts["python"]}
-    found = {name: list(map(Target.from_json, matches)) for name, matches in facts["found"].items()}
-    everything = list(map(Target.from_json, facts["everything"]))
+    found = {name: (from_json(list[Target], matches)) for name, matches in facts["found"].items()}
+    everything = from_json(list[Target], facts["everything"])
     if stack not in _notes:
         spec = stack.spec
         _notes[stack] = lock_notes(Project(spec.project), spec.extras) if spec.project else []

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from envaudit.core.codec import from_json, to_json
 from envaudit.core.files import read_json, reading, records_text
 from envaudit.core.measurement import Measurement
 from envaudit.runs.folder.claim import claim
@@ -51,11 +52,11 @@ class Training:
         names = dict.fromkeys(name for trial in self.trials for name in trial.measurements)
         head = {"schema": SCHEMA, "meta": self.meta, "id": self.id, "kwargs": self.kwargs, "threshold": self.threshold}
         trials = [
-            {**vars(trial), "measurements": {name: each.to_json() for name, each in trial.measurements.items()}}
+            {**vars(trial), "measurements": {name: to_json(each) for name, each in trial.measurements.items()}}
             for trial in self.trials
         ]
         return records_text(
-            {**head, "measurements": {n: self.measurement(n).to_json() for n in names}}, "trials", trials
+            {**head, "measurements": {n: to_json(self.measurement(n)) for n in names}}, "trials", trials
         )
 
     def save(self) -> None:
@@ -70,7 +71,7 @@ def load_training(folder: Path) -> Training:
             Trial(
                 **{
                     **each,
-                    "measurements": {name: Measurement.from_json(m) for name, m in each["measurements"].items()},
+                    "measurements": {name: from_json(Measurement, m) for name, m in each["measurements"].items()},
                     "curve": tuple((step, reward) for step, reward in each["curve"]),
                 }
             )

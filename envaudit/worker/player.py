@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from envaudit.core.causes import Cause
+from envaudit.core.codec import from_json
 from envaudit.core.frames import pack, pack_json
 from envaudit.core.jobs import Job
 from envaudit.core.target import Target
@@ -214,7 +215,7 @@ class Player:
         source: Choose = Sampler(seed, note_foreign_code, self._levels)
         if self._policy is not None:
             note_foreign_code()
-            source = Policy(Target.from_json(self._policy), seed)
+            source = Policy(from_json(Target, self._policy), seed)
         return choose
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core import protocol
+from envaudit.core.codec import from_json
 from envaudit.core.jobs import Ending, Failure, Job, Limits, Reply
 from envaudit.core.target import Target, factory_file
 from envaudit.core.text import suggestion
@@ -76,7 +77,7 @@ class _Runner:
             return reply.failure.message
         found = reply.facts["found"][spelling] if spelling else reply.facts["everything"]
         problem = f"no environment matches {spelling or '*'}.{suggestion(spelling or '', reply.facts['known'])}"
-        return list(map(Target.from_json, found)) or problem
+        return (from_json(list[Target], found)) or problem
 
     def phase(self, phase: str, target: Target) -> dict[str, Any]:
         if phase not in ("gen", "replay"):

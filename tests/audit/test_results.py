@@ -4,6 +4,7 @@ import pytest
 from harness import TESTS
 
 from envaudit.audit.results import load_run
+from envaudit.core.codec import to_json
 from envaudit.core.errors import StoreError
 from envaudit.core.files import write_atomically
 
@@ -11,7 +12,7 @@ STORED = TESTS / "data" / "run-schema-1"
 
 
 def test_a_stored_run_opens_whole():
-    rows = json.loads(json.dumps([row.to_json() for row in load_run(STORED).rows]))
+    rows = json.loads(json.dumps([to_json(row) for row in load_run(STORED).rows]))
     stored = json.loads((STORED / "results.json").read_text())["environments"]
     for row, stored_row in zip(rows, stored, strict=True):
         added = [row["coverage"].pop(key) for key in row["coverage"].keys() - stored_row["coverage"].keys()]

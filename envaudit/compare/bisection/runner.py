@@ -12,6 +12,7 @@ from envaudit.compare.pairing import pair_targets
 from envaudit.compare.provenance import comparison_meta
 from envaudit.compare.results import Comparison, Pairing
 from envaudit.compare.runner import compare_pairs, open_sides
+from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import BISECTION_FILES, JUNIT, MARKDOWN
@@ -41,8 +42,8 @@ class Bisection:
             "symptom": self.symptom and (self.symptom.cost or self.symptom.behaviour.verdict),
             "culprit": culprit,
             "trials": list(map(asdict, self.trials)),
-            "ends": self.ends.rows[0].to_json(),
-            "evidence": self.evidence and self.evidence.to_json(),
+            "ends": to_json(self.ends.rows[0]),
+            "evidence": self.evidence and to_json(self.evidence),
         }
         return json.dumps(data, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from envaudit.core.codec import from_json
 from envaudit.core.jobs import Job
 from envaudit.core.target import Target
 from envaudit.hooks.chunks import require_length
@@ -56,7 +57,7 @@ class Chunked:
 def run(job: Job, body: bytes, journal: Journal) -> None:
     given, seed = job.arguments, job.arguments["seed"]
     env = Workshop(job, journal, time.perf_counter).make()
-    choose: Choose = Policy(Target.from_json(given["policy"]), seed) if given["policy"] else Sampler(seed)
+    choose: Choose = Policy(from_json(Target, given["policy"]), seed) if given["policy"] else Sampler(seed)
     chunked = Chunked(choose, given["chunk_length"]) if given["chunk_length"] else None
     chosen = itertools.islice(chosen_actions(env, chunked or choose), given["episode_steps"])
     actions, executed = itertools.tee(chosen)

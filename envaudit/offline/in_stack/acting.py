@@ -10,6 +10,7 @@ from typing import Any, Union
 
 import numpy as np
 
+from envaudit.core.codec import from_json
 from envaudit.core.target import Target, is_saved_policy
 from envaudit.offline.batches.batch import DEFAULT_POLICY
 from envaudit.offline.batches.columns import pick, stacked
@@ -39,7 +40,7 @@ Logs = dict[Any, list[Union[float, None]]]
 
 
 def source_of(given: dict[str, Any] | None) -> Source:
-    target = None if given is None else Target.from_json(given)
+    target = None if given is None else from_json(Target, given)
     try:
         return ArrayPolicy(target.name) if target and is_saved_policy(target.id) else target
     except ValueError as error:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any
 
+from envaudit.core.codec import from_json
 from envaudit.core.jobs import Job
 from envaudit.core.target import Target
 from envaudit.recorder.library.logger import EpisodeLogger
@@ -31,7 +32,7 @@ class _Game:
         if env.api == "vector":
             raise Unusable("it is a vector environment; name a single one")
         policy = job.arguments["policy"]
-        choose = Policy(Target.from_json(policy), seed) if policy else Sampler(seed)
+        choose = Policy(from_json(Target, policy), seed) if policy else Sampler(seed)
         self._calls = roll_out(env, seed, self._noted(chosen_actions(env, choose)))
         next(self._calls)
         if job.arguments["data"] and env.agents() is not None:
@@ -73,7 +74,7 @@ class Hand:
         given = self._job.arguments
         for tile in self._tiles:
             with self._guarded(tile):
-                job = replace(self._job, target=Target.from_json(given["targets"][tile]))
+                job = replace(self._job, target=from_json(Target, given["targets"][tile]))
                 self._games[tile] = _Game(job, given["seed"] + tile, self._journal)
         return {tile: game.first_frame.shape[:2] for tile, game in self._games.items()}
 

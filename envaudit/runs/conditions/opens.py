@@ -16,8 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from envaudit.core.accesses import Access, Use, stamp_of
-from envaudit.runs.folder.kinds import HISTORY_FILES
-from envaudit.runs.folder.kinds import AUDIT_FILES, BISECTION_FILES
+from envaudit.runs.folder.kinds import AUDIT_FILES, BISECTION_FILES, HISTORY_FILES
 from envaudit.runs.folder.ledger import LEDGER
 from envaudit.runs.folder.log import LOG, REPRODUCERS, TRACES
 

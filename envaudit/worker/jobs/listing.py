@@ -41,12 +41,12 @@ def run(job: Job, body: bytes, journal: Journal) -> None:
     imported = [target for name, target in registry.targets.items() if installed.get(name) is not target]
     everything = latest([*imported, *_own(latest(installed.values()), arguments)])
 
-    def to_json(targets: list[Target]) -> list[dict[str, Any]]:
+    def listed(targets: list[Target]) -> list[dict[str, Any]]:
         return [asdict(replace(t, imports=tuple(dict.fromkeys((*t.imports, *imports))))) for t in targets]
 
     journal.report(
-        everything=[] if spellings else to_json(everything),
-        found={spelling: to_json(_find(spelling, registry, arguments["files"])) for spelling in spellings},
+        everything=[] if spellings else listed(everything),
+        found={spelling: listed(_find(spelling, registry, arguments["files"])) for spelling in spellings},
         known=list(registry.targets),
         own_ids=[target.id for target in _own(list(installed.values()), arguments)],
         problems=registry.problems,

@@ -15,6 +15,7 @@ from dataclasses import asdict
 from typing import NoReturn
 
 from envaudit.core import frames
+from envaudit.core.codec import from_json
 from envaudit.core.jobs import Job
 from envaudit.core.text import texts_in
 from envaudit.worker import failures
@@ -49,4 +50,4 @@ def run_spawned(request_fd: int, journal_fd: int) -> NoReturn:
     head, body = frames.read_message(io.BytesIO(Journal(request_fd).take()).read)
     os.set_inheritable(journal_fd, False)
     sys.path[:] = head["path"]
-    run(Job.from_json(head["job"]), body, Journal(journal_fd))
+    run(from_json(Job, head["job"]), body, Journal(journal_fd))

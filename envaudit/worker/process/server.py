@@ -13,6 +13,7 @@ import warnings
 from typing import Any
 
 from envaudit.core import frames
+from envaudit.core.codec import from_json
 from envaudit.core.jobs import Job
 from envaudit.core.protocol import WARM_VARIABLE
 from envaudit.worker import importing
@@ -37,7 +38,7 @@ def serve(guardian: int) -> None:
     is_warm = bool(os.environ.pop(WARM_VARIABLE, None))
     own_path = list(sys.path)
     if is_warm and can_fork():
-        _import_phase("envaudit.worker.jobs.rollout", own_path)  # while the host is still finding out what else to import
+        _import_phase("envaudit.worker.jobs.rollout", own_path)  # while the host finds out what else to import
     with contextlib.suppress(EOFError, BrokenPipeError):
         settings, _ = frames.read_message(requests.read)
         import_cpu_seconds = _prepare(settings)
@@ -47,7 +48,7 @@ def serve(guardian: int) -> None:
         while True:
             send(message)
             head, body = frames.read_message(requests.read)
-            job = Job.from_json(head)
+            job = from_json(Job, head)
             if is_warm and can_fork():
                 _import_phase(job.module, own_path)
             message = supervisor.run(job, body).to_message()

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from envaudit.core import frames
+from envaudit.core.codec import from_json
 from envaudit.core.jobs import Ending, Failure, Job, Limits, Reply
 from envaudit.core.secrets import concealed
 from envaudit.worker import failures
@@ -148,7 +149,7 @@ def reply_of(journal: Journal, status: int, passed: Failure | None, errors: str,
     stage = facts.pop("stage", "")
     failure = None
     if "failure" in facts:
-        failure = Failure.from_json(facts.pop("failure"))
+        failure = from_json(Failure, facts.pop("failure"))
     elif not facts.pop("done", False):
         failure = failures.of_process(status, passed, errors, stage)
     return Reply(facts, data, failure, seconds)
