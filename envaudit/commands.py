@@ -79,7 +79,7 @@ def _one_for_its_targets(value: Any, own: Mapping[str, Any], top: Mapping[str, A
 
 def _names_a_grid(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
     """Any other is a label for the backends."""
-    return value.lower() in pkgutil.resolve_name("envaudit.recorder.presets:PRESETS")
+    return value.lower() in pkgutil.resolve_name("envaudit.recorder.library.presets:PRESETS")
 
 
 def _for_batches(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
@@ -139,7 +139,7 @@ class Command:
         return key not in self.from_top or self.from_top[key](top[key], own, top)
 
 
-_SETTINGS, _AUDIT = "running.settings:Settings", "audit.options:Options"
+_SETTINGS, _AUDIT = "runs.settings:Settings", "audit.options:Options"
 _COMPARE, _DATA = "compare.options:CompareOptions", "offline.options:DataOptions"
 _TRAIN, _CHECKS = "training.plan:TrainOptions", "training.options:Checks"
 
@@ -320,7 +320,7 @@ _TABLE = (
         "Given the folder of an audit or a comparison first, make a side-by-side clip of each finding or change in it.",
         "CartPole-v1 Acrobot-v1 --seconds 10",
         "record:record_command",
-        ("filming.options:RecordOptions",),
+        ("recorder.options:RecordOptions",),
         f"""targets seconds preset copies size fps columns steps_per_second realtime seed policy clip_rewards
         action_penalty least_steps ending_penalty best data device stack {_PLACE} kwargs limit {_LIMITS} {_RESULT}""",
         from_top={
