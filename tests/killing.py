@@ -16,8 +16,7 @@ from envaudit.audit.results import load_run
 from envaudit.audit.traces import load_trace
 from envaudit.compare.results import load_comparison
 from envaudit.history.results import load_history
-from envaudit.stacks.docker import labels
-from envaudit.stacks.docker.engine import connect
+from envaudit.stacks.docker.engine import Label, connect
 
 IDS = ("CartPole-v1", "MountainCar-v0", "Pendulum-v1", "FrozenLake-v1")
 GRACE_SECONDS = 10
@@ -87,7 +86,7 @@ def run_for(seconds, stop, command, folder):
         said = log.read()
     assert status in (0, 130, -stop) and "Traceback" not in said, said
     if "docker" in command:
-        ours = {"label": f"{labels.HOST_PROCESS}={process.pid}"}
+        ours = {"label": f"{Label.HOST_PROCESS}={process.pid}"}
         eventually(lambda: not connect().containers(all=True, filters=ours), GRACE_SECONDS)
     after = finished_rows(out)
     assert before <= after, said

@@ -22,7 +22,7 @@ def main(requirement):
     if not os.path.exists(UV):
         install_uv()
     # Run through the project's own wrapper, which passes pip's index settings on to uv.
-    install = "import sys; from envaudit.stacks.installer import uv; uv(*sys.argv[1:], doing='installing')"
+    install = "import sys; from envaudit.stacks.uv import uv; uv(*sys.argv[1:], doing='installing')"
     arguments = ["pip", "install", "--python", PYTHON, "--compile-bytecode", "--editable", requirement]
     sys.exit(subprocess.run([PYTHON, "-c", install, *arguments]).returncode)
 

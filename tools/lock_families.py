@@ -11,7 +11,7 @@ from envaudit.audit.options import Options
 from envaudit.runs.plan import make_plan
 from envaudit.runs.session import Session
 from envaudit.stacks.families import CATALOG, LOCK, load_family, shipped_families
-from envaudit.stacks.installer import BASE_PYTHON, uv
+from envaudit.stacks.uv import BASE_PYTHON, uv
 
 
 def main():

@@ -6,7 +6,7 @@ python tools/lock_releases.py FAMILY VERSION...
 import argparse
 
 from envaudit.stacks.locks import lock_of
-from envaudit.stacks.releases import release_time
+from envaudit.stacks.resolving import release_time
 from envaudit.stacks.spec import parse_stack, release_of
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from envaudit.audit.rows import Row
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.files import reading, record_line, write_atomically, writing
-from envaudit.runs.folder.log import JOURNAL
+from envaudit.runs.folder.kinds import JOURNAL
 
 
 def read_journal(folder: Path) -> tuple[Row, ...] | None:

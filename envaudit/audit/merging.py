@@ -13,7 +13,7 @@ from envaudit.audit.waivers import Waiver, stale_waivers
 from envaudit.audit.writer import RunWriter, files_of
 from envaudit.core.files import reading
 from envaudit.runs.conditions.terms import stack_terms
-from envaudit.runs.merging import gathered, in_order, join_logs, joined_meta
+from envaudit.runs.shards import gathered, in_order, join_logs, joined_meta
 
 
 def merge_audits(folders: Sequence[Path], out: Path, listener: Listener) -> Run:

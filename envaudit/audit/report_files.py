@@ -10,8 +10,8 @@ from envaudit.audit.runner import Listener
 from envaudit.audit.table import Table
 from envaudit.render.junit import junit_text
 from envaudit.render.markdown import escaped, fenced
-from envaudit.runs.folder.claim import Kind, claim
-from envaudit.runs.folder.kinds import AUDIT_FILES, CSV, JUNIT, MARKDOWN
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import AUDIT_FILES, CSV, JUNIT, MARKDOWN, Kind
 
 _REPORTS = Kind(AUDIT_FILES.command)
 

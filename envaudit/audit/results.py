@@ -10,7 +10,7 @@ from envaudit.audit.rows import Row, Verdict
 from envaudit.core.codec import from_json
 from envaudit.core.files import read_json, reading
 from envaudit.core.judgement import Judgement
-from envaudit.runs.folder.log import RESULTS
+from envaudit.runs.folder.kinds import RESULTS
 
 SCHEMA = 1
 

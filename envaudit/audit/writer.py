@@ -12,8 +12,7 @@ from envaudit.audit.rows import Row
 from envaudit.core.errors import EnvauditError
 from envaudit.core.files import record_pieces, writing
 from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import AUDIT_FILES
-from envaudit.runs.folder.log import JOURNAL, LOG, REPRODUCERS, REQUEST, RESULTS, SUFFIX, TRACES
+from envaudit.runs.folder.kinds import AUDIT_FILES, JOURNAL, LOG, REPRODUCERS, REQUEST, RESULTS, SUFFIX, TRACES
 from envaudit.runs.scrubbing import storable
 
 _ROWS_A_SAVE = 100

@@ -22,8 +22,7 @@ from envaudit.isaac.backends import backends_of
 from envaudit.isaac.benchmark import preset_of
 from envaudit.isaac.phases import of_row
 from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import AUDIT_FILES
-from envaudit.runs.folder.log import JOURNAL, REQUEST, RESULTS, RUNS, latest_run_folder
+from envaudit.runs.folder.kinds import AUDIT_FILES, JOURNAL, REQUEST, RESULTS, RUNS, latest_run_folder
 from envaudit.runs.plan import make_plan
 from envaudit.runs.scrubbing import holds_only_secrets, restored, storable
 from envaudit.runs.session import Session

@@ -16,8 +16,7 @@ from envaudit.compare.runner import compare_stacks
 from envaudit.compare.stored import compare_runs
 from envaudit.core.errors import UsageError
 from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import BISECTION_FILES, COMPARISON_FILES
-from envaudit.runs.folder.log import RESULTS
+from envaudit.runs.folder.kinds import BISECTION_FILES, COMPARISON_FILES, RESULTS
 from envaudit.stacks.spec import parse_stack
 
 

@@ -19,8 +19,8 @@ from envaudit.offline.evaluating import evaluate
 from envaudit.offline.options import DataOptions
 from envaudit.offline.replaying import replay
 from envaudit.offline.report import damage, summarise_contents, summarise_estimates
-from envaudit.runs.folder.claim import Kind, claim
-from envaudit.runs.folder.kinds import REPLAY_FILES
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import REPLAY_FILES, Kind
 
 
 def _out(request: Request) -> Path | None:

@@ -8,7 +8,7 @@ from envaudit.cli.request import Request
 from envaudit.core.text import counted
 from envaudit.core.threads import together
 from envaudit.stacks.docker.engine import connect
-from envaudit.stacks.docker.inventory import our_images, prune
+from envaudit.stacks.docker.images import our_images, prune
 from envaudit.stacks.docker.runtime import DockerRuntime
 from envaudit.stacks.families import DEFAULT_FAMILIES
 from envaudit.stacks.spec import parse_stack

@@ -14,8 +14,7 @@ from envaudit.core.errors import UsageError
 from envaudit.core.files import reading
 from envaudit.history.merging import merge_histories
 from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import AUDIT_FILES, COMPARISON_FILES, HISTORY, HISTORY_FILES
-from envaudit.runs.folder.log import RESULTS
+from envaudit.runs.folder.kinds import AUDIT_FILES, COMPARISON_FILES, HISTORY, HISTORY_FILES, RESULTS
 from envaudit.stacks.families import shipped_families
 
 

@@ -21,8 +21,7 @@ from envaudit.recorder.results import CLIP_FILES, add_clip
 from envaudit.recorder.runner import record_grid
 from envaudit.recorder.scenes import scenes_of_audit, scenes_of_comparison
 from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import RECORDING_FILES
-from envaudit.runs.folder.log import RESULTS
+from envaudit.runs.folder.kinds import RECORDING_FILES, RESULTS
 from envaudit.runs.scrubbing import holds_only_secrets
 
 _FOR_CLIPS = {"targets", "stack", "runtime", "base", "imports", "path", "timeout", "memory_mb", "workers", "json"}

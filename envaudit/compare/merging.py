@@ -8,7 +8,7 @@ from envaudit.compare.results import COMPARISON, Comparison, load_comparison
 from envaudit.runs.conditions.terms import stack_terms
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import COMPARISON_FILES
-from envaudit.runs.merging import gathered, in_order, join_logs, joined_meta
+from envaudit.runs.shards import gathered, in_order, join_logs, joined_meta
 
 
 def merge_comparisons(folders: Sequence[Path], out: Path) -> Comparison:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -78,3 +79,21 @@ def record_pieces(head: dict[str, Any], name: str, lines: Iterable[str]) -> Iter
     for number, line in enumerate(lines):
         yield ("," if number else "") + "\n" + line
     yield "\n]}\n"
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[Path]:
+    """Waits until nobody else edits a file in its folder, and gives the file's real path. It leaves nothing behind.
+
+    Read the file again inside, and do no long work there.
+    """
+    # filelock needs a lock file, which would stay in the user's folder. So the folder itself is locked.
+    real = Path(os.path.realpath(path))
+    with writing(path):
+        real.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(real.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield real
+    finally:
+        os.close(descriptor)

@@ -25,9 +25,8 @@ from envaudit.runs.conditions.checking import changes, installed_code, placeable
 from envaudit.runs.conditions.code import Code
 from envaudit.runs.conditions.inputs import Inputs
 from envaudit.runs.folder.claim import Claim
-from envaudit.runs.folder.kinds import MARKDOWN
+from envaudit.runs.folder.kinds import LOG, MARKDOWN
 from envaudit.runs.folder.ledger import LEDGER
-from envaudit.runs.folder.log import LOG
 from envaudit.runs.listing import list_targets
 from envaudit.runs.plan import one_subject
 from envaudit.runs.session import Session, Subject

@@ -15,8 +15,7 @@ from envaudit.experiment.arms import ReadyArm
 from envaudit.experiment.hiding import without_values
 from envaudit.experiment.results import PLAN, SCHEMA
 from envaudit.experiment.spec import Spec
-from envaudit.runs.conditions.code import Code
-from envaudit.runs.conditions.terms import differing
+from envaudit.runs.conditions.code import Code, differing
 from envaudit.runs.folder.claim import Claim
 from envaudit.runs.machine import describe_machine
 

@@ -8,10 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.files import read_json, reading, write_atomically
-from envaudit.runs.folder.claim import Kind
-from envaudit.runs.folder.forms import has_our_form
-from envaudit.runs.folder.kinds import MARKDOWN
-from envaudit.runs.folder.log import LOG
+from envaudit.runs.folder.kinds import LOG, MARKDOWN, Kind, has_our_form
 
 SCHEMA = 1
 PLAN, EVIDENCE, REPORT = "plan.json", "evidence.jsonl", "experiment.json"

@@ -18,8 +18,7 @@ from envaudit.experiment.plan import Plan
 from envaudit.experiment.results import CUT, DONE, EVIDENCE, EXPERIMENT_FILES, PLAN, REPORT, load_plan
 from envaudit.experiment.spec import Spec
 from envaudit.runs.folder.claim import Claim, claim
-from envaudit.runs.folder.kinds import MARKDOWN
-from envaudit.runs.folder.log import LOG
+from envaudit.runs.folder.kinds import LOG, MARKDOWN
 from envaudit.runs.machine import usable_cores
 from envaudit.runs.progress import Progress
 from envaudit.runs.settings import Settings

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import StackError, UsageError
-from envaudit.core.files import write_atomically, writing
+from envaudit.core.files import editing, write_atomically, writing
 from envaudit.experiment.patches import Change, Edit, diff_of, plan_changes
 from envaudit.hooks.evidence import MARK, SCHEMA
-from envaudit.runs.folder.claim import editing
 from envaudit.stacks.cache import scratch_folder
 from envaudit.stacks.git import Revision, find_revision, git
 

@@ -17,7 +17,7 @@ from envaudit.stacks.families import DEFINITION, Family, shipped_families
 from envaudit.stacks.git import Revision, find_revision
 from envaudit.stacks.locks import lock_of
 from envaudit.stacks.origins import split_origin
-from envaudit.stacks.releases import release_time, releases_between
+from envaudit.stacks.resolving import release_time, releases_between
 from envaudit.stacks.spec import parse_stack, release_of, split_extras
 from envaudit.stacks.textfile import read_text
 

@@ -16,7 +16,7 @@ from envaudit.history.results import History, Timing, load_history
 from envaudit.runs.conditions.code import Code
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import DONE, HISTORY, HISTORY_FILES
-from envaudit.runs.merging import in_order, joined_meta
+from envaudit.runs.shards import in_order, joined_meta
 
 
 def merge_histories(folders: Sequence[Path], out: Path) -> tuple[Outcome, list[str]]:

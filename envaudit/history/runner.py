@@ -23,8 +23,7 @@ from envaudit.history.opening import open_history
 from envaudit.history.outcome import Outcome
 from envaudit.history.results import History, Release
 from envaudit.runs.executors import machines_of, open_session
-from envaudit.runs.folder.kinds import DONE
-from envaudit.runs.folder.log import REQUEST
+from envaudit.runs.folder.kinds import DONE, REQUEST
 from envaudit.runs.progress import Progress
 from envaudit.runs.shards import Shard
 from envaudit.stacks.spec import parse_stack

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import require_one_of
-from envaudit.core.files import write_atomically
+from envaudit.core.files import editing, write_atomically
 from envaudit.core.publishing import publishable
 from envaudit.isaac.benchmark import Benchmark, Phase
-from envaudit.runs.folder.claim import editing
 
 _OLD_NAMES = {
     "jsonfilemetrics": "json",

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envaudit.offline.batches.files import require_no_data
-from envaudit.runs.folder.claim import Claim, Kind, claim
+from envaudit.runs.folder.claim import Claim, claim
+from envaudit.runs.folder.kinds import Kind
 
 
 @contextlib.contextmanager

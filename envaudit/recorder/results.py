@@ -7,7 +7,8 @@ from typing import Any
 
 from envaudit.core.files import read_json, reading, records_text
 from envaudit.core.protocol import RECORDING
-from envaudit.runs.folder.claim import Kind, claim
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import Kind
 
 SCHEMA = 1
 CLIPS = "clips"

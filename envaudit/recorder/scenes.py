@@ -17,7 +17,7 @@ from envaudit.compare.results import Change, Comparison, Pairing
 from envaudit.compare.runner import in_one_runtime
 from envaudit.core.errors import UsageError
 from envaudit.core.text import slug
-from envaudit.runs.folder.log import REQUEST
+from envaudit.runs.folder.kinds import REQUEST
 from envaudit.runs.listing import list_targets
 from envaudit.runs.plan import Plan, require_found
 from envaudit.runs.playing import BaseRoller

@@ -1,12 +1,19 @@
-"""One of several parts of a run, which separate machines take and `merge` joins."""
+"""Deals a run's work to shards, and joins these again if they are all there, finished and alike."""
 
+import functools
+import itertools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
 from envaudit.core.errors import UsageError
+from envaudit.core.files import reading
+from envaudit.runs.conditions.code import Code, differing
+from envaudit.runs.folder.claim import Claim
+from envaudit.runs.folder.kinds import LOG
 from envaudit.stacks.cache import code_digest, content_key
 
 T = TypeVar("T")
@@ -14,6 +21,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Shard:
+    """One of several parts of a run, which separate machines take and `merge` joins."""
+
     index: int = 1
     count: int = 1
 
@@ -32,3 +41,92 @@ class Shard:
         """`names` are those of the whole run's work. Shards belong together only if they agree on them."""
         plan = content_key(json.dumps(names, sort_keys=True))
         return {**vars(self), "of": len(names), "plan": plan, "envaudit": code_digest()}
+
+
+class Part(Protocol):
+    @property
+    def folder(self) -> Path | None: ...
+
+    @property
+    def meta(self) -> dict[str, Any]: ...
+
+
+P = TypeVar("P", bound=Part)
+
+
+def code_of(part: Part) -> Code:
+    with reading(part.folder or Path()):
+        return Code.from_json(part.meta)
+
+
+def in_order(
+    parts: Sequence[P],
+    conditions: Callable[[P], dict[str, Any]],
+    is_finished: Callable[[P], bool],
+    codes: Callable[[P], Code] = code_of,
+) -> list[P]:
+    by_index: dict[int, P] = {}
+    for part in parts:
+        if "shard" not in part.meta:
+            raise UsageError(f"{part.folder} was not run with --shard")
+        with reading(part.folder or Path()):
+            ours, theirs = ({**_of_any(each.meta), **conditions(each)} for each in (parts[0], part))
+            for name in differing(ours, theirs):
+                values = f"{ours.get(name)} in {parts[0].folder}, but {theirs.get(name)} in {part.folder}"
+                raise UsageError(f"the shards are not of one run: {name} is {values}")
+            if not is_finished(part):
+                raise UsageError(f"the shard in {part.folder} is not finished")
+            if (first := by_index.setdefault(index := part.meta["shard"]["index"], part)) is not part:
+                raise UsageError(f"shard {index} is there twice: in {first.folder} and in {part.folder}")
+    count = parts[0].meta["shard"]["count"]
+    if lacking := [f"{index}/{count}" for index in range(1, count + 1) if index not in by_index]:
+        raise UsageError(f"these shards are missing: {', '.join(lacking[:20])}")
+    _require_same_code([(part.folder, codes(part)) for part in parts])
+    return [part for _, part in sorted(by_index.items())]
+
+
+def _require_same_code(codes: Sequence[tuple[Path | None, Code]]) -> None:
+    """A file that only some shards read may have been edited between them. Its copy here tells, if there is one."""
+    for (folder, code), (other_folder, other) in itertools.permutations(codes, 2):
+        for name in code.against(other):
+            raise UsageError(f"the shards are not of one run: {name} is not the same in {folder} and {other_folder}")
+    shared = set.intersection(*(set(code.files) for _, code in codes))
+    for folder, code in codes:
+        for name in code.edited_here(sorted(code.files.keys() - shared)):
+            raise UsageError(f"{name} was edited after the shard in {folder} read it; run that shard again")
+
+
+def _of_any(meta: dict[str, Any]) -> dict[str, Any]:
+    shard = meta["shard"]
+    return {
+        "envaudit": meta["envaudit"],
+        "the count of shards": shard["count"],
+        "the digest of the plan": shard["plan"],
+        "the digest of envaudit's code": shard["envaudit"],
+        "the digest of your own code, imports and limits": shard.get("code"),
+    }
+
+
+def joined_meta(parts: Sequence[Part]) -> dict[str, Any]:
+    metas = [part.meta for part in parts]
+    meta = {key: value for key, value in metas[0].items() if key != "shard"}
+    meta.update(started=min(each["started"] for each in metas), shards=len(parts))
+    meta["machines"] = {name: machine for each in metas for name, machine in each["machines"].items()}
+    if "installed" in meta:
+        meta.update(functools.reduce(Code.joined, map(code_of, parts)).to_json())
+    if "finished" in meta:
+        meta.update(finished=max(each["finished"] for each in metas), planned=metas[0]["shard"]["of"])
+    return meta
+
+
+def gathered(parts: Sequence[Part], hands: Sequence[Sequence[T]]) -> list[tuple[int, T]]:
+    """Rows that were dealt to the shards, each with the index of its part, in the order of the whole run."""
+    count = parts[0].meta["shard"]["of"]
+    for index, (part, hand) in enumerate(zip(parts, hands, strict=True)):
+        if len(hand) != (planned := len(range(index, count, len(parts)))):
+            raise UsageError(f"the shard in {part.folder} has {len(hand)} rows, and should have {planned}")
+    return [(n % len(parts), hands[n % len(parts)][n // len(parts)]) for n in range(count)]
+
+
+def join_logs(folders: Sequence[Path], held: Claim) -> None:
+    held.write(LOG, [(folder / LOG).read_bytes() for folder in folders if (folder / LOG).is_file()])

@@ -11,13 +11,12 @@ from envaudit.core.secrets import revealed
 from envaudit.core.target import Maker, Target, is_module_name, is_saved_policy, module_of_file, named_file
 from envaudit.core.text import texts_in
 from envaudit.runs.settings import Settings
-from envaudit.stacks.copies import workspace_of
+from envaudit.stacks.copies import require_current_install, workspace_of
 from envaudit.stacks.imports import module_files
-from envaudit.stacks.installed import require_current_install
-from envaudit.stacks.projects import MARKS_OF_RESULTS, NEVER_SOURCE
 from envaudit.stacks.revisions import checked_out
 from envaudit.stacks.runtime import Stack, Workspace
 from envaudit.stacks.spec import StackSpec, own_interpreter
+from envaudit.stacks.wheels import MARKS_OF_RESULTS, NEVER_SOURCE
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from posixpath import normpath
 
 from envaudit.core.files import reading
-from envaudit.runs.folder.claim import Kind
+from envaudit.runs.folder.kinds import Kind
 
 MARK = ".envaudit-site"
 _FOOTER = "<footer>Built by envaudit "

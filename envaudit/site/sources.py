@@ -19,8 +19,7 @@ from envaudit.history.outcome import Step, moved_packages
 from envaudit.history.report import moved_line
 from envaudit.history.results import History, Release, load_history, series_of
 from envaudit.recorder.results import Clip, Recording, load_clips, load_recording
-from envaudit.runs.folder.kinds import HISTORY
-from envaudit.runs.folder.log import RESULTS
+from envaudit.runs.folder.kinds import HISTORY, RESULTS
 from envaudit.runs.machine import machine_words
 from envaudit.site.files import MARK
 from envaudit.training.results import TRAINING, Training, load_training

@@ -1,12 +1,16 @@
-"""The workspace of a project folder, when the user works in another copy of that project."""
+"""Keeps one copy of a project from passing for another: that of a stack, the user's own, and an installed one."""
 
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 
+from envaudit.core.errors import UsageError
+from envaudit.core.sources import file_digests, hold_other_code
 from envaudit.core.target import module_of_file
-from envaudit.stacks.imports import module_files, strings_in
+from envaudit.stacks.imports import module_files, reached_files, strings_in
 from envaudit.stacks.pyproject import Project, project_name
 from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.spec import PROJECT_FILES
@@ -84,3 +88,25 @@ def _are_one_project(one: Path, other: Path) -> bool:
 def _modules_of(project: Path) -> set[Path]:
     files = (file for pattern in ("*.py", "*/__init__.py", "src/*/__init__.py") for file in project.glob(pattern))
     return {file.relative_to(project) for file in files} - set(map(Path, _IN_ANY_PROJECT))
+
+
+def require_current_install(workspace: Workspace, modules: Sequence[str]) -> None:
+    """A package at the top of the working directory is imported from there, but one below `src` is not."""
+    source = workspace.folder / "src"
+    if not source.is_dir() or source in workspace.paths:
+        return
+    folders = [*workspace.paths, workspace.folder, source]
+    start = [*workspace.files, *(file for module in modules for file in module_files(module, folders))]
+    files = [file for file in reached_files(start, folders, lambda _: True) if file.is_relative_to(source)]
+    names = {file.relative_to(source).parts[0] for file in files}
+    names -= {file.relative_to(source).parts[0] for file in workspace.files if file.is_relative_to(source)}
+    for distribution in metadata.distributions() if names else ():
+        if json.loads(distribution.read_text("direct_url.json") or "{}").get("url") != workspace.folder.as_uri():
+            continue
+        for name in sorted(names):
+            installed = Path(str(distribution.locate_file(name)))
+            if installed.exists() and hold_other_code(file_digests(source / name), file_digests(installed)):
+                raise UsageError(
+                    f"src/{name} has changed since it was installed, so the edit would not be judged. "
+                    "Install it again, or give --path src or --stack ."
+                )

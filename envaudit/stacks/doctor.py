@@ -12,7 +12,7 @@ from envaudit.core.errors import StackError
 from envaudit.stacks.cache import cache_folder
 from envaudit.stacks.docker.base import LOCAL, LOCAL_TAG, base_name
 from envaudit.stacks.docker.engine import Engine, connect, image_id
-from envaudit.stacks.installer import uv
+from envaudit.stacks.uv import uv
 
 QUIET_PERCENT = 5
 _LEAST_FREE_BYTES = 3 << 30

@@ -12,8 +12,7 @@ from envaudit.stacks.families import LOCK, shipped_families
 from envaudit.stacks.origins import name_of
 from envaudit.stacks.project_locks import read_lock
 from envaudit.stacks.pyproject import Project
-from envaudit.stacks.releases import release_time
-from envaudit.stacks.resolving import resolved, resolved_project
+from envaudit.stacks.resolving import release_time, resolved, resolved_project
 from envaudit.stacks.revisions import checked_out
 from envaudit.stacks.spec import LATEST, StackSpec
 from envaudit.stacks.textfile import read_text

@@ -1,22 +1,30 @@
-"""Has uv resolve requirements or a project, and turns its answer into the lines of a lock."""
+"""Has uv resolve requirements or a project into the lines of a lock, and list a package's releases.
+
+uv does all the asking, so the user's settings and passwords for an index hold.
+"""
 
 import os
 import re
+import tomllib
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import unquote
 
+from envaudit.core.errors import StackError
 from envaudit.stacks.cache import content_key, scratch_folder
 from envaudit.stacks.installer import RESOLVING, WITHOUT_DEFAULT_INDEX, names_index, pip, public_index
 from envaudit.stacks.origins import INDEX, Origin, address_of, name_of, origins_of
 from envaudit.stacks.pyproject import PYPROJECT, Project
 from envaudit.stacks.textfile import read_text
+from envaudit.stacks.uv import BASE_PYTHON
 from envaudit.stacks.wheels import project_wheel
 
 _LOCAL = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(?P<path>[./][^;]*?)\s*(?:;.*)?")
 _COMPILING = ("compile", *RESOLVING, "--emit-index-annotation")
 _WHATEVER_IS_SET = ("--no-generate-hashes", "--no-universal", "--strip-extras")
 """The form of uv's answer, which a project's settings could change."""
+MOST_RELEASES = 1000
 
 
 def resolved(
@@ -126,3 +134,49 @@ def _option(line: str, projects: list[Project], start: Path) -> str:
         place = (start / place if (start / place).exists() else Path(place)).resolve().as_uri()
     origin = _declared(place, projects)
     return f"{option} {origin.urls[0] if origin else place}"
+
+
+def releases_between(
+    package: str, low: str, high: str | None = None, sources: Sequence[str] = (), origin: Origin | None = None
+) -> list[str]:
+    """Strictly between, oldest first, without yanked ones and pre-releases. `sources` are a lock's option lines."""
+    found: list[str] = []
+    while len(found) < MOST_RELEASES:
+        below = found[-1] if found else high
+        wanted = "\n".join([*sources, f"{package}>{low}" + (f",<{below}" if below else "") + str(origin or "")])
+        try:
+            version = _newest(wanted)
+        except StackError as error:
+            # A release whose metadata cannot be built is still one, and the error names it.
+            named = re.search(rf"Failed to (?:download and )?build `{re.escape(package)}==([^`]+)`", str(error))
+            if named is None and "No solution found" not in str(error):
+                raise
+            version = named and named[1]
+        if not version or version in found:
+            break
+        found.append(version)
+    return found[::-1]
+
+
+def _newest(wanted: str) -> str | None:
+    match = re.search(r"==(\S+)", _compile(wanted, "--prerelease", "disallow"))
+    return match and match[1]
+
+
+def release_time(package: str, version: str) -> datetime:
+    try:
+        (entry,) = tomllib.loads(_compile(f"{package}=={version}", "--format", "pylock.toml"))["packages"]
+    except StackError as error:
+        raise StackError(f"{package} {version} cannot be had from the index: {error}") from error
+    times = [
+        file["upload-time"] for file in (*entry.get("wheels", ()), entry.get("sdist", {})) if "upload-time" in file
+    ]
+    if not times:
+        raise StackError(f'the index gives no date for {package} {version}; give "{package}=={version}" as the stack')
+    first: datetime = min(times)
+    return first
+
+
+def _compile(wanted: str, *options: str) -> str:
+    fixed = ("--no-deps", "--no-header", "--no-annotate", "--python", BASE_PYTHON)
+    return pip("compile", *fixed, *options, lines=wanted.splitlines(), doing="asking the index")

@@ -14,10 +14,10 @@ from envaudit.core.target import module_of_file
 from envaudit.stacks.cache import scratch_folder
 from envaudit.stacks.git import Revision, git
 from envaudit.stacks.imports import module_files, reached_files
-from envaudit.stacks.projects import walked_files
 from envaudit.stacks.pyproject import Project
 from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.spec import PROJECT_FILES, StackSpec
+from envaudit.stacks.wheels import walked_files
 
 
 @dataclass(frozen=True)

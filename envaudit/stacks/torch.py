@@ -9,8 +9,9 @@ from pathlib import Path
 from envaudit.core.errors import StackError
 from envaudit.stacks.cache import cached_folder, content_key
 from envaudit.stacks.families import IMAGES
-from envaudit.stacks.installer import BASE_PYTHON, pip
+from envaudit.stacks.installer import pip
 from envaudit.stacks.origins import split_origin
+from envaudit.stacks.uv import BASE_PYTHON
 
 TORCH_VARIABLE = "ENVAUDIT_TORCH"
 _MAY_MOVE = ("absl-py", "filelock", "fsspec", "packaging", "setuptools", "typing-extensions")

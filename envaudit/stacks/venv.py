@@ -14,10 +14,11 @@ from envaudit.core.errors import StackError
 from envaudit.core.secrets import without_credentials
 from envaudit.core.text import one_line
 from envaudit.stacks.cache import cache_folder, cached_folder, content_key
-from envaudit.stacks.installer import BASE_PYTHON, forget_addresses, install, uv
+from envaudit.stacks.installer import forget_addresses, install
 from envaudit.stacks.locks import lock_of
 from envaudit.stacks.runtime import Budget, Say, Workspace
 from envaudit.stacks.spec import StackSpec
+from envaudit.stacks.uv import BASE_PYTHON, uv
 
 BOOT = Path(__file__).resolve().parent.parent / "worker" / "boot.py"
 _EXIT_SECONDS = 15

@@ -18,8 +18,8 @@ from envaudit.core.protocol import POLICY_FILE
 from envaudit.core.text import now
 from envaudit.offline.batches.files import path_of, require_no_data
 from envaudit.offline.batches.writer import LOGDIR
-from envaudit.runs.folder.claim import Kind, claim
-from envaudit.runs.folder.kinds import SEEDS, TRAINING_FILES, TRAINING_PLOT
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import SEEDS, TRAINING_FILES, TRAINING_PLOT, Kind
 from envaudit.runs.listing import Listing, list_targets
 from envaudit.runs.machine import describe_machine
 from envaudit.runs.plan import Plan, require_found

@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 
 from envaudit.core.errors import StoreError, UsageError
-from envaudit.runs.folder.claim import Kind, claim, editing
+from envaudit.core.files import editing
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import LOG, Kind
 from envaudit.runs.folder.ledger import LEDGER
-from envaudit.runs.folder.log import LOG, RunLog
+from envaudit.runs.folder.log import RunLog
 
 OURS, THEIRS = Kind("audit", ("results.json", "summary.md", LOG)), Kind("compare", ("comparison.json", "summary.md"))
 STORED_RUN = Path(__file__).parents[1] / "data" / "run-schema-1"
@@ -125,7 +127,8 @@ def test_a_kill_around_a_replacement_leaves_the_folder_ours(tmp_path, moment):
     write(tmp_path)
     script = f"""
 import os, pathlib
-from envaudit.store.claim import Kind, claim
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import Kind
 def replace(source, target):
     if {moment == "after"}:
         os.replace(source, target)

@@ -9,8 +9,7 @@ import pytest
 
 from envaudit.runs.conditions import opens
 from envaudit.runs.conditions.code import Code, shown
-from envaudit.runs.conditions.inputs import UNSETTLED, Input, Inputs, Kind
-from envaudit.runs.conditions.states import state_of
+from envaudit.runs.conditions.inputs import UNSETTLED, Input, Inputs, Kind, state_of
 from envaudit.runs.plan import make_plan
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings

@@ -22,8 +22,7 @@ from harness import (
 
 from envaudit.core.errors import StackError
 from envaudit.recorder.results import load_recording
-from envaudit.stacks.docker import labels
-from envaudit.stacks.docker.engine import connect
+from envaudit.stacks.docker.engine import Label, connect
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("docker")]
 SECRETS = {"UV_INDEX_PRIVATE_PASSWORD": "open-sesame", "HOSTS_SECRET": "open-sesame"}
@@ -60,7 +59,7 @@ def in_docker(family, image):
 
 
 def containers_of(engine, process):
-    return engine.containers(all=True, filters={"label": f"{labels.HOST_PROCESS}={process.pid}"})
+    return engine.containers(all=True, filters={"label": f"{Label.HOST_PROCESS}={process.pid}"})
 
 
 def test_an_image_is_labelled_and_built_once(engine, family, image):
@@ -68,7 +67,7 @@ def test_an_image_is_labelled_and_built_once(engine, family, image):
     assert "Building" not in again.stderr and image["tag"] in again.stdout
     details = engine.inspect_image(image["id"])
     marks = details["Config"]["Labels"]
-    assert marks[labels.FAMILY] == "tested" and "gymnasium==1.4.0" in marks[labels.PACKAGES] and marks[labels.LOCK]
+    assert marks[Label.FAMILY] == "tested" and "gymnasium==1.4.0" in marks[Label.PACKAGES] and marks[Label.LOCK]
     assert "open-sesame" not in json.dumps([details, engine.history(image["id"])])
 
 

@@ -11,7 +11,7 @@ import pytest
 from harness import REPLAY, TESTS, UNTIMED, ZOO, audit, envaudit, git
 
 from envaudit.stacks.families import DEFAULT_FAMILIES, shipped_families
-from envaudit.stacks.installer import BASE_PYTHON, uv
+from envaudit.stacks.uv import BASE_PYTHON, uv
 
 pytestmark = pytest.mark.slow
 VENV = ("--runtime", "venv")

@@ -75,6 +75,6 @@ def test_builders_take_turns_and_a_broken_build_is_redone():
 def test_the_installer_needs_uv_alone(tmp_path):
     """tools/bootstrap.py installs everything else with it."""
     (tmp_path / "uv.py").write_text("find_uv_bin = None")
-    command = [sys.executable, "-S", "-c", "import envaudit.stacks.installer"]
+    command = [sys.executable, "-S", "-c", "import envaudit.stacks.uv"]
     done = subprocess.run(command, cwd=tmp_path, env={"PYTHONPATH": str(TESTS.parent)}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

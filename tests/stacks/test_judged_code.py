@@ -10,7 +10,7 @@ import pytest
 from harness import PROJECT, REPLAY, WALKER, compare, envaudit, generated_repository, git, two_stacks
 
 from envaudit.core.errors import UsageError
-from envaudit.stacks.installed import require_current_install
+from envaudit.stacks.copies import require_current_install
 from envaudit.stacks.runtime import Workspace
 
 BUILT = (*REPLAY, "--runtime", "venv", "--workers", 1)

@@ -10,12 +10,12 @@ from harness import git
 from envaudit.core.errors import StackError
 from envaudit.core.secrets import concealed
 from envaudit.runs.cluster.shipping import wheels_of, with_wheels
-from envaudit.stacks.installer import BASE_PYTHON, uv
 from envaudit.stacks.locks import lock_digest, lock_of
 from envaudit.stacks.project_locks import lock_notes
 from envaudit.stacks.pyproject import Project
 from envaudit.stacks.spec import parse_stack
 from envaudit.stacks.torch import with_torch
+from envaudit.stacks.uv import BASE_PYTHON, uv
 from envaudit.stacks.venv import VenvRuntime
 
 PASSWORD = "FAKEpw123"

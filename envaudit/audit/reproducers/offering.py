@@ -13,7 +13,7 @@ from envaudit.audit.rows import Row, Verdict
 from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.secrets import variables_for
 from envaudit.core.target import module_of_file
-from envaudit.runs.folder.log import REPRODUCERS
+from envaudit.runs.folder.kinds import REPRODUCERS
 
 _MARGIN_STEPS = 10
 """Chance may spare the step that differed, so a divergence is given this many more."""

@@ -13,9 +13,9 @@ from envaudit.compare.pins.making import DEFAULT_STEPS, Refusal, make_pins
 from envaudit.compare.pins.verifying import stack_of, verify_pins
 from envaudit.compare.results import Change, Comparison
 from envaudit.core.errors import StackError, StoreError, UsageError
+from envaudit.core.files import editing
 from envaudit.core.secrets import concealed, revealed
 from envaudit.core.text import suggestion
-from envaudit.runs.folder.claim import editing
 from envaudit.runs.plan import make_plan
 from envaudit.runs.progress import Progress
 from envaudit.runs.scrubbing import holds_only_secrets

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import UsageError
-from envaudit.core.files import reading, write_atomically
+from envaudit.core.files import editing, reading, write_atomically
 from envaudit.core.secrets import concealed
 from envaudit.core.text import slug
 from envaudit.history.asv.catalogue import MODULE, benchmarks_source
 from envaudit.history.asv.repository import BRANCH
-from envaudit.runs.folder.claim import Kind, claim, editing
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import Kind
 from envaudit.runs.listing import list_targets
 from envaudit.runs.plan import Plan, require_found
 from envaudit.runs.session import Session

@@ -51,36 +51,36 @@ class ClusterSession(Session[Asked]):
     def __init__(self, options: Asked, say: Say) -> None:
         super().__init__(options, say)
         variables = connect(options.address)
-        from envaudit.runs.cluster.crew import Crew
+        from envaudit.runs.cluster.scheduler import Scheduler
 
         self._numbers, self._settling = itertools.count(), threading.Lock()
         self._settled: tuple[str, tuple[str, ...]] | None = None
-        self._crew = Crew(options.workers, say, self.log, self.add_inputs)
+        self._scheduler = Scheduler(options.workers, say, self.log, self.add_inputs)
         named = {name: resolved_file(file) for name, file in self.files.named.items()}
         files = UserFiles(named, moved(self.workspace, Path.resolve, resolved_file))
         try:
-            self._crew.muster()
-            found = self._crew.ask_all(
+            self._scheduler.drop_unfit_nodes()
+            found = self._scheduler.ask_all(
                 "begin",
                 lambda m: (replace(options, workers=m.workers, fresh=options.is_fresh), files, variables, m.name),
             )
         except BaseException:
-            self._crew.close()
+            self._scheduler.close()
             raise
-        self._crew.listen(self.tell)
+        self._scheduler.listen(self.tell)
         self.machines = {name: machine for each in found.values() for name, machine in each.items()}
-        self.workers = sum(member.workers for member in found)
+        self.workers = sum(node.workers for node in found)
         say(f"Ray: {counted(len(found), 'node')} with {counted(self.workers, 'worker')}")
 
     def _runtime(self) -> tuple[str, tuple[str, ...]]:
         """One for all nodes, and uv's options for it."""
         with self._settling:
             if self._settled is None:
-                if len(found := set(self._crew.ask_all("runtime", lambda _: (False,)).values())) > 1:
+                if len(found := set(self._scheduler.ask_all("runtime", lambda _: (False,)).values())) > 1:
                     if self.options.runtime == "docker":
                         raise UsageError("the nodes' base images differ in their Python or platform; give one --base")
                     self.say("Runtime: venv, as the nodes do not have the same Docker base")
-                    found = set(self._crew.ask_all("runtime", lambda _: (True,)).values())
+                    found = set(self._scheduler.ask_all("runtime", lambda _: (True,)).values())
                 self._settled = found.pop()
             return self._settled
 
@@ -98,7 +98,7 @@ class ClusterSession(Session[Asked]):
             *(moved(workspace, Path.resolve, resolved_file), parcel_of(workspace, with_folder), wheels_of(lock or "")),
             checkout_key,
         )
-        (first, (made_of, image_id)), *others = self._crew.ask_all("open", lambda _: order).items()
+        (first, (made_of, image_id)), *others = self._scheduler.ask_all("open", lambda _: order).items()
         for other, (theirs, _) in others:
             for name in sorted(name for name, _ in made_of.items() ^ theirs.items())[:1]:
                 raise EnvauditError(
@@ -111,27 +111,27 @@ class ClusterSession(Session[Asked]):
         return self._send(False, task, arguments)
 
     def _send(self, is_alone: bool, task: Task[T], arguments: Sequence[Any]) -> T:
-        result: T = self._crew.run(is_alone, task, converted(list(arguments), _portable))
+        result: T = self._scheduler.run(is_alone, task, converted(list(arguments), _portable))
         return result
 
     def spread(
         self, task: Task[T], arguments: Iterable[Sequence[Any]], at_once: Callable[[int], int]
     ) -> Iterator[tuple[int, T]]:
-        room = sum(at_once(member.workers) for member in self._crew.everyone)
+        room = sum(at_once(node.workers) for node in self._scheduler.all_nodes)
         return in_threads((partial(self._send, False, task, each) for each in arguments), room)
 
     def in_turn(self, task: Task[T], arguments: Iterable[Sequence[Any]]) -> Iterator[tuple[int, T]]:
-        machines = len({member.host for member in self._crew.members}) or 1
+        machines = len({node.host for node in self._scheduler.live_nodes}) or 1
         return in_threads((partial(self._send, True, task, each) for each in arguments), machines)
 
     def cpu_seconds(self) -> dict[str, float]:
         totals = Counter(super().cpu_seconds())
-        for member in self._crew.everyone:
-            totals.update(member.cpu_seconds)
+        for node in self._scheduler.all_nodes:
+            totals.update(node.cpu_seconds)
         return dict(totals)
 
     def close(self) -> None:
-        self._crew.close()
+        self._scheduler.close()
         super().close()
 
 

@@ -11,8 +11,7 @@ from typing import Any
 
 from envaudit.core.accesses import ABSENT
 from envaudit.core.target import module_of_file
-from envaudit.runs.conditions.inputs import UNSETTLED, Input, Inputs, Kind, contradict, is_stamp
-from envaudit.runs.conditions.states import holds, state_of
+from envaudit.runs.conditions.inputs import UNSETTLED, Input, Inputs, Kind, contradict, holds, is_stamp, state_of
 from envaudit.stacks.cache import cache_folder, content_key
 
 KEYS = ("code", "absent_modules", "installed", "builds")
@@ -144,3 +143,7 @@ def _path_of(name: str) -> Path | None:
 
 def _places() -> Path:
     return cache_folder() / "places"
+
+
+def differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    return [name for name in {**before, **after} if before.get(name) != after.get(name)]

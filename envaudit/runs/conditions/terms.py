@@ -5,14 +5,10 @@ from typing import Any
 
 from envaudit.runs.settings import Settings
 from envaudit.stacks.cache import content_key
-from envaudit.stacks.projects import source_files
 from envaudit.stacks.spec import StackSpec
+from envaudit.stacks.wheels import source_files
 
 _COMPILED = (".c", ".cc", ".cpp", ".cu", ".cxx", ".h", ".hpp", ".pxd", ".pyx", ".rs")
-
-
-def differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    return [name for name in {**before, **after} if before.get(name) != after.get(name)]
 
 
 def stack_terms(stacks: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

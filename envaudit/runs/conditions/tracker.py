@@ -10,9 +10,8 @@ from pathlib import Path
 from envaudit.core.accesses import ABSENT, FOLDER, Access, Use, stamp_of
 from envaudit.core.secrets import is_secret_name
 from envaudit.core.target import module_of_file
-from envaudit.runs.conditions.inputs import UNSETTLED, Input, Inputs, Kind, is_stamp
+from envaudit.runs.conditions.inputs import UNSETTLED, Input, Inputs, Kind, holds, is_stamp, state_of
 from envaudit.runs.conditions.opens import Hear, Opens
-from envaudit.runs.conditions.states import holds, state_of
 from envaudit.stacks.cache import cache_folder
 from envaudit.stacks.runtime import Stack, Workspace
 

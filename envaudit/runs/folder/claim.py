@@ -18,37 +18,23 @@ StoreError. A claim within a claim on the same folder, in the same thread, is th
 what its caller may hold already. Other threads can use the `Claim` itself. A folder that the claim made goes again
 if nothing was written to it.
 
-A file that belongs to the user and that we edit, such as a pin file, is read and written within `editing(path)`.
+A file that belongs to the user and that we edit, such as a pin file, is read and written within `files.editing`.
 """
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import write_atomically, writing
-from envaudit.runs.folder.forms import has_lost_its_form, has_our_form
+from envaudit.runs.folder.kinds import LOG, RUNS, Kind, has_lost_its_form, has_our_form, new_run_folder
 from envaudit.runs.folder.ledger import FOLDER, GROWING, LEDGER, Entry, Ledger, digest_of
-from envaudit.runs.folder.log import LOG, RUNS, RunLog, new_run_folder
+from envaudit.runs.folder.log import RunLog
 
 _RESULTS = {"audit": "an audit", "compare": "a comparison"}
-
-
-@dataclass(frozen=True)
-class Kind:
-    """What one command writes. Names are paths within its folder."""
-
-    command: str
-    names: tuple[str, ...] = ()
-    """Files that it always writes, its result first. In a folder without a ledger they are ours if the result has
-    our form (see `forms`), and they have theirs."""
-    recognise: Callable[[Path], Iterable[str]] | None = None
-    """Gives the further files that are plainly this command's in a folder without a ledger."""
 
 
 class Claim:
@@ -265,23 +251,6 @@ def claim(folder: Path | None, kind: Kind, continued: Iterable[str] = ()) -> Ite
 def _release(held: Claim, ledger: Ledger) -> None:
     with contextlib.suppress(OSError), contextlib.closing(ledger):  # on a full disk, the next claim does this
         held._seal()
-
-
-@contextlib.contextmanager
-def editing(path: Path) -> Iterator[Path]:
-    """Waits until nobody else edits a file in its folder, and gives the file's real path. It leaves nothing behind.
-
-    Read the file again inside, and do no long work there.
-    """
-    real = Path(os.path.realpath(path))
-    with writing(path):
-        real.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(real.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield real
-    finally:
-        os.close(descriptor)
 
 
 def _missing(folder: Path) -> list[Path]:

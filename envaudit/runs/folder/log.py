@@ -1,35 +1,12 @@
-"""Where a run's folder lies, and the log that it keeps of each phase."""
+"""The log that a run keeps of each phase."""
 
-import itertools
 import threading
 from collections.abc import Iterable
-from datetime import datetime
 from pathlib import Path
 
 from envaudit.core.files import writing
 from envaudit.core.text import now, one_line
-
-RESULTS, REQUEST, LOG = "results.json", "request.json", "run-log.txt"
-REPRODUCERS = "reproducers"
-RUNS = Path("results", "runs")
-
-
-def new_run_folder() -> Path:
-    stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
-    with writing(RUNS):
-        RUNS.mkdir(parents=True, exist_ok=True)
-        for number in itertools.count(1):
-            folder = RUNS / (stamp if number == 1 else f"{stamp}-{number}")
-            try:
-                folder.mkdir(parents=True)
-                break
-            except FileExistsError:
-                continue
-    return folder
-
-
-def latest_run_folder() -> Path | None:
-    return max((path.parent for path in RUNS.glob(f"*/{REQUEST}")), default=None)
+from envaudit.runs.folder.kinds import LOG
 
 
 class RunLog:
@@ -59,9 +36,3 @@ class RunLog:
 
     def keep_in(self, folder: Path) -> None:
         self._path = folder / LOG
-
-
-TRACES, SUFFIX = "traces", ".trace"
-
-
-JOURNAL = "journal.jsonl"

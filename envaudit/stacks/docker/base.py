@@ -11,14 +11,13 @@ from docker.utils import parse_repository_tag
 
 from envaudit.core.errors import StackError
 from envaudit.stacks.cache import cached_folder, content_key, scratch_folder, turn
-from envaudit.stacks.docker import labels
-from envaudit.stacks.docker.engine import Engine, asking, failure, image_id
+from envaudit.stacks.docker.engine import REPOSITORY, Engine, Label, asking, failure, image_id
 from envaudit.stacks.runtime import Say
 
 DEFAULT_BASE = "python:3.11-slim"
 LOCAL = "local"
 _SUITE = "bookworm"
-LOCAL_TAG = f"{labels.REPOSITORY}/base:{_SUITE}-x11"
+LOCAL_TAG = f"{REPOSITORY}/base:{_SUITE}-x11"
 _INCLUDED = "python3,python3-venv,ca-certificates,libx11-6"  # MuJoCo 2 cannot be imported without the last
 _FACTS = (
     "import json, platform, sys; "
@@ -93,7 +92,7 @@ def _local(engine: Engine, say: Say) -> str:
             done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
             if done.returncode:
                 raise failure("mmdebstrap", done.stderr[-800:])
-            changes = [f"LABEL {labels.ROLE}=base {labels.TAG}={LOCAL_TAG}"]
+            changes = [f"LABEL {Label.ROLE}=base {Label.TAG}={LOCAL_TAG}"]
             answer = engine.import_image_from_file(archive, *parse_repository_tag(LOCAL_TAG), changes=changes)
         if (found := image_id(engine, LOCAL_TAG)) is None:
             raise failure("importing the base image", answer)
@@ -104,7 +103,7 @@ def _run_python(engine: Engine, identity: str, name: str) -> str:
     with asking(f"running python3 in the base {name}"):
         config = engine.create_host_config(network_mode="none", log_config={"type": "json-file"})
         container = engine.create_container(
-            identity, ["-c", _FACTS], entrypoint=["python3"], host_config=config, labels={labels.HOST_PROCESS: "base"}
+            identity, ["-c", _FACTS], entrypoint=["python3"], host_config=config, labels={Label.HOST_PROCESS: "base"}
         )
         try:
             engine.start(container)

@@ -1,9 +1,10 @@
-"""Reaches the Docker engine, and words its failures."""
+"""Reaches the Docker engine, words its failures, and labels what we make there."""
 
 import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from typing import Any
 
 import docker
@@ -15,12 +16,25 @@ from envaudit.core.text import one_line
 Engine = Any
 """The SDK's low-level client."""
 ENGINE_ERRORS = (DockerException, OSError)  # the errors of `requests` are OSErrors
+REPOSITORY = "envaudit"
 _ANSWER_SECONDS = 5
 _CALL_SECONDS = 900
 
 
-class NoEngine(StackError):
-    pass
+class Label(StrEnum):
+    """What marks our images and containers."""
+
+    TAG = "org.envaudit.tag"
+    """The tag that we gave an image. A user's image that is built on ours inherits our labels, but not this name."""
+    ROLE = "org.envaudit.role"
+    FAMILY = "org.envaudit.family"
+    LOCK = "org.envaudit.lock"
+    PACKAGES = "org.envaudit.packages"
+    PYTHON = "org.envaudit.python"
+    WORKER = "org.envaudit.worker"
+    VERSION = "org.envaudit.version"
+    PARENT = "org.envaudit.parent"
+    HOST_PROCESS = "org.envaudit.host-process"
 
 
 def connect() -> Engine:
@@ -32,13 +46,13 @@ def connect() -> Engine:
         system = engine.version().get("Os", "linux")
     except Exception as error:
         if _has_errno(error, errno.EACCES):
-            raise NoEngine(
+            raise StackError(
                 "this user may not use the Docker socket; add the user to the group docker and log in again"
             ) from error
         where = " at DOCKER_HOST" if os.environ.get("DOCKER_HOST") else ""
-        raise NoEngine(f"no Docker engine answers{where}; install or start one") from error
+        raise StackError(f"no Docker engine answers{where}; install or start one") from error
     if system != "linux":
-        raise NoEngine("the Docker engine runs Windows containers; switch it to Linux containers")
+        raise StackError("the Docker engine runs Windows containers; switch it to Linux containers")
     engine.timeout = _CALL_SECONDS
     return engine
 

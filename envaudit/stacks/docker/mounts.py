@@ -12,8 +12,8 @@ from docker.types import Mount
 from envaudit.core.errors import StackError
 from envaudit.core.target import module_of_file
 from envaudit.stacks.cache import scratch_folder
-from envaudit.stacks.projects import walked_files
 from envaudit.stacks.runtime import Workspace
+from envaudit.stacks.wheels import walked_files
 
 NOBODY = 65534
 MAX_COPY_BYTES = 512 << 20

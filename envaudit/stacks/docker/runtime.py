@@ -1,13 +1,34 @@
-"""The Docker runtime."""
+"""The Docker runtime. A stack has one warm container for the run, in which each parent is a command of its own."""
 
+import contextlib
+import os
+import select
+import socket
+import struct
 import threading
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
 
+from docker.errors import APIError
+from docker.types import DeviceRequest
+
+from envaudit.core.text import one_line
+from envaudit.stacks.docker import mounts
 from envaudit.stacks.docker.base import Base, base_name, obtain_base
-from envaudit.stacks.docker.building import Image, ensure_image
-from envaudit.stacks.docker.container import DockerStack
-from envaudit.stacks.docker.engine import connect
+from envaudit.stacks.docker.engine import ENGINE_ERRORS, Engine, Label, asking, connect
+from envaudit.stacks.docker.images import Image, ensure_image
 from envaudit.stacks.runtime import Budget, Say, Workspace
 from envaudit.stacks.spec import StackSpec
+
+_SERVE = ["/opt/stack/bin/python", "/opt/worker/envaudit/worker/boot.py", "--serve"]
+_STREAM_HEADER = struct.Struct(">BxxxI")
+_PARENTS_MB = 3072
+_THREADS_A_WORKER = 1024
+_EXIT_SECONDS = 5
+_GPU_CAPABILITIES = ["gpu", "compute", "utility", "video"]  # without the last, CUDA works and NVENC does not
 
 
 class DockerRuntime:
@@ -26,5 +47,184 @@ class DockerRuntime:
     def image(self, spec: StackSpec) -> Image:
         return ensure_image(self.engine, self.base, spec, self._say)
 
-    def open(self, spec: StackSpec, workspace: Workspace, budget: Budget) -> DockerStack:
+    def open(self, spec: StackSpec, workspace: Workspace, budget: Budget) -> "DockerStack":
         return DockerStack(self.engine, self.image(spec), spec, workspace, budget, self._say)
+
+
+class DockerStack:
+    runtime = "docker"
+
+    def __init__(
+        self, engine: Engine, image: Image, spec: StackSpec, workspace: Workspace, budget: Budget, say: Say
+    ) -> None:
+        """The container starts with the first worker, so a run that reuses all its verdicts starts none."""
+        self.spec, self.workspace = spec, workspace
+        self.image_id: str | None = image.id
+        self.identity: str | None = image.id
+        self._engine, self._budget, self._folder, self._say = engine, budget, workspace.folder, say
+        self._lock = threading.Lock()
+        self._container, self._running = "", ExitStack()
+        with ExitStack() as cleanup, asking(f"starting a container of {spec.name}"):
+            self._mounts = mounts.Mounts(workspace, cleanup)
+            cleanup.callback(self._running.close)
+            self._cleanup = cleanup.pop_all()
+
+    def path_of(self, path: Path) -> Path:
+        return self._mounts.path_of(path)
+
+    def source_of(self, folder: Path) -> Path:
+        return self._mounts.sources.get(folder, folder)
+
+    def _launch(self) -> None:
+        self._running.close()
+        if self.spec.with_video:
+            try:
+                return self._run_container([DeviceRequest(count=-1, capabilities=[_GPU_CAPABILITIES])])
+            except APIError as error:
+                self._running.close()
+                self._say(f"Docker gives no GPU, so this runs on the CPU ({one_line(error.explanation, 160)})")
+        return self._run_container(None)
+
+    def _run_container(self, devices: list[Any] | None) -> None:
+        engine, workers = self._engine, self._budget.workers
+        # Each phase is held to its own limits inside. These are the walls behind them.
+        memory = f"{self._budget.memory_mb * workers + _PARENTS_MB}m"
+        config = engine.create_host_config(
+            network_mode="none",
+            read_only=True,
+            tmpfs={"/tmp": "rw,exec,nosuid,nodev,mode=1777,size=2g"},  # exec: for code compiled at run time
+            shm_size="1g",
+            mounts=self._mounts.mounts,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            init=True,
+            mem_limit=memory,
+            memswap_limit=memory,
+            pids_limit=_THREADS_A_WORKER * workers + 256,
+            auto_remove=True,
+            log_config={"type": "none"},
+            device_requests=devices,
+        )
+        # With an open standard input and no detaching, the engine passes on the end of our connection, even after
+        # kill -9; the container's one command then exits.
+        self._container = engine.create_container(
+            self.image_id,
+            ["--keep"],
+            user=mounts.container_user(),
+            stdin_open=True,
+            detach=False,
+            environment={"HOME": "/tmp"},
+            working_dir=str(self.path_of(self._folder)),
+            labels={Label.HOST_PROCESS: str(os.getpid())},
+            host_config=config,
+            use_config_proxy=False,
+        )["Id"]
+        self._running.callback(_remove, engine, self._container)
+        lifeline = engine.attach_socket(self._container, params={"stdin": 1, "stdout": 1, "stream": 1})
+        self._running.callback(_disconnect, lifeline)
+        engine.start(self._container)
+
+    def start(self, variables: Mapping[str, str]) -> "ExecChannel":
+        with asking(f"starting a worker in the container of {self.spec.name}"):
+            with self._lock:
+                if not self._container:
+                    self._launch()
+                try:
+                    command = self._exec(variables)
+                except APIError:  # the container was killed or paused
+                    self._launch()
+                    command = self._exec(variables)
+                container = self._container
+            return ExecChannel(self._engine, container, command)
+
+    def _exec(self, variables: Mapping[str, str]) -> str:
+        return str(self._engine.exec_create(self._container, _SERVE, stdin=True, environment=dict(variables))["Id"])
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+
+class ExecChannel:
+    def __init__(self, engine: Engine, container: str, command: str) -> None:
+        self._engine, self._container = engine, container
+        self._stream = engine.exec_start(command, socket=True)
+        self._socket = _socket_of(self._stream)
+        self._socket.settimeout(60)
+        self._poller = select.poll()
+        self._poller.register(self._socket, select.POLLIN)
+        self._header, self._errors = b"", b""
+        self._kind, self._left = 0, 0
+        self._hung_up = False
+
+    def write(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def read(self, at_most: int, timeout_seconds: float) -> bytes:
+        """The engine sends standard output and standard error in one stream, in pieces that each have a header."""
+        while True:
+            if not self._poller.poll(min(timeout_seconds, 2_000_000) * 1000):
+                raise TimeoutError
+            data = self._socket.recv(
+                min(at_most, self._left) if self._left else _STREAM_HEADER.size - len(self._header)
+            )
+            if not data:
+                return b""
+            if self._left:
+                self._left -= len(data)
+                if self._kind == 1:
+                    return data
+                self._errors = (self._errors + data)[-2000:]
+            elif len(self._header + data) < _STREAM_HEADER.size:
+                self._header += data
+            else:
+                self._kind, self._left = _STREAM_HEADER.unpack(self._header + data)
+                self._header = b""
+
+    def hang_up(self) -> None:
+        self._hung_up = True
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def close(self) -> str:
+        self.hang_up()
+        with contextlib.suppress(OSError):
+            while self.read(1 << 16, _EXIT_SECONDS):
+                pass
+        _disconnect(self._stream)
+        return self._errors.decode(errors="replace").strip().rpartition("\n")[2]
+
+    def fate(self) -> str:
+        # The engine learns of a container's end a moment after its processes have gone.
+        for _ in range(10):
+            try:
+                state = self._engine.inspect_container(self._container)["State"]
+            except ENGINE_ERRORS:
+                return "its container was killed"
+            if state["Paused"]:
+                return "its container was paused"
+            if not state["Running"]:
+                return "its container ran out of memory" if state["OOMKilled"] else "its container was killed"
+            time.sleep(0.1)
+        return ""
+
+
+def _socket_of(stream: Any) -> socket.socket:
+    return getattr(stream, "_sock", stream)  # type: ignore[no-any-return]
+
+
+def _disconnect(stream: Any) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        connection = _socket_of(stream)
+        if response := getattr(stream, "_response", None):
+            response.close()
+        if connection is not None:
+            connection.close()
+
+
+def _remove(engine: Engine, container: str) -> None:
+    """Returns when the container is gone, whether we or the engine removed it."""
+    with contextlib.suppress(*ENGINE_ERRORS):
+        try:
+            engine.remove_container(container, force=True)
+        except APIError:
+            engine.wait(container, timeout=30, condition="removed")

@@ -1,4 +1,4 @@
-"""Builds the image of a stack. A tag is a digest of all that goes in, so an unchanged image is only looked up."""
+"""Builds, lists and prunes our images. A tag is a digest of all that goes in, so an unchanged one is only looked up."""
 
 import json
 import re
@@ -10,25 +10,29 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from docker.errors import APIError
+
 from envaudit import __version__
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import without_credentials
 from envaudit.core.text import slug
 from envaudit.stacks.cache import content_key, scratch_folder, turn
-from envaudit.stacks.docker import labels
 from envaudit.stacks.docker.base import Base
-from envaudit.stacks.docker.engine import Engine, asking, failure, image_id
-from envaudit.stacks.families import IMAGES
-from envaudit.stacks.installer import BASE_PYTHON, forget_addresses, install
+from envaudit.stacks.docker.engine import REPOSITORY, Engine, Label, asking, failure, image_id
+from envaudit.stacks.families import IMAGES, shipped_families
+from envaudit.stacks.installer import forget_addresses, install
 from envaudit.stacks.locks import lock_digest, lock_of
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec
 from envaudit.stacks.torch import heavy_part, light_part
+from envaudit.stacks.uv import BASE_PYTHON
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 _PACKAGES, _SYSTEM, _WORKER = range(3)
 """The stages of the Dockerfile."""
 _OFFLINE = {"network_mode": "none", "use_config_proxy": False}
+_ROLES = ("stack", "system", "packages", "torch", "base")
+"""Each is built on the next."""
 
 
 @dataclass(frozen=True)
@@ -60,24 +64,24 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
     family = spec.family
     own = json.dumps({"modules": family.modules if family else [], "groups": family.groups if family else []})
     packages_key = content_key(base.id, without_credentials(lock), stages()[_PACKAGES])
-    packages_tag = f"{labels.REPOSITORY}/packages:{packages_key}"
+    packages_tag = f"{REPOSITORY}/packages:{packages_key}"
     system = _system_packages(spec, lock)
-    system_tag = f"{labels.REPOSITORY}/system:{content_key(packages_key, system, stages()[_SYSTEM])}"
+    system_tag = f"{REPOSITORY}/system:{content_key(packages_key, system, stages()[_SYSTEM])}"
     parent_tag, name = system_tag if system else packages_tag, slug(spec.name) if family else "stack"
-    tag = f"{labels.REPOSITORY}/{name}:{content_key(parent_tag, worker_digest(), own)}"
+    tag = f"{REPOSITORY}/{name}:{content_key(parent_tag, worker_digest(), own)}"
 
     heavy = heavy_part(lock)
 
-    def add_torch(folder: Path) -> dict[str, str]:
-        return {labels.ROLE: "torch", labels.PACKAGES: " ".join(_install(folder / "packages", base, heavy, "torch"))}
+    def add_torch(folder: Path) -> dict[Label, str]:
+        return {Label.ROLE: "torch", Label.PACKAGES: " ".join(_install(folder / "packages", base, heavy, "torch"))}
 
-    def add_packages(folder: Path) -> dict[str, str]:
+    def add_packages(folder: Path) -> dict[Label, str]:
         versions = _install(folder / "packages", base, light_part(lock), spec.name)
         versions = sorted([*versions, *(line.split()[0] for line in heavy.splitlines() if line[0] != "-")])
-        facts = {labels.LOCK: lock_digest(lock), labels.PYTHON: base.python, labels.PACKAGES: " ".join(versions)}
-        return {labels.ROLE: "packages", **facts}
+        facts = {Label.LOCK: lock_digest(lock), Label.PYTHON: base.python, Label.PACKAGES: " ".join(versions)}
+        return {Label.ROLE: "packages", **facts}
 
-    def add_worker(folder: Path) -> dict[str, str]:
+    def add_worker(folder: Path) -> dict[Label, str]:
         for file in _worker_files():
             copy = folder / "worker" / "envaudit" / file.relative_to(_PACKAGE)
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -86,22 +90,20 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
         is_plain = (
             family and not (spec.release or spec.with_torch or spec.added) and system == " ".join(sorted(family.system))
         )
-        facts = {labels.FAMILY: family.name if family and is_plain else "", labels.PARENT: parent_tag}
-        return {labels.ROLE: "stack", labels.WORKER: worker_digest(), labels.VERSION: __version__, **facts}
+        facts = {Label.FAMILY: family.name if family and is_plain else "", Label.PARENT: parent_tag}
+        return {Label.ROLE: "stack", Label.WORKER: worker_digest(), Label.VERSION: __version__, **facts}
 
     identity = image_id(engine, tag)
     if identity is None:
         parent = base.id
         if heavy:  # a layer of its own below the other packages, which every stack with this torch shares
-            torch_tag = (
-                f"{labels.REPOSITORY}/torch:{content_key(base.id, without_credentials(heavy), stages()[_PACKAGES])}"
-            )
+            torch_tag = f"{REPOSITORY}/torch:{content_key(base.id, without_credentials(heavy), stages()[_PACKAGES])}"
             parent = _Stage(engine, say, "torch", torch_tag).ensure(parent, _PACKAGES, add_torch)
         parent = _Stage(engine, say, f"the packages of {spec.name}", packages_tag).ensure(
             parent, _PACKAGES, add_packages
         )
         if system:
-            marks = {labels.ROLE: "system", labels.PARENT: packages_tag}
+            marks = {Label.ROLE: "system", Label.PARENT: packages_tag}
             parent = _Stage(engine, say, system, system_tag, system).ensure(parent, _SYSTEM, lambda _: marks)
         identity = _Stage(engine, say, f"the image of {spec.name}", tag).ensure(parent, _WORKER, add_worker)
     return Image(tag, identity)
@@ -132,7 +134,7 @@ class _Stage:
     tag: str
     system: str = ""
 
-    def ensure(self, parent: str, number: int, fill: Callable[[Path], dict[str, str]]) -> str:
+    def ensure(self, parent: str, number: int, fill: Callable[[Path], dict[Label, str]]) -> str:
         """`fill` writes the build's files into a folder, and returns the image's labels."""
         with turn(slug(self.tag)):
             if (found := image_id(self.engine, self.tag)) is not None:
@@ -142,7 +144,7 @@ class _Stage:
             with scratch_folder() as folder, asking(f"building {self.title}"):
                 files = folder / "context"
                 files.mkdir()
-                marks = {**fill(files), labels.TAG: self.tag}
+                marks = {**fill(files), Label.TAG: self.tag}
                 # One instruction for all labels: the API's own would add a step for each.
                 label = " ".join(f"{key}={_quoted(value)}" for key, value in marks.items())
                 (files / "Dockerfile").write_text(f"FROM {parent}{stages()[number]}\nLABEL {label}\n")
@@ -180,3 +182,57 @@ def _for_everyone(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     entry.mode = 0o755 if entry.isdir() or entry.mode & 0o100 else 0o644
     entry.mtime = int(entry.mtime)
     return entry
+
+
+@dataclass(frozen=True)
+class Entry:
+    tag: str
+    id: str
+    role: str
+    family: str
+    size_bytes: int
+    python: str
+    lock: str
+    packages: list[str]
+    current: bool
+    """A family's image that today's lock and worker would give, or what such an image is built on."""
+
+
+def our_images(engine: Engine) -> list[Entry]:
+    with asking("listing images"):
+        images = engine.images(filters={"label": Label.TAG})
+    locks = {name: lock_digest(lock_of(StackSpec(name, family=f))) for name, f in shipped_families().items()}
+    ours = [image for image in images if image["Labels"][Label.TAG] in (image["RepoTags"] or ())]
+    ours.sort(key=lambda image: (_ROLES.index(image["Labels"][Label.ROLE]), -image["Created"]))
+    entries, families, parents = [], set(), set()
+    unbuilt = set(locks.values())  # the newest packages of these are kept for the next build
+    for image in ours:
+        marks = image["Labels"]
+        tag, role, family, lock = (marks.get(key, "") for key in (Label.TAG, Label.ROLE, Label.FAMILY, Label.LOCK))
+        if role == "stack":
+            is_newest = family and family not in families and locks.get(family, lock) == lock
+            current = bool(is_newest) and marks[Label.WORKER] == worker_digest()
+            if current:
+                families.add(family)
+                parents.add(marks[Label.PARENT])
+        else:
+            current = role == "base" or tag in parents or (role == "packages" and lock in unbuilt)
+            parents.update([marks[Label.PARENT]] if current and role == "system" else [])
+        unbuilt -= {lock} if current else set()
+        python, packages = marks.get(Label.PYTHON, ""), marks.get(Label.PACKAGES, "").split()
+        entries.append(Entry(tag, image["Id"], role, family, image["Size"], python, lock, packages, current))
+    return entries
+
+
+def prune(engine: Engine, everything: bool, say: Say) -> list[str]:
+    """Removes our tags, never an id: an image that someone else has tagged, built on or is running stays."""
+    removed = []
+    for entry in our_images(engine):
+        if everything or not entry.current:
+            with asking(f"removing {entry.tag}"):
+                try:
+                    engine.remove_image(entry.tag)
+                    removed.append(entry.tag)
+                except APIError as error:
+                    say(f"Kept: {failure(f'removing {entry.tag}', error)}")
+    return removed
