@@ -1,14 +1,12 @@
-"""The table of commands: which options each takes, and which keys at the top of a config file are meant for it.
+"""The table of commands: the arguments and options that each takes, and the function that runs it.
 
 The modules that it names are imported when they are needed, so that `--help` answers at once.
 """
 
-import fnmatch
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 from envaudit.runs.declaring import Declared, Option, lower_case, option, options_of, words
 
@@ -46,53 +44,6 @@ class Argument:
     help: str
 
 
-Condition = Callable[[Any, Mapping[str, Any], Mapping[str, Any]], bool]
-"""Takes the value of a key at the top of the config file, the options that the command has without those keys, and
-all of those keys."""
-
-
-def _never(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
-    return False
-
-
-def _if_one(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
-    return not isinstance(value, list) or len(value) <= 1
-
-
-def _without_preset(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
-    return "preset" not in own and not _names_a_grid(top.get("preset", ""), own, top)
-
-
-def _for_its_targets(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
-    """What the file says of its own targets holds for no others."""
-    if "targets" not in own and not _without_preset(value, own, top):
-        return False
-    return "targets" not in top or all(
-        any(name == pattern or fnmatch.fnmatchcase(name, pattern) for pattern in top["targets"])
-        for name in own.get("targets", ())
-    )
-
-
-def _one_for_its_targets(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
-    return _if_one(value, own, top) and _for_its_targets(value, own, top)
-
-
-def _names_a_grid(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
-    """Any other is a label for the backends."""
-    return value.lower() in pkgutil.resolve_name("envaudit.recorder.library.presets:PRESETS")
-
-
-def _for_batches(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
-    asked = {**top, **own}
-    if "algorithm" in asked:
-        return asked["algorithm"] in ("pg", "bc")
-    return bool(asked.get("inputs") or asked.get("output"))
-
-
-def _for_ppo(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
-    return not own.get("command") and not _for_batches(value, own, top)
-
-
 _FLAGS_ONLY = ("shard", "resume", "accept", "dry_run", "everything", "to", "rev", "releases")
 """Each says what one call is to do, which a file would make every call do."""
 
@@ -110,8 +61,6 @@ class Command:
     arguments: tuple[Argument, ...] = ()
     helps: Mapping[str, str | tuple[str, str]] = field(default_factory=dict)
     """For the options that mean something of their own here; as a pair, with the metavar."""
-    from_top: Mapping[str, Condition] = field(default_factory=dict)
-    """A key at the top of a config file holds for each command that takes it, unless its condition here fails."""
     flags_only: tuple[str, ...] = ()
 
     @cached_property
@@ -132,11 +81,6 @@ class Command:
         """What a config file may set. An option's name comes before its other key."""
         allowed = [found for name, found in self.options.items() if name not in (*_FLAGS_ONLY, *self.flags_only)]
         return {key: found for found in allowed for key in found.keys}
-
-    def takes_from_top(self, key: str, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
-        if key == "out":  # two commands would each refuse the other's folder
-            return self.name == "audit"
-        return key not in self.from_top or self.from_top[key](top[key], own, top)
 
 
 _SETTINGS, _AUDIT = "runs.settings:Settings", "audit.options:Options"
@@ -164,7 +108,6 @@ _DATA_SET = (
 )
 _TIMING = {"budget": ("FACTOR", "Scales how long a cost is sampled while it is unclear.")}
 _COMPARED = {**_TIMING, "phases": ("replay|perf", "replay compares behaviour alone; perf, the default, costs too.")}
-_OF_ONE_TARGET = dict.fromkeys(("stack", "kwargs", "policy"), _one_for_its_targets)
 
 GROUPS = {
     "data": ("Collect, count, convert, replay and evaluate offline trajectories.", "data info data"),
@@ -217,7 +160,7 @@ _TABLE = (
         "pin",
         "Store the behaviour of environments in a small file, to commit. What is pinned and has changed is refused.",
         "my_pkg:make_env",
-        "pins:pin_command",
+        "compare:pin_command",
         (_SETTINGS,),
         f"targets pin_file accept steps stack venvs {_PLACE} kwargs suite limit policy ignore {_LIMITS} json exit_zero",
     ),
@@ -225,7 +168,7 @@ _TABLE = (
         "verify",
         "Check environments against their pin file. Rounding passes; a change under the same id fails.",
         "--accept",
-        "pins:verify_command",
+        "compare:verify_command",
         (_SETTINGS,),
         f"targets pin_file accept stack {_PLACE} kwargs {_LIMITS} {_RESULT}",
         helps={"kwargs": "The secrets that the pins need, or all the arguments of a pin.", "out": "Write there too."},
@@ -300,8 +243,6 @@ _TABLE = (
             ),
         ),
         {"runtime": "Default: auto, which here is venv."},
-        {"timeout": _never, "ppo": _for_ppo, "agents": _for_batches, "gamma": _for_batches}
-        | dict.fromkeys(("stack", "kwargs"), _if_one),
     ),
     Command(
         "profile",
@@ -312,7 +253,6 @@ _TABLE = (
         f"stack venvs {_PLACE} kwargs policy top whitelist packages budget {_LIMITS} out json",
         (_TARGET,),
         {"out": "Write profile.json there.", "budget": ("FACTOR", "Scales the number of calls that are profiled.")},
-        {"kwargs": _if_one},
     ),
     Command(
         "record",
@@ -323,12 +263,6 @@ _TABLE = (
         ("recorder.options:RecordOptions",),
         f"""targets seconds preset copies size fps columns steps_per_second realtime seed policy clip_rewards
         action_penalty least_steps ending_penalty best data device stack {_PLACE} kwargs limit {_LIMITS} {_RESULT}""",
-        from_top={
-            "targets": _without_preset,
-            "preset": _names_a_grid,
-            "stack": _one_for_its_targets,
-            **dict.fromkeys(("kwargs", "policy", "limit"), _for_its_targets),
-        },
     ),
     Command(
         "instrument",
@@ -344,7 +278,7 @@ _TABLE = (
         "doctor",
         "Say what this machine can do, and how to get what is missing.",
         "",
-        "doctor:doctor_command",
+        "stacks:doctor_command",
         (_SETTINGS,),
         "base json",
     ),
@@ -356,7 +290,6 @@ _TABLE = (
         (_DATA,),
         f"stack {_PLACE} kwargs policies agents greedy episodes steps episode_steps seed {_LIMITS} out json",
         (_TARGET,),
-        from_top=_OF_ONE_TARGET,
     ),
     Command(
         "data info",
@@ -386,7 +319,6 @@ _TABLE = (
         f"stack {_PLACE} kwargs episodes ignore tolerance {_LIMITS} {_RESULT}",
         _DATA_SET,
         {"episodes": "Only the first N."},
-        {"stack": _one_for_its_targets, "kwargs": _never, "episodes": _never},
     ),
     Command(
         "data evaluate",
@@ -396,7 +328,6 @@ _TABLE = (
         (_DATA,),
         f"methods policies agents greedy gamma episodes episode_steps seed stack {_PLACE} kwargs {_LIMITS} json",
         _DATA_SET,
-        from_top={**_OF_ONE_TARGET, "kwargs": _never},
     ),
     Command(
         "experiment run",
@@ -430,17 +361,17 @@ _TABLE = (
         "images build",
         "Build the images of stacks, by default of the four default families. An unchanged one is only looked up.",
         "core atari",
-        "images:build_command",
+        "stacks:build_command",
         (_SETTINGS,),
         "stack base json",
         (Argument("stacks", "[STACK]...", "As for --stack."),),
     ),
-    Command("images list", "List the images that envaudit made.", "--json", "images:list_command", (), "json"),
+    Command("images list", "List the images that envaudit made.", "--json", "stacks:list_command", (), "json"),
     Command(
         "images prune",
         "Remove the images that envaudit made, except the current one of each family.",
         "--all",
-        "images:prune_command",
+        "stacks:prune_command",
         (),
         "everything",
     ),

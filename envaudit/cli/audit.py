@@ -11,16 +11,14 @@ from envaudit.audit.report import summarise
 from envaudit.audit.results import Run
 from envaudit.audit.resuming import stored_options
 from envaudit.audit.runner import run_audit
-from envaudit.cli.backends import write_benchmarks
 from envaudit.cli.output import say, show, show_json
 from envaudit.cli.progress import ProgressListener
 from envaudit.cli.request import CHOOSE_STACKS, CHOOSE_TARGETS, Request, not_replaced, over
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import variable_of
 from envaudit.core.text import texts_in
-from envaudit.isaac.backends import backends_of
-from envaudit.isaac.benchmark import preset_of
-from envaudit.isaac.phases import of_row
+from envaudit.isaac.backends import backends_of, write_benchmarks
+from envaudit.isaac.benchmark import of_row, preset_of
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import AUDIT_FILES, JOURNAL, REQUEST, RESULTS, RUNS, latest_run_folder
 from envaudit.runs.plan import make_plan
@@ -32,7 +30,7 @@ _M_ARENA_MAX = -8
 
 def audit_command(request: Request) -> int:
     _share_one_heap()
-    backends_of(request.own.backend)
+    backends_of(request.own.backend)  # a wrong name is refused before the work
     if request.own.resume:
         request = _resumed(request)
     options, own = Options.from_json(request.values), request.own
@@ -50,7 +48,7 @@ def audit_command(request: Request) -> int:
         if own.backend:
             workflow, preset = request.values.get("workflow", "envaudit"), preset_of(own.preset)
             named = [(row.slug, of_row(row, run.meta, workflow, preset)) for row in run.rows]
-            write_benchmarks(named, request, run.folder)
+            write_benchmarks(named, backends_of(own.backend), run.folder, request.tell)
         return conclude(run, request)
 
 

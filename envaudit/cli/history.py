@@ -13,8 +13,7 @@ from envaudit.history.asv.export import export
 from envaudit.history.lines import parse_line
 from envaudit.history.outcome import Outcome
 from envaudit.history.report import history_json, summarise_history
-from envaudit.history.runner import follow
-from envaudit.history.training import train_releases
+from envaudit.history.runner import follow, train_releases
 from envaudit.render.text import provenance
 from envaudit.stacks.families import Family
 from envaudit.training.logs import require_reader

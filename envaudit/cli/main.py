@@ -1,18 +1,32 @@
-"""The `envaudit` command. Commands import their work late, so that `--help` answers at once."""
+"""The `envaudit` command, with a parser that is made from the table of commands.
 
+Commands import their work late, so that `--help` answers at once.
+"""
+
+import contextlib
+import inspect
+import io
 import os
 import pkgutil
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Annotated, Any
 
+import typer
+
+from envaudit import __version__
 from envaudit.cli.config import load_config
-from envaudit.cli.output import say
-from envaudit.cli.parsing import parse
+from envaudit.cli.output import say, show
 from envaudit.cli.request import flags_of, request_of
+from envaudit.commands import COMMANDS, GROUPS, Argument, Command
 from envaudit.core.errors import EnvauditError
 from envaudit.core.judgement import Judgement
+from envaudit.runs.declaring import Option
+
+Call = tuple[Command, dict[str, Any]]
+"""A command, and the arguments and flags that it was given."""
 
 
 def run(words: Sequence[str]) -> int:
@@ -52,3 +66,91 @@ def _interrupt(number: int, frame: object) -> None:
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, signal.SIG_DFL)  # a second one ends us at once; workers notice, and end too
     raise _Interrupted
+
+
+def parse(words: Sequence[str]) -> Call:
+    """Exits where there is nothing to run: after the help, the version, or a mistake."""
+    calls: list[Call] = []
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    app.callback(epilog="Example: envaudit audit CartPole-v1")(_envaudit)
+    groups = {"": app}
+    for name, (text, example) in GROUPS.items():
+        groups[name] = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+        app.add_typer(groups[name], name=name, help=text, epilog=f"Example: envaudit {example}")
+    for command in COMMANDS.values():
+        group, _, name = command.name.rpartition(" ")
+        example = f"Example: envaudit {command.name} {command.example}".strip()
+        is_named = set(command.name.split()) <= set(words)  # the options of the others are never imported
+        groups[group].command(name, help=command.help, epilog=example)(_callback(command, is_named, calls))
+    try:
+        with contextlib.redirect_stderr(complaint := io.StringIO()):  # it may quote a secret
+            app(list(words), prog_name="envaudit")
+    except SystemExit:
+        if complaint.getvalue():
+            say(complaint.getvalue().rstrip())
+        if not calls:
+            raise
+    return calls[0]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        show(f"envaudit {__version__}")
+        raise typer.Exit
+
+
+def _envaudit(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Tells whether a reinforcement-learning environment replays bit for bit, whether it changed, and what it costs.
+
+    Exit status: 0 nothing wrong, 1 a finding, 2 could not judge, 130 interrupted.
+    """
+
+
+def _callback(command: Command, has_parameters: bool, calls: list[Call]) -> Callable[..., None]:
+    def callback(**given: Any) -> None:
+        calls.append((command, given))
+
+    parameters = list(_parameters(command)) if has_parameters else []
+    callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return callback
+
+
+def _parameters(command: Command) -> Iterator[inspect.Parameter]:
+    yield from map(_argument, command.arguments)
+    for option in command.options.values():
+        if option.name == "targets":
+            yield _argument(Argument(option.name, option.metavar, option.help))
+        elif option.flags:
+            yield _flag(option)
+
+
+def _argument(argument: Argument) -> inspect.Parameter:
+    default = None if argument.metavar.startswith("[") else ...
+    declared = typer.Argument(default, metavar=argument.metavar, help=argument.help, show_default=False)
+    return _parameter(argument.name, list[str] if "..." in argument.metavar else str, declared)
+
+
+def _flag(option: Option) -> inspect.Parameter:
+    """None means that it was not given."""
+    text = option.help
+    if option.default and not option.is_list and "Default" not in text:
+        text += (
+            f" Default: {option.default:g}." if isinstance(option.default, float) else f" Default: {option.default}."
+        )
+    declared = typer.Option(None, *option.flags, metavar=option.metavar or None, help=text, show_default=False)
+    if option.is_list:
+        return _parameter(option.name, list[str], declared)
+    return _parameter(option.name, str if option.type is dict else option.type, declared)
+
+
+def _parameter(name: str, annotation: Any, declared: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=declared, annotation=annotation)

@@ -1,6 +1,7 @@
 """What a command is asked to do: its flags, over its own table of the config file, over the keys at the top."""
 
-from collections.abc import Mapping, Sequence
+import fnmatch
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,7 @@ def request_of(command: Command, given: dict[str, Any], config: Config) -> Reque
     for key, option in command.keys.items():
         if key not in config.top or option.name in shared or option.name in _replaced(own):
             continue
-        if command.takes_from_top(key, own, config.top):
+        if _takes_from_top(command.name, key, own, config.top):
             shared[option.name] = config.top[key] if key == option.name else option.checked(config.top[key])
         else:
             passed_over.append(key)
@@ -89,3 +90,81 @@ def not_replaced(base: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str,
 
 def _replaced(given: Mapping[str, Any]) -> set[str]:
     return {*given, *(name for names in _ALTERNATIVES if names & set(given) for name in names)}
+
+
+Condition = Callable[[Any, Mapping[str, Any], Mapping[str, Any]], bool]
+"""Takes the value of a key at the top of the config file, the options that the command has without those keys, and
+all of those keys."""
+
+
+def _never(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
+    return False
+
+
+def _if_one(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
+    return not isinstance(value, list) or len(value) <= 1
+
+
+def _without_preset(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
+    return "preset" not in own and not _names_a_grid(top.get("preset", ""), own, top)
+
+
+def _for_its_targets(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
+    """What the file says of its own targets holds for no others."""
+    if "targets" not in own and not _without_preset(value, own, top):
+        return False
+    return "targets" not in top or all(
+        any(name == pattern or fnmatch.fnmatchcase(name, pattern) for pattern in top["targets"])
+        for name in own.get("targets", ())
+    )
+
+
+def _one_for_its_targets(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
+    return _if_one(value, own, top) and _for_its_targets(value, own, top)
+
+
+def _names_a_grid(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
+    """Any other is a label for the backends."""
+    from envaudit.recorder.library.presets import PRESETS
+
+    return value.lower() in PRESETS
+
+
+def _for_batches(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
+    asked = {**top, **own}
+    if "algorithm" in asked:
+        return asked["algorithm"] in ("pg", "bc")
+    return bool(asked.get("inputs") or asked.get("output"))
+
+
+def _for_ppo(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
+    return not own.get("command") and not _for_batches(value, own, top)
+
+
+_OF_ONE_TARGET = dict.fromkeys(("stack", "kwargs", "policy"), _one_for_its_targets)
+FROM_TOP: dict[str, Mapping[str, Condition]] = {
+    "train": {
+        "timeout": _never,
+        "ppo": _for_ppo,
+        **dict.fromkeys(("agents", "gamma"), _for_batches),
+        **dict.fromkeys(("stack", "kwargs"), _if_one),
+    },
+    "profile": {"kwargs": _if_one},
+    "record": {
+        "targets": _without_preset,
+        "preset": _names_a_grid,
+        "stack": _one_for_its_targets,
+        **dict.fromkeys(("kwargs", "policy", "limit"), _for_its_targets),
+    },
+    "data collect": _OF_ONE_TARGET,
+    "data replay": {"stack": _one_for_its_targets, "kwargs": _never, "episodes": _never},
+    "data evaluate": {**_OF_ONE_TARGET, "kwargs": _never},
+}
+"""A key at the top of a config file holds for each command that takes it, unless its condition here fails."""
+
+
+def _takes_from_top(command: str, key: str, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
+    if key == "out":  # two commands would each refuse the other's folder
+        return command == "audit"
+    condition = FROM_TOP.get(command, {}).get(key)
+    return condition is None or condition(top[key], own, top)

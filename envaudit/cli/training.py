@@ -5,14 +5,12 @@ import sys
 from contextlib import closing
 from typing import Any
 
-from envaudit.cli.backends import write_benchmarks
 from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import scrubbed
-from envaudit.isaac.backends import backends_of
-from envaudit.isaac.benchmark import preset_of
-from envaudit.isaac.phases import of_metrics
+from envaudit.isaac.backends import backends_of, write_benchmarks
+from envaudit.isaac.benchmark import of_metrics, preset_of
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import METRICS, METRICS_FILES, METRICS_PLOT, TRAINING_FILES, TRAINING_PLOT
 from envaudit.runs.scrubbing import scrubbed_json
@@ -48,7 +46,7 @@ def metrics_command(request: Request, places: list[str]) -> int:
         if request.own.backend:
             facts = {"task": checks.task, "max_iterations": checks.iterations, "presets": preset_of(request.own.preset)}
             named = [(str(run.log.path), of_metrics(run, checks.workflow or run.framework.name, facts)) for run in runs]
-            write_benchmarks(named, request, held.folder)
+            write_benchmarks(named, backends_of(request.own.backend), held.folder, request.tell)
     return request.exit_status(any(run.fails for run in runs), obstacles_of(runs))
 
 
@@ -75,6 +73,6 @@ def train_command(request: Request) -> int:
             for seed, run in runs.items():
                 workflow = checks.workflow or run.framework.name
                 named.append((f"seed {seed}", of_metrics(run, workflow, {**facts, "seed": seed}, training.meta)))
-            write_benchmarks(named, request, held.folder)
+            write_benchmarks(named, backends_of(request.own.backend), held.folder, request.tell)
     failures = [f"seed {trial.seed}: {trial.failure}" for trial in training.trials if trial.failure]
     return request.exit_status(any(run.fails for run in runs.values()), failures or obstacles_of(list(runs.values())))

@@ -9,27 +9,41 @@ from functools import partial
 
 from envaudit.compare.costs import Terms
 from envaudit.compare.options import CompareOptions
-from envaudit.compare.pairing import pair_chosen
+from envaudit.compare.pairing import chosen_targets, pair_chosen, versions_of
 from envaudit.compare.provenance import comparison_meta, package_changes
 from envaudit.compare.race import COSTS, STEP
 from envaudit.compare.results import COMPARISON, Comparison
 from envaudit.compare.runner import NOT_YET, compare_untimed
+from envaudit.core.target import Target
 from envaudit.core.text import now, slug
 from envaudit.core.threads import together
-from envaudit.history.choosing import open_release
 from envaudit.history.lines import Line
 from envaudit.history.results import History, Release, Timing, series_of
 from envaudit.history.timing import time_series
 from envaudit.runs.executors import machines_of
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import COMPARISON_FILES
-from envaudit.runs.listing import Listing
+from envaudit.runs.listing import Listing, list_targets
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
 from envaudit.runs.warming import warmed
+from envaudit.stacks.spec import parse_stack
 
 _Member = tuple[int, str]
 """The position of a release in the batch, and an id there."""
+
+
+def open_release(session: Session[Settings], stack: str) -> tuple[Listing, dict[str, Target]]:
+    """A named environment that the release lacks is followed in the latest version that it has."""
+    listing = list_targets(session, session.open(parse_stack(stack)), session.options.targets, tolerant=True)
+    targets = chosen_targets(session, listing)
+    missing = [versions_of(name) for name in session.options.targets if not listing.found.get(name)]
+    if wanted := [name for versions in missing if len(versions) > 1 for name in versions]:
+        found = list_targets(session, listing.stack, wanted, tolerant=True).found
+        for versions in missing:
+            targets.update([(name, found[name][0]) for name in versions if found.get(name)][-1:])
+    return listing, dict(list(targets.items())[: session.options.limit or None])
 
 
 @dataclass

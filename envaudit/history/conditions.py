@@ -1,12 +1,96 @@
-"""What a history rests on: the files that the audits of its releases have used."""
+"""What a history rests on, and which stored history new measurements may therefore join."""
 
+import itertools
+import json
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from envaudit.history.results import History
+from envaudit import __version__
+from envaudit.compare.options import CompareOptions
+from envaudit.core import protocol
+from envaudit.core.errors import UsageError
+from envaudit.core.secrets import concealed
+from envaudit.core.text import now, slug
+from envaudit.history.lines import Line
+from envaudit.history.results import HISTORIES, History, load_history
 from envaudit.runs.conditions.checking import placeable
 from envaudit.runs.conditions.code import Code
+from envaudit.runs.folder.kinds import HISTORY
+from envaudit.runs.machine import machine_name
+from envaudit.stacks.docker.base import base_name
+from envaudit.stacks.git import find_revision, git
+
+_MOST_NAMED = 4
+_TERMS = (
+    *("targets", "suite", "limit", "imports", "path", "kwargs", "phases", "policy", "ignore", "tolerance"),
+    *("least_effect", "timeout", "memory_mb"),
+)
+
+
+def open_history(options: CompareOptions, line: Line, out: Path | None, about: dict[str, Any]) -> History:
+    """Measurements of another machine, runtime, branch or set of options get a history of their own.
+
+    `about` holds the machines, and the shard if it is one.
+    """
+    meta, name = {**_meta(options, line), **about}, slug(line.name)
+    numbered = (HISTORIES / (f"{name}-{number}" if number > 1 else name) for number in itertools.count(1))
+    for folder in [out] if out else numbered:
+        if not (folder / HISTORY).exists():
+            return History(folder, meta)
+        history, wanted = load_history(folder), _conditions(meta)
+        changed = [key for key, value in _conditions(history.meta).items() if wanted.get(key) != value]
+        changed += [f"version of {file}" for file in edits_since(history, _fixed_files(line))[:_MOST_NAMED]]
+        if not changed and _is_one_line(history, line):
+            if options.fresh:
+                raise UsageError(f"{folder} holds this history already; with --fresh, give a new folder as --out")
+            return history
+    raise UsageError(f"{out} holds a history with another {' and '.join(changed) or 'branch'}; give a different --out")
+
+
+def _meta(options: CompareOptions, line: Line) -> dict[str, Any]:
+    terms = json.loads(json.dumps({name: getattr(options, name) for name in _TERMS}))
+    terms["kwargs"] = list(map(concealed, terms["kwargs"]))
+    base = base_name(options.base) if options.runtime == "docker" else None
+    return {
+        "envaudit": __version__,
+        "name": line.name,
+        "lead": line.family and line.family.lead,
+        "started": now(),
+        "runtime": options.runtime,
+        **({"extras": line.extras} if line.extras else {}),
+        "terms": {"protocol": protocol.VERSION, **terms, "base": base},
+    }
+
+
+def _conditions(meta: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "name": meta["name"],
+        "machine": machine_name(meta["machine"]),
+        "runtime": meta["runtime"],
+        "shard": meta.get("shard"),
+        "set of extras": meta.get("extras"),
+        # envaudit 0.1 stored digests of the user's code here. The audits now say what they used.
+        **{name: value for name, value in meta["terms"].items() if name != "code"},
+    }
+
+
+def _fixed_files(line: Line) -> set[Path]:
+    """A commit fixes the files that git tracks."""
+    tracked = [] if line.family else git(Path(), "ls-files", "-z").split("\0")
+    return {Path(name).resolve() for name in tracked}
+
+
+def _is_one_line(history: History, line: Line) -> bool:
+    releases = [release for release in (*history.releases, *line.releases) if release.commit]
+    if not releases:
+        return True
+    try:
+        tip = find_revision(str(max(releases, key=lambda each: each.depth).commit), Path.cwd())
+    except UsageError:  # a commit that was amended, and is gone
+        return False
+    return {release.commit for release in releases} <= tip.lineage()
 
 
 def codes_of(history: History, tracked: Collection[Path] = ()) -> list[Code]:

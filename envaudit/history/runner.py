@@ -1,8 +1,8 @@
-"""Brings a history up to date: audits each new release, then compares and times it with its neighbours."""
+"""Brings a history up to date: audits each new release, compares and times it with its neighbours, and trains in it."""
 
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,18 +15,22 @@ from envaudit.compare.options import CompareOptions
 from envaudit.compare.results import Comparison
 from envaudit.compare.runner import compare_stacks
 from envaudit.core.errors import StackError, UsageError
+from envaudit.core.target import without_version
 from envaudit.core.text import clean, counted
-from envaudit.history.batch import Batch
-from envaudit.history.choosing import open_release
+from envaudit.history.batch import Batch, open_release
+from envaudit.history.conditions import open_history
 from envaudit.history.lines import Line, in_order, stretch_of
-from envaudit.history.opening import open_history
 from envaudit.history.outcome import Outcome
 from envaudit.history.results import History, Release
 from envaudit.runs.executors import machines_of, open_session
-from envaudit.runs.folder.kinds import DONE, REQUEST
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import DONE, REQUEST, TRAINING_FILES
 from envaudit.runs.progress import Progress
 from envaudit.runs.shards import Shard
 from envaudit.stacks.spec import parse_stack
+from envaudit.training.options import Checks
+from envaudit.training.plan import TrainOptions
+from envaudit.training.trainer import Trainer
 
 MOST_IN_A_BATCH = 8
 """Each release keeps several interpreters alive while its batch is timed."""
@@ -141,3 +145,44 @@ def _compare_ends(
     options = replace(options, targets=last.ids)
     folder = history.comparison_folder(first, last)
     return compare_stacks(options, specs[0], specs[1], folder, progress, stored.rows if stored else ())
+
+
+def train_releases(history: History, line: Line, options: TrainOptions, progress: Progress) -> list[str]:
+    """The one target of `options`, in each release of the line that has a version of it. Returns what went wrong."""
+    (name,), asked = options.targets, {release.key for release in line.releases}
+    ids = {release: _id_in(release, name) for release in history.installed if release.key in asked}
+    if not any(ids.values()):
+        return [f"--train {name} is not among the environments that the history follows"]
+    options, problems, trainers = replace(options, runtime=history.meta["runtime"]), [], {}
+    with history.claimed(), ExitStack() as cleanup:
+        for release, target in ids.items():
+            if target and not _is_done(history, release, target, options):
+                spec, folder = parse_stack(line.stack_of(release)), history.training_folder(release, target)
+                try:
+                    with claim(folder, TRAINING_FILES) as held:
+                        held.clear()  # what did not finish
+                    trainer = Trainer(replace(options, targets=(target,)), Checks(), spec, folder, progress.say)
+                    trainers[release.name] = cleanup.enter_context(closing(trainer))
+                except (StackError, UsageError) as error:
+                    problems.append(f"{name} cannot be trained in {release.name}: {error}")
+        progress.begin("train", len(trainers) * options.seeds)
+        for number, seed in enumerate(options.protocol["seeds"]):
+            for release_name, trainer in list(trainers.items())[:: -1 if number % 2 else 1]:
+                failure = trainer.train(seed).failure
+                problems += [f"{name} in {release_name}, seed {seed}: {failure}"] * bool(failure)
+                progress.tick(f"{name} in {release_name}, seed {seed}", failure or "trained", bool(failure))
+    return problems
+
+
+def _id_in(release: Release, name: str) -> str | None:
+    versions: Sequence[str] = [each for each in release.ids if without_version(each) == without_version(name)]
+    return name if name in versions else next(iter(versions), None)
+
+
+def _is_done(history: History, release: Release, target: str, options: TrainOptions) -> bool:
+    for each in history.trainings(release):
+        if each.id == target and each.meta["finished"] and not any(trial.failure for trial in each.trials):
+            if each.meta["protocol"] != options.protocol:
+                raise UsageError(f"{each.folder} was trained with other seeds or steps; give those, or remove it")
+            return True
+    return False

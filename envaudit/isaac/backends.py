@@ -1,6 +1,8 @@
 """Writes benchmarks as the `json`, `omniperf`, `osmo` and `summary` backends do."""
 
 import json
+import textwrap
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -9,7 +11,10 @@ from typing import Any
 from envaudit.core.errors import require_one_of
 from envaudit.core.files import editing, write_atomically
 from envaudit.core.publishing import publishable
+from envaudit.core.secrets import scrubbed
+from envaudit.core.text import counted, one_line, slug
 from envaudit.isaac.benchmark import Benchmark, Phase
+from envaudit.stacks.runtime import Say
 
 _OLD_NAMES = {
     "jsonfilemetrics": "json",
@@ -19,6 +24,31 @@ _OLD_NAMES = {
 }
 BACKENDS = ("json", "omniperf", "osmo", "summary")
 _TYPES = {str: "string", int: "int", float: "float", dict: "dict"}
+WIDTH = 86
+_RULE = f"|{'-' * (WIDTH - 2)}|"
+_GROUPS = {"Collection": "Collection", "Learning": "Learning", "Step Times": "Time", "Throughput": "FPS", "Other": ""}
+"""A runtime figure goes to the first group whose word its name holds."""
+
+
+def write_benchmarks(named: Sequence[tuple[str, Benchmark]], backends: Sequence[str], folder: Path, tell: Say) -> None:
+    """The caller holds the folder, and the files get names that nothing there has.
+
+    Of several benchmarks, each has its name in its files'.
+    """
+    files, taken = [], Counter[str]()
+    for title, benchmark in named:
+        name = slug(scrubbed(title)[-80:])
+        taken[name] += 1
+        prefix = f"benchmark_{name}" if len(named) > 1 else "benchmark"
+        if taken[name] > 1:
+            prefix += f"-{taken[name]}"
+        files += write_backends(benchmark, backends, folder, prefix)
+        if "summary" in backends:
+            tell(summary_box(benchmark))
+    if len(files) > 1:
+        tell(f"Wrote {files[0]} and {counted(len(files) - 1, 'other file')}")
+    elif files:
+        tell(f"Wrote {files[0]}")
 
 
 def backends_of(names: Iterable[str]) -> list[str]:
@@ -83,3 +113,49 @@ def _flat(phase: Phase, workflow: str, with_statistics: bool) -> dict[str, Any]:
         elif each["type"] == "statistical" and with_statistics:
             flat.update({f"{each['name']}_{part}": each[part] for part in ("mean", "std", "n")})
     return flat
+
+
+def summary_box(benchmark: Benchmark) -> str:
+    phases = {phase.name: phase for phase in publishable(benchmark).phases}
+    sections = [["Summary Report".center(WIDTH - 4)], _facts(phases["benchmark_info"])]
+    sections.append(["Phase: runtime", *_runtime(phases["runtime"])])
+    for name in ("startup", "train", "audit"):
+        if name in phases:
+            sections.append([f"Phase: {name}", *(_line(**each) for each in _singles(phases[name]))])
+    if "hardware_info" in phases:
+        sections.append(["System:", *(f"  {line}" for line in _facts(phases["hardware_info"]))])
+    lines = [_RULE]
+    for section in sections:
+        parts = (part for line in section for part in textwrap.wrap(line, WIDTH - 4, subsequent_indent="    "))
+        lines += [*(f"| {part:{WIDTH - 4}} |" for part in parts), _RULE]
+    return "\n".join(lines)
+
+
+def _text(value: Any) -> str:
+    return f"{value:.2f}" if isinstance(value, float) else one_line(value)
+
+
+def _facts(phase: Phase) -> list[str]:
+    return [f"{name}: {_text(value)}" for name, value in phase.metadata.items()]
+
+
+def _singles(phase: Phase) -> list[dict[str, Any]]:
+    return [each for each in phase.measurements if each["type"] == "single"]
+
+
+def _line(name: str, value: Any, unit: str, type: str = "") -> str:
+    return f"  {name}: {_text(value)} {unit}".rstrip()
+
+
+def _runtime(phase: Phase) -> list[str]:
+    singles, groups = {each["name"]: each for each in _singles(phase)}, defaultdict(list)
+    for name, each in singles.items():
+        word, _, rest = name.partition(" ")
+        three = [singles.get(f"{part} {rest}") for part in ("Min", "Mean", "Max")]
+        group = next(title for title, mark in _GROUPS.items() if mark in name)
+        if each not in three or None in three:
+            groups[group].append(_line(**each))
+        elif word == "Min":
+            values = " / ".join(_text(part["value"]) for part in three if part)
+            groups[group].append(_line(f"{rest} (min/mean/max)", values, each["unit"]))
+    return [line for title in _GROUPS if title in groups for line in (f"{title}:", *groups[title])]

@@ -2,13 +2,15 @@
 
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from posixpath import normpath
 from typing import Any
 
 import jinja2
@@ -17,7 +19,7 @@ from envaudit import __version__
 from envaudit.audit import wording
 from envaudit.compare import wording as changes
 from envaudit.core.errors import EnvauditError, UsageError
-from envaudit.core.files import writing
+from envaudit.core.files import reading, writing
 from envaudit.core.text import clean, counted, slug
 from envaudit.core.threads import aside
 from envaudit.experiment import report as experiment
@@ -25,18 +27,26 @@ from envaudit.history.asv.export import export, publish
 from envaudit.history.results import History
 from envaudit.recorder import report as recording
 from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import Kind
 from envaudit.runs.folder.ledger import LEDGER
 from envaudit.site.figures import Figures
-from envaudit.site.files import MARK, SITE_FILES
-from envaudit.site.grid import grid_of
-from envaudit.site.model import Model
-from envaudit.site.sources import Sources, find_sources
+from envaudit.site.model import Model, grid_of
+from envaudit.site.sources import MARK, Sources, find_sources
 from envaudit.stacks.runtime import Say
 from envaudit.training import report as training
 
 RESULTS_FOLDER = Path("results")
 SITE = RESULTS_FOLDER / "site"
 _HERE = Path(__file__).parent
+_FOOTER = "<footer>Built by envaudit "
+_LINK = re.compile(r'<(?:a|img|link|script|video) [^<>]*?(?:href|src)="([^"#]+)')
+_ASSET = re.compile(r"site\.(css|js)|plots/\d+\.svg|videos/\d+\.mp4")
+_ASV_FRONT = re.compile(r"asv/[^/]+/index\.html")
+_ASV_FILE = re.compile(
+    r"graphs/.+\.json|(index|info|regressions)\.json|regressions\.xml|(index|error)\.html|swallow\.(ico|png)"
+    r"|(asv|regressions|summarylist)\.css"
+    r"|(asv|asv_ui|graphdisplay|jquery\.flot\.axislabels|regressions|summarygrid|summarylist)\.js"
+)
 
 
 def build_site(roots: Sequence[Path], out: Path, say: Say) -> Path:
@@ -116,3 +126,32 @@ def _start_asv(sources: Sources, folder: Path) -> dict[str, Future[str]]:
         return f"asv/{slug(name)}/index.html"
 
     return {name: aside(partial(published, name)) for name, histories in groups.items() if histories}
+
+
+def _linked_files(site: Path) -> Iterator[str]:
+    """The pages that we built and that the front page leads to, with their plots, videos and asv's pages."""
+    if not (site / MARK).is_file():
+        return
+    yield MARK
+    waiting, seen = ["index.html"], set()
+    while waiting:
+        name = waiting.pop()
+        if name in seen or name.startswith(("/", "..")) or not (site / name).is_file():
+            continue
+        seen.add(name)
+        if _ASSET.fullmatch(name):
+            yield name
+        elif _ASV_FRONT.fullmatch(name):
+            folder = (site / name).parent
+            for file in folder.rglob("*"):
+                if _ASV_FILE.fullmatch(file.relative_to(folder).as_posix()):
+                    yield file.relative_to(site).as_posix()
+        elif name.endswith(".html"):
+            with reading(site / name):
+                page = (site / name).read_text("utf-8", "replace")
+            if _FOOTER in page:
+                yield name
+                waiting += [normpath(PurePosixPath(name).parent / link) for link in _LINK.findall(page)]
+
+
+SITE_FILES = Kind("site", recognise=_linked_files)

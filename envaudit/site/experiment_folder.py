@@ -12,8 +12,7 @@ from envaudit.experiment.results import PLAN, REPORT, Experiment, load_plan
 from envaudit.experiment.spec import Terms
 from envaudit.runs.folder.claim import Claim, claim
 from envaudit.runs.folder.kinds import MARKDOWN
-from envaudit.site.building import build_site
-from envaudit.site.files import SITE_FILES
+from envaudit.site.building import SITE_FILES, build_site
 from envaudit.stacks.runtime import Say
 
 

@@ -21,10 +21,11 @@ from envaudit.history.results import History, Release, load_history, series_of
 from envaudit.recorder.results import Clip, Recording, load_clips, load_recording
 from envaudit.runs.folder.kinds import HISTORY, RESULTS
 from envaudit.runs.machine import machine_words
-from envaudit.site.files import MARK
 from envaudit.training.results import TRAINING, Training, load_training
 
 PUBLISHED = "published"
+MARK = ".envaudit-site"
+"""An empty file in the folder of a site."""
 _MOST_DEPTH = 6
 
 

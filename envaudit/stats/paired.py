@@ -13,6 +13,7 @@ TRIMMED_SHARE = 0.2
 """Of the pairs, at each end. A sample that another process interrupted says nothing about either side."""
 LEAST_FOR_VARIATE = 8
 RESAMPLES = 10_000
+Array = np.ndarray[Any, Any]
 
 
 @dataclass(frozen=True)
@@ -101,3 +102,28 @@ def _resampled(draw: Callable[[np.random.Generator, tuple[int, int]], Any], coun
     rng, block = np.random.default_rng(0), max(1, (1 << 20) // count)
     sizes = (min(block, resamples - start) for start in range(0, resamples, block))
     return np.concatenate([draw(rng, (size, count)).mean(axis=1) for size in sizes])
+
+
+def _signed_ranks(gaps: Array) -> Array:
+    """Along the first axis. A gap of 0 has no rank, and equal gaps are ranked in their order."""
+    order = abs(gaps).argsort(axis=0, kind="stable").argsort(axis=0, kind="stable")
+    return np.asarray(np.sign(gaps) * (order + 1 - (gaps == 0).sum(axis=0)))
+
+
+def signed_rank_scores(gaps: Array) -> Array:
+    """For each series along the first axis: the sum of its signed ranks, in standard deviations.
+
+    This is Wilcoxon's test of whether paired gaps lean one way. It assumes only that either sign is as likely.
+    """
+    ranks = _signed_ranks(gaps)
+    return np.asarray(ranks.sum(axis=0) / np.sqrt(np.maximum(1, (ranks**2).sum(axis=0))))
+
+
+def signed_rank_chance(gaps: Array) -> float:
+    """The exact chance that one series leans as far, either way, if its signs are thrown by a coin."""
+    ranks = _signed_ranks(gaps).astype(int)
+    chances = np.ones(1)
+    for rank in abs(ranks[ranks != 0]):
+        chances = (np.pad(chances, (0, rank)) + np.pad(chances, (rank, 0))) / 2
+    lesser = min(ranks[ranks > 0].sum(), -ranks[ranks < 0].sum())
+    return min(1.0, 2 * float(chances[: lesser + 1].sum()))

@@ -12,9 +12,8 @@ from harness import envaudit
 
 from envaudit import api
 from envaudit.cli.config import heading, load_config
-from envaudit.cli.main import run
-from envaudit.cli.parsing import parse
-from envaudit.cli.request import flags_of, request_of
+from envaudit.cli.main import parse, run
+from envaudit.cli.request import FROM_TOP, flags_of, request_of
 from envaudit.commands import COMMANDS, CommandOptions
 from envaudit.core.errors import UsageError
 from envaudit.runs.declaring import options_of
@@ -150,7 +149,7 @@ def test_each_flag_and_key_reaches_the_work_or_is_named_as_passed_over(name, mon
                 run([*name.split(), *arguments, *words, *needed])
             is_passed_over = "passes over" in capfd.readouterr().err
             assert carries(reached.value.args, option) != is_passed_over, (text, words)
-            assert not is_passed_over or option.name in command.from_top
+            assert not is_passed_over or option.name in FROM_TOP.get(name, ())
 
 
 @pytest.mark.parametrize("name", COMMANDS)

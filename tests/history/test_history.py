@@ -16,8 +16,8 @@ from envaudit.history.asv.config import write_config
 from envaudit.history.asv.export import export
 from envaudit.history.asv.repository import write_repository
 from envaudit.history.asv.values import values_of
+from envaudit.history.conditions import open_history
 from envaudit.history.lines import parse_line
-from envaudit.history.opening import open_history
 from envaudit.history.outcome import Outcome
 from envaudit.history.report import history_json, summarise_history
 from envaudit.history.results import History, Release, Timing, load_history

@@ -6,9 +6,8 @@ from harness import audit, envaudit
 from logbook import write_series
 
 from envaudit.core.errors import UsageError
-from envaudit.isaac.backends import backends_of, write_backends
+from envaudit.isaac.backends import backends_of, summary_box, write_backends
 from envaudit.isaac.benchmark import PRESET_VARIABLE, Benchmark, Phase, preset_of
-from envaudit.isaac.box import summary_box
 
 HEAD = {"phase": "train", "workflow_name": "demo"}
 

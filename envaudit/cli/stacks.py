@@ -1,4 +1,4 @@
-"""The `images` commands."""
+"""The `doctor` and `images` commands."""
 
 from dataclasses import asdict
 from functools import partial
@@ -7,11 +7,23 @@ from envaudit.cli.output import say, show
 from envaudit.cli.request import Request
 from envaudit.core.text import counted
 from envaudit.core.threads import together
+from envaudit.runs.machine import usable_cores
 from envaudit.stacks.docker.engine import connect
 from envaudit.stacks.docker.images import our_images, prune
 from envaudit.stacks.docker.runtime import DockerRuntime
+from envaudit.stacks.doctor import examine
 from envaudit.stacks.families import DEFAULT_FAMILIES
 from envaudit.stacks.spec import parse_stack
+
+
+def doctor_command(request: Request) -> int:
+    items, lines = examine(request.values.get("base"), usable_cores()), []
+    for item in items:
+        lines.append(f"{item.name:13} {'ok' if item.ok else 'no':3} {item.detail}")
+        if item.remedy:
+            lines.append(f"{'':18}{item.remedy}")
+    request.report({"schema": 1, "items": list(map(asdict, items))}, "\n".join(lines))
+    return 0
 
 
 def build_command(request: Request, stacks: list[str] | None) -> int:
