@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import io
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -30,6 +31,13 @@ def reading(path: Path) -> Iterator[None]:
         raise StoreError(f"{path} cannot be read: {error.strerror}") from error
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise StoreError(f"{path} is damaged: {type(error).__name__}: {error}") from error
+
+
+def as_text(stream: Any, errors: str = "strict", newline: str | None = None) -> io.TextIOWrapper:
+    """A user's file, opened for bytes, as text: UTF-8, or UTF-16 with a byte order mark as PowerShell writes it."""
+    buffered = io.BufferedReader(stream)
+    # Three bytes hold any mark. Given more, the library would also guess from zeros, which a damaged file may have.
+    return io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek(3)[:3]), errors, newline)
 
 
 def read_json(path: Path, schema: int = 1) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from envaudit.core.files import reading
+from envaudit.core.files import as_text, reading
 from envaudit.core.secrets import scrubbed
 from envaudit.core.text import one_line
 from envaudit.hooks.evidence import MOST_LINE_BYTES, SCHEMA
@@ -57,10 +57,7 @@ class Episode:
 
 def read_evidence(path: Path, phase: str | None = None, title: str | None = None) -> Iterator[Episode | str]:
     """The rows of that phase, or all. A string names a line that cannot be used, and says why."""
-    with reading(path), path.open("rb") as file:
-        head = file.read(2)
-    encoding = "utf-16" if head in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    with reading(path), path.open(encoding=encoding, errors="surrogateescape") as lines:
+    with reading(path), as_text(path.open("rb"), errors="surrogateescape") as lines:
         for number, line in enumerate(iter(partial(lines.readline, MOST_LINE_BYTES + 1), ""), 1):
             place = f"{title or path.name} line {number}"
             if len(line) > MOST_LINE_BYTES:
@@ -68,7 +65,7 @@ def read_evidence(path: Path, phase: str | None = None, title: str | None = None
                 return
             if line.strip():
                 try:
-                    row = _of_our_schema(json.loads(line.removeprefix("\ufeff")))
+                    row = _of_our_schema(json.loads(line))
                     if phase in (None, row.get("phase")):
                         yield _episode(place, row)
                 except (json.JSONDecodeError, RecursionError):

@@ -1,6 +1,7 @@
 """Reads a patch, and plans its edits in memory. Whatever is in doubt is refused."""
 
 import difflib
+import io
 import itertools
 import json
 import re
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envaudit.core.errors import UsageError
+from envaudit.core.files import as_text
 from envaudit.core.text import counted, one_line
 from envaudit.stacks.textfile import known_keys, read_toml
 
@@ -134,7 +136,8 @@ def _require_compiling(change: Change, edits: Sequence[Edit]) -> None:
                 if is_python:
                     compile(text.encode(errors="surrogateescape"), change.file, "exec", dont_inherit=True)
                 elif suffix in (".json", ".toml"):
-                    (json if suffix == ".json" else tomllib).loads(text.removeprefix("\ufeff"))
+                    saved = io.BytesIO(text.encode(errors="surrogateescape"))
+                    (json if suffix == ".json" else tomllib).loads(as_text(saved, errors="surrogateescape").read())
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             return f"{type(error).__name__}: {one_line(error)}"
         return None

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -134,8 +133,8 @@ def project_name(folder: Path) -> str | None:
     """Empty where only running its `setup.py` would tell, and None for a folder that only holds settings."""
     unnamed = "" if (folder / "setup.py").is_file() or (folder / "setup.cfg").is_file() else None
     try:
-        tables = tomllib.loads((folder / PYPROJECT).read_text("utf-8-sig"))
-    except (OSError, ValueError):
+        tables = read_toml(folder / PYPROJECT)
+    except UsageError:
         return unnamed
     about = tables.get("project") or tables.get("tool", {}).get("poetry", {})
     return canonicalize_name(str(about["name"])) if "name" in about else unnamed

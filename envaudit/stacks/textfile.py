@@ -1,6 +1,6 @@
-"""Reads a text file as people save it."""
+"""Reads a user's text or TOML file, and names what is wrong with it."""
 
-import codecs
+import io
 import re
 import tomllib
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import UsageError
+from envaudit.core.files import as_text
 from envaudit.core.text import one_line, suggestion
 
 MAX_BYTES = 4 << 20
@@ -22,18 +23,16 @@ _KINDS = {
 
 
 def read_text(path: Path, most_bytes: int = MAX_BYTES) -> str:
-    """UTF-8, or UTF-16 with a byte order mark (as PowerShell writes it), with any line endings."""
     try:
         with path.open("rb") as file:
             data = file.read(most_bytes + 1)
         if len(data) > most_bytes:
             raise UsageError(f"{path} is larger than the limit of {most_bytes >> 20} MB")
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        return as_text(io.BytesIO(data)).read()
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

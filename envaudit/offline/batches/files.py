@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import codecs
 import glob
 import os
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from io import TextIOWrapper
 from pathlib import Path
 from typing import IO, Any, Union
 from urllib.parse import unquote
 
 from envaudit.core.errors import DataError, UsageError
+from envaudit.core.files import as_text
 
 ABOUT = "dataset.envaudit"
 MAX_LINE_BYTES = 256 << 20
@@ -84,16 +83,14 @@ def streams_of(file: Path) -> Iterator[tuple[str, IO[bytes]]]:
 
 def lines_of(stream: Any) -> Iterator[bytes | None]:
     """None stands for a line that is longer than the limit."""
-    if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        text = TextIOWrapper(stream, "utf-16")
+    text = as_text(stream, errors="surrogateescape", newline="\n")
 
-        def read_line(most: int) -> bytes:
-            return text.readline(most).encode()
-    else:
-        read_line = stream.readline
+    def read_line(most: int) -> bytes:
+        return text.readline(most).encode(errors="surrogateescape")
+
     while line := read_line(MAX_LINE_BYTES + 1):
         if len(line) <= MAX_LINE_BYTES:
-            yield line.removeprefix(codecs.BOM_UTF8)
+            yield line
             continue
         while line and not line.endswith(b"\n"):
             line = read_line(1 << 20)
