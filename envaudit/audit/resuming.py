@@ -7,6 +7,7 @@ from typing import Any
 
 from envaudit.audit.results import SCHEMA, Run
 from envaudit.audit.rows import Row, row_key
+from envaudit.core.codec import from_json
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import read_json
 from envaudit.core.secrets import concealed
@@ -42,11 +43,11 @@ def kept_rows(
         if name in before and name in after
     ]
     rows = [row for row in earlier.rows if row.slug not in earlier.meta.get(UNDIAGNOSED, ())]
-    code = Code.from_json(earlier.meta) if rows else Code()
+    code = from_json(Code, earlier.meta) if rows else Code()
     if "installed" not in earlier.meta:
         code, projects = _of_version_0_1(code, subjects)
         changed += projects
-    changed += [f"{name} was edited" for name in changes(session, code, Code.from_json(meta))]
+    changed += [f"{name} was edited" for name in changes(session, code, from_json(Code, meta))]
     positions = {row_key(s.stack.spec.name, s.target.id, s.target.kwargs): index for index, s in enumerate(subjects)}
     keys = [row_key(row.stack, row.id, concealed(row.kwargs)) for row in rows]
     changed += [

@@ -79,7 +79,7 @@ class _Rows:
 
     def keep(self, position: int, row: Row, files: Mapping[str, bytes]) -> None:
         row, meta = waived(row, self._waivers), self._writer.meta
-        code = Code.from_json(meta).with_inputs(self._session.inputs).to_json()
+        code = to_json(from_json(Code, meta).with_inputs(self._session.inputs))
         if any(meta[key] != value for key, value in code.items()):
             meta.update(code)
             self._writer.save()  # no row is on the disk before the files that it rests on
@@ -174,7 +174,7 @@ def _begin(
     writer: RunWriter, session: Session[Options], meta: dict[str, Any], kept: dict[int, Row], listener: Listener
 ) -> None:
     waivers = list(map(Waiver.of, session.options.waivers))
-    meta.update(Code.from_json(meta).with_inputs(session.inputs).to_json())
+    meta.update(to_json(from_json(Code, meta).with_inputs(session.inputs)))
     writer.begin(meta, asdict(session.options), {position: waived(row, waivers) for position, row in kept.items()})
     session.log.keep_in(writer.folder)
     for row in writer.rows:
@@ -199,7 +199,7 @@ def _planned(session: Session[Options], started: str) -> tuple[dict[str, Any], l
         **machines_of(session),
         "protocol": _protocol(session.options),
         "stacks": stacks,
-        **installed_code(session, list(dict.fromkeys(subject.stack for subject in plan.subjects))).to_json(),
+        **to_json(installed_code(session, list(dict.fromkeys(subject.stack for subject in plan.subjects)))),
         UNDIAGNOSED: [],
     }
     if session.options.shard:

@@ -56,7 +56,7 @@ def compare_stacks(
         if options.shard:
             meta["shard"] = shard.describe([(pair.id, pair.kwargs) for pair in pairs])
             meta["shard"]["code"] = shard_digest(options, [old, new])
-            meta.update(installed_code(session, [side.stack for side in sides]).to_json())
+            meta.update(to_json(installed_code(session, [side.stack for side in sides])))
         held.remove(JUNIT, MARKDOWN)  # an earlier run's must not pass for those of an unfinished one
         held.keep_log(session.log, anew=True)
         return compare_pairs(session, options, shard.dealt(pairs), Comparison(held.folder, meta, kept), progress)
@@ -95,7 +95,7 @@ def compare_pairs(
         progress.tick(row.id, ", ".join(f"{name.split('_')[0]} {cost.verdict}" for name, cost in costs.items()))
     meta = {**comparison.meta, "finished": now()}
     if "installed" in meta:
-        meta.update(Code.from_json(meta).with_inputs(session.inputs).to_json())
+        meta.update(to_json(from_json(Code, meta).with_inputs(session.inputs)))
     comparison = Comparison(start.folder, meta, tuple(rows))
     comparison.save()
     return comparison

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.accesses import Access, Use, read_accesses
+from envaudit.core.codec import to_json
 from envaudit.core.errors import EnvauditError, StackError, UsageError
 from envaudit.core.files import reading, write_atomically, writing
 from envaudit.core.jobs import Ending
@@ -118,7 +119,7 @@ class ReadyArm:
         """All that its episodes are known to depend on. A run is resumed only under the same."""
         self._rest_on(Inputs())
         about = {"asked": self._asked, "source": self.source, "stack": self._listing.describe()}
-        return {"name": self.arm.name, **about, **self._code.to_json()}
+        return {"name": self.arm.name, **about, **to_json(self._code)}
 
     def share_outputs(self, written: set[Path]) -> None:
         """Arms may keep one table of results or one database, and what another arm adds to it is no edit."""

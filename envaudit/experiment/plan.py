@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from envaudit import __version__
+from envaudit.core.codec import from_json
 from envaudit.core.errors import UsageError
 from envaudit.core.files import reading
 from envaudit.core.target import without_version
@@ -56,7 +57,7 @@ class Plan:
     def _edits(self, earlier: dict[str, dict[str, Any]]) -> Iterator[str]:
         for arm in self._arms:
             if stored := earlier.get(arm.arm.name):
-                edited = arm.carry_on(Code.from_json({**stored, "code": stored.get("code", stored.get("files"))}))
+                edited = arm.carry_on(from_json(Code, {**stored, "code": stored.get("code", stored.get("files"))}))
                 yield from (f"{name} of the arm {arm.arm.name}" for name in edited)
 
     def save(self) -> None:

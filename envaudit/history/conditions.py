@@ -10,6 +10,7 @@ from typing import Any
 from envaudit import __version__
 from envaudit.compare.options import CompareOptions
 from envaudit.core import protocol
+from envaudit.core.codec import from_json
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import concealed
 from envaudit.core.text import now, slug
@@ -97,7 +98,7 @@ def codes_of(history: History, tracked: Collection[Path] = ()) -> list[Code]:
     """One for each audit, with the user's files alone. Version 0.1.0 also named the `tracked`, which commits fix."""
     codes = []
     for run in filter(None, map(history.audit, history.releases)):
-        code = replace(Code.from_json(run.meta), installed={}, builds={})
+        code = replace(from_json(Code, run.meta), installed={}, builds={})
         if "installed" not in run.meta:
             code = placeable(
                 Code({name: was for name, was in code.files.items() if Path(name).resolve() not in tracked})

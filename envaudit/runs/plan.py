@@ -73,7 +73,7 @@ def one_subject(session: Session[Settings]) -> tuple[Subject, Listing]:
     if len(plan.subjects) != 1:
         raise UsageError(f"{session.options.targets[0]} matches {len(plan.subjects)} environments; name one")
     (subject,) = warmed(session, plan.subjects)
-    return subject, next(each for each in plan.listings if each.stack is subject.stack)
+    return subject, next(listing for listing in plan.listings if listing.stack is subject.stack)
 
 
 def _add_listings(session: Session[Settings], plan: Plan, specs: list[StackSpec], targets: list[str]) -> None:
@@ -129,7 +129,8 @@ def _not_found(plan: Plan, target: str) -> str:
     elif ":" in target:
         hint = " Is its module installed there, or in the current folder or a --path?"
     else:
-        hint = suggestion(target, [*known, *(name for f in shipped_families().values() for name in f.known_ids())])
+        known += [name for family in shipped_families().values() for name in family.known_ids()]
+        hint = suggestion(target, known)
     problems = "".join(f"\n{problem}" for listing in plan.listings for problem in listing.problems)
     hint = hint or " If a module registers it, name that with --import."
     return f"no environment matches {target} in {'this interpreter' if where == 'python' else where}.{hint}{problems}"

@@ -100,7 +100,7 @@ class Settings(Declared):
             (0 <= self.tolerance < math.inf, "--tolerance must be a number from 0 up"),
             (0 < self.budget <= MAX_BUDGET_SECONDS, f"--budget must be above 0 and at most {MAX_BUDGET_SECONDS}"),
             (
-                all(is_saved_policy(each) or all(each.rpartition(":")) for each in self.all_policies),
+                all(is_saved_policy(policy) or all(policy.rpartition(":")) for policy in self.all_policies),
                 "give --policy as module:callable, file.py:callable, or a .npz file of `envaudit train`",
             ),
             (all(target.strip() for target in self.targets), "a target is empty"),

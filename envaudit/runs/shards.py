@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from envaudit.core.codec import from_json, to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.files import reading
 from envaudit.runs.conditions.code import Code, differing
@@ -40,7 +41,7 @@ class Shard:
     def describe(self, names: Sequence[object]) -> dict[str, Any]:
         """`names` are those of the whole run's work. Shards belong together only if they agree on them."""
         plan = content_key(json.dumps(names, sort_keys=True))
-        return {**vars(self), "of": len(names), "plan": plan, "envaudit": code_digest()}
+        return {**to_json(self), "of": len(names), "plan": plan, "envaudit": code_digest()}
 
 
 class Part(Protocol):
@@ -56,7 +57,7 @@ P = TypeVar("P", bound=Part)
 
 def code_of(part: Part) -> Code:
     with reading(part.folder or Path()):
-        return Code.from_json(part.meta)
+        return from_json(Code, part.meta)
 
 
 def in_order(
@@ -70,7 +71,7 @@ def in_order(
         if "shard" not in part.meta:
             raise UsageError(f"{part.folder} was not run with --shard")
         with reading(part.folder or Path()):
-            ours, theirs = ({**_of_any(each.meta), **conditions(each)} for each in (parts[0], part))
+            ours, theirs = ({**_common_terms(one.meta), **conditions(one)} for one in (parts[0], part))
             for name in differing(ours, theirs):
                 values = f"{ours.get(name)} in {parts[0].folder}, but {theirs.get(name)} in {part.folder}"
                 raise UsageError(f"the shards are not of one run: {name} is {values}")
@@ -96,7 +97,7 @@ def _require_same_code(codes: Sequence[tuple[Path | None, Code]]) -> None:
             raise UsageError(f"{name} was edited after the shard in {folder} read it; run that shard again")
 
 
-def _of_any(meta: dict[str, Any]) -> dict[str, Any]:
+def _common_terms(meta: dict[str, Any]) -> dict[str, Any]:
     shard = meta["shard"]
     return {
         "envaudit": meta["envaudit"],
@@ -108,24 +109,24 @@ def _of_any(meta: dict[str, Any]) -> dict[str, Any]:
 
 
 def joined_meta(parts: Sequence[Part]) -> dict[str, Any]:
-    metas = [part.meta for part in parts]
-    meta = {key: value for key, value in metas[0].items() if key != "shard"}
-    meta.update(started=min(each["started"] for each in metas), shards=len(parts))
-    meta["machines"] = {name: machine for each in metas for name, machine in each["machines"].items()}
+    meta = {key: value for key, value in parts[0].meta.items() if key != "shard"}
+    meta.update(started=min(part.meta["started"] for part in parts), shards=len(parts))
+    meta["machines"] = {name: machine for part in parts for name, machine in part.meta["machines"].items()}
     if "installed" in meta:
-        meta.update(functools.reduce(Code.joined, map(code_of, parts)).to_json())
+        meta.update(to_json(functools.reduce(Code.joined, map(code_of, parts))))
     if "finished" in meta:
-        meta.update(finished=max(each["finished"] for each in metas), planned=metas[0]["shard"]["of"])
+        meta.update(finished=max(part.meta["finished"] for part in parts), planned=parts[0].meta["shard"]["of"])
     return meta
 
 
-def gathered(parts: Sequence[Part], hands: Sequence[Sequence[T]]) -> list[tuple[int, T]]:
+def gathered(parts: Sequence[Part], rows_of_parts: Sequence[Sequence[T]]) -> list[tuple[int, T]]:
     """Rows that were dealt to the shards, each with the index of its part, in the order of the whole run."""
     count = parts[0].meta["shard"]["of"]
-    for index, (part, hand) in enumerate(zip(parts, hands, strict=True)):
-        if len(hand) != (planned := len(range(index, count, len(parts)))):
-            raise UsageError(f"the shard in {part.folder} has {len(hand)} rows, and should have {planned}")
-    return [(n % len(parts), hands[n % len(parts)][n // len(parts)]) for n in range(count)]
+    for index, (part, rows) in enumerate(zip(parts, rows_of_parts, strict=True)):
+        if len(rows) != (planned := len(range(index, count, len(parts)))):
+            raise UsageError(f"the shard in {part.folder} has {len(rows)} rows, and should have {planned}")
+    places = (divmod(number, len(parts)) for number in range(count))
+    return [(index, rows_of_parts[index][row]) for row, index in places]
 
 
 def join_logs(folders: Sequence[Path], held: Claim) -> None:

@@ -54,8 +54,10 @@ class UserFiles:
         return list(filter(is_module_name, names))
 
     def of_policy(self, spelling: str | None) -> list[Path]:
-        if spelling is None or spelling in self.named:
-            return [self.named[spelling]] if spelling else []
+        if spelling is None:
+            return []
+        if spelling in self.named:
+            return [self.named[spelling]]
         return module_files(spelling.rpartition(":")[0], [*self.workspace.paths, self.workspace.folder])[-1:]
 
     def policy(self, stack: Stack, spelling: str) -> Target:

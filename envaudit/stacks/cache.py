@@ -1,6 +1,5 @@
 """The cache of built things. Two runs that want the same entry take turns, and neither sees half of one."""
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -11,6 +10,8 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+from platformdirs.unix import Unix
+
 from envaudit.core.errors import StackError
 
 _READY = ".ready"
@@ -18,8 +19,8 @@ _STALE_SECONDS = 7 * 24 * 3600
 
 
 def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "envaudit"
-    return Path(os.environ.get("ENVAUDIT_CACHE") or default).absolute()
+    """Below `~/.cache` on macOS too, as uv's own is."""
+    return Path(os.environ.get("ENVAUDIT_CACHE") or Unix("envaudit").user_cache_dir).absolute()
 
 
 def content_key(*parts: str | bytes) -> str:
@@ -44,11 +45,10 @@ def _writing() -> Iterator[None]:
 @contextmanager
 def turn(name: str) -> Iterator[None]:
     """Holds a lock of this name, across processes."""
-    with _writing():
-        (cache_folder() / "turns").mkdir(parents=True, exist_ok=True)
-        with (cache_folder() / "turns" / name).open("w") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            yield
+    from filelock import FileLock  # slow to import, and a run that builds nothing takes no lock
+
+    with _writing(), FileLock(cache_folder() / "turns" / name):
+        yield
 
 
 @contextmanager

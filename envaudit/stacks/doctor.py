@@ -82,6 +82,5 @@ def _noise() -> Item:
     percent = 100 * (deciles[-1] - deciles[0]) / statistics.median(samples)
     quiet = percent <= QUIET_PERCENT
     detail = f"a fixed loop's time varied by {percent:.1f}% (10th to 90th percentile of {len(samples)})"
-    return Item(
-        "timing noise", quiet, detail, "" if quiet else "stop other work, or time on a machine that is not shared"
-    )
+    remedy = "" if quiet else "stop other work, or time on a machine that is not shared"
+    return Item("timing noise", quiet, detail, remedy)

@@ -4,7 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from envaudit.core.errors import UsageError
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+
+from envaudit.core.errors import StackError, UsageError
 from envaudit.stacks.textfile import known_keys, read_text, read_toml
 
 DEFAULT_FAMILIES = ("core", "robotics", "minigrid", "pettingzoo")
@@ -35,16 +38,25 @@ class Family:
     @property
     def lead(self) -> str:
         """The package whose releases are the family's."""
-        return re.split(r"[^\w.-]", self.requirements[0].strip())[0]
+        try:
+            return Requirement(self.requirements[0]).name
+        except InvalidRequirement as error:
+            raise UsageError(f"the first requirement of the family {self.name} names no package: {error}") from error
 
     def requirements_at(self, version: str | None) -> list[str]:
         """With no version held back, and the lead package at this one."""
-        lead, *others = (
-            re.sub(r"\s*[<>=!~][^;]*", "", each, count=1) if re.match(r"[^;@]*[<>=!~]", each) else each
-            for each in self.requirements
-        )
-        name, semicolon, marker = lead.partition(";")
-        return [f"{name}=={version}{semicolon}{marker}" if version else lead, *others]
+        lead, *others = self.requirements
+        return [self._at(lead, version), *map(self._at, others)]
+
+    def _at(self, text: str, version: str | None = None) -> str:
+        try:
+            requirement = Requirement(text)
+            requirement.specifier = SpecifierSet(f"=={version}" if version else "")
+        except ValueError as error:
+            if version:
+                raise StackError(f"{text} of the family {self.name} has no release {version}: {error}") from error
+            return text  # such as a path
+        return str(requirement)
 
     def release_lock(self, version: str) -> Path:
         return self.folder / RELEASES / f"{version}.lock"

@@ -30,7 +30,9 @@ def pip(
 ) -> str:
     """`uv pip` on the lines of a lock, each from where it says."""
     bound = [line for line in lines if split_origin(line)[1]]
-    variables = {**(variables or {}), **(WITHOUT_DEFAULT_INDEX if names_index("\n".join(lines)) else {})}
+    variables = dict(variables or {})
+    if names_index("\n".join(lines)):
+        variables.update(WITHOUT_DEFAULT_INDEX)
     with contextlib.ExitStack() as cleanup:
         if bound:
             scratch = cleanup.enter_context(scratch_folder())
@@ -64,8 +66,9 @@ def public_index() -> str:
 
 def install(lock: str, *options: str | Path, doing: str) -> None:
     """Old sources call swig while they are built, without asking for it. Where that fails, they are given it."""
-    if build_name := re.search(r"^torch==\S+\+(cpu|xpu|cu\d+|rocm[\d.]+)$", lock, re.MULTILINE):
-        options = options if "/whl/" in lock else (*options, "--torch-backend", build_name[1])  # PyTorch's own index
+    torch_build = re.search(r"^torch==\S+\+(cpu|xpu|cu\d+|rocm[\d.]+)$", lock, re.MULTILINE)
+    if torch_build and "/whl/" not in lock:  # unless the lock names PyTorch's own index already
+        options += ("--torch-backend", torch_build[1])
     try:
         pip("sync", *options, lines=lock.splitlines(), doing=doing)
     except StackError as error:

@@ -8,7 +8,7 @@ from envaudit.core.errors import StackError
 from envaudit.core.secrets import without_credentials
 from envaudit.core.text import suggestion
 from envaudit.stacks.cache import content_key
-from envaudit.stacks.families import LOCK, shipped_families
+from envaudit.stacks.families import LOCK, Family, shipped_families
 from envaudit.stacks.origins import name_of
 from envaudit.stacks.project_locks import read_lock
 from envaudit.stacks.pyproject import Project
@@ -25,12 +25,12 @@ DAYS_AFTER_RELEASE = 2
 
 def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
     """`target` holds uv's options for an interpreter other than ours. The lock may name a private index."""
-    family, release = spec.family, spec.release
     if spec.lock is not None:
         return spec.lock
     if spec.added:
         lock = lock_of(replace(spec, added=()), target)
-        return lock + "".join(f"{line}\n" for line in spec.added if f"\n{line.partition('=')[0]}==" not in f"\n{lock}")
+        names = set(map(name_of, lock.splitlines()))
+        return lock + _text([line for line in spec.added if name_of(line) not in names])
     if spec.with_torch:
         return with_torch(lock_of(replace(spec, with_torch=False), target), spec.name, target)
     if spec.revision is not None and not (spec.project or spec.requirements_file):
@@ -38,27 +38,30 @@ def lock_of(spec: StackSpec, target: tuple[str, ...] = ()) -> str:
             return lock_of(checkout.spec, target)
     if spec.project is not None:
         return _project_lock(Project(spec.project), spec, target)
-    committed = family and (family.release_lock(release) if release else family.folder / LOCK)
-    if committed and committed.is_file():
-        lines = [line.strip() for line in read_text(committed).splitlines()]
-        return "".join(f"{line}\n" for line in lines if line and not line.startswith("#"))
-    requirements = [*(family.requirements if family else spec.requirements), "numpy"]
-    if family and release == LATEST:
-        requirements, target = [*family.requirements_at(None), "numpy"], (*target, "--refresh")
-    elif family and release:
-        cutoff = release_time(family.lead, release) + timedelta(days=DAYS_AFTER_RELEASE)
-        requirements, target = (
-            [*family.requirements_at(release), "numpy"],
-            (*target, "--exclude-newer", cutoff.isoformat()),
-        )
+    if spec.family is not None:
+        return _text(_family_lines(spec.family, spec, target))
     file = spec.requirements_file
     folder = file.parent if file and spec.revision else Path.cwd()  # where relative paths start
     try:
-        return _text(resolved(requirements, spec.name, target, folder, file))
+        return _text(resolved([*spec.requirements, "numpy"], spec.name, target, folder, file))
     except StackError as error:
-        raise StackError(
-            f"{error}\n{'' if family else suggestion(spec.name, shipped_families()).strip()}".strip()
-        ) from error
+        raise StackError(f"{error}\n{suggestion(spec.name, shipped_families()).strip()}".strip()) from error
+
+
+def _family_lines(family: Family, spec: StackSpec, target: tuple[str, ...]) -> list[str]:
+    committed = family.release_lock(spec.release) if spec.release else family.folder / LOCK
+    if committed.is_file():
+        lines = [line.strip() for line in read_text(committed).splitlines()]
+        return [line for line in lines if line and not line.startswith("#")]
+    requirements = list(family.requirements)
+    if spec.release == LATEST:
+        requirements = family.requirements_at(None)
+        target += ("--refresh",)
+    elif spec.release:
+        cutoff = release_time(family.lead, spec.release) + timedelta(days=DAYS_AFTER_RELEASE)
+        requirements = family.requirements_at(spec.release)
+        target += ("--exclude-newer", cutoff.isoformat())
+    return resolved([*requirements, "numpy"], spec.name, target, Path.cwd())
 
 
 def lock_digest(lock: str) -> str:
@@ -76,9 +79,8 @@ def _project_lock(project: Project, spec: StackSpec, target: tuple[str, ...]) ->
             lines += resolved(["numpy"], spec.name, target, project.folder)
         return _text(lines)
     if own is None and not (project.settings or project.root.settings or project.indexes()):
-        return _text(
-            resolved(["numpy", project_requirement(project.folder, spec.extras)], spec.name, target, Path.cwd())
-        )
+        requirements = ["numpy", project_requirement(project.folder, spec.extras)]
+        return _text(resolved(requirements, spec.name, target, Path.cwd()))
     kept, preferred = (own.bound(), own.versions()) if own else ([], [])
     return _text([*resolved_project(project, spec.extras, kept, preferred, spec.name, target), *wheel])
 

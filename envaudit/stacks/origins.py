@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from packaging.utils import canonicalize_name
+
 INDEX, FLAT, FILES = "index", "flat", "files"
 _LINE = re.compile(rf"(?P<requirement>[\w.-][^#]*?)  # (?P<kind>{INDEX}|{FLAT}|{FILES}) (?P<urls>.+)")
 
@@ -34,8 +36,8 @@ def split_origin(line: str) -> tuple[str, Origin | None]:
 
 
 def name_of(line: str) -> str:
-    """Normalised by hand, as the checkout's own installer imports this before `packaging` is there."""
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", line)[0]).lower()
+    """The package that a line starts with. `Requirement` refuses a lock's comments, and old forms that uv takes."""
+    return canonicalize_name(re.split(r"[^\w.-]", line)[0])
 
 
 def origins_of(lines: Iterable[str]) -> dict[str, Origin]:
@@ -51,7 +53,8 @@ def address_of(url: str) -> str:
 
 def write_project(lines: Iterable[str], folder: Path) -> dict[str, str]:
     """A `pyproject.toml` that needs these lines. Returns the variables that give uv the logins of its indexes."""
-    requirements, names = [], dict[Origin, str]()
+    requirements = []
+    names: dict[Origin, str] = {}
     sources: dict[str, list[str]] = {}
     for line in lines:
         requirement, origin = split_origin(line)

@@ -4,12 +4,12 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from email.parser import BytesHeaderParser
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
 from packaging.markers import Marker
+from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
@@ -18,7 +18,7 @@ from envaudit.core.files import reading
 from envaudit.stacks.installer import public_index
 from envaudit.stacks.origins import FILES, INDEX, Origin, address_of, name_of
 from envaudit.stacks.pyproject import Project, Table
-from envaudit.stacks.resolving import local_path, pinned
+from envaudit.stacks.resolving import local_line, local_path
 from envaudit.stacks.textfile import parse_toml, read_text
 from envaudit.stacks.uv import uv
 from envaudit.stacks.wheels import project_wheel
@@ -33,7 +33,9 @@ _ALWAYS, _NEVER = "python_version >= '0'", "python_version < '0'"
 
 
 @dataclass(frozen=True)
-class Locked:
+class LockedPackage:
+    """A package of a project's lock."""
+
     name: str
     version: str | None
     requirement: str
@@ -50,7 +52,7 @@ class Locked:
         return not self.marker or Marker(self.marker).evaluate()
 
 
-def outdated_by(project: Project, extras: list[str], packages: list[Locked]) -> str | None:
+def _first_unmet(project: Project, extras: list[str], packages: list[LockedPackage]) -> str | None:
     """The first requirement of the project, or of a local package that it needs, which the lock does not meet."""
     locked = {package.name: package for package in packages if package.is_needed}
     overridden = set(map(name_of, project.root.settings.get("override-dependencies", ())))
@@ -72,7 +74,8 @@ def outdated_by(project: Project, extras: list[str], packages: list[Locked]) -> 
                 return str(requirement)
             if package.path is not None and package.path.is_dir():
                 needed = (Project(package.path), sorted(requirement.extras))
-                pending += [] if needed in pending else [needed]
+                if needed not in pending:
+                    pending.append(needed)
     return None
 
 
@@ -80,7 +83,7 @@ def _requirements(project: Project, extras: list[str]) -> list[Requirement]:
     if project.is_package:
         with zipfile.ZipFile(project_wheel(project.folder)) as wheel:
             name = next(name for name in wheel.namelist() if name.endswith(".dist-info/METADATA"))
-            texts = BytesHeaderParser().parsebytes(wheel.read(name)).get_all("Requires-Dist", [])
+            texts = parse_email(wheel.read(name))[0].get("requires_dist", [])
     else:
         about = project.tables.get("project", {})
         texts = list(about.get("dependencies", ()))
@@ -104,14 +107,18 @@ def _holds(source: Table, extras: list[str]) -> bool:
 
 def _is_virtual(dependent: Project, name: str, source: Table) -> bool:
     """A local project that is no package, which a lock's export leaves out."""
-    folders = [source["path"]] if "path" in source else dependent.root.members if source.get("workspace") else []
+    folders = []
+    if "path" in source:
+        folders = [source["path"]]
+    elif source.get("workspace"):
+        folders = dependent.root.members
     for other in (Project(folder) for folder in folders if folder.is_dir()):
         if canonicalize_name(other.tables.get("project", {}).get("name", "")) == name and not other.is_package:
             return True
     return False
 
 
-def _meets(package: Locked, requirement: Requirement, dependent: Project, source: Table) -> bool:
+def _meets(package: LockedPackage, requirement: Requirement, dependent: Project, source: Table) -> bool:
     if "path" in source:
         return bool(package.path == source["path"])
     if source.get("workspace"):
@@ -132,7 +139,7 @@ def _meets(package: Locked, requirement: Requirement, dependent: Project, source
 @dataclass(frozen=True)
 class OwnLock:
     project: Project
-    packages: list[Locked]
+    packages: list[LockedPackage]
     """Without the project itself."""
     outdated: str | None
     """The first dependency that it does not have as the project asks for it."""
@@ -144,7 +151,7 @@ class OwnLock:
                 marker = f" ; {package.marker}" if package.marker else ""
                 lines.append(self.project.with_logins(f"{package.requirement}{marker}{package.origin or ''}"))
             elif package.is_needed:
-                lines.append(pinned(package.path))
+                lines.append(local_line(package.path))
         return lines
 
     def versions(self) -> list[str]:
@@ -160,17 +167,17 @@ class OwnLock:
                 lines.append(self.project.with_logins(f"{wanted}{package.origin}"))
         return lines
 
-    def _released(self) -> list[Locked]:
+    def _released(self) -> list[LockedPackage]:
         return [package for package in self.packages if package.is_needed and "==" in package.requirement.split()[0]]
 
 
-def lock_file(project: Project) -> Path | None:
+def _lock_file(project: Project) -> Path | None:
     files = (project.root.folder / UV_LOCK, project.folder / PYLOCK)
     return next((file for file in files if file.is_file()), None)
 
 
 def read_lock(project: Project, extras: str) -> OwnLock | None:
-    file = lock_file(project)
+    file = _lock_file(project)
     if file is None:
         return None
     wanted = [str(canonicalize_name(extra)) for extra in re.findall(r"[\w.-]+", extras)]
@@ -184,12 +191,12 @@ def read_lock(project: Project, extras: str) -> OwnLock | None:
     if absent := [package for package in packages if package.is_needed and package.path and not package.path.exists()]:
         packages = [package for package in packages if package not in absent]
         return OwnLock(project, packages, absent[0].name)
-    return OwnLock(project, packages, outdated_by(project, wanted, packages))
+    return OwnLock(project, packages, _first_unmet(project, wanted, packages))
 
 
 def lock_notes(project: Project, extras: str) -> list[str]:
     """Where the stack is not what a lock of the project says."""
-    used, own = lock_file(project), read_lock(project, extras)
+    used, own = _lock_file(project), read_lock(project, extras)
     files = [file for pattern in _OTHER_LOCKS for file in sorted(project.folder.glob(pattern))]
     files += filter(_is_frozen, project.folder.glob("requirements.txt"))
     instead = f"{used.name} is used" if used else f"only {UV_LOCK} and {PYLOCK} are read, so versions are today's"
@@ -204,7 +211,7 @@ def _is_frozen(file: Path) -> bool:
     return bool(lines) and all(b"==" in line or b" @ " in line for line in lines)
 
 
-def _of_uv(project: Project, lock: Table, extras: list[str]) -> Iterator[Locked]:
+def _of_uv(project: Project, lock: Table, extras: list[str]) -> Iterator[LockedPackage]:
     """uv says which packages the project needs with these extras, and the lock where each is from."""
     root, entries = project.root.folder, lock.get("package", [])
     local = {path: entry for entry in entries if (path := _path_in(entry["source"], root))}
@@ -217,17 +224,16 @@ def _of_uv(project: Project, lock: Table, extras: list[str]) -> Iterator[Locked]
         requirement, _, marker = line.partition(" ; ")
         if path := local_path(requirement, root):
             path = Path(os.path.normpath(path))
-            yield Locked(local[path]["name"], local[path].get("version"), requirement, marker, path=path)
+            yield LockedPackage(local[path]["name"], local[path].get("version"), requirement, marker, path=path)
         elif requirement:
             name, version = name_of(requirement), requirement.partition("==")[2]
-            entry = next(e for e in entries if e["name"] == name and (" @ " in line or e.get("version") == version))
+            named = (entry for entry in entries if entry["name"] == name)
+            entry = next(entry for entry in named if " @ " in line or entry.get("version") == version)
             source = entry["source"]
-            package = Locked(name, entry.get("version"), requirement, marker, " ".join(source.values()))
+            origin = None
             if "registry" in source:
-                package = replace(
-                    package, origin=_origin(project, source["registry"], entry, root / source["registry"])
-                )
-            yield package
+                origin = _origin(project, source["registry"], entry, root / source["registry"])
+            yield LockedPackage(name, entry.get("version"), requirement, marker, " ".join(source.values()), origin)
 
 
 def _path_in(source: Table, root: Path) -> Path | None:
@@ -237,7 +243,7 @@ def _path_in(source: Table, root: Path) -> Path | None:
     return None
 
 
-def _of_pylock(project: Project, lock: Table, extras: list[str]) -> Iterator[Locked]:
+def _of_pylock(project: Project, lock: Table, extras: list[str]) -> Iterator[LockedPackage]:
     groups = lock.get("default-groups", [])
     for entry in lock["packages"]:
         name, version = canonicalize_name(entry["name"]), entry.get("version")
@@ -246,17 +252,19 @@ def _of_pylock(project: Project, lock: Table, extras: list[str]) -> Iterator[Loc
         if source is None:
             origin = _origin(project, entry.get("index", ""), entry, project.folder)
             requirement = f"{name}=={version}" if version else name
-            yield Locked(name, version, requirement, marker, entry.get("index", ""), origin)
+            yield LockedPackage(name, version, requirement, marker, entry.get("index", ""), origin)
         elif "vcs" not in entry and "path" in source:
             path = Path(os.path.normpath(project.folder / source["path"] / source.get("subdirectory", "")))
-            yield Locked(name, version, name, marker, path=path)
+            yield LockedPackage(name, version, name, marker, path=path)
         else:
             url = source.get("url") or (project.folder / source["path"]).as_uri()
             if "vcs" in entry:
                 url = f"{source['type']}+{url}@{source['commit-id']}"
             if "subdirectory" in source:
                 url += f"#subdirectory={source['subdirectory']}"
-            yield Locked(name, version, f"{name} @ {url}", marker, f"{url} {source.get('requested-revision', '')}")
+            yield LockedPackage(
+                name, version, f"{name} @ {url}", marker, f"{url} {source.get('requested-revision', '')}"
+            )
 
 
 def _without_choices(marker: str, chosen: dict[str, list[str]]) -> str:

@@ -97,7 +97,8 @@ class Project:
 
     def indexes_of_other_tools(self) -> list[Table]:
         """Poetry's and PDM's, which uv does not read."""
-        tools, indexes = self.tables.get("tool", {}), []
+        tools = self.tables.get("tool", {})
+        indexes = []
         for source in (*tools.get("poetry", {}).get("source", ()), *tools.get("pdm", {}).get("source", ())):
             if "url" in source and source.get("name", "").lower() != "pypi":
                 kind = "flat" if source.get("type") == "find_links" else "simple"

@@ -22,7 +22,7 @@ from envaudit.stacks.wheels import project_wheel
 
 _LOCAL = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(?P<path>[./][^;]*?)\s*(?:;.*)?")
 _COMPILING = ("compile", *RESOLVING, "--emit-index-annotation")
-_WHATEVER_IS_SET = ("--no-generate-hashes", "--no-universal", "--strip-extras")
+_PLAIN_FORM = ("--no-generate-hashes", "--no-universal", "--strip-extras")
 """The form of uv's answer, which a project's settings could change."""
 MOST_RELEASES = 1000
 
@@ -45,22 +45,22 @@ def resolved_project(
     project: Project, extras: str, kept: Sequence[str], preferred: Sequence[str], name: str, target: Sequence[str]
 ) -> list[str]:
     """Its dependencies, under its own settings and sources. `kept` are further lines, and `preferred` versions."""
-    requirements, options = ["numpy", *kept], [*target, *_WHATEVER_IS_SET]
+    requirements = ["numpy", *kept]
+    options = [*target, *_PLAIN_FORM]
     if "project" not in project.tables and project.members:
         requirements += [f"-e {member.as_uri()}" for member in project.members]
     else:
         is_static = "project" in project.tables or not (project.folder / "setup.py").is_file()
         options.append(PYPROJECT if is_static else "setup.py")
         options += [f"--extra={extra}" for extra in re.findall(r"[\w.-]+", extras)]
-    variables = WITHOUT_DEFAULT_INDEX if any(index.get("default") for index in project.indexes()) else {}
+    variables = {}
+    if any(index.get("default") for index in project.indexes()):
+        variables.update(WITHOUT_DEFAULT_INDEX)
     # These come before the public index, where a stranger may own the name of a private package.
     for index in project.indexes_of_other_tools():
-        variable = "UV_FIND_LINKS" if index["format"] == "flat" else "UV_INDEX"
+        variable, separator = ("UV_FIND_LINKS", ",") if index["format"] == "flat" else ("UV_INDEX", " ")
         known = variables.get(variable) or os.environ.get(variable)
-        variables = {
-            **variables,
-            variable: (" " if variable == "UV_INDEX" else ",").join(filter(None, [known, index["url"]])),
-        }
+        variables[variable] = separator.join(filter(None, [known, index["url"]]))
     with scratch_folder() as scratch:
         # uv prefers the versions that its output file holds.
         (scratch / "lock.txt").write_text("\n".join(preferred))
@@ -81,10 +81,10 @@ def resolved_project(
 
 def local_path(line: str, folder: Path) -> Path | None:
     match = _LOCAL.fullmatch(line)
-    return match and folder / unquote(match["path"])
+    return folder / unquote(match["path"]) if match else None
 
 
-def pinned(path: Path) -> str:
+def local_line(path: Path) -> str:
     """Local code can change under the same path, so its content becomes part of the lock."""
     if path.is_dir():
         return project_wheel(path).as_uri()
@@ -110,8 +110,8 @@ def _lines(answer: str, asked: Sequence[str], projects: list[Project], folder: P
     lines = [option for option in options if option != f"--index-url {public_index()}"]
     for line, index in entries:
         if line in paths:
-            is_installed = not paths[line].is_dir() or Project(paths[line]).is_package
-            lines += [pinned(paths[line])] if is_installed else []
+            if not paths[line].is_dir() or Project(paths[line]).is_package:
+                lines.append(local_line(paths[line]))
         elif not line.startswith("--"):
             origin = known.get(name_of(line)) or _declared(index, projects)
             if index and origin is None and address_of(index) not in searched:
@@ -151,7 +151,7 @@ def releases_between(
             named = re.search(rf"Failed to (?:download and )?build `{re.escape(package)}==([^`]+)`", str(error))
             if named is None and "No solution found" not in str(error):
                 raise
-            version = named and named[1]
+            version = named[1] if named else None
         if not version or version in found:
             break
         found.append(version)
@@ -160,7 +160,7 @@ def releases_between(
 
 def _newest(wanted: str) -> str | None:
     match = re.search(r"==(\S+)", _compile(wanted, "--prerelease", "disallow"))
-    return match and match[1]
+    return match[1] if match else None
 
 
 def release_time(package: str, version: str) -> datetime:
@@ -168,13 +168,11 @@ def release_time(package: str, version: str) -> datetime:
         (entry,) = tomllib.loads(_compile(f"{package}=={version}", "--format", "pylock.toml"))["packages"]
     except StackError as error:
         raise StackError(f"{package} {version} cannot be had from the index: {error}") from error
-    times = [
-        file["upload-time"] for file in (*entry.get("wheels", ()), entry.get("sdist", {})) if "upload-time" in file
-    ]
+    files = [*entry.get("wheels", ()), entry.get("sdist", {})]
+    times: list[datetime] = [file["upload-time"] for file in files if "upload-time" in file]
     if not times:
         raise StackError(f'the index gives no date for {package} {version}; give "{package}=={version}" as the stack')
-    first: datetime = min(times)
-    return first
+    return min(times)
 
 
 def _compile(wanted: str, *options: str) -> str:

@@ -36,10 +36,9 @@ class Checkout:
         `modules` and files among the arguments' `texts` that git does not track. A commit that forgot a file lacks it.
         """
         folders = [*users.paths, users.folder]
-        data = [
-            users.folder / text for text in texts if not os.path.isabs(text) and os.path.isfile(users.folder / text)
-        ]
-        named = [*users.files, *data, *(file for module in modules for file in module_files(module, folders))]
+        data = [users.folder / text for text in texts if not os.path.isabs(text)]
+        named = [*users.files, *filter(os.path.isfile, data)]
+        named += [file for module in modules for file in module_files(module, folders)]
         paths = [self._place(path) if self._is_tracked(path) else path for path in users.paths]
         tools = self._with_imports([file for file in named if not self._is_tracked(file)], folders, only_untracked=True)
         self._copy_in([*tools, *self._with_imports(policies, folders, only_untracked=False)])

@@ -92,8 +92,3 @@ class Stack(Protocol):
         """Starts a new interpreter that runs the worker."""
 
     def close(self) -> None: ...
-
-
-class Runtime(Protocol):
-    def open(self, spec: StackSpec, workspace: Workspace, budget: Budget) -> Stack:
-        """Builds the stack, unless it is built already."""

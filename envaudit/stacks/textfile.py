@@ -61,8 +61,7 @@ def known_keys(table: Any, known: Mapping[str, tuple[type, ...]], where: str) ->
         if name in found:
             raise UsageError(f"{where} sets {name} twice")
         if type(value) not in known[name]:
-            raise UsageError(
-                f"{where}: {name} must be {' or '.join(dict.fromkeys(_KINDS[each] for each in known[name]))}"
-            )
+            kinds = dict.fromkeys(_KINDS[kind] for kind in known[name])
+            raise UsageError(f"{where}: {name} must be {' or '.join(kinds)}")
         found[name] = value
     return found

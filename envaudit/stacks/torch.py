@@ -10,7 +10,7 @@ from envaudit.core.errors import StackError
 from envaudit.stacks.cache import cached_folder, content_key
 from envaudit.stacks.families import IMAGES
 from envaudit.stacks.installer import pip
-from envaudit.stacks.origins import split_origin
+from envaudit.stacks.origins import name_of, split_origin
 from envaudit.stacks.uv import BASE_PYTHON
 
 TORCH_VARIABLE = "ENVAUDIT_TORCH"
@@ -21,12 +21,13 @@ _HEAVY = re.compile(r"(torch|triton|nvidia-[\w-]+|cuda-[\w-]+)==")
 
 
 def with_torch(lock: str, name: str, target: tuple[str, ...]) -> str:
-    own, backends = lock.splitlines(), _backends()
+    own = lock.splitlines()
     pinned = [line for line in (IMAGES / "training.txt").read_text().splitlines() if not line.startswith("#")]
-    added = [line for line in pinned if _name(line) not in map(_name, own)]
-    loosened = [_name(line) if _name(line) in _MAY_MOVE else line for line in own]
+    added = [line for line in pinned if name_of(line) not in map(name_of, own)]
+    loosened = [name_of(line) if name_of(line) in _MAY_MOVE else line for line in own]
     # Our versions if they fit; else the newest that leave the whole stack as it is.
-    attempts = [(backend, each) for each in ([*loosened, *added], [*own, *map(_name, added)]) for backend in backends]
+    choices = ([*loosened, *added], [*own, *map(name_of, added)])
+    attempts = [(backend, wanted) for wanted in choices for backend in _backends()]
 
     def resolve(folder: Path) -> None:
         # uv prefers the versions that its output file holds.
@@ -51,11 +52,7 @@ def with_torch(lock: str, name: str, target: tuple[str, ...]) -> str:
 
 def _leaving_out(lines: list[str]) -> list[str]:
     """uv's options that keep addresses out of the cached lock, as they may hold a password."""
-    return [word for line in lines if " @ " in line for word in ("--no-emit-package", _name(line))]
-
-
-def _name(line: str) -> str:
-    return re.split(r"[=@\s]", line)[0].lower()
+    return [word for line in lines if " @ " in line for word in ("--no-emit-package", name_of(line))]
 
 
 def _is_versioned(line: str) -> bool:

@@ -42,11 +42,8 @@ class VenvRuntime:
             install(lock, "--python", folder / "bin" / "python", doing=doing)
             forget_addresses(*folder.glob("lib/*/site-packages"))
 
-        return (
-            cached_folder("venvs", content_key(BASE_PYTHON, sys.version, without_credentials(lock)), build)
-            / "bin"
-            / "python"
-        )
+        key = content_key(BASE_PYTHON, sys.version, without_credentials(lock))
+        return cached_folder("venvs", key, build) / "bin" / "python"
 
 
 class VenvStack:

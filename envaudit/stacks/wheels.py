@@ -8,6 +8,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from packaging.utils import parse_wheel_filename
+
 from envaudit.core.errors import UsageError
 from envaudit.stacks.cache import cached_folder, content_key
 from envaudit.stacks.origins import name_of
@@ -27,7 +29,7 @@ _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f90")
 
 def project_requirement(folder: Path, extras: str) -> str:
     wheel = project_wheel(folder)
-    return f"{wheel.name.partition('-')[0]}{extras} @ {wheel.as_uri()}" if extras else wheel.as_uri()
+    return f"{parse_wheel_filename(wheel.name)[0]}{extras} @ {wheel.as_uri()}" if extras else wheel.as_uri()
 
 
 def project_wheel(folder: Path) -> Path:
@@ -73,9 +75,8 @@ def _build_sources(project: Project) -> tuple[list[str], list[str]]:
         if name not in required:
             continue
         if source.get("workspace"):
-            source = {
-                "path": next((path for path in project.root.members if project_name(path) == name), project.root.folder)
-            }
+            members = (path for path in project.root.members if project_name(path) == name)
+            source = {"path": next(members, project.root.folder)}
         inner = f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
         if "path" in source:
             path = source["path"]

@@ -9,7 +9,7 @@ import pytest
 from harness import TESTS
 
 from envaudit.core.errors import StackError
-from envaudit.stacks.cache import cached_folder
+from envaudit.stacks.cache import cache_folder, cached_folder
 from envaudit.stacks.spec import parse_stack
 from envaudit.stacks.venv import VenvRuntime
 
@@ -70,6 +70,21 @@ def test_builders_take_turns_and_a_broken_build_is_redone():
     with ThreadPoolExecutor(8) as threads:
         folders = set(threads.map(lambda _: cached_folder("things", "key", builds.append), range(8)))
     assert builds == list(folders) and not (builds[0] / "half").exists()
+
+
+def test_the_cache_lies_where_the_docs_say(tmp_path, monkeypatch):
+    monkeypatch.delenv("ENVAUDIT_CACHE")
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert cache_folder() == tmp_path / ".cache/envaudit"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "other"))
+    assert cache_folder() == tmp_path / "other/envaudit"
+
+
+def test_a_cache_that_cannot_be_written_is_named(tmp_path):
+    (tmp_path / "cache").touch()
+    with pytest.raises(StackError, match=r"cannot be written.*ENVAUDIT_CACHE"):
+        cached_folder("things", "key", print)
 
 
 def test_the_installer_needs_uv_alone(tmp_path):

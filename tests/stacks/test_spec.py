@@ -3,9 +3,9 @@ import sys
 import pytest
 from harness import generated_repository
 
-from envaudit.core.errors import UsageError
+from envaudit.core.errors import StackError, UsageError
 from envaudit.history.lines import parse_line
-from envaudit.stacks.families import DEFAULT_FAMILIES, LOCK, shipped_families
+from envaudit.stacks.families import DEFAULT_FAMILIES, LOCK, Family, shipped_families
 from envaudit.stacks.spec import commit_of, parse_stack
 
 
@@ -55,6 +55,14 @@ def test_releases_and_commits(tmp_path, monkeypatch):
     for text, words in (("core@new", "names no release"), ("cor@1.0", "Did you mean core"), ("git:--all", "no commit")):
         with pytest.raises(UsageError, match=words):
             parse_stack(text)
+
+
+def test_a_release_frees_every_other_version_and_keeps_extras_markers_and_paths(tmp_path):
+    family = Family(tmp_path, ("Arm_Env[box2d] >=1,<2 ; python_version >= '3'", "numpy (<2)", "./engine"))
+    assert family.lead == "Arm_Env"
+    assert family.requirements_at("3.0") == ['Arm_Env[box2d]==3.0; python_version >= "3"', "numpy", "./engine"]
+    with pytest.raises(StackError, match=r"has no release 3\.x"):
+        family.requirements_at("3.x")
 
 
 def test_extras_follow_a_project_and_its_commits(tmp_path, monkeypatch):

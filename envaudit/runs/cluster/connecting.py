@@ -70,7 +70,8 @@ def _without_reports() -> Iterator[dict[str, str]]:
     """Even with usage statistics off, Ray asks clouds' metadata services where it runs, unless its home folder holds a
     cluster's config. So it starts in a home that has an empty one.
     """
-    before, users = dict(os.environ), {"HOME": str(Path.home())}
+    before = dict(os.environ)
+    users = {"HOME": str(Path.home())}
     atexit.register((home := tempfile.TemporaryDirectory(prefix="envaudit-ray-")).cleanup)
     Path(home.name, "ray_bootstrap_config.yaml").write_text("{}\n")
     write_atomically(Path(home.name, ".ray", "auth_token"), secrets.token_hex(32))  # or Ray makes one, and says so
@@ -79,4 +80,6 @@ def _without_reports() -> Iterator[dict[str, str]]:
         yield users
     finally:
         for name in ("PYTHONUSERBASE", "HOME"):
-            os.environ.update({name: before[name]}) if name in before else os.environ.pop(name)
+            del os.environ[name]
+            if name in before:
+                os.environ[name] = before[name]

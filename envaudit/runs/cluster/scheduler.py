@@ -46,8 +46,9 @@ class RemoteNode:
 class Scheduler:
     def __init__(self, workers: int | None, say: Say, log: RunLog, add_inputs: Callable[[Inputs], None]) -> None:
         """It reserves all the CPUs of each node, so that Ray puts no other work beside a timing."""
-        self._say, self._log, self._changed, self._is_closed = say, log, threading.Condition(), False
-        self._add_inputs = add_inputs
+        self._say, self._log, self._add_inputs = say, log, add_inputs
+        self._changed = threading.Condition()
+        self._is_closed = False
         self.all_nodes: list[RemoteNode] = []
         for about in sorted(ray.nodes(), key=lambda about: str(about["NodeID"])):
             if about["Alive"] and about["NodeID"][:8] not in _BUSY and (cpus := about["Resources"].get("CPU", 0)) >= 1:
@@ -89,7 +90,7 @@ class Scheduler:
                 raise EnvauditError(f"the node {node.name} failed with {one_line(repr(error.cause), 400)}") from error
             self._lose(node, "was lost, and its work goes to the others")
             raise NodeLost from error
-        node.cpu_seconds = max(node.cpu_seconds, report.cpu_seconds, key=lambda each: sum(each.values()))
+        node.cpu_seconds = max(node.cpu_seconds, report.cpu_seconds, key=lambda seconds: sum(seconds.values()))
         self._log.extend(f"{line.rstrip(chr(10))}\tnode {node.name}\n" for line in report.logged)
         self._add_inputs(report.inputs)
         for line in report.said:
@@ -121,7 +122,7 @@ class Scheduler:
         self._require_live_nodes()
         for node, report in reports.items():
             if report.error is not None:
-                is_shared = all(each.error for each in reports.values())
+                is_shared = all(other.error for other in reports.values())
                 raise report.error if is_shared else EnvauditError(f"on the node {node.name}: {report.error}")
         return {node: report.value for node, report in reports.items()}
 
@@ -138,15 +139,15 @@ class Scheduler:
     def _free_node(self, is_alone: bool) -> Iterator[RemoteNode]:
         def has_room(node: RemoteNode) -> bool:
             if is_alone:  # two nodes may be one machine
-                return not any(each.tasks for each in self.live_nodes if each.host == node.host)
+                return not any(other.tasks for other in self.live_nodes if other.host == node.host)
             return node.tasks < node.workers * _TASKS_A_WORKER
 
         with self._changed:
-            self._changed.wait_for(
-                lambda: self._is_closed or not self.live_nodes or any(map(has_room, self.live_nodes))
-            )
             self._require_live_nodes()
-            node = min(filter(has_room, self.live_nodes), key=lambda each: each.tasks / each.workers)
+            while not any(map(has_room, self.live_nodes)):
+                self._changed.wait()
+                self._require_live_nodes()
+            node = min(filter(has_room, self.live_nodes), key=lambda free: free.tasks / free.workers)
             node.tasks += 1
         try:
             yield node

@@ -53,22 +53,24 @@ class ClusterSession(Session[Asked]):
         variables = connect(options.address)
         from envaudit.runs.cluster.scheduler import Scheduler
 
-        self._numbers, self._settling = itertools.count(), threading.Lock()
+        self._numbers = itertools.count()
+        self._settling = threading.Lock()
         self._settled: tuple[str, tuple[str, ...]] | None = None
         self._scheduler = Scheduler(options.workers, say, self.log, self.add_inputs)
         named = {name: resolved_file(file) for name, file in self.files.named.items()}
         files = UserFiles(named, moved(self.workspace, Path.resolve, resolved_file))
+        is_fresh = options.is_fresh  # a variable of ours may say so, which the nodes lack
         try:
             self._scheduler.drop_unfit_nodes()
             found = self._scheduler.ask_all(
                 "begin",
-                lambda m: (replace(options, workers=m.workers, fresh=options.is_fresh), files, variables, m.name),
+                lambda node: (replace(options, workers=node.workers, fresh=is_fresh), files, variables, node.name),
             )
         except BaseException:
             self._scheduler.close()
             raise
         self._scheduler.listen(self.tell)
-        self.machines = {name: machine for each in found.values() for name, machine in each.items()}
+        self.machines = {name: machine for machines in found.values() for name, machine in machines.items()}
         self.workers = sum(node.workers for node in found)
         say(f"Ray: {counted(len(found), 'node')} with {counted(self.workers, 'worker')}")
 
@@ -100,7 +102,8 @@ class ClusterSession(Session[Asked]):
         )
         (first, (made_of, image_id)), *others = self._scheduler.ask_all("open", lambda _: order).items()
         for other, (theirs, _) in others:
-            for name in sorted(name for name, _ in made_of.items() ^ theirs.items())[:1]:
+            if made_of != theirs:
+                name, _ = min(made_of.items() ^ theirs.items())
                 raise EnvauditError(
                     f"the stack {spec.name} has {name} {made_of.get(name, 'nowhere')} on the node {first.name}, "
                     f"but {theirs.get(name, 'nowhere')} on {other.name}"
@@ -118,11 +121,11 @@ class ClusterSession(Session[Asked]):
         self, task: Task[T], arguments: Iterable[Sequence[Any]], at_once: Callable[[int], int]
     ) -> Iterator[tuple[int, T]]:
         room = sum(at_once(node.workers) for node in self._scheduler.all_nodes)
-        return in_threads((partial(self._send, False, task, each) for each in arguments), room)
+        return in_threads((partial(self._send, False, task, given) for given in arguments), room)
 
     def in_turn(self, task: Task[T], arguments: Iterable[Sequence[Any]]) -> Iterator[tuple[int, T]]:
         machines = len({node.host for node in self._scheduler.live_nodes}) or 1
-        return in_threads((partial(self._send, True, task, each) for each in arguments), machines)
+        return in_threads((partial(self._send, True, task, given) for given in arguments), machines)
 
     def cpu_seconds(self) -> dict[str, float]:
         totals = Counter(super().cpu_seconds())

@@ -93,10 +93,13 @@ def _path(address: str) -> Path:
 
 
 def _packed(folders: Iterable[Path], files: Iterable[Path]) -> Parcel:
-    paths, size = dict.fromkeys(file for file in files if file.is_file()), 0
+    paths = dict.fromkeys(file for file in files if file.is_file())
+    size = 0
     for folder in dict.fromkeys(folders):
         for path in visible_files(folder):
-            paths[path], size = None, size + path.stat().st_size * (path not in paths)
+            if path not in paths:
+                paths[path] = None
+                size += path.stat().st_size
             if size > MOST_BYTES or len(paths) > MOST_FILES:
                 raise UsageError(
                     f"{folder} is too large to send to the nodes (over {MOST_BYTES >> 20} MB or {MOST_FILES:,} files). "

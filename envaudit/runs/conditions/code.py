@@ -1,4 +1,4 @@
-"""The code and data that a stored result rests on, in the form in which it is stored."""
+"""The code and data that a stored result rests on, by names that are fit to share."""
 
 import os
 import re
@@ -14,8 +14,6 @@ from envaudit.core.target import module_of_file
 from envaudit.runs.conditions.inputs import UNSETTLED, Input, Inputs, Kind, contradict, holds, is_stamp, state_of
 from envaudit.stacks.cache import cache_folder, content_key
 
-KEYS = ("code", "absent_modules", "installed", "builds")
-"""Those that it has in a `meta`."""
 _ELSEWHERE = re.compile(r"(.*) \(([0-9a-f]{8})\)")
 
 
@@ -40,12 +38,13 @@ class Code:
                 files[stored_name(used.path) + ("/" if used.kind is Kind.LISTING else "")] = state
         return cls(files, {stored_name(folder): " ".join(names) for folder, names in absent.items()})
 
-    @classmethod
-    def from_json(cls, meta: Mapping[str, Any]) -> "Code":
-        return cls(*(dict(meta.get(key, {})) for key in KEYS))
+    @staticmethod
+    def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
+        """Its keys lie among the others of a `meta`, where `files` goes by the name `code`."""
+        return {**stored, "files": stored.get("code", {})}
 
-    def to_json(self) -> dict[str, Any]:
-        return dict(zip(KEYS, vars(self).values(), strict=True))
+    def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"code": fields.pop("files"), **fields}
 
     def inputs(self) -> tuple[Inputs, list[str]]:
         """Also gives the names of the files that this machine cannot place."""

@@ -24,6 +24,7 @@ MOST_FOLDERS = 5000
 _ACCESS, _MODIFY, _CLOSE_NOWRITE, _MOVED_TO, _CREATE = 0x1, 0x2, 0x10, 0x80, 0x100
 _OVERFLOW, _IS_FOLDER = 0x4000, 0x40000000
 _WRITES = _MODIFY | _MOVED_TO | _CREATE
+_WATCHED = _ACCESS | _CLOSE_NOWRITE | _WRITES
 _EVENT = struct.Struct("iIII")
 _NEVER_READ = (".md", ".rst", ".ipynb", ".log")
 """People read and edit these while a run goes on."""
@@ -34,7 +35,9 @@ Hear = Callable[[Access], None]
 
 class Opens:
     def __init__(self) -> None:
-        self._libc, self._lock, self._started = ctypes.CDLL(None), threading.Lock(), time.time()
+        self._libc = ctypes.CDLL(None)
+        self._lock = threading.Lock()
+        self._started = time.time()
         self._folders: dict[Path, Path] = {}
         """The folder that workers read, and its name among the user's."""
         self._watches: dict[int, Path] = {}
@@ -42,9 +45,9 @@ class Opens:
         self._read: set[Path] = set()
         self._sources: set[Path] = set()
         self._made: set[Path] = set()
-        self._fd = (
-            self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if hasattr(self._libc, "inotify_init1") else -1
-        )
+        self._fd = -1
+        if hasattr(self._libc, "inotify_init1"):
+            self._fd = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         self._is_blind = self._fd < 0
         if not self._is_blind:
             self._stopped, self._stop = os.pipe()
@@ -59,9 +62,7 @@ class Opens:
             for inner in list(_folders_below(source)):
                 self._folders[inner] = folder / inner.relative_to(source)
                 if not self._is_blind:
-                    watch = self._libc.inotify_add_watch(
-                        self._fd, os.fsencode(inner), _ACCESS | _CLOSE_NOWRITE | _WRITES
-                    )
+                    watch = self._libc.inotify_add_watch(self._fd, os.fsencode(inner), _WATCHED)
                     self._watches[watch] = self._folders[inner]
                     self._is_blind = watch < 0 and os.access(inner, os.R_OK)
 
@@ -134,7 +135,9 @@ class Opens:
     def _everything(self) -> Iterator[Path]:
         for source, folder in self._folders.items():
             with suppress(OSError), os.scandir(source) as entries:
-                yield from (folder / e.name for e in entries if e.is_file() and e.stat().st_mtime < self._started)
+                for entry in entries:
+                    if entry.is_file() and entry.stat().st_mtime < self._started:
+                        yield folder / entry.name
 
     def close(self) -> None:
         if self._fd >= 0:

@@ -105,7 +105,10 @@ class Ledger:
 
 
 def _locked(path: Path) -> BinaryIO:
-    """The system lets go of the lock when its holder dies."""
+    """The system lets go of the lock when its holder dies.
+
+    filelock cannot do this: it locks a file of its own, which would stay in the user's folder, or else empties ours.
+    """
     while True:
         path.parent.mkdir(parents=True, exist_ok=True)
         file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o666), "a+b")

@@ -19,6 +19,8 @@ LOCAL = "local"
 _SUITE = "bookworm"
 LOCAL_TAG = f"{REPOSITORY}/base:{_SUITE}-x11"
 _INCLUDED = "python3,python3-venv,ca-certificates,libx11-6"  # MuJoCo 2 cannot be imported without the last
+_MANYLINUX = (17, 28, *range(31, 41))
+"""The minor versions of glibc for which uv has a platform."""
 _FACTS = (
     "import json, platform, sys; "
     "print(json.dumps([platform.python_version(), platform.machine(), platform.libc_ver()]))"
@@ -55,9 +57,8 @@ def obtain_base(engine: Engine, name: str, say: Say) -> Base:
     if libc != "glibc":
         return Base(identity, python, f"{machine}-unknown-linux-musl")
     minor = int(version.split(".")[1])
-    return Base(
-        identity, python, f"{machine}-manylinux_2_{min(minor, 40) if minor >= 31 else 28 if minor >= 28 else 17}"
-    )
+    newest = max((known for known in _MANYLINUX if known <= minor), default=_MANYLINUX[0])
+    return Base(identity, python, f"{machine}-manylinux_2_{newest}")
 
 
 def _pull_or_make(engine: Engine, name: str, say: Say) -> str:

@@ -39,10 +39,7 @@ class Label(StrEnum):
 
 def connect() -> Engine:
     try:
-        settings = docker.utils.kwargs_from_env()
-        if "base_url" not in settings and (context := docker.ContextAPI.get_current_context()):
-            settings = {"base_url": context.Host, "tls": context.TLSConfig or False}
-        engine = docker.APIClient(**settings, version="auto", timeout=_ANSWER_SECONDS, max_pool_size=64)
+        engine = docker.from_env(version="auto", timeout=_ANSWER_SECONDS, max_pool_size=64).api
         system = engine.version().get("Os", "linux")
     except Exception as error:
         if _has_errno(error, errno.EACCES):

@@ -7,7 +7,6 @@ import tarfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from docker.errors import APIError
@@ -16,7 +15,7 @@ from envaudit import __version__
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import without_credentials
 from envaudit.core.text import slug
-from envaudit.stacks.cache import content_key, scratch_folder, turn
+from envaudit.stacks.cache import code_digest, content_key, scratch_folder, turn
 from envaudit.stacks.docker.base import Base
 from envaudit.stacks.docker.engine import REPOSITORY, Engine, Label, asking, failure, image_id
 from envaudit.stacks.families import IMAGES, shipped_families
@@ -47,14 +46,8 @@ def stages() -> list[str]:
     return re.split(r"^FROM .*$", "\n".join(lines), flags=re.MULTILINE)[1:]
 
 
-def _worker_files() -> list[Path]:
-    return sorted(_PACKAGE.rglob("*.py"))
-
-
-@cache
 def worker_digest() -> str:
-    parts = (content_key(file.relative_to(_PACKAGE).as_posix(), file.read_bytes()) for file in _worker_files())
-    return content_key(stages()[_WORKER], *parts)
+    return content_key(stages()[_WORKER], code_digest())
 
 
 def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image:
@@ -67,7 +60,8 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
     packages_tag = f"{REPOSITORY}/packages:{packages_key}"
     system = _system_packages(spec, lock)
     system_tag = f"{REPOSITORY}/system:{content_key(packages_key, system, stages()[_SYSTEM])}"
-    parent_tag, name = system_tag if system else packages_tag, slug(spec.name) if family else "stack"
+    parent_tag = system_tag if system else packages_tag
+    name = slug(spec.name) if family else "stack"
     tag = f"{REPOSITORY}/{name}:{content_key(parent_tag, worker_digest(), own)}"
 
     heavy = heavy_part(lock)
@@ -82,7 +76,7 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
         return {Label.ROLE: "packages", **facts}
 
     def add_worker(folder: Path) -> dict[Label, str]:
-        for file in _worker_files():
+        for file in _PACKAGE.rglob("*.py"):
             copy = folder / "worker" / "envaudit" / file.relative_to(_PACKAGE)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
@@ -93,26 +87,25 @@ def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image
         facts = {Label.FAMILY: family.name if family and is_plain else "", Label.PARENT: parent_tag}
         return {Label.ROLE: "stack", Label.WORKER: worker_digest(), Label.VERSION: __version__, **facts}
 
-    identity = image_id(engine, tag)
-    if identity is None:
-        parent = base.id
-        if heavy:  # a layer of its own below the other packages, which every stack with this torch shares
-            torch_tag = f"{REPOSITORY}/torch:{content_key(base.id, without_credentials(heavy), stages()[_PACKAGES])}"
-            parent = _Stage(engine, say, "torch", torch_tag).ensure(parent, _PACKAGES, add_torch)
-        parent = _Stage(engine, say, f"the packages of {spec.name}", packages_tag).ensure(
-            parent, _PACKAGES, add_packages
-        )
-        if system:
-            marks = {Label.ROLE: "system", Label.PARENT: packages_tag}
-            parent = _Stage(engine, say, system, system_tag, system).ensure(parent, _SYSTEM, lambda _: marks)
-        identity = _Stage(engine, say, f"the image of {spec.name}", tag).ensure(parent, _WORKER, add_worker)
-    return Image(tag, identity)
+    if (identity := image_id(engine, tag)) is not None:
+        return Image(tag, identity)
+    parent = base.id
+    if heavy:  # a layer of its own below the other packages, which every stack with this torch shares
+        torch_tag = f"{REPOSITORY}/torch:{content_key(base.id, without_credentials(heavy), stages()[_PACKAGES])}"
+        parent = _Stage(engine, say, "torch", torch_tag).ensure(parent, _PACKAGES, add_torch)
+    parent = _Stage(engine, say, f"the packages of {spec.name}", packages_tag).ensure(parent, _PACKAGES, add_packages)
+    if system:
+        marks = {Label.ROLE: "system", Label.PARENT: packages_tag}
+        parent = _Stage(engine, say, system, system_tag, system).ensure(parent, _SYSTEM, lambda _: marks)
+    return Image(tag, _Stage(engine, say, f"the image of {spec.name}", tag).ensure(parent, _WORKER, add_worker))
 
 
 def _system_packages(spec: StackSpec, lock: str) -> str:
     names = set(spec.family.system if spec.family else ())
     if spec.with_video:
-        names |= {"ffmpeg", *(["libosmesa6", "libgl1"] if re.search(r"^mujoco==", lock, re.MULTILINE) else [])}
+        names.add("ffmpeg")
+        if re.search(r"^mujoco==", lock, re.MULTILINE):
+            names.update(["libosmesa6", "libgl1"])
     return " ".join(sorted(names))
 
 
@@ -166,7 +159,7 @@ class _Stage:
                     raise failure(f"building {self.title}", f"{''.join(output)[-500:]} {event['error']}")
                 text = event.get("stream", "")
                 if step := re.match(r"Step (\d+/\d+) : (COPY|RUN)", text):
-                    doing = "copying" if step[2] == "COPY" else "installing" if self.system else "compiling"
+                    doing = {"COPY": "copying", "RUN": "installing" if self.system else "compiling"}[step[2]]
                     self.say(f"  {self.title}, step {step[1]}: {doing}")
                 output = [] if text.startswith("Step") else [*output, text]
 
@@ -201,7 +194,7 @@ class Entry:
 def our_images(engine: Engine) -> list[Entry]:
     with asking("listing images"):
         images = engine.images(filters={"label": Label.TAG})
-    locks = {name: lock_digest(lock_of(StackSpec(name, family=f))) for name, f in shipped_families().items()}
+    locks = {name: lock_digest(lock_of(StackSpec(name, family=family))) for name, family in shipped_families().items()}
     ours = [image for image in images if image["Labels"][Label.TAG] in (image["RepoTags"] or ())]
     ours.sort(key=lambda image: (_ROLES.index(image["Labels"][Label.ROLE]), -image["Created"]))
     entries, families, parents = [], set(), set()
@@ -217,8 +210,10 @@ def our_images(engine: Engine) -> list[Entry]:
                 parents.add(marks[Label.PARENT])
         else:
             current = role == "base" or tag in parents or (role == "packages" and lock in unbuilt)
-            parents.update([marks[Label.PARENT]] if current and role == "system" else [])
-        unbuilt -= {lock} if current else set()
+            if current and role == "system":
+                parents.add(marks[Label.PARENT])
+        if current:
+            unbuilt.discard(lock)
         python, packages = marks.get(Label.PYTHON, ""), marks.get(Label.PACKAGES, "").split()
         entries.append(Entry(tag, image["Id"], role, family, image["Size"], python, lock, packages, current))
     return entries

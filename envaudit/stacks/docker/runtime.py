@@ -61,9 +61,10 @@ class DockerStack:
         self.spec, self.workspace = spec, workspace
         self.image_id: str | None = image.id
         self.identity: str | None = image.id
-        self._engine, self._budget, self._folder, self._say = engine, budget, workspace.folder, say
+        self._engine, self._budget, self._say = engine, budget, say
         self._lock = threading.Lock()
-        self._container, self._running = "", ExitStack()
+        self._container = ""
+        self._running = ExitStack()
         with ExitStack() as cleanup, asking(f"starting a container of {spec.name}"):
             self._mounts = mounts.Mounts(workspace, cleanup)
             cleanup.callback(self._running.close)
@@ -114,7 +115,7 @@ class DockerStack:
             stdin_open=True,
             detach=False,
             environment={"HOME": "/tmp"},
-            working_dir=str(self.path_of(self._folder)),
+            working_dir=str(self.path_of(self.workspace.folder)),
             labels={Label.HOST_PROCESS: str(os.getpid())},
             host_config=config,
             use_config_proxy=False,
@@ -164,9 +165,8 @@ class ExecChannel:
         while True:
             if not self._poller.poll(min(timeout_seconds, 2_000_000) * 1000):
                 raise TimeoutError
-            data = self._socket.recv(
-                min(at_most, self._left) if self._left else _STREAM_HEADER.size - len(self._header)
-            )
+            size = min(at_most, self._left) if self._left else _STREAM_HEADER.size - len(self._header)
+            data = self._socket.recv(size)
             if not data:
                 return b""
             if self._left:
