@@ -14,6 +14,7 @@ from envaudit.audit.options import Options
 from envaudit.runs.plan import make_plan
 from envaudit.runs.session import Session
 from envaudit.runs.warming import warmed
+from envaudit.worker.jobs.perf import PerfJob
 
 IDS = ["CartPole-v1", "MountainCarContinuous-v0", "Taxi-v4", "LunarLander-v3", "Ant-v5", "HumanoidStandup-v5"]
 BARE_LOOP = """
@@ -62,7 +63,7 @@ def main():
             ]
             with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as bare:
                 pairs = [
-                    (bare_speed(bare), session.run(subject, "perf", 1, seed=seed).facts["steps_per_second"])
+                    (bare_speed(bare), session.run(subject, PerfJob(seed), 1).facts.steps_per_second)
                     for seed in range(arguments.rounds)
                 ]
             low, median, high = statistics.quantiles([ours / theirs for theirs, ours in pairs], n=4)

@@ -15,7 +15,7 @@ from envaudit.audit.notes import take_notes
 from envaudit.audit.options import Options
 from envaudit.audit.replay import SeedResult, play_seeds, summarise_replay, what_replays
 from envaudit.audit.reproducers.offering import Offerer
-from envaudit.audit.rollouts import Roller
+from envaudit.audit.rollouts import AuditRunner
 from envaudit.audit.rows import Finding, Note, Row, Verdict
 from envaudit.audit.traces import Trace, trace_file
 from envaudit.audit.trials import Trials
@@ -29,6 +29,8 @@ from envaudit.core.threads import aside
 from envaudit.runs.session import Session, Subject
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.steadiness import WHOLE, Remainder, is_info
+from envaudit.worker.jobs.check import CheckJob
+from envaudit.worker.jobs.probe import ProbeJob
 
 _MOST_ROUNDS = 12
 _MOST_DIVERGENCES = 3
@@ -54,19 +56,19 @@ class Behaviour:
         self._row = Row(
             target.id, subject.slug, stack.spec.name, target.group, stack.runtime, stack.image_id, target.kwargs
         )
-        self._roller = Roller(session, subject, announce=self._announce)
+        self._runner = AuditRunner(session, subject, announce=self._announce)
         self._folder, self._phases, self._on_verdict = folder, session.options.planned_phases, on_verdict
         self._waivers = list(map(Waiver.of, session.options.waivers))
         self._dossier = Dossier()
         self._concluded: set[tuple[str, ...]] = set()
         self._divergences = 0
-        self._is_loose = self._is_masked = False
+        self._is_local_code = self._is_masked = False
         self._declared: dict[str, str] = {}
 
     def audit(self) -> Row:
         try:
             goes_on = self._probe()
-            check = aside(partial(_check, self._roller) if goes_on and "check" in self._phases else Check)
+            check = aside(partial(_check, self._runner) if goes_on and "check" in self._phases else Check)
             try:
                 if goes_on and "gen" in self._phases:
                     self._play_in_rounds()
@@ -88,14 +90,14 @@ class Behaviour:
             remainder = self._play()
             self._conclude()
             waived = tuple(dict.fromkeys(hiding_fields(self._row, self._waivers)))
-            if waived != self._roller.subject.waived_fields:
-                self._roller = replace(self._roller.varied(waived_fields=waived), remainder=WHOLE)
-            elif remainder is not None and remainder != self._roller.remainder:
-                self._roller = replace(self._roller, remainder=remainder)
+            if waived != self._runner.subject.waived_fields:
+                self._runner = replace(self._runner.varied(waived_fields=waived), remainder=WHOLE)
+            elif remainder is not None and remainder != self._runner.remainder:
+                self._runner = replace(self._runner, remainder=remainder)
             else:
                 return
             self._dossier = Dossier(notes=self._dossier.notes)
-        if self._roller.remainder == WHOLE:
+        if self._runner.remainder == WHOLE:
             raise CannotJudge(f"its waivers cover over {_MOST_ROUNDS} fields in turn; name them with --ignore")
 
     def _update(self, **changes: object) -> None:
@@ -103,12 +105,12 @@ class Behaviour:
 
     def _probe(self) -> bool:
         """Whether the other phases can show more."""
-        subject = self._roller.subject
-        reply = self._roller.session.run(subject, "probe", protocol.PROBE_HASH_SEED)
-        facts = {"max_episode_steps": subject.target.max_episode_steps, **reply.facts.get("description", {})}
-        self._update(description=Description(**facts), phases=("probe",))
-        self._is_loose, self._declared = reply.facts.get("is_loose", True), reply.facts.get("declared", {})
-        self._dossier.hear(reply.facts)
+        subject = self._runner.subject
+        reply = self._runner.session.run(subject, ProbeJob(), protocol.PROBE_HASH_SEED)
+        description = reply.facts.description or Description(max_episode_steps=subject.target.max_episode_steps)
+        self._update(description=description, phases=("probe",))
+        self._is_local_code, self._declared = reply.facts.is_local_code, reply.facts.declared
+        self._dossier.note_lost_worker(reply.worker_lost)
         if self._row.description.nondeterministic:
             self._dossier.note("nondeterministic", NONDETERMINISTIC)
         failure = reply.failure
@@ -119,28 +121,28 @@ class Behaviour:
             return False
         plays = (Play(0),) if failure.stage in ("play", "close") else ()
         self._dossier.add(Case(failure_finding(failure, "probe"), plays, (protocol.PROBE_HASH_SEED,), failure=failure))
-        self._roller = self._roller.varied(closes=failure.stage != "close")
+        self._runner = self._runner.varied(closes=failure.stage != "close")
         return failure.stage == "close" or _may_show_more(failure)
 
     def _play(self) -> Remainder | None:
         """Returns what replays."""
-        roller, dossier = self._roller, self._dossier
-        asked = replace(roller, remainder=WHOLE).leniency
-        dossier.cover(policy=roller.session.options.policy, ignored=asked.ignored, tolerance=asked.tolerance)
-        if roller.remainder != WHOLE:
-            dossier.cover(left_out=roller.remainder.left_out)
-            dossier.notes["left-out"] = Note("left-out", f"the audit went on {roller.remainder.describe()}")
-        results = play_seeds(roller, dossier)
-        remainder = what_replays(roller, dossier, results)
+        runner, dossier = self._runner, self._dossier
+        asked = replace(runner, remainder=WHOLE).leniency
+        dossier.cover(policy=runner.session.options.policy, ignored=asked.ignored, tolerance=asked.tolerance)
+        if runner.remainder != WHOLE:
+            dossier.cover(left_out=runner.remainder.left_out)
+            dossier.notes["left-out"] = Note("left-out", f"the audit went on {runner.remainder.describe()}")
+        results = play_seeds(runner, dossier)
+        remainder = what_replays(runner, dossier, results)
         gens = [result.gen for result in results]
-        self._is_masked = any(gen.facts.get("masked") for gen in gens)
+        self._is_masked = any(gen.facts.masked for gen in gens)
         if "replay" in self._phases and not self._row.replay.status:
-            self._update(replay=summarise_replay(roller, results))
+            self._update(replay=summarise_replay(runner, results))
             trajectories = [result.reference.trajectory for result in results]
             self.files.update(trace_file(self._row.slug, Trace(self._declared, trajectories)))
         if "aliasing" in self._phases:
-            find_aliasing(roller, dossier, gens)
-        notes = aside(partial(take_notes, roller, dossier, gens)) if "notes" in self._phases else None
+            find_aliasing(runner, dossier, gens)
+        notes = aside(partial(take_notes, runner, dossier, gens)) if "notes" in self._phases else None
         try:
             self._disturb(results)
         finally:
@@ -160,10 +162,10 @@ class Behaviour:
             for phase in wanted:
                 dossier.skip(phase, "fresh processes do not agree" if is_whole else "a play did not come through")
         elif wanted:
-            Trials(self._roller, dossier, [result.reference for result in results]).run(self._is_masked)
+            Trials(self._runner, dossier, [result.reference for result in results]).run(self._is_masked)
         for result in results:
             if result.unrestored is not None and not dossier.has(Verdict.DIVERGED, Verdict.LEAKY):
-                dossier.add(settle(self._roller.varied(closes=False), "replay", result.unrestored, result.reference))
+                dossier.add(settle(self._runner.varied(closes=False), "replay", result.unrestored, result.reference))
 
     def _announce(self, *findings: Finding) -> None:
         row = replace(self._row, coverage=self._dossier.coverage)
@@ -205,15 +207,17 @@ class Behaviour:
 
     def _explained(self, case: Case) -> Finding | None:
         """None for a divergence in a further field that has the cause of an earlier one."""
-        roller = replace(self._roller, remainder=case.remainder)
+        runner = replace(self._runner, remainder=case.remainder)
         path, obstacle = None, "its script did not show it"
         try:
             if case.finding.kind is Verdict.DIVERGED:
-                case = with_cause(roller, case)
+                case = with_cause(runner, case)
                 is_echo = any(_has_same_cause(case.finding, earlier) for earlier in self._open_divergences())
                 if is_echo and not self._is_singled_out(case.finding):
                     return None
-            path = Offerer(roller, self._row, self._folder, self.files, self._is_loose, self._is_masked).offer(case)
+            path = Offerer(runner, self._row, self._folder, self.files, self._is_local_code, self._is_masked).offer(
+                case
+            )
         except (CancelledError, EnvauditError):
             raise
         except Exception as error:  # a proven finding outlasts our own failure to explain it
@@ -233,8 +237,8 @@ def _may_show_more(failure: Failure) -> bool:
     return failure.stage == "play" and failure.ending is Ending.RAISED
 
 
-def _check(roller: Roller) -> Check:
-    reply = roller.session.run(roller.subject, "check", protocol.CHECK_HASH_SEED)
+def _check(runner: AuditRunner) -> Check:
+    reply = runner.session.run(runner.subject, CheckJob(), protocol.CHECK_HASH_SEED)
     if reply.failure is None:
-        return Check(**reply.facts["check"])
+        return reply.facts.check or Check()
     return Check("timeout" if reply.failure.ending is Ending.TIMEOUT else "fail", reply.failure.message)

@@ -62,14 +62,17 @@ class Dossier:
     def note(self, kind: str, detail: str) -> None:
         self.notes.setdefault(kind, Note(kind, detail))
 
-    def hear(self, facts: dict[str, Any]) -> None:
-        """Takes the notes among the facts of a phase."""
-        if facts.get("unread"):
-            self.note("not-compared", f"these cannot be read, so were not compared: {', '.join(facts['unread'])}")
-        if "worker_lost" in facts:
-            self.note("worker-lost", f"a phase was run again, as its worker was lost: {facts['worker_lost']}")
-        for kind, detail in facts.get("oddities", {}).items():
+    def hear(self, rollout: Rollout) -> None:
+        """Takes the notes among what a process said of its plays."""
+        if unread := rollout.facts.unread:
+            self.note("not-compared", f"these cannot be read, so were not compared: {', '.join(unread)}")
+        self.note_lost_worker(rollout.worker_lost)
+        for kind, detail in rollout.facts.oddities.items():
             self.note(kind, detail)
+
+    def note_lost_worker(self, reason: str | None) -> None:
+        if reason is not None:
+            self.note("worker-lost", f"a phase was run again, as its worker was lost: {reason}")
 
     def cover(self, **covered: Any) -> None:
         with self._lock:

@@ -1,14 +1,18 @@
 """The perf phase: one sample from each of several processes, with nothing else running."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from envaudit.audit.cases import CannotJudge, failure_finding
 from envaudit.audit.options import Options
 from envaudit.audit.rows import Note, Row, Verdict
 from envaudit.core import protocol
-from envaudit.core.jobs import Reply
+from envaudit.core.jobs import Facts, Reply
 from envaudit.core.measurement import Measurement
 from envaudit.runs.session import Session, Subject
+from envaudit.worker.job import Job
+from envaudit.worker.jobs.import_time import ImportTime, ImportTimeJob
+from envaudit.worker.jobs.perf import Costs, PerfJob
 
 COSTS = {
     "steps_per_second": Measurement("steps/s", higher_is_better=True),
@@ -32,10 +36,10 @@ def untimed(row: Row, reason: str) -> Row:
 
 
 def timed(session: Session[Options], subject: Subject, row: Row) -> Row:
-    replies = _sample(session, subject, "perf", protocol.TIMING_HASH_SEEDS)
+    replies = _sample(session, subject, [PerfJob(seed) for seed in protocol.SEEDS], protocol.TIMING_HASH_SEEDS)
     package, imports = (subject.stack, subject.target.package, subject.target.folder), session.import_samples
     if package not in imports:
-        imports[package] = _sample(session, replace(subject, preload=()), "import_time", (1, 1, 1))
+        imports[package] = _sample(session, replace(subject, preload=()), [ImportTimeJob()] * 3, (1, 1, 1))
     measurements = {
         name: _gather(name, imports[package] if name == "import_seconds" else replies, session.machine)
         for name in COSTS
@@ -49,17 +53,20 @@ def timed(session: Session[Options], subject: Subject, row: Row) -> Row:
         return replace(row, not_run=str(error), unjudged=True)
 
 
-def _sample(session: Session[Options], subject: Subject, phase: str, hash_seeds: tuple[int, ...]) -> list[Reply]:
-    replies: list[Reply] = []
-    for seed, hash_seed in zip(protocol.SEEDS, hash_seeds, strict=True):
-        replies.append(session.run(subject, phase, hash_seed, seed=seed))
+def _sample(
+    session: Session[Options], subject: Subject, jobs: Sequence[Job[Facts]], hash_seeds: tuple[int, ...]
+) -> list[Reply[Facts]]:
+    replies: list[Reply[Facts]] = []
+    for job, hash_seed in zip(jobs, hash_seeds, strict=True):
+        replies.append(session.run(subject, job, hash_seed))
         if replies[-1].failure:
             break
     return replies
 
 
-def _gather(name: str, replies: list[Reply], machine: str) -> Measurement:
-    samples = tuple(reply.facts[name] for reply in replies if name in reply.facts)
+def _gather(name: str, replies: Sequence[Reply[Costs] | Reply[ImportTime]], machine: str) -> Measurement:
+    values = (getattr(reply.facts, name) for reply in replies)
+    samples = tuple(value for value in values if value is not None)
     failure = replies[-1].failure
     if failure is not None and len(samples) < len(protocol.TIMING_HASH_SEEDS):
         return Measurement(missing=failure.ending.value)

@@ -7,10 +7,9 @@ import itertools
 import time
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from envaudit.audit.cases import Case, Dossier, failure_case
-from envaudit.audit.rollouts import Roller
+from envaudit.audit.rollouts import AuditRunner
 from envaudit.audit.rows import Replay, Verdict
 from envaudit.core import protocol
 from envaudit.core.threads import together
@@ -29,7 +28,7 @@ class SeedResult:
     gen: Rollout
     reference: Side
     """The seed's trajectory on a new instance that nothing else has touched."""
-    facts: list[dict[str, Any]] = field(default_factory=list)
+    rollouts: list[Rollout] = field(default_factory=list)
     failures: list[Case] = field(default_factory=list)
     divergence: Case | None = None
     differing: list[Pair] = field(default_factory=list)
@@ -38,24 +37,24 @@ class SeedResult:
     """A second `reset(seed)` that gave another observation."""
 
     def take(self, rollout: Rollout, phase: str) -> None:
-        self.facts.append(rollout.facts)
+        self.rollouts.append(rollout)
         self.failures += filter(None, [failure_case(rollout, phase)])
 
 
-def play_seeds(roller: Roller, dossier: Dossier) -> list[SeedResult]:
+def play_seeds(runner: AuditRunner, dossier: Dossier) -> list[SeedResult]:
     first, *others = protocol.SEEDS
-    results = [_play_seed(roller, first)]
+    results = [_play_seed(runner, first)]
     next_second = time.monotonic() + 1
     if not any(case.finding.kind is Verdict.TIMEOUT for case in results[0].failures):  # or each would wait as long
-        results += together([partial(_play_seed, roller, seed) for seed in others])
-    if "replay" in roller.session.options.planned_phases and not (results[0].divergence or results[0].failures):
+        results += together([partial(_play_seed, runner, seed) for seed in others])
+    if "replay" in runner.session.options.planned_phases and not (results[0].divergence or results[0].failures):
         # Native code is out of the shifted clock's reach, so a seed that it takes from whole seconds needs a real one.
         time.sleep(max(0.0, next_second - time.monotonic()))
-        _replay_start(roller, results[0], protocol.SPOT_HASH_SEEDS[-1:])
+        _replay_start(runner, results[0], protocol.SPOT_HASH_SEEDS[-1:])
     for result in results:
         dossier.add(*result.failures)
-        for facts in result.facts:
-            dossier.hear(facts)
+        for rollout in result.rollouts:
+            dossier.hear(rollout)
     if divergences := [result.divergence for result in results if result.divergence]:
         earliest = min(divergences, key=lambda case: case.finding.step or 0)
         dossier.add(replace(earliest, finding=replace(earliest.finding, rate=(len(divergences), len(results)))))
@@ -69,25 +68,25 @@ def play_seeds(roller: Roller, dossier: Dossier) -> list[SeedResult]:
     return results
 
 
-def what_replays(roller: Roller, dossier: Dossier, results: list[SeedResult]) -> Remainder | None:
+def what_replays(runner: AuditRunner, dossier: Dossier, results: list[SeedResult]) -> Remainder | None:
     """Leaves out what diverged. A divergence in the info may hide one with another cause, which is then a case too."""
     pairs = [pair for result in results for pair in result.differing]
-    surveyed = survey(pairs, replace(roller, remainder=WHOLE).leniency, roller.remainder)
+    surveyed = survey(pairs, replace(runner, remainder=WHOLE).leniency, runner.remainder)
     for earlier, unsteady in itertools.pairwise(surveyed.found):
         if not is_info(earlier.difference.gap.field):
             break
-        behind = replace(roller, remainder=unsteady.behind)
+        behind = replace(runner, remainder=unsteady.behind)
         case = behind.divergence("replay", unsteady.difference, *unsteady.pair)
         seeds = {left.trajectory.seed for left, right in pairs if behind.part(left, right)}
         dossier.add(replace(case, finding=replace(case.finding, rate=(len(seeds), len(results)))))
     return surveyed.remainder
 
 
-def summarise_replay(roller: Roller, results: list[SeedResult]) -> Replay:
+def summarise_replay(runner: AuditRunner, results: list[SeedResult]) -> Replay:
     kinds = {case.finding.kind for result in results for case in result.failures}
     diverged = [result.divergence.finding for result in results if result.divergence]
     restored = [result.restored for result in results]
-    is_exact = not diverged and roller.leniency == EXACT
+    is_exact = not diverged and runner.leniency == EXACT
     whole = [result.reference.trajectory for result in results if is_exact and not result.failures]
     return Replay(
         status="diverged" if diverged else "error" if Verdict.CRASHED in kinds else "timeout" if kinds else "identical",
@@ -98,15 +97,15 @@ def summarise_replay(roller: Roller, results: list[SeedResult]) -> Replay:
     )
 
 
-def _play_seed(roller: Roller, seed: int) -> SeedResult:
-    phases = roller.session.options.planned_phases
+def _play_seed(runner: AuditRunner, seed: int) -> SeedResult:
+    phases = runner.session.options.planned_phases
     our_hash_seed, their_hash_seed = protocol.HASH_SEED_PAIRS[seed]
     watched = "aliasing" in phases
     asked = [
-        Play(seed, roller.replay_steps, watched=watched, inspected="notes" in phases),
+        Play(seed, runner.replay_steps, watched=watched, inspected="notes" in phases),
         Play(seed, watched=watched),
     ]
-    left = roller.roll(f"gen seed={seed}", our_hash_seed, asked)
+    left = runner.play(f"gen seed={seed}", our_hash_seed, asked)
     result = SeedResult(left, Side(left))
     result.take(left, "gen")
     drawn, play = Side(left).trajectory, Side(left).play
@@ -115,31 +114,31 @@ def _play_seed(roller: Roller, seed: int) -> SeedResult:
     if left.failure is not None and not Side(left).raised:
         # What came before a hang or a death can still prove a divergence; the rest is not waited for twice.
         play = play if drawn.complete else play.cut(drawn.steps - (drawn.steps == len(drawn.actions)))
-        roller = roller.varied(closes=False)
+        runner = runner.varied(closes=False)
     plays = [play, Play(seed)] if left.last.trajectory.complete else [play]
-    if left.facts.get("ran_foreign_code"):
-        left = roller.roll(f"replay seed={seed}", our_hash_seed, plays)
+    if left.facts.ran_foreign_code:
+        left = runner.play(f"replay seed={seed}", our_hash_seed, plays)
         result.reference = Side(left)
         if not Side(left).raised:
             result.take(left, "replay")
-    right = roller.roll(f"replay seed={seed}", their_hash_seed, plays)
-    _compare(roller, result, right)
-    _check_restore(roller, result, [left, right])
+    right = runner.play(f"replay seed={seed}", their_hash_seed, plays)
+    _compare(runner, result, right)
+    _check_restore(runner, result, [left, right])
     if seed == protocol.SEEDS[0] and not (result.divergence or result.failures):
-        _replay_start(roller, result, protocol.SPOT_HASH_SEEDS[:-1])
+        _replay_start(runner, result, protocol.SPOT_HASH_SEEDS[:-1])
     return result
 
 
-def _replay_start(roller: Roller, result: SeedResult, hash_seeds: tuple[int, ...]) -> None:
+def _replay_start(runner: AuditRunner, result: SeedResult, hash_seeds: tuple[int, ...]) -> None:
     start = result.reference.play.cut(SPOT_STEPS)
     label = f"replay seed={start.seed} start"
-    for spot in together([partial(roller.roll, label, hash_seed, [start]) for hash_seed in hash_seeds]):
-        _compare(roller, result, spot)
+    for spot in together([partial(runner.play, label, hash_seed, [start]) for hash_seed in hash_seeds]):
+        _compare(runner, result, spot)
 
 
-def _compare(roller: Roller, result: SeedResult, rollout: Rollout) -> None:
+def _compare(runner: AuditRunner, result: SeedResult, rollout: Rollout) -> None:
     left, right = result.reference, Side(rollout)
-    difference = roller.part(left, right)
+    difference = runner.part(left, right)
     # Once two games have parted, the actions drawn for one need not fit the other.
     if difference is None or not right.raised:
         result.take(rollout, "replay")
@@ -147,14 +146,14 @@ def _compare(roller: Roller, result: SeedResult, rollout: Rollout) -> None:
         result.take(left.rollout, "replay")
     if difference is not None:
         result.differing.append((left, right))
-        result.divergence = result.divergence or roller.divergence("replay", difference, left, right)
+        result.divergence = result.divergence or runner.divergence("replay", difference, left, right)
 
 
-def _check_restore(roller: Roller, result: SeedResult, rollouts: list[Rollout]) -> None:
+def _check_restore(runner: AuditRunner, result: SeedResult, rollouts: list[Rollout]) -> None:
     for rollout in rollouts:
         if len(rollout.trajectories) < 2 or not rollout.trajectories[1].outcomes:
             continue
-        difference = first_difference(rollout.trajectories[0], rollout.trajectories[1], roller.leniency)
+        difference = first_difference(rollout.trajectories[0], rollout.trajectories[1], runner.leniency)
         result.restored = difference is None or not difference.gap.field.startswith("observation")
         if not result.restored:
             result.unrestored = Side(rollout, 1)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from envaudit.audit.cases import Case, difference_finding
 from envaudit.audit.options import Options
 from envaudit.audit.rows import Finding, Verdict
-from envaudit.runs.playing import BaseRoller
+from envaudit.runs.playing import PlayRunner
 from envaudit.trajectory.difference import Difference
 from envaudit.trajectory.rollout import Side
 
 
 @dataclass(frozen=True)
-class Roller(BaseRoller[Options]):
+class AuditRunner(PlayRunner[Options]):
     announce: Callable[[Finding], None] = lambda finding: None
     """Hears of a finding that is proven, before its diagnosis starts."""
 

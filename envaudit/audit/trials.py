@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from envaudit.audit import sweep
 from envaudit.audit.cases import Case, Dossier, failure_case, require_judgeable
 from envaudit.audit.diagnosis.leaks import settle
-from envaudit.audit.rollouts import Roller
+from envaudit.audit.rollouts import AuditRunner
 from envaudit.audit.rows import Verdict
 from envaudit.core import protocol
 from envaudit.core.causes import GLOBAL_GENERATORS
@@ -37,13 +37,13 @@ class _Trial:
 
     @property
     def is_clean(self) -> bool:
-        return not (self.suspects or self.rollout.failure or "sibling_failure" in self.rollout.facts)
+        return not (self.suspects or self.rollout.failure or self.rollout.facts.sibling_failure is not None)
 
 
 class Trials:
-    def __init__(self, roller: Roller, dossier: Dossier, references: Sequence[Side]) -> None:
-        self._options = roller.session.options
-        self._single, self._roller = roller, roller.varied(closes=False)
+    def __init__(self, runner: AuditRunner, dossier: Dossier, references: Sequence[Side]) -> None:
+        self._options = runner.session.options
+        self._single, self._runner = runner, runner.varied(closes=False)
         self._dossier, self._references = dossier, references
         self._known_cases = len(dossier.cases)
         first, *others = references
@@ -89,16 +89,16 @@ class Trials:
         return [(replace(self._sibling(1).cut(50), closes=False), None), (play, self._references[0])]
 
     def _try(self, label: str, entries: Sequence[Entry]) -> _Trial:
-        rollout = self._roller.roll(label, _OUR_HASH_SEED, [play for play, _ in entries])
+        rollout = self._runner.play(label, _OUR_HASH_SEED, [play for play, _ in entries])
         require_judgeable(rollout.failure)
-        self._dossier.hear(rollout.facts)
+        self._dossier.hear(rollout)
         compared = [(side, known) for side, (_, known) in zip(rollout.sides, entries, strict=False) if known]
-        return _Trial(rollout, compared, [pair for pair in compared if self._roller.part(*pair)])
+        return _Trial(rollout, compared, [pair for pair in compared if self._runner.part(*pair)])
 
     def _judge(self, phase: str, trial: _Trial, rate: tuple[int, ...] = ()) -> None:
         # An early difference makes the shortest reproducer.
         for ours, known in sorted(trial.suspects, key=self._earliness)[:3]:
-            if case := settle(self._roller, phase, ours, known):
+            if case := settle(self._runner, phase, ours, known):
                 self._add(replace(case, finding=replace(case.finding, rate=rate)) if _is_leak(case) else case)
                 break
         failure = trial.rollout.failure
@@ -106,7 +106,7 @@ class Trials:
             self._dossier.add(failure_case(trial.rollout, phase))
 
     def _earliness(self, pair: tuple[Side, Side]) -> int:
-        difference = self._roller.part(*pair)
+        difference = self._runner.part(*pair)
         return pair[0].index + (difference.step if difference else 0)
 
     def _add(self, case: Case | None) -> None:
@@ -116,12 +116,12 @@ class Trials:
 
     def _sweep(self) -> list[Entry]:
         known = [side.trajectory for side in self._references]
-        plays = sweep.sweep_plays(self._options.budget, known, self._roller.replay_steps)
+        plays = sweep.sweep_plays(self._options.budget, known, self._runner.replay_steps)
         return [(side.play.bare, side) for side in self._without_history(plays)]
 
     def _roll_new(self, plays: Sequence[Play], forks: bool) -> Rollout:
-        rollout = self._single.roll("reuse new", _SWEEP_HASH_SEED, sweep.on_new_instances(plays, forks))
-        if "fork_failed" in rollout.facts:  # which may be the fork's doing
+        rollout = self._single.play("reuse new", _SWEEP_HASH_SEED, sweep.on_new_instances(plays, forks))
+        if rollout.facts.fork_failed:  # which may be the fork's doing
             return self._roll_new(plays, forks=False)
         return rollout
 
@@ -129,7 +129,7 @@ class Trials:
         """The plays that came through, in their order."""
         # Each fork would import and load a policy anew.
         rollout = self._roll_new(plays, forks=self._options.policy is None)
-        if rollout.facts.get("ran_foreign_code") and rollout.sides:
+        if rollout.facts.ran_foreign_code and rollout.sides:
             rollout = self._roll_new([side.play.bare for side in reversed(rollout.sides)], forks=True)
         require_judgeable(rollout.failure)
         sides = [side for side in reversed(rollout.sides) if side.trajectory.complete]
@@ -145,26 +145,26 @@ class Trials:
         """In a process of its own. None once a play has failed."""
         if self._has_found:
             return None
-        side = self._roller.roll("reuse new", _SWEEP_HASH_SEED, [play]).last
-        if side.rollout.facts.get("ran_foreign_code") and side.trajectory.complete:
-            side = self._roller.roll("reuse new", _SWEEP_HASH_SEED, [side.play]).last
+        side = self._runner.play("reuse new", _SWEEP_HASH_SEED, [play]).last
+        if side.rollout.facts.ran_foreign_code and side.trajectory.complete:
+            side = self._runner.play("reuse new", _SWEEP_HASH_SEED, [side.play]).last
         self._dossier.add(failure_case(side.rollout, "reuse"))
         return None if side.rollout.failure else side
 
     def _examine_failure(self, rollout: Rollout) -> None:
         """A further seed failed: by itself, or because of what the process had done."""
         side = next((side for side in rollout.sides if not side.trajectory.complete), None)
-        alone = side and self._roller.roll("reuse alone", _SWEEP_HASH_SEED, [side.play.bare])
+        alone = side and self._runner.play("reuse alone", _SWEEP_HASH_SEED, [side.play.bare])
         if alone and alone.failure is not None:
             self._dossier.add(failure_case(alone, "reuse"))
         elif side and alone and side.raised:
-            self._add(settle(self._roller, "reuse", side, alone.last))
+            self._add(settle(self._runner, "reuse", side, alone.last))
         elif not self._is_crowded(_Trial(rollout, [], [])):
             self._dossier.add(failure_case(rollout, "reuse"))
 
     def _is_crowded(self, trial: _Trial) -> bool:
         """Whether all that went wrong is that a further instance was refused, or had no room. That is a note."""
-        failure, obstacle = trial.rollout.failure, trial.rollout.facts.get("sibling_failure")
+        failure, obstacle = trial.rollout.failure, trial.rollout.facts.sibling_failure
         if failure is not None:
             is_refusal = failure.ending is Ending.MEMORY or (failure.stage != "play" and failure.was_raised)
             obstacle = failure.message if is_refusal else None
@@ -188,7 +188,7 @@ class Trials:
     def _try_siblings(self, together: _Trial) -> None:
         """Draws come first: a sibling that draws from a global generator is only that fault again."""
         known = self._references[0]
-        partings = [self._roller.part(*pair) for pair in together.suspects if pair[1] is known]
+        partings = [self._runner.part(*pair) for pair in together.suspects if pair[1] is known]
         needed = max((difference.steps_needed for difference in partings if difference), default=protocol.REPLAY_STEPS)
         play = known.play.cut(max(needed, self._cut(known, protocol.REPLAY_STEPS).steps))
         self._judge("siblings", self._try("siblings draws", [(replace(play, draws=GLOBAL_GENERATORS), known)]))
@@ -207,7 +207,7 @@ class Trials:
             entries.append((Play(step + 2, step + 30, rests=True, illegal_step=step), None))
             entries.append((self._cut(side, _STEPS_AFTER_ILLEGAL), side))
         trial = self._try("reuse illegal", entries)
-        self._dossier.cover(illegal_moves=trial.rollout.facts.get("illegal_moves", 0))
+        self._dossier.cover(illegal_moves=trial.rollout.facts.illegal_moves)
         failure = trial.rollout.failure
         if failure is not None and not trial.suspects and len(trial.rollout.sides) % 2:
             self._dossier.note("illegal-move-fatal", f"an illegal move is not survived: {failure.message}")

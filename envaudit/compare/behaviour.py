@@ -6,7 +6,16 @@ from functools import partial
 from envaudit.compare.drift import Drift, measure_drift
 from envaudit.compare.failures import Unjudged, Unsteadiness, of_probes, require_judgeable
 from envaudit.compare.judging import at, judge, with_coverage
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, following, nudged, repeats, roller_of, states_of
+from envaudit.compare.playing import (
+    FURTHER_HASH_SEEDS,
+    SideRunner,
+    draw,
+    following,
+    nudged,
+    repeats,
+    runner_of,
+    states_of,
+)
 from envaudit.compare.results import Behaviour, Change, Spot
 from envaudit.compare.rounding.leaning import Profile, profile_of
 from envaudit.compare.rounding.settling import MANY_SEEDS, Sample, Settler, Witness, in_small_values, needs_settling
@@ -21,6 +30,7 @@ from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Side
 from envaudit.trajectory.steadiness import WHOLE, Pair, survey
 from envaudit.trajectory.variety import newly_constant
+from envaudit.worker.jobs.probe import ProbeJob
 
 FURTHER_SEEDS, FURTHER_STEPS = MANY_SEEDS[:12], 300
 """Once rounding has grown, a play shows no jump. These single episodes each start free of it."""
@@ -57,23 +67,23 @@ def examine(session: Session[Settings], old: Subject, new: Subject) -> Examined:
 class _Examiner:
     def __init__(self, session: Session[Settings], old: Subject, new: Subject) -> None:
         self._session, self._subjects = session, (old, new)
-        self._old, self._new = roller_of(session, old), roller_of(session, new)
+        self._old, self._new = runner_of(session, old), runner_of(session, new)
         self._unsteadiness = Unsteadiness()
         self._common: Play | None = None
 
     def run(self) -> Examined:
-        probes = together([partial(self._session.run, subject, "probe", 1) for subject in self._subjects])
+        probes = together([partial(self._session.run, subject, ProbeJob(), 1) for subject in self._subjects])
         settled = of_probes(probes[0].failure, probes[1].failure)
         if settled is not None:
             return Examined(settled)
-        self._declared = probes[0].facts.get("declared", {}), probes[1].facts.get("declared", {})
+        self._declared = probes[0].facts.declared, probes[1].facts.declared
         for _ in range(_MOST_ROUNDS):
             try:
                 return Examined(self._unsteadiness.applied_to(self._round()), self._common)
             except _NotSteady:
                 if (remainder := self._unsteadiness.remainder) is None:
                     break
-                self._old, self._new = (replace(roller, remainder=remainder) for roller in (self._old, self._new))
+                self._old, self._new = (replace(runner, remainder=remainder) for runner in (self._old, self._new))
         return Examined(self._unsteadiness.behaviour(), self._common)
 
     def _round(self) -> Behaviour:
@@ -101,7 +111,7 @@ class _Examiner:
 
     def _sides(self, play: Play, our_hash_seed: int = 1, their_hash_seed: int = 2) -> Pair:
         old = draw(self._old, our_hash_seed, play)
-        new = self._new.roll(f"replay seed={play.seed}", their_hash_seed, [old.play]).last
+        new = self._new.play(f"replay seed={play.seed}", their_hash_seed, [old.play]).last
         require_judgeable(new.rollout.failure)
         return old, new
 
@@ -114,12 +124,12 @@ class _Examiner:
         Where the sides agree, each has shown that the other replays; a glance rules out a lucky pair of hash seeds.
         """
 
-        def of_side(roller: Roller, sides: list[Side], others: list[Side], fallback: Side) -> list[Pair]:
+        def of_side(runner: SideRunner, sides: list[Side], others: list[Side], fallback: Side) -> list[Pair]:
             if not sides:
-                return repeats(roller, fallback, protocol.TIMING_HASH_SEEDS, _GLANCE_STEPS)
-            pairs = repeats(roller, sides[0], FURTHER_HASH_SEEDS)
+                return repeats(runner, fallback, protocol.TIMING_HASH_SEEDS, _GLANCE_STEPS)
+            pairs = repeats(runner, sides[0], FURTHER_HASH_SEEDS)
             for side, other in zip(sides, others, strict=True):
-                pairs += repeats(roller, side, [other.rollout.hash_seed])
+                pairs += repeats(runner, side, [other.rollout.hash_seed])
             return pairs
 
         olds, news = [duel.old for duel in suspects], [duel.new for duel in suspects]

@@ -4,12 +4,13 @@ import platform
 from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass, replace
 
-from envaudit.compare.race import FIRST_PARENTS, GROWTH, SECOND_PARENTS, Entrant, Race, Sample, SampleFailed
+from envaudit.compare.race import FIRST_PARENTS, GROWTH, SECOND_PARENTS, Entrant, Race, SampleFailed
 from envaudit.compare.results import Cost, Trend
 from envaudit.core.measurement import Measurement
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings
 from envaudit.stats.paired import Interval, corrected, log_ratios, ratio_interval
+from envaudit.worker.jobs.sample import Sample
 
 CONFIDENCE = 0.95
 TIME_LOOKS = (8, 12, 16, 24, 32, 48, 64, 96)

@@ -4,16 +4,16 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
-from envaudit.core.jobs import Failure, Reply
+from envaudit.core.jobs import Failure
 from envaudit.core.text import one_line
 from envaudit.core.threads import together
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.trajectory.play import Play, pack_plays
+from envaudit.worker.jobs.sample import Sample, SampleJob
 
 STEP, RESET, MAKE, GROWTH = "step_seconds", "reset_seconds", "make_seconds", "memory_growth_bytes"
 TIMES = (STEP, RESET, MAKE)
@@ -23,14 +23,13 @@ FIRST_PARENTS, SECOND_PARENTS = (1, 3, 5, 7), (9, 11, 13, 15)
 """Hash seeds. An interpreter's layout in memory can favour it in all its forks, so a side has several, and a second
 measurement has others."""
 
-_WORK = {STEP: "steps", RESET: "resets", MAKE: "makes"}
 _TIMED = {STEP: (0.015, 10, 20_000), RESET: (0.008, 1, 2000), MAKE: (0.008, 1, 40)}
 """For each cost: the seconds of a sample on the slowest side, and its least and most calls."""
-_WATCHED = {"steps": 256, "resets": 32, "makes": 0, "memory": 1}
+_WATCHED = SampleJob(steps=256, resets=32, watches_memory=True)
 """One batch over which memory is watched. These are counts, so that a slow machine finds the same leaks."""
 _SUSPECT_BYTES, _CLEAR_BYTES, _MOST_BATCHES = 8 << 10, 4 << 20, 32
 """Where such a batch grows by the first, batches are made long enough to grow by the second, up to so many times."""
-_PILOT = {"steps": 8, "resets": 2, "makes": 1}
+_PILOT = SampleJob(steps=8, resets=2, makes=1)
 
 
 class SampleFailed(Exception):
@@ -43,12 +42,6 @@ class SampleFailed(Exception):
 class Entrant:
     subject: Subject
     play: Play
-
-
-class Sample(NamedTuple):
-    value: float
-    yardstick: float
-    """The seconds of a fixed piece of Python, timed along with it."""
 
 
 class Race:
@@ -83,11 +76,11 @@ class Race:
         turns = range(len(ends[0]) - 1)
         return [ends[turn % 2][turn] for turn in turns], [ends[turn % 2][turn + 1] for turn in turns]
 
-    def _watched_work(self) -> dict[str, int]:
-        replies = together([partial(self._sample, entrant, self._parents[-1], _WATCHED) for entrant in self._entrants])
-        growth = max(reply.facts[GROWTH][0] for reply in replies)
+    def _watched_work(self) -> SampleJob:
+        samples = together([partial(self._sample, entrant, self._parents[-1], _WATCHED) for entrant in self._entrants])
+        growth = int(max(sample[GROWTH].value for sample in samples))
         batches = max(1, min(_MOST_BATCHES, _CLEAR_BYTES // growth)) if growth >= _SUSPECT_BYTES else 1
-        return {**_WATCHED, "steps": batches * _WATCHED["steps"], "resets": batches * _WATCHED["resets"]}
+        return replace(_WATCHED, steps=batches * _WATCHED.steps, resets=batches * _WATCHED.resets)
 
     def paces(self) -> dict[str, float]:
         """Seconds a call on the slowest side. This also starts the parents, side by side."""
@@ -96,36 +89,35 @@ class Race:
         work, paces = _PILOT, {}
         for _ in range(2):  # a process's first calls are slow, and would make the samples short
             jobs = [*((entrant, first) for entrant in self._entrants), *cold]
-            facts = [
-                r.facts for r in together([partial(self._sample, *job, work) for job in jobs])[: len(self._entrants)]
-            ]
-            paces = {
-                name: max(each[name][0] for each in facts) for name in TIMES if all(name in each for each in facts)
-            }
+            sides = together([partial(self._sample, *job, work) for job in jobs])[: len(self._entrants)]
+            timed = [name for name in TIMES if all(name in side for side in sides)]
+            paces = {name: max(side[name].value for side in sides) for name in timed}
             work, cold = _work(TIMES, paces), []
         return paces
 
-    def _round(self, work: dict[str, int], names: Collection[str]) -> None:
+    def _round(self, work: SampleJob, names: Collection[str]) -> None:
         order = list(enumerate(self._entrants))[:: -1 if self.rounds % 2 else 1]
         for index, entrant in order:
-            facts = self._sample(entrant, self._parents[self.rounds % len(self._parents)], work).facts
+            facts = self._sample(entrant, self._parents[self.rounds % len(self._parents)], work)
             for name in (*names, "peak_memory_bytes"):
-                self.samples[index][name] += [Sample(*facts[name])] if name in facts else []
+                self.samples[index][name] += [facts[name]] if name in facts else []
         self.rounds += 1
 
-    def _sample(self, entrant: Entrant, parent: int, work: dict[str, int]) -> Reply:
-        body = pack_plays([entrant.play.cut(max(1, work["steps"]))])
-        reply = self._session.run(entrant.subject, "sample", parent, body, "perf", **work)
+    def _sample(self, entrant: Entrant, parent: int, work: SampleJob) -> dict[str, Sample]:
+        body = pack_plays([entrant.play.cut(max(1, work.steps))])
+        reply = self._session.run(entrant.subject, work, parent, body, "perf")
         if reply.failure is not None:
             raise SampleFailed(entrant, reply.failure)
-        return reply
+        return reply.facts.by_cost
 
 
-def _work(names: Collection[str], paces: dict[str, float]) -> dict[str, int]:
+def _work(names: Collection[str], paces: dict[str, float]) -> SampleJob:
     """The numbers of calls, which are the same for every side."""
-    work = dict.fromkeys(_WORK.values(), 0)
-    for name in names:
+
+    def calls(name: str) -> int:
+        if name not in names or name not in paces:
+            return 0
         seconds, least, most = _TIMED[name]
-        if name in paces:
-            work[_WORK[name]] = max(least, min(most, round(seconds / max(paces[name], 1e-9))))
-    return work
+        return max(least, min(most, round(seconds / max(paces[name], 1e-9))))
+
+    return SampleJob(calls(STEP), calls(RESET), calls(MAKE))

@@ -50,6 +50,12 @@ def to_json(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else value
 
 
+def given_fields(record: Any) -> dict[str, Any]:
+    """As JSON data, the fields of a dataclass that do not have their defaults."""
+    defaults = vars(type(record)())
+    return {name: to_json(value) for name, value in vars(record).items() if value != defaults[name]}
+
+
 def from_json(kind: type[T], data: Any) -> T:
     """`kind` is a record, or a container of records such as `list[Row]`."""
     return cast(T, _decoder(cast(Any, kind))(data))

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from envaudit.core import frames
-from envaudit.core.codec import from_json
+from envaudit.core.codec import from_json, to_json
 from envaudit.core.target import Target
 
-_FOLDERS = {
-    "audit": "notes script variations attributes",
-    "offline": "collect convert probabilities",
-    "training": "train trainable evaluate",
-    "recorder": "record",
-    "experiment": "command episode",
-}
+Facts = TypeVar("Facts")
 
 
 @dataclass(frozen=True)
@@ -26,26 +20,18 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Job:
-    """One phase on one target, for a process of its own."""
+class Request:
+    """A job as it travels to the process that runs it."""
 
-    phase: str
+    job: str
+    """Its class, as `module:Name`."""
+    arguments: dict[str, Any]
     target: Target | None = None
-    arguments: dict[str, Any] = field(default_factory=dict)
     limits: Limits = Limits()
-
-    @property
-    def module(self) -> str:
-        for folder, names in _FOLDERS.items():
-            if self.phase in names.split():
-                return f"envaudit.{folder}.in_stack.{self.phase}"
-        return "envaudit.profiling.in_stack" if self.phase == "profile" else f"envaudit.worker.jobs.{self.phase}"
-
-    @property
-    def subject(self) -> Target:
-        if self.target is None:
-            raise ValueError(f"the phase {self.phase} needs a target")
-        return self.target
+    closes: bool = True
+    """False once the environment's `close` is known to fail."""
+    is_watched: bool = False
+    """The files that the process uses are noted in its journal."""
 
 
 class Ending(str, Enum):
@@ -76,18 +62,36 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Reply:
-    """What a phase reported, as far as it got, and its failure if it had one."""
+class Status:
+    """What every phase says of itself, beside the facts of its job."""
 
-    facts: dict[str, Any] = field(default_factory=dict)
-    journal: bytes = b""
+    stage: str = ""
+    is_done: bool = False
     failure: Failure | None = None
+    environment_seconds: float = 0.0
+    import_cpu_seconds: float = 0.0
+    diagnosis_cpu_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Reply(Generic[Facts]):
+    """What a phase reported, as far as it got. The facts are JSON data until `Job.read` gives them their type."""
+
+    facts: Facts
+    status: Status = Status()
+    journal: bytes = b""
     seconds: float = 0.0
+    worker_lost: str | None = None
+    """Why the phase had to be run a second time."""
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.status.failure
 
     def to_message(self) -> bytes:
-        head = {"facts": self.facts, "failure": self.failure and asdict(self.failure), "seconds": self.seconds}
+        head = {"facts": self.facts, "status": to_json(self.status), "seconds": self.seconds}
         return frames.pack_message(head, self.journal)
 
-    @classmethod
-    def from_message(cls, head: dict[str, Any], body: bytes) -> Reply:
-        return cls(head["facts"], body, head["failure"] and from_json(Failure, head["failure"]), head["seconds"])
+    @staticmethod
+    def from_message(head: dict[str, Any], body: bytes) -> Reply[object]:
+        return Reply(head["facts"], from_json(Status, head["status"]), body, head["seconds"])

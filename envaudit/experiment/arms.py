@@ -17,6 +17,8 @@ from envaudit.core.secrets import concealed
 from envaudit.core.target import named_file
 from envaudit.core.text import slug
 from envaudit.experiment.hiding import secrets_of, without_values
+from envaudit.experiment.in_stack.command import CommandJob
+from envaudit.experiment.in_stack.episode import EpisodeJob
 from envaudit.experiment.patches import load_patch
 from envaudit.experiment.results import CUT, DONE, EVIDENCE, OUTPUTS, PLAN, REPORT, WORKTREES
 from envaudit.experiment.spec import Spec
@@ -161,25 +163,17 @@ class ReadyArm:
     def play(self, run: str, task: str, phase: str | None, seed: int, save_plan: Callable[[], None]) -> str | None:
         """Records one episode, on a new instance in a new process. Returns its error."""
         arm, policy = self.arm, self._session.policy(self._subject.stack)
-        terms = {
-            name: getattr(arm, name) for name in ("chunk_length", "episode_steps", "success_key", "success_return")
-        }
+        job = EpisodeJob(seed, policy, arm.chunk_length, arm.episode_steps, arm.success_key, arm.success_return)
         subject = replace(self._subject, slug=f"seed-{seed}")
         with self._session.watching([subject]) as watched:
-            reply = self._session.run(subject, "episode", 1, seed=seed, policy=policy and asdict(policy), **terms)
+            reply = self._session.run(subject, job, 1)
         facts, failure = reply.facts, reply.failure
         if failure is not None and (failure.ending in _NOT_THE_EPISODES or failure.stage in ("import", "make")):
             raise UsageError(f"the arm {arm.name} cannot play seed {seed}: {failure.message}")
         source = {"run": run, "arm": arm.name, "commit": self.source["commit"], "patch": self.source["patch"]}
-        counts = {"actions": facts.get("actions"), "chunk_length": arm.chunk_length, "action_width": facts.get("width")}
-        outcome = (
-            facts.get("success"),
-            facts.get("total"),
-            counts,
-            failure and failure.message,
-            facts.get("extra", {}),
-        )
-        row = row_of(source, phase or PHASE, task, 0, seed, *outcome)
+        counts = {"actions": facts.actions, "chunk_length": arm.chunk_length, "action_width": facts.action_width}
+        error = None if failure is None else failure.message
+        row = row_of(source, phase or PHASE, task, 0, seed, facts.success, facts.total, counts, error, facts.extra)
         self._rest_on(watched.inputs)
         save_plan()
         with writing(self._folder / EVIDENCE):
@@ -209,21 +203,18 @@ class ReadyArm:
                 log.write(access.pack())
 
         self._session.tracker.cover_named([*arm.command, *arm.variables.values()])
+        job = CommandJob(
+            command=arm.command,
+            values={name: str(value) for name, value in known.items() if value is not None},
+            variables=arm.variables,
+            start=str(stack.path_of(self._start if self._tree else workspace.folder)),
+            paths=[str(stack.path_of(path)) for path in workspace.paths],
+            log=str(stack.path_of(reported)),
+            secrets=self._secrets,
+            home=str(Path.home()),
+        )
         with self._session.tracker.telling(stack, note):
-            reply = self._session.ask(
-                stack,
-                "command",
-                f"command {arm.name}",
-                limits=self._session.options.limits,
-                command=arm.command,
-                values={name: str(value) for name, value in known.items() if value is not None},
-                variables=arm.variables,
-                start=str(stack.path_of(self._start if self._tree else workspace.folder)),
-                paths=[str(stack.path_of(path)) for path in workspace.paths],
-                log=str(stack.path_of(reported)),
-                secrets=self._secrets,
-                home=str(Path.home()),
-            )
+            reply = self._session.ask(stack, job, label=f"command {arm.name}", limits=self._session.options.limits)
         if reply.failure is not None:
             raise EnvauditError(f"the arm {arm.name} failed: {reply.failure.message}. Its output is in {place}")
         self._rest_on(self._inputs_in(place, is_whole=True))

@@ -13,6 +13,7 @@ from envaudit.core.measurement import Measurement
 from envaudit.core.threads import together
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
+from envaudit.worker.jobs.import_time import ImportTimeJob
 
 IMPORT, PEAK = "import_seconds", "peak_memory_bytes"
 MEASURED = (*TIMES, IMPORT, PEAK)
@@ -42,7 +43,7 @@ def measurements_of(race: Race, place: int) -> Measurements:
 
 
 def import_sample(session: Session[Settings], subject: Subject) -> float | None:
-    seconds: float | None = session.run(replace(subject, preload=()), "import_time", 1).facts.get(IMPORT)
+    seconds = session.run(replace(subject, preload=()), ImportTimeJob(), 1).facts.import_seconds
     return seconds and short(seconds)
 
 

@@ -3,9 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from envaudit import __version__
 from envaudit.core.errors import EnvauditError
@@ -17,6 +15,7 @@ from envaudit.offline.batches.packing import pack
 from envaudit.offline.batches.recording import PACKED, batch_of
 from envaudit.offline.batches.writer import JsonWriter
 from envaudit.offline.folder import claim_for_data
+from envaudit.offline.in_stack.collect import Collected, CollectJob, read_logs
 from envaudit.offline.options import DEFAULT_EPISODES, DataOptions
 from envaudit.runs.plan import one_subject
 from envaudit.runs.progress import Progress
@@ -27,7 +26,7 @@ from envaudit.trajectory.record import read_trajectories
 _MOST_IN_A_JOB, _JOB_STEPS = 200, 10_000
 
 
-def play(session: Session[DataOptions], subject: Subject) -> Iterator[tuple[Batch, bool, dict[str, Any]]]:
+def play(session: Session[DataOptions], subject: Subject) -> Iterator[tuple[Batch, bool, Collected]]:
     """Each episode, whether it ended, and what the worker said of the environment. Episode n has the seed + n."""
     options, first_id, steps = session.options, secrets.randbits(48), 0
     sources = {name: session.policy(subject.stack, spelling) for name, spelling in options.by_id.items()}
@@ -36,25 +35,25 @@ def play(session: Session[DataOptions], subject: Subject) -> Iterator[tuple[Batc
     while played != count:
         size = min(_MOST_IN_A_JOB, count - played) if count else _MOST_IN_A_JOB
         chunk = list(range(options.seed + played, options.seed + played + size))
-        reply = session.run(
-            subject,
-            "collect",
-            1,
-            seeds=chunk,
-            sources={name: source and asdict(source) for name, source in sources.items()},
-            agents=agent_patterns(options.agents),
-            steps=options.episode_steps,
-            greedy=options.greedy,
-            describes=not steps,
+        job = CollectJob(
+            tuple(chunk),
+            sources,
+            agent_patterns(options.agents),
+            options.episode_steps,
+            options.greedy,
+            describes_spaces=not steps,
             enough_steps=min(_JOB_STEPS, options.steps - steps) if options.steps else _JOB_STEPS,
         )
-        facts, trajectories = reply.facts, [each for each in read_trajectories(reply.journal) if each.complete]
-        for each in trajectories:
-            logs = dict(facts[f"logs {each.seed}"])
-            batch = batch_of(each, facts["api"], first_id + each.seed, dict(facts["policies"]), logs)
-            if not each.endings and len(each.actions) < options.episode_steps:
-                session.say(f"The episode of seed {each.seed} fills 1 GB, and is cut at step {len(each.actions):,}")
-            yield batch, bool(each.endings), facts
+        reply = session.run(subject, job, 1)
+        facts = reply.facts
+        trajectories = [episode for episode in read_trajectories(reply.journal) if episode.complete]
+        for episode, logs in zip(trajectories, read_logs(reply.journal), strict=False):
+            batch = batch_of(episode, facts.api, first_id + episode.seed, dict(facts.policies), logs)
+            if not episode.endings and len(episode.actions) < options.episode_steps:
+                session.say(
+                    f"The episode of seed {episode.seed} fills 1 GB, and is cut at step {len(episode.actions):,}"
+                )
+            yield batch, bool(episode.endings), facts
             if (steps := steps + batch.count) >= (options.steps or float("inf")):
                 return
         if reply.failure:
@@ -75,7 +74,7 @@ def collect(options: DataOptions, folder: Path, progress: Progress) -> None:
             if not writer.files:
                 target = {"target": subject.target.id, "kwargs": subject.target.kwargs, "imports": options.imports}
                 how = {"policies": options.policies, "agents": options.agents, "greedy": options.greedy}
-                environment = {name: facts[name] for name in ("api", "declared", "spaces")}
+                environment = {"api": facts.api, "declared": facts.declared, "spaces": facts.spaces}
                 about = {"envaudit": __version__, "started": now(), **target, **how, "stack": listing.describe()}
                 held.write(ABOUT, about_text({**about, **environment}))
             writer.write(batch)

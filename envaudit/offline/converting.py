@@ -9,12 +9,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from envaudit.core.codec import to_json
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.files import write_atomically, writing
 from envaudit.core.text import slug
 from envaudit.offline.about import about_text, fit_to_store, load_about
 from envaudit.offline.batches.files import ABOUT, find_files, path_of
 from envaudit.offline.folder import claim_for_data
+from envaudit.offline.in_stack.convert import ConvertJob
 from envaudit.runs.session import Session
 from envaudit.runs.settings import MAX_TIMEOUT_SECONDS, Settings
 from envaudit.stacks.runtime import Say
@@ -40,16 +42,14 @@ def convert(source: str, out: Path, to: str | None, say: Say) -> dict[str, Any]:
         stack = session.open(own_interpreter() if all(map(importlib.util.find_spec, _MODULES)) else MINARI)
         with tempfile.TemporaryDirectory(prefix=".convert-", dir=out.absolute()) as scratch:
             paths = [str(file.absolute()) for file in files]
-            reply = session.ask(
-                stack, "convert", "convert", to=wanted, files=paths, folder=scratch, name=out.name, about=about
-            )
+            reply = session.ask(stack, ConvertJob(wanted, paths, scratch, out.name, about))
             if reply.failure:
                 raise DataError(f"{source} cannot be converted: {reply.failure.message}")
             if minari:
-                write_atomically(Path(scratch, ABOUT), about_text(json.loads(reply.facts.pop("about"))))
+                write_atomically(Path(scratch, ABOUT), about_text(json.loads(reply.facts.about)))
             held.install(Path(scratch))
-    clean = {"skipped_lines": 0, "problems": [], "split_episodes": 0}
-    return {"schema": 1, "format": wanted, "path": str(out), **clean, **reply.facts}
+    counts = {name: value for name, value in to_json(reply.facts).items() if name != "about"}
+    return {"schema": 1, "format": wanted, "path": str(out), **counts}
 
 
 def _minari_folder(source: str) -> Path | None:

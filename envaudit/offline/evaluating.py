@@ -23,6 +23,7 @@ from envaudit.offline.batches.estimators import (
 )
 from envaudit.offline.batches.reader import JsonReader
 from envaudit.offline.collecting import play
+from envaudit.offline.in_stack.probabilities import ProbabilitiesJob
 from envaudit.offline.options import DataOptions
 from envaudit.offline.replaying import with_recorded_target
 from envaudit.runs.plan import one_subject
@@ -107,10 +108,10 @@ def _in_jobs(episodes: Iterator[SampleBatch]) -> Iterator[tuple[list[SampleBatch
 def _log_probabilities(session: Session[DataOptions], stack: Stack, spelling: str, body: bytes) -> list[list[float]]:
     source = session.policy(stack, spelling)
     assert source is not None
-    reply = session.ask(stack, "probabilities", "policy", body, source=asdict(source), greedy=session.options.greedy)
+    reply = session.ask(stack, ProbabilitiesJob(source, session.options.greedy), body, "policy")
     if reply.failure:
         raise EnvauditError(reply.failure.message)
-    return list(reply.facts["logs"])
+    return reply.facts.logs
 
 
 def _simulated(options: DataOptions, progress: Progress, notes: list[str]) -> dict[str, Any]:

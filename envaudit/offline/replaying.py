@@ -13,7 +13,7 @@ from envaudit.compare.drift import Drift, measure_drift
 from envaudit.compare.failures import Unjudged, Unsteadiness, of_probes, require_judgeable
 from envaudit.compare.judging import judge
 from envaudit.compare.options import CompareOptions
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, nudged, repeats
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, SideRunner, nudged, repeats
 from envaudit.compare.provenance import comparison_meta
 from envaudit.compare.results import Behaviour, Change, Comparison, Pairing
 from envaudit.compare.rounding.settling import MANY_SEEDS, Settler, Witness, in_small_values, needs_settling
@@ -26,7 +26,7 @@ from envaudit.offline.batches.recording import batch_of
 from envaudit.offline.logged import Logged, logged_episodes, paired
 from envaudit.offline.options import DataOptions
 from envaudit.runs.plan import one_subject
-from envaudit.runs.playing import BaseRoller
+from envaudit.runs.playing import PlayRunner
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session
 from envaudit.trajectory.numbers import Scale, scale_of
@@ -34,6 +34,7 @@ from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import Trajectory
 from envaudit.trajectory.rollout import Side
 from envaudit.trajectory.steadiness import WHOLE, survey
+from envaudit.worker.jobs.probe import ProbeJob
 
 _CONFIRMED = 3
 """The first episodes that differ are played in other interpreters too, to see that the target replays at all."""
@@ -62,7 +63,7 @@ def replay(options: DataOptions, name: str, reader: JsonReader, folder: Path | N
     options = with_recorded_target(options, about)
     with closing(Session(options, progress.say)) as session:
         subject, listing = one_subject(session)
-        replayer = _Replayer(BaseRoller(session, replace(subject, keeps_all=True), spans_versions=True), about)
+        replayer = _Replayer(PlayRunner(session, replace(subject, keeps_all=True), spans_versions=True), about)
         try:
             behaviour = replayer.run(itertools.chain([first], episodes))
         except Unjudged as error:
@@ -103,8 +104,8 @@ def _chunks(episodes: Iterable[Logged]) -> Iterator[list[Logged]]:
 
 
 class _Replayer:
-    def __init__(self, roller: Roller, about: dict[str, Any]) -> None:
-        self._roller, self._about = roller, about
+    def __init__(self, runner: SideRunner, about: dict[str, Any]) -> None:
+        self._runner, self._about = runner, about
         self._drifts: list[Drift] = []
         self._scale: Scale | None = None
         self._unsteadiness = Unsteadiness()
@@ -114,10 +115,10 @@ class _Replayer:
         self._room_bytes = _WITNESS_BYTES
 
     def run(self, episodes: Iterator[Logged]) -> Behaviour:
-        probe = self._roller.session.run(self._roller.subject, "probe", 1)
+        probe = self._runner.session.run(self._runner.subject, ProbeJob(), 1)
         if (settled := of_probes(None, probe.failure)) is not None:
             return settled
-        self._declared = probe.facts["declared"]
+        self._declared = probe.facts.declared
         return self._unsteadiness.applied_to(self._replay(episodes))
 
     def _replay(self, episodes: Iterator[Logged]) -> Behaviour:
@@ -125,7 +126,7 @@ class _Replayer:
             if (None in chunk[0].agents) != (self._declared["api"] == "gymnasium"):
                 raise UsageError(f"the data's agents do not fit a target with the {self._declared['api']} API")
             plays = [replace(episode.play(self._declared["api"]), instance=n) for n, episode in enumerate(chunk)]
-            rollout = self._roller.roll("replay data", 1, plays)
+            rollout = self._runner.play("replay data", 1, plays)
             require_judgeable(rollout.failure)
             for number, episode in enumerate(chunk[: max(1, len(rollout.trajectories))]):
                 if (settled := self._hold_against(episode, Side(rollout, number))) is not None:
@@ -142,7 +143,7 @@ class _Replayer:
         return self._settled(behaviour) if needs_settling(behaviour, self._drifts) else behaviour
 
     def _judged(self) -> Behaviour:
-        return judge(self._drifts, self._about.get("declared", {}), self._declared, self._roller.leniency)
+        return judge(self._drifts, self._about.get("declared", {}), self._declared, self._runner.leniency)
 
     def _settled(self, behaviour: Behaviour) -> Behaviour:
         assert self._scale is not None
@@ -158,19 +159,19 @@ class _Replayer:
 
     def _drift(self, episode: Logged, side: Side) -> tuple[Drift, Witness]:
         def tables() -> tuple[Table, Table]:
-            return table_of(old, self._roller.leniency), table_of(new, self._roller.leniency)
+            return table_of(old, self._runner.leniency), table_of(new, self._runner.leniency)
 
         def control(nudge: int) -> Table:
             try:
-                _, disturbed = self._paired(episode, nudged(self._roller, play, nudge, scale), play)
+                _, disturbed = self._paired(episode, nudged(self._runner, play, nudge, scale), play)
             except DataError:  # it failed at once
                 return {}
-            return table_of(disturbed, self._roller.leniency)
+            return table_of(disturbed, self._runner.leniency)
 
         play = side.play
         old, new = self._paired(episode, side.trajectory, play)
         scale = self._scale = self._scale or scale_of([old])
-        drift = measure_drift(old, new, scale, self._roller.leniency)
+        drift = measure_drift(old, new, scale, self._runner.leniency)
         return drift, Witness(drift, tables, control)
 
     def _keep(self, episode: Logged, witness: Witness) -> None:
@@ -181,13 +182,13 @@ class _Replayer:
 
     def _leaves_out_more(self, side: Side) -> bool:
         """Plays it in other interpreters. What differs there was not logged by any code that could repeat it."""
-        known, pairs = self._roller.remainder, repeats(self._roller, side, FURTHER_HASH_SEEDS)
-        surveyed = survey(pairs, replace(self._roller, remainder=WHOLE).leniency, known)
+        known, pairs = self._runner.remainder, repeats(self._runner, side, FURTHER_HASH_SEEDS)
+        surveyed = survey(pairs, replace(self._runner, remainder=WHOLE).leniency, known)
         if surveyed.found:
             remainder = surveyed.remainder if surveyed.remainder and surveyed.remainder.steps is None else None
             has_begun = remainder is None or not remainder.lacks_only_info
             self._unsteadiness = Unsteadiness(remainder, None, surveyed.found[0].describe(), has_begun)
-            self._roller = replace(self._roller, remainder=remainder or known)
+            self._runner = replace(self._runner, remainder=remainder or known)
         return bool(surveyed.found)
 
     def _hold_against(self, episode: Logged, side: Side) -> Behaviour | None:

@@ -10,11 +10,11 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from envaudit.core.jobs import Job
-from envaudit.worker.making import Workshop
-from envaudit.worker.process.journal import Journal
+from envaudit.worker.job import Job, Phase
+from envaudit.worker.making import EnvBuilder
 
 _IMPORTERS = ("<frozen importlib", "importlib:", "<built-in method builtins.__import__")
 """All that is imported lies below these, many times over. The installed packages that they load are listed instead."""
@@ -22,30 +22,59 @@ _LIBRARIES = ("gymnasium", "pettingzoo")
 """Their wrappers are part of the environment that a user gets."""
 
 
-def run(job: Job, body: bytes, journal: Journal) -> None:
-    """With no play, it profiles the import, in a process that has not imported numpy yet."""
-    profiles: dict[str, cProfile.Profile] = defaultdict(cProfile.Profile)
-    counts = _play(job, body, journal, profiles) if body else _import(job, journal, profiles)
-    labels = _Labels({job.subject.package, *_LIBRARIES, *job.arguments["packages"]})
-    entries = {stage: profiles[stage].getstats() for stage in counts}
-    journal.report(counts=counts, stages={stage: labels.times(each) for stage, each in entries.items()})
-    journal.report(totals={stage: sum(entry.inlinetime for entry in each) for stage, each in entries.items()})
+class Calls(NamedTuple):
+    number: int = 0
+    own_seconds: float = 0.0
+    cumulative_seconds: float = 0.0
+    is_outside: bool = False
 
 
-def _import(job: Job, journal: Journal, profiles: dict[str, cProfile.Profile]) -> dict[str, int]:
+@dataclass(frozen=True)
+class StageProfile:
+    count: int
+    """How often the stage was run."""
+    seconds: float
+    functions: dict[str, Calls]
+
+
+@dataclass(frozen=True)
+class Profiled:
+    stages: dict[str, StageProfile] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ProfileJob(Job[Profiled]):
+    """With no play in the body, it profiles the import, in a process that has not imported numpy yet."""
+
+    counts: dict[str, int]
+    packages: tuple[str, ...]
+
+    def run(self, phase: Phase[Profiled]) -> None:
+        profiles: dict[str, cProfile.Profile] = defaultdict(cProfile.Profile)
+        counts = _play(phase, self.counts, profiles) if phase.body else _import(phase, profiles)
+        labels = _Labels({phase.subject.package, *_LIBRARIES, *self.packages})
+        stages = {}
+        for stage, count in counts.items():
+            entries = profiles[stage].getstats()
+            stages[stage] = StageProfile(count, sum(entry.inlinetime for entry in entries), labels.times(entries))
+        phase.report(Profiled(stages))
+
+
+def _import(phase: Phase[Profiled], profiles: dict[str, cProfile.Profile]) -> dict[str, int]:
     with profiles["import"]:
-        Workshop(job, journal, time.perf_counter)
+        EnvBuilder(phase, time.perf_counter)
     return {"import": 1}
 
 
-def _play(job: Job, body: bytes, journal: Journal, profiles: dict[str, cProfile.Profile]) -> dict[str, int]:
+def _play(phase: Phase[Profiled], counts: dict[str, int], profiles: dict[str, cProfile.Profile]) -> dict[str, int]:
     from envaudit.trajectory.play import unpack_plays
     from envaudit.worker.jobs.perf import play_until
     from envaudit.worker.jobs.sample import repeated_calls
 
-    workshop, (play,), counts = Workshop(job, journal, time.perf_counter), unpack_plays(body), job.arguments["counts"]
-    env = workshop.make()
-    play_until(repeated_calls(env, play), workshop.watch, lambda tally: tally.steps > 0)  # first calls fill caches
+    builder = EnvBuilder(phase, time.perf_counter)
+    (play,) = unpack_plays(phase.body)
+    env = builder.make()
+    play_until(repeated_calls(env, play), builder.watch, lambda tally: tally.steps > 0)  # first calls fill caches
     step = env.step
 
     def profiled(action: Any) -> Any:
@@ -59,14 +88,14 @@ def _play(job: Job, body: bytes, journal: Journal, profiles: dict[str, cProfile.
     for seed in range(counts["reset"]):
         with profiles["reset"]:
             env.reset(seed)
-    workshop.close(env)
+    builder.close(env)
     for _ in range(counts["make"]):
         try:
             with profiles["make"]:
-                env = workshop.make()
+                env = builder.make()
         except Exception:  # some simulators start only once in a process
             return {**counts, "make": 0}
-        workshop.close(env)
+        builder.close(env)
     return dict(counts)
 
 
@@ -88,13 +117,18 @@ class _Labels:
         module = self._modules.get(code.co_filename) or os.path.basename(code.co_filename)
         return f"{module}:{getattr(code, 'co_qualname', None) or f'{code.co_name}:{code.co_firstlineno}'}"
 
-    def times(self, entries: Iterable[Any]) -> dict[str, list[Any]]:
-        """Calls, own and cumulative seconds, and whether it is outside. There, only the calls from inside count."""
-        found: dict[str, list[Any]] = {}
+    def times(self, entries: Iterable[Any]) -> dict[str, Calls]:
+        """Of a function outside the packages, only the calls from inside count."""
+        found: dict[str, Calls] = {}
 
-        def add(each: Any, is_outside: bool) -> None:
-            row = found.setdefault(self._label(each.code), [0, 0.0, 0.0, is_outside])
-            row[:3] = row[0] + each.callcount, row[1] + each.inlinetime, row[2] + each.totaltime
+        def add(entry: Any, is_outside: bool) -> None:
+            label = self._label(entry.code)
+            earlier = found.get(label, Calls(is_outside=is_outside))
+            found[label] = earlier._replace(
+                number=earlier.number + entry.callcount,
+                own_seconds=earlier.own_seconds + entry.inlinetime,
+                cumulative_seconds=earlier.cumulative_seconds + entry.totaltime,
+            )
 
         for entry in entries:
             if self._is_own(entry.code):

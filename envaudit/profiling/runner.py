@@ -10,6 +10,7 @@ from envaudit.compare.pairing import pair_targets
 from envaudit.compare.race import FIRST_PARENTS, Entrant, Race, SampleFailed
 from envaudit.compare.runner import in_one_runtime, open_sides
 from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.profiling.in_stack import ProfileJob, StageProfile
 from envaudit.profiling.times import STAGES, Function, Time, chosen
 from envaudit.runs.declaring import option
 from envaudit.runs.machine import describe_machine
@@ -114,18 +115,18 @@ def _sides(session: Session[ProfileOptions]) -> list[Subject]:
 def _round(
     session: Session[ProfileOptions], side: Subject, body: bytes, counts: dict[str, int]
 ) -> dict[str, dict[str, Time]]:
-    reply = session.run(side, "profile", 1, body, counts=counts, packages=session.options.packages)
+    reply = session.run(side, ProfileJob(counts, session.options.packages), 1, body)
     if reply.failure:
         raise EnvauditError(f"{side.target.id} cannot be profiled in {side.stack.spec.name}: {reply.failure.message}")
-    return {
-        stage: {
-            label: Time(calls / count, own / count, cumulative / count, outside)
-            for label, (calls, own, cumulative, outside) in reply.facts["stages"][stage].items()
-        }
-        | {_WHOLE: Time(cumulative_seconds=reply.facts["totals"][stage] / count)}
-        for stage, count in reply.facts["counts"].items()
-        if count
+    return {name: _times_of_one(stage) for name, stage in reply.facts.stages.items() if stage.count}
+
+
+def _times_of_one(stage: StageProfile) -> dict[str, Time]:
+    times = {
+        label: Time(calls / stage.count, own / stage.count, cumulative / stage.count, is_outside)
+        for label, (calls, own, cumulative, is_outside) in stage.functions.items()
     }
+    return {**times, _WHOLE: Time(cumulative_seconds=stage.seconds / stage.count)}
 
 
 def _quietest(rounds: Sequence[dict[str, Time]]) -> dict[str, Time]:

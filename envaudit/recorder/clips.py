@@ -16,8 +16,10 @@ from envaudit.recorder.scenes import STEPS_AFTER, STEPS_BEFORE, Scene, Take
 from envaudit.runs.folder.claim import Claim
 from envaudit.trajectory.difference import Difference, first_difference
 from envaudit.trajectory.pictures import Picture, read_pictures
+from envaudit.trajectory.play import Film
 from envaudit.trajectory.record import FIELDS
 from envaudit.trajectory.rollout import Rollout, Side, parting
+from envaudit.worker.jobs.rollout import PlayJob
 
 WIDTH, HEIGHT, FPS = 1280, 560, 30
 _HEAD, _FOOT, _SCALE, _BORDER = 80, 16, 2, 5
@@ -61,16 +63,16 @@ def make_clip(scene: Scene, held: Claim, run_started: str) -> Clip:
 
 
 def _film(take: Take, step: int) -> tuple[Side, list[Picture]]:
-    film = [len(take.plays) - 1, step - STEPS_BEFORE, step + STEPS_AFTER]
-    roller = take.roller.varied(keeps_floats=True)
-    reply = roller.run("rollout", "film", take.hash_seed, take.plays, renders=True, film=film)
+    film = Film(len(take.plays) - 1, step - STEPS_BEFORE, step + STEPS_AFTER)
+    runner = take.runner.varied(keeps_floats=True)
+    reply = runner.run(PlayJob(replace(runner.terms, film=film)), "film", take.hash_seed, take.plays)
     if not (pictures := list(read_pictures(reply.journal))):
         raise EnvauditError(reply.failure.message if reply.failure else "it did not get to that step")
     return Rollout.of(take.hash_seed, take.plays, reply).last, pictures
 
 
 def _difference(scene: Scene, left: Side, right: Side) -> Difference | None:
-    leniency = scene.takes[0].roller.leniency
+    leniency = scene.takes[0].runner.leniency
     first = parting(left, right, leniency)
     if scene.field is None or first is None or first.step >= scene.step:
         return first

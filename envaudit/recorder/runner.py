@@ -3,7 +3,7 @@
 import contextlib
 import csv
 from concurrent.futures import Future, wait
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from envaudit.core.jobs import Limits, Reply
 from envaudit.core.protocol import RECORDING, STOP_FILE
 from envaudit.core.text import counted
 from envaudit.core.threads import aside
+from envaudit.recorder.in_stack.hand import Games
+from envaudit.recorder.in_stack.record import Recorded, RecordJob
 from envaudit.recorder.library.grid import STATISTICS, VIDEO, require_unused
 from envaudit.recorder.library.layout import fit_layout
 from envaudit.recorder.library.logger import DATA, EPISODES, STEPS
@@ -64,7 +66,7 @@ def record_grid(options: RecordOptions, folder: Path, say: Say) -> tuple[Recordi
         kept = f". What was recorded is in {folder}" * (folder / RECORDING).exists()
         raise EnvauditError(reply.failure.message + kept)
     recording = load_recording(folder)
-    return recording, [*filter(None, [recording.video["failure"]]), *reply.facts["obstacles"]]
+    return recording, [*filter(None, [recording.video["failure"]]), *reply.facts.obstacles]
 
 
 def _in_order(options: RecordOptions, subjects: list[Subject]) -> list[Subject]:
@@ -74,7 +76,9 @@ def _in_order(options: RecordOptions, subjects: list[Subject]) -> list[Subject]:
     return [subject for subject in subjects for _ in range(options.copies)]
 
 
-def _run(session: Session[RecordOptions], subjects: list[Subject], folder: Path, about: dict[str, object]) -> Reply:
+def _run(
+    session: Session[RecordOptions], subjects: list[Subject], folder: Path, about: dict[str, object]
+) -> Reply[Recorded]:
     options, stack, workers = session.options, subjects[0].stack, min(session.workers, len(subjects), _MOST_WORKERS)
     policy, rate = session.policy(stack), options.steps_per_second or options.fps
     meta: dict[str, object] = {
@@ -89,27 +93,27 @@ def _run(session: Session[RecordOptions], subjects: list[Subject], folder: Path,
     programs = [] if stack.runtime == "docker" else find_programs()
     if stack.runtime != "docker" and stack.spec.interpreter is None:
         require_programs(programs)
-    return session.run(
-        replace(subjects[0], limits=limits, preload=("numpy",)),
-        "record",
-        1,
-        targets=[asdict(subject.target) for subject in subjects],
-        renders=True,
-        policy=policy and asdict(policy),
-        folder=str(stack.path_of(folder)),
-        programs=programs,
+    job = RecordJob(
+        Games(tuple(subject.target for subject in subjects), options.seed, policy, options.data),
         workers=workers,
         patience_seconds=options.timeout + (1 + 1 / rate) * options.realtime,  # it then gives word once a second
+        folder=str(stack.path_of(folder)),
+        frames=options.frames,
+        fps=options.fps,
         steps_per_second=rate,
+        is_realtime=options.realtime,
         size=options.pixels,
-        shaping=asdict(options.shaping),
-        scoring=asdict(options.scoring),
+        columns=options.columns,
+        shaping=options.shaping,
+        scoring=options.scoring,
+        device=options.device,
+        programs=programs,
         meta={**meta, "stack": about, "machine": describe_machine()},
-        **{name: getattr(options, name) for name in ("frames", "fps", "columns", "seed", "data", "device")},
     )
+    return session.run(replace(subjects[0], limits=limits, preload=("numpy",)), job, 1)
 
 
-def _await(future: Future[Reply], folder: Path, say: Say) -> Reply:
+def _await(future: Future[Reply[Recorded]], folder: Path, say: Say) -> Reply[Recorded]:
     """Passes on each row of statistics. On Ctrl-C the recorder gets the time to close its logs and its video."""
     told = 1
     try:

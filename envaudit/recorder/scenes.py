@@ -20,7 +20,7 @@ from envaudit.core.text import slug
 from envaudit.runs.folder.kinds import REQUEST
 from envaudit.runs.listing import list_targets
 from envaudit.runs.plan import Plan, require_found
-from envaudit.runs.playing import BaseRoller
+from envaudit.runs.playing import PlayRunner
 from envaudit.runs.scrubbing import restored
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
@@ -32,7 +32,7 @@ STEPS_BEFORE, STEPS_AFTER = 150, 150
 _KINDS = (Verdict.DIVERGED, Verdict.LEAKY)
 """The findings that two rollouts show."""
 
-Roller = BaseRoller[Settings]
+SideRunner = PlayRunner[Settings]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Take:
     """One side. The last play is filmed."""
 
     title: str
-    roller: Roller
+    runner: SideRunner
     hash_seed: int
     plays: tuple[Play, ...]
 
@@ -82,15 +82,15 @@ def scenes_of_audit(run: Run, given: dict[str, Any], say: Say) -> Generator[Scen
             if case is None:
                 yield f"{row.id}: it is not {kind.value} now"
                 continue
-            roller, step = BaseRoller(session, replace(subject, closes=False)), case.finding.step or 0
+            runner, step = PlayRunner(session, replace(subject, closes=False)), case.finding.step or 0
             *history, play = case.plays
-            play, (first, *others) = _prolonged(roller, play, step), case.hash_seeds
+            play, (first, *others) = _prolonged(runner, play, step), case.hash_seeds
             if kind is Verdict.DIVERGED:
-                left = Take("one fresh process", roller, first, (*history, play))
+                left = Take("one fresh process", runner, first, (*history, play))
                 right = replace(left, title="another", hash_seed=others[0] if others else first)
             else:
-                left = Take("a new instance, alone", roller, first, (play.bare,))
-                right = Take("after other use", roller, first, (*history, play))
+                left = Take("a new instance, alone", runner, first, (play.bare,))
+                right = Take("after other use", runner, first, (*history, play))
             yield Scene(row.id, row.kwargs, row.stack, kind.value, row.slug, (left, right), step)
 
 
@@ -112,7 +112,7 @@ def scenes_of_comparison(comparison: Comparison, given: dict[str, Any], say: Say
                 yield f"{row.id}: its plays do not differ; {row.behaviour.detail}"
                 continue
             old, new = (
-                BaseRoller(session, replace(_subject(session, spec, meta[side], str(name), row.kwargs), closes=False))
+                PlayRunner(session, replace(_subject(session, spec, meta[side], str(name), row.kwargs), closes=False))
                 for spec, side, name in zip(specs, ("old", "new"), (row.old_id, row.new_id), strict=True)
             )
             plays = (draw(old, 1, Play(seed, step + STEPS_AFTER)).play,)
@@ -147,9 +147,9 @@ def _subject(
     return Subject(listing.stack, replace(listing.found[name][0], kwargs=kwargs), slug(name), ("numpy",))
 
 
-def _prolonged(roller: Roller, play: Play, step: int) -> Play:
+def _prolonged(runner: SideRunner, play: Play, step: int) -> Play:
     """A finding's play ends where the fault shows. Drawn actions show what comes of it."""
     known = play.actions or ()
-    more = draw(roller, 1, Play(play.seed, step + STEPS_AFTER)).play.actions or ()
+    more = draw(runner, 1, Play(play.seed, step + STEPS_AFTER)).play.actions or ()
     actions = (*known, *more[len(known) :])[: step + STEPS_AFTER]
     return replace(play, steps=len(actions), actions=actions, rests=False, closes=False)

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from envaudit.core import frames
 from envaudit.core.accesses import Use
@@ -41,16 +40,17 @@ _OF_THE_SYSTEM = re.compile(r"\[Errno |\.(so|dylib)\b")
 
 @dataclass(frozen=True)
 class Answer:
-    facts: dict[str, Any]
+    facts: object
+    """As JSON data."""
     files: dict[str, bytes] = field(default_factory=dict)
     reused: str | None = None
     """When it was found, if that was in an earlier run."""
     inputs: Inputs = field(default_factory=Inputs)
 
 
-def is_lasting(reply: Reply) -> bool:
+def is_lasting(reply: Reply[object]) -> bool:
     """The state of the machine had no part in it."""
-    return "worker_lost" not in reply.facts and not (reply.failure is not None and _may_pass(reply.failure))
+    return reply.worker_lost is None and not (reply.failure is not None and _may_pass(reply.failure))
 
 
 def _may_pass(failure: Failure) -> bool:

@@ -1,11 +1,10 @@
 """What a stack is made of, and which targets it has."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from envaudit.core.codec import from_json
 from envaudit.core.errors import StackError
 from envaudit.core.jobs import Reply
 from envaudit.core.target import Target
@@ -15,6 +14,7 @@ from envaudit.runs.userfiles import path_in
 from envaudit.stacks.project_locks import lock_notes
 from envaudit.stacks.pyproject import Project
 from envaudit.stacks.runtime import Stack
+from envaudit.worker.jobs.listing import Listed, ListJob
 
 _notes: WeakKeyDictionary[Stack, list[str]] = WeakKeyDictionary()
 """A stack may be listed several times, and its notes are said once."""
@@ -53,29 +53,19 @@ def list_targets(session: Session[Settings], stack: Stack, targets: Sequence[str
     if reply.failure:
         raise StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
     facts = reply.facts
-    session.packages[stack] = {**facts["packages"], "python": facts["python"]}
-    found = {name: (from_json(list[Target], matches)) for name, matches in facts["found"].items()}
-    everything = from_json(list[Target], facts["everything"])
+    session.packages[stack] = {**facts.packages, "python": facts.python}
     if stack not in _notes:
         spec = stack.spec
         _notes[stack] = lock_notes(Project(spec.project), spec.extras) if spec.project else []
         for note in _notes[stack]:
             session.say(f"Note on {spec.name}: {note}")
-    about = (facts["known"], facts["own_ids"], facts["problems"], _notes[stack])
-    return Listing(stack, facts["python"], facts["packages"], everything, found, *about)
+    about = (facts.known, facts.own_ids, facts.problems, _notes[stack])
+    return Listing(stack, facts.python, facts.packages, facts.everything, facts.found, *about)
 
 
-def _ask(session: Session[Settings], stack: Stack, targets: list[str], tolerant: bool) -> Reply:
-    family = stack.spec.family
-    return session.look_up(
-        stack,
-        "listing",
-        "list",
-        lambda facts: all(facts["found"].values()) and not facts["problems"],
-        targets=targets,
-        files={name: path_in(stack, path) for name, path in session.files.named.items()},
-        imports=session.options.imports,
-        modules=family.modules if family else (),
-        groups=family.groups if family else (),
-        tolerant=tolerant,
-    )
+def _ask(session: Session[Settings], stack: Stack, targets: list[str], tolerant: bool) -> Reply[Listed]:
+    files = {name: path_in(stack, path) for name, path in session.files.named.items()}
+    job = ListJob(tuple(targets), files, session.options.imports, is_tolerant=tolerant)
+    if family := stack.spec.family:
+        job = replace(job, modules=family.modules, groups=family.groups)
+    return session.look_up(stack, job)

@@ -1,23 +1,25 @@
 """Runs a subject's plays in fresh processes, and tells where two of them part."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Self
 
 from envaudit.core import protocol
-from envaudit.core.jobs import Reply
+from envaudit.core.jobs import Facts, Reply
 from envaudit.runs.session import Asked, Session, Subject
 from envaudit.trajectory.difference import Difference, Form
 from envaudit.trajectory.leniency import Leniency
-from envaudit.trajectory.play import Play, pack_plays
+from envaudit.trajectory.play import Play, PlayTerms, pack_plays
 from envaudit.trajectory.rollout import Rollout, Side, parting
 from envaudit.trajectory.steadiness import WHOLE, Remainder
+from envaudit.worker.job import Job
+from envaudit.worker.jobs.rollout import PlayJob
 
 _RETRIES_FOR_VALUES = 2
 
 
 @dataclass(frozen=True)
-class BaseRoller(Generic[Asked]):
+class PlayRunner(Generic[Asked]):
     session: Session[Asked]
     subject: Subject
     remainder: Remainder = WHOLE
@@ -43,17 +45,23 @@ class BaseRoller(Generic[Asked]):
     def within(self, timeout_seconds: float) -> Self:
         return self.varied(limits=replace(self.session.options.limits, timeout_seconds=timeout_seconds))
 
-    def run(self, phase: str, label: str, hash_seed: int, plays: Sequence[Play], **arguments: Any) -> Reply:
-        policy = self.session.policy(self.subject.stack)
-        arguments.update(
-            policy=policy and asdict(policy), keeps_floats=self.subject.keeps_floats, sums_floats=self.sums_floats
+    @property
+    def terms(self) -> PlayTerms:
+        return PlayTerms(
+            self.session.policy(self.subject.stack),
+            self.leniency.ignored,
+            self.leniency.tolerance,
+            self.subject.keeps_all,
+            self.subject.keeps_floats,
+            self.sums_floats,
         )
-        arguments.update(ignored=self.leniency.ignored, tolerance=self.leniency.tolerance)
-        arguments["keeps_all"] = self.subject.keeps_all
-        return self.session.run(self.subject, phase, hash_seed, pack_plays(plays), label, **arguments)
 
-    def roll(self, label: str, hash_seed: int, plays: Sequence[Play], **arguments: Any) -> Rollout:
-        return Rollout.of(hash_seed, plays, self.run("rollout", label, hash_seed, plays, **arguments))
+    def run(self, job: Job[Facts], label: str, hash_seed: int, plays: Sequence[Play]) -> Reply[Facts]:
+        return self.session.run(self.subject, job, hash_seed, pack_plays(plays), label)
+
+    def play(self, label: str, hash_seed: int, plays: Sequence[Play], levels: int | None = None) -> Rollout:
+        job = PlayJob(replace(self.terms, levels=levels))
+        return Rollout.of(hash_seed, plays, self.run(job, label, hash_seed, plays))
 
     def part(self, left: Side, right: Side) -> Difference | None:
         return parting(left, right, self.leniency)
@@ -70,4 +78,4 @@ class BaseRoller(Generic[Asked]):
         """The play up to the difference, with its large values kept there."""
         *history, play = side.scene
         play = replace(play.cut(difference.steps_needed), whole_step=difference.step)
-        return self.varied(closes=False).roll("values", side.rollout.hash_seed, [*history, play]).last
+        return self.varied(closes=False).play("values", side.rollout.hash_seed, [*history, play]).last

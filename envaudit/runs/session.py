@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from envaudit.core.accesses import Access, Use, read_accesses
+from envaudit.core.codec import to_json
 from envaudit.core.errors import StackError
-from envaudit.core.jobs import Ending, Job, Limits, Reply
+from envaudit.core.jobs import Ending, Facts, Limits, Reply, Request
 from envaudit.core.protocol import HASH_SEEDS
 from envaudit.core.secrets import revealed
 from envaudit.core.target import Target
@@ -32,18 +33,14 @@ from envaudit.stacks.parent import Lineage
 from envaudit.stacks.pool import Pool
 from envaudit.stacks.runtime import Budget, Say, Stack, Workspace
 from envaudit.stacks.spec import StackSpec
+from envaudit.worker.job import Job
+from envaudit.worker.jobs.vet import VetJob
 
 Asked = TypeVar("Asked", bound=Settings, covariant=True)
 T = TypeVar("T")
 
 Task = Callable[..., T]
 """A function at the top of a module. It takes a session and then plain values, stacks, subjects and resolved paths."""
-
-_CPU_FACTS = {
-    "environment_seconds": "environment_calls",
-    "import_cpu_seconds": "environment_imports",
-    "diagnosis_cpu_seconds": "diagnosis",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +119,7 @@ class Session(Generic[Asked]):
         self._inputs = Inputs() if files else self.tracker.of_files(self.files.named.values())
         self._archive = Archive(options, self.tracker, self.workspace)
         self._checkout_keys: dict[Stack, str] = {}
-        self._looked_up: dict[tuple[Stack, str], tuple[Reply, Inputs]] = {}
+        self._looked_up: dict[tuple[Stack, str], tuple[Reply[object], Inputs]] = {}
         self._asking: dict[tuple[Stack, str], threading.Lock] = {}
         self._watched: list[_Watched] = []
         self._starting: Future[None] | None = None
@@ -130,7 +127,7 @@ class Session(Generic[Asked]):
         self._checkouts = contextlib.ExitStack()
         self._lock = threading.Lock()
         self._builders = threading.Semaphore(self.workers)
-        self._cpu_seconds = dict.fromkeys(_CPU_FACTS, 0.0)
+        self._cpu_seconds = dict.fromkeys(("environment_calls", "environment_imports", "diagnosis"), 0.0)
 
     def open(self, spec: StackSpec) -> Stack:
         with self._builders:
@@ -193,9 +190,9 @@ class Session(Generic[Asked]):
         about = [
             (s.stack.spec.name, self._checkout_keys[s.stack], s.slug, revealed(asdict(s.target))) for s in subjects
         ]
-        is_loose = self.options.policy in self.files.named or any(target.folder for target in targets)
+        is_local_code = self.options.policy in self.files.named or any(target.folder for target in targets)
         kwargs = revealed([target.kwargs for target in targets])
-        place = None if is_loose else self._archive.place([s.stack for s in subjects], [question, about], kwargs)
+        place = None if is_local_code else self._archive.place([s.stack for s in subjects], [question, about], kwargs)
         if answer := self._archive.recall(place):
             self.log.write(targets[-1].id, "reused", "", f"of {answer.reused}", "")
         else:
@@ -221,29 +218,30 @@ class Session(Generic[Asked]):
                 self._pool.start_ahead(stack, hash_seed)
 
     def run(
-        self, subject: Subject, phase: str, hash_seed: int, body: bytes = b"", label: str = "", **more: Any
-    ) -> Reply:
-        limits = subject.limits or self.options.limits
-        job = Job(phase, subject.target, {"close": subject.closes, **more}, limits)
+        self, subject: Subject, job: Job[Facts], hash_seed: int, body: bytes = b"", label: str = ""
+    ) -> Reply[Facts]:
+        """Runs the job on the subject, in a fork of the interpreter with this hash seed."""
+        request = job.request(subject.target, subject.limits or self.options.limits, subject.closes)
+        name, label = subject.target.id, label or job.label
         lineage = Lineage(subject.stack, hash_seed, subject.preload, subject.copy)
         watchers = [watched for watched in list(self._watched) if (subject.stack, subject.slug) in watched.subjects]
         if not watchers:
-            reply = self._run(lineage, job, body, subject.target.id, label or phase)
+            reply = self._run(lineage, request, body, name, label)
         else:
             inherited = self.preloaded(subject)
-            reply, inputs = self._run_watched(lineage, job, body, subject.target.id, label or phase, inherited.unseen)
+            reply, inputs = self._run_watched(lineage, request, body, name, label, inherited.unseen)
             inputs.add(inherited)
         is_expected = subject.is_tampered and reply.failure is not None and reply.failure.ending is Ending.DIED
         with self._lock:
             for watched in watchers:
                 watched.inputs.add(inputs)
                 watched.is_lasting &= is_lasting(reply) or is_expected
-        return reply
+        return job.read(reply)
 
     def preloaded(self, subject: Subject) -> Inputs:
         """What its parents use when they import. They are never watched, as timings descend from them too."""
-        modules = [name for name in subject.preload if name != "numpy"]
-        return self._look_up(subject.stack, "vet", "vet imports", bool, modules=modules)[1] if modules else Inputs()
+        modules = tuple(name for name in subject.preload if name != "numpy")
+        return self._look_up(subject.stack, VetJob(modules))[1] if modules else Inputs()
 
     def is_warm(self, subject: Subject, hash_seed: int) -> bool:
         return self._pool.has_idle(Lineage(subject.stack, hash_seed, subject.preload, subject.copy))
@@ -254,72 +252,68 @@ class Session(Generic[Asked]):
         return None if spelling is None else self.files.policy(stack, spelling)
 
     def ask(
-        self, stack: Stack, phase: str, label: str, body: bytes = b"", limits: Limits | None = None, **arguments: Any
-    ) -> Reply:
-        """Runs a phase that is about the whole stack, which tight limits meant for one target must not stop."""
-        job = self._job(phase, limits, arguments)
-        return self._run(Lineage(stack, 1), job, body, stack.spec.name, label)
+        self, stack: Stack, job: Job[Facts], body: bytes = b"", label: str = "", limits: Limits | None = None
+    ) -> Reply[Facts]:
+        """Runs a job that is about the whole stack."""
+        request = job.request(None, limits or self._wide_limits)
+        return job.read(self._run(Lineage(stack, 1), request, body, stack.spec.name, label or job.label))
 
-    def _job(self, phase: str, limits: Limits | None, arguments: dict[str, Any]) -> Job:
-        limits = limits or Limits(max(self.options.timeout, 20), max(self.options.memory_mb, Limits().memory_mb))
-        return Job(phase, None, arguments, limits)
+    @property
+    def _wide_limits(self) -> Limits:
+        """Tight limits that are meant for one target must not stop a job about the whole stack."""
+        return Limits(max(self.options.timeout, 20), max(self.options.memory_mb, Limits().memory_mb))
 
-    def look_up(
-        self, stack: Stack, phase: str, label: str, is_whole: Callable[[dict[str, Any]], bool] = bool, **arguments: Any
-    ) -> Reply:
-        """Asks, unless an earlier run has the facts. Those that are not whole are asked for again next time."""
-        reply, inputs = self._look_up(stack, phase, label, is_whole, **arguments)
+    def look_up(self, stack: Stack, job: Job[Facts]) -> Reply[Facts]:
+        """Asks, unless an earlier run has the facts."""
+        reply, inputs = self._look_up(stack, job)
         self.add_inputs(inputs)
-        return reply
+        return job.read(reply)
 
-    def _look_up(
-        self, stack: Stack, phase: str, label: str, is_whole: Callable[[dict[str, Any]], bool], **arguments: Any
-    ) -> tuple[Reply, Inputs]:
-        question = json.dumps([phase, arguments, self._checkout_keys[stack]])
+    def _look_up(self, stack: Stack, job: Job[Any]) -> tuple[Reply[object], Inputs]:
+        question = json.dumps([job.label, to_json(job), self._checkout_keys[stack]])
         with self._lock:
             once = self._asking.setdefault((stack, question), threading.Lock())
         with once:
             if (stack, question) not in self._looked_up:
-                job = self._job(phase, None, arguments)
-                self._looked_up[stack, question] = self._recalled_or_asked(stack, question, job, label, is_whole)
+                self._looked_up[stack, question] = self._recalled_or_asked(stack, question, job)
         return self._looked_up[stack, question]
 
-    def _recalled_or_asked(
-        self, stack: Stack, question: str, job: Job, label: str, is_whole: Callable[[dict[str, Any]], bool]
-    ) -> tuple[Reply, Inputs]:
+    def _recalled_or_asked(self, stack: Stack, question: str, job: Job[Any]) -> tuple[Reply[object], Inputs]:
         place = None if self.files.named else self._archive.place([stack], question)
         if answer := self._archive.recall(place):
             return Reply(answer.facts), answer.inputs
         with self._lock:
             if self._starts_ahead and self._starting is None:
                 self._starting = aside(partial(self._start_ahead, stack))
-        reply, inputs = self._run_watched(Lineage(stack, 1), job, b"", stack.spec.name, label)
-        is_kept = is_lasting(reply) and not reply.failure and is_whole(reply.facts)
+        request = job.request(None, self._wide_limits)
+        reply, inputs = self._run_watched(Lineage(stack, 1), request, b"", stack.spec.name, job.label)
+        is_kept = is_lasting(reply) and not reply.failure and job.is_whole(job.read(reply).facts)
         self._archive.keep(place, Answer(reply.facts, inputs=inputs) if is_kept else None)
         return reply, inputs
 
     def _run_watched(
-        self, lineage: Lineage, job: Job, body: bytes, name: str, label: str, unseen: Iterable[Use] = ()
-    ) -> tuple[Reply, Inputs]:
+        self, lineage: Lineage, request: Request, body: bytes, name: str, label: str, unseen: Iterable[Use] = ()
+    ) -> tuple[Reply[object], Inputs]:
         opened: list[Access] = []
         with self.tracker.telling(lineage.stack, opened.append):
-            reply = self._run(lineage, replace(job, arguments={**job.arguments, "is_watched": True}), body, name, label)
+            reply = self._run(lineage, replace(request, is_watched=True), body, name, label)
         return reply, self.tracker.inputs_of(lineage.stack, read_accesses(reply.journal), opened, unseen)
 
-    def _run(self, lineage: Lineage, job: Job, body: bytes, name: str, label: str) -> Reply:
-        reply = self._pool.run(lineage, job, body)
+    def _run(self, lineage: Lineage, request: Request, body: bytes, name: str, label: str) -> Reply[object]:
+        reply = self._pool.run(lineage, request, body)
         status = f"{reply.failure.ending.value}: {reply.failure.message}" if reply.failure else "ok"
-        if "worker_lost" in reply.facts:
-            status += f" (run again, as its worker was lost: {reply.facts['worker_lost']})"
+        if reply.worker_lost is not None:
+            status += f" (run again, as its worker was lost: {reply.worker_lost})"
         self.log.write(name, label, f"hashseed={lineage.hash_seed}", status, f"{reply.seconds:.2f}s")
         with self._lock:
-            for fact in self._cpu_seconds:
-                self._cpu_seconds[fact] += reply.facts.get(fact, 0.0)
+            self._cpu_seconds["environment_calls"] += reply.status.environment_seconds
+            self._cpu_seconds["environment_imports"] += reply.status.import_cpu_seconds
+            self._cpu_seconds["diagnosis"] += reply.status.diagnosis_cpu_seconds
         return reply
 
     def cpu_seconds(self) -> dict[str, float]:
         """The CPU time of environments' calls, of importing their packages, and of experiments and reproducers."""
-        seconds = {name: self._cpu_seconds[fact] for fact, name in _CPU_FACTS.items()}
+        seconds = dict(self._cpu_seconds)
         seconds["environment_imports"] += self._pool.import_cpu_seconds
         return seconds
 

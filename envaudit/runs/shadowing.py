@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from envaudit.core.errors import StackError
 from envaudit.core.sources import file_digests, hold_other_code
-from envaudit.core.target import Target, module_of_file
+from envaudit.core.target import module_of_file
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.stacks.imports import module_files, reached_files
 from envaudit.stacks.runtime import Stack
+from envaudit.worker.jobs.contents import OriginsJob
 
 Side = tuple[Session[Settings], Sequence[Subject]]
 """Subjects of one stack, and their session."""
@@ -70,9 +70,8 @@ def _hidden_copies(side: Side, places: list[Path]) -> dict[Path, _Copy | None]:
 def _installed_copies(
     session: Session[Settings], stack: Stack, subjects: list[Subject], places: list[Path]
 ) -> dict[int, _Copy | None]:
-    files: list[Target] = [subject.target for subject in subjects if subject.target.folder]
-    modules = [place.stem for place in places]
-    reply = session.ask(stack, "origins", "origins", modules=modules, targets=list(map(asdict, files)))
+    files = tuple(subject.target for subject in subjects if subject.target.folder)
+    reply = session.ask(stack, OriginsJob(tuple(place.stem for place in places), files))
     if reply.failure:
         raise StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
     workspace = stack.workspace
@@ -81,11 +80,11 @@ def _installed_copies(
     ours = {str(stack.path_of(folder)): folder.resolve() for folder in folders}
     copies = {}
     for position, place in enumerate(places):
-        origin = reply.facts["origins"][place.stem]
+        origin = reply.facts.by_module[place.stem]
         # A folder without an __init__.py is part of a package that has no one place.
-        folder = ours.get(origin["folder"]) if origin["folder"] else place.parent
+        folder = ours.get(origin.folder) if origin.folder else place.parent
         if folder is not None and (folder / place.name).resolve() == place:
-            copies[position] = origin["installed"]
+            copies[position] = origin.installed
     return copies
 
 

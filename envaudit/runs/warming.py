@@ -8,6 +8,7 @@ from envaudit.core.threads import together
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.stacks.runtime import Stack
+from envaudit.worker.jobs.vet import VetJob
 
 _LIBRARIES = {
     "gymnasium": ("gymnasium", "gymnasium.utils.env_checker"),
@@ -46,10 +47,12 @@ def _modules(subject: Subject) -> list[str]:
 
 def _vetted(session: Session[Settings], stack: Stack, modules: list[str]) -> tuple[str, ...]:
     while modules:
-        reply = session.look_up(stack, "vet", "vet imports", modules=modules)
-        unfit = reply.facts.get("unfit")
+        reply = session.look_up(stack, VetJob(tuple(modules)))
+        if reply.facts.failed is not None:
+            return ("numpy", *(name for name in modules if name not in reply.facts.failed))
+        unfit = reply.facts.importing
         if unfit is None:
-            return ("numpy", *(name for name in modules if name not in reply.facts.get("failed", modules)))
+            break
         # A hang costs a whole timeout, and the cause is often in a package that the later modules import too.
         modules = modules[: modules.index(unfit)] if reply.failure else [name for name in modules if name != unfit]
     return ("numpy",)

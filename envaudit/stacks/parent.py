@@ -1,10 +1,11 @@
 """The host's end of one warm interpreter, the parent of the phases that are sent to it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from envaudit.core import frames
-from envaudit.core.jobs import Job, Reply
+from envaudit.core.codec import to_json
+from envaudit.core.jobs import Reply, Request
 from envaudit.core.protocol import WARM_VARIABLE, variables_of
 from envaudit.core.secrets import revealed
 from envaudit.stacks.runtime import Stack
@@ -49,9 +50,9 @@ class Parent:
             return isinstance(error, TimeoutError)
         return False
 
-    def run(self, job: Job, body: bytes) -> Reply:
+    def run(self, request: Request, body: bytes) -> Reply[object]:
         """This is the one place where a job's secrets get their values back."""
-        return Reply.from_message(*self._ask(revealed(asdict(job)), body, job.limits.timeout_seconds))
+        return Reply.from_message(*self._ask(revealed(to_json(request)), body, request.limits.timeout_seconds))
 
     def _ask(self, head: dict[str, Any], body: bytes, timeout_seconds: float) -> tuple[dict[str, Any], bytes]:
         try:

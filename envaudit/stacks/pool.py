@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError
 from dataclasses import replace
 
 from envaudit.core.errors import StackError
-from envaudit.core.jobs import Ending, Failure, Job, Reply
+from envaudit.core.jobs import Ending, Failure, Reply, Request, Status
 from envaudit.core.secrets import revealed
 from envaudit.core.text import clean
 from envaudit.stacks.parent import Lineage, Parent, ParentLost
@@ -49,23 +49,24 @@ class Pool:
         spare.lineage = lineage
         return spare
 
-    def run(self, lineage: Lineage, job: Job, body: bytes = b"") -> Reply:
+    def run(self, lineage: Lineage, request: Request, body: bytes = b"") -> Reply[object]:
         """Blocks until the phase has ended. Raises CancelledError once the pool is closed."""
-        if job.target is not None:
-            revealed(job.target.kwargs)  # a missing secret is reported before a parent is taken
+        if request.target is not None:
+            revealed(request.target.kwargs)  # a missing secret is reported before a parent is taken
         try:
-            return self._attempt(lineage, job, body)
+            return self._attempt(lineage, request, body)
         except ParentLost as first:
             # Something outside may have killed the parent. Only a second loss is held against the environment.
             try:
-                reply = self._attempt(lineage, job, body, fresh=True)
+                reply = self._attempt(lineage, request, body, fresh=True)
             except ParentLost as second:
-                if job.target is None:
+                if request.target is None:
                     raise StackError(f"the stack {lineage.stack.spec.name} cannot run a worker: {second}") from second
-                return Reply(failure=Failure(Ending.DIED, f"the worker was lost twice during this phase: {second}"))
-            return replace(reply, facts={**reply.facts, "worker_lost": str(first)})
+                failure = Failure(Ending.DIED, f"the worker was lost twice during this phase: {second}")
+                return Reply({}, Status(failure=failure))
+            return replace(reply, worker_lost=str(first))
 
-    def _attempt(self, lineage: Lineage, job: Job, body: bytes, fresh: bool = False) -> Reply:
+    def _attempt(self, lineage: Lineage, request: Request, body: bytes, fresh: bool = False) -> Reply[object]:
         parent = self._acquire(lineage, fresh)
         kept = None
         try:
@@ -77,10 +78,10 @@ class Pool:
             try:
                 self._enlist(parent)
                 if is_new:
-                    seconds = parent.prepare(job.limits.timeout_seconds)
+                    seconds = parent.prepare(request.limits.timeout_seconds)
                     with self._changed:
                         self.import_cpu_seconds += seconds
-                reply = parent.run(job, body)
+                reply = parent.run(request, body)
                 kept = parent
                 return reply
             except ParentLost as lost:

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError, require_one_of
 from envaudit.offline.batches.estimators import METHODS, WEIGHTED_METHODS
 from envaudit.offline.batches.files import find_files
@@ -21,6 +22,7 @@ from envaudit.runs.settings import Settings, agent_patterns, agents_option, gamm
 from envaudit.stacks.families import shipped_families
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec, parse_stack
+from envaudit.training.in_stack.train import BatchPlan
 
 DAY_SECONDS = 24 * 3600
 
@@ -107,11 +109,24 @@ class TrainOptions(Settings):
         seeds = list(range(self.seed, self.seed + self.seeds))
         protocol: dict[str, Any] = {"seeds": seeds, "total_steps": self.total_steps, "ppo": self.ppo}
         protocol["command"] = storable_words(self.command)
-        if self.learns_from_batches:
-            names = ("inputs", "evaluate", "postprocess", "gamma", "batch_size", "learning_rate")
-            plan = {"algorithm": self.algorithm or "pg", "agents": agent_patterns(self.agents)}
-            protocol["batches"] = {**plan, **{name: getattr(self, name) for name in names}}
+        if self.batch_plan is not None:
+            protocol["batches"] = to_json(self.batch_plan)
         return protocol
+
+    @property
+    def batch_plan(self) -> BatchPlan | None:
+        if not self.learns_from_batches:
+            return None
+        return BatchPlan(
+            self.algorithm or "pg",
+            agent_patterns(self.agents),
+            self.inputs,
+            self.evaluate,
+            self.postprocess,
+            self.gamma,
+            self.batch_size,
+            self.learning_rate,
+        )
 
 
 def _weighted(text: str) -> tuple[str, float | None]:

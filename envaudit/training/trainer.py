@@ -27,6 +27,8 @@ from envaudit.runs.scrubbing import scrub_file
 from envaudit.runs.session import Session, Subject
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec
+from envaudit.training.in_stack.evaluate import EvaluateJob, TrainableJob
+from envaudit.training.in_stack.train import TrainJob
 from envaudit.training.logs import find_runs, read_logs, require_reader
 from envaudit.training.metrics import Metrics, measure_log, threshold_of
 from envaudit.training.options import Checks
@@ -87,13 +89,11 @@ class Trainer:
 
     def _probe(self) -> float | None:
         """Before torch is installed for nothing. Returns the reward at which the environment counts as solved."""
-        reply = self._plain.run(
-            self._player, "trainable", 1, is_ppo=not (self._options.command or self._options.learns_from_batches)
-        )
+        is_ppo = not (self._options.command or self._options.learns_from_batches)
+        reply = self._plain.run(self._player, TrainableJob(is_ppo), 1)
         if reply.failure:
             raise UsageError(f"{self._player.target.id} cannot be trained: {reply.failure.message}")
-        threshold: float | None = reply.facts["reward_threshold"]
-        return threshold
+        return reply.facts.reward_threshold
 
     def train(self, seed: int) -> Trial:
         options, folder, stack = self._options, self._logs / str(seed), self._learner.stack
@@ -101,24 +101,26 @@ class Trainer:
         def placed(paths: Iterable[Path]) -> list[str]:
             return [str(stack.path_of(stack.workspace.place(path.absolute()))) for path in paths]
 
-        reply = self._session.run(
-            replace(self._learner, copy=1 + len(self.training.trials)),  # a new interpreter, whose launch is timed
-            "train",
-            1,
-            **{**options.protocol, "command": options.command},
+        job = TrainJob(
+            total_steps=options.total_steps,
+            ppo=options.ppo,
+            batches=options.batch_plan,
+            command=options.command,
             seed=seed,
             logs=options.logs and os.path.expanduser(options.logs),
             paths=[str(stack.path_of(path)) for path in stack.workspace.paths],
-            inputs=[(files and placed(files), weight) for files, weight in options.sources],
+            inputs=[(None if files is None else placed(files), weight) for files, weight in options.sources],
             output=options.output if options.output in (None, LOGDIR) else str(path_of(options.output).absolute()),
             folder=str(stack.path_of(folder)),
             launched=time.time(),
         )
+        learner = replace(self._learner, copy=1 + len(self.training.trials))  # a new interpreter, whose launch is timed
+        reply = self._session.run(learner, job, 1)
         self._scrub_outputs()
         if reply.failure and reply.failure.ending is Ending.UNUSABLE:
             raise UsageError(reply.failure.message)
-        trial = self._read(Trial(seed, _words(reply.failure)), folder, reply.facts.get("command_started"))
-        for warning in reply.facts.get("warnings", ()):
+        trial = self._read(Trial(seed, _words(reply.failure)), folder, reply.facts.command_started)
+        for warning in reply.facts.warnings:
             self._session.say(f"seed {seed}: {warning}")
         if (folder / POLICY_FILE).is_file():
             unplayed = Measurement(missing="it was not evaluated; --evaluate simulation does that")
@@ -159,8 +161,8 @@ class Trainer:
 
     def _evaluate(self, policy: Path) -> Measurement:
         """The saved arrays, in the stack as it is without torch."""
-        reply = self._plain.run(self._player, "evaluate", 1, policy.read_bytes(), episodes=EVALUATED_EPISODES)
-        returns = reply.facts.get("returns")
+        reply = self._plain.run(self._player, EvaluateJob(EVALUATED_EPISODES), 1, policy.read_bytes())
+        returns = reply.facts.returns
         return one(
             statistics.fmean(returns) if returns else None, "", _words(reply.failure) or "no episode ended", True
         )

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from envaudit.core.causes import Cause
 from envaudit.core.frames import pack, pack_json, unpack
+from envaudit.core.target import Target
 from envaudit.trajectory.record import ACTION, BEGIN, STATE
 
 _BESIDE = b"P"
@@ -70,6 +72,32 @@ class Play:
     def bare(self) -> Play:
         """The seed and the actions alone."""
         return Play(self.seed, self.steps, self.actions, rests=self.rests)
+
+
+class Film(NamedTuple):
+    """Which play is rendered, and from which step to which."""
+
+    play: int
+    first_step: int
+    last_step: int
+
+
+@dataclass(frozen=True)
+class PlayTerms:
+    """What holds for all the plays of one process."""
+
+    policy: Target | None = None
+    ignored: tuple[str, ...] = ()
+    tolerance: float = 0.0
+    keeps_all: bool = False
+    """Every value is recorded, however large."""
+    keeps_floats: bool = False
+    """Large arrays of floats are."""
+    sums_floats: bool = False
+    """An array of floats that is too large for that is recorded by sums that follow it."""
+    levels: int | None = None
+    """Each number of a drawn action takes one of so many values."""
+    film: Film | None = None
 
 
 def pack_plays(plays: Iterable[Play]) -> bytes:

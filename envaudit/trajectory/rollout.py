@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from envaudit.core.jobs import Failure, Reply
 from envaudit.trajectory.difference import Difference, Form, Gap, first_difference
@@ -13,17 +13,58 @@ from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import Trajectory, read_trajectories
 
 
+class Call(NamedTuple):
+    """One call of an environment, among the plays of a process."""
+
+    play: int
+    step: int
+    is_reset: bool
+
+
+@dataclass(frozen=True)
+class Change:
+    """A value that changed after it was returned."""
+
+    returned_by: Call
+    changed_by: Call | None
+    gap: Gap
+
+
+@dataclass(frozen=True)
+class Played:
+    """What a process says of its plays, beside their trajectories."""
+
+    changed: dict[str, Change] = field(default_factory=dict)
+    """The earliest in each of the five fields."""
+    oddities: dict[str, str] = field(default_factory=dict)
+    seeded_samples: dict[str, str] = field(default_factory=dict)
+    """A digest of what each space gives after `seed(0)`."""
+    unread: tuple[str, ...] = ()
+    """The types of values that could not be encoded."""
+    ran_foreign_code: bool = False
+    """A policy or a custom space ran between the calls, and may have disturbed the environment."""
+    masked: bool = False
+    illegal_moves: int = 0
+    fork_failed: bool = False
+    sibling_failure: str | None = None
+    sites: dict[str, list[str]] = field(default_factory=dict)
+    """For each pinned source of chance, the lines that drew from it."""
+
+
 @dataclass(frozen=True)
 class Rollout:
     hash_seed: int
     plays: tuple[Play, ...]
     trajectories: tuple[Trajectory, ...]
     failure: Failure | None
-    facts: dict[str, Any]
+    facts: Played
+    seconds: float = 0.0
+    worker_lost: str | None = None
 
     @classmethod
-    def of(cls, hash_seed: int, plays: Sequence[Play], reply: Reply) -> Rollout:
-        return cls(hash_seed, tuple(plays), tuple(read_trajectories(reply.journal)), reply.failure, reply.facts)
+    def of(cls, hash_seed: int, plays: Sequence[Play], reply: Reply[Played]) -> Rollout:
+        trajectories = tuple(read_trajectories(reply.journal))
+        return cls(hash_seed, tuple(plays), trajectories, reply.failure, reply.facts, reply.seconds, reply.worker_lost)
 
     @property
     def last(self) -> Side:

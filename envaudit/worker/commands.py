@@ -7,10 +7,9 @@ import select
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 
-from envaudit.core.jobs import Ending, Failure
+from envaudit.core.jobs import Ending, Failure, Status
 from envaudit.core.secrets import without_secrets
 from envaudit.core.text import clean, filled
 from envaudit.hooks.evidence import without
@@ -52,7 +51,7 @@ def run_command(
         output.seek(max(0, output.seek(0, os.SEEK_END) - 2000))
         last = output.read().decode(errors="replace").strip().rpartition("\n")[2]
     if status:
-        journal.report(failure=asdict(Failure(Ending.DIED, clean(f"the command exited with {status}: {last}"))))
+        journal.report_status(Status(failure=Failure(Ending.DIED, clean(f"the command exited with {status}: {last}"))))
 
 
 def _output_of(process: subprocess.Popen[bytes]) -> Iterator[bytes]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from envaudit.core.frames import unpack
 from envaudit.trajectory.difference import value_gaps
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.record import FIELDS, Outcome, OutcomeEncoder
+from envaudit.trajectory.rollout import Call, Change, Played
 from envaudit.worker.apis import Returned
 from envaudit.worker.process import processes
 from envaudit.worker.process.journal import Journal
@@ -39,14 +39,15 @@ class Keeper:
         self._room_bytes = min(MAX_HELD_BYTES, (memory_mb << 20) // 8)
         self._ceiling_bytes: int | None = None
         self._is_full = False
-        self._changed: dict[str, dict[str, Any]] = {}
+        self._changed: dict[str, Change] = {}
 
     def keep(self, play: int, outcome: Outcome, returned: Returned, encoder: OutcomeEncoder, follow: bool) -> None:
         """What is followed is looked at after every later call, which finds the call that changes it."""
+        call = Call(play, outcome.step, outcome.is_reset)
         for followed in self._followed:
-            self._look_at(followed, by=(play, outcome))
+            self._look_at(followed, by=call)
         if self._held and (self._held[-1].outcome.is_reset or self._held[-1].outcome.step <= EAGER_STEPS):
-            self._look_at(self._held[-1], by=(play, outcome))
+            self._look_at(self._held[-1], by=call)
         held = _Held(play, outcome, returned, encoder)
         self._held.append(held)
         self._followed += [held] * follow
@@ -62,16 +63,15 @@ class Keeper:
         for held in self._held:
             self._look_at(held)
 
-    def _look_at(self, held: _Held, by: tuple[int, Outcome] | None = None) -> None:
+    def _look_at(self, held: _Held, by: Call | None = None) -> None:
         then = held.outcome
         encoded = held.encoder.encode(held.returned)
         if encoded == then.encoded:
             return
-        place = [held.play, then.step, then.is_reset]
+        place = Call(held.play, then.step, then.is_reset)
         for field, before, after in zip(FIELDS, unpack(then.encoded), unpack(encoded)):
-            is_earliest = field not in self._changed or place < self._changed[field]["place"]
+            is_earliest = field not in self._changed or place < self._changed[field].returned_by
             gap = next(value_gaps(field, before, after, self._leniency), None) if is_earliest else None
             if gap is not None:
-                changer = by and [by[0], by[1].step, by[1].is_reset]
-                self._changed[field] = {"place": place, "by": changer, "gap": asdict(gap)}
-                self._journal.report(changed=self._changed)
+                self._changed[field] = Change(place, by, gap)
+                self._journal.report(Played(changed=self._changed))

@@ -10,38 +10,44 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from envaudit.core.jobs import Job
+from envaudit.core.jobs import Status
 from envaudit.core.secrets import concealed
 from envaudit.core.target import Maker, Target
 from envaudit.core.text import suggestion
 from envaudit.worker.apis import Adapter, Stopwatch, adapt
 from envaudit.worker.failures import Unusable
 from envaudit.worker.importing import is_from_named_file, reach
-from envaudit.worker.process.journal import Journal
+from envaudit.worker.job import Phase
 
 
-class Workshop:
+class EnvBuilder:
     """Notes each stage in the journal, and counts the time spent in the environment's code."""
 
-    def __init__(self, job: Job, journal: Journal, clock: Callable[[], float], beats: bool = True) -> None:
+    def __init__(
+        self, phase: Phase[Any], clock: Callable[[], float], beats: bool = True, renders: bool = False
+    ) -> None:
         """Each call shows as progress in the journal. A phase that writes there after each needs no `beats`."""
-        self.watch = Stopwatch(clock, journal.beat) if beats else Stopwatch(clock)
-        self._job = job
-        self._journal = journal
-        concealed(job.subject.kwargs)  # so that no message holds them, in a process that was not forked either
-        journal.enter("import")
-        if job.arguments.get("renders"):
+        self.watch = Stopwatch(clock, phase.journal.beat) if beats else Stopwatch(clock)
+        self._phase = phase
+        self._journal = phase.journal
+        self._renders = renders
+        concealed(phase.subject.kwargs)  # so that no message holds them, in a process that was not forked either
+        self._journal.enter("import")
+        if renders:
             _render_without_display()
-        self._create = self.watch.time(_creator, job.subject)
+        self._create = self.watch.time(_creator, phase.subject)
+
+    def report_seconds(self) -> None:
+        self._journal.report_status(Status(environment_seconds=self.watch.seconds))
 
     def make(self) -> Adapter:
         self._journal.enter("make")
-        env = adapt(self.watch.time(self._made, self._job.subject.kwargs), self.watch)
+        env = adapt(self.watch.time(self._made, self._phase.subject.kwargs), self.watch)
         self._journal.enter("play")
         return env
 
     def _made(self, kwargs: dict[str, Any]) -> Any:
-        if self._job.arguments.get("renders"):
+        if self._renders:
             try:
                 return self._create(**{"render_mode": "rgb_array", **kwargs})
             except TypeError as error:  # a factory may choose the mode itself
@@ -51,7 +57,7 @@ class Workshop:
 
     def close(self, env: Adapter) -> None:
         """Does nothing for an environment whose `close` is already known to fail."""
-        if self._job.arguments.get("close", True):
+        if self._phase.request.closes:
             self._journal.enter("close")
             env.close()
             self._journal.enter("play")

@@ -14,6 +14,7 @@ import numpy as np
 
 from envaudit.core.text import clean
 from envaudit.trajectory.encoding import Encoder
+from envaudit.trajectory.rollout import Played
 from envaudit.worker.apis import Adapter
 from envaudit.worker.process.journal import Journal
 
@@ -38,7 +39,7 @@ class Inspector:
     def _note(self, kind: str, detail: str) -> None:
         if kind not in self._found:
             self._found[kind] = detail
-            self._journal.report(oddities=self._found)
+            self._journal.report(Played(oddities=self._found))
 
 
 def _is_finite(reward: Any) -> bool:

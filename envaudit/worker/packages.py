@@ -6,8 +6,10 @@ import contextlib
 import hashlib
 import importlib.util
 import re
+from dataclasses import replace
 from importlib import metadata
 
+from envaudit.core.description import Description
 from envaudit.core.target import Target
 
 _LICENCE_FILE = re.compile(r"[^/,]+\.dist-info/((?:[^,]*/)?(?:LICEN[SC]E|COPYING)[^/,]*),", re.IGNORECASE)
@@ -18,28 +20,28 @@ def versions() -> dict[str, str]:
     for distribution in metadata.distributions():
         about = distribution.metadata
         if about and "Name" in about:
-            found.setdefault(re.sub(r"[-_.]+", "-", about["Name"]).lower(), about["Version"])
+            found.setdefault(re.sub(r"[-_.]+", "-", about["Name"]).lower(), about["Version"] or "")
     return dict(sorted(found.items()))
 
 
-def describe(module: str) -> dict[str, str]:
-    """The package that provides a top-level module, with its version and licence; empty for loose code."""
+def describe(module: str, known: Description) -> Description:
+    """Adds the package that provides a top-level module, with its version and licence. Local code has none."""
     distribution = _provider(module)
     if distribution is None:
-        return {}
+        return known
     about = distribution.metadata
-    facts = {"package": about["Name"].replace("_", "-").lower(), "package_version": about["Version"]}
+    known = replace(known, package=about["Name"].replace("_", "-").lower(), package_version=about["Version"] or "")
     # The shortest path is the package's own licence; longer ones belong to what it bundles.
     files = sorted((match[1] for match in map(_LICENCE_FILE.match, _files(distribution)) if match), key=len)
     for name in files:
         with contextlib.suppress(UnicodeDecodeError):
             text = distribution.read_text(name) or ""
             title = next((line.strip() for line in text.splitlines() if line.strip()), "empty LICENSE file")
-            return {**facts, "licence": title[:200], "licence_sha256": hashlib.sha256(text.encode()).hexdigest()}
-    return {**facts, "licence": "no LICENSE file in installed package"}
+            return replace(known, licence=title[:200], licence_sha256=hashlib.sha256(text.encode()).hexdigest())
+    return replace(known, licence="no LICENSE file in installed package")
 
 
-def is_loose(target: Target) -> bool:
+def is_local_code(target: Target) -> bool:
     """Whether some of its code lies outside the installed packages, so that a script needs its folder."""
     if target.folder is not None:
         return True

@@ -13,28 +13,26 @@ from typing import Any
 import numpy as np
 
 from envaudit.core.causes import Cause
-from envaudit.core.codec import from_json
 from envaudit.core.frames import pack, pack_json
-from envaudit.core.jobs import Job
-from envaudit.core.target import Target
 from envaudit.trajectory import record
 from envaudit.trajectory.decoding import decode, node_of
 from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.pictures import pack_picture
-from envaudit.trajectory.play import Play
+from envaudit.trajectory.play import Play, PlayTerms
+from envaudit.trajectory.rollout import Played
 from envaudit.worker import state
 from envaudit.worker.apis import Adapter, Choose, Returned
 from envaudit.worker.apis.base import action_mask
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.floats import FloatState, Nudge, snapshot, toward
+from envaudit.worker.job import Phase
 from envaudit.worker.keeper import Keeper
 from envaudit.worker.loop import chosen_actions, roll_out
-from envaudit.worker.making import Workshop
+from envaudit.worker.making import EnvBuilder
 from envaudit.worker.oddities import Inspector, seeded_samples
 from envaudit.worker.policy import Policy
 from envaudit.worker.process import forking
-from envaudit.worker.process.journal import Journal
 from envaudit.worker.sampling import OneIllegalMove, Sampler
 
 _DRAWS: dict[Cause, Callable[[], object]] = {
@@ -47,28 +45,25 @@ _MOST_PROLONGED_BYTES = 256 << 20
 
 
 class Player:
-    def __init__(self, job: Job, journal: Journal) -> None:
-        self.workshop = Workshop(job, journal, time.process_time, beats=False)
-        self._journal = journal
-        self._policy = job.arguments.get("policy")
-        leniency = Leniency(tuple(job.arguments.get("ignored", ())), job.arguments.get("tolerance", 0.0))
-        whole = record.FIELDS if job.arguments.get("keeps_all") else leniency.whole_fields
-        self._encoder = record.OutcomeEncoder(
-            whole, job.arguments.get("keeps_floats", False), job.arguments.get("sums_floats", False)
-        )
+    def __init__(self, terms: PlayTerms, phase: Phase[Any]) -> None:
+        self.builder = EnvBuilder(phase, time.process_time, beats=False, renders=terms.film is not None)
+        self._terms = terms
+        self._journal = phase.journal
+        leniency = Leniency(terms.ignored, terms.tolerance)
+        whole = record.FIELDS if terms.keeps_all else leniency.whole_fields
+        self._encoder = record.OutcomeEncoder(whole, terms.keeps_floats, terms.sums_floats)
         self._whole = record.OutcomeEncoder(record.FIELDS)
-        self._levels = job.arguments.get("levels")
-        self._keeper, self._inspector = Keeper(journal, leniency, job.limits.memory_mb), Inspector(journal)
+        self._keeper = Keeper(phase.journal, leniency, phase.request.limits.memory_mb)
+        self._inspector = Inspector(phase.journal)
         self._instances: dict[int, Adapter] = {}
         self._descriptors = forking.count_descriptors()
         self._played = 0
-        self._film = job.arguments.get("film")
-        """Which play is filmed, and from which step to which."""
-        self._facts: dict[str, Any] = {"illegal_moves": 0}
+        self._illegal_moves = 0
+        self._is_masked = False
 
     def instance(self, number: int) -> Adapter:
         if number not in self._instances:
-            self._instances[number] = self.workshop.make()
+            self._instances[number] = self.builder.make()
         return self._instances[number]
 
     def play(self, play: Play) -> None:
@@ -84,18 +79,18 @@ class Player:
     def _play_in_fork(self, play: Play) -> None:
         def work() -> float:
             self._play(play)
-            return self.workshop.watch.seconds
+            return self.builder.watch.seconds
 
         try:
-            self.workshop.watch.seconds = forking.in_fork(work)
+            self.builder.watch.seconds = forking.in_fork(work)
         except forking.ForkFailed as error:
-            self._journal.report(fork_failed=True)
+            self._journal.report(Played(fork_failed=True))
             raise Unusable("a copy of it failed") from error
 
     def _play(self, play: Play) -> None:
         env = self.instance(play.instance)
         if play.restores:
-            state.restore(env, self.workshop.make(), play.restores)
+            state.restore(env, self.builder.make(), play.restores)
         self._journal.write(pack_json(play.seed, record.BEGIN))
         endings: list[int] = []
         try:
@@ -107,15 +102,16 @@ class Player:
         if play.watched:
             self._keeper.look_at_all()
         if play.closes:
-            self.workshop.close(self._instances.pop(play.instance))
+            self.builder.close(self._instances.pop(play.instance))
 
     def finish(self, sample_spaces: bool) -> None:
         if sample_spaces:
-            self._facts["seeded_samples"] = seeded_samples(self.instance(0))
-        self._journal.report(**self._facts, unread=sorted(self._encoder.unread))
+            self._journal.report(Played(seeded_samples=seeded_samples(self.instance(0))))
+        unread = tuple(sorted(self._encoder.unread))
+        self._journal.report(Played(unread=unread, masked=self._is_masked, illegal_moves=self._illegal_moves))
         for env in self._instances.values():
-            self.workshop.close(env)
-        self._journal.report(environment_seconds=self.workshop.watch.seconds)
+            self.builder.close(env)
+        self.builder.report_seconds()
 
     def _record(self, env: Adapter, play: Play, endings: list[int]) -> None:
         actions = self._actions(env, play, endings)
@@ -123,6 +119,7 @@ class Player:
             actions = map(Nudge(play.nudge, play.precision).action, actions)
         calls = roll_out(env, play.seed, actions)
         rewrite = self._rewriter(env, play) if play.nudge or play.leads or play.follows else None
+        film = self._terms.film
         step = 0
         for is_reset, returned in self._disturbed(calls, play) if play.draws or play.beside else calls:
             step += not is_reset
@@ -136,7 +133,7 @@ class Player:
             if play.watched:
                 outcome = record.Outcome(step, is_reset, encoded)
                 self._keeper.keep(self._played, outcome, returned, encoder, follow=step == play.whole_step)
-            if self._film and self._film[0] == self._played and self._film[1] <= step <= self._film[2]:
+            if film and film.play == self._played and film.first_step <= step <= film.last_step:
                 self._journal.write(pack_picture(step, is_reset, env.render()))
             if play.inspected:
                 self._inspector.inspect(env, play.seed, step)
@@ -178,7 +175,7 @@ class Player:
                 self._instances.pop(play.instance).close()
         except Exception as error:
             self._journal.enter("play")
-            self._journal.report(sibling_failure=describe(error))
+            self._journal.report(Played(sibling_failure=describe(error)))
 
     def _actions(self, env: Adapter, play: Play, endings: list[int]) -> Iterator[Any]:
         actions = self._drawn(env, play, endings) if play.actions is None else list(map(_both, play.actions))
@@ -190,7 +187,7 @@ class Player:
         """A drawn action is stored and read back before use, so the first play gets just what a replay will."""
         choose = self._chooser(play.seed)
         if env.has_mask_method():
-            self._journal.report(ran_foreign_code=True)
+            self._journal.report(Played(ran_foreign_code=True))
         if play.illegal_step is not None:
             choose = OneIllegalMove(choose, play.illegal_step, self._count_illegal_move)
         actions = map(_both, map(action_encoder().encode, chosen_actions(env, choose)))
@@ -201,21 +198,21 @@ class Player:
             yield next(actions)
 
     def _count_illegal_move(self) -> None:
-        self._facts["illegal_moves"] += 1
+        self._illegal_moves += 1
 
     def _chooser(self, seed: int) -> Choose:
         def note_foreign_code() -> None:
-            self._journal.report(ran_foreign_code=True)
+            self._journal.report(Played(ran_foreign_code=True))
 
         def choose(agent: Any, space: Any, observation: Any, info: Any) -> Any:
             if action_mask(observation, info) is not None:
-                self._facts["masked"] = True
+                self._is_masked = True
             return source(agent, space, observation, info)
 
-        source: Choose = Sampler(seed, note_foreign_code, self._levels)
-        if self._policy is not None:
+        source: Choose = Sampler(seed, note_foreign_code, self._terms.levels)
+        if self._terms.policy is not None:
             note_foreign_code()
-            source = Policy(from_json(Target, self._policy), seed)
+            source = Policy(self._terms.policy, seed)
         return choose
 
 

@@ -11,16 +11,23 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core import protocol
-from envaudit.core.codec import from_json
-from envaudit.core.jobs import Ending, Failure, Job, Limits, Reply
+from envaudit.core.codec import given_fields
+from envaudit.core.jobs import Ending, Facts, Failure, Limits, Reply
 from envaudit.core.target import Target, factory_file
 from envaudit.core.text import suggestion
-from envaudit.trajectory.play import Play, pack_plays
+from envaudit.trajectory.play import Play, PlayTerms, pack_plays
 from envaudit.trajectory.rollout import Rollout, Side, parting
+from envaudit.worker.job import Job
+from envaudit.worker.jobs.check import CheckJob
+from envaudit.worker.jobs.listing import ListJob
+from envaudit.worker.jobs.perf import PerfJob
+from envaudit.worker.jobs.probe import ProbeJob
+from envaudit.worker.jobs.rollout import PlayJob
 from envaudit.worker.process import processes
 from envaudit.worker.process.supervisor import Supervisor
 
 PHASES = ("list", "probe", "check", "gen", "replay", "perf")
+_JOBS: dict[str, Job[Any]] = {"probe": ProbeJob(), "check": CheckJob(), "perf": PerfJob(seed=0)}
 _FAMILY = Path(__file__).resolve().parents[2] / "family.json"
 _FAULTS = (Ending.RAISED, Ending.DIED, Ending.MEMORY, Ending.TIMEOUT)
 
@@ -63,26 +70,27 @@ class _Runner:
         self._limits = limits
         self._supervisor = Supervisor(forks=False)
 
-    def _run(self, phase: str, target: Target | None, hash_seed: int = 1, body: bytes = b"", **arguments: Any) -> Reply:
+    def _run(self, job: Job[Facts], target: Target | None, hash_seed: int = 1, body: bytes = b"") -> Reply[Facts]:
         os.environ.update(protocol.variables_of(hash_seed))
-        return self._supervisor.run(Job(phase, target, arguments, self._limits), body)
+        return job.read(self._supervisor.run(job.request(target, self._limits), body))
 
     def find(self, spelling: str | None, imports: list[str]) -> list[Target] | str:
         """The targets, or why there are none."""
         own = json.loads(_FAMILY.read_text()) if _FAMILY.exists() else {"modules": [], "groups": []}
         spellings = [spelling] if spelling else []
         files = {name: os.path.abspath(file) for name in spellings if (file := factory_file(name))}
-        reply = self._run("listing", None, targets=spellings, files=files, imports=imports, **own)
+        reply = self._run(ListJob(tuple(spellings), files, tuple(imports), own["modules"], own["groups"]), None)
         if reply.failure:
             return reply.failure.message
-        found = reply.facts["found"][spelling] if spelling else reply.facts["everything"]
-        problem = f"no environment matches {spelling or '*'}.{suggestion(spelling or '', reply.facts['known'])}"
-        return (from_json(list[Target], found)) or problem
+        found = reply.facts.found[spelling] if spelling else reply.facts.everything
+        problem = f"no environment matches {spelling or '*'}.{suggestion(spelling or '', reply.facts.known)}"
+        return found or problem
 
     def phase(self, phase: str, target: Target) -> dict[str, Any]:
-        if phase not in ("gen", "replay"):
-            reply = self._run(phase, target, seed=0)
-            return {**reply.facts, "failure": reply.failure}
+        if phase in _JOBS:
+            reply = self._run(_JOBS[phase], target)
+            seconds = reply.status.environment_seconds
+            return {**given_fields(reply.facts), "environment_seconds": seconds, "failure": reply.failure}
         seeds, failure = [], None
         for seed in protocol.SEEDS:
             result, failure = self._play(target, seed, compare=phase == "replay")
@@ -94,7 +102,7 @@ class _Runner:
 
     def _play(self, target: Target, seed: int, compare: bool) -> tuple[dict[str, Any], Failure | None]:
         def roll(hash_seed: int, play: Play) -> Rollout:
-            return Rollout.of(hash_seed, [play], self._run("rollout", target, hash_seed, pack_plays([play])))
+            return Rollout.of(hash_seed, [play], self._run(PlayJob(PlayTerms()), target, hash_seed, pack_plays([play])))
 
         ours, theirs = protocol.HASH_SEED_PAIRS[seed]
         left = roll(ours, Play(seed, protocol.REPLAY_STEPS))

@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envaudit.compare import costs
-from envaudit.compare.race import GROWTH, STEP, Sample
+from envaudit.compare.race import GROWTH, STEP
 from envaudit.compare.results import Cost, Trend
 from envaudit.stats.paired import ratio_interval, trimmed_interval
+from envaudit.worker.jobs.sample import Sample
 
 
 def samples(rng, mean, noise, count=24):

@@ -14,6 +14,7 @@ from envaudit.runs.plan import make_plan
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings
 from envaudit.runs.warming import warmed
+from envaudit.worker.jobs.probe import ProbeJob
 
 USES = {
     "opens": ("open('level.txt').read()", "level.txt"),
@@ -66,7 +67,7 @@ def watched(tmp_path_factory):
 
         def inputs_of(name):
             with session.watching([subjects[name]]) as seen:
-                session.run(subjects[name], "probe", 1)
+                session.run(subjects[name], ProbeJob(), 1)
             return seen.inputs
 
         yield session, inputs_of

@@ -2,12 +2,13 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 
 from envaudit.audit.cases import Case
 from envaudit.audit.in_stack.chance.variation import REPLY, Variation
-from envaudit.audit.rollouts import Roller
+from envaudit.audit.in_stack.variations import VariationsJob
+from envaudit.audit.rollouts import AuditRunner
 from envaudit.core import frames
 from envaudit.core.causes import GLOBAL_GENERATORS, Cause
 from envaudit.core.jobs import Reply
@@ -15,7 +16,8 @@ from envaudit.core.threads import together
 from envaudit.runs.warming import cold
 from envaudit.trajectory.difference import Difference
 from envaudit.trajectory.leniency import keys_of
-from envaudit.trajectory.rollout import Rollout, Side
+from envaudit.trajectory.rollout import Played, Rollout, Side
+from envaudit.worker.jobs.rollout import PlayJob
 
 _MARGIN_STEPS, _LEAST_MARGIN = 100, 10
 """Other values may show later than the first ones did, so the experiments play on."""
@@ -25,26 +27,26 @@ _REPEATS = 5
 """How often each of two settings must give its own result. A coin passes that once in 512 times."""
 
 
-def with_cause(roller: Roller, case: Case) -> Case:
+def with_cause(runner: AuditRunner, case: Case) -> Case:
     *history, play = case.plays
     play = play.cut((case.finding.step or 0) + 1 + _MARGIN_STEPS)
-    cause, places = Laboratory(roller, replace(case, plays=(*history, play))).diagnose()
+    cause, places = Laboratory(runner, replace(case, plays=(*history, play))).diagnose()
     if cause is Cause.UNKNOWN and 4 * play.steps < case.plays[-1].steps:
-        cause, places = Laboratory(roller, case).diagnose()  # a rare event needs the whole play
+        cause, places = Laboratory(runner, case).diagnose()  # a rare event needs the whole play
     return replace(case, finding=replace(case.finding, cause=cause, places=places))
 
 
 class Laboratory:
-    def __init__(self, roller: Roller, case: Case) -> None:
-        self._roller = replace(roller, subject=replace(cold(roller.subject), closes=False))
+    def __init__(self, runner: AuditRunner, case: Case) -> None:
+        self._runner = replace(runner, subject=replace(cold(runner.subject), closes=False))
         self._plays, self._hash_seeds = case.plays, case.hash_seeds
         self._step, self._field = case.finding.step or 0, case.finding.field or ""
-        self._patience_seconds = roller.session.options.timeout
+        self._patience_seconds = runner.session.options.timeout
         self._control = Variation(pins_threads=False)
 
     def callers(self, source: Cause) -> tuple[str, ...]:
         """The lines whose draws from a global generator matter, where the environment has seeded that itself."""
-        sites = self._first().rollout.facts.get("sites", {}).get(source.value, [])
+        sites = self._first().rollout.facts.sites.get(source.value, [])
         return self._places(replace(self._control, source=source, varies_seeded=True), sites)
 
     def _first(self) -> Side:
@@ -52,7 +54,7 @@ class Laboratory:
         unpinned = self._run([self._control])[0]
         if not _ran(unpinned):
             return unpinned
-        self._patience_seconds = min(self._patience_seconds, 10 + 10 * unpinned.rollout.facts["seconds"])
+        self._patience_seconds = min(self._patience_seconds, 10 + 10 * unpinned.rollout.seconds)
         pinned = self._run([Variation()])[0]
         if not _ran(pinned):  # it may wait for a thread in a way that the pin cannot serve
             return unpinned
@@ -64,9 +66,9 @@ class Laboratory:
         if not _ran(first):
             return Cause.UNKNOWN, ()
         second = self._run([self._control], self._hash_seeds[1], copy=1)[0]
-        apart = self._roller.part(first, second)
+        apart = self._runner.part(first, second)
         explains_all = apart is not None and self._distance(apart) <= (False, self._step)
-        sites: dict[str, list[str]] = first.rollout.facts.get("sites", {})
+        sites = first.rollout.facts.sites
         touched = [source for source in Cause if source.value in sites]
         if apart is None:  # a library can draw from these without the calls that are watched
             touched += [source for source in GLOBAL_GENERATORS if source not in touched]
@@ -100,7 +102,7 @@ class Laboratory:
 
     def _agree(self, sides: Sequence[Side], step: int) -> bool:
         """As far as this step."""
-        differences = (self._roller.part(sides[0], side) for side in sides[1:])
+        differences = (self._runner.part(sides[0], side) for side in sides[1:])
         return all(difference is None or difference.step > step for difference in differences)
 
     def _effects(self, variations: list[Variation]) -> dict[Variation, Difference] | None:
@@ -108,11 +110,11 @@ class Laboratory:
         if not (_ran(control) and _ran(twin)):
             return None
         # Something that cannot be pinned may show later in the play. What comes before it still counts.
-        noise = self._roller.part(control, twin)
+        noise = self._runner.part(control, twin)
         if noise is not None and noise.step <= self._step:
             return None
         found = {
-            variation: self._roller.part(control, side) for variation, side in zip(variations, varied, strict=True)
+            variation: self._runner.part(control, side) for variation, side in zip(variations, varied, strict=True)
         }
         return {v: d for v, d in found.items() if d is not None and (noise is None or d.step <= self._step)}
 
@@ -137,7 +139,7 @@ class Laboratory:
         runs = together([partial(self._run, [self._control], known.rollout.hash_seed, copy) for known, copy in others])
         if not all(_ran(side) for (side,) in runs):
             return Cause.UNKNOWN
-        odd = [other for other, (side,) in zip(others, runs, strict=True) if self._roller.part(other[0], side)]
+        odd = [other for other, (side,) in zip(others, runs, strict=True) if self._runner.part(other[0], side)]
         if not odd and len(set(self._hash_seeds)) > 1:
             return Cause.HASH_ORDER
         # Two interpreters with one hash seed differ. It is their addresses only if each keeps to its own result.
@@ -146,19 +148,18 @@ class Laboratory:
             self._run([self._control] * _REPEATS, known.rollout.hash_seed, each)
             for each in (int(known is second), copy)
         )
-        apart = self._roller.part(ours[0], theirs[0])
+        apart = self._runner.part(ours[0], theirs[0])
         is_steady = apart is not None and self._agree(ours, apart.step) and self._agree(theirs, apart.step)
         return Cause.ADDRESS_ORDER if is_steady else Cause.UNKNOWN
 
     def _run(self, variations: list[Variation], hash_seed: int | None = None, copy: int = 0) -> list[Side]:
         hash_seed = self._hash_seeds[0] if hash_seed is None else hash_seed
-        roller = self._roller.varied(copy=copy).within(self._patience_seconds + 5)
-        arguments = {"variations": list(map(asdict, variations)), "patience_seconds": self._patience_seconds}
-        journal = roller.run("variations", "cause", hash_seed, self._plays, **arguments).journal
+        runner = self._runner.varied(copy=copy).within(self._patience_seconds + 5)
+        job = VariationsJob(PlayJob(runner.terms), tuple(variations), self._patience_seconds)
+        journal = runner.run(job, "cause", hash_seed, self._plays).journal
         messages = (io.BytesIO(payload).read for tag, payload in frames.unpack(journal) if tag == REPLY)
-        replies = [Reply.from_message(*frames.read_message(read)) for read in messages]
-        replies = [replace(reply, facts={**reply.facts, "seconds": reply.seconds}) for reply in replies]
-        replies += [Reply()] * (len(variations) - len(replies))
+        replies = [job.plays.read(Reply.from_message(*frames.read_message(read))) for read in messages]
+        replies += [Reply(Played())] * (len(variations) - len(replies))
         return [Rollout.of(hash_seed, self._plays, reply).last for reply in replies]
 
 

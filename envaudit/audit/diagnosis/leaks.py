@@ -6,7 +6,8 @@ from dataclasses import replace
 from envaudit.audit.cases import Case, difference_finding
 from envaudit.audit.diagnosis.causes import Laboratory
 from envaudit.audit.diagnosis.shrinking import Allowance, shortest, shrink
-from envaudit.audit.rollouts import Roller
+from envaudit.audit.in_stack.attributes import AttributesJob
+from envaudit.audit.rollouts import AuditRunner
 from envaudit.audit.rows import Finding, Verdict
 from envaudit.core.causes import GLOBAL_GENERATORS, Cause
 from envaudit.core.text import counted
@@ -24,47 +25,47 @@ _MARGIN_STEPS = 100
 _MOST_NAMED = 5
 
 
-def settle(roller: Roller, phase: str, ours: Side, theirs: Side) -> Case | None:
+def settle(runner: AuditRunner, phase: str, ours: Side, theirs: Side) -> Case | None:
     """It is a leak only if the play alone is steady and the history gives the difference again. Else it diverges."""
-    difference = roller.part(ours, theirs)
+    difference = runner.part(ours, theirs)
     if difference is None:
         return None
     steps = difference.steps_needed + _MARGIN_STEPS
     longer = max(ours.play, theirs.play, key=lambda play: (play.steps, not play.rests))
     alone, other = (
-        roller.roll(f"{phase} alone", side.rollout.hash_seed, [longer.bare.cut(steps)]).last for side in (ours, theirs)
+        runner.play(f"{phase} alone", side.rollout.hash_seed, [longer.bare.cut(steps)]).last for side in (ours, theirs)
     )
-    if unsteady := roller.part(alone, other):
-        return roller.divergence(phase, unsteady, alone, other)
+    if unsteady := runner.part(alone, other):
+        return runner.divergence(phase, unsteady, alone, other)
     for side in (ours, theirs):
-        if roller.part(alone, side) is None:
+        if runner.part(alone, side) is None:
             continue
         *history, play = side.scene
-        again = roller.roll(f"{phase} again", side.rollout.hash_seed, [*history, play.cut(steps)]).last
-        if roller.part(alone, again) is not None and (history or play.draws or play.beside):
-            return _Leak(roller, phase, alone, again).case()
-        if unsteady := roller.part(side, again) or roller.part(side, alone):
-            return roller.divergence(phase, unsteady, side, again)
+        again = runner.play(f"{phase} again", side.rollout.hash_seed, [*history, play.cut(steps)]).last
+        if runner.part(alone, again) is not None and (history or play.draws or play.beside):
+            return _Leak(runner, phase, alone, again).case()
+        if unsteady := runner.part(side, again) or runner.part(side, alone):
+            return runner.divergence(phase, unsteady, side, again)
     return None
 
 
 class _Leak:
-    def __init__(self, roller: Roller, phase: str, alone: Side, disturbed: Side) -> None:
-        self._roller, self._phase, self._alone, self._shown = roller, phase, alone, disturbed
+    def __init__(self, runner: AuditRunner, phase: str, alone: Side, disturbed: Side) -> None:
+        self._runner, self._phase, self._alone, self._shown = runner, phase, alone, disturbed
 
     def _shows(self, history: Sequence[Play], play: Play, adopt: bool = True) -> bool:
-        side = self._roller.roll(f"{self._phase} narrow", self._alone.rollout.hash_seed, [*history, play]).last
-        shows = self._roller.part(self._alone, side) is not None
+        side = self._runner.play(f"{self._phase} narrow", self._alone.rollout.hash_seed, [*history, play]).last
+        shows = self._runner.part(self._alone, side) is not None
         if shows and adopt:
             self._shown = side
         return shows
 
     def case(self) -> Case:
-        self._roller.announce(self._finding(self._difference()))
+        self._runner.announce(self._finding(self._difference()))
         self._cut_down()
         cause = self._cause()
         *history, play = self._shown.scene
-        difference = self._roller.with_values(self._difference(), self._alone, self._shown)
+        difference = self._runner.with_values(self._difference(), self._alone, self._shown)
         finding = self._finding(difference)
         play = play.reaching(difference.steps_needed)
         finding = replace(finding, cause=cause, attributes=tuple(self._attributes(cause, history, play)))
@@ -73,13 +74,13 @@ class _Leak:
             (*history, play),
             (self._alone.rollout.hash_seed,),
             difference.gap,
-            remainder=self._roller.remainder,
+            remainder=self._runner.remainder,
         )
-        places = Laboratory(self._roller, case).callers(cause) if cause in GLOBAL_GENERATORS else ()
+        places = Laboratory(self._runner, case).callers(cause) if cause in GLOBAL_GENERATORS else ()
         return replace(case, finding=replace(finding, places=places))
 
     def _difference(self) -> Difference:
-        difference = self._roller.part(self._alone, self._shown)
+        difference = self._runner.part(self._alone, self._shown)
         assert difference is not None
         return difference
 
@@ -120,14 +121,15 @@ class _Leak:
             return []
         is_own = cause is Cause.STATE_LEAK
         plays = [replace(each, instance=0) for each in history] if is_own else [*history, play]
-        facts = self._roller.run("attributes", f"{self._phase} attributes", self._alone.rollout.hash_seed, plays).facts
-        names: list[str] = facts.get("own" if is_own else "shared", [])
+        job = AttributesJob(self._runner.terms)
+        facts = self._runner.run(job, f"{self._phase} attributes", self._alone.rollout.hash_seed, plays).facts
+        names = facts.own if is_own else facts.shared
 
         def cures(restored: list[str]) -> bool:
             whole = replace(self._shown.play, restores=tuple(restored))
-            roller = self._roller.varied(is_tampered=True)
-            side = roller.roll(f"{self._phase} restore", self._alone.rollout.hash_seed, [*history, whole]).last
-            return side.trajectory.complete and self._roller.part(self._alone, side) is None
+            runner = self._runner.varied(is_tampered=True)
+            side = runner.play(f"{self._phase} restore", self._alone.rollout.hash_seed, [*history, whole]).last
+            return side.trajectory.complete and self._runner.part(self._alone, side) is None
 
         if is_own:
             allowance = Allowance(tries=40)

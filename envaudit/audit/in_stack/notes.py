@@ -6,17 +6,17 @@ import itertools
 import os
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from envaudit.core.jobs import Job
 from envaudit.trajectory.decoding import decode, node_of
 from envaudit.worker.apis import Adapter
 from envaudit.worker.failures import describe
-from envaudit.worker.making import Workshop
+from envaudit.worker.job import Job, Phase
+from envaudit.worker.making import EnvBuilder
 from envaudit.worker.process import processes
-from envaudit.worker.process.journal import Journal
 
 GLANCE, STARE = 30, 300
 """The resets of a batch while nothing is suspected, and afterwards."""
@@ -26,18 +26,30 @@ LEAST_BYTES_A_RESET = 4096
 LEAST_BYTES = 1 << 20
 
 
-def run(job: Job, body: bytes, journal: Journal) -> None:
-    """`body` is the first action that was played after the seed in the arguments."""
-    workshop = Workshop(job, journal, time.process_time)
-    env = workshop.make()
-    notes = _memory_growth(env) if job.arguments["resets"] else {}
-    journal.report(oddities=notes, environment_seconds=workshop.watch.seconds)
-    action, seed = decode(node_of(body), revive=True), job.arguments["seed"]
-    refusal = _error_of(env, seed, _plain(action)) if _has_scalars(action) else None
-    # The same error for the action as it was drawn is a crash, which is a finding already.
-    if refusal is not None and (job.arguments["resets"] or refusal != _error_of(env, seed, action)):
-        detail = f"the valid action {_plain(action)!r} is refused as a Python scalar: {refusal}"
-        journal.report(oddities={**notes, "python-scalar-refused": detail})
+@dataclass(frozen=True)
+class Noted:
+    oddities: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class NotesJob(Job[Noted]):
+    """The body is the first action that was played after the seed."""
+
+    seed: int
+    watches_resets: bool
+
+    def run(self, phase: Phase[Noted]) -> None:
+        builder = EnvBuilder(phase, time.process_time)
+        env = builder.make()
+        notes = _memory_growth(env) if self.watches_resets else {}
+        phase.report(Noted(notes))
+        builder.report_seconds()
+        action = decode(node_of(phase.body), revive=True)
+        refusal = _error_of(env, self.seed, _plain(action)) if _has_scalars(action) else None
+        # The same error for the action as it was drawn is a crash, which is a finding already.
+        if refusal is not None and (self.watches_resets or refusal != _error_of(env, self.seed, action)):
+            detail = f"the valid action {_plain(action)!r} is refused as a Python scalar: {refusal}"
+            phase.report(Noted({**notes, "python-scalar-refused": detail}))
 
 
 def _error_of(env: Adapter, seed: int, action: Any) -> str | None:

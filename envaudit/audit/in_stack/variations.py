@@ -8,14 +8,15 @@ import itertools
 import os
 import signal
 import time
-from typing import Any
+from dataclasses import dataclass
 
 from envaudit.audit.in_stack.chance.sources import pin_sources
 from envaudit.audit.in_stack.chance.variation import REPLY, Variation
 from envaudit.core import frames
-from envaudit.core.causes import Cause
-from envaudit.core.jobs import Job
-from envaudit.worker.jobs import rollout
+from envaudit.core.jobs import Status
+from envaudit.trajectory.rollout import Played
+from envaudit.worker.job import Job, NoFacts, Phase
+from envaudit.worker.jobs.rollout import PlayJob
 from envaudit.worker.process import child, processes
 from envaudit.worker.process.journal import Journal
 from envaudit.worker.process.supervisor import reply_of
@@ -23,24 +24,34 @@ from envaudit.worker.process.supervisor import reply_of
 _POLL_SECONDS = 0.003
 
 
-def run(job: Job, body: bytes, journal: Journal) -> None:
-    variations = list(map(_variation, job.arguments["variations"]))
-    journals = [Journal.create() for _ in variations]
-    gates = [os.pipe() for _ in variations]
-    pids = array.array("q", [0] * len(variations))
-    # Nothing may differ between the forks, so the loop is C's: Python rewrites a loop of its own once that is warm.
-    forks = itertools.takewhile(bool, itertools.islice(iter(os.fork, None), len(variations)))
-    collections.deque(map(pids.__setitem__, itertools.count(), forks), maxlen=0)
-    if 0 in pids:  # this is the fork that left that place empty, and it waits for its turn
-        index = pids.index(0)
-        os.read(gates[index][0], 1)
-        _vary(job, body, variations[index], journals[index])
-    for pid, own, (_, gate) in zip(pids, journals, gates):
-        started = time.monotonic()
-        os.write(gate, b"!")
-        status = _wait(pid, own, journal, job.arguments["patience_seconds"])
-        journal.write(frames.pack(REPLY, reply_of(own, status, None, "", time.monotonic() - started).to_message()))
-    journal.report(diagnosis_cpu_seconds=processes.children_cpu_seconds())
+@dataclass(frozen=True)
+class VariationsJob(Job[NoFacts]):
+    """The journal holds the reply of `plays` under each variation."""
+
+    plays: PlayJob
+    variations: tuple[Variation, ...]
+    patience_seconds: float
+
+    def run(self, phase: Phase[NoFacts]) -> None:
+        variations = self.variations
+        journals = [Journal.create() for _ in variations]
+        gates = [os.pipe() for _ in variations]
+        pids = array.array("q", [0] * len(variations))
+        # Nothing may differ between the forks, so the loop is C's: Python rewrites a loop of its own once that is warm.
+        forks = itertools.takewhile(bool, itertools.islice(iter(os.fork, None), len(variations)))
+        collections.deque(map(pids.__setitem__, itertools.count(), forks), maxlen=0)
+        if 0 in pids:  # this is the fork that left that place empty, and it waits for its turn
+            index = pids.index(0)
+            os.read(gates[index][0], 1)
+            _vary(self.plays, Phase(phase.request, phase.body, journals[index]), variations[index])
+        for pid, own, (_, gate) in zip(pids, journals, gates):
+            started = time.monotonic()
+            os.write(gate, b"!")
+            status = _wait(pid, own, phase.journal, self.patience_seconds)
+            phase.journal.write(
+                frames.pack(REPLY, reply_of(own, status, None, "", time.monotonic() - started).to_message())
+            )
+        phase.journal.report_status(Status(diagnosis_cpu_seconds=processes.children_cpu_seconds()))
 
 
 def _wait(pid: int, own: Journal, journal: Journal, patience_seconds: float) -> int:
@@ -58,19 +69,12 @@ def _wait(pid: int, own: Journal, journal: Journal, patience_seconds: float) -> 
         time.sleep(_POLL_SECONDS)
 
 
-def _variation(data: dict[str, Any]) -> Variation:
-    sites = None if data["sites"] is None else tuple(data["sites"])
-    return Variation(
-        data["source"] and Cause(data["source"]), data["key"], sites, data["pins_threads"], data["varies_seeded"]
-    )
-
-
-def _vary(job: Job, body: bytes, variation: Variation, journal: Journal) -> None:
+def _vary(job: PlayJob, phase: Phase[Played], variation: Variation) -> None:
     def work() -> None:
         sites = pin_sources(variation)
         try:
-            rollout.run(job, body, journal)
+            job.run(phase)
         finally:
-            journal.report(sites=sites())
+            phase.report(Played(sites=sites()))
 
-    child.finish(work, journal)
+    child.finish(work, phase.journal)

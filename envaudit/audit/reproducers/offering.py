@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from envaudit.audit.cases import PLACE, Case
+from envaudit.audit.in_stack.script import ScriptJob
 from envaudit.audit.reproducers import templates
 from envaudit.audit.reproducers.script import Setting, script_of
-from envaudit.audit.rollouts import Roller
+from envaudit.audit.rollouts import AuditRunner
 from envaudit.audit.rows import Row, Verdict
 from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.secrets import variables_for
@@ -24,13 +25,13 @@ _NAMED_PACKAGES = ("gymnasium", "pettingzoo", "mujoco", "numpy")
 
 class Offerer:
     def __init__(
-        self, roller: Roller, row: Row, folder: Path, files: dict[str, bytes], is_loose: bool, is_masked: bool
+        self, runner: AuditRunner, row: Row, folder: Path, files: dict[str, bytes], is_local_code: bool, is_masked: bool
     ) -> None:
         """The scripts that it keeps join `files`."""
         self._files = files
-        self._session, self._subject = roller.session, roller.subject
-        self._row, self._folder, self._is_loose, self._is_masked = row, folder, is_loose, is_masked
-        self._leniency, self._offered = roller.leniency, sum(bool(finding.reproducer) for finding in row.findings)
+        self._session, self._subject = runner.session, runner.subject
+        self._row, self._folder, self._is_local_code, self._is_masked = row, folder, is_local_code, is_masked
+        self._leniency, self._offered = runner.leniency, sum(bool(finding.reproducer) for finding in row.findings)
 
     def offer(self, case: Case) -> str | None:
         """The script's path in the run's folder."""
@@ -87,7 +88,7 @@ class Offerer:
             subject.target,
             described,
             ", ".join(f"{name} {packages[name]}" for name in names if name in packages),
-            (relative(first), relative(last)) if self._is_loose else None,
+            (relative(first), relative(last)) if self._is_local_code else None,
             self._leniency,
             options.limits,
             subject.closes,
@@ -98,10 +99,9 @@ class Offerer:
         # The script holds the environment to the run's limits, and must have the room to say so. It shows no progress.
         timeouts = 2 + sum(1 + play.steps for play in case.plays) // _CALLS_A_TIMEOUT
         subject = replace(self._subject, limits=Limits(timeouts * options.timeout + 30, 2 * options.memory_mb + 256))
-        secrets = variables_for(subject.target.kwargs)
-        reply = self._session.run(subject, "script", case.hash_seeds[0], source.encode(), "reproducer", secrets=secrets)
-        facts = reply.facts
-        return facts.get("status") == 1 and _is_same_fault(case.failure, source, facts["said"])
+        job = ScriptJob(variables_for(subject.target.kwargs))
+        facts = self._session.run(subject, job, case.hash_seeds[0], source.encode(), "reproducer").facts
+        return facts.status == 1 and _is_same_fault(case.failure, source, facts.said)
 
 
 def _is_same_fault(failure: Failure | None, source: str, said: str) -> bool:

@@ -8,10 +8,11 @@ from envaudit.compare.failures import Unjudged, require_judgeable
 from envaudit.compare.pins.file import MAX_STEPS, Pin, packed_values
 from envaudit.compare.pins.samples import is_chaotic, profile_seeds
 from envaudit.compare.pins.sketch import sketch_of
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, Roller, draw, repeats, roller_of, states_of
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, SideRunner, draw, repeats, runner_of, states_of
 from envaudit.compare.rounding.small import small_levels
 from envaudit.compare.rounding.tables import table_of
 from envaudit.core import protocol
+from envaudit.core.description import Description
 from envaudit.core.threads import in_threads, together
 from envaudit.runs.plan import make_plan
 from envaudit.runs.progress import Progress
@@ -23,6 +24,7 @@ from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Side
 from envaudit.trajectory.steadiness import is_info, survey
+from envaudit.worker.jobs.probe import ProbeJob
 
 DEFAULT_STEPS = 300
 _LEVELS = 16
@@ -57,24 +59,24 @@ def make_pins(settings: Settings, steps: int, progress: Progress) -> list[Pin | 
 
 
 def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refusal:
-    target, roller = subject.target, roller_of(session, subject)
+    target, runner = subject.target, runner_of(session, subject)
     try:
-        probe = session.run(roller.subject, "probe", 1)
+        probe = session.run(runner.subject, ProbeJob(), 1)
         require_judgeable(probe.failure)
         if probe.failure is not None:
             raise _Unpinnable(f"it does not run: {probe.failure.message}")
-        roller, sides = _steady_plays(roller, steps)
+        runner, sides = _steady_plays(runner, steps)
     except Unjudged as error:
         return Refusal(target.id, str(error), False)
     except _Unpinnable as error:
         return Refusal(target.id, str(error), True)
     scale, versions = scale_of(side.trajectory for side in sides), session.packages[subject.stack]
     family = subject.stack.spec.family
-    names = (probe.facts["description"].get("package"), *_MAIN_PACKAGES)
+    names = ((probe.facts.description or Description()).package, *_MAIN_PACKAGES)
     profiles, states = [], []
-    if is_chaotic(roller, sides, scale):
-        profiles = profile_seeds(roller, sides[0].play.bare, scale)
-        states = together([partial(states_of, roller, side) for side in sides])
+    if is_chaotic(runner, sides, scale):
+        profiles = profile_seeds(runner, sides[0].play.bare, scale)
+        states = together([partial(states_of, runner, side) for side in sides])
         if sum(len(state) for of_play in states for state in of_play) > 64 * _MOST_STATE_BYTES:
             states = []  # not worth packing
         if sum(len(line) for of_play in states for line in packed_values(of_play)) > _MOST_STATE_BYTES:
@@ -85,42 +87,42 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
         family.name if family and family.name in shipped_families() else None,
         session.options.imports,
         session.options.policy,
-        roller.leniency.ignored,
+        runner.leniency.ignored,
         {name: versions[name] for name in names if name in versions},
-        probe.facts.get("declared", {}),
+        probe.facts.declared,
         scale,
-        tuple((side.play.bare, sketch_of(side.trajectory, scale, roller.leniency)) for side in sides),
+        tuple((side.play.bare, sketch_of(side.trajectory, scale, runner.leniency)) for side in sides),
         steps,
         tuple(profiles),
         tuple(states),
-        tuple(small_levels(table_of(side.trajectory, roller.leniency), scale) for side in sides),
+        tuple(small_levels(table_of(side.trajectory, runner.leniency), scale) for side in sides),
     )
 
 
-def _steady_plays(roller: Roller, steps: int) -> tuple[Roller, list[Side]]:
-    """Info that does not replay is left out. The roller that is returned ignores it."""
-    asked = roller.leniency
+def _steady_plays(runner: SideRunner, steps: int) -> tuple[SideRunner, list[Side]]:
+    """Info that does not replay is left out. The runner that is returned ignores it."""
+    asked = runner.leniency
     for _ in range(_MOST_ROUNDS):
-        sides = _plays(roller, steps)
-        pairs = repeats(roller, sides[0], FURTHER_HASH_SEEDS)
+        sides = _plays(runner, steps)
+        pairs = repeats(runner, sides[0], FURTHER_HASH_SEEDS)
         for side in sides:
-            pairs += repeats(roller, side, protocol.HASH_SEED_PAIRS[side.play.seed][1:])
-        surveyed = survey(pairs, asked, roller.remainder)
+            pairs += repeats(runner, side, protocol.HASH_SEED_PAIRS[side.play.seed][1:])
+        surveyed = survey(pairs, asked, runner.remainder)
         if not surveyed.found:
-            return roller, sides
+            return runner, sides
         if surveyed.remainder is None or not surveyed.remainder.lacks_only_info:
             break
-        roller = replace(roller, remainder=surveyed.remainder)
+        runner = replace(runner, remainder=surveyed.remainder)
     worst = next((found for found in surveyed.found if not is_info(found.difference.gap.field)), surveyed.found[0])
     raise _Unpinnable(f"it does not replay: {worst.describe()}. `envaudit audit` names the cause")
 
 
-def _plays(roller: Roller, steps: int) -> list[Side]:
+def _plays(runner: SideRunner, steps: int) -> list[Side]:
     """Each goes on to the end of an episode; where the first finds none, the others do not look for one."""
 
     def drawn(seed: int, most_steps: int) -> Side:
         play = Play(seed, steps, most_steps=most_steps)
-        side = draw(roller, protocol.HASH_SEED_PAIRS[seed][0], play, levels=_LEVELS)
+        side = draw(runner, protocol.HASH_SEED_PAIRS[seed][0], play, levels=_LEVELS)
         if side.rollout.failure is not None:
             raise _Unpinnable(f"it fails with seed {seed}: {side.rollout.failure.message}")
         return side

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from envaudit.compare.playing import Roller, nudged
+from envaudit.compare.playing import SideRunner, nudged
 from envaudit.compare.rounding.growth import grown_at, is_observed
 from envaudit.compare.rounding.leaning import FIGURES, Profile, profile_of
 from envaudit.compare.rounding.settling import MANY_SEEDS, Sample
@@ -42,42 +42,42 @@ class Profiled:
         return cls(seed, dict(zip(_FIELDS, figures.astype(float), strict=True)))
 
 
-def is_chaotic(roller: Roller, sides: Sequence[Side], scale: Scale) -> bool:
+def is_chaotic(runner: SideRunner, sides: Sequence[Side], scale: Scale) -> bool:
     """Whether a disturbance of its last digits grows fully within a play."""
     for side in sides:
-        table = table_of(side.trajectory, roller.leniency)
+        table = table_of(side.trajectory, runner.leniency)
         if not any(is_observed(field) and (column % 1 > 0).any() for field, column in table.items()):
             return False
-        control = table_of(nudged(roller, side.play, _RANDOM_NUDGE, scale), roller.leniency)
+        control = table_of(nudged(runner, side.play, _RANDOM_NUDGE, scale), runner.leniency)
         if grown_at(table, control, scale) < rows_of(table):
             return True
     return False
 
 
-def profile_seeds(roller: Roller, first: Play, scale: Scale, seeds: Sequence[int] = MANY_SEEDS) -> list[Profiled]:
+def profile_seeds(runner: SideRunner, first: Play, scale: Scale, seeds: Sequence[int] = MANY_SEEDS) -> list[Profiled]:
     """A seed whose play fails is left out, as the actions need not fit it."""
 
     def profiled(seed: int) -> Profiled | None:
-        side = roller.roll(f"sample seed={seed}", 2, [replace(first, seed=seed)]).last
+        side = runner.play(f"sample seed={seed}", 2, [replace(first, seed=seed)]).last
         if side.rollout.failure is not None:
             return None
-        return Profiled(seed, _profile(roller, side.trajectory, first.steps, scale))
+        return Profiled(seed, _profile(runner, side.trajectory, first.steps, scale))
 
     return list(filter(None, side_by_side([partial(profiled, seed) for seed in seeds])))
 
 
-def samples_of(roller: Roller, pinned: Sequence[Profiled], first: Play, scale: Scale) -> list[Sample]:
+def samples_of(runner: SideRunner, pinned: Sequence[Profiled], first: Play, scale: Scale) -> list[Sample]:
     def control(seed: int, nudge: int) -> Profile:
-        return _profile(roller, nudged(roller, replace(first, seed=seed), nudge, scale), first.steps, scale)
+        return _profile(runner, nudged(runner, replace(first, seed=seed), nudge, scale), first.steps, scale)
 
     olds = {old.seed: old.profile for old in pinned}
-    news = profile_seeds(roller, first, scale, list(olds))
+    news = profile_seeds(runner, first, scale, list(olds))
     return [Sample(new.seed, olds[new.seed], new.profile, partial(control, new.seed)) for new in news]
 
 
-def _profile(roller: Roller, trajectory: Trajectory, span: int, scale: Scale) -> Profile:
+def _profile(runner: SideRunner, trajectory: Trajectory, span: int, scale: Scale) -> Profile:
     """Of one number a step for each field, as exact as the pin keeps it."""
-    table, brief = table_of(trajectory, roller.leniency), {}
+    table, brief = table_of(trajectory, runner.leniency), {}
     for root in _FIELDS:
         columns = [column for field, column in sorted(table.items()) if field.startswith(root)]
         numbers = np.nan_to_num(np.hstack(columns or [np.zeros((trajectory.steps + 1, 1))]))

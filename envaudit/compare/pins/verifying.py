@@ -11,7 +11,7 @@ from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import versions_of
 from envaudit.compare.pins.file import Pin
 from envaudit.compare.pins.holding import hold_against
-from envaudit.compare.playing import roller_of
+from envaudit.compare.playing import runner_of
 from envaudit.compare.provenance import comparison_meta
 from envaudit.compare.results import Behaviour, Change, Comparison, Pairing
 from envaudit.core.text import now, slug
@@ -76,11 +76,11 @@ def _row(session: Session[Settings], pin: Pin, subject: Subject | None) -> Pairi
     if subject is None:
         return Pairing(pin.id, pin.id, None, Behaviour(Change.REMOVED, "the stack does not have it"), pin.kwargs)
     target = replace(subject.target, kwargs=pin.kwargs)
-    roller = roller_of(session, replace(subject, target=target, waived_fields=pin.ignored))
+    runner = runner_of(session, replace(subject, target=target, waived_fields=pin.ignored))
     if pin.form == 1:
-        roller = replace(roller, sums_floats=False, spans_versions=False)
+        runner = replace(runner, sums_floats=False, spans_versions=False)
     try:
-        behaviour = hold_against(roller, pin)
+        behaviour = hold_against(runner, pin)
     except Unjudged as error:
         behaviour = Behaviour(Change.INCONCLUSIVE, str(error), unjudged=True)
     return Pairing(pin.id, pin.id, target.id, replace(behaviour, announced=target.id != pin.id), pin.kwargs)

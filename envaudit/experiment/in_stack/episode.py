@@ -6,20 +6,19 @@ import itertools
 import time
 from collections import defaultdict, deque
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from envaudit.core.codec import from_json
-from envaudit.core.jobs import Job
 from envaudit.core.target import Target
 from envaudit.hooks.chunks import require_length
 from envaudit.worker.apis import Adapter, Choose
 from envaudit.worker.failures import Unusable
+from envaudit.worker.job import Job, Phase
 from envaudit.worker.loop import chosen_actions, roll_out
-from envaudit.worker.making import Workshop
+from envaudit.worker.making import EnvBuilder
 from envaudit.worker.policy import Policy
-from envaudit.worker.process.journal import Journal
 from envaudit.worker.sampling import Sampler
 
 _SUCCESS_KEYS = ("is_success", "success")
@@ -54,31 +53,48 @@ class Chunked:
         return list(predicted[: self._length])
 
 
-def run(job: Job, body: bytes, journal: Journal) -> None:
-    given, seed = job.arguments, job.arguments["seed"]
-    env = Workshop(job, journal, time.perf_counter).make()
-    choose: Choose = Policy(from_json(Target, given["policy"]), seed) if given["policy"] else Sampler(seed)
-    chunked = Chunked(choose, given["chunk_length"]) if given["chunk_length"] else None
-    chosen = itertools.islice(chosen_actions(env, chunked or choose), given["episode_steps"])
-    actions, executed = itertools.tee(chosen)
-    total, count, success, terminated, truncated = 0.0, 0, None, False, False
-    for is_reset, _ in roll_out(env, seed, actions):
-        if not is_reset:
-            reward, terminated, truncated = env.tally()
-            total, said = total + reward, _said_success(env, given["success_key"])
-            count += next(executed) is not None  # an agent that is done takes a turn without an action
-            success = success if said is None else said
-            if env.over:
-                break
-    extra: dict[str, object] = {"terminated": terminated, "truncated": truncated, "cut": not env.over}
-    if given["success_key"] and success is None:  # many environments set the key only when they succeed
-        success, extra["unseen_key"] = False, given["success_key"]
-    if given["success_return"] is not None:
-        success = total >= given["success_return"]
-    extra.update({"predictions": chunked.predictions} if chunked else {})
-    shape = getattr(env.spaces()[1], "shape", None)
-    width = None if shape is None else int(np.prod(shape))
-    journal.report(total=total, actions=count, success=success, width=width, extra=extra)
+@dataclass(frozen=True)
+class Episode:
+    total: float | None = None
+    actions: int | None = None
+    success: bool | None = None
+    action_width: int | None = None
+    extra: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class EpisodeJob(Job[Episode]):
+    seed: int
+    policy: Target | None
+    chunk_length: int | None
+    episode_steps: int
+    success_key: str | None
+    success_return: float | None
+
+    def run(self, phase: Phase[Episode]) -> None:
+        env = EnvBuilder(phase, time.perf_counter).make()
+        choose: Choose = Policy(self.policy, self.seed) if self.policy else Sampler(self.seed)
+        chunked = Chunked(choose, self.chunk_length) if self.chunk_length else None
+        chosen = itertools.islice(chosen_actions(env, chunked or choose), self.episode_steps)
+        actions, executed = itertools.tee(chosen)
+        total, count, success, terminated, truncated = 0.0, 0, None, False, False
+        for is_reset, _ in roll_out(env, self.seed, actions):
+            if not is_reset:
+                reward, terminated, truncated = env.tally()
+                total, said = total + reward, _said_success(env, self.success_key)
+                count += next(executed) is not None  # an agent that is done takes a turn without an action
+                success = success if said is None else said
+                if env.over:
+                    break
+        extra: dict[str, object] = {"terminated": terminated, "truncated": truncated, "cut": not env.over}
+        if self.success_key and success is None:  # many environments set the key only when they succeed
+            success, extra["unseen_key"] = False, self.success_key
+        if self.success_return is not None:
+            success = total >= self.success_return
+        extra.update({"predictions": chunked.predictions} if chunked else {})
+        shape = getattr(env.spaces()[1], "shape", None)
+        width = None if shape is None else int(np.prod(shape))
+        phase.report(Episode(total, count, success, width, extra))
 
 
 def _said_success(env: Adapter, key: str | None) -> bool | None:

@@ -10,7 +10,6 @@ from typing import Any, Union
 
 import numpy as np
 
-from envaudit.core.codec import from_json
 from envaudit.core.target import Target, is_saved_policy
 from envaudit.offline.batches.batch import DEFAULT_POLICY
 from envaudit.offline.batches.columns import pick, stacked
@@ -39,8 +38,7 @@ Source = Union[ArrayPolicy, Target, None]
 Logs = dict[Any, list[Union[float, None]]]
 
 
-def source_of(given: dict[str, Any] | None) -> Source:
-    target = None if given is None else from_json(Target, given)
+def source_of(target: Target | None) -> Source:
     try:
         return ArrayPolicy(target.name) if target and is_saved_policy(target.id) else target
     except ValueError as error:

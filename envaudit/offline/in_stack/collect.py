@@ -2,47 +2,79 @@
 
 from __future__ import annotations
 
+import json
 import time
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from envaudit.core.frames import pack, pack_json
-from envaudit.core.jobs import Job
-from envaudit.offline.in_stack.acting import play_episode, policies_of, source_of
+from envaudit.core.frames import pack, pack_json, unpack
+from envaudit.core.target import Target
+from envaudit.offline.in_stack.acting import Logs, play_episode, policies_of, source_of
 from envaudit.trajectory import record
 from envaudit.trajectory.record import Trajectory
 from envaudit.worker.declared import declared_by
 from envaudit.worker.failures import Unusable
-from envaudit.worker.making import Workshop
+from envaudit.worker.job import Job, Phase
+from envaudit.worker.making import EnvBuilder
 from envaudit.worker.process.journal import Journal
 
+_LOGS = b"$"
 _MOST_BOUNDS = 1 << 20
 _FULL_JOURNAL_BYTES = 16 << 20
 
 
-def run(job: Job, body: bytes, journal: Journal) -> None:
-    given, workshop = job.arguments, Workshop(job, journal, time.perf_counter)
-    loaded = {name: source_of(source) for name, source in given["sources"].items()}
-    size = steps = 0
-    for number, seed in enumerate(given["seeds"]):
-        env = workshop.make()
-        policies = policies_of(env, given["agents"])
-        if unused := loaded.keys() - {"", *policies.values()}:
-            raise Unusable(
-                f"no agent has the policy {min(unused)}; theirs are {', '.join(dict.fromkeys(policies.values()))}"
-            )
-        sources = {name: loaded.get(name, loaded.get("")) for name in policies.values()}
-        trajectory, logs = play_episode(env, seed, policies, sources, given["steps"], given["greedy"])
-        if number == 0:
-            journal.report(api=env.api, declared=declared_by(env), policies=list(policies.items()))
-            journal.report(spaces=list(map(_described, env.spaces())) if given["describes"] else None)
-        journal.report(**{f"logs {seed}": list(logs.items())})
-        size += _write(trajectory, journal)
-        workshop.close(env)
-        steps += len(trajectory.actions)
-        if size > _FULL_JOURNAL_BYTES or steps >= given["enough_steps"]:  # the other seeds are for the next job
-            return
+@dataclass(frozen=True)
+class Collected:
+    api: str = ""
+    declared: dict[str, str] = field(default_factory=dict)
+    policies: tuple[tuple[Any, str], ...] = ()
+    """Each agent with its policy. An agent's name need not be a text."""
+    spaces: list[Any] | None = None
+    """As Minari stores them."""
+
+
+@dataclass(frozen=True)
+class CollectJob(Job[Collected]):
+    """The journal holds each episode, and its actions' log probabilities for `read_logs`."""
+
+    seeds: tuple[int, ...]
+    sources: dict[str, Target | None]
+    agents: list[tuple[str, str]]
+    steps: int
+    """The most in one episode."""
+    greedy: bool
+    describes_spaces: bool
+    enough_steps: int
+
+    def run(self, phase: Phase[Collected]) -> None:
+        builder = EnvBuilder(phase, time.perf_counter)
+        loaded = {name: source_of(source) for name, source in self.sources.items()}
+        size = steps = 0
+        for number, seed in enumerate(self.seeds):
+            env = builder.make()
+            policies = policies_of(env, self.agents)
+            if unused := loaded.keys() - {"", *policies.values()}:
+                raise Unusable(
+                    f"no agent has the policy {min(unused)}; theirs are {', '.join(dict.fromkeys(policies.values()))}"
+                )
+            sources = {name: loaded.get(name, loaded.get("")) for name in policies.values()}
+            trajectory, logs = play_episode(env, seed, policies, sources, self.steps, self.greedy)
+            if number == 0:
+                spaces = list(map(_described, env.spaces())) if self.describes_spaces else None
+                phase.report(Collected(env.api, declared_by(env), tuple(policies.items()), spaces))
+            phase.journal.write(pack_json(list(logs.items()), _LOGS))
+            size += _write(trajectory, phase.journal)
+            builder.close(env)
+            steps += len(trajectory.actions)
+            if size > _FULL_JOURNAL_BYTES or steps >= self.enough_steps:  # the other seeds are for the next job
+                return
+
+
+def read_logs(journal: bytes) -> list[Logs]:
+    """One for each episode, in order."""
+    return [dict(json.loads(payload)) for tag, payload in unpack(journal) if tag == _LOGS]
 
 
 def _write(trajectory: Trajectory, journal: Journal) -> int:

@@ -3,25 +3,44 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
+from dataclasses import dataclass
 
 from envaudit.core.errors import EnvauditError
-from envaudit.core.jobs import Job
+from envaudit.offline.batches.reader import JsonReader, Problem
 from envaudit.worker.failures import Unusable
-from envaudit.worker.process.journal import Journal
+from envaudit.worker.job import Job, Phase
 
 
-def run(job: Job, body: bytes, journal: Journal) -> None:
-    from envaudit.offline.batches.reader import JsonReader
-    from envaudit.offline.in_stack import minari_format
+@dataclass(frozen=True)
+class Converted:
+    skipped_lines: int = 0
+    problems: tuple[Problem, ...] = ()
+    split_episodes: int = 0
+    episodes: int = 0
+    steps: int = 0
+    about: str = ""
+    """Of a Minari data set: what is known of its origin, as JSON."""
 
-    given = job.arguments
-    try:
-        if given["to"] == "minari":
-            reader = JsonReader(given["files"])
-            journal.report(**minari_format.write(reader, given["folder"], given["name"], json.loads(given["about"])))
-            journal.report(skipped_lines=reader.skipped_lines, problems=list(map(asdict, reader.problems)))
-        else:
-            journal.report(**minari_format.read(given["files"][0], given["folder"]))
-    except (EnvauditError, OSError, ValueError, KeyError, AssertionError) as error:
-        raise Unusable(str(error) if isinstance(error, EnvauditError) else f"Minari raised {error!r}") from error
+
+@dataclass(frozen=True)
+class ConvertJob(Job[Converted]):
+    to: str
+    files: list[str]
+    folder: str
+    name: str
+    about: str
+
+    def run(self, phase: Phase[Converted]) -> None:
+        from envaudit.offline.in_stack import minari_format
+
+        try:
+            if self.to == "minari":
+                reader = JsonReader(self.files)
+                phase.report(minari_format.write(reader, self.folder, self.name, json.loads(self.about)))
+                phase.report(Converted(reader.skipped_lines, tuple(reader.problems)))
+            else:
+                phase.report(minari_format.read(self.files[0], self.folder))
+        except EnvauditError as error:
+            raise Unusable(str(error)) from error
+        except (OSError, ValueError, KeyError, AssertionError) as error:
+            raise Unusable(f"Minari raised {error!r}") from error

@@ -24,13 +24,14 @@ from envaudit.offline.batches.gaps import find_gaps, split_at
 from envaudit.offline.batches.packing import pack, unpack
 from envaudit.offline.batches.recording import PACKED
 from envaudit.offline.batches.writer import JsonWriter
+from envaudit.offline.in_stack.convert import Converted
 from envaudit.trajectory.encoding import Encoder
 
 _COLUMNS, _PACKED, _ABOUT = "rllib_columns", "rllib_packed", "envaudit_about"
 _MINARIS = ("obs", "new_obs", "actions", "rewards", "terminateds", "truncateds")
 
 
-def write(batches: Iterable[Batch], folder: str, name: str, about: dict[str, Any]) -> dict[str, Any]:
+def write(batches: Iterable[Batch], folder: str, name: str, about: dict[str, Any]) -> Converted:
     storage, episodes, steps, split = None, 0, 0, 0
     for episode in join_episodes(map(_single, batches)):
         buffers = _buffers(episode, episodes)
@@ -53,7 +54,7 @@ def write(batches: Iterable[Batch], folder: str, name: str, about: dict[str, Any
         metadata = {**metadata, **json.load(file), _ABOUT: json.dumps(about)}
     with open(path, "w") as file:
         json.dump(metadata, file)
-    return {"episodes": episodes, "steps": steps, "split_episodes": split}
+    return Converted(episodes=episodes, steps=steps, split_episodes=split)
 
 
 def _single(batch: Batch) -> SampleBatch:
@@ -145,7 +146,7 @@ def _space_of(column: Any) -> Any:
     return spaces.Box(low, high, column.shape[1:], column.dtype)
 
 
-def read(source: str, folder: str) -> dict[str, Any]:
+def read(source: str, folder: str) -> Converted:
     storage = MinariStorage.read(os.path.join(source, "data"))
     steps, numbers = 0, range(storage.total_episodes)
     first_id = secrets.randbits(48)  # so that two data sets can be read together
@@ -166,7 +167,7 @@ def read(source: str, folder: str) -> dict[str, Any]:
         about.setdefault("target", spec["id"])
         about.setdefault("wrappers", [each["name"] for each in spec.get("additional_wrappers", ())])
         about.setdefault("kwargs", {**spec["kwargs"], "max_episode_steps": spec["max_episode_steps"]})
-    return {"episodes": len(numbers), "steps": steps, "about": json.dumps({**about, "minari": metadata})}
+    return Converted(episodes=len(numbers), steps=steps, about=json.dumps({**about, "minari": metadata}))
 
 
 def _has_images(space: Any) -> bool:

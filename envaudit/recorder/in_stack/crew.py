@@ -10,18 +10,18 @@ import time
 from multiprocessing.connection import Connection
 from typing import Any
 
-from envaudit.core.jobs import Ending, Failure, Job
-from envaudit.recorder.in_stack.hand import FAILED, READY, Hand
+from envaudit.core.jobs import Ending, Failure, Request
+from envaudit.recorder.in_stack.hand import FAILED, READY, Games, Hand
 from envaudit.worker.failures import of_process
 
 
 class Crew:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, games: Games, request: Request, workers: int, patience_seconds: float) -> None:
         """Forks, so it must come before torch or any thread is started."""
-        count = len(job.arguments["targets"])
-        workers = min(job.arguments["workers"], count)
+        count = len(games.targets)
+        workers = min(workers, count)
         self.failures: dict[int, Failure] = {}
-        self._patience_seconds = job.arguments["patience_seconds"]
+        self._patience_seconds = patience_seconds
         self._hands: dict[Connection, tuple[int, range]] = {}
         self._owed: dict[Connection, int] = {}
         self._heard: dict[Connection, float] = {}
@@ -32,7 +32,7 @@ class Crew:
                 try:
                     for connection in (ours, *self._hands):
                         connection.close()
-                    Hand(job, tiles, theirs).serve()
+                    Hand(games, request, tiles, theirs).serve()
                 finally:
                     os._exit(1)
             theirs.close()

@@ -5,18 +5,18 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from typing import Any
 
-from envaudit.core.codec import from_json
-from envaudit.core.jobs import Job
+from envaudit.core.jobs import Request
 from envaudit.core.target import Target
 from envaudit.recorder.library.logger import EpisodeLogger
 from envaudit.trajectory.pictures import rgb
 from envaudit.worker.failures import Unusable, of_exception
+from envaudit.worker.job import Phase
 from envaudit.worker.loop import chosen_actions, roll_out
-from envaudit.worker.making import Workshop
+from envaudit.worker.making import EnvBuilder
 from envaudit.worker.policy import Policy
 from envaudit.worker.process.journal import Journal
 from envaudit.worker.sampling import Sampler
@@ -24,18 +24,27 @@ from envaudit.worker.sampling import Sampler
 READY, FAILED, ALIVE = "ready", "failed", "alive"
 
 
+@dataclass(frozen=True)
+class Games:
+    """What is played: tile n has target n, and the seed + n."""
+
+    targets: tuple[Target, ...]
+    seed: int
+    policy: Target | None
+    saves_data: bool
+
+
 class _Game:
     logger: EpisodeLogger
 
-    def __init__(self, job: Job, seed: int, journal: Journal) -> None:
-        self.env = env = Workshop(job, journal, time.perf_counter).make()
+    def __init__(self, games: Games, phase: Phase[Any], seed: int) -> None:
+        self.env = env = EnvBuilder(phase, time.perf_counter, renders=True).make()
         if env.api == "vector":
             raise Unusable("it is a vector environment; name a single one")
-        policy = job.arguments["policy"]
-        choose = Policy(from_json(Target, policy), seed) if policy else Sampler(seed)
+        choose = Policy(games.policy, seed) if games.policy else Sampler(seed)
         self._calls = roll_out(env, seed, self._noted(chosen_actions(env, choose)))
         next(self._calls)
-        if job.arguments["data"] and env.agents() is not None:
+        if games.saves_data and env.agents() is not None:
             raise Unusable("--data is for one agent; `envaudit data collect` takes several")
         self.first_frame = rgb(env.render())
 
@@ -59,8 +68,8 @@ class _Game:
 class Hand:
     """Answers each order with READY. It tells of an environment's failure at once, and goes on with the others."""
 
-    def __init__(self, job: Job, tiles: range, connection: Connection) -> None:
-        self._job, self._tiles, self._connection = job, tiles, connection
+    def __init__(self, games: Games, request: Request, tiles: range, connection: Connection) -> None:
+        self._plan, self._request, self._tiles, self._connection = games, request, tiles, connection
         self._journal = Journal.create()
         self._games: dict[int, _Game] = {}
 
@@ -71,11 +80,10 @@ class Hand:
 
     def make(self) -> dict[int, tuple[int, ...]]:
         """Returns the size of each first frame."""
-        given = self._job.arguments
         for tile in self._tiles:
             with self._guarded(tile):
-                job = replace(self._job, target=from_json(Target, given["targets"][tile]))
-                self._games[tile] = _Game(job, given["seed"] + tile, self._journal)
+                request = replace(self._request, target=self._plan.targets[tile])
+                self._games[tile] = _Game(self._plan, Phase(request, b"", self._journal), self._plan.seed + tile)
         return {tile: game.first_frame.shape[:2] for tile, game in self._games.items()}
 
     def begin(self, loggers: list[EpisodeLogger]) -> None:

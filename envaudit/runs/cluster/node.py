@@ -21,6 +21,7 @@ from envaudit.runs.userfiles import UserFiles
 from envaudit.stacks.cache import code_digest, scratch_folder
 from envaudit.stacks.runtime import Stack, Workspace
 from envaudit.stacks.spec import StackSpec
+from envaudit.worker.jobs.contents import VersionsJob
 
 
 @dataclass(frozen=True)
@@ -119,11 +120,11 @@ class Node:
         interpreter = Path(sys.executable) if is_own else spec.interpreter
         spec = replace(spec, interpreter=interpreter, lock=spec.lock and with_wheels(spec.lock, wheels))
         stack = self._stacks[number] = self._session.open_in(spec, workspace, checkout_key)
-        reply = self._session.look_up(stack, "versions", "versions")
+        reply = self._session.look_up(stack, VersionsJob())
         if reply.failure:
             raise StackError(f"the stack {spec.name} cannot be listed: {reply.failure.message}")
-        self._session.packages[stack] = reply.facts["packages"]
-        return {"runtime": stack.runtime, **reply.facts["packages"]}, stack.image_id
+        self._session.packages[stack] = reply.facts.packages
+        return {"runtime": stack.runtime, **reply.facts.packages}, stack.image_id
 
     def run(self, task: Task[Any], arguments: Sequence[Any]) -> Any:
         return task(self._session, *converted(list(arguments), self._own))

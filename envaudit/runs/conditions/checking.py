@@ -14,6 +14,7 @@ from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings
 from envaudit.stacks.cache import content_key
 from envaudit.stacks.runtime import Stack
+from envaudit.worker.jobs.contents import ContentsJob
 
 
 def installed_code(session: Session[Settings], stacks: Sequence[Stack], suffix: str | None = None) -> Code:
@@ -28,16 +29,16 @@ def installed_code(session: Session[Settings], stacks: Sequence[Stack], suffix: 
 
 
 def _contents(session: Session[Settings], stack: Stack) -> tuple[dict[str, str], dict[str, str], list[Path]]:
-    reply = session.look_up(stack, "contents", "contents", is_editable=stack.identity is None)
+    reply = session.look_up(stack, ContentsJob(is_editable=stack.identity is None))
     if reply.failure:
         raise StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
     workspace = stack.workspace
     own = {workspace.folder, *workspace.paths}
-    further = [path for name in reply.facts["path"] if (path := host_path(stack, name)) and path not in own]
+    further = [path for name in reply.facts.path if (path := host_path(stack, name)) and path not in own]
     further = further if stack.identity is None else []  # a built stack has none; those of a cached reply are past
     session.tracker.cover(further)
     folders = [*session.workspace.paths, *further]
-    return reply.facts["sources"], reply.facts["builds"], list(map(session.tracker.original, folders))
+    return reply.facts.sources, reply.facts.builds, list(map(session.tracker.original, folders))
 
 
 def changes(session: Session[Settings], earlier: Code, installed: Code) -> list[str]:

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from envaudit.core.errors import DataError, EnvauditError
-from envaudit.core.jobs import Job
 from envaudit.core.protocol import EPISODE_STEPS, POLICY_FILE
 from envaudit.core.text import slug
 from envaudit.offline.batches.batch import DEFAULT_POLICY, Batch, MultiAgentBatch, SampleBatch, log_probabilities
@@ -35,10 +34,11 @@ from envaudit.offline.batches.reader import JsonReader
 from envaudit.offline.batches.recording import PACKED, batch_of
 from envaudit.offline.batches.writer import JsonWriter
 from envaudit.offline.in_stack.acting import play_episode, policies_of
+from envaudit.training.in_stack.train import Trained, TrainJob
 from envaudit.worker.array_policy import ArrayPolicy
 from envaudit.worker.failures import Unusable
-from envaudit.worker.making import Workshop
-from envaudit.worker.process.journal import Journal
+from envaudit.worker.job import Phase
+from envaudit.worker.making import EnvBuilder
 
 try:
     import torch
@@ -54,41 +54,40 @@ SHUFFLE_BUFFER = 16
 RECENT_EPISODES, SIMULATED_EPISODES, ESTIMATED_EPISODES = 20, 2, 50
 
 
-def train(job: Job, journal: Journal, launch_seconds: float, imports_started: float) -> None:
-    workshop = Workshop(job, journal, time.perf_counter)
+def train(job: TrainJob, phase: Phase[Trained], launch_seconds: float, imports_started: float) -> None:
+    builder = EnvBuilder(phase, time.perf_counter)
     startup, started = {"launch": launch_seconds, "imports": time.perf_counter() - imports_started}, time.perf_counter()
-    env = workshop.make()
+    env = builder.make()
     startup["make"] = time.perf_counter() - started
     try:
-        with closing(SummaryWriter(job.arguments["folder"])) as log:
-            learner = _Learner(job.arguments, env, log)
-            for name, seconds in {**startup, "total": time.time() - job.arguments["launched"]}.items():
+        with closing(SummaryWriter(job.folder)) as log:
+            learner = _Learner(job, env, log)
+            for name, seconds in {**startup, "total": time.time() - job.launched}.items():
                 log.add_scalar(f"startup/{name}_seconds", seconds, 0)
             learner.run()
     except EnvauditError as error:
         raise Unusable(str(error)) from error
-    journal.report(warnings=learner.warnings())
+    phase.report(Trained(warnings=tuple(learner.warnings())))
 
 
 class _Learner:
-    def __init__(self, given: dict[str, Any], env: Any, log: Any) -> None:
-        self._given, self._plan, self._env, self._log = given, given["batches"], env, log
-        torch.manual_seed(given["seed"])
-        self._policies, spaces = policies_of(env, self._plan["agents"]), env.all_spaces()
-        rate = self._plan["learning_rate"] or (0.003 if self._plan["algorithm"] == "bc" else 0.01)
+    def __init__(self, job: TrainJob, env: Any, log: Any) -> None:
+        assert job.batches is not None
+        self._job, self._plan, self._env, self._log = job, job.batches, env, log
+        torch.manual_seed(job.seed)
+        self._policies, spaces = policies_of(env, self._plan.agents), env.all_spaces()
+        rate = self._plan.learning_rate or (0.003 if self._plan.algorithm == "bc" else 0.01)
         self._networks = {
             name: Network(spaces[agent][0], spaces[agent][1], rate) for agent, name in self._policies.items()
         }
-        self._seeds, self._first_id = itertools.count(given["seed"] << 24), secrets.randbits(48)
+        self._seeds, self._first_id = itertools.count(job.seed << 24), secrets.randbits(48)
         self._returns: deque[tuple[float, int]] = deque(maxlen=RECENT_EPISODES)
         self._logged: deque[tuple[str, SampleBatch]] = deque(maxlen=ESTIMATED_EPISODES)
         self._readers: list[JsonReader] = []
         self._trained: set[str] = set()
         self._uncovered: dict[str, str | None] = {}
-        sources = {
-            SAMPLER if files is None else self._source(files).__next__: weight for files, weight in given["inputs"]
-        }
-        self._input = MixedInput(sources, self._sample, given["seed"])
+        sources = {SAMPLER if files is None else self._source(files).__next__: weight for files, weight in job.inputs}
+        self._input = MixedInput(sources, self._sample, job.seed)
         self._refresh()
 
     def _refresh(self) -> None:
@@ -97,7 +96,7 @@ class _Learner:
     def _source(self, files: list[str]) -> Iterator[Batch]:
         """Pass after pass, through a shuffle buffer. Each use of an episode has an id of its own, for the output."""
         self._readers.append(reader := JsonReader(files))
-        rng, buffer = random.Random(self._given["seed"]), []
+        rng, buffer = random.Random(self._job.seed), []
         for number in itertools.count():
             rng.shuffle(reader.files)
             for agents in group_episodes(reader):
@@ -131,14 +130,12 @@ class _Learner:
         return batch
 
     def run(self) -> None:
-        plan, steps, output = self._plan, 0, self._given["output"]
-        with JsonWriter(
-            output or "logdir", self._given["folder"], self._given["seed"], packed_columns=PACKED
-        ) as writer:
-            while steps < self._given["total_steps"]:
+        plan, steps, output = self._plan, 0, self._job.output
+        with JsonWriter(output or "logdir", self._job.folder, self._job.seed, packed_columns=PACKED) as writer:
+            while steps < self._job.total_steps:
                 began, parts, first = time.perf_counter(), defaultdict(list), steps
-                while steps < min(first + plan["batch_size"], self._given["total_steps"]):
-                    batch = self._with_advantages(self._input.next(), needed=bool(output) or plan["algorithm"] == "pg")
+                while steps < min(first + plan.batch_size, self._job.total_steps):
+                    batch = self._with_advantages(self._input.next(), needed=bool(output) or plan.algorithm == "pg")
                     if output:
                         writer.write(batch)
                     for name, rows in batch.policy_batches.items():
@@ -147,7 +144,7 @@ class _Learner:
                     self._env.watch.beat()  # logged batches are progress too
                 collected = time.perf_counter()
                 for name, batches in parts.items():
-                    loss = self._networks[name].learn(SampleBatch.concat(batches), plan["algorithm"] == "bc")
+                    loss = self._networks[name].learn(SampleBatch.concat(batches), plan.algorithm == "bc")
                     self._log.add_scalar(f"train/loss{self._suffix(name)}", loss, steps)
                     self._trained.add(name)
                 self._refresh()
@@ -158,24 +155,24 @@ class _Learner:
                 self._evaluate(steps)
         for name in self._trained:
             file = POLICY_FILE if name == DEFAULT_POLICY else POLICY_FILE.replace(".", f"-{slug(name)}.")
-            np.savez(os.path.join(self._given["folder"], file), **self._networks[name].arrays())
+            np.savez(os.path.join(self._job.folder, file), **self._networks[name].arrays())
 
     def _with_advantages(self, batch: Batch, needed: bool) -> Batch:
         has = all("advantages" in rows and "value_targets" in rows for rows in batch.policy_batches.values())
-        return postprocess(batch, self._plan["gamma"]) if self._plan["postprocess"] or (needed and not has) else batch
+        return postprocess(batch, self._plan.gamma) if self._plan.postprocess or (needed and not has) else batch
 
     def _suffix(self, name: str) -> str:
         return "" if name == DEFAULT_POLICY else f"/{name}"
 
     def _evaluate(self, steps: int) -> None:
-        methods = self._plan["evaluate"]
+        methods = self._plan.evaluate
         for _ in range(SIMULATED_EPISODES * ("simulation" in methods)):
             self._sample()
         for tag, values in zip(("ep_rew_mean", "ep_len_mean"), zip(*self._returns)):
             self._log.add_scalar(f"rollout/{tag}", statistics.fmean(values), steps)
         for name in {name for name, _ in self._logged} if set(WEIGHTED_METHODS) & set(methods) else ():
             episodes = [self._weighted(name, rows) for policy, rows in self._logged if policy == name]
-            found = importance_sampling(episodes, self._plan["gamma"], resamples=0)
+            found = importance_sampling(episodes, self._plan.gamma, resamples=0)
             means = {method: found[method].value for method in ("behaviour", *methods) if method in found}
             self._uncovered[name] = lack_of_coverage(episodes)
             if self._uncovered[name]:

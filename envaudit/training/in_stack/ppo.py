@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.core.jobs import Job
 from envaudit.core.protocol import POLICY_FILE
+from envaudit.training.in_stack.train import Trained, TrainJob
 from envaudit.worker.apis import Adapter, Stopwatch
 from envaudit.worker.array_policy import ACTIVATIONS, as_action, flatten, layout_of, save_policy
 from envaudit.worker.failures import Unusable, describe
-from envaudit.worker.making import Workshop
-from envaudit.worker.process.journal import Journal
+from envaudit.worker.job import Phase
+from envaudit.worker.making import EnvBuilder
 
 try:
     import gymnasium
@@ -96,13 +96,13 @@ class _Clock(BaseCallback):  # type: ignore[misc]
         self._on_rollout_start()
 
 
-def train(job: Job, journal: Journal, launch_seconds: float, imports_started: float) -> None:
-    given, workshop = job.arguments, Workshop(job, journal, time.perf_counter)
+def train(job: TrainJob, phase: Phase[Trained], launch_seconds: float, imports_started: float) -> None:
+    builder = EnvBuilder(phase, time.perf_counter)
     startup = {"launch": launch_seconds, "imports": time.perf_counter() - imports_started}
-    settings, started = {**DEFAULTS, **given["ppo"]}, time.perf_counter()
+    settings, started = {**DEFAULTS, **job.ppo}, time.perf_counter()
     if not isinstance(count := settings.pop("n_envs"), int) or not 1 <= count <= 1024:
         raise Unusable("n_envs in --ppo must be from 1 to 1024")
-    envs = [_Flat(workshop.make()) for _ in range(count)]
+    envs = [_Flat(builder.make()) for _ in range(count)]
     startup["make"] = time.perf_counter() - started
     try:
         network = settings["policy_kwargs"] = dict(settings.get("policy_kwargs", {}))
@@ -111,13 +111,13 @@ def train(job: Job, journal: Journal, launch_seconds: float, imports_started: fl
             raise ValueError(f"a saved policy can have the activation_fn {' or '.join(ACTIVATIONS)}, and no use_sde")
         network["activation_fn"] = getattr(torch.nn, activation)
         vector = VecMonitor(DummyVecEnv([functools.partial(lambda env: env, env) for env in envs]))
-        model = PPO("MlpPolicy", vector, seed=given["seed"], **settings)
+        model = PPO("MlpPolicy", vector, seed=job.seed, **settings)
     except Exception as error:
         raise Unusable(f"PPO cannot be set up: {describe(error)}") from error
-    model.set_logger(configure(given["folder"], ["tensorboard"]))
-    workshop.watch.time(model.learn, given["total_steps"], _Clock(startup, given["launched"], workshop.watch))
+    model.set_logger(configure(job.folder, ["tensorboard"]))
+    builder.watch.time(model.learn, job.total_steps, _Clock(startup, job.launched, builder.watch))
     model.logger.close()
-    _save(model.policy, envs[0], activation, os.path.join(given["folder"], POLICY_FILE))
+    _save(model.policy, envs[0], activation, os.path.join(job.folder, POLICY_FILE))
 
 
 def _save(policy: Any, env: _Flat, activation: str, path: str) -> None:

@@ -8,35 +8,43 @@ import random
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import dataclass
 
 from envaudit.core.description import Check
-from envaudit.core.jobs import Job
 from envaudit.core.text import clean
 from envaudit.worker.apis import Adapter, Stopwatch
 from envaudit.worker.failures import describe
-from envaudit.worker.making import Workshop
+from envaudit.worker.job import Job, Phase
+from envaudit.worker.making import EnvBuilder
 from envaudit.worker.process.journal import Journal
 
 
-def run(job: Job, body: bytes, journal: Journal) -> None:
-    # Warnings count from `make` on. Those of an import would come and go with what was imported before.
-    workshop = Workshop(job, journal, time.process_time)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        env = workshop.make()
-        try:
-            with warnings.catch_warnings(record=True):
-                checker = env.checker()
-        except ImportError as error:
-            result = Check("skipped", f"the checker cannot be imported: {describe(error)}")
-        else:
-            journal.enter("check")
-            _show_progress(env, journal)
-            result = _check(checker, workshop.watch) if checker else Check("skipped", "this API has no checker")
-    if result.status == "pass" and caught:
-        result = Check("warnings", clean(caught[0].message), len(caught))
-    journal.report(check=asdict(result), environment_seconds=workshop.watch.seconds)
+@dataclass(frozen=True)
+class Checked:
+    check: Check | None = None
+
+
+@dataclass(frozen=True)
+class CheckJob(Job[Checked]):
+    def run(self, phase: Phase[Checked]) -> None:
+        # Warnings count from `make` on. Those of an import would come and go with what was imported before.
+        builder = EnvBuilder(phase, time.process_time)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            env = builder.make()
+            try:
+                with warnings.catch_warnings(record=True):
+                    checker = env.checker()
+            except ImportError as error:
+                result = Check("skipped", f"the checker cannot be imported: {describe(error)}")
+            else:
+                phase.journal.enter("check")
+                _show_progress(env, phase.journal)
+                result = _check(checker, builder.watch) if checker else Check("skipped", "this API has no checker")
+        if result.status == "pass" and caught:
+            result = Check("warnings", clean(caught[0].message), len(caught))
+        phase.report(Checked(result))
+        builder.report_seconds()
 
 
 def _show_progress(env: Adapter, journal: Journal) -> None:

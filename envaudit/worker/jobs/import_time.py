@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import time
+from dataclasses import dataclass
 
-from envaudit.core.jobs import Job
+from envaudit.core.jobs import Status
+from envaudit.worker.job import Job, Phase
 from envaudit.worker.making import import_timed
-from envaudit.worker.process.journal import Journal
 from envaudit.worker.process.processes import stay_on_one_core
 
 
-def run(job: Job, body: bytes, journal: Journal) -> None:
-    stay_on_one_core()
-    journal.enter("import")
-    started = time.process_time()
-    journal.report(import_seconds=import_timed(job.subject), import_cpu_seconds=time.process_time() - started)
+@dataclass(frozen=True)
+class ImportTime:
+    import_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class ImportTimeJob(Job[ImportTime]):
+    def run(self, phase: Phase[ImportTime]) -> None:
+        stay_on_one_core()
+        phase.journal.enter("import")
+        started = time.process_time()
+        phase.report(ImportTime(import_timed(phase.subject)))
+        phase.journal.report_status(Status(import_cpu_seconds=time.process_time() - started))

@@ -9,56 +9,81 @@ import os
 import platform
 import sys
 import time
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-from envaudit.core.jobs import Job
+from envaudit.core.jobs import Status
 from envaudit.core.target import Maker, Target, factory_file, is_glob, is_module_name, module_of_file
 from envaudit.worker import packages
 from envaudit.worker.failures import Unusable, describe
-from envaudit.worker.process.journal import Journal
+from envaudit.worker.job import Job, Phase
 from envaudit.worker.registry import Registry, group_of, latest
 
 
-def run(job: Job, body: bytes, journal: Journal) -> None:
-    arguments = job.arguments
-    journal.report(python=platform.python_version(), packages=packages.versions())
-    if importlib.util.find_spec("numpy") is None:
-        raise Unusable("numpy is not installed there")
-    started = time.process_time()
-    spellings, imports = arguments["targets"], arguments["imports"]
-    registry = Registry()
-    if not spellings or any(":" not in spelling or _registered_by(spelling) for spelling in spellings):
-        registry.load_installed(arguments["modules"])
-    installed = dict(registry.targets)
-    for module in (*imports, *filter(None, map(_registered_by, spellings))):
-        try:
-            registry.load(module)
-        except BaseException as error:
-            registry.problems.append(f"{module} cannot be imported: {describe(error)}")
-            if not arguments.get("tolerant"):
-                raise Unusable(registry.problems[-1]) from error
-    imported = [target for name, target in registry.targets.items() if installed.get(name) is not target]
-    everything = latest([*imported, *_own(latest(installed.values()), arguments)])
-
-    def listed(targets: list[Target]) -> list[dict[str, Any]]:
-        return [asdict(replace(t, imports=tuple(dict.fromkeys((*t.imports, *imports))))) for t in targets]
-
-    journal.report(
-        everything=[] if spellings else listed(everything),
-        found={spelling: listed(_find(spelling, registry, arguments["files"])) for spelling in spellings},
-        known=list(registry.targets),
-        own_ids=[target.id for target in _own(list(installed.values()), arguments)],
-        problems=registry.problems,
-        import_cpu_seconds=time.process_time() - started,
-    )
+@dataclass(frozen=True)
+class Listed:
+    python: str = ""
+    packages: dict[str, str] = field(default_factory=dict)
+    everything: list[Target] = field(default_factory=list)
+    """Empty where targets were named."""
+    found: dict[str, list[Target]] = field(default_factory=dict)
+    """What each of those names matches."""
+    known: list[str] = field(default_factory=list)
+    own_ids: list[str] = field(default_factory=list)
+    """The ids of a family's own environments, in all their versions."""
+    problems: list[str] = field(default_factory=list)
 
 
-def _own(targets: list[Target], arguments: dict[str, Any]) -> list[Target]:
-    """A family lists the environments of its own modules and groups, not those of what it depends on."""
-    modules, groups = arguments["modules"], arguments["groups"]
-    targets = [target for target in targets if not modules or target.package in modules]
-    return [target for group in groups for target in targets if target.group == group] if groups else targets
+@dataclass(frozen=True)
+class ListJob(Job[Listed]):
+    spellings: tuple[str, ...]
+    files: dict[str, str]
+    """The file of each spelling that names one."""
+    imports: tuple[str, ...]
+    modules: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    is_tolerant: bool = False
+    """A module of the user's that cannot be imported is one of the problems, and no error."""
+
+    def run(self, phase: Phase[Listed]) -> None:
+        phase.report(Listed(platform.python_version(), packages.versions()))
+        if importlib.util.find_spec("numpy") is None:
+            raise Unusable("numpy is not installed there")
+        started = time.process_time()
+        registry = Registry()
+        if not self.spellings or any(":" not in spelling or _registered_by(spelling) for spelling in self.spellings):
+            registry.load_installed(self.modules)
+        installed = dict(registry.targets)
+        for module in (*self.imports, *filter(None, map(_registered_by, self.spellings))):
+            try:
+                registry.load(module)
+            except BaseException as error:
+                registry.problems.append(f"{module} cannot be imported: {describe(error)}")
+                if not self.is_tolerant:
+                    raise Unusable(registry.problems[-1]) from error
+        imported = [target for name, target in registry.targets.items() if installed.get(name) is not target]
+        everything = latest([*imported, *self._own(latest(installed.values()))])
+        listed = Listed(
+            everything=[] if self.spellings else self._with_imports(everything),
+            found={spelling: self._with_imports(_find(spelling, registry, self.files)) for spelling in self.spellings},
+            known=list(registry.targets),
+            own_ids=[target.id for target in self._own(list(installed.values()))],
+            problems=registry.problems,
+        )
+        phase.report(listed)
+        phase.journal.report_status(Status(import_cpu_seconds=time.process_time() - started))
+
+    def is_whole(self, facts: Listed) -> bool:
+        return all(facts.found.values()) and not facts.problems
+
+    def _with_imports(self, targets: list[Target]) -> list[Target]:
+        return [replace(target, imports=tuple(dict.fromkeys((*target.imports, *self.imports)))) for target in targets]
+
+    def _own(self, targets: list[Target]) -> list[Target]:
+        """A family lists the environments of its own modules and groups, not those of what it depends on."""
+        targets = [target for target in targets if not self.modules or target.package in self.modules]
+        if not self.groups:
+            return targets
+        return [target for group in self.groups for target in targets if target.group == group]
 
 
 def _registered_by(spelling: str) -> str | None:

@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from envaudit.core.jobs import Job
 from envaudit.worker.apis import Returned, Stopwatch
+from envaudit.worker.job import Job, Phase
 from envaudit.worker.loop import chosen_actions, roll_out
-from envaudit.worker.making import Workshop
+from envaudit.worker.making import EnvBuilder
 from envaudit.worker.process import processes
 from envaudit.worker.process.journal import Journal
 from envaudit.worker.sampling import Sampler
@@ -32,35 +32,46 @@ class Tally:
     """With the resets that the episodes needed."""
 
 
-def run(job: Job, body: bytes, journal: Journal) -> None:
-    processes.stay_on_one_core()
-    workshop = Workshop(job, journal, time.perf_counter)
-    watch, seed = workshop.watch, job.arguments["seed"]
-    env = workshop.make()
-    calls = roll_out(env, seed, chosen_actions(env, Sampler(seed)))
-    # A forked process pays for each page that it first writes to; the warm-up takes that cost.
-    play_until(calls, watch, lambda tally: tally.steps >= 2 and tally.seconds >= WARM_UP_SECONDS)
-    tally = play_until(calls, watch, _is_enough)
-    journal.report(steps_per_second=tally.steps / tally.seconds, step_seconds=tally.step_seconds / tally.steps)
-    journal.report(reset_seconds=_latency(lambda number: timed(watch, env.reset, number)))
-    journal.report(peak_memory_bytes=processes.peak_bytes())
-    workshop.close(env)
-
-    if (seconds := _latency(lambda number: make_once(workshop, journal))) is not None:
-        journal.report(make_seconds=seconds)
-    journal.report(environment_seconds=watch.seconds)
+@dataclass(frozen=True)
+class Costs:
+    steps_per_second: float | None = None
+    step_seconds: float | None = None
+    reset_seconds: float | None = None
+    peak_memory_bytes: int | None = None
+    make_seconds: float | None = None
 
 
-def make_once(workshop: Workshop, journal: Journal) -> float | None:
+@dataclass(frozen=True)
+class PerfJob(Job[Costs]):
+    seed: int
+
+    def run(self, phase: Phase[Costs]) -> None:
+        processes.stay_on_one_core()
+        builder = EnvBuilder(phase, time.perf_counter)
+        watch = builder.watch
+        env = builder.make()
+        calls = roll_out(env, self.seed, chosen_actions(env, Sampler(self.seed)))
+        # A forked process pays for each page that it first writes to; the warm-up takes that cost.
+        play_until(calls, watch, lambda tally: tally.steps >= 2 and tally.seconds >= WARM_UP_SECONDS)
+        tally = play_until(calls, watch, _is_enough)
+        phase.report(Costs(steps_per_second=tally.steps / tally.seconds, step_seconds=tally.step_seconds / tally.steps))
+        phase.report(Costs(reset_seconds=_latency(lambda number: timed(watch, env.reset, number))))
+        phase.report(Costs(peak_memory_bytes=processes.peak_bytes()))
+        builder.close(env)
+        phase.report(Costs(make_seconds=_latency(lambda number: make_once(builder, phase.journal))))
+        builder.report_seconds()
+
+
+def make_once(builder: EnvBuilder, journal: Journal) -> float | None:
     """How long a further instance takes to make. Some simulators start only once in a process, which is no crash."""
-    before = workshop.watch.seconds
+    before = builder.watch.seconds
     try:
-        env = workshop.make()
+        env = builder.make()
     except Exception:
         journal.enter("play")
         return None
-    seconds = workshop.watch.seconds - before
-    workshop.close(env)
+    seconds = builder.watch.seconds - before
+    builder.close(env)
     return seconds
 
 

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from envaudit.core.jobs import Job
 from envaudit.trajectory.decoding import decode, node_of
 from envaudit.trajectory.play import Play, unpack_plays
-from envaudit.worker.apis import Adapter, Returned
+from envaudit.worker.apis import Adapter, Returned, Stopwatch
+from envaudit.worker.job import Job, Phase
 from envaudit.worker.jobs.perf import Tally, make_once, play_until, timed
 from envaudit.worker.loop import roll_out
-from envaudit.worker.making import Workshop
+from envaudit.worker.making import EnvBuilder
 from envaudit.worker.process import processes
-from envaudit.worker.process.journal import Journal
 from envaudit.worker.yardstick import Yardstick
 
 _WARM_UP_SHARE = 4
@@ -23,39 +25,63 @@ _WARM_UP_SHARE = 4
 _MEMORY_BATCHES = 2
 
 
-def run(job: Job, body: bytes, journal: Journal) -> None:
-    """The arguments say how many `steps`, `resets` and `makes` to time, or over how much to watch `memory`.
+class Sample(NamedTuple):
+    value: float
+    yardstick: float = 1
+    """The seconds of a fixed piece of Python, timed along with it; 1 where that has no bearing."""
 
-    Each cost is reported with the yardstick's time, or with 1 where that has no bearing.
-    """
-    work, (play,) = job.arguments, unpack_plays(body)
-    if not work.get("memory"):
-        processes.stay_on_one_core()
-    workshop = Workshop(job, journal, time.perf_counter)
-    env, watch = workshop.make(), workshop.watch
-    if work.get("memory"):
-        journal.report(memory_growth_bytes=[_memory_growth(env, play, work["steps"], work["resets"]), 1])
-        return
-    if steps := work["steps"]:
-        play_until(repeated_calls(env, play.cut(_warm_up(steps))), watch, lambda tally: tally.steps >= _warm_up(steps))
+
+@dataclass(frozen=True)
+class Samples:
+    by_cost: dict[str, Sample] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SampleJob(Job[Samples]):
+    """Times so many calls of each kind. The body holds the play that the steps follow."""
+
+    steps: int = 0
+    resets: int = 0
+    makes: int = 0
+    watches_memory: bool = False
+    """Nothing is timed; the steps and resets are one batch over which memory is watched."""
+
+    def run(self, phase: Phase[Samples]) -> None:
+        (play,) = unpack_plays(phase.body)
+        if not self.watches_memory:
+            processes.stay_on_one_core()
+        builder = EnvBuilder(phase, time.perf_counter)
+        env = builder.make()
+        if self.watches_memory:
+            phase.report(Samples({"memory_growth_bytes": Sample(_memory_growth(env, play, self.steps, self.resets))}))
+            return
+        samples: dict[str, Sample | None] = {}
+        if self.steps:
+            samples["step_seconds"] = self._time_steps(env, play, builder.watch)
+            samples["peak_memory_bytes"] = Sample(processes.peak_bytes())
+        if self.resets:
+            reset = functools.partial(timed, builder.watch, env.reset)
+            samples["reset_seconds"] = _mean(reset, _warm_up(self.resets), self.resets)
+        if self.makes:
+            builder.close(env)
+            spared = self.makes // _WARM_UP_SHARE
+            samples["make_seconds"] = _mean(lambda _: make_once(builder, phase.journal), spared, self.makes, spared)
+        phase.report(Samples({name: sample for name, sample in samples.items() if sample is not None}))
+
+    def _time_steps(self, env: Adapter, play: Play, watch: Stopwatch) -> Sample:
+        warm_up = _warm_up(self.steps)
+        play_until(repeated_calls(env, play.cut(warm_up)), watch, lambda tally: tally.steps >= warm_up)
         yardstick = Yardstick()
 
         def is_enough(tally: Tally) -> bool:
             yardstick.keep_up(tally.seconds)
-            return bool(tally.steps >= steps)
+            return tally.steps >= self.steps
 
         tally = play_until(repeated_calls(env, play), watch, is_enough)
-        journal.report(step_seconds=[tally.step_seconds / tally.steps, yardstick.seconds()])
-        journal.report(peak_memory_bytes=[processes.peak_bytes(), 1])
-    if resets := work["resets"]:
-        journal.report(reset_seconds=_mean(lambda seed: timed(watch, env.reset, seed), _warm_up(resets), resets))
-    if makes := work["makes"]:
-        workshop.close(env)
-        if sample := _mean(lambda _: make_once(workshop, journal), makes // _WARM_UP_SHARE, makes, makes // 4):
-            journal.report(make_seconds=sample)
+        return Sample(tally.step_seconds / tally.steps, yardstick.seconds())
 
 
-def _mean(call: Callable[[int], float | None], warm_up: int, count: int, dropped: int = 0) -> list[float] | None:
+def _mean(call: Callable[[int], float | None], warm_up: int, count: int, dropped: int = 0) -> Sample | None:
     """The seconds of a call, and those of the yardstick meanwhile. Calls that are all alike can spare the slowest."""
     for number in range(warm_up):
         call(number)
@@ -66,7 +92,7 @@ def _mean(call: Callable[[int], float | None], warm_up: int, count: int, dropped
         total += seconds
         taken.append(seconds)
         yardstick.keep_up(total)
-    return [statistics.fmean(sorted(taken)[: count - dropped]), yardstick.seconds()]
+    return Sample(statistics.fmean(sorted(taken)[: count - dropped]), yardstick.seconds())
 
 
 def _warm_up(calls: int) -> int:

@@ -11,27 +11,41 @@ import os
 import random
 import threading
 import time
+from dataclasses import dataclass
 
 import numpy as np
 
-from envaudit.core.jobs import Job
+from envaudit.core.jobs import Status
+from envaudit.worker.job import Job, Phase
 from envaudit.worker.process import processes
-from envaudit.worker.process.journal import Journal
 
 
-def run(job: Job, body: bytes, journal: Journal) -> None:
-    started = time.process_time()
-    failed = []
-    for name in job.arguments["modules"]:
-        journal.report(unfit=name)
-        before = _process_state()
-        try:
-            importlib.import_module(name)
-        except Exception:
-            failed.append(name)
-        if _process_state() != before:
-            return
-    journal.report(unfit=None, failed=failed, import_cpu_seconds=time.process_time() - started)
+@dataclass(frozen=True)
+class Vetted:
+    importing: str | None = None
+    """The last module that was tried."""
+    failed: tuple[str, ...] | None = None
+    """Those that raised. None unless all were tried and none was unfit."""
+
+
+@dataclass(frozen=True)
+class VetJob(Job[Vetted]):
+    modules: tuple[str, ...]
+
+    def run(self, phase: Phase[Vetted]) -> None:
+        started = time.process_time()
+        failed = []
+        for name in self.modules:
+            phase.report(Vetted(importing=name))
+            before = _process_state()
+            try:
+                importlib.import_module(name)
+            except Exception:
+                failed.append(name)
+            if _process_state() != before:
+                return
+        phase.report(Vetted(failed=tuple(failed)))
+        phase.journal.report_status(Status(import_cpu_seconds=time.process_time() - started))
 
 
 def _process_state() -> tuple[object, ...]:

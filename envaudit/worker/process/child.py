@@ -4,45 +4,44 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
-import importlib
 import io
 import os
 import resource
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import NoReturn
 
 from envaudit.core import frames
 from envaudit.core.codec import from_json
-from envaudit.core.jobs import Job
+from envaudit.core.jobs import Request, Status
 from envaudit.core.text import texts_in
 from envaudit.worker import failures
+from envaudit.worker.job import Phase, job_of
 from envaudit.worker.process import watching
 from envaudit.worker.process.journal import Journal
 
 
-def run(job: Job, body: bytes, journal: Journal) -> NoReturn:
+def run(request: Request, body: bytes, journal: Journal) -> NoReturn:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable(2, all_threads=False)
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")  # if memory runs out before our own limit acts, the kernel ends this process first
     warnings.simplefilter("ignore")
-    if job.arguments.get("is_watched"):
+    if request.is_watched:
         watch = watching.Watch(watching.appender(journal.fd), watching.ours())
-        watch.note_named(texts_in(job.target and job.target.kwargs))
+        watch.note_named(texts_in(request.target and request.target.kwargs))
         watch.start()
-    finish(lambda: importlib.import_module(job.module).run(job, body, journal), journal)
+    finish(lambda: job_of(request).run(Phase(request, body, journal)), journal)
 
 
 def finish(work: Callable[[], None], journal: Journal) -> NoReturn:
     """Does the work, notes how it ended, and ends the process."""
     try:
         work()
-        journal.report(done=True)
+        journal.report_status(Status(is_done=True))
     except BaseException as error:
-        journal.report(failure=asdict(failures.of_exception(error, journal.stage)))
+        journal.report_status(Status(failure=failures.of_exception(error, journal.stage)))
     os._exit(0)  # native libraries and leftover threads can hang an ordinary exit
 
 
@@ -50,4 +49,4 @@ def run_spawned(request_fd: int, journal_fd: int) -> NoReturn:
     head, body = frames.read_message(io.BytesIO(Journal(request_fd).take()).read)
     os.set_inheritable(journal_fd, False)
     sys.path[:] = head["path"]
-    run(from_json(Job, head["job"]), body, Journal(journal_fd))
+    run(from_json(Request, head["request"]), body, Journal(journal_fd))

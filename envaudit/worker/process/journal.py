@@ -9,8 +9,12 @@ from time import monotonic
 from typing import Any
 
 from envaudit.core import accesses, frames
+from envaudit.core.codec import from_json, given_fields
+from envaudit.core.jobs import Status
 
-_BEAT, _BEAT_SECONDS = b"~", 0.05
+_STATUS = b"!"
+_BEAT = b"~"
+_BEAT_SECONDS = 0.05
 
 
 class Journal:
@@ -59,13 +63,16 @@ class Journal:
             start += frames.HEADER.size + length
         return False, start
 
-    def report(self, **facts: Any) -> None:
-        self.write(frames.pack_json(facts))
+    def report(self, facts: object) -> None:
+        self.write(frames.pack_json(given_fields(facts)))
+
+    def report_status(self, status: Status) -> None:
+        self.write(frames.pack_json(given_fields(status), _STATUS))
 
     def enter(self, stage: str) -> None:
         """Names what the phase does next, so that a failure can be placed."""
         self.stage = stage
-        self.report(stage=stage)
+        self.write(frames.pack_json({"stage": stage}, _STATUS))
 
     def take(self) -> bytes:
         """Reads the whole journal and closes it."""
@@ -74,10 +81,10 @@ class Journal:
             return file.read()
 
 
-def read_facts(journal: bytes) -> dict[str, Any]:
-    """The reported facts; a later value replaces an earlier one."""
-    facts: dict[str, Any] = {}
+def read_reports(journal: bytes) -> tuple[dict[str, Any], Status]:
+    """The facts and the status. A later value replaces an earlier one."""
+    reported: dict[bytes, dict[str, Any]] = {frames.JSON: {}, _STATUS: {}}
     for tag, payload in frames.unpack(journal):
-        if tag == frames.JSON:
-            facts.update(json.loads(payload))
-    return facts
+        if tag in reported:
+            reported[tag].update(json.loads(payload))
+    return reported[frames.JSON], from_json(Status, reported[_STATUS])

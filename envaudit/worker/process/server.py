@@ -14,9 +14,10 @@ from typing import Any
 
 from envaudit.core import frames
 from envaudit.core.codec import from_json
-from envaudit.core.jobs import Job
+from envaudit.core.jobs import Request
 from envaudit.core.protocol import WARM_VARIABLE
 from envaudit.worker import importing
+from envaudit.worker.job import job_of
 from envaudit.worker.process import processes
 from envaudit.worker.process.forking import can_fork
 from envaudit.worker.process.supervisor import Supervisor
@@ -38,7 +39,8 @@ def serve(guardian: int) -> None:
     is_warm = bool(os.environ.pop(WARM_VARIABLE, None))
     own_path = list(sys.path)
     if is_warm and can_fork():
-        _import_phase("envaudit.worker.jobs.rollout", own_path)  # while the host finds out what else to import
+        with contextlib.suppress(ImportError):  # while the host finds out what else to import
+            importlib.import_module("envaudit.worker.jobs.rollout")
     with contextlib.suppress(EOFError, BrokenPipeError):
         settings, _ = frames.read_message(requests.read)
         import_cpu_seconds = _prepare(settings)
@@ -48,17 +50,17 @@ def serve(guardian: int) -> None:
         while True:
             send(message)
             head, body = frames.read_message(requests.read)
-            job = from_json(Job, head)
+            request = from_json(Request, head)
             if is_warm and can_fork():
-                _import_phase(job.module, own_path)
-            message = supervisor.run(job, body).to_message()
+                _load_job(request, own_path)
+            message = supervisor.run(request, body).to_message()
 
 
-def _import_phase(name: str, own_path: list[str]) -> None:
+def _load_job(request: Request, own_path: list[str]) -> None:
     """Once for all children, and where no folder of the user's can shadow what it imports."""
     path, sys.path[:] = list(sys.path), own_path
-    with contextlib.suppress(ImportError):  # the child meets the error again, and reports it
-        importlib.import_module(name)
+    with contextlib.suppress(Exception):  # the child meets the error again, and reports it
+        job_of(request)
     sys.path[:] = path
 
 

@@ -10,16 +10,16 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import replace
 
 from envaudit.core import frames
-from envaudit.core.codec import from_json
-from envaudit.core.jobs import Ending, Failure, Job, Limits, Reply
+from envaudit.core.codec import to_json
+from envaudit.core.jobs import Ending, Failure, Limits, Reply, Request
 from envaudit.core.secrets import concealed
 from envaudit.worker import failures
 from envaudit.worker.process import child, processes
 from envaudit.worker.process.forking import can_fork
-from envaudit.worker.process.journal import Journal, read_facts
+from envaudit.worker.process.journal import Journal, read_reports
 
 MAX_PROCESSES = 256
 MAX_JOURNAL_BYTES = 1 << 30
@@ -47,16 +47,16 @@ class Supervisor:
         self._ended = processes.ChildSignal()
         self._tail = b""
 
-    def run(self, job: Job, body: bytes) -> Reply:
+    def run(self, request: Request, body: bytes) -> Reply[object]:
         started = time.monotonic()
-        if job.target is not None:
-            concealed(job.target.kwargs)  # so that no message of the child's holds them
+        if request.target is not None:
+            concealed(request.target.kwargs)  # so that no message of the child's holds them
         journal = Journal.create()
         errors, errors_writer = os.pipe()
-        pid = self._start(job, body, journal, errors_writer)
+        pid = self._start(request, body, journal, errors_writer)
         os.close(errors_writer)
         self._tail = b""
-        status, passed = self._watch(pid, errors, journal, job.limits)
+        status, passed = self._watch(pid, errors, journal, request.limits)
         with contextlib.suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
         processes.end_descendants()
@@ -67,7 +67,7 @@ class Supervisor:
         errors_text = self._tail.decode(errors="replace")
         return reply_of(journal, status, passed, errors_text, time.monotonic() - started)
 
-    def _fork(self, job: Job, body: bytes, journal: Journal, errors: int) -> int:
+    def _fork(self, request: Request, body: bytes, journal: Journal, errors: int) -> int:
         # Python reseeds `random` in a forked child, which would undo a module's own seeding at import.
         state = random.getstate()
         pid = os.fork()
@@ -79,21 +79,21 @@ class Supervisor:
                 for fd in (errors, *self._private_fds):
                     os.close(fd)
                 random.setstate(state)
-                child.run(job, body, journal)
+                child.run(request, body, journal)
             finally:
                 os._exit(1)
         return pid
 
-    def _spawn(self, job: Job, body: bytes, journal: Journal, errors: int) -> int:
-        request = Journal.create()
-        request.write(frames.pack_message({"job": asdict(job), "path": sys.path}, body))
-        for fd in (request.fd, journal.fd):
+    def _spawn(self, request: Request, body: bytes, journal: Journal, errors: int) -> int:
+        message = Journal.create()
+        message.write(frames.pack_message({"request": to_json(request), "path": sys.path}, body))
+        for fd in (message.fd, journal.fd):
             os.set_inheritable(fd, True)
         boot = os.path.join(os.path.dirname(os.path.dirname(__file__)), "boot.py")
-        command = [sys.executable, boot, "--job", str(request.fd), str(journal.fd)]
+        command = [sys.executable, boot, "--job", str(message.fd), str(journal.fd)]
         actions = [(os.POSIX_SPAWN_DUP2, errors, 2)]
         pid = os.posix_spawn(sys.executable, command, os.environ, file_actions=actions, setpgroup=0)
-        os.close(request.fd)
+        os.close(message.fd)
         return pid
 
     def _watch(self, pid: int, errors: int, journal: Journal, limits: Limits) -> tuple[int, Failure | None]:
@@ -142,17 +142,13 @@ class Supervisor:
                 deadline = now + _DUMP_SECONDS
 
 
-def reply_of(journal: Journal, status: int, passed: Failure | None, errors: str, seconds: float) -> Reply:
+def reply_of(journal: Journal, status: int, passed: Failure | None, errors: str, seconds: float) -> Reply[object]:
     """From what an ended child left: its journal, wait status, the limit that it passed and its last output."""
     data = journal.take()
-    facts = read_facts(data)
-    stage = facts.pop("stage", "")
-    failure = None
-    if "failure" in facts:
-        failure = from_json(Failure, facts.pop("failure"))
-    elif not facts.pop("done", False):
-        failure = failures.of_process(status, passed, errors, stage)
-    return Reply(facts, data, failure, seconds)
+    facts, said = read_reports(data)
+    if said.failure is None and not said.is_done:
+        said = replace(said, failure=failures.of_process(status, passed, errors, said.stage))
+    return Reply(facts, said, data, seconds)
 
 
 def _excess(pid: int, journal: Journal, limits: Limits, whole_tree: bool) -> Failure | None:
