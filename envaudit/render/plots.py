@@ -17,20 +17,23 @@ _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "envaudit", "text.parse_m
 _MOST_LABELS = 12
 
 Points = Sequence[tuple[int, Sequence[float]]]
-"""The positions of the releases of one batch, each with its samples."""
+"""Places on the axis that one line joins, each with its samples."""
 
 
 @dataclass(frozen=True)
 class Timeline:
-    releases: Sequence[str]
+    labels: Sequence[str]
+    """One for each place."""
     panels: Sequence[tuple[str, Sequence[Points]]]
-    """Two, each with its title and its batches."""
+    """Two, each with its title and its lines."""
     marks: Sequence[tuple[float, str, bool]]
-    """The position and word of each change of behaviour, and whether it is more than rounding."""
+    """The place and word of each upright line, and whether it stands out."""
 
 
 @dataclass(frozen=True)
-class Gaps:
+class LogCurves:
+    axis: str
+    """What the values are. They are drawn on a logarithmic scale, over steps."""
     curves: Sequence[tuple[str, Sequence[tuple[int, float]]]]
 
 
@@ -52,18 +55,23 @@ class Intervals:
     """For differences: drawn around 0."""
 
 
-Plot = Timeline | Gaps | Curves | Intervals
+Plot = Timeline | LogCurves | Curves | Intervals
 
 
 def render(plot: Plot) -> str:
     import matplotlib
 
     with matplotlib.rc_context(_STYLE):
-        drawers: dict[type, Any] = {Timeline: _timeline, Gaps: _gaps, Curves: _curves, Intervals: _intervals}
+        drawers: dict[type, Any] = {Timeline: _timeline, LogCurves: _log_curves, Curves: _curves, Intervals: _intervals}
         figure = drawers[type(plot)](plot)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
         return text.getvalue()
+
+
+def _frame(axes: Any, grid_axis: str) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis=grid_axis, color="#e3e6ea")
 
 
 @functools.cache
@@ -75,8 +83,7 @@ def _timeline_figure() -> Any:
     figure = Figure(figsize=(5.6, 4.7))
     figure.subplots(2, 1, gridspec_kw={"left": 0.14, "right": 0.98, "top": 0.93, "bottom": 0.15, "hspace": 0.1})
     for axes in figure.axes:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(axis="y", color="#e3e6ea")
+        _frame(axes, "y")
         axes.set_axisbelow(True)
         axes.yaxis.set_major_locator(MaxNLocator(4))
         axes.yaxis.set_major_formatter(
@@ -88,42 +95,42 @@ def _timeline_figure() -> Any:
 
 
 def _timeline(plot: Timeline) -> Any:
-    figure, count = _timeline_figure(), len(plot.releases)
-    for axes, (title, batches) in zip(figure.axes, plot.panels, strict=True):
+    figure = _timeline_figure()
+    count = len(plot.labels)
+    for axes, (title, lines) in zip(figure.axes, plot.panels, strict=True):
         for artist in (*axes.lines, *axes.texts):
             artist.remove()
         top = 0.0
-        for number, points in enumerate(batches):
+        for number, points in enumerate(lines):
             xs = np.array([position for position, _ in points]) + 0.06 * (number % 3)
-            least, low, middle, high, most = np.array(
-                [np.percentile(each, [0, 25, 50, 75, 100]) for _, each in points]
-            ).T
+            quartiles = [np.percentile(samples, [0, 25, 50, 75, 100]) for _, samples in points]
+            least, low, middle, high, most = np.array(quartiles).T
             for start, end, width in ((least, most, 1.0), (low, high, 5.0)):
                 spans = np.column_stack([start, end, np.full(len(xs), np.nan)]).ravel()
                 axes.plot(np.repeat(xs, 3), spans, color="#7fb0d9", linewidth=width, solid_capstyle="butt")
             axes.plot(xs, middle, color=_BLUE, marker=_MARKERS[number % 3], markersize=5, linewidth=1.4)
             top = max(top, min(most.max(), 2 * high.max()))
-        for position, _, is_real in plot.marks:
+        for position, _, stands_out in plot.marks:
             axes.axvline(
-                position, color=_ORANGE if is_real else _GREY, linestyle="--" if is_real else ":", linewidth=1.2
+                position, color=_ORANGE if stands_out else _GREY, linestyle="--" if stands_out else ":", linewidth=1.2
             )
         axes.set(xlim=(-0.4, count - 0.6), ylim=(0, 1.08 * top or 1), ylabel=title)
     upper, lower = figure.axes
-    for position, word, is_real in plot.marks if count <= _MOST_LABELS else ():
-        style = {"color": _ORANGE if is_real else _GREY, "fontsize": 9 if count <= 7 else 6.5, "ha": "center"}
+    for position, word, stands_out in plot.marks if count <= _MOST_LABELS else ():
+        style = {"color": _ORANGE if stands_out else _GREY, "fontsize": 9 if count <= 7 else 6.5, "ha": "center"}
         upper.text(position, 1.04, word, transform=upper.get_xaxis_transform(), **style)
     shown = range(0, count, -(-count // _MOST_LABELS))
-    is_long = max(map(len, plot.releases)) * len(shown) > 48
+    is_long = max(map(len, plot.labels)) * len(shown) > 48
     lower.set_xticks(
         list(shown),
-        [plot.releases[n][:8] for n in shown],
+        [plot.labels[place][:8] for place in shown],
         rotation=40 if is_long else 0,
         ha="right" if is_long else "center",
     )
     return figure
 
 
-def _gaps(plot: Gaps) -> Any:
+def _log_curves(plot: LogCurves) -> Any:
     from matplotlib.figure import Figure
     from matplotlib.ticker import FuncFormatter, MaxNLocator
 
@@ -132,34 +139,18 @@ def _gaps(plot: Gaps) -> Any:
     axes = figure.add_axes((0.15, 1 - 2.6 / height, 0.82, 2.5 / height))
     lines = []
     for (_, curve), colour, dashes, marker in zip(plot.curves, _COLOURS, _DASHES, _MARKERS, strict=False):
-        steps, gaps = zip(*curve, strict=True)
-        lines += axes.plot(
-            steps,
-            np.log10(gaps),
-            color=colour,
-            linestyle=dashes,
-            marker=marker,
-            markersize=4,
-            markevery=8,
-            linewidth=1.3,
-        )
+        steps, values = zip(*curve, strict=True)
+        style: dict[str, Any] = {"color": colour, "linestyle": dashes, "marker": marker}
+        lines += axes.plot(steps, np.log10(values), markersize=4, markevery=8, linewidth=1.3, **style)
     low, high = axes.get_ylim()
-    axes.set(xlabel="step", ylabel="largest absolute gap", ylim=(np.floor(low), np.ceil(high)))
+    axes.set(xlabel="step", ylabel=plot.axis, ylim=(np.floor(low), np.ceil(high)))
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.yaxis.set_major_formatter(
         FuncFormatter(lambda power, _: f"{10.0 ** min(power, 308):g}" if abs(power) < 4 else f"1e{power:.0f}")
     )
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color="#e3e6ea")
-    figure.legend(
-        lines,
-        [f" {name[:60]}" for name, _ in plot.curves],
-        loc="lower left",
-        frameon=False,
-        fontsize=9.5,
-        labelspacing=0.35,
-        handlelength=3.5,
-    )
+    _frame(axes, "both")
+    labels = [f" {name[:60]}" for name, _ in plot.curves]
+    figure.legend(lines, labels, loc="lower left", frameon=False, fontsize=9.5, labelspacing=0.35, handlelength=3.5)
     return figure
 
 
@@ -171,7 +162,8 @@ def _curves(plot: Curves) -> Any:
     shown = names[:_MOST_LABELS] if len(names) > 1 else []
     columns = 1 if any(len(name) > 16 for name in shown) else 3
     figure = Figure(figsize=(5.6, 1.1 + 2 * len(plot.panels) + 0.22 * -(-len(shown) // columns)), layout="constrained")
-    panels, lines = figure.subplots(len(plot.panels), 1, squeeze=False)[:, 0], {}
+    panels = figure.subplots(len(plot.panels), 1, squeeze=False)[:, 0]
+    lines = {}
     for axes, (title, curves) in zip(panels, plot.panels, strict=True):
         for name, curve in curves:
             turn, look = divmod(names.index(name), len(_COLOURS))
@@ -180,8 +172,7 @@ def _curves(plot: Curves) -> Any:
         axes.set_ylabel(title)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(color="#e3e6ea")
+        _frame(axes, "both")
     panels[-1].set_xlabel(plot.axis)
     if plot.threshold is not None:
         panels[0].axhline(plot.threshold, color=_GREY, linewidth=1)
@@ -197,7 +188,8 @@ def _intervals(plot: Intervals) -> Any:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(5.6, 1.0 + 0.55 * len(plot.rows)), layout="constrained")
-    axes, rng = figure.subplots(), np.random.default_rng(0)
+    axes = figure.subplots()
+    rng = np.random.default_rng(0)
     if plot.margin is not None:
         axes.axvspan(-plot.margin, plot.margin, color="#dcefe6", linewidth=0)
         axes.axvline(0, color=_GREY, linewidth=1)
@@ -207,6 +199,5 @@ def _intervals(plot: Intervals) -> Any:
         axes.plot([estimate], [place], "o", color=_BLUE, markersize=6)
     axes.set_yticks(range(len(plot.rows)), [name[:24] for name, _, _ in plot.rows])
     axes.set(xlabel=plot.axis[:70], ylim=(len(plot.rows) - 0.45, -0.45))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="x", color="#e3e6ea")
+    _frame(axes, "x")
     return figure

@@ -36,4 +36,6 @@ def section(heading: str, lines: list[str]) -> str:
 
 
 def number(value: float | None) -> str:
-    return "not finite" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
+    if value is None:
+        return "not finite"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"

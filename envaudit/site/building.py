@@ -29,6 +29,7 @@ from envaudit.recorder import report as recording
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import Kind
 from envaudit.runs.folder.ledger import LEDGER
+from envaudit.site.columns import COLUMNS
 from envaudit.site.figures import Figures
 from envaudit.site.model import Model, grid_of
 from envaudit.site.sources import MARK, Sources, find_sources
@@ -86,8 +87,8 @@ def _write_pages(sources: Sources, folder: Path) -> None:
     templates.globals.update(
         model=model, figures=figures, changes=changes, wording=wording, counted=counted, version=__version__
     )
-    templates.globals.update(recording_words=recording, experiment_words=experiment)
-    templates.globals["training_words"], templates.filters["scope_of_training"] = training, training.scope
+    templates.globals.update(recording_words=recording, experiment_words=experiment, training_words=training)
+    templates.filters.update(scope_of_training=training.scope, slug=slug)
 
     def write(page: str, template: str, **values: Any) -> None:
         (folder / page).parent.mkdir(exist_ok=True)
@@ -98,10 +99,10 @@ def _write_pages(sources: Sources, folder: Path) -> None:
         write(environment.page, "environment.html", environment=environment)
     for compared in model.comparisons:
         write(model.page_of(compared), "comparison.html", compared=compared)
-    for tried in sources.experiments:
-        write(model.page_of(tried), "experiment.html", tried=tried)
+    for source in sources.experiments:
+        write(model.page_of(source), "experiment.html", source=source)
     for recorded in sources.recordings:
-        write(model.page_of(recorded), "recording.html", recorded=recorded)
+        write(model.page_of(recorded), "recording.html", source=recorded)
     figures.draw(folder)
     asv = {}
     for name, future in publishing.items():
@@ -112,28 +113,33 @@ def _write_pages(sources: Sources, folder: Path) -> None:
     for followed in sources.histories:
         write(model.page_of(followed), "history.html", followed=followed, grid=grid_of(followed), asv=asv)
     write("method.html", "method.html")
-    write("index.html", "index.html", asv=asv)
+    write("index.html", "index.html", columns=COLUMNS, asv=asv)
 
 
 def _start_asv(sources: Sources, folder: Path) -> dict[str, Future[str]]:
     """asv's own site for each name, made by asv while ours is."""
     groups: dict[str, list[History]] = defaultdict(list)
     for followed in sources.histories:
-        groups[followed.history.meta["name"]] += [followed.history] * bool(followed.history.installed)
+        if followed.history.installed:
+            groups[followed.history.meta["name"]].append(followed.history)
 
     def published(name: str) -> str:
         publish(export(groups[name]), folder / "asv" / slug(name))
         return f"asv/{slug(name)}/index.html"
 
-    return {name: aside(partial(published, name)) for name, histories in groups.items() if histories}
+    return {name: aside(partial(published, name)) for name in groups}
 
 
 def _linked_files(site: Path) -> Iterator[str]:
-    """The pages that we built and that the front page leads to, with their plots, videos and asv's pages."""
+    """The pages that we built and that the front page leads to, with their plots, videos and asv's pages.
+
+    This is how a site's files are told from the user's where no ledger lists them.
+    """
     if not (site / MARK).is_file():
         return
     yield MARK
-    waiting, seen = ["index.html"], set()
+    waiting = ["index.html"]
+    seen = set()
     while waiting:
         name = waiting.pop()
         if name in seen or name.startswith(("/", "..")) or not (site / name).is_file():

@@ -4,6 +4,7 @@ import multiprocessing
 import shutil
 import statistics
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from envaudit.history.results import Timing
 from envaudit.render import plots
 from envaudit.runs.machine import usable_cores
 from envaudit.site.model import Timeline
-from envaudit.site.sources import Trained
+from envaudit.site.sources import TrainingSource
 
 _PLOTS_A_PROCESS = 30
 _MOST_DOTS = 1000
@@ -39,34 +40,41 @@ class Figures:
         releases = timeline.followed.history.releases
         places = {release.key: place for place, release in enumerate(releases)}
         batches: dict[int, dict[int, Timing]] = defaultdict(dict)
-        for timing in sorted(timeline.timings, key=lambda each: split_version(each.id)[1]):  # the latest id stays
+        for timing in sorted(timeline.timings, key=lambda timing: split_version(timing.id)[1]):  # the latest id stays
             if timing.measurements[STEP].samples and timing.measurements[RESET].samples:
                 batches[timing.batch][places[timing.release]] = timing
         if not batches:
             return None
-        typical = statistics.median(
-            t.measurements[RESET].samples[0] for batch in batches.values() for t in batch.values()
-        )
-        factor, unit = (1e3, "ms") if typical >= 1e-3 else (1e6, "µs")
-        ordered = [sorted(batch.items()) for _, batch in sorted(batches.items())]
-        speed = [[(x, [1 / s for s in t.measurements[STEP].samples]) for x, t in batch] for batch in ordered]
-        latency = [[(x, [s * factor for s in t.measurements[RESET].samples]) for x, t in batch] for batch in ordered]
+        resets = [timing.measurements[RESET].samples[0] for batch in batches.values() for timing in batch.values()]
+        factor, unit = (1e3, "ms") if statistics.median(resets) >= 1e-3 else (1e6, "µs")
+
+        def points(name: str, convert: Callable[[float], float]) -> list[plots.Points]:
+            return [
+                [(place, list(map(convert, batch[place].measurements[name].samples))) for place in sorted(batch)]
+                for _, batch in sorted(batches.items())
+            ]
+
+        panels = [
+            ("steps a second", points(STEP, lambda seconds: 1 / seconds)),
+            (f"reset, {unit}", points(RESET, lambda seconds: seconds * factor)),
+        ]
         marks = {}
-        for compared, pairing in sorted(timeline.pairings, key=lambda each: -each[1].behaviour.verdict.rank):
+        for compared, pairing in sorted(timeline.pairings, key=lambda found: -found[1].behaviour.verdict.rank):
             behaviour = pairing.behaviour
             if compared.step and (behaviour.announced or behaviour.verdict not in (Change.SAME, Change.INCONCLUSIVE)):
                 word = "new id" if behaviour.announced else behaviour.verdict.value
                 marks[places[compared.step[1].key] - 0.5] = (word, word != Change.ROUNDING)
-        panels = [("steps a second", speed), (f"reset, {unit}", latency)]
-        return self._add(plots.Timeline([r.name for r in releases], panels, [(x, *mark) for x, mark in marks.items()]))
+        names = [release.name for release in releases]
+        return self._add(plots.Timeline(names, panels, [(place, *mark) for place, mark in marks.items()]))
 
     def gaps(self, comparison: Comparison) -> list[str]:
         rows = [row for row in comparison.news if row.behaviour.curve]
         curves = [(f"{changes.title(row)} ({row.behaviour.verdict})", row.behaviour.curve) for row in rows]
         size = plots.CURVES_A_PLOT
-        return [self._add(plots.Gaps(curves[start : start + size])) for start in range(0, len(curves), size)]
+        groups = [curves[start : start + size] for start in range(0, len(curves), size)]
+        return [self._add(plots.LogCurves("largest absolute gap", group)) for group in groups]
 
-    def curves(self, trained: Trained) -> str | None:
+    def curves(self, trained: TrainingSource) -> str | None:
         curves = [(name, trial.curve) for name, training in trained.runs for trial in training.trials if trial.curve]
         if not curves:
             return None
@@ -75,13 +83,15 @@ class Figures:
     def intervals(self, experiment: Experiment, metric: str, are_differences: bool) -> str | None:
         scale, axis = (100, "success rate, %") if metric == "success" else (1, "return")
         rows = []
-        for arm in experiment.arms[are_differences:]:
+        for arm in experiment.arms[1:] if are_differences else experiment.arms:
             found = arm.contrasts[metric].difference if are_differences else arm.figures[metric]
             if found.value is not None and found.low is not None and found.high is not None:
                 pairs = arm.differences[:_MOST_DOTS] if are_differences and metric == "return" else []
                 rows.append((arm.name, (found.value * scale, found.low * scale, found.high * scale), pairs))
-        if not (rows and are_differences):
-            return self._add(plots.Intervals(axis, rows)) if rows else None
+        if not rows:
+            return None
+        if not are_differences:
+            return self._add(plots.Intervals(axis, rows))
         margin = experiment.meta["margin" if metric == "return" else "success_margin"] or 0
         return self._add(plots.Intervals(f"{axis}, minus that of {experiment.meta['baseline']}", rows, margin * scale))
 

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +15,26 @@ from envaudit.core.target import without_version
 from envaudit.core.text import slug
 from envaudit.history.results import Release, Timing, series_of
 from envaudit.recorder.results import Clip
-from envaudit.site.sources import PUBLISHED, Compared, Followed, Origin, Recorded, Sources, Trained, Tried
+from envaudit.site.sources import (
+    PUBLISHED,
+    ComparisonSource,
+    ExperimentSource,
+    HistorySource,
+    Origin,
+    RecordingSource,
+    Sources,
+    TrainingSource,
+)
 from envaudit.stacks.cache import content_key
 
 _MOST_SCRIPT_BYTES = 1 << 20
 
-Paged = Compared | Followed | Recorded | Tried
+Paged = ComparisonSource | HistorySource | RecordingSource | ExperimentSource
 """What has a page of its own."""
 
 
 @dataclass(frozen=True)
-class Audited:
+class AuditedRow:
     """The latest word on an environment in one stack, from one machine."""
 
     row: Row
@@ -44,9 +54,9 @@ class Audited:
 class Timeline:
     """An environment in one history."""
 
-    followed: Followed
+    followed: HistorySource
     timings: list[Timing] = field(default_factory=list)
-    pairings: list[tuple[Compared, Pairing]] = field(default_factory=list)
+    pairings: list[tuple[ComparisonSource, Pairing]] = field(default_factory=list)
     audits: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
     """By the release's key."""
 
@@ -57,11 +67,11 @@ class Environment:
 
     name: str
     arguments: str
-    audited: list[Audited] = field(default_factory=list)
+    audited: list[AuditedRow] = field(default_factory=list)
     timelines: dict[Path, Timeline] = field(default_factory=dict)
-    pairings: list[tuple[Compared, Pairing]] = field(default_factory=list)
+    pairings: list[tuple[ComparisonSource, Pairing]] = field(default_factory=list)
     """Outside any history."""
-    trainings: list[Trained] = field(default_factory=list)
+    trainings: list[TrainingSource] = field(default_factory=list)
 
     @property
     def title(self) -> str:
@@ -74,7 +84,7 @@ class Environment:
     def is_in(self, release: Release) -> bool:
         return self.name in map(without_version, release.ids)
 
-    def timeline(self, followed: Followed) -> Timeline:
+    def timeline(self, followed: HistorySource) -> Timeline:
         return self.timelines.setdefault(followed.history.folder, Timeline(followed))
 
 
@@ -90,25 +100,26 @@ class Model:
                 # An older row gives way only where newer ones repeat all its phases, lest they hide its finding.
                 if not phases <= covered[key := (audit.origin.place, *row.key)]:
                     covered[key] |= phases
-                    self.environment(row.id, row.kwargs).audited.append(Audited(row, audit.run, audit.origin))
+                    self.environment(row.id, row.kwargs).audited.append(AuditedRow(row, audit.run, audit.origin))
         for followed in reversed(sources.histories):
             self._add_history(followed)
         for compared in reversed(sources.comparisons):
             self._name(compared, "comparisons", self.title_of(compared))
             for pairing in compared.comparison.rows:
                 self.environment(pairing.id, pairing.kwargs).pairings.append((compared, pairing))
-        for tried in sources.experiments:
-            self._name(tried, "experiments", tried.experiment.meta["name"])
+        for source in sources.experiments:
+            self._name(source, "experiments", source.experiment.meta["name"])
         for recorded in sources.recordings:
             self._name(recorded, "recordings", "grid")
         for trained in reversed(sources.trainings):
             self.environment(trained.runs[0][1].id, trained.runs[0][1].kwargs).trainings.append(trained)
 
-    def _add_history(self, followed: Followed) -> None:
+    def _add_history(self, followed: HistorySource) -> None:
         self._name(followed, "histories", followed.history.meta["name"])
         keys = {release.key for release in followed.history.installed}
-        for timing in (each for each in followed.history.timings if each.release in keys):
-            self.environment(timing.id, timing.kwargs).timeline(followed).timings.append(timing)
+        for timing in followed.history.timings:
+            if timing.release in keys:
+                self.environment(timing.id, timing.kwargs).timeline(followed).timings.append(timing)
         for compared in followed.steps:
             self._name(compared, "comparisons", self.title_of(compared))
             for pairing in compared.comparison.rows:
@@ -118,15 +129,10 @@ class Model:
                 self.environment(row.id, row.kwargs).timeline(followed).audits[key].append(row)
         for environment in self.environments.values():  # one that no audit of its own covers shows its last release's
             timeline = environment.timelines.get(followed.history.folder)
-            if (
-                timeline
-                and timeline.audits
-                and not any(each.origin.label == followed.origin.label for each in environment.audited)
-            ):
-                key = list(timeline.audits)[-1]
-                environment.audited += [
-                    Audited(row, followed.audits[key], followed.origin) for row in timeline.audits[key]
-                ]
+            labels = {audited.origin.label for audited in environment.audited}
+            if timeline and timeline.audits and followed.origin.label not in labels:
+                key, rows = list(timeline.audits.items())[-1]
+                environment.audited += [AuditedRow(row, followed.audits[key], followed.origin) for row in rows]
 
     def environment(self, target_id: str, kwargs: dict[str, Any]) -> Environment:
         key = series_of(target_id, kwargs)
@@ -146,24 +152,32 @@ class Model:
         key = (row.id, row.kwargs, row.stack if isinstance(row, Row) else "")
         return [clip for clip in self.sources.clips.get(folder, ()) if (clip.id, clip.kwargs, clip.stack) == key]
 
-    def title_of(self, compared: Compared) -> str:
+    def title_of(self, compared: ComparisonSource) -> str:
         old, new = (str(compared.comparison.meta[side]["name"]) for side in ("old", "new"))
         if compared.step is not None and compared.step[0].commit:
             old, new = (release.name for release in compared.step)
         return " \N{RIGHTWARDS ARROW} ".join(name if len(name) <= 48 else name[:45] + "..." for name in (old, new))
 
     @property
-    def audited(self) -> list[Audited]:
-        found = [each for environment in self.environments.values() for each in environment.audited]
-        return sorted(found, key=lambda each: (not each.row.fails, each.row.id.lower()))
+    def audited(self) -> list[AuditedRow]:
+        found = [audited for environment in self.environments.values() for audited in environment.audited]
+        return sorted(found, key=lambda audited: (not audited.row.fails, audited.row.id.lower()))
+
+    @cached_property
+    def origins(self) -> list[Origin]:
+        """One for each place at which a row of the table was measured, in the order of the table's footnotes."""
+        by_place: dict[str, Origin] = {}
+        for audited in self.audited:
+            by_place.setdefault(audited.origin.place, audited.origin)
+        return list(by_place.values())
 
     @property
-    def comparisons(self) -> list[Compared]:
+    def comparisons(self) -> list[ComparisonSource]:
         """The user's own first, and then the newest."""
         steps = [compared for followed in self.sources.histories for compared in followed.steps]
 
-        def rank(each: Compared) -> tuple[bool, str]:
-            return each.origin.label != PUBLISHED, each.step[1].date if each.step else each.origin.started
+        def rank(source: ComparisonSource) -> tuple[bool, str]:
+            return source.origin.label != PUBLISHED, source.step[1].date if source.step else source.origin.started
 
         return sorted([*steps, *self.sources.comparisons], key=rank)[::-1]
 
@@ -174,11 +188,11 @@ def _page(kind: str, name: str, rest: str) -> str:
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridCell:
     word: str
     """A verdict on behaviour, or `first`, `replaced`, `no data` or `not installed`."""
     remark: str = ""
-    compared: Compared | None = None
+    compared: ComparisonSource | None = None
     pairing: Pairing | None = None
 
     @property
@@ -193,28 +207,25 @@ class Cell:
 class GridRow:
     id: str
     kwargs: dict[str, Any]
-    cells: list[Cell]
+    cells: list[GridCell]
 
 
-def grid_of(followed: Followed) -> list[GridRow]:
+def grid_of(followed: HistorySource) -> list[GridRow]:
+    """For each id, what became of it from one release to the next."""
     history = followed.history
     columns = {release.key: column for column, release in enumerate(history.releases)}
     rows: dict[tuple[str, str], GridRow] = {}
 
-    def cells(target_id: str, kwargs: dict[str, Any]) -> list[Cell]:
+    def cells(target_id: str, kwargs: dict[str, Any]) -> list[GridCell]:
         key = (target_id, json.dumps(kwargs, sort_keys=True))
         if key not in rows:
-            blank = [
-                Cell("not installed" if r.problem else "not compared" if target_id in r.ids else "no data")
-                for r in history.releases
-            ]
-            rows[key] = GridRow(target_id, kwargs, blank)
+            rows[key] = GridRow(target_id, kwargs, [_blank(target_id, release) for release in history.releases])
         return rows[key].cells
 
     for release in history.installed[:1]:
         for target_id in release.ids:
             for kwargs in history.meta["terms"]["kwargs"] or [{}]:
-                cells(target_id, kwargs)[columns[release.key]] = Cell("first")
+                cells(target_id, kwargs)[columns[release.key]] = GridCell("first")
     for compared in followed.steps:
         assert compared.step is not None
         column = columns[compared.step[1].key]
@@ -222,14 +233,20 @@ def grid_of(followed: Followed) -> list[GridRow]:
         for pairing in sorted(compared.comparison.rows, key=lambda row: not row.behaviour.announced):
             verdict = pairing.behaviour.verdict
             if pairing.behaviour.announced and pairing.old_id and pairing.new_id:
-                cells(pairing.old_id, pairing.kwargs)[column] = Cell(
+                cells(pairing.old_id, pairing.kwargs)[column] = GridCell(
                     "replaced", f"by {pairing.new_id}", compared, pairing
                 )
                 remark = f"{verdict} from {pairing.old_id}"
-                cells(pairing.new_id, pairing.kwargs)[column] = Cell(Change.ADDED, remark, compared, pairing)
+                cells(pairing.new_id, pairing.kwargs)[column] = GridCell(Change.ADDED, remark, compared, pairing)
             else:
-                cells(pairing.id, pairing.kwargs)[column] = Cell(verdict, _remark(pairing), compared, pairing)
+                cells(pairing.id, pairing.kwargs)[column] = GridCell(verdict, _remark(pairing), compared, pairing)
     return [row for _, row in sorted(rows.items(), key=lambda item: (item[0][0].lower(), item[0][1]))]
+
+
+def _blank(target_id: str, release: Release) -> GridCell:
+    if release.problem:
+        return GridCell("not installed")
+    return GridCell("not compared" if target_id in release.ids else "no data")
 
 
 def _remark(pairing: Pairing) -> str:
@@ -239,4 +256,6 @@ def _remark(pairing: Pairing) -> str:
         return ""
     fields = [behaviour.field or "", *(spot.field for spot in behaviour.others)]
     roots = [field.replace(".", "[").partition("[")[0] for field in fields if field]
-    return ", ".join(dict.fromkeys([*roots, *["spaces or limit"] * bool(behaviour.declared)]))
+    if behaviour.declared:
+        roots.append("spaces or limit")
+    return ", ".join(dict.fromkeys(roots))

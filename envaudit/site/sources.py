@@ -15,7 +15,7 @@ from envaudit.core.protocol import RECORDING
 from envaudit.core.publishing import publishable
 from envaudit.core.text import clean
 from envaudit.experiment.results import REPORT, Experiment, load_experiment
-from envaudit.history.outcome import Step, moved_packages
+from envaudit.history.outcome import moved_packages
 from envaudit.history.report import moved_line
 from envaudit.history.results import History, Release, load_history, series_of
 from envaudit.recorder.results import Clip, Recording, load_clips, load_recording
@@ -53,13 +53,13 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Audit:
+class AuditSource:
     run: Run
     origin: Origin
 
 
 @dataclass(frozen=True)
-class Compared:
+class ComparisonSource:
     comparison: Comparison
     origin: Origin
     step: tuple[Release, Release] | None = None
@@ -69,16 +69,16 @@ class Compared:
 
 
 @dataclass(frozen=True)
-class Followed:
+class HistorySource:
     history: History
     origin: Origin
-    steps: list[Compared]
+    steps: list[ComparisonSource]
     audits: dict[str, Run]
     """By the release's key."""
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingSource:
     """One environment's trainings: one alone, or those of a history."""
 
     runs: list[tuple[str, Training]]
@@ -87,26 +87,26 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordingSource:
     recording: Recording
     origin: Origin
 
 
 @dataclass(frozen=True)
-class Tried:
+class ExperimentSource:
     experiment: Experiment
     origin: Origin
 
 
 @dataclass
 class Sources:
-    audits: list[Audit] = field(default_factory=list)
+    audits: list[AuditSource] = field(default_factory=list)
     """Oldest first, as are the others."""
-    comparisons: list[Compared] = field(default_factory=list)
-    histories: list[Followed] = field(default_factory=list)
-    trainings: list[Trained] = field(default_factory=list)
-    recordings: list[Recorded] = field(default_factory=list)
-    experiments: list[Tried] = field(default_factory=list)
+    comparisons: list[ComparisonSource] = field(default_factory=list)
+    histories: list[HistorySource] = field(default_factory=list)
+    trainings: list[TrainingSource] = field(default_factory=list)
+    recordings: list[RecordingSource] = field(default_factory=list)
+    experiments: list[ExperimentSource] = field(default_factory=list)
     clips: dict[Path, list[Clip]] = field(default_factory=dict)
     """By the folder of their audit or comparison."""
     problems: list[str] = field(default_factory=list)
@@ -114,10 +114,10 @@ class Sources:
 
 def find_sources(roots: Sequence[Path]) -> Sources:
     sources = Sources()
-    for folder in dict.fromkeys(found for root in roots for found in _folders(root.resolve())):
+    for folder, name in dict.fromkeys(found for root in roots for found in _results(root.resolve())):
         try:
             with reading(folder):
-                _add(sources, folder)
+                _READERS[name](sources, folder)
         except StoreError as error:
             sources.problems.append(f"{folder.name}: {clean(error)}")
     kinds = (
@@ -136,66 +136,79 @@ def find_sources(roots: Sequence[Path]) -> Sources:
     return publishable(sources)
 
 
-def _folders(root: Path) -> Iterator[Path]:
+def _results(root: Path) -> Iterator[tuple[Path, str]]:
+    """The folder of each, and the name of its file."""
     for parent, folders, files in os.walk(root):
         folder = Path(parent)
-        is_result = any(name in files for name in (HISTORY, RESULTS, COMPARISON, TRAINING, RECORDING, REPORT))
-        if is_result:
-            yield folder
+        if name := next((name for name in _READERS if name in files), None):
+            yield folder, name
         is_derived = MARK in files or ("asv.conf.json" in files and folder != root)
         is_deep = len(folder.parts) - len(root.parts) >= _MOST_DEPTH
-        folders[:] = [] if HISTORY in files or is_derived or is_deep else sorted(f for f in folders if f[0] != ".")
+        if HISTORY in files or is_derived or is_deep:
+            folders.clear()
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
 
 
-def _add(sources: Sources, folder: Path) -> None:
-    if (folder / HISTORY).is_file():
-        history = load_history(folder)
-        origin = Origin.of(folder, history.meta, history.meta["runtime"])
-        steps = [
-            Compared(
-                found,
-                replace(origin, is_finished=found.meta["finished"] is not None),
-                step,
-                _moved(history, step, found),
-            )
-            for step in history.steps
-            if (found := history.comparison(*step))
-        ]
-        audits = {release.key: run for release in history.installed if (run := history.audit(release))}
-        sources.histories.append(Followed(history, origin, steps, audits))
-        _add_clips(sources, *audits.values(), *(step.comparison for step in steps))
-        trained = defaultdict(list)
-        for release in history.installed:
-            for training in history.trainings(release):
-                trained[series_of(training.id, training.kwargs)].append((release.name, training))
-        sources.trainings += [Trained(runs, origin) for runs in trained.values()]
-    elif (folder / TRAINING).is_file():
-        training = load_training(folder)
-        origin = Origin.of(folder, training.meta, training.meta["runtime"])
-        sources.trainings.append(Trained([(training.meta["stack"]["name"], training)], origin))
-    elif (folder / RESULTS).is_file():
-        run = load_run(folder)
-        sources.audits.append(Audit(run, Origin.of(folder, run.meta, run.meta["runtime"])))
-        _add_clips(sources, run)
-    elif (folder / REPORT).is_file():
-        experiment = load_experiment(folder)
-        runtimes = dict.fromkeys(arm.source.get("stack", {}).get("runtime", "your own") for arm in experiment.arms)
-        sources.experiments.append(Tried(experiment, Origin.of(folder, experiment.meta, " and ".join(runtimes))))
-    elif not (folder / COMPARISON).is_file():
-        recording = load_recording(folder)
-        origin = Origin.of(folder, recording.meta, recording.meta.get("runtime", "your own program"))
-        sources.recordings.append(Recorded(recording, origin))
-    else:
-        comparison = load_comparison(folder)
-        runtimes = dict.fromkeys(filter(None, (comparison.meta[side]["runtime"] for side in ("old", "new"))))
-        sources.comparisons.append(Compared(comparison, Origin.of(folder, comparison.meta, " and ".join(runtimes))))
-        _add_clips(sources, comparison)
+def _add_history(sources: Sources, folder: Path) -> None:
+    history = load_history(folder)
+    origin = Origin.of(folder, history.meta, history.meta["runtime"])
+    steps = []
+    for step in history.steps:
+        if comparison := history.comparison(*step):
+            own_origin = replace(origin, is_finished=comparison.meta["finished"] is not None)
+            moved = moved_packages(history, *step)
+            steps.append(ComparisonSource(comparison, own_origin, step, moved_line(moved) if moved else ""))
+    audits = {release.key: run for release in history.installed if (run := history.audit(release))}
+    sources.histories.append(HistorySource(history, origin, steps, audits))
+    _add_clips(sources, *audits.values(), *(step.comparison for step in steps))
+    trained = defaultdict(list)
+    for release in history.installed:
+        for training in history.trainings(release):
+            trained[series_of(training.id, training.kwargs)].append((release.name, training))
+    sources.trainings += [TrainingSource(runs, origin) for runs in trained.values()]
 
 
-def _moved(history: History, step: tuple[Release, Release], comparison: Comparison) -> str:
-    moves = moved_packages(history, *step)
-    return moved_line(Step(*step, comparison, [], moves)) if moves else ""
+def _add_training(sources: Sources, folder: Path) -> None:
+    training = load_training(folder)
+    origin = Origin.of(folder, training.meta, training.meta["runtime"])
+    sources.trainings.append(TrainingSource([(training.meta["stack"]["name"], training)], origin))
+
+
+def _add_audit(sources: Sources, folder: Path) -> None:
+    run = load_run(folder)
+    sources.audits.append(AuditSource(run, Origin.of(folder, run.meta, run.meta["runtime"])))
+    _add_clips(sources, run)
+
+
+def _add_experiment(sources: Sources, folder: Path) -> None:
+    experiment = load_experiment(folder)
+    runtimes = dict.fromkeys(arm.source.get("stack", {}).get("runtime", "your own") for arm in experiment.arms)
+    sources.experiments.append(ExperimentSource(experiment, Origin.of(folder, experiment.meta, " and ".join(runtimes))))
+
+
+def _add_comparison(sources: Sources, folder: Path) -> None:
+    comparison = load_comparison(folder)
+    runtimes = dict.fromkeys(filter(None, (comparison.meta[side]["runtime"] for side in ("old", "new"))))
+    sources.comparisons.append(ComparisonSource(comparison, Origin.of(folder, comparison.meta, " and ".join(runtimes))))
+    _add_clips(sources, comparison)
+
+
+def _add_recording(sources: Sources, folder: Path) -> None:
+    recording = load_recording(folder)
+    origin = Origin.of(folder, recording.meta, recording.meta.get("runtime", "your own program"))
+    sources.recordings.append(RecordingSource(recording, origin))
 
 
 def _add_clips(sources: Sources, *runs: Run | Comparison) -> None:
     sources.clips.update({run.folder: load_clips(run.folder, run.meta["started"]) for run in runs if run.folder})
+
+
+_READERS = {
+    HISTORY: _add_history,
+    TRAINING: _add_training,
+    RESULTS: _add_audit,
+    REPORT: _add_experiment,
+    COMPARISON: _add_comparison,
+    RECORDING: _add_recording,
+}
+"""By the name of a result's file. Of several in one folder, the first counts."""

@@ -4,6 +4,8 @@
 const ROWS_AT_FIRST = 500;
 const WORST_FIRST = ["broken", "removed", "replaced", "changed", "fixed", "added", "no data", "inconclusive", "not compared", "rounding", "same"];
 
+const isChosen = (row, select) => row.getAttribute(`data-${select.name}`) === select.value;
+
 function setUpTable(form) {
   const table = document.getElementById(form.dataset.table);
   const body = table.tBodies[0];
@@ -16,7 +18,7 @@ function setUpTable(form) {
     const words = form.elements.search.value.toLowerCase().split(/\s+/);
     const filters = Array.from(form.querySelectorAll("select")).filter((select) => select.value);
     const matches = rows.filter(
-      ({ row, text }) => words.every((word) => text.includes(word)) && filters.every((s) => row.dataset[s.name] === s.value),
+      ({ row, text }) => words.every((word) => text.includes(word)) && filters.every((select) => isChosen(row, select)),
     );
     const fragment = document.createDocumentFragment();
     for (const { row } of matches.slice(0, limit)) fragment.append(row);

@@ -1,0 +1,75 @@
+"""The columns of the front page's table of environments. A new column is one function, and one row of `COLUMNS`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from envaudit.audit.wording import title
+from envaudit.compare.wording import amount
+from envaudit.site.model import AuditedRow, Model
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    order: float | None = None
+    """What the column is sorted by, if not by its text. In a column of numbers, a cell without one comes last."""
+    link: str = ""
+    is_badge: bool = False
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    cell: Callable[[AuditedRow, Model], Cell]
+    is_number: bool = False
+    filter_by: Callable[[AuditedRow], str] | None = None
+    """With this the column gets a menu above the table, which keeps the rows that have the chosen value."""
+
+    def choices(self, rows: Sequence[AuditedRow]) -> list[str]:
+        assert self.filter_by is not None
+        return sorted(dict.fromkeys(map(self.filter_by, rows)), key=str.lower)
+
+
+_NOT_MEASURED = Cell("not measured")
+
+
+def _environment(audited: AuditedRow, model: Model) -> Cell:
+    return Cell(title(audited.row), link=model.environment(audited.row.id, audited.row.kwargs).page)
+
+
+def _verdict(audited: AuditedRow, model: Model) -> Cell:
+    return Cell(audited.row.verdict.value, audited.row.verdict.rank, is_badge=True)
+
+
+def _speed(audited: AuditedRow, model: Model) -> Cell:
+    speed = audited.row.measurements.get("steps_per_second")
+    if speed is None or not speed.value:
+        return _NOT_MEASURED
+    return Cell(f"{speed.value:,.0f}" if speed.value >= 10 else f"{speed.value:.2f}", speed.value)
+
+
+def _reset(audited: AuditedRow, model: Model) -> Cell:
+    reset = audited.row.measurements.get("reset_seconds")
+    if reset is None or not reset.value:
+        return _NOT_MEASURED
+    return Cell(amount(reset.value, reset.unit), reset.value)
+
+
+def _stack(audited: AuditedRow, model: Model) -> Cell:
+    name = audited.row.stack
+    return Cell(name if len(name) <= 35 else f"{name[:27]}...")
+
+
+def _source(audited: AuditedRow, model: Model) -> Cell:
+    footnote = [origin.place for origin in model.origins].index(audited.origin.place) + 1
+    return Cell(f"{audited.origin.label} [{footnote}]")
+
+
+COLUMNS = (
+    Column("Environment", _environment),
+    Column("Verdict", _verdict, filter_by=lambda audited: audited.row.verdict.value),
+    Column("Steps a second", _speed, is_number=True),
+    Column("Reset", _reset, is_number=True),
+    Column("Stack", _stack, filter_by=lambda audited: audited.row.stack),
+    Column("Source", _source, filter_by=lambda audited: audited.origin.label),
+)
