@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from envaudit.compare.report import summarise_comparison, write_reports
 from envaudit.compare.results import Change, Comparison, Trend, load_comparison
 from envaudit.compare.runner import compare_stacks
 from envaudit.core.causes import Cause
+from envaudit.core.codec import to_json
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.judgement import Judgement
 from envaudit.core.text import suggestion
@@ -109,7 +110,7 @@ def assert_replays(target: Named, pin: str | Path | None = None, **options: Any)
     if pin is not None:
         shared = {name: value for name, value in options.items() if name in _arguments("verify")}
         checked = verify(target, file=pin, **{**shared, "kwargs": options.get("kwargs") or {}})
-        if Judgement.of(bool(checked.failing), checked.obstacles) is not Judgement.PASSED:
+        if checked.judgement is not Judgement.PASSED:
             raise AssertionError(f"{summarise_comparison(checked)}\nIf this is meant: envaudit verify --accept")
     return run
 
@@ -135,7 +136,7 @@ def _values(command: str, targets: Sequence[Named], given: Mapping[str, Any]) ->
 def _plain(value: Any) -> Any:
     """As a config file would hold it."""
     if isinstance(value, Waiver):
-        return {key: text for key, text in asdict(value).items() if text is not None}
+        return {key: text for key, text in to_json(value).items() if text is not None}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Iterable) and not isinstance(value, str | Mapping):

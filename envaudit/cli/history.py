@@ -13,34 +13,28 @@ from envaudit.history.asv.export import export
 from envaudit.history.lines import parse_line
 from envaudit.history.outcome import Outcome
 from envaudit.history.report import history_json, summarise_history
-from envaudit.history.runner import follow, train_releases
+from envaudit.history.runner import follow
 from envaudit.render.text import provenance
 from envaudit.stacks.families import Family
-from envaudit.training.logs import require_reader
 from envaudit.training.plan import DAY_SECONDS, TrainOptions
 
 
 def history_command(request: Request, line: str) -> int:
-    followed, values = parse_line(line, request.own.releases), dict(request.values)
+    followed = parse_line(line, request.own.releases)
+    values = dict(request.values)
     if not values.get("targets"):
         if followed.family is None:
             raise UsageError("name the environments to follow, as in `envaudit history main~10..main my_pkg:make_env`")
         values.setdefault("suite", "standard" if followed.family.standard else "all")
     shared = {**values, "timeout": DAY_SECONDS, "suite": "all", "limit": 0}
     trainings = [TrainOptions.from_json({**shared, "targets": [name]}) for name in request.own.train]
-    if trainings:
-        require_reader()
-    options, problems = CompareOptions.from_json(values), []
+    options = CompareOptions.from_json(values)
     with closing(Bar()) as bar:
-        outcome = follow(options, followed, request.out, bar, values.get("waivers", ()))
-        for training in trainings:
-            problems += train_releases(outcome.history, followed, training, bar)
-    if options.shard:
-        outcome.history.mark_done(problems)
-    return conclude(outcome, followed.family, problems, request)
+        outcome = follow(options, followed, request.out, bar, values.get("waivers", ()), trainings)
+    return conclude(outcome, followed.family, request)
 
 
-def conclude(outcome: Outcome, family: Family | None, problems: list[str], request: Request) -> int:
+def conclude(outcome: Outcome, family: Family | None, request: Request) -> int:
     history = outcome.history
     request.report(history_json(outcome), summarise_history(outcome))
     if "shard" in history.meta:
@@ -50,7 +44,7 @@ def conclude(outcome: Outcome, family: Family | None, problems: list[str], reque
             request.tell(f"asv: {export([history], family)}")
         except UsageError as error:  # shards can be merged away from the repository
             say(f"Not exported to asv: {error}")
-    return request.exit_status(outcome.fails, [*outcome.obstacles, *problems])
+    return request.exit_status(outcome.fails, outcome.obstacles)
 
 
 def asv_config_command(request: Request) -> int:

@@ -27,8 +27,8 @@ def merge_command(request: Request, folders: list[str]) -> int:
             return audit.conclude(merge_audits(parts, out, ReportFiles()), request)
         if kind == COMPARISON:
             return compare.conclude(merge_comparisons(parts, out), request)
-        outcome, problems = merge_histories(parts, out)
-        return history.conclude(outcome, shipped_families().get(outcome.history.meta["name"]), problems, request)
+        outcome = merge_histories(parts, out)
+        return history.conclude(outcome, shipped_families().get(outcome.history.meta["name"]), request)
 
 
 _KINDS = (HISTORY, RESULTS, COMPARISON)

@@ -42,7 +42,8 @@ def open_release(session: Session[Settings], stack: str) -> tuple[Listing, dict[
     if wanted := [name for versions in missing if len(versions) > 1 for name in versions]:
         found = list_targets(session, listing.stack, wanted, tolerant=True).found
         for versions in missing:
-            targets.update([(name, found[name][0]) for name in versions if found.get(name)][-1:])
+            if latest := next((name for name in reversed(versions) if found.get(name)), None):
+                targets[latest] = found[latest][0]
     return listing, dict(list(targets.items())[: session.options.limit or None])
 
 
@@ -88,7 +89,8 @@ class Batch:
         return history
 
     def _compare(self, history: History, position: int) -> Comparison:
-        options, (old, new) = self._session.options, self._releases[position : position + 2]
+        options = self._session.options
+        old, new = self._releases[position : position + 2]
         (before, ours), (after, theirs) = self._opened[position : position + 2]
         pairs = pair_chosen(self._session, before, after, [ours, theirs])
         comparison = history.comparison(old, new)
@@ -111,33 +113,34 @@ class Batch:
         """An environment is timed in a release even if no neighbour can be held against it."""
         sweep = self._session.options.kwargs or ({},)
         for position, (listing, targets) in enumerate(self._opened):
-            subjects = warmed(self._session, [Subject(listing.stack, t, slug(t.id)) for t in targets.values()])
-            for subject, kwargs in itertools.product(subjects, sweep):
+            subjects = [Subject(listing.stack, target, slug(target.id)) for target in targets.values()]
+            for subject, kwargs in itertools.product(warmed(self._session, subjects), sweep):
                 series = self._series[series_of(subject.target.id, kwargs)]
                 subject = replace(subject, target=replace(subject.target, kwargs=kwargs))
                 series.subjects.setdefault((position, subject.target.id), subject)
 
     def _time(self, history: History) -> History:
-        options, keys = self._session.options, [release.key for release in self._releases]
-        known = {(each.release, each.id, series_of(each.id, each.kwargs)) for each in history.timings}
+        options = self._session.options
+        keys = [release.key for release in self._releases]
+        known = {(timing.release, timing.id, series_of(timing.id, timing.kwargs)) for timing in history.timings}
         due = {
             name: series
             for name, series in self._series.items()
-            if series.rows or any((keys[position], each, name) not in known for position, each in series.subjects)
+            if series.rows or any((keys[position], id_, name) not in known for position, id_ in series.subjects)
         }
         terms = Terms.of(options.least_effect, len(self._series), len(COSTS), options.budget)
         steps = history.meta["shard"]["of"] - 1 if "shard" in history.meta else len(history.steps)
         terms = replace(terms, comparisons=terms.comparisons * max(1, steps))
-        batch = 1 + max((each.batch for each in history.timings), default=0)
+        batch = 1 + max((timing.batch for timing in history.timings), default=0)
         machines = {**history.meta.get("machines", {}), **self._session.machines}
-        history, names = replace(history, meta={**history.meta, "machines": machines}), list(due)
+        history = replace(history, meta={**history.meta, "machines": machines})
+        names = list(due)
         self._progress.begin("perf", len(due))
-        for index, timed in self._session.in_turn(time_series, ((*each.entries(), terms) for each in due.values())):
-            (name, _), series = names[index], due[names[index]]
-            members = sorted(series.subjects)
+        for index, timed in self._session.in_turn(time_series, ((*series.entries(), terms) for series in due.values())):
+            series = due[names[index]]
             timings = [
-                Timing(member[1], series.subjects[member].target.kwargs, keys[member[0]], batch, measurements)
-                for member, measurements in zip(members, timed.measurements, strict=True)
+                Timing(id_, series.subjects[position, id_].target.kwargs, keys[position], batch, measurements)
+                for (position, id_), measurements in zip(sorted(series.subjects), timed.measurements, strict=True)
             ]
             history = replace(history, timings=(*history.timings, *timings))
             history.save()
@@ -146,5 +149,5 @@ class Batch:
                 rows[number] = replace(rows[number], costs={**rows[number].costs, **costs})
                 self._comparisons[position] = replace(self._comparisons[position], rows=tuple(rows))
                 self._comparisons[position].save()
-            self._progress.tick(name, "timed")
+            self._progress.tick(names[index][0], "timed")
         return history

@@ -1,7 +1,6 @@
 """What a history rests on, and which stored history new measurements may therefore join."""
 
 import itertools
-import json
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +9,14 @@ from typing import Any
 from envaudit import __version__
 from envaudit.compare.options import CompareOptions
 from envaudit.core import protocol
-from envaudit.core.codec import from_json
+from envaudit.core.codec import from_json, to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import concealed
 from envaudit.core.text import now, slug
 from envaudit.history.lines import Line
 from envaudit.history.results import HISTORIES, History, load_history
 from envaudit.runs.conditions.checking import placeable
-from envaudit.runs.conditions.code import Code
+from envaudit.runs.conditions.code import Code, differing
 from envaudit.runs.folder.kinds import HISTORY
 from envaudit.runs.machine import machine_name
 from envaudit.stacks.docker.base import base_name
@@ -35,14 +34,14 @@ def open_history(options: CompareOptions, line: Line, out: Path | None, about: d
 
     `about` holds the machines, and the shard if it is one.
     """
-    meta, name = {**_meta(options, line), **about}, slug(line.name)
+    meta = {**_meta(options, line), **about}
+    name = slug(line.name)
     numbered = (HISTORIES / (f"{name}-{number}" if number > 1 else name) for number in itertools.count(1))
     for folder in [out] if out else numbered:
         if not (folder / HISTORY).exists():
             return History(folder, meta)
-        history, wanted = load_history(folder), _conditions(meta)
-        changed = [key for key, value in _conditions(history.meta).items() if wanted.get(key) != value]
-        changed += [f"version of {file}" for file in edits_since(history, _fixed_files(line))[:_MOST_NAMED]]
+        history = load_history(folder)
+        changed = _changes(history, meta, line)
         if not changed and _is_one_line(history, line):
             if options.fresh:
                 raise UsageError(f"{folder} holds this history already; with --fresh, give a new folder as --out")
@@ -51,7 +50,7 @@ def open_history(options: CompareOptions, line: Line, out: Path | None, about: d
 
 
 def _meta(options: CompareOptions, line: Line) -> dict[str, Any]:
-    terms = json.loads(json.dumps({name: getattr(options, name) for name in _TERMS}))
+    terms = to_json({name: getattr(options, name) for name in _TERMS})
     terms["kwargs"] = list(map(concealed, terms["kwargs"]))
     base = base_name(options.base) if options.runtime == "docker" else None
     return {
@@ -65,16 +64,22 @@ def _meta(options: CompareOptions, line: Line) -> dict[str, Any]:
     }
 
 
-def _conditions(meta: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "name": meta["name"],
-        "machine": machine_name(meta["machine"]),
-        "runtime": meta["runtime"],
-        "shard": meta.get("shard"),
-        "set of extras": meta.get("extras"),
-        # envaudit 0.1 stored digests of the user's code here. The audits now say what they used.
-        **{name: value for name, value in meta["terms"].items() if name != "code"},
-    }
+def conditions_of(meta: dict[str, Any]) -> dict[str, Any]:
+    """What all parts of one history have in common, also its shards, by names that a message can use."""
+    about = {"the name": meta["name"], "the runtime": meta["runtime"], "the set of extras": meta.get("extras")}
+    return {**about, **meta["terms"]}
+
+
+def _changes(history: History, wanted: dict[str, Any], line: Line) -> list[str]:
+    """What keeps measurements with the meta `wanted` from joining the history."""
+    before, after = (
+        {**conditions_of(meta), "machine": machine_name(meta["machine"]), "shard": meta.get("shard")}
+        for meta in (history.meta, wanted)
+    )
+    before.pop("code", None)  # envaudit 0.1 stored digests of the user's code here; the audits now say what they used
+    changed = [name.removeprefix("the ") for name in differing(before, after) if name in before]
+    edited = {name for code in codes_of(history, _fixed_files(line)) for name in code.edited()}
+    return [*changed, *(f"version of {file}" for file in sorted(edited)[:_MOST_NAMED])]
 
 
 def _fixed_files(line: Line) -> set[Path]:
@@ -88,7 +93,7 @@ def _is_one_line(history: History, line: Line) -> bool:
     if not releases:
         return True
     try:
-        tip = find_revision(str(max(releases, key=lambda each: each.depth).commit), Path.cwd())
+        tip = find_revision(str(max(releases, key=lambda release: release.depth).commit), Path.cwd())
     except UsageError:  # a commit that was amended, and is gone
         return False
     return {release.commit for release in releases} <= tip.lineage()
@@ -100,13 +105,7 @@ def codes_of(history: History, tracked: Collection[Path] = ()) -> list[Code]:
     for run in filter(None, map(history.audit, history.releases)):
         code = replace(from_json(Code, run.meta), installed={}, builds={})
         if "installed" not in run.meta:
-            code = placeable(
-                Code({name: was for name, was in code.files.items() if Path(name).resolve() not in tracked})
-            )
+            untracked = {name: state for name, state in code.files.items() if Path(name).resolve() not in tracked}
+            code = placeable(Code(untracked))
         codes.append(code)
     return codes
-
-
-def edits_since(history: History, tracked: Collection[Path]) -> list[str]:
-    """The names of the user's files that are no longer as it found them."""
-    return sorted({name for code in codes_of(history, tracked) for name in code.edited()})

@@ -46,7 +46,8 @@ def parse_line(text: str, versions: Sequence[str]) -> Line:
         versions = versions or family.locked_releases() or releases_between(family.lead, "0")[-DEFAULT_RELEASES:]
         if not versions:
             raise UsageError(f"the index lists no release of {family.lead}")
-        return Line(family.name, in_order([family_release(family, v.removeprefix("v")) for v in versions]), family)
+        releases = [family_release(family, version.removeprefix("v")) for version in versions]
+        return Line(family.name, in_order(releases), family)
     stem, extras = split_extras(text)
     old, dots, new = stem.removeprefix("git:").partition("..")
     if not (dots and old) or new.startswith("."):
@@ -73,7 +74,9 @@ def stretch_of(line: Line, shard: Shard) -> tuple[Line, dict[str, Any]]:
 def in_order(releases: Sequence[Release]) -> tuple[Release, ...]:
     """By version and not by date, as an old line can get a late release. Of two with one name, the later stays."""
     distinct = {release.name: release for release in releases}.values()
-    return tuple(sorted(distinct, key=lambda each: (each.depth, Version("0" if each.commit else each.name))))
+    return tuple(
+        sorted(distinct, key=lambda release: (release.depth, Version("0" if release.commit else release.name)))
+    )
 
 
 def family_release(family: Family, version: str) -> Release:

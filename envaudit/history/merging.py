@@ -5,11 +5,10 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from envaudit.core.errors import UsageError
 from envaudit.core.files import reading, writing
-from envaudit.history.conditions import codes_of
+from envaudit.history.conditions import codes_of, conditions_of
 from envaudit.history.lines import in_order as releases_in_order
 from envaudit.history.outcome import Outcome
 from envaudit.history.results import History, Timing, load_history
@@ -19,18 +18,9 @@ from envaudit.runs.folder.kinds import DONE, HISTORY, HISTORY_FILES
 from envaudit.runs.shards import in_order, joined_meta
 
 
-def merge_histories(folders: Sequence[Path], out: Path) -> tuple[Outcome, list[str]]:
-    """Also gives what the shards could not do."""
-
-    def conditions(part: History) -> dict[str, Any]:
-        return {
-            "the name": part.meta["name"],
-            "the runtime": part.meta["runtime"],
-            "the set of extras": part.meta.get("extras"),
-            **part.meta["terms"],
-        }
-
-    parts = in_order(list(map(load_history, folders)), conditions, lambda part: (part.folder / DONE).exists(), _code_of)
+def merge_histories(folders: Sequence[Path], out: Path) -> Outcome:
+    parts = list(map(load_history, folders))
+    parts = in_order(parts, lambda part: conditions_of(part.meta), lambda part: (part.folder / DONE).exists(), _code_of)
     if (out / HISTORY).exists():
         raise UsageError(f"{out} holds a history already; give a different --out")
     timings: list[Timing] = []
@@ -50,12 +40,14 @@ def merge_histories(folders: Sequence[Path], out: Path) -> tuple[Outcome, list[s
             earlier = max((timing.batch for timing in timings), default=0)
             timings += [replace(timing, batch=timing.batch + earlier) for timing in part.timings]
         # A release that one machine could not install, and another could, counts as installed.
-        found = sorted((each for part in parts for each in part.releases), key=lambda each: each.problem is None)
-        (history := History(out, joined_meta(parts), releases_in_order(found), tuple(timings))).save()
+        found = [release for part in parts for release in part.releases]
+        found.sort(key=lambda release: release.problem is None)
+        history = History(out, joined_meta(parts), releases_in_order(found), tuple(timings))
+        history.save()
     outcome = Outcome(history, list(history.releases))
-    ends = len(outcome.installed) > 2 and history.comparison(history.releases[0], history.releases[-1])
+    ends = history.comparison(history.releases[0], history.releases[-1]) if len(outcome.installed) > 2 else None
     problems = [line for part in parts for line in (part.folder / DONE).read_text(encoding="utf-8").splitlines()]
-    return replace(outcome, ends=ends or None), [*outcome.gaps, *dict.fromkeys(problems)]
+    return replace(outcome, ends=ends, problems=[*outcome.gaps, *dict.fromkeys(problems)])
 
 
 def _code_of(history: History) -> Code:

@@ -1,12 +1,14 @@
 """What a history says about the releases that were asked for."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from envaudit.audit.rows import Row
 from envaudit.compare.provenance import package_changes
 from envaudit.compare.results import Comparison
+from envaudit.core.judgement import Judgement
 from envaudit.core.target import is_glob, without_version
 from envaudit.history.results import History, Release, series_of
 
@@ -39,6 +41,8 @@ class Outcome:
     """From the first that was asked for to the last. The history may hold more."""
     ends: Comparison | None = None
     """Of the first commit and the last, which shows a slowdown that came in small steps."""
+    problems: Sequence[str] = ()
+    """What else could not be done, such as a training."""
 
     @cached_property
     def installed(self) -> list[Release]:
@@ -47,10 +51,15 @@ class Outcome:
     @cached_property
     def steps(self) -> list[Step]:
         return [
-            Step(old, new, comparison, new_faults(self.history, old, new), moved_packages(self.history, old, new))
+            Step(old, new, comparison, _new_faults(self.history, old, new), moved_packages(self.history, old, new))
             for old, new in itertools.pairwise(self.installed)
             if (comparison := self.history.comparison(old, new))
         ]
+
+    @property
+    def whole_step(self) -> Step | None:
+        """From one end to the other."""
+        return Step(self.installed[0], self.installed[-1], self.ends, []) if self.ends else None
 
     @property
     def gaps(self) -> list[str]:
@@ -66,18 +75,26 @@ class Outcome:
         return any(step.fails for step in self.steps) or bool(self.ends and self.ends.failing)
 
     @property
+    def judgement(self) -> Judgement:
+        return Judgement.of(self.fails, self.obstacles)
+
+    @property
     def obstacles(self) -> list[str]:
         """Why it cannot count as a pass."""
-        ids = {without_version(each) for release in self.installed for each in release.ids}
+        ids = {without_version(target_id) for release in self.installed for target_id in release.ids}
         if not ids:
-            return ["no release has any of the targets" if self.installed else "no release can be installed"]
+            reason = "no release has any of the targets" if self.installed else "no release can be installed"
+            return [reason, *self.problems]
         terms = self.history.meta["terms"]
         named = [name for name in terms["targets"] if not (is_glob(name) or terms["limit"])]
         reasons = [f"no release has {name}" for name in named if without_version(name) not in ids]
         first, last = self.releases[0], self.releases[-1]
         needed = [first, last] if first.commit or len(self.installed) < 2 else [last]
-        reasons += [f"{each.name}, an end of the range, cannot be installed" for each in needed if each.problem]
-        return reasons + [each for step in self.steps if step.comparison.rows for each in step.comparison.obstacles]
+        reasons += [f"{end.name}, an end of the range, cannot be installed" for end in needed if end.problem]
+        for step in self.steps:
+            if step.comparison.rows:
+                reasons += step.comparison.obstacles
+        return [*reasons, *self.problems]
 
 
 def moved_packages(history: History, old: Release, new: Release) -> Moves:
@@ -96,7 +113,7 @@ def moved_packages(history: History, old: Release, new: Release) -> Moves:
     return moves
 
 
-def new_faults(history: History, old: Release, new: Release) -> list[Row]:
+def _new_faults(history: History, old: Release, new: Release) -> list[Row]:
     before, after = history.audit(old), history.audit(new)
     if before is None or after is None:
         return []
@@ -104,5 +121,5 @@ def new_faults(history: History, old: Release, new: Release) -> list[Row]:
     return [
         row
         for row in after.rows
-        if any(not f.waived and (series_of(row.id, row.kwargs), f.kind) not in known for f in row.findings)
+        if any((series_of(row.id, row.kwargs), found.kind) not in known for found in row.findings if not found.waived)
     ]

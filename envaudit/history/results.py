@@ -1,11 +1,10 @@
 """A history: releases or commits, with an audit of each, a comparison of each two neighbours, and timings."""
 
-import dataclasses
 import itertools
 import json
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +56,12 @@ class Timing:
     """Its key."""
     batch: int
     """Only the releases of one batch were interleaved."""
-    measurements: dict[str, Measurement] = dataclasses.field(default_factory=dict)
+    measurements: dict[str, Measurement]
+
+    @staticmethod
+    def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
+        """envaudit 0.1 stored the secrets of the arguments."""
+        return {**stored, "kwargs": concealed(stored["kwargs"])}
 
 
 @dataclass(frozen=True)
@@ -98,12 +102,8 @@ class History:
         return load_comparison(folder) if (folder / COMPARISON).is_file() else None
 
     def to_text(self) -> str:
-        timings = [
-            {**vars(each), "measurements": {name: to_json(value) for name, value in each.measurements.items()}}
-            for each in self.timings
-        ]
-        releases = list(map(asdict, self.releases))
-        return records_text({"schema": SCHEMA, "meta": self.meta, "releases": releases}, "timings", timings)
+        head = {"schema": SCHEMA, "meta": self.meta, "releases": to_json(self.releases)}
+        return records_text(head, "timings", to_json(self.timings))
 
     def save(self) -> None:
         with self.claimed() as held:
@@ -125,12 +125,7 @@ def load_history(folder: Path) -> History:
         if "kwargs" in meta.get("terms", ()):  # envaudit 0.1 stored their secrets
             meta["terms"]["kwargs"] = list(map(concealed, meta["terms"]["kwargs"]))
         releases = from_json(tuple[Release, ...], data["releases"])
-        return History(folder, meta, releases, tuple(map(_timing, data["timings"])))
-
-
-def _timing(data: dict[str, Any]) -> Timing:
-    measurements = {name: from_json(Measurement, value) for name, value in data["measurements"].items()}
-    return Timing(**{**data, "kwargs": concealed(data["kwargs"]), "measurements": measurements})
+        return History(folder, meta, releases, from_json(tuple[Timing, ...], data["timings"]))
 
 
 def series_of(target_id: str, kwargs: dict[str, Any]) -> tuple[str, str]:

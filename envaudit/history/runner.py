@@ -15,6 +15,7 @@ from envaudit.compare.options import CompareOptions
 from envaudit.compare.results import Comparison
 from envaudit.compare.runner import compare_stacks
 from envaudit.core.errors import StackError, UsageError
+from envaudit.core.judgement import Judgement
 from envaudit.core.target import without_version
 from envaudit.core.text import clean, counted
 from envaudit.history.batch import Batch, open_release
@@ -28,6 +29,7 @@ from envaudit.runs.folder.kinds import DONE, REQUEST, TRAINING_FILES
 from envaudit.runs.progress import Progress
 from envaudit.runs.shards import Shard
 from envaudit.stacks.spec import parse_stack
+from envaudit.training.logs import require_reader
 from envaudit.training.options import Checks
 from envaudit.training.plan import TrainOptions
 from envaudit.training.trainer import Trainer
@@ -37,12 +39,30 @@ MOST_IN_A_BATCH = 8
 
 
 def follow(
-    options: CompareOptions, line: Line, out: Path | None, progress: Progress, waivers: Sequence[dict[str, Any]] = ()
+    options: CompareOptions,
+    line: Line,
+    out: Path | None,
+    progress: Progress,
+    waivers: Sequence[dict[str, Any]],
+    trainings: Sequence[TrainOptions],
 ) -> Outcome:
+    if trainings:
+        require_reader()
+    outcome = _measure(options, line, out, progress, waivers)
+    problems = [problem for training in trainings for problem in _train(outcome.history, line, training, progress)]
+    if options.shard:
+        outcome.history.mark_done(problems)
+    return replace(outcome, problems=problems)
+
+
+def _measure(
+    options: CompareOptions, whole: Line, out: Path | None, progress: Progress, waivers: Sequence[dict[str, Any]]
+) -> Outcome:
+    line = whole
     with closing(open_session(options, progress.say)) as session:
-        about, whole = machines_of(session), line
+        about = machines_of(session)
         if options.shard:
-            line, about["shard"] = stretch_of(line, Shard.of(options.shard))
+            line, about["shard"] = stretch_of(whole, Shard.of(options.shard))
         options = replace(options, runtime=session.runtime_name, shard=None)
     history = open_history(options, line, out, about)
     with history.claimed() as held:
@@ -51,7 +71,7 @@ def follow(
         if "shard" in about:
             held.require(DONE)
         for release in line.releases:
-            known = next((each for each in history.installed if each.key == release.key), None)
+            known = _find(history.installed, release)
             if known is None or (known.ids and not _is_audited(history.audit(known), waivers)):
                 release = _listed(options, line, release, progress)
                 _audit(Options.from_json({**vars(options), "waivers": waivers}), line, history, release, progress)
@@ -65,12 +85,15 @@ def follow(
                 history = Batch(session, line, releases, progress).run(history)
         outcome = Outcome(history, asked)
         first, last = whole.releases[0], outcome.releases[-1]
-        has_ends = (
-            last.key == whole.releases[-1].key and len(outcome.installed) + len(whole.releases) - len(line.releases) > 2
-        )
-        if line.family or outcome.fails or outcome.obstacles or not has_ends:
+        in_other_shards = len(whole.releases) - len(line.releases)
+        has_ends = last.key == whole.releases[-1].key and len(outcome.installed) + in_other_shards > 2
+        if line.family or not has_ends or outcome.judgement is not Judgement.PASSED:
             return outcome
         return replace(outcome, ends=_compare_ends(options, line, history, first, last, progress))
+
+
+def _find(releases: Sequence[Release], wanted: Release) -> Release | None:
+    return next((release for release in releases if release.key == wanted.key), None)
 
 
 def _is_finished(result: Run | Comparison | None) -> bool:
@@ -123,8 +146,9 @@ def _batches(history: History, releases: list[Release]) -> Iterator[list[Release
     """The runs of releases that have work left. A release that was measured before joins a new neighbour's batch."""
     if len(releases) == 1:
         yield releases
-    for done, group in itertools.groupby(itertools.pairwise(releases), lambda s: _is_finished(history.comparison(*s))):
-        steps = [] if done else list(group)
+    neighbours = itertools.pairwise(releases)
+    for is_done, group in itertools.groupby(neighbours, lambda step: _is_finished(history.comparison(*step))):
+        steps = [] if is_done else list(group)
         for start in range(0, len(steps), MOST_IN_A_BATCH - 1):
             yield [steps[start][0], *(new for _, new in steps[start : start + MOST_IN_A_BATCH - 1])]
 
@@ -135,9 +159,7 @@ def _compare_ends(
     """Of shards, the last does this for all."""
     if _is_finished(stored := history.comparison(first, last)):
         return stored
-    first = next((each for each in history.releases if each.key == first.key), None) or _listed(
-        options, line, first, progress
-    )
+    first = _find(history.releases, first) or _listed(options, line, first, progress)
     if not (options.measures_costs and first.ids and last.ids):
         return None
     progress.say(f"Comparing the ends, {first.name} and {last.name}")
@@ -147,17 +169,24 @@ def _compare_ends(
     return compare_stacks(options, specs[0], specs[1], folder, progress, stored.rows if stored else ())
 
 
-def train_releases(history: History, line: Line, options: TrainOptions, progress: Progress) -> list[str]:
-    """The one target of `options`, in each release of the line that has a version of it. Returns what went wrong."""
-    (name,), asked = options.targets, {release.key for release in line.releases}
+def _train(history: History, line: Line, options: TrainOptions, progress: Progress) -> list[str]:
+    """The one target of `options`, in each release of the line that has a version of it. Returns what went wrong.
+
+    Seeds take turns across releases, as timings do.
+    """
+    (name,) = options.targets
+    asked = {release.key for release in line.releases}
     ids = {release: _id_in(release, name) for release in history.installed if release.key in asked}
     if not any(ids.values()):
         return [f"--train {name} is not among the environments that the history follows"]
-    options, problems, trainers = replace(options, runtime=history.meta["runtime"]), [], {}
+    options = replace(options, runtime=history.meta["runtime"])
+    problems = []
+    trainers = {}
     with history.claimed(), ExitStack() as cleanup:
         for release, target in ids.items():
-            if target and not _is_done(history, release, target, options):
-                spec, folder = parse_stack(line.stack_of(release)), history.training_folder(release, target)
+            if target and not _is_trained(history, release, target, options):
+                spec = parse_stack(line.stack_of(release))
+                folder = history.training_folder(release, target)
                 try:
                     with claim(folder, TRAINING_FILES) as held:
                         held.clear()  # what did not finish
@@ -169,20 +198,22 @@ def train_releases(history: History, line: Line, options: TrainOptions, progress
         for number, seed in enumerate(options.protocol["seeds"]):
             for release_name, trainer in list(trainers.items())[:: -1 if number % 2 else 1]:
                 failure = trainer.train(seed).failure
-                problems += [f"{name} in {release_name}, seed {seed}: {failure}"] * bool(failure)
-                progress.tick(f"{name} in {release_name}, seed {seed}", failure or "trained", bool(failure))
+                title = f"{name} in {release_name}, seed {seed}"
+                if failure:
+                    problems.append(f"{title}: {failure}")
+                progress.tick(title, failure or "trained", bool(failure))
     return problems
 
 
 def _id_in(release: Release, name: str) -> str | None:
-    versions: Sequence[str] = [each for each in release.ids if without_version(each) == without_version(name)]
+    versions = [target_id for target_id in release.ids if without_version(target_id) == without_version(name)]
     return name if name in versions else next(iter(versions), None)
 
 
-def _is_done(history: History, release: Release, target: str, options: TrainOptions) -> bool:
-    for each in history.trainings(release):
-        if each.id == target and each.meta["finished"] and not any(trial.failure for trial in each.trials):
-            if each.meta["protocol"] != options.protocol:
-                raise UsageError(f"{each.folder} was trained with other seeds or steps; give those, or remove it")
+def _is_trained(history: History, release: Release, target: str, options: TrainOptions) -> bool:
+    for training in history.trainings(release):
+        if training.id == target and training.meta["finished"] and not any(trial.failure for trial in training.trials):
+            if training.meta["protocol"] != options.protocol:
+                raise UsageError(f"{training.folder} was trained with other seeds or steps; give those, or remove it")
             return True
     return False

@@ -33,7 +33,7 @@ class Timed:
 
 
 def measurements_of(race: Race, place: int) -> Measurements:
-    samples = {name: tuple(short(each.value) for each in race.samples[place][name]) for name in (*TIMES, PEAK)}
+    samples = {name: tuple(short(sample.value) for sample in race.samples[place][name]) for name in (*TIMES, PEAK)}
     return {
         name: Measurement("B" if name == PEAK else "s", samples=values, machine=race.machine)
         if values
@@ -63,9 +63,10 @@ class _Timer:
         while True:
             entrants = {position: entry for position, entry in enumerate(entries) if isinstance(entry, Entrant)}
             places = {position: place for place, position in enumerate(entrants)}
-            alike = [(a, b) for a, b in pairs if a in places and b in places and entrants[a].play == entrants[b].play]
+            alike = [(old, new) for old, new in pairs if old in entrants and new in entrants]
+            alike = [(old, new) for old, new in alike if entrants[old].play == entrants[new].play]
             try:
-                race = self._race(list(entrants.values()), [(places[a], places[b]) for a, b in alike])
+                race = self._race(list(entrants.values()), [(places[old], places[new]) for old, new in alike])
                 break
             except SampleFailed as error:  # the others race again without it
                 entries = [str(error) if entry is error.entrant else entry for entry in entries]
@@ -76,14 +77,13 @@ class _Timer:
             else dict.fromkeys(MEASURED, Measurement(missing=str(entry)))
             for position, entry in enumerate(entries)
         ]
-        costs = [
-            confirmed(
-                self._session, entrants[old], entrants[new], self._judged(race, (places[old], places[new])), self._terms
-            )
-            if (old, new) in alike
-            else self._apart(subjects[old], subjects[new])
-            for old, new in pairs
-        ]
+        costs = []
+        for old, new in pairs:
+            if (old, new) in alike:
+                judged = self._judged(race, (places[old], places[new]))
+                costs.append(confirmed(self._session, entrants[old], entrants[new], judged, self._terms))
+            else:
+                costs.append(self._apart(subjects[old], subjects[new]))
         return Timed(measurements, costs)
 
     def _race(self, entrants: Sequence[Entrant], pairs: Sequence[tuple[int, int]]) -> Race:
@@ -91,7 +91,7 @@ class _Timer:
 
         def still_open() -> list[str]:
             verdicts = [self._judged(race, pair) for pair in pairs]
-            return [name for name in TIMES if not race.rounds or any(is_open(each[name]) for each in verdicts)]
+            return [name for name in TIMES if not race.rounds or any(is_open(costs[name]) for costs in verdicts)]
 
         if entrants:
             race.run(_LOOKS, self._terms.seconds * max(1, len(entrants) / 3), still_open)
@@ -110,11 +110,9 @@ class _Timer:
     def _import_times(self, subjects: Sequence[Subject]) -> list[Measurement]:
         """Once for each package of each release."""
         keys = [(subject.stack, subject.target.package) for subject in subjects]
-        due = list(
-            {key: subject for key, subject in zip(keys, subjects, strict=True) if key not in self._imports}.items()
-        )
+        due = {key: subject for key, subject in zip(keys, subjects, strict=True) if key not in self._imports}
         for number in range(LEAST_ROUNDS):
-            for key, subject in due[:: -1 if number % 2 else 1]:
+            for key, subject in list(due.items())[:: -1 if number % 2 else 1]:
                 self._imports.setdefault(key, []).append(import_sample(self._session, subject))
         return [
             Measurement(missing="the import failed")

@@ -35,7 +35,8 @@ def write_benchmarks(named: Sequence[tuple[str, Benchmark]], backends: Sequence[
 
     Of several benchmarks, each has its name in its files'.
     """
-    files, taken = [], Counter[str]()
+    files = []
+    taken = Counter[str]()
     for title, benchmark in named:
         name = slug(scrubbed(title)[-80:])
         taken[name] += 1
@@ -63,7 +64,8 @@ def write_backends(
     benchmark: Benchmark, backends: Sequence[str], folder: Path, prefix: str = "benchmark"
 ) -> list[Path]:
     """`summary` writes the file of `json`. Of several shapes, each has its name in the prefix."""
-    shapes, written = dict.fromkeys("json" if name == "summary" else name for name in backends), []
+    shapes = dict.fromkeys("json" if name == "summary" else name for name in backends)
+    written = []
     benchmark = publishable(benchmark)
     for shape in shapes:
         with editing(folder / prefix):  # so that nobody else takes the name that was found free
@@ -97,7 +99,7 @@ def _in_full(phase: Phase, workflow: str) -> dict[str, Any]:
     start = f"{workflow} {phase.name} "
     return {
         "phase_name": phase.name,
-        "measurements": [{**each, "name": start + each["name"]} for each in phase.measurements],
+        "measurements": [{**measurement, "name": start + measurement["name"]} for measurement in phase.measurements],
         "metadata": [
             {"name": start + name, "data": data, "type": _TYPES[type(data)]}
             for name, data in _metadata(phase, workflow)
@@ -107,21 +109,22 @@ def _in_full(phase: Phase, workflow: str) -> dict[str, Any]:
 
 def _flat(phase: Phase, workflow: str, with_statistics: bool) -> dict[str, Any]:
     flat = {name: data for name, data in _metadata(phase, workflow) if not isinstance(data, dict)}
-    for each in phase.measurements:
-        if each["type"] == "single":
-            flat[each["name"]] = each["value"]
-        elif each["type"] == "statistical" and with_statistics:
-            flat.update({f"{each['name']}_{part}": each[part] for part in ("mean", "std", "n")})
+    for measurement in phase.measurements:
+        if measurement["type"] == "single":
+            flat[measurement["name"]] = measurement["value"]
+        elif measurement["type"] == "statistical" and with_statistics:
+            flat.update({f"{measurement['name']}_{part}": measurement[part] for part in ("mean", "std", "n")})
     return flat
 
 
 def summary_box(benchmark: Benchmark) -> str:
+    """What the `summary` backend shows in a console."""
     phases = {phase.name: phase for phase in publishable(benchmark).phases}
     sections = [["Summary Report".center(WIDTH - 4)], _facts(phases["benchmark_info"])]
     sections.append(["Phase: runtime", *_runtime(phases["runtime"])])
     for name in ("startup", "train", "audit"):
         if name in phases:
-            sections.append([f"Phase: {name}", *(_line(**each) for each in _singles(phases[name]))])
+            sections.append([f"Phase: {name}", *(_line(**measurement) for measurement in _singles(phases[name]))])
     if "hardware_info" in phases:
         sections.append(["System:", *(f"  {line}" for line in _facts(phases["hardware_info"]))])
     lines = [_RULE]
@@ -140,7 +143,7 @@ def _facts(phase: Phase) -> list[str]:
 
 
 def _singles(phase: Phase) -> list[dict[str, Any]]:
-    return [each for each in phase.measurements if each["type"] == "single"]
+    return [measurement for measurement in phase.measurements if measurement["type"] == "single"]
 
 
 def _line(name: str, value: Any, unit: str, type: str = "") -> str:
@@ -148,14 +151,15 @@ def _line(name: str, value: Any, unit: str, type: str = "") -> str:
 
 
 def _runtime(phase: Phase) -> list[str]:
-    singles, groups = {each["name"]: each for each in _singles(phase)}, defaultdict(list)
-    for name, each in singles.items():
+    singles = {measurement["name"]: measurement for measurement in _singles(phase)}
+    groups = defaultdict(list)
+    for name, measurement in singles.items():
         word, _, rest = name.partition(" ")
         three = [singles.get(f"{part} {rest}") for part in ("Min", "Mean", "Max")]
         group = next(title for title, mark in _GROUPS.items() if mark in name)
-        if each not in three or None in three:
-            groups[group].append(_line(**each))
+        if measurement not in three or None in three:
+            groups[group].append(_line(**measurement))
         elif word == "Min":
             values = " / ".join(_text(part["value"]) for part in three if part)
-            groups[group].append(_line(f"{rest} (min/mean/max)", values, each["unit"]))
+            groups[group].append(_line(f"{rest} (min/mean/max)", values, measurement["unit"]))
     return [line for title in _GROUPS if title in groups for line in (f"{title}:", *groups[title])]

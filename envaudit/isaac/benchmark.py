@@ -140,6 +140,6 @@ def of_row(row: Row, meta: dict[str, Any], workflow: str, preset: str) -> Benchm
     audit.single("Verdict", row.verdict.value, "")
     audit.single("Findings", len(row.findings), "int")
     audit.flag("Audit Passed", not (row.fails or row.not_run))
-    packages: dict[str, str] = next((each["packages"] for each in meta["stacks"] if each["name"] == row.stack), {})
+    packages = {stack["name"]: stack["packages"] for stack in meta["stacks"]}.get(row.stack, {})
     facts = {"task": row.id, "kwargs": row.kwargs or None, "stack": row.stack, "presets": preset}
     return Benchmark(workflow, [_info(workflow, facts), startup, runtime, audit, *_machine(meta, packages)])

@@ -30,7 +30,8 @@ def trimmed_interval(differences: Sequence[float], confidence: float, fitted: in
     """
     from scipy.special import stdtrit
 
-    ordered, count = sorted(differences), len(differences)
+    ordered = sorted(differences)
+    count = len(ordered)
     cut = int(count * TRIMMED_SHARE)
     kept = ordered[cut : count - cut]
     winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
@@ -56,14 +57,14 @@ def ratio_interval(logs: Sequence[float], confidence: float, noise: Sequence[flo
     if len(noise) >= LEAST_FOR_VARIATE and (own := trimmed_interval(noise, 0.99)).low <= 0 <= own.high:
         slope = _slope(noise, logs)
         adjusted = trimmed_interval([y - slope * x for x, y in zip(noise, logs, strict=True)], confidence, fitted=1)
-        found = min(found, adjusted, key=lambda each: each.high - each.low)
+        found = min(found, adjusted, key=lambda interval: interval.high - interval.low)
     return Interval(*(math.exp(max(-50, min(50, value))) for value in (found.estimate, found.low, found.high)))
 
 
 def _slope(xs: Sequence[float], ys: Sequence[float]) -> float:
     """The median slope between two points (Theil and Sen), which an interrupted sample does not pull."""
     pairs = itertools.combinations(zip(xs, ys, strict=True), 2)
-    slopes = [(d - b) / (c - a) for (a, b), (c, d) in pairs if c != a]
+    slopes = [(y2 - y1) / (x2 - x1) for (x1, y1), (x2, y2) in pairs if x2 != x1]
     return max(0.0, statistics.median(slopes)) if slopes else 0.0
 
 

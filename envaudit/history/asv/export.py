@@ -24,6 +24,7 @@ from envaudit.runs.machine import machine_name
 from envaudit.stacks.cache import content_key, turn
 from envaudit.stacks.families import Family, shipped_families
 from envaudit.stacks.git import find_revision
+from envaudit.training.results import Training
 
 _STATISTICS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
 _COLUMNS = ("result", "params", "version", *(f"stats_{name}" for name in _STATISTICS), "samples")
@@ -36,8 +37,9 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
     # `asv run` writes the list of benchmarks too, and its entries are carried on.
     with turn(f"asv-{slug(name)}"), claim(folder, EXPORT_FILES, continued=[BENCHMARKS]) as held:
         releases = [release for history in histories for release in history.installed]
-        options = {**histories[-1].meta["terms"], "targets": sorted({each for r in releases for each in r.ids})}
-        options["train"] = sorted({t.id for each in histories for r in each.installed for t in each.trainings(r)})
+        targets = {target_id for release in releases for target_id in release.ids}
+        trained = {training.id for history in histories for training in _trainings(history)}
+        options = {**histories[-1].meta["terms"], "targets": sorted(targets), "train": sorted(trained)}
         if histories[0].meta["lead"]:
             commits = write_repository(folder / "repository", name, family or shipped_families().get(name), releases)
             config = write_config(folder, name, options, None)
@@ -48,12 +50,11 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
             branches = dict.fromkeys("HEAD" if tip in head.lineage() else tip[:10] for tip in tips)
             config = write_config(folder, name, options, head, list(branches))
         values = list(map(values_of, histories))
-        measured = {key for each in values for release in each.values() for key in release} | _known(folder / "results")
-        parameters = {name: sorted(each for entry, each in measured if entry == name) for name in ENTRIES}
-        parameters = {name: environments for name, environments in parameters.items() if environments}
+        parameters = _parameters(values, folder / "results")
         held.write(BENCHMARKS, _json(_benchmarks(parameters)))
         for history, found in zip(histories, values, strict=True):
-            machine, runtime = _machine(history), slug(history.meta["runtime"])
+            machine = _machine(history)
+            runtime = slug(history.meta["runtime"])
             held.remove(f"results/{machine}")
             held.write(f"results/{machine}/machine.json", _json({"version": 1, "machine": machine}))
             for release in history.installed:
@@ -64,6 +65,19 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
                 }
                 held.write(f"results/{machine}/{commit[:8]}-envaudit-{runtime}.json", _json(file))
     return config
+
+
+def _trainings(history: History) -> list[Training]:
+    return [training for release in history.installed for training in history.trainings(release)]
+
+
+def _parameters(values: Sequence[dict[str, Values]], folder: Path) -> dict[str, list[str]]:
+    """The environments of each entry that has any."""
+    measured = _known(folder)
+    for by_release in values:
+        measured.update(*by_release.values())
+    found = {name: sorted(environment for entry, environment in measured if entry == name) for name in ENTRIES}
+    return {name: environments for name, environments in found.items() if environments}
 
 
 def _machine(history: History) -> str:
@@ -105,20 +119,24 @@ def _benchmarks(parameters: dict[str, list[str]]) -> dict[str, Any]:
 
 
 def _results(values: Values, parameters: dict[str, list[str]]) -> dict[str, Any]:
-    from asv_runner.statistics import compute_stats
-
     results = {}
     for entry in map(ENTRIES.__getitem__, parameters):
         samples = [values.get((entry.name, environment), ()) for environment in parameters[entry.name]]
-        # NaN is asv's word for skipped; null would be a failure.
-        found = [
-            compute_stats(list(each), 1) if len(each) > 1 else (each[0] if each else math.nan, None) for each in samples
-        ]
+        found = list(map(_summary, samples))
         statistics = [[stats and stats[name] for _, stats in found] for name in _STATISTICS]
-        kept = [list(each) if len(each) > 1 else None for each in samples]
+        kept = [list(taken) if len(taken) > 1 else None for taken in samples]
         row = [[value for value, _ in found], [list(map(repr, parameters[entry.name]))], VERSION]
         results[f"{MODULE}.{entry.function}"] = row if entry.unit == FAILURES else [*row, *statistics, kept]
     return results
+
+
+def _summary(samples: Sequence[float]) -> tuple[float, dict[str, float] | None]:
+    """The result and its statistics. NaN is asv's word for skipped; null would be a failure."""
+    from asv_runner.statistics import compute_stats
+
+    if len(samples) > 1:
+        return compute_stats(list(samples), 1)  # type: ignore[no-any-return]
+    return samples[0] if samples else math.nan, None
 
 
 def _heading(release: Release, machine: str, runtime: str, commit: str) -> dict[str, Any]:

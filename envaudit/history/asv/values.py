@@ -45,7 +45,10 @@ def _add_batch(values: dict[str, Values], name: str, timings: Sequence[Timing]) 
 
     So times are scaled until the release that is in both batches reads as it did in the earlier one.
     """
-    found = [(values[t.release], (name, parameter(t.id, t.kwargs)), t.measurements[name].samples) for t in timings]
+    found = [
+        (values[timing.release], (name, parameter(timing.id, timing.kwargs)), timing.measurements[name].samples)
+        for timing in timings
+    ]
     ratios = [
         statistics.median(known[key]) / statistics.median(samples) for known, key, samples in found if key in known
     ]
