@@ -10,7 +10,7 @@ SPOT_HASH_SEEDS = (3, 5, 7, 8)
 the same order in all of them once in 128 times, against once in 8 for the three pairs alone."""
 PROBE_HASH_SEED, CHECK_HASH_SEED = SPOT_HASH_SEEDS[-2:]
 """Their interpreters have the least other work, so the phases with one process go to them."""
-HASH_SEEDS = (PROBE_HASH_SEED, CHECK_HASH_SEED, *(each for pair in HASH_SEED_PAIRS.values() for each in pair))
+HASH_SEEDS = (PROBE_HASH_SEED, CHECK_HASH_SEED, *(seed for pair in HASH_SEED_PAIRS.values() for seed in pair))
 """In the order in which they are first needed."""
 TIMING_HASH_SEEDS = (1, 3, 5)
 CLOCK_SHIFT_SECONDS = 90_061

@@ -70,7 +70,8 @@ def leaves(path: str, node: Node) -> Iterator[tuple[str, Node]]:
         for key, item in pairs_of(payload):
             yield from leaves(child_path(path, key), item)
     elif tag in (tags.LIST, tags.TUPLE, tags.OBJECTS) and payload:
-        for index, item in enumerate(unpack(payload), -(tag == tags.OBJECTS)):
+        first = -1 if tag == tags.OBJECTS else 0  # its shape comes before its items
+        for index, item in enumerate(unpack(payload), first):
             yield from leaves(f"{path}[{index}]", item)
     elif tag == tags.INSTANCE:
         _, attributes = unpack(payload)

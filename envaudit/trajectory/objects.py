@@ -77,7 +77,11 @@ def _reduced(value: Any) -> dict[Any, Any]:
         arguments = arguments[1:]
     if type(state) is tuple and len(state) == 2 and all(part is None or type(part) is dict for part in state):
         state = {**(state[0] or {}), **(state[1] or {})}  # __dict__ and __slots__
-    attributes = dict(state) if isinstance(state, dict) else {} if state is None else {STATE: state}
+    attributes = {}
+    if isinstance(state, dict):
+        attributes.update(state)
+    elif state is not None:
+        attributes[STATE] = state
     if arguments:
         attributes[ARGUMENTS] = arguments
     if items is not None or pairs is not None:

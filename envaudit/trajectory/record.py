@@ -59,10 +59,8 @@ class OutcomeEncoder:
     def __init__(
         self, whole_fields: Collection[str] = (), keeps_floats: bool = False, sums_floats: bool = False
     ) -> None:
-        self._brief, self._whole = (
-            Encoder(inline_float_bytes=KEPT_FLOAT_BYTES * keeps_floats, sums_floats=sums_floats),
-            Encoder(WHOLE_ARRAY_BYTES),
-        )
+        self._brief = Encoder(inline_float_bytes=KEPT_FLOAT_BYTES if keeps_floats else 0, sums_floats=sums_floats)
+        self._whole = Encoder(WHOLE_ARRAY_BYTES)
         self._encoders = [self._whole if field in whole_fields else self._brief for field in FIELDS]
 
     def encode(self, values: Iterable[Any]) -> bytes:
@@ -96,7 +94,9 @@ def journal_of(trajectory: Trajectory, most_bytes: int) -> bytes:
         size += len(parts[-1])
         if size > most_bytes:
             return b"".join(parts)
-    return b"".join(parts) + pack_json(trajectory.endings, END) * trajectory.complete
+    if trajectory.complete:
+        parts.append(pack_json(trajectory.endings, END))
+    return b"".join(parts)
 
 
 def read_trajectories(journal: bytes) -> list[Trajectory]:

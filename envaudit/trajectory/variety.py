@@ -41,7 +41,8 @@ def unmoved_fields(trajectories: Iterable[Trajectory], precision: float) -> list
     """The parts of the observation that no step moved by more than `precision`, though a reset may have."""
     episodes: list[list[Node]] = []
     for outcome in (outcome for trajectory in trajectories for outcome in trajectory.outcomes):
-        episodes += [[]] * outcome.is_reset
+        if outcome.is_reset:
+            episodes.append([])
         episodes[-1].append(next(unpack(outcome.encoded)))
     groups = [set(episode) for episode in episodes if len(episode) > 1]
     return _names(dict(_constant("observation", groups, precision))) if groups else []
@@ -71,9 +72,14 @@ def _constant(path: str, groups: _Groups, precision: float = 0.0) -> Iterator[tu
         for key in sorted(parts):
             place = f"{path}[{key}]" if isinstance(key, int) else child_path(path, key)
             yield from _constant(place, list(parts[key].values()), precision)
-    elif kinds == {tags.ARRAY} and len({b";".join(p[:80].split(b";", 2)[:2]) for each in groups for _, p in each}) == 1:
+    elif kinds == {tags.ARRAY} and _are_of_one_form(groups):
         masks = [_constant_elements([payload for _, payload in values], precision) for values in groups]
         yield path, np.logical_and.reduce(masks)
+
+
+def _are_of_one_form(groups: _Groups) -> bool:
+    """Whether all these arrays have the same dtype and shape."""
+    return len({tuple(payload[:80].split(b";", 2)[:2]) for values in groups for _, payload in values}) == 1
 
 
 def _constant_elements(payloads: list[bytes], precision: float) -> np.ndarray[Any, Any]:
@@ -86,9 +92,8 @@ def _constant_elements(payloads: list[bytes], precision: float) -> np.ndarray[An
         block = np.frombuffer(joined, first.dtype).reshape(-1, len(first))
         if is_inexact:
             with np.errstate(all="ignore"):
-                same &= ((block == first) | (abs(block - first) <= precision * np.fmin(1, abs(block).max()))).all(
-                    axis=0
-                )
+                is_near = abs(block - first) <= precision * np.fmin(1, abs(block).max())
+            same &= ((block == first) | is_near).all(axis=0)
         else:
             same &= (block == first).all(axis=0)
     return np.asarray(same.reshape(-1, 1 if is_inexact else dtype.itemsize).all(axis=1)).reshape(shape)
@@ -99,9 +104,11 @@ def _names(masks: _Masks) -> list[str]:
     for path, mask in masks.items():
         edges = np.flatnonzero(np.diff(np.concatenate([[0], np.ravel(mask), [0]])))
         if np.ndim(mask) == 0:
-            names += [path] * bool(mask)
+            if mask:
+                names.append(path)
         elif mask.ndim == 1 and len(edges) <= 2 * MOST_RANGES:
-            names += [f"{path}[{a}]" if b == a + 1 else f"{path}[{a}:{b}]" for a, b in zip(edges[::2], edges[1::2])]
+            for start, end in zip(edges[::2], edges[1::2]):
+                names.append(f"{path}[{start}]" if end == start + 1 else f"{path}[{start}:{end}]")
         elif mask.any():
             names.append(f"{path} ({mask.sum()} of {mask.size} elements)")
     return names

@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> None:
 
 def _shift_clock(seconds: int) -> None:
     if seconds:
-        from envaudit.worker.process.wall_clock import set_wall_clock
+        from envaudit.worker.process.stand_in import set_wall_clock
 
         read = time.time
         set_wall_clock(lambda: read() + seconds)

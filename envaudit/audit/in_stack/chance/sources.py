@@ -17,8 +17,7 @@ from envaudit.audit.in_stack.chance.sites import Sites
 from envaudit.audit.in_stack.chance.threads import pin_threads
 from envaudit.audit.in_stack.chance.variation import Variation
 from envaudit.core.causes import Cause
-from envaudit.worker.process.stand_in import replace
-from envaudit.worker.process.wall_clock import set_wall_clock
+from envaudit.worker.process.stand_in import replace, set_wall_clock
 
 _EPOCH_SECONDS = 1_750_000_000.0
 _TICK_SECONDS = 0.000_937
