@@ -19,8 +19,8 @@ from envaudit.audit.runner import run_audit
 from envaudit.audit.waivers import Waiver
 from envaudit.commands import COMMANDS
 from envaudit.compare.options import CompareOptions
-from envaudit.compare.pins import keeping
 from envaudit.compare.pins.file import DEFAULT_FILE
+from envaudit.compare.pins.runner import verify_file
 from envaudit.compare.report import summarise_comparison, write_reports
 from envaudit.compare.results import Change, Comparison, Trend, load_comparison
 from envaudit.compare.runner import compare_stacks
@@ -86,7 +86,7 @@ def compare(old: str, new: str, *targets: Named, out: str | Path | None = None, 
 def verify(*targets: Named, file: str | Path = DEFAULT_FILE, **options: Any) -> Comparison:
     """Does what `envaudit verify` does, takes its options, and writes nothing."""
     asked = Settings.from_json(_values("verify", targets, options))
-    checked = keeping.verify(asked, Path(file), False, Progress()).checked
+    checked = verify_file(asked, Path(file), False, Progress()).checked
     assert checked is not None
     return checked
 

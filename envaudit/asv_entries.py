@@ -15,8 +15,7 @@ from asv_runner.benchmarks.mark import SkipNotImplemented
 
 from envaudit.audit.options import Options
 from envaudit.audit.runner import Listener, run_audit
-from envaudit.compare.entering import enter
-from envaudit.compare.race import FIRST_PARENTS, STEP, Race
+from envaudit.compare.cost_sampler import FIRST_PARENTS, STEP, CostSampler, own_workload
 from envaudit.core.text import slug
 from envaudit.history.asv.catalogue import ENTRIES, FAILURES, FRAME_TIME, OF_TRAINING, VERSION, failures_of
 from envaudit.history.asv.values import parameter
@@ -97,12 +96,12 @@ def _sample(options: Options, name: str) -> float | None:
             return None
         if name == IMPORT:
             return import_sample(session, subject)
-        entrant = enter(session, warmed(session, [subject])[0])
-        if isinstance(entrant, str):
+        workload = own_workload(session, warmed(session, [subject])[0])
+        if isinstance(workload, str):
             return None
-        race = Race(session, [entrant], FIRST_PARENTS[:1])
-        race.run([_TRIES], 0, lambda: [STEP if name == PEAK else name])
-        return min(measurements_of(race, 0)[name].samples, default=None)
+        sampler = CostSampler(session, [workload], FIRST_PARENTS[:1])
+        sampler.run([_TRIES], 0, lambda: [STEP if name == PEAK else name])
+        return min(measurements_of(sampler, 0)[name].samples, default=None)
 
 
 def _recorded(options: RecordOptions) -> dict[str, Any]:

@@ -18,10 +18,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from envaudit.compare.behaviour import examine
+from envaudit.compare.cost_sampler import COSTS, STEP, TIMES, Workload
 from envaudit.compare.costs import Terms, measure
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import pair_targets
-from envaudit.compare.race import COSTS, STEP, TIMES, Entrant
 from envaudit.compare.results import Trend
 from envaudit.compare.runner import open_sides
 from envaudit.core.codec import to_json
@@ -75,7 +75,7 @@ def main():
             sides = (replace(pair.old, copy=copy), replace(pair.new, copy=copy, target=slowed))
             started = time.monotonic()
             with neighbour(is_noisy):
-                costs = measure(session, *(Entrant(side, play) for side in sides), TIMES, terms)
+                costs = measure(session, *(Workload(side, play) for side in sides), TIMES, terms)
             single = costs[STEP].new.samples[0] / costs[STEP].old.samples[0]
             counts.setdefault((share, is_noisy), Counter()).update(
                 {

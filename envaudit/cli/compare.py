@@ -11,8 +11,8 @@ from envaudit.cli.request import Request
 from envaudit.compare.bisection.report import summarise_bisection
 from envaudit.compare.bisection.runner import bisect
 from envaudit.compare.options import CompareOptions
-from envaudit.compare.pins import keeping
 from envaudit.compare.pins.file import DEFAULT_FILE
+from envaudit.compare.pins.runner import Pinning, pin_targets, verify_file
 from envaudit.compare.report import summarise_comparison, write_reports
 from envaudit.compare.results import COMPARISON, Change, Comparison
 from envaudit.compare.runner import compare_stacks
@@ -75,7 +75,7 @@ def _run_folder(text: str) -> Path | None:
 def pin_command(request: Request) -> int:
     settings, own = Settings.from_json(request.values), request.own
     with closing(Bar()) as bar:
-        result = keeping.pin(settings, _pin_file(request), own.steps, own.accept, bar)
+        result = pin_targets(settings, _pin_file(request), own.steps, own.accept, bar)
     if own.json:
         pinned = [{"id": pin.id, "kwargs": pin.kwargs} for pin in result.written]
         rows = [to_json(row) for row in (result.checked.rows if result.checked else ())]
@@ -90,7 +90,7 @@ def verify_command(request: Request) -> int:
         if request.out is not None:
             cleanup.enter_context(claim(request.out, VERIFICATION_FILES))
         with closing(Bar()) as bar:
-            result = keeping.verify(Settings.from_json(request.values), _pin_file(request), request.own.accept, bar)
+            result = verify_file(Settings.from_json(request.values), _pin_file(request), request.own.accept, bar)
         assert result.checked is not None
         comparison = replace(result.checked, folder=request.out)
         comparison.save()
@@ -103,7 +103,7 @@ def _pin_file(request: Request) -> Path:
     return Path(request.own.pin_file or DEFAULT_FILE).expanduser()
 
 
-def _conclude_pinning(result: keeping.Pinning, request: Request) -> int:
+def _conclude_pinning(result: Pinning, request: Request) -> int:
     tell = request.tell
     for word, pins in (("Pinned in", result.written), ("Dropped from", result.dropped)):
         if pins:

@@ -8,8 +8,8 @@ from envaudit.audit.merging import merge_audits
 from envaudit.audit.report_files import ReportFiles
 from envaudit.cli import audit, compare, history
 from envaudit.cli.request import Request
-from envaudit.compare.merging import merge_comparisons
 from envaudit.compare.results import COMPARISON
+from envaudit.compare.runner import merge_comparisons
 from envaudit.core.errors import UsageError
 from envaudit.core.files import reading
 from envaudit.history.merging import merge_histories

@@ -9,7 +9,7 @@ from typing import Any
 from envaudit.audit.results import load_run
 from envaudit.cli.output import printable, say, show_json
 from envaudit.cli.request import Request
-from envaudit.compare.failures import Unjudged
+from envaudit.compare.playing import Unjudged
 from envaudit.compare.results import COMPARISON, load_comparison
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.protocol import RECORDING

@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from envaudit.compare.drift import Drift, measure_drift
-from envaudit.compare.failures import Unjudged, Unsteadiness, of_probes, require_judgeable
+from envaudit.compare.failures import Unsteadiness, of_probes
 from envaudit.compare.judging import at, judge, with_coverage
 from envaudit.compare.playing import (
     FURTHER_HASH_SEEDS,
     SideRunner,
+    Unjudged,
     draw,
     following,
     nudged,
     repeats,
+    require_judgeable,
     runner_of,
     states_of,
 )

@@ -1,10 +1,10 @@
-"""Judges the costs of two sides from a race, and measures what is flagged a second time."""
+"""Judges the costs of two sides from their samples, and measures what is flagged a second time."""
 
 import platform
 from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass, replace
 
-from envaudit.compare.race import FIRST_PARENTS, GROWTH, SECOND_PARENTS, Entrant, Race, SampleFailed
+from envaudit.compare.cost_sampler import FIRST_PARENTS, GROWTH, SECOND_PARENTS, CostSampler, SampleFailed, Workload
 from envaudit.compare.results import Cost, Trend
 from envaudit.core.measurement import Measurement
 from envaudit.runs.session import Session
@@ -39,11 +39,11 @@ def unmeasured(names: Collection[str], reason: str) -> dict[str, Cost]:
 
 
 def measure(
-    session: Session[Settings], old: Entrant, new: Entrant, names: Sequence[str], terms: Terms
+    session: Session[Settings], old: Workload, new: Workload, names: Sequence[str], terms: Terms
 ) -> dict[str, Cost]:
     """`names` are times, which need the machine to themselves, or else memory growth."""
     try:
-        first = _raced(Race(session, (old, new), FIRST_PARENTS), names, terms, CONFIDENCE)
+        first = _sampled(CostSampler(session, (old, new), FIRST_PARENTS), names, terms, CONFIDENCE)
     except SampleFailed as error:
         return _failed(names, error, new)
     costs = confirmed(session, old, new, first, terms)
@@ -55,7 +55,7 @@ def measure(
 
 
 def confirmed(
-    session: Session[Settings], old: Entrant, new: Entrant, first: dict[str, Cost], terms: Terms
+    session: Session[Settings], old: Workload, new: Workload, first: dict[str, Cost], terms: Terms
 ) -> dict[str, Cost]:
     """New samples from new parents decide on what was flagged, allowing for every cost of the run and every look."""
     flagged = [name for name, cost in first.items() if cost.verdict.is_change]
@@ -63,7 +63,7 @@ def confirmed(
         return first
     confidence = corrected(CONFIDENCE, terms.comparisons * len(looks_of(flagged)))
     try:
-        second = _raced(Race(session, (old, new), SECOND_PARENTS), flagged, terms, confidence)
+        second = _sampled(CostSampler(session, (old, new), SECOND_PARENTS), flagged, terms, confidence)
     except SampleFailed as error:
         return {**first, **_failed(flagged, error, new)}
     for name, cost in second.items():
@@ -74,22 +74,22 @@ def confirmed(
     return {**first, **second}
 
 
-def _failed(names: Collection[str], error: SampleFailed, new: Entrant) -> dict[str, Cost]:
-    return dict.fromkeys(names, Cost(reason=str(error), unjudged=error.entrant is new))
+def _failed(names: Collection[str], error: SampleFailed, new: Workload) -> dict[str, Cost]:
+    return dict.fromkeys(names, Cost(reason=str(error), unjudged=error.workload is new))
 
 
 def looks_of(names: Collection[str]) -> tuple[int, ...]:
     return MEMORY_LOOKS if GROWTH in names else TIME_LOOKS
 
 
-def _raced(race: Race, names: Sequence[str], terms: Terms, confidence: float) -> dict[str, Cost]:
+def _sampled(sampler: CostSampler, names: Sequence[str], terms: Terms, confidence: float) -> dict[str, Cost]:
     def judged() -> dict[str, Cost]:
-        return {name: judge_race(race, (0, 1), name, terms.least_effect, confidence) for name in names}
+        return {name: judge_pair(sampler, (0, 1), name, terms.least_effect, confidence) for name in names}
 
     def still_open() -> list[str]:
-        return [name for name, cost in judged().items() if not race.rounds or is_open(cost)]
+        return [name for name, cost in judged().items() if not sampler.rounds or is_open(cost)]
 
-    race.run(looks_of(names), terms.seconds, still_open)
+    sampler.run(looks_of(names), terms.seconds, still_open)
     return judged()
 
 
@@ -97,12 +97,14 @@ def is_open(cost: Cost) -> bool:
     return cost.verdict is Trend.INCONCLUSIVE and cost.ratio is not None
 
 
-def judge_race(race: Race, places: tuple[int, int], name: str, least_effect: float, confidence: float) -> Cost:
-    old, new = (race.samples[place][name] for place in places)
+def judge_pair(
+    sampler: CostSampler, places: tuple[int, int], name: str, least_effect: float, confidence: float
+) -> Cost:
+    old, new = (sampler.samples[place][name] for place in places)
     if len(old) != len(new) or len(old) < 2:
         return Cost(reason="a process can make only one")
-    cost = judge_samples(name, old, new, race.control(name), least_effect, confidence)
-    ours, theirs = (side and replace(side, machine=race.machine) for side in (cost.old, cost.new))
+    cost = judge_samples(name, old, new, sampler.control(name), least_effect, confidence)
+    ours, theirs = (side and replace(side, machine=sampler.machine) for side in (cost.old, cost.new))
     return replace(cost, old=ours, new=theirs)
 
 

@@ -2,20 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from envaudit.compare.playing import require_judgeable
 from envaudit.compare.results import Behaviour, Change
 from envaudit.core.jobs import Ending, Failure
 from envaudit.trajectory.steadiness import WHOLE, Remainder, Survey
 
 _NOT_RUN = (Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY)
-
-
-class Unjudged(Exception):
-    """A phase failed through the user's mistake or our own, not the environment's."""
-
-
-def require_judgeable(failure: Failure | None) -> None:
-    if failure is not None and failure.ending in (Ending.UNUSABLE, Ending.INTERNAL):
-        raise Unjudged(failure.message)
 
 
 def of_probes(old: Failure | None, new: Failure | None) -> Behaviour | None:

@@ -1,4 +1,4 @@
-"""A comparison of two sides, and its JSON form in `comparison.json`."""
+"""A comparison of two sides, what it records about them, and its JSON form in `comparison.json`."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -7,12 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from envaudit import __version__
+from envaudit.compare.options import CompareOptions
+from envaudit.core import protocol
 from envaudit.core.codec import from_json, optional, to_json
 from envaudit.core.files import read_json, reading, record_line, record_pieces
 from envaudit.core.judgement import Judgement
 from envaudit.core.measurement import Measurement
+from envaudit.core.text import now
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import COMPARISON_FILES
+from envaudit.runs.machine import describe_machine
 
 SCHEMA = 1
 COMPARISON = "comparison.json"
@@ -220,3 +225,38 @@ def load_comparison(folder: Path) -> Comparison:
     data = read_json(folder / COMPARISON, SCHEMA)
     with reading(folder / COMPARISON):
         return Comparison(folder, data["meta"], (from_json(tuple[Pairing, ...], data["environments"])))
+
+
+def comparison_meta(options: CompareOptions, old: dict[str, Any], new: dict[str, Any], **more: Any) -> dict[str, Any]:
+    """`old` and `new` each hold a name, a runtime, Python's version and the packages."""
+    return {
+        "envaudit": __version__,
+        "source": "stacks",
+        "started": now(),
+        "finished": None,
+        "old": old,
+        "new": new,
+        "packages": package_changes(old, new),
+        "machine": describe_machine(),
+        "protocol": {
+            "version": protocol.VERSION,
+            "costs": options.measures_costs,
+            "least_effect_percent": options.least_effect,
+            "policy": options.policy,
+            "imports": list(options.imports),
+            "path": list(options.path),
+            "ignored": list(options.leniency.ignored),
+            "tolerance": options.tolerance,
+        },
+        **more,
+    }
+
+
+def package_changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[str | None]]:
+    """The version on each side of whatever differs; null where a side lacks it."""
+    before, after = ({"python": side["python"], **side["packages"]} for side in (old, new))
+    return {
+        name: [before.get(name), after.get(name)]
+        for name in sorted({*before, *after})
+        if before.get(name) != after.get(name)
+    }

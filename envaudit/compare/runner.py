@@ -1,4 +1,4 @@
-"""Compares two stacks from start to finish."""
+"""Compares two stacks from start to finish, and joins the shards of such a comparison."""
 
 import json
 from collections.abc import Sequence
@@ -9,19 +9,27 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from envaudit.compare.behaviour import Examined, examine
+from envaudit.compare.cost_sampler import COSTS, GROWTH, STEP, TIMES, Workload
 from envaudit.compare.costs import Terms, measure, unmeasured
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
-from envaudit.compare.provenance import comparison_meta
-from envaudit.compare.race import COSTS, GROWTH, STEP, TIMES, Entrant
-from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing
+from envaudit.compare.results import (
+    COMPARISON,
+    Behaviour,
+    Change,
+    Comparison,
+    Cost,
+    Pairing,
+    comparison_meta,
+    load_comparison,
+)
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.text import now
 from envaudit.core.threads import together
 from envaudit.runs.archive import Answer
 from envaudit.runs.conditions.checking import installed_code
 from envaudit.runs.conditions.code import Code
-from envaudit.runs.conditions.terms import shard_digest
+from envaudit.runs.conditions.terms import shard_digest, stack_terms
 from envaudit.runs.executors import machines_of, open_session
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import COMPARISON_FILES, JUNIT, MARKDOWN
@@ -29,7 +37,7 @@ from envaudit.runs.listing import Listing, list_targets
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
-from envaudit.runs.shards import Shard
+from envaudit.runs.shards import Shard, gathered, in_order, join_logs, joined_meta
 from envaudit.stacks.spec import StackSpec
 from envaudit.trajectory.play import Play, pack_plays, unpack_plays
 
@@ -151,7 +159,7 @@ def _untimed(
     reason = reason_not_to_measure(options, pair, examined)
     costs, play = unmeasured(COSTS, reason or NOT_YET), None if reason else examined.play
     if old and new and play:
-        costs.update(measure(session, Entrant(old, play), Entrant(new, play), [GROWTH], terms))
+        costs.update(measure(session, Workload(old, play), Workload(new, play), [GROWTH], terms))
     return replace(pair.row(examined.behaviour), costs=costs, reused=reused), play
 
 
@@ -166,7 +174,7 @@ def _reused_or_examined(session: Session[Settings], old: Subject, new: Subject) 
 
 
 def _timed(session: Session[Settings], old: Subject, new: Subject, play: Play, terms: Terms) -> dict[str, Cost]:
-    return measure(session, Entrant(old, play), Entrant(new, play), TIMES, terms)
+    return measure(session, Workload(old, play), Workload(new, play), TIMES, terms)
 
 
 def reason_not_to_measure(options: CompareOptions, pair: Pair, examined: Examined) -> str | None:
@@ -177,3 +185,17 @@ def reason_not_to_measure(options: CompareOptions, pair: Pair, examined: Examine
     if pair.old.stack.runtime != pair.new.stack.runtime:
         return "the two sides have different runtimes"
     return None
+
+
+def merge_comparisons(folders: Sequence[Path], out: Path) -> Comparison:
+    def conditions(part: Comparison) -> dict[str, Any]:
+        sides = [{**part.meta[side], "name": f"{side.upper()} {part.meta[side]['name']}"} for side in ("old", "new")]
+        return {**part.meta["protocol"], **stack_terms(sides)}
+
+    parts = in_order(list(map(load_comparison, folders)), conditions, lambda part: bool(part.meta["finished"]))
+    rows = tuple(row for _, row in gathered(parts, [part.rows for part in parts]))
+    comparison = Comparison(out, joined_meta(parts), rows)
+    with claim(out, COMPARISON_FILES) as held:
+        held.write(COMPARISON, comparison.to_text())
+        join_logs(folders, held)
+    return comparison

@@ -9,15 +9,14 @@ from typing import Any
 from envaudit.audit.results import Run
 from envaudit.audit.rows import Row, Verdict
 from envaudit.audit.traces import Trace, load_trace
+from envaudit.compare.cost_sampler import GROWTH, TIMES
 from envaudit.compare.costs import short, unmeasured
 from envaudit.compare.drift import measure_drift
 from envaudit.compare.failures import Unsteadiness
 from envaudit.compare.judging import judge
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import match_ids
-from envaudit.compare.provenance import comparison_meta
-from envaudit.compare.race import GROWTH, TIMES
-from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, Trend
+from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, Trend, comparison_meta
 from envaudit.compare.rounding.settling import needs_settling, not_shown
 from envaudit.core.errors import UsageError
 from envaudit.core.text import now

@@ -7,12 +7,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from envaudit.compare.cost_sampler import COSTS, STEP
 from envaudit.compare.costs import Terms
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import chosen_targets, pair_chosen, versions_of
-from envaudit.compare.provenance import comparison_meta, package_changes
-from envaudit.compare.race import COSTS, STEP
-from envaudit.compare.results import COMPARISON, Comparison
+from envaudit.compare.results import COMPARISON, Comparison, comparison_meta, package_changes
 from envaudit.compare.runner import NOT_YET, compare_untimed
 from envaudit.core.target import Target
 from envaudit.core.text import now, slug

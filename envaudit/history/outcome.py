@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from envaudit.audit.rows import Row
-from envaudit.compare.provenance import package_changes
-from envaudit.compare.results import Comparison
+from envaudit.compare.results import Comparison, package_changes
 from envaudit.core.judgement import Judgement
 from envaudit.core.target import is_glob, without_version
 from envaudit.history.results import History, Release, series_of

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from envaudit.compare.behaviour import examine
-from envaudit.compare.costs import CONFIDENCE, Terms, confirmed, is_open, judge_race, measure, short, unmeasured
-from envaudit.compare.entering import enter
-from envaudit.compare.race import FIRST_PARENTS, TIMES, Entrant, Race, SampleFailed
+from envaudit.compare.cost_sampler import FIRST_PARENTS, TIMES, CostSampler, SampleFailed, Workload, own_workload
+from envaudit.compare.costs import CONFIDENCE, Terms, confirmed, is_open, judge_pair, measure, short, unmeasured
 from envaudit.compare.results import Cost
 from envaudit.core.measurement import Measurement
 from envaudit.core.threads import together
@@ -32,10 +31,10 @@ class Timed:
     """For each pair."""
 
 
-def measurements_of(race: Race, place: int) -> Measurements:
-    samples = {name: tuple(short(sample.value) for sample in race.samples[place][name]) for name in (*TIMES, PEAK)}
+def measurements_of(sampler: CostSampler, place: int) -> Measurements:
+    samples = {name: tuple(short(sample.value) for sample in sampler.samples[place][name]) for name in (*TIMES, PEAK)}
     return {
-        name: Measurement("B" if name == PEAK else "s", samples=values, machine=race.machine)
+        name: Measurement("B" if name == PEAK else "s", samples=values, machine=sampler.machine)
         if values
         else Measurement(missing="a process can make only one")
         for name, values in samples.items()
@@ -59,20 +58,20 @@ class _Timer:
         self._session, self._terms, self._imports = session, terms, session.import_samples
 
     def time(self, subjects: Sequence[Subject], pairs: Sequence[tuple[int, int]]) -> Timed:
-        entries = together([partial(enter, self._session, subject) for subject in subjects])
+        entries = together([partial(own_workload, self._session, subject) for subject in subjects])
         while True:
-            entrants = {position: entry for position, entry in enumerate(entries) if isinstance(entry, Entrant)}
-            places = {position: place for place, position in enumerate(entrants)}
-            alike = [(old, new) for old, new in pairs if old in entrants and new in entrants]
-            alike = [(old, new) for old, new in alike if entrants[old].play == entrants[new].play]
+            workloads = {position: entry for position, entry in enumerate(entries) if isinstance(entry, Workload)}
+            places = {position: place for place, position in enumerate(workloads)}
+            alike = [(old, new) for old, new in pairs if old in workloads and new in workloads]
+            alike = [(old, new) for old, new in alike if workloads[old].play == workloads[new].play]
             try:
-                race = self._race(list(entrants.values()), [(places[old], places[new]) for old, new in alike])
+                sampler = self._sampled(list(workloads.values()), [(places[old], places[new]) for old, new in alike])
                 break
-            except SampleFailed as error:  # the others race again without it
-                entries = [str(error) if entry is error.entrant else entry for entry in entries]
+            except SampleFailed as error:  # the others are sampled again without it
+                entries = [str(error) if entry is error.workload else entry for entry in entries]
         imports = self._import_times([subjects[position] for position in places])
         measurements = [
-            {**measurements_of(race, places[position]), IMPORT: imports[places[position]]}
+            {**measurements_of(sampler, places[position]), IMPORT: imports[places[position]]}
             if position in places
             else dict.fromkeys(MEASURED, Measurement(missing=str(entry)))
             for position, entry in enumerate(entries)
@@ -80,32 +79,32 @@ class _Timer:
         costs = []
         for old, new in pairs:
             if (old, new) in alike:
-                judged = self._judged(race, (places[old], places[new]))
-                costs.append(confirmed(self._session, entrants[old], entrants[new], judged, self._terms))
+                judged = self._judged(sampler, (places[old], places[new]))
+                costs.append(confirmed(self._session, workloads[old], workloads[new], judged, self._terms))
             else:
                 costs.append(self._apart(subjects[old], subjects[new]))
         return Timed(measurements, costs)
 
-    def _race(self, entrants: Sequence[Entrant], pairs: Sequence[tuple[int, int]]) -> Race:
-        race = Race(self._session, entrants, FIRST_PARENTS)
+    def _sampled(self, workloads: Sequence[Workload], pairs: Sequence[tuple[int, int]]) -> CostSampler:
+        sampler = CostSampler(self._session, workloads, FIRST_PARENTS)
 
         def still_open() -> list[str]:
-            verdicts = [self._judged(race, pair) for pair in pairs]
-            return [name for name in TIMES if not race.rounds or any(is_open(costs[name]) for costs in verdicts)]
+            verdicts = [self._judged(sampler, pair) for pair in pairs]
+            return [name for name in TIMES if not sampler.rounds or any(is_open(costs[name]) for costs in verdicts)]
 
-        if entrants:
-            race.run(_LOOKS, self._terms.seconds * max(1, len(entrants) / 3), still_open)
-        return race
+        if workloads:
+            sampler.run(_LOOKS, self._terms.seconds * max(1, len(workloads) / 3), still_open)
+        return sampler
 
-    def _judged(self, race: Race, places: tuple[int, int]) -> dict[str, Cost]:
-        return {name: judge_race(race, places, name, self._terms.least_effect, CONFIDENCE) for name in TIMES}
+    def _judged(self, sampler: CostSampler, places: tuple[int, int]) -> dict[str, Cost]:
+        return {name: judge_pair(sampler, places, name, self._terms.least_effect, CONFIDENCE) for name in TIMES}
 
     def _apart(self, old: Subject, new: Subject) -> dict[str, Cost]:
-        """Two neighbours that drew different actions get a race of their own, on the older one's."""
+        """Two neighbours that drew different actions get rounds of their own, on the older one's."""
         play = examine(self._session, old, new).play
         if play is None:
             return unmeasured(TIMES, "the two sides cannot play the same actions")
-        return measure(self._session, Entrant(old, play), Entrant(new, play), TIMES, self._terms)
+        return measure(self._session, Workload(old, play), Workload(new, play), TIMES, self._terms)
 
     def _import_times(self, subjects: Sequence[Subject]) -> list[Measurement]:
         """Once for each package of each release."""

@@ -4,9 +4,8 @@ from envaudit.core.errors import DataError
 from envaudit.offline.batches.batch import MultiAgentBatch, SampleBatch
 from envaudit.offline.batches.episodes import End, Episode, join_episodes
 from envaudit.offline.batches.estimators import Estimate, importance_sampling
-from envaudit.offline.batches.mixing import MixedInput
 from envaudit.offline.batches.postprocessing import postprocess
-from envaudit.offline.batches.reader import JsonReader, Problem
+from envaudit.offline.batches.reader import JsonReader, MixedInput, Problem
 from envaudit.offline.batches.writer import JsonWriter
 
 __all__ = [

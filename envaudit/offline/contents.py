@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from envaudit.core.measurement import finite
-from envaudit.offline.about import fit_to_store, load_about
-from envaudit.offline.batches.batch import Batch, MultiAgentBatch
-from envaudit.offline.batches.columns import length_of, mapped
+from envaudit.offline.batches.batch import Batch, MultiAgentBatch, length_of, mapped
 from envaudit.offline.batches.episodes import join_episodes
 from envaudit.offline.batches.reader import JsonReader
+from envaudit.offline.folder import fit_to_store, load_about
 
 SCHEMA = 1
 

@@ -13,9 +13,8 @@ from envaudit.core.codec import to_json
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.files import write_atomically, writing
 from envaudit.core.text import slug
-from envaudit.offline.about import about_text, fit_to_store, load_about
 from envaudit.offline.batches.files import ABOUT, find_files, path_of
-from envaudit.offline.folder import claim_for_data
+from envaudit.offline.folder import about_text, claim_for_data, fit_to_store, load_about
 from envaudit.offline.in_stack.convert import ConvertJob
 from envaudit.runs.session import Session
 from envaudit.runs.settings import MAX_TIMEOUT_SECONDS, Settings

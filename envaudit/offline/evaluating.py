@@ -9,9 +9,7 @@ import numpy as np
 
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.frames import pack
-from envaudit.offline.about import load_about
-from envaudit.offline.batches.batch import Batch, SampleBatch, log_probabilities
-from envaudit.offline.batches.columns import pick
+from envaudit.offline.batches.batch import Batch, SampleBatch, log_probabilities, pick
 from envaudit.offline.batches.episodes import join_episodes
 from envaudit.offline.batches.estimators import (
     WEIGHTED_METHODS,
@@ -23,7 +21,8 @@ from envaudit.offline.batches.estimators import (
 )
 from envaudit.offline.batches.reader import JsonReader
 from envaudit.offline.collecting import play
-from envaudit.offline.in_stack.probabilities import ProbabilitiesJob
+from envaudit.offline.folder import load_about
+from envaudit.offline.in_stack.acting import ProbabilitiesJob
 from envaudit.offline.options import DataOptions
 from envaudit.offline.replaying import with_recorded_target
 from envaudit.runs.plan import one_subject

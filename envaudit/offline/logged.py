@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.offline.batches.batch import Batch, SampleBatch
-from envaudit.offline.batches.columns import mapped, pick, size_of
+from envaudit.offline.batches.batch import Batch, SampleBatch, mapped, pick, size_of
 from envaudit.offline.batches.episodes import End, group_episodes
 from envaudit.offline.batches.gaps import is_single_agent
 from envaudit.trajectory.encoding import action_encoder

@@ -10,19 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.compare.drift import Drift, measure_drift
-from envaudit.compare.failures import Unjudged, Unsteadiness, of_probes, require_judgeable
+from envaudit.compare.failures import Unsteadiness, of_probes
 from envaudit.compare.judging import judge
 from envaudit.compare.options import CompareOptions
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, SideRunner, nudged, repeats
-from envaudit.compare.provenance import comparison_meta
-from envaudit.compare.results import Behaviour, Change, Comparison, Pairing
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, SideRunner, Unjudged, nudged, repeats, require_judgeable
+from envaudit.compare.results import Behaviour, Change, Comparison, Pairing, comparison_meta
 from envaudit.compare.rounding.settling import MANY_SEEDS, Settler, Witness, in_small_values, needs_settling
 from envaudit.compare.rounding.tables import Table, table_of
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.text import counted, now
-from envaudit.offline.about import load_about
 from envaudit.offline.batches.reader import JsonReader
 from envaudit.offline.batches.recording import batch_of
+from envaudit.offline.folder import load_about
 from envaudit.offline.logged import Logged, logged_episodes, paired
 from envaudit.offline.options import DataOptions
 from envaudit.runs.plan import one_subject

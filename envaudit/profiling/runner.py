@@ -5,9 +5,8 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from envaudit.compare.entering import enter
+from envaudit.compare.cost_sampler import FIRST_PARENTS, CostSampler, SampleFailed, Workload, own_workload
 from envaudit.compare.pairing import pair_targets
-from envaudit.compare.race import FIRST_PARENTS, Entrant, Race, SampleFailed
 from envaudit.compare.runner import in_one_runtime, open_sides
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.profiling.in_stack import ProfileJob, StageProfile
@@ -76,11 +75,11 @@ def profile(options: ProfileOptions, say: Say) -> Profile:
         options = in_one_runtime(options, list(map(parse_stack, options.stack)))
     with closing(Session(options, say)) as session:
         sides = _sides(session)
-        entry = enter(session, sides[0])
+        entry = own_workload(session, sides[0])
         if isinstance(entry, str):
             raise EnvauditError(f"{sides[0].target.id} cannot be profiled: {entry}")
         try:
-            paces = Race(session, [Entrant(side, entry.play) for side in sides], FIRST_PARENTS[:1]).paces()
+            paces = CostSampler(session, [Workload(side, entry.play) for side in sides], FIRST_PARENTS[:1]).paces()
         except SampleFailed as error:
             raise EnvauditError(f"{sides[0].target.id} cannot be profiled: {error}") from error
         counts = {

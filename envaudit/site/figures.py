@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from envaudit.compare import wording as changes
-from envaudit.compare.race import RESET, STEP
+from envaudit.compare.cost_sampler import RESET, STEP
 from envaudit.compare.results import Change, Comparison
 from envaudit.core.target import split_version
 from envaudit.experiment.results import Experiment

@@ -12,7 +12,7 @@ from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError, require_one_of
 from envaudit.offline.batches.estimators import METHODS, WEIGHTED_METHODS
 from envaudit.offline.batches.files import find_files
-from envaudit.offline.batches.mixing import SAMPLER
+from envaudit.offline.batches.reader import SAMPLER
 from envaudit.offline.batches.writer import LOGDIR
 from envaudit.runs.declaring import json_object, lower_case, lower_case_words, option
 from envaudit.runs.plan import list_stacks, require_found

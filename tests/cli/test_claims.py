@@ -10,7 +10,7 @@ from harness import COMMAND, TESTS, audit, envaudit
 
 from envaudit import api
 from envaudit.cli.main import run
-from envaudit.compare.pins import keeping
+from envaudit.compare.pins import runner as pin_runner
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.runs.folder.ledger import LEDGER
 
@@ -79,11 +79,11 @@ def test_two_pins_at_once_are_both_kept_and_leave_only_their_file(tmp_path):
 
 def test_a_pin_that_another_command_has_made_meanwhile_is_not_replaced(tmp_path):
     file = Path(shutil.copy(TESTS / "data" / "pin-schema-1.json", tmp_path))
-    pins, before = keeping._load(file), file.read_bytes()
+    pins, before = pin_runner._load(file), file.read_bytes()
     with pytest.raises(StoreError, match="changed while this command ran"):
-        keeping._store(file, [], {pins[0].key: pins[0]}, [])
+        pin_runner._store(file, [], {pins[0].key: pins[0]}, [])
     assert file.read_bytes() == before
-    keeping._store(file, pins, {pins[0].key: pins[0]}, [])
+    pin_runner._store(file, pins, {pins[0].key: pins[0]}, [])
 
 
 @pytest.mark.parametrize(("flags", "status"), [((), 1), (("--exit-zero",), 2)])

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envaudit.compare import costs
-from envaudit.compare.race import GROWTH, STEP
+from envaudit.compare.cost_sampler import GROWTH, STEP
 from envaudit.compare.results import Cost, Trend
 from envaudit.stats.paired import ratio_interval, trimmed_interval
 from envaudit.worker.jobs.sample import Sample
@@ -48,11 +48,11 @@ def test_growth_that_an_allocator_explains_is_the_same():
 def test_only_the_second_measurement_can_flag(monkeypatch):
     asked = []
 
-    def second(race, names, terms, confidence):
+    def second(sampler, names, terms, confidence):
         asked.append((names, confidence))
         return {"a": Cost(Trend.SLOWER), "b": Cost(Trend.SAME), "c": Cost(Trend.FASTER)}
 
-    monkeypatch.setattr(costs, "_raced", second)
+    monkeypatch.setattr(costs, "_sampled", second)
     first = {**dict.fromkeys("abc", Cost(Trend.SLOWER)), "d": Cost(Trend.SAME)}
     found = costs.confirmed(None, None, None, first, costs.Terms(0.05, 100, 1))
     assert [cost.verdict for cost in found.values()] == ["slower", "same", "inconclusive", "same"]

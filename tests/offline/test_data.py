@@ -7,9 +7,8 @@ from harness import TESTS, envaudit
 
 from envaudit.core.errors import UsageError
 from envaudit.offline import JsonReader, JsonWriter, SampleBatch
-from envaudit.offline.about import fit_to_store
 from envaudit.offline.batches.files import ABOUT
-from envaudit.offline.folder import claim_for_data
+from envaudit.offline.folder import claim_for_data, fit_to_store
 
 POLICY = """
 def lean(observation, rng):

@@ -2,12 +2,12 @@
 
 import itertools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from envaudit.compare.bisection.search import narrow
 from envaudit.compare.bisection.symptoms import Tester
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import clean
@@ -187,3 +187,22 @@ def _among_releases(
             words + ", ".join(undecided.candidates), name, None, None, versions[good], untried, stacks, undecided
         )
     return Culprit(f"{name} {versions[bad]}", name, versions[bad], None, versions[good], stacks=stacks)
+
+
+def narrow(count: int, shows: Callable[[int], bool | None]) -> tuple[int, int]:
+    """The last index known to be without the symptom, and the first known to have it. All between were skipped.
+
+    Index 0 is without it and index `count - 1` has it. `shows` gives None for one that cannot be tried.
+    """
+    good, bad = 0, count - 1
+    skipped: set[int] = set()
+    while untried := [index for index in range(good + 1, bad) if index not in skipped]:
+        index = untried[(len(untried) - 1) // 2]
+        answer = shows(index)
+        if answer is None:
+            skipped.add(index)
+        elif answer:
+            bad = index
+        else:
+            good = index
+    return good, bad

@@ -9,8 +9,7 @@ from envaudit.compare.bisection.culprits import Culprit, among_commits, among_pa
 from envaudit.compare.bisection.symptoms import Symptom, Tester, Trial, symptom_of
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import pair_targets
-from envaudit.compare.provenance import comparison_meta
-from envaudit.compare.results import Comparison, Pairing
+from envaudit.compare.results import Comparison, Pairing, comparison_meta
 from envaudit.compare.runner import compare_pairs, open_sides
 from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, replace
 
 from envaudit.compare.behaviour import Examined, examine
+from envaudit.compare.cost_sampler import Workload
 from envaudit.compare.costs import Terms, measure
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
-from envaudit.compare.race import Entrant
 from envaudit.compare.results import Behaviour, Change, Pairing
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import clean, one_line
@@ -101,7 +101,7 @@ class Tester:
         # Halfway between the two ends, so that a small change on the way is not taken for this one.
         bar = math.sqrt(max(symptom.ratio, 1 / symptom.ratio))
         terms = replace(Terms.of(0, 1, 1, self._session.options.budget), least_effect=bar - 1)
-        sides = (Entrant(pair.old, examined.play), Entrant(pair.new, examined.play))
+        sides = (Workload(pair.old, examined.play), Workload(pair.new, examined.play))
         cost = measure(self._session, *sides, [symptom.cost], terms)[symptom.cost]
         if cost.ratio is None or cost.low is None or cost.high is None:
             return None, cost.reason

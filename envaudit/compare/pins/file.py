@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from envaudit.compare.pins.samples import Profiled
+from envaudit.compare.pins.profiles import Profiled
 from envaudit.compare.pins.sketch import CALLS, EXACT, NOTHING, Sketch
 from envaudit.compare.rounding.small import Levels
 from envaudit.core.errors import UsageError

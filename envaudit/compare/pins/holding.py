@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import partial
 
 from envaudit.compare.drift import Drift
-from envaudit.compare.failures import Unsteadiness, of_probes, require_judgeable
+from envaudit.compare.failures import Unsteadiness, of_probes
 from envaudit.compare.judging import judge, with_coverage
 from envaudit.compare.pins.file import Pin
-from envaudit.compare.pins.samples import samples_of
+from envaudit.compare.pins.profiles import samples_of
 from envaudit.compare.pins.sketch import Sketch, sketch_drift, sketch_of, sketch_table
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, SideRunner, draw, following, nudged, repeats
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, SideRunner, draw, following, nudged, repeats, require_judgeable
 from envaudit.compare.results import Behaviour, Change
 from envaudit.compare.rounding.settling import Settler, Witness, needs_settling
 from envaudit.compare.rounding.small import small_change

@@ -4,11 +4,19 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
-from envaudit.compare.failures import Unjudged, require_judgeable
 from envaudit.compare.pins.file import MAX_STEPS, Pin, packed_values
-from envaudit.compare.pins.samples import is_chaotic, profile_seeds
+from envaudit.compare.pins.profiles import is_chaotic, profile_seeds
 from envaudit.compare.pins.sketch import sketch_of
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, SideRunner, draw, repeats, runner_of, states_of
+from envaudit.compare.playing import (
+    FURTHER_HASH_SEEDS,
+    SideRunner,
+    Unjudged,
+    draw,
+    repeats,
+    require_judgeable,
+    runner_of,
+    states_of,
+)
 from envaudit.compare.rounding.small import small_levels
 from envaudit.compare.rounding.tables import table_of
 from envaudit.core import protocol

@@ -6,14 +6,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from envaudit.compare.failures import Unjudged
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import versions_of
 from envaudit.compare.pins.file import Pin
 from envaudit.compare.pins.holding import hold_against
-from envaudit.compare.playing import runner_of
-from envaudit.compare.provenance import comparison_meta
-from envaudit.compare.results import Behaviour, Change, Comparison, Pairing
+from envaudit.compare.playing import Unjudged, runner_of
+from envaudit.compare.results import Behaviour, Change, Comparison, Pairing, comparison_meta
 from envaudit.core.text import now, slug
 from envaudit.core.threads import in_threads
 from envaudit.runs.listing import Listing, list_targets

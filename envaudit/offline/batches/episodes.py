@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.offline.batches.batch import FLAGS, Batch, MultiAgentBatch, SampleBatch
-from envaudit.offline.batches.columns import pick
+from envaudit.offline.batches.batch import FLAGS, Batch, MultiAgentBatch, SampleBatch, pick
 from envaudit.offline.batches.gaps import find_gaps, is_single_agent
 
 _NEEDED = ("eps_id", "agent_index", "t", *FLAGS)

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.offline.batches.batch import DEFAULT_POLICY, Batch, SampleBatch
-from envaudit.offline.batches.columns import Column, mapped, pick
+from envaudit.offline.batches.batch import DEFAULT_POLICY, Batch, Column, SampleBatch, mapped, pick
 from envaudit.trajectory.encoding import Encoder
 
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.text import one_line
-from envaudit.offline.batches.batch import Batch, MultiAgentBatch, SampleBatch
-from envaudit.offline.batches.columns import length_of, size_of
+from envaudit.offline.batches.batch import Batch, MultiAgentBatch, SampleBatch, length_of, size_of
 from envaudit.offline.batches.files import MAX_LINE_BYTES
 from envaudit.offline.batches.packing import MAX_UNPACKED_BYTES, pack, unpack
 

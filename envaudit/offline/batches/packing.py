@@ -7,7 +7,7 @@ from pickle import dumps
 from typing import Any
 
 from envaudit.core.errors import DataError, UsageError
-from envaudit.offline.batches.columns import Column
+from envaudit.offline.batches.batch import Column
 from envaudit.offline.batches.unpickling import load
 
 try:

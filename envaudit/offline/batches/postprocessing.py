@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from envaudit.core.errors import DataError
-from envaudit.offline.batches.batch import Batch, MultiAgentBatch, SampleBatch
-from envaudit.offline.batches.columns import pick
+from envaudit.offline.batches.batch import Batch, MultiAgentBatch, SampleBatch, pick
 from envaudit.offline.batches.episodes import End, end_of
 from envaudit.offline.batches.gaps import find_gaps, split_at
 

@@ -1,15 +1,17 @@
-"""Reads RLlib's JSON lines, in one pass or as an endless sampler. It holds one line at a time."""
+"""Reads RLlib's JSON lines, one at a time: in one pass, as an endless sampler, or mixed from several sources."""
 
 from __future__ import annotations
 
+import math
 import os
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from envaudit.core.errors import DataError
+from envaudit.core.errors import DataError, UsageError
 from envaudit.core.text import one_line
 from envaudit.offline.batches.batch import Batch
 from envaudit.offline.batches.files import MAX_LINE_BYTES, READ_ERRORS, Place, find_files, lines_of, streams_of
@@ -98,3 +100,34 @@ class JsonReader:
             self.skipped_columns += column is not None
             if (self.skipped_lines if column is None else self.skipped_columns) <= MOST_PROBLEMS:
                 self.problems.append(Problem(file, line, reason, column))
+
+
+SAMPLER = "sampler"
+
+
+class MixedInput:
+    """Draws each batch from one of several sources, by weight.
+
+    A source is what `JsonReader` takes, a callable that gives a batch, or "sampler" for the live environment.
+    The weights are shares of batches, not of rows, and need not add up to 1.
+    """
+
+    def __init__(
+        self,
+        weights: Mapping[Any, float],
+        sampler: Callable[[], Batch] | None = None,
+        seed: int = 0,
+        shuffle_buffer: int = 0,
+    ) -> None:
+        if not (all(0 <= weight < math.inf for weight in weights.values()) and any(weights.values())):
+            raise UsageError("the weights of the inputs must be numbers from 0 up, and not all 0")
+        self._rng, self._weights = random.Random(seed), list(weights.values())
+        self._sources: list[Callable[[], Batch]] = []
+        for source in weights:
+            if source == SAMPLER and sampler is None:
+                raise UsageError('the input "sampler" needs a live environment')
+            source = (source == SAMPLER and sampler) or source
+            self._sources.append(source if callable(source) else JsonReader(source, seed, shuffle_buffer).next)
+
+    def next(self) -> Batch:
+        return self._rng.choices(self._sources, self._weights)[0]()

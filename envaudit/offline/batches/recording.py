@@ -11,8 +11,7 @@ import numpy as np
 
 from envaudit.core.errors import DataError
 from envaudit.core.frames import unpack
-from envaudit.offline.batches.batch import Batch, MultiAgentBatch, SampleBatch
-from envaudit.offline.batches.columns import objects, stacked
+from envaudit.offline.batches.batch import Batch, MultiAgentBatch, SampleBatch, objects, stacked
 from envaudit.trajectory import tags
 from envaudit.trajectory.decoding import Described, Node, decode, node_of, pairs_of
 from envaudit.trajectory.record import Trajectory

@@ -13,7 +13,7 @@ import numpy as np
 
 from envaudit.core.errors import DataError
 from envaudit.core.text import one_line
-from envaudit.offline.batches.columns import objects
+from envaudit.offline.batches.batch import objects
 
 MAX_DEPTH = 64
 _EXPANSION = 64

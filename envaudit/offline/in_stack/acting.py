@@ -1,4 +1,4 @@
-"""Plays whole episodes for a data set: each agent by its policy, keeping the probability of each action."""
+"""The policies of a data set: they play whole episodes, and give the probability of each action."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ import fnmatch
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, Union
+from dataclasses import dataclass, field
+from typing import Any, Union, cast
 
 import numpy as np
 
+from envaudit.core.frames import unpack
 from envaudit.core.target import Target, is_saved_policy
-from envaudit.offline.batches.batch import DEFAULT_POLICY
-from envaudit.offline.batches.columns import pick, stacked
+from envaudit.offline.batches.batch import DEFAULT_POLICY, pick, stacked
+from envaudit.trajectory.decoding import decode
 from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.record import (
     FIELDS,
@@ -26,6 +28,7 @@ from envaudit.worker.apis import Adapter
 from envaudit.worker.apis.base import action_mask
 from envaudit.worker.array_policy import ArrayPolicy, layout_of
 from envaudit.worker.failures import Unusable
+from envaudit.worker.job import Job, Phase
 from envaudit.worker.loop import chosen_actions, roll_out
 from envaudit.worker.policy import Policy
 from envaudit.worker.sampling import Sampler
@@ -142,3 +145,29 @@ def play_episode(
         if size + step_bytes > MOST_EPISODE_BYTES:
             break
     return Trajectory(seed, tuple(actions), tuple(outcomes)), logs
+
+
+@dataclass(frozen=True)
+class Probabilities:
+    logs: list[list[float]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ProbabilitiesJob(Job[Probabilities]):
+    """It needs no environment. The body holds a list of observations and actions for each episode."""
+
+    source: Target
+    greedy: bool
+
+    def run(self, phase: Phase[Probabilities]) -> None:
+        source = source_of(self.source)
+        found: list[list[float | None]] = []
+        for node in unpack(phase.body):
+            actor = Actor(source, 0, self.greedy)
+            found.append([])
+            for observation, action in decode(node):
+                found[-1].append(actor.log_probability(observation, action))
+                phase.journal.beat()
+            if None in found[-1]:
+                raise Unusable("is and wis need a saved policy, or one with a `probability(observation, action)`")
+        phase.report(Probabilities(cast(list[list[float]], found)))

@@ -17,8 +17,16 @@ from minari.dataset.minari_storage import MinariStorage, is_image_space
 from minari.serialization import deserialize_space
 
 from envaudit.core.errors import DataError
-from envaudit.offline.batches.batch import Batch, MultiAgentBatch, SampleBatch
-from envaudit.offline.batches.columns import length_of, mapped, objects, pick, stacked
+from envaudit.offline.batches.batch import (
+    Batch,
+    MultiAgentBatch,
+    SampleBatch,
+    length_of,
+    mapped,
+    objects,
+    pick,
+    stacked,
+)
 from envaudit.offline.batches.episodes import End, Episode, end_of, join_episodes
 from envaudit.offline.batches.gaps import find_gaps, split_at
 from envaudit.offline.batches.packing import pack, unpack

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import UsageError
-from envaudit.offline.batches.batch import SampleBatch
-from envaudit.offline.batches.columns import size_of, stacked
+from envaudit.offline.batches.batch import SampleBatch, size_of, stacked
 from envaudit.offline.batches.recording import PACKED
 from envaudit.offline.batches.writer import JsonWriter
 

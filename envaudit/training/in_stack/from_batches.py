@@ -18,8 +18,7 @@ import numpy as np
 from envaudit.core.errors import DataError, EnvauditError
 from envaudit.core.protocol import EPISODE_STEPS, POLICY_FILE
 from envaudit.core.text import slug
-from envaudit.offline.batches.batch import DEFAULT_POLICY, Batch, MultiAgentBatch, SampleBatch, log_probabilities
-from envaudit.offline.batches.columns import pick
+from envaudit.offline.batches.batch import DEFAULT_POLICY, Batch, MultiAgentBatch, SampleBatch, log_probabilities, pick
 from envaudit.offline.batches.episodes import batch_of_agents, group_episodes
 from envaudit.offline.batches.estimators import (
     WEIGHTED_METHODS,
@@ -28,9 +27,8 @@ from envaudit.offline.batches.estimators import (
     log_ratios,
     require_weighable,
 )
-from envaudit.offline.batches.mixing import SAMPLER, MixedInput
 from envaudit.offline.batches.postprocessing import postprocess
-from envaudit.offline.batches.reader import JsonReader
+from envaudit.offline.batches.reader import SAMPLER, JsonReader, MixedInput
 from envaudit.offline.batches.recording import PACKED, batch_of
 from envaudit.offline.batches.writer import JsonWriter
 from envaudit.offline.in_stack.acting import play_episode, policies_of

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 
 from envaudit.core.errors import DataError
-from envaudit.offline.batches.batch import SampleBatch, log_probabilities
-from envaudit.offline.batches.columns import pick
+from envaudit.offline.batches.batch import SampleBatch, log_probabilities, pick
 from envaudit.worker.array_policy import arrays_of, flatten, layout_of
 from envaudit.worker.failures import Unusable
 

@@ -7,9 +7,12 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from envaudit.compare.playing import Unjudged, draw
+from envaudit.core import protocol
 from envaudit.core.jobs import Failure
 from envaudit.core.text import one_line
 from envaudit.core.threads import together
+from envaudit.runs.playing import PlayRunner
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.trajectory.play import Play, pack_plays
@@ -33,23 +36,23 @@ _PILOT = SampleJob(steps=8, resets=2, makes=1)
 
 
 class SampleFailed(Exception):
-    def __init__(self, entrant: "Entrant", failure: Failure) -> None:
-        super().__init__(f"a sample in {one_line(entrant.subject.stack.spec.name, 60)} failed: {failure.message}")
-        self.entrant = entrant
+    def __init__(self, workload: "Workload", failure: Failure) -> None:
+        super().__init__(f"a sample in {one_line(workload.subject.stack.spec.name, 60)} failed: {failure.message}")
+        self.workload = workload
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Workload:
     subject: Subject
     play: Play
 
 
-class Race:
-    """Rounds go through the entrants forward and backward in turn."""
+class CostSampler:
+    """Rounds go through the workloads forward and backward in turn."""
 
-    def __init__(self, session: Session[Settings], entrants: Sequence[Entrant], parents: tuple[int, ...]) -> None:
-        self._session, self._entrants, self._parents = session, entrants, parents
-        self.samples: list[dict[str, list[Sample]]] = [defaultdict(list) for _ in entrants]
+    def __init__(self, session: Session[Settings], workloads: Sequence[Workload], parents: tuple[int, ...]) -> None:
+        self._session, self._workloads, self._parents = session, workloads, parents
+        self.samples: list[dict[str, list[Sample]]] = [defaultdict(list) for _ in workloads]
         self.rounds = 0
 
     @property
@@ -77,7 +80,9 @@ class Race:
         return [ends[turn % 2][turn] for turn in turns], [ends[turn % 2][turn + 1] for turn in turns]
 
     def _watched_work(self) -> SampleJob:
-        samples = together([partial(self._sample, entrant, self._parents[-1], _WATCHED) for entrant in self._entrants])
+        samples = together(
+            [partial(self._sample, workload, self._parents[-1], _WATCHED) for workload in self._workloads]
+        )
         growth = int(max(sample[GROWTH].value for sample in samples))
         batches = max(1, min(_MOST_BATCHES, _CLEAR_BYTES // growth)) if growth >= _SUSPECT_BYTES else 1
         return replace(_WATCHED, steps=batches * _WATCHED.steps, resets=batches * _WATCHED.resets)
@@ -85,29 +90,29 @@ class Race:
     def paces(self) -> dict[str, float]:
         """Seconds a call on the slowest side. This also starts the parents, side by side."""
         first, *others = self._parents
-        cold = [(e, p) for p in others for e in self._entrants if not self._session.is_warm(e.subject, p)]
+        cold = [(e, p) for p in others for e in self._workloads if not self._session.is_warm(e.subject, p)]
         work, paces = _PILOT, {}
         for _ in range(2):  # a process's first calls are slow, and would make the samples short
-            jobs = [*((entrant, first) for entrant in self._entrants), *cold]
-            sides = together([partial(self._sample, *job, work) for job in jobs])[: len(self._entrants)]
+            jobs = [*((workload, first) for workload in self._workloads), *cold]
+            sides = together([partial(self._sample, *job, work) for job in jobs])[: len(self._workloads)]
             timed = [name for name in TIMES if all(name in side for side in sides)]
             paces = {name: max(side[name].value for side in sides) for name in timed}
             work, cold = _work(TIMES, paces), []
         return paces
 
     def _round(self, work: SampleJob, names: Collection[str]) -> None:
-        order = list(enumerate(self._entrants))[:: -1 if self.rounds % 2 else 1]
-        for index, entrant in order:
-            facts = self._sample(entrant, self._parents[self.rounds % len(self._parents)], work)
+        order = list(enumerate(self._workloads))[:: -1 if self.rounds % 2 else 1]
+        for index, workload in order:
+            facts = self._sample(workload, self._parents[self.rounds % len(self._parents)], work)
             for name in (*names, "peak_memory_bytes"):
                 self.samples[index][name] += [facts[name]] if name in facts else []
         self.rounds += 1
 
-    def _sample(self, entrant: Entrant, parent: int, work: SampleJob) -> dict[str, Sample]:
-        body = pack_plays([entrant.play.cut(max(1, work.steps))])
-        reply = self._session.run(entrant.subject, work, parent, body, "perf")
+    def _sample(self, workload: Workload, parent: int, work: SampleJob) -> dict[str, Sample]:
+        body = pack_plays([workload.play.cut(max(1, work.steps))])
+        reply = self._session.run(workload.subject, work, parent, body, "perf")
         if reply.failure is not None:
-            raise SampleFailed(entrant, reply.failure)
+            raise SampleFailed(workload, reply.failure)
         return reply.facts.by_cost
 
 
@@ -121,3 +126,13 @@ def _work(names: Collection[str], paces: dict[str, float]) -> SampleJob:
         return max(least, min(most, round(seconds / max(paces[name], 1e-9))))
 
     return SampleJob(calls(STEP), calls(RESET), calls(MAKE))
+
+
+def own_workload(session: Session[Settings], subject: Subject) -> Workload | str:
+    """With actions of its own, which are those of any release that has the same spaces; or why it cannot be timed."""
+    try:
+        side = draw(PlayRunner(session, replace(subject, closes=False)), 1, Play(0, protocol.REPLAY_STEPS))
+    except Unjudged as error:
+        return str(error)
+    failure = side.rollout.failure
+    return Workload(subject, side.play) if failure is None else f"{failure.ending.value}: {failure.message}"

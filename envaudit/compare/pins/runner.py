@@ -1,4 +1,4 @@
-"""Keeps a pin file: adds to it, checks against it, and changes a pin only when asked."""
+"""Carries out `pin` and `verify`: adds to a pin file, checks against it, and changes a pin only when asked."""
 
 import fnmatch
 import json
@@ -53,7 +53,7 @@ class Pinning:
     """What was pinned before, against the stack."""
 
 
-def pin(settings: Settings, path: Path, steps: int | None, accept: bool, progress: Progress) -> Pinning:
+def pin_targets(settings: Settings, path: Path, steps: int | None, accept: bool, progress: Progress) -> Pinning:
     """A pin that still holds is left as it is, so that rounding on another machine does not rewrite the file."""
     _require_one_stack(settings)
     if steps is not None and not 1 <= steps <= MAX_STEPS:
@@ -62,7 +62,7 @@ def pin(settings: Settings, path: Path, steps: int | None, accept: bool, progres
     if not (settings.targets or settings.stack or settings.imports):
         if not earlier:
             raise UsageError("name the targets to pin, as in `envaudit pin my_pkg:make_env`")
-        return verify(settings, path, accept, progress)
+        return verify_file(settings, path, accept, progress)
     with closing(Session(settings, progress.say)) as session:
         plan = make_plan(session)
     if plan.problems:
@@ -81,7 +81,7 @@ def pin(settings: Settings, path: Path, steps: int | None, accept: bool, progres
     return Pinning(list(fresh.values()), (), refusals, checked)
 
 
-def verify(settings: Settings, path: Path, accept: bool, progress: Progress) -> Pinning:
+def verify_file(settings: Settings, path: Path, accept: bool, progress: Progress) -> Pinning:
     _require_one_stack(settings)
     if not path.exists():
         raise UsageError(f"there is no pin file {path}; `envaudit pin TARGET` makes one")
