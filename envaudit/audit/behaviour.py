@@ -1,6 +1,6 @@
 """Takes one subject through the phases that may share the machine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import CancelledError
 from dataclasses import replace
 from functools import partial
@@ -21,7 +21,7 @@ from envaudit.audit.traces import Trace, trace_file
 from envaudit.audit.trials import Trials
 from envaudit.audit.waivers import NONDETERMINISTIC, Waiver, hiding_fields
 from envaudit.core import protocol
-from envaudit.core.description import Check, Description
+from envaudit.core.description import Description, UpstreamCheck
 from envaudit.core.errors import EnvauditError
 from envaudit.core.jobs import Ending, Failure
 from envaudit.core.text import clean
@@ -60,7 +60,7 @@ class Behaviour:
         self._folder, self._phases, self._on_verdict = folder, session.options.planned_phases, on_verdict
         self._waivers = list(map(Waiver.of, session.options.waivers))
         self._dossier = Dossier()
-        self._concluded: set[tuple[str, ...]] = set()
+        self._concluded: set[Hashable] = set()
         self._divergences = 0
         self._is_local_code = self._is_masked = False
         self._declared: dict[str, str] = {}
@@ -68,7 +68,7 @@ class Behaviour:
     def audit(self) -> Row:
         try:
             goes_on = self._probe()
-            check = aside(partial(_check, self._runner) if goes_on and "check" in self._phases else Check)
+            check = aside(partial(_check, self._runner) if goes_on and "check" in self._phases else UpstreamCheck)
             try:
                 if goes_on and "gen" in self._phases:
                     self._play_in_rounds()
@@ -117,7 +117,8 @@ class Behaviour:
         if failure is None:
             return True
         if failure.ending in (Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY) and failure.stage != "close":
-            self._update(not_run=f"{failure.ending.value} ({failure.message})")
+            reason = f"{failure.ending.value} ({failure.message})"
+            self._update(not_run=reason, needs_arguments=failure.ending is Ending.NEEDS_ARGUMENTS)
             return False
         plays = (Play(0),) if failure.stage in ("play", "close") else ()
         self._dossier.add(Case(failure_finding(failure, "probe"), plays, (protocol.PROBE_HASH_SEED,), failure=failure))
@@ -172,7 +173,7 @@ class Behaviour:
         self._on_verdict(row.with_findings(*(case.finding for case in self._new_cases()), *findings))
 
     def _new_cases(self) -> list[Case]:
-        cases = (case for case in self._dossier.cases if case.gist not in self._concluded)
+        cases = (case for case in self._dossier.cases if case.identity not in self._concluded)
         return sorted(cases, key=lambda case: case.finding.kind.rank)
 
     def _conclude(self) -> None:
@@ -180,7 +181,7 @@ class Behaviour:
         if cases := self._new_cases():
             self._announce()
         for case in cases:
-            self._concluded.add(case.gist)
+            self._concluded.add(case.identity)
             if not self._is_known(case.finding) and (finding := self._explained(case)) is not None:
                 self.cases.append(case)
                 self._row = self._row.with_findings(finding)
@@ -237,8 +238,8 @@ def _may_show_more(failure: Failure) -> bool:
     return failure.stage == "play" and failure.ending is Ending.RAISED
 
 
-def _check(runner: AuditRunner) -> Check:
+def _check(runner: AuditRunner) -> UpstreamCheck:
     reply = runner.session.run(runner.subject, CheckJob(), protocol.CHECK_HASH_SEED)
     if reply.failure is None:
-        return reply.facts.check or Check()
-    return Check("timeout" if reply.failure.ending is Ending.TIMEOUT else "fail", reply.failure.message)
+        return reply.facts.check or UpstreamCheck()
+    return UpstreamCheck("timeout" if reply.failure.ending is Ending.TIMEOUT else "fail", reply.failure.message)

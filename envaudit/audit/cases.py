@@ -1,7 +1,7 @@
 """A case: a finding with the plays that show it. The phases gather them in a dossier."""
 
-import re
 import threading
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,7 +12,8 @@ from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Rollout
 from envaudit.trajectory.steadiness import WHOLE, Remainder
 
-PLACE = re.compile(r" at \S+:(\d+) in (\S+)$")
+_NAMED_STAGES = ("import", "make", "close")
+"""A failure in one of these says so. Any other is in a play."""
 
 
 class CannotJudge(Exception):
@@ -34,13 +35,16 @@ class Case:
     """What was compared when it was found."""
 
     @property
-    def gist(self) -> tuple[str, ...]:
-        """One kind of error at one line is one fault, whatever values its message holds."""
-        detail = self.finding.detail
-        if self.failure and self.failure.ending in (Ending.MEMORY, Ending.TIMEOUT):  # these strike on any line
-            return (self.failure.ending.value, PLACE.sub("", detail).partition(":")[0])
-        place = self.failure and PLACE.search(detail)
-        return (detail.partition(":")[0], place[0]) if place else (detail,)
+    def identity(self) -> Hashable:
+        """Two cases of one fault have the same."""
+        finding, failure = self.finding, self.failure
+        if failure is None:
+            return (finding.kind, finding.cause, finding.field, finding.values) if finding.field else finding
+        stage = failure.stage if failure.stage in _NAMED_STAGES else ""
+        if failure.ending in (Ending.MEMORY, Ending.TIMEOUT):  # these strike on any line
+            return failure.ending, stage or failure.error_type
+        # One kind of error at one line is one fault, whatever values its message holds.
+        return (stage or failure.error_type, failure.place) if failure.place else replace(failure, stage=stage)
 
 
 @dataclass
@@ -53,7 +57,7 @@ class Dossier:
 
     def add(self, *cases: Case | None) -> None:
         for case in filter(None, cases):
-            if all(case.gist != known.gist for known in self.cases):
+            if all(case.identity != known.identity for known in self.cases):
                 self.cases.append(case)
 
     def has(self, *kinds: Verdict) -> bool:
@@ -91,7 +95,7 @@ def require_judgeable(failure: Failure | None) -> None:
 def failure_finding(failure: Failure, phase: str) -> Finding:
     require_judgeable(failure)
     kind = Verdict.TIMEOUT if failure.ending is Ending.TIMEOUT else Verdict.CRASHED
-    place = f"in {failure.stage}: " if failure.stage in ("import", "make", "close") else ""
+    place = f"in {failure.stage}: " if failure.stage in _NAMED_STAGES else ""
     return Finding(kind, place + failure.message, phase)
 
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from envaudit.core.causes import Cause
 from envaudit.core.codec import optional
-from envaudit.core.description import Check, Description
+from envaudit.core.description import Description, UpstreamCheck
+from envaudit.core.jobs import Ending
 from envaudit.core.measurement import Measurement
 from envaudit.core.secrets import concealed
 
@@ -112,10 +113,12 @@ class Row:
     """The phases that are done with, which the verdict covers."""
     not_run: str | None = None
     """Why the target could not be made or driven."""
+    needs_arguments: bool = False
+    """That is why. Schema 1 has no key for it, and stores it as the first words of `not_run`."""
     unjudged: bool = False
     """The fault behind `not_run` is the user's or ours, so the run cannot pass."""
     description: Description = dataclasses.field(default_factory=Description)
-    check: Check = dataclasses.field(default_factory=Check)
+    check: UpstreamCheck = dataclasses.field(default_factory=UpstreamCheck)
     replay: Replay = dataclasses.field(default_factory=Replay)
     coverage: Coverage = dataclasses.field(default_factory=Coverage)
     findings: tuple[Finding, ...] = ()
@@ -147,12 +150,19 @@ class Row:
         return dataclasses.replace(self, findings=tuple(ordered))
 
     def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        del fields["needs_arguments"]
         return {"id": self.id, "verdict": self.verdict.value, **fields}
 
     @staticmethod
     def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
         """A row that has lost its findings must not read as a pass."""
-        return {**stored, "phases": stored["phases"], "findings": stored["findings"]}
+        needs_arguments = str(stored.get("not_run")).startswith(f"{Ending.NEEDS_ARGUMENTS.value} (")
+        return {
+            **stored,
+            "phases": stored["phases"],
+            "findings": stored["findings"],
+            "needs_arguments": needs_arguments,
+        }
 
 
 def row_key(stack: str, target_id: str, kwargs: dict[str, Any]) -> tuple[str, str, str]:

@@ -88,9 +88,7 @@ def _status(row: Row) -> str:
     """The verdict and the upstream check in one word."""
     verdict = row.verdict
     if verdict is Verdict.NOT_RUN:
-        return (
-            "not run: needs arguments" if str(row.not_run).startswith("needs arguments") else f"not run: {row.not_run}"
-        )
+        return "not run: needs arguments" if row.needs_arguments else f"not run: {row.not_run}"
     if verdict is Verdict.CRASHED:
         return "check_failed" if row.description.api else f"not run: make failed ({_error(row)})"
     if verdict is Verdict.IDENTICAL:

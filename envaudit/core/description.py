@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Check:
+class UpstreamCheck:
     """What the upstream checker said: pass, warnings, fail or timeout; `skipped` where it did not run."""
 
     status: str = "skipped"

@@ -50,11 +50,26 @@ class Ending(str, Enum):
 
 
 @dataclass(frozen=True)
+class Place:
+    """A line of the environment's code, or of a library that it called."""
+
+    file: str
+    line: int
+    function: str
+
+
+@dataclass(frozen=True)
 class Failure:
     ending: Ending
     message: str
+    """For people to read. Whatever is decided rests on the other fields."""
     stage: str = ""
     """What the phase was doing: import, make, play, check or close."""
+    error_type: str = ""
+    """The name of the exception's class, or of the signal that killed the process."""
+    place: Place | None = None
+    is_of_system: bool = False
+    """A system call or the loading of a native library failed, which may go otherwise next time."""
 
     @property
     def was_raised(self) -> bool:

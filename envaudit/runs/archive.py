@@ -35,7 +35,6 @@ _OF_SERVICES = {
 }
 """Where the first is set, its service changes the variables that start like these."""
 _OF_CHANCE = (Ending.DIED, Ending.MEMORY, Ending.TIMEOUT, Ending.INTERNAL)
-_OF_THE_SYSTEM = re.compile(r"\[Errno |\.(so|dylib)\b")
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def is_lasting(reply: Reply[object]) -> bool:
 def _may_pass(failure: Failure) -> bool:
     """What cannot be made may lack a download or a display, which the user is about to supply."""
     is_of_setting_up = failure.stage in ("import", "make") and failure.ending is Ending.RAISED
-    return failure.ending in _OF_CHANCE or is_of_setting_up or bool(_OF_THE_SYSTEM.search(failure.message))
+    return failure.ending in _OF_CHANCE or is_of_setting_up or failure.is_of_system
 
 
 class Archive:

@@ -8,16 +8,19 @@ import re
 import signal
 import traceback
 from collections.abc import Iterator
+from dataclasses import replace
 from types import FrameType
 
 from envaudit.core.errors import EnvauditError
-from envaudit.core.jobs import Ending, Failure
+from envaudit.core.jobs import Ending, Failure, Place
 from envaudit.core.text import clean
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _CALLERS_OF_ENVIRONMENTS = ("envaudit.worker.apis", "envaudit.worker.making")
 _BAD_CALL = re.compile(r"missing \d+ required|missing required|unexpected keyword argument")
+_WORDS_OF_THE_SYSTEM = re.compile(r"\[Errno |\.(so|dylib)\b")
+"""Libraries pass on what the system said as the text of an exception of their own."""
 _DUMPED_FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.+)$', re.MULTILINE)
 
 
@@ -30,60 +33,77 @@ def describe(error: BaseException) -> str:
         text = str(error)
     except Exception:
         text = ""
-    # Gymnasium wraps what a constructor raises; the line that matters is in the first exception.
     origin = list(_chain(error))[-1]
-    frames = [*traceback.walk_tb(error.__traceback__), *traceback.walk_tb(origin.__traceback__)]
-    place = _place([(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in reversed(frames)])
     if origin is not error and isinstance(origin, ImportError) and str(origin) not in text:
         text += f" ({origin})"
-    return clean(f"{type(error).__name__}: {text}".rstrip(": "), 300) + place
+    return clean(f"{type(error).__name__}: {text}".rstrip(": "), 300) + _words_for(_place_of(error))
 
 
 def of_exception(error: BaseException, stage: str) -> Failure:
     if isinstance(error, (Unusable, EnvauditError)):
-        return Failure(Ending.UNUSABLE, clean(error), stage)
+        return _failure(Ending.UNUSABLE, clean(error), stage, error)
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     if isinstance(error, MemoryError):
         ending = Ending.MEMORY
     elif not any(map(_calls_environments, frames)):
         where = f"{frames[-1].f_globals.get('__name__')}:{frames[-1].f_lineno}"
-        return Failure(Ending.INTERNAL, f"envaudit failed in {where}: {describe(error)}", stage)
+        return _failure(Ending.INTERNAL, f"envaudit failed in {where}: {describe(error)}", stage, error)
     elif _lacks_dependency(error):
         ending = Ending.NEEDS_DEPENDENCY
     elif stage == "make" and _lacks_arguments(error):
         ending = Ending.NEEDS_ARGUMENTS
     else:
         ending = Ending.RAISED
-    return Failure(ending, describe(error), stage)
+    return _failure(ending, describe(error), stage, error)
+
+
+def _failure(ending: Ending, message: str, stage: str, error: BaseException) -> Failure:
+    has_errno = any(isinstance(link, OSError) and link.errno is not None for link in _chain(error))
+    is_of_system = has_errno or _WORDS_OF_THE_SYSTEM.search(message) is not None
+    return Failure(ending, message, stage, type(error).__name__, _place_of(error), is_of_system)
 
 
 def of_process(status: int, passed: Failure | None, errors: str, stage: str) -> Failure:
     """The failure of a child that ended without a word, from its wait status and the end of its standard error."""
     said, marker, dump = errors.rpartition("Fatal Python error:")
-    place = _place([(file, int(line), name) for file, line, name in _DUMPED_FRAME.findall(dump)]) if marker else ""
+    frames = _DUMPED_FRAME.findall(dump) if marker else []
+    place = _innermost([Place(file, int(line), function) for file, line, function in frames])
     if passed is not None:
-        return Failure(passed.ending, passed.message + place, stage)
+        return replace(passed, message=passed.message + _words_for(place), stage=stage, place=place)
     code = os.waitstatus_to_exitcode(status)
-    message = f"the process exited with status {code}" if code >= 0 else f"the process died of {_signal_name(-code)}"
+    killer = _signal_name(-code) if code < 0 else ""
+    message = f"the process died of {killer}" if killer else f"the process exited with status {code}"
     if code == -signal.SIGKILL:
         message += ", which the kernel also sends when memory runs out"
+    message += _words_for(place)
     last_lines = (said if marker else dump).strip().splitlines()
     if last_lines:
-        place += f"; its last output: {clean(last_lines[-1], 160)}"
-    return Failure(Ending.DIED, message + place, stage)
+        message += f"; its last output: {clean(last_lines[-1], 160)}"
+    return Failure(Ending.DIED, message, stage, killer, place)
 
 
 def _signal_name(number: int) -> str:
     return next((known.name for known in signal.Signals if known == number), f"signal {number}")
 
 
-def _place(frames: list[tuple[str, int, str]]) -> str:
-    """The innermost line that is neither ours nor Python's."""
-    for file, line, name in frames:
-        standard = file.startswith(_STANDARD_LIBRARY) and "site-packages" not in file
-        if not (standard or file.startswith((_OURS, "<"))):
-            return f" at {clean(file)}:{line} in {name}"
-    return ""
+def _place_of(error: BaseException) -> Place | None:
+    # Gymnasium wraps what a constructor raises; the line that matters is in the first exception.
+    origin = list(_chain(error))[-1]
+    frames = [*traceback.walk_tb(error.__traceback__), *traceback.walk_tb(origin.__traceback__)]
+    return _innermost([Place(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in reversed(frames)])
+
+
+def _innermost(places: list[Place]) -> Place | None:
+    """The first that is neither ours nor Python's."""
+    for place in places:
+        is_standard = place.file.startswith(_STANDARD_LIBRARY) and "site-packages" not in place.file
+        if not (is_standard or place.file.startswith((_OURS, "<"))):
+            return Place(clean(place.file), place.line or 0, place.function)  # Python gives some code no line
+    return None
+
+
+def _words_for(place: Place | None) -> str:
+    return "" if place is None else f" at {place.file}:{place.line} in {place.function}"
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

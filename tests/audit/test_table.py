@@ -5,7 +5,7 @@ import pytest
 
 from envaudit.audit.rows import Finding, Row, Verdict
 from envaudit.audit.table import Table
-from envaudit.core.description import Check, Description
+from envaudit.core.description import Description, UpstreamCheck
 
 MADE = Description(api="gymnasium")
 
@@ -21,12 +21,12 @@ def line(**fields):
     ("fields", "status"),
     [
         ({}, "identical"),
-        ({"check": Check("fail")}, "check_failed"),
-        ({"check": Check("timeout")}, "timeout"),
-        ({"check": Check("fail"), "findings": (Finding(Verdict.LEAKY, "x", "replay"),)}, "leaky"),
+        ({"check": UpstreamCheck("fail")}, "check_failed"),
+        ({"check": UpstreamCheck("timeout")}, "timeout"),
+        ({"check": UpstreamCheck("fail"), "findings": (Finding(Verdict.LEAKY, "x", "replay"),)}, "leaky"),
         ({"description": MADE, "findings": (Finding(Verdict.CRASHED, "x", "gen"),)}, "check_failed"),
         ({"findings": (Finding(Verdict.CRASHED, "x", "probe"),)}, "not run: make failed (x)"),
-        ({"not_run": "needs arguments (TypeError)"}, "not run: needs arguments"),
+        ({"not_run": "needs arguments (TypeError)", "needs_arguments": True}, "not run: needs arguments"),
         ({"not_run": "dependency not installed (jax)"}, "not run: dependency not installed (jax)"),
     ],
 )

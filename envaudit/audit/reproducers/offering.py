@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from envaudit.audit.cases import PLACE, Case
+from envaudit.audit.cases import Case
 from envaudit.audit.in_stack.script import ScriptJob
 from envaudit.audit.reproducers import templates
-from envaudit.audit.reproducers.script import Setting, script_of
+from envaudit.audit.reproducers.script import Setting, is_plain_error, script_of
 from envaudit.audit.rollouts import AuditRunner
 from envaudit.audit.rows import Row, Verdict
 from envaudit.core.jobs import Ending, Failure, Limits
@@ -101,18 +101,16 @@ class Offerer:
         subject = replace(self._subject, limits=Limits(timeouts * options.timeout + 30, 2 * options.memory_mb + 256))
         job = ScriptJob(variables_for(subject.target.kwargs))
         facts = self._session.run(subject, job, case.hash_seeds[0], source.encode(), "reproducer").facts
-        return facts.status == 1 and _is_same_fault(case.failure, source, facts.said)
+        return facts.status == 1 and _is_same_fault(case.failure, facts.said)
 
 
-def _is_same_fault(failure: Failure | None, source: str, said: str) -> bool:
+def _is_same_fault(failure: Failure | None, said: str) -> bool:
     """A script also exits with 1 when it cannot run at all."""
     if failure is None:
         return templates.FAULT in said
     if failure.ending is Ending.TIMEOUT:
         return "Timeout (" in said
-    if templates.RAISES.strip() in source:
-        place = PLACE.search(failure.message)
-        return failure.message.split()[0].rstrip(":") in said and (
-            not place or f"line {place[1]}, in {place[2]}" in said
-        )
+    if is_plain_error(failure):
+        place = failure.place
+        return failure.error_type in said and (place is None or f"line {place.line}, in {place.function}" in said)
     return templates.FAULT in said and ("Traceback (most recent" not in said or "MemoryError" in said)

@@ -11,7 +11,7 @@ from envaudit.audit.reproducers.literals import actions_source, argument_source,
 from envaudit.audit.rows import Verdict
 from envaudit.core.causes import Cause
 from envaudit.core.description import Description
-from envaudit.core.jobs import Ending, Limits
+from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.secrets import variables_for
 from envaudit.core.target import Maker, Target
 from envaudit.core.text import one_line
@@ -198,5 +198,9 @@ def _main(case: Case, setting: Setting) -> list[str]:
     if failure.ending is Ending.MEMORY:
         watch = templates.MEMORY_WATCH.substitute(megabytes=setting.limits.memory_mb)
         return [watch, templates.DIES.substitute(preparation=templates.START_MEMORY_WATCH)]
-    is_plain = failure.was_raised and not failure.message.startswith("SystemExit")
-    return [templates.RAISES if is_plain else templates.DIES.substitute(preparation="")]
+    return [templates.RAISES if is_plain_error(failure) else templates.DIES.substitute(preparation="")]
+
+
+def is_plain_error(failure: Failure) -> bool:
+    """Whether a script shows it just by ending with its traceback."""
+    return failure.was_raised and failure.error_type != "SystemExit"

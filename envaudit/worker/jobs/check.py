@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from envaudit.core.description import Check
+from envaudit.core.description import UpstreamCheck
 from envaudit.core.text import clean
 from envaudit.worker.apis import Adapter, Stopwatch
 from envaudit.worker.failures import describe
@@ -21,7 +21,7 @@ from envaudit.worker.process.journal import Journal
 
 @dataclass(frozen=True)
 class Checked:
-    check: Check | None = None
+    check: UpstreamCheck | None = None
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,15 @@ class CheckJob(Job[Checked]):
                 with warnings.catch_warnings(record=True):
                     checker = env.checker()
             except ImportError as error:
-                result = Check("skipped", f"the checker cannot be imported: {describe(error)}")
+                result = UpstreamCheck("skipped", f"the checker cannot be imported: {describe(error)}")
             else:
                 phase.journal.enter("check")
                 _show_progress(env, phase.journal)
-                result = _check(checker, builder.watch) if checker else Check("skipped", "this API has no checker")
+                result = (
+                    _check(checker, builder.watch) if checker else UpstreamCheck("skipped", "this API has no checker")
+                )
         if result.status == "pass" and caught:
-            result = Check("warnings", clean(caught[0].message), len(caught))
+            result = UpstreamCheck("warnings", clean(caught[0].message), len(caught))
         phase.report(Checked(result))
         builder.report_seconds()
 
@@ -71,10 +73,12 @@ def _show_progress(env: Adapter, journal: Journal) -> None:
                 setattr(kind, name, with_beat(method))
 
 
-def _check(checker: Callable[[], None], watch: Stopwatch) -> Check:
+def _check(checker: Callable[[], None] | None, watch: Stopwatch) -> UpstreamCheck:
+    if checker is None:
+        return UpstreamCheck("skipped", "this API has no checker")
     random.seed(0)  # PettingZoo's test picks among masked moves with it
     try:
         watch.time(checker)
     except BaseException as error:
-        return Check("fail", describe(error))
-    return Check("pass")
+        return UpstreamCheck("fail", describe(error))
+    return UpstreamCheck("pass")
