@@ -111,7 +111,7 @@ def _recorded(options: RecordOptions) -> dict[str, Any]:
             raise SkipNotImplemented(f"this commit does not have {options.targets[0]}")
     for _ in range(_TRIES):
         with tempfile.TemporaryDirectory() as folder:
-            samples.append(record_grid(options, Path(folder), Listener().say)[0].video["seconds_a_frame"])
+            samples.append(record_grid(options, Path(folder), Listener().say)[0].video.seconds_a_frame)
     return {"samples": samples, "number": 1}
 
 

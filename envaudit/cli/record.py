@@ -2,7 +2,6 @@
 
 import os
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +10,15 @@ from envaudit.cli.output import printable, say, show_json
 from envaudit.cli.request import Request
 from envaudit.compare.playing import Unjudged
 from envaudit.compare.results import COMPARISON, load_comparison
+from envaudit.core.codec import to_json
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.protocol import RECORDING
-from envaudit.recorder.clips import make_clip
+from envaudit.recorder.clips import make_clip, scenes_of_audit, scenes_of_comparison
 from envaudit.recorder.library.video import find_programs, require_programs
 from envaudit.recorder.options import RecordOptions
 from envaudit.recorder.report import describe_clip, summarise_recording
 from envaudit.recorder.results import CLIP_FILES, add_clip
 from envaudit.recorder.runner import record_grid
-from envaudit.recorder.scenes import scenes_of_audit, scenes_of_comparison
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import RECORDING_FILES, RESULTS
 from envaudit.runs.scrubbing import holds_only_secrets
@@ -37,7 +36,7 @@ def record_command(request: Request) -> int:
     with claim(request.out, RECORDING_FILES) as held:
         recording, obstacles = record_grid(options, held.folder, say)
         request.report((held.folder / RECORDING).read_text(encoding="utf-8"), summarise_recording(recording))
-    unjudged_tiles = [obstacle for obstacle in obstacles if obstacle != recording.video["failure"]]
+    unjudged_tiles = [obstacle for obstacle in obstacles if obstacle != recording.video.failure]
     return request.exit_status(len(recording.failures) > len(unjudged_tiles), obstacles)
 
 
@@ -68,5 +67,5 @@ def _record_clips(folder: Path, given: dict[str, Any], request: Request) -> int:
         except Unjudged as error:
             problems.append(str(error))
     if request.own.json:
-        show_json({"schema": 1, "clips": list(map(asdict, clips))})
+        show_json({"schema": 1, "clips": to_json(clips)})
     return request.exit_status(False, [f"no clip of {problem}" for problem in problems])

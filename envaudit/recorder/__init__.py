@@ -4,7 +4,7 @@ from envaudit.recorder.library.grid import GridRecorder
 from envaudit.recorder.library.layout import Layout, fit_layout
 from envaudit.recorder.library.logger import EpisodeLogger, Shaping
 from envaudit.recorder.library.presets import ATARI_64
-from envaudit.recorder.library.scores import Scoring
+from envaudit.recorder.library.summary import Scoring
 from envaudit.recorder.library.tiling import Tiler
 
 __all__ = ["ATARI_64", "EpisodeLogger", "GridRecorder", "Layout", "Scoring", "Shaping", "Tiler", "fit_layout"]

@@ -9,7 +9,7 @@ from envaudit.recorder.library.grid import MOST_FPS
 from envaudit.recorder.library.layout import require_size
 from envaudit.recorder.library.logger import Shaping
 from envaudit.recorder.library.presets import PRESETS
-from envaudit.recorder.library.scores import Scoring
+from envaudit.recorder.library.summary import Scoring
 from envaudit.runs.declaring import option
 from envaudit.runs.settings import Settings
 
@@ -80,6 +80,6 @@ class RecordOptions(Settings):
         return replace(
             self,
             targets=self.targets or preset.targets,
-            kwargs=tuple({**preset.kwargs, **each} for each in self.kwargs or ({},)),
+            kwargs=tuple({**preset.kwargs, **kwargs} for kwargs in self.kwargs or ({},)),
             steps_per_second=self.steps_per_second or preset.steps_per_second,
         )

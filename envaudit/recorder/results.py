@@ -1,12 +1,14 @@
 """A recording of a grid, and the side-by-side clips in a run's folder."""
 
 import dataclasses
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from envaudit.core.codec import from_json, to_json
 from envaudit.core.files import read_json, reading, records_text
 from envaudit.core.protocol import RECORDING
+from envaudit.recorder.library.summary import GameSummary, Score, VideoSummary
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import Kind
 
@@ -19,19 +21,18 @@ _INDEX = f"{CLIPS}/clips.json"
 class Recording:
     folder: Path
     meta: dict[str, Any]
-    video: dict[str, Any]
-    badness: dict[str, Any]
-    games: dict[str, dict[str, Any]]
+    video: VideoSummary
+    badness: Score
+    games: dict[str, GameSummary]
 
     @property
     def failures(self) -> dict[str, str]:
-        return {name: game["failure"] for name, game in self.games.items() if game["failure"]}
+        return {name: game.failure for name, game in self.games.items() if game.failure}
 
 
 def load_recording(folder: Path) -> Recording:
-    data = read_json(folder / RECORDING, SCHEMA)
     with reading(folder / RECORDING):
-        return Recording(folder, data["meta"], data["video"], data["badness"], data["games"])
+        return from_json(Recording, {**read_json(folder / RECORDING, SCHEMA), "folder": folder})
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def load_clips(folder: Path, started: str) -> list[Clip]:
     """Those of the run in the folder, which has this start."""
     path = folder / _INDEX
     with reading(path):
-        clips = [Clip(**each) for each in read_json(path, SCHEMA)["clips"]] if path.is_file() else []
+        clips = from_json(list[Clip], read_json(path, SCHEMA)["clips"]) if path.is_file() else []
     return [clip for clip in clips if clip.run_started == started]
 
 
@@ -74,4 +75,4 @@ CLIP_FILES = Kind("record", (_INDEX,), _listed_clips)
 def add_clip(folder: Path, clip: Clip) -> None:
     with claim(folder, CLIP_FILES) as held:
         clips = [*(other for other in load_clips(folder, clip.run_started) if other.file != clip.file), clip]
-        held.write(_INDEX, records_text({"schema": SCHEMA}, "clips", list(map(asdict, clips))))
+        held.write(_INDEX, records_text({"schema": SCHEMA}, "clips", to_json(clips)))

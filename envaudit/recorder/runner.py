@@ -13,8 +13,7 @@ from envaudit.core.jobs import Limits, Reply
 from envaudit.core.protocol import RECORDING, STOP_FILE
 from envaudit.core.text import counted
 from envaudit.core.threads import aside
-from envaudit.recorder.in_stack.hand import Games
-from envaudit.recorder.in_stack.record import Recorded, RecordJob
+from envaudit.recorder.in_stack import Games, Recorded, RecordJob
 from envaudit.recorder.library.grid import STATISTICS, VIDEO, require_unused
 from envaudit.recorder.library.layout import fit_layout
 from envaudit.recorder.library.logger import DATA, EPISODES, STEPS
@@ -43,7 +42,7 @@ def record_grid(options: RecordOptions, folder: Path, say: Say) -> tuple[Recordi
 
     def equipped(spec: StackSpec) -> StackSpec:
         lacks_lz4 = options.data and not (spec.family and "lz4" in spec.family.requirements)
-        return spec if spec.interpreter else replace(spec, with_video=True, added=(_LZ4,) * lacks_lz4)
+        return spec if spec.interpreter else replace(spec, with_video=True, added=(_LZ4,) if lacks_lz4 else ())
 
     with contextlib.ExitStack() as cleanup:
         held = cleanup.enter_context(claim(folder, RECORDING_FILES))
@@ -63,15 +62,15 @@ def record_grid(options: RecordOptions, folder: Path, say: Say) -> tuple[Recordi
         say(f"Recording {counted(len(subjects), 'environment')} for {options.frames / options.fps:g} s of video")
         reply = _await(aside(partial(_run, session, subjects, folder, stacks[0])), folder, say)
     if reply.failure is not None:
-        kept = f". What was recorded is in {folder}" * (folder / RECORDING).exists()
+        kept = f". What was recorded is in {folder}" if (folder / RECORDING).exists() else ""
         raise EnvauditError(reply.failure.message + kept)
     recording = load_recording(folder)
-    return recording, [*filter(None, [recording.video["failure"]]), *reply.facts.obstacles]
+    return recording, [*filter(None, [recording.video.failure]), *reply.facts.obstacles]
 
 
 def _in_order(options: RecordOptions, subjects: list[Subject]) -> list[Subject]:
     """A target that is named twice gets two tiles."""
-    if options.targets and not options.limit and {s.target.id for s in subjects} == set(options.targets):
+    if options.targets and not options.limit and {subject.target.id for subject in subjects} == set(options.targets):
         subjects = [subject for name in options.targets for subject in subjects if subject.target.id == name]
     return [subject for subject in subjects for _ in range(options.copies)]
 
@@ -79,24 +78,21 @@ def _in_order(options: RecordOptions, subjects: list[Subject]) -> list[Subject]:
 def _run(
     session: Session[RecordOptions], subjects: list[Subject], folder: Path, about: dict[str, object]
 ) -> Reply[Recorded]:
-    options, stack, workers = session.options, subjects[0].stack, min(session.workers, len(subjects), _MOST_WORKERS)
+    options, stack = session.options, subjects[0].stack
+    workers = min(session.workers, len(subjects), _MOST_WORKERS)
     policy, rate = session.policy(stack), options.steps_per_second or options.fps
-    meta: dict[str, object] = {
-        "realtime": options.realtime,
-        "seed": options.seed,
-        "steps_per_second": rate,
-        "policy": options.policy,
-    }
-    meta.update(planned_frames=options.frames, kwargs=options.kwargs, runtime=stack.runtime)
+    meta = {"realtime": options.realtime, "seed": options.seed, "steps_per_second": rate, "policy": options.policy}
+    meta |= {"planned_frames": options.frames, "runtime": stack.runtime}
     # --timeout holds for each answer of an environment's process, and --memory-mb for each worker.
     limits = Limits(MAX_TIMEOUT_SECONDS, options.memory_mb * workers + 2048)
     programs = [] if stack.runtime == "docker" else find_programs()
     if stack.runtime != "docker" and stack.spec.interpreter is None:
         require_programs(programs)
+    silent_seconds = 1 + 1 / rate if options.realtime else 0  # by the clock, a worker gives word once a second
     job = RecordJob(
         Games(tuple(subject.target for subject in subjects), options.seed, policy, options.data),
         workers=workers,
-        patience_seconds=options.timeout + (1 + 1 / rate) * options.realtime,  # it then gives word once a second
+        patience_seconds=options.timeout + silent_seconds,
         folder=str(stack.path_of(folder)),
         frames=options.frames,
         fps=options.fps,
@@ -108,7 +104,7 @@ def _run(
         scoring=options.scoring,
         device=options.device,
         programs=programs,
-        meta={**meta, "stack": about, "machine": describe_machine()},
+        meta={**meta, "kwargs": options.kwargs, "stack": about, "machine": describe_machine()},
     )
     return session.run(replace(subjects[0], limits=limits, preload=("numpy",)), job, 1)
 

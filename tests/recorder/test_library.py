@@ -16,7 +16,7 @@ from harness import decoded, json_lines, needs_ffmpeg
 from envaudit.core.errors import UsageError
 from envaudit.offline import JsonReader, join_episodes
 from envaudit.recorder import GridRecorder, Scoring, Shaping
-from envaudit.recorder.library.board import COUNTERS, new_board
+from envaudit.recorder.library.shared_frames import COUNTERS, share_frames
 from envaudit.recorder.library.video import find_programs
 
 pytestmark = needs_ffmpeg()
@@ -99,28 +99,28 @@ def test_the_penalty_is_for_a_change_to_an_action_and_survives_large_totals(tmp_
     assert (game["episodes"], game["terminations"] + game["truncations"]) == (1, 1)
 
 
-def post_for_ever(board):
+def post_for_ever(shared):
     counters = np.zeros((), COUNTERS)
     while True:
         counters["steps"] += 1
-        board.post(0, counters, np.full((300, 300, 3), counters["steps"] % 256, np.uint8))
+        shared.write(0, counters, np.full((300, 300, 3), counters["steps"] % 256, np.uint8))
 
 
 def test_a_frame_and_its_counters_are_read_whole_also_after_their_writer_is_killed():
-    with new_board(1, 300, 300) as board:
+    with share_frames(1, 300, 300) as shared:
         writer = multiprocessing.get_context("fork").Process(
-            target=post_for_ever, args=[pickle.loads(pickle.dumps(board))]
+            target=post_for_ever, args=[pickle.loads(pickle.dumps(shared))]
         )
         writer.start()
         frames, seen = np.zeros((1, 300, 300, 3), np.uint8), set()
         try:
             while len(seen) < 200:
-                seen.add(steps := int(board.read(frames)["steps"][0]))
+                seen.add(steps := int(shared.read(frames)["steps"][0]))
                 assert frames.min() == frames.max() == steps % 256
         finally:
             writer.kill()
             writer.join()
-        assert board.read()["steps"][0] >= steps
+        assert shared.read()["steps"][0] >= steps
 
 
 def test_late_frames_are_counted_and_the_video_keeps_the_length_of_the_clock(tmp_path):

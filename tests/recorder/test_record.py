@@ -9,6 +9,7 @@ import painted
 import pytest
 from harness import COMMAND, REPLAY, TESTS, ZOO, audit, compare, decoded, envaudit, eventually, json_lines, needs_ffmpeg
 
+from envaudit.core.codec import to_json
 from envaudit.recorder.results import load_clips, load_recording
 
 pytestmark = needs_ffmpeg()
@@ -26,12 +27,12 @@ def test_the_video_has_its_length_and_each_tile_its_place_and_step(tmp_path):
     frames, games = decoded(run.out / "video.mp4", 480, 270), load_recording(run.out).games
     assert len(frames) == 45 and list(games) == [*THREE, "painted:green#2"]
     for game, colour in zip(games.values(), [(200, 30, 30), (30, 200, 30), (30, 30, 200), (30, 200, 30)], strict=True):
-        left, top, width, height = game["box"]
+        left, top, width, height = game.box
         tile = frames[:, top : top + height, left : left + width]
         for column in (4, width // 2, width - 5):  # the smaller frames' padding is not shown
             assert np.abs(np.median(tile[:, height - 20, column], axis=0) - colour).max() < 16
         assert np.abs(tile[:, 4:20, 8:-8].mean(axis=(1, 2, 3)) - np.arange(4, 181, 4)).max() < 2.5
-        assert tile[-1, -11:, : width // 2].max() > 180 and game["steps"] == 90
+        assert tile[-1, -11:, : width // 2].max() > 180 and game.steps == 90
 
     # The logged actions, played again under gymnasium's own wrapper.
     env, wanted = gym.wrappers.RecordEpisodeStatistics(painted.green()), []
@@ -45,7 +46,7 @@ def test_the_video_has_its_length_and_each_tile_its_place_and_step(tmp_path):
 
     options = ("--seconds", 1.5, "--steps-per-second", 60, "--seed", 7, "--workers", 3, "--json")
     again = record(*THREE, "painted:green", *options, cwd=tmp_path, out="again")
-    assert json.loads(again.stdout)["games"] == games
+    assert json.loads(again.stdout)["games"] == to_json(games)
     assert (tmp_path / "again" / "video.mp4").read_bytes() == (run.out / "video.mp4").read_bytes()
     assert envaudit("site", "out", cwd=tmp_path).status == 0
     (page,) = tmp_path.glob("results/site/recordings/*.html")
@@ -86,17 +87,17 @@ def test_the_video_plays_after_a_kill_and_ctrl_c_closes_the_logs(number, tmp_pat
         process.wait()
     assert len(decoded(out / "video.mp4", 480, 270)) > 420  # of the 450 before the first row of statistics
     recording = load_recording(out)
-    assert recording.games["painted:blue"]["steps"] >= 449 or number == signal.SIGKILL
+    assert recording.games["painted:blue"].steps >= 449 or number == signal.SIGKILL
     if number == signal.SIGINT:
         lengths = [each["length"] for each in json_lines(out / "episodes" / "02-painted-blue.jsonl")]
-        assert process.returncode == 130 and sum(lengths) == recording.games["painted:blue"]["steps"]
+        assert process.returncode == 130 and sum(lengths) == recording.games["painted:blue"].steps
 
 
 def test_realtime_gives_the_asked_length(tmp_path):
     run = record(*THREE, "--seconds", 1, "--realtime", cwd=tmp_path)
     assert run.status == 0 and "late frame" in run.stdout
     assert len(decoded(run.out / "video.mp4", 480, 270)) == 30
-    assert all(0 < game["steps"] <= 30 for game in load_recording(run.out).games.values())
+    assert all(0 < game.steps <= 30 for game in load_recording(run.out).games.values())
 
 
 def marked_frames(folder, clip):
@@ -122,7 +123,7 @@ def test_a_change_is_marked_where_its_verdict_rests_and_not_at_earlier_rounding(
 
 def test_stored_formats_open(tmp_path):
     folder = shutil.copytree(TESTS / "data" / "recording-schema-1", tmp_path / "old")
-    assert load_recording(folder).games["CartPole-v1"]["steps"] == 60
+    assert load_recording(folder).games["CartPole-v1"].steps == 60
     started = json.loads((folder / "clips" / "clips.json").read_text())["clips"][0]["run_started"]
     assert [clip.id for clip in load_clips(folder, started)] == ["BipedalWalker-v3"]
     assert not load_clips(folder, "another run")

@@ -8,7 +8,7 @@ import pytest
 from envaudit.core.errors import UsageError
 from envaudit.offline.batches.reader import JsonReader
 from envaudit.recorder import GridRecorder, Tiler, fit_layout
-from envaudit.recorder.library.lettering import lettered
+from envaudit.recorder.library.labels import render_text
 from envaudit.recorder.library.video import find_programs
 
 
@@ -67,8 +67,8 @@ def test_every_count_gets_tiles_that_are_apart_and_inside():
 
 
 def test_each_character_has_a_shape_of_its_own():
-    assert len({lettered(chr(code), 1).tobytes() for code in range(32, 127)}) == 95
-    assert (lettered("\xe9\u4e2d\n", 1) == lettered("e??", 1)).all()
+    assert len({render_text(chr(code), 1).tobytes() for code in range(32, 127)}) == 95
+    assert (render_text("\xe9\u4e2d\n", 1) == render_text("e??", 1)).all()
 
 
 def torch_on(device):

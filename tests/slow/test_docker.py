@@ -123,7 +123,7 @@ def test_the_recorder_gets_ffmpeg_and_says_whether_it_has_a_gpu(in_docker, tmp_p
     run = envaudit("record", "painted:green", "painted:blue", *in_docker, *options, cwd=tmp_path)
     assert run.status == 0 and ("runs on the CPU" in run.stderr or shutil.which("nvidia-smi")), run.stderr
     recording = load_recording(run.out)
-    assert (recording.video["frames"], recording.meta["runtime"]) == (30, "docker")
+    assert (recording.video.frames, recording.meta["runtime"]) == (30, "docker")
 
 
 EXPERIMENT = """

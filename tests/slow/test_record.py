@@ -23,10 +23,10 @@ def test_the_64_games(tmp_path):
     run = envaudit("record", *options, cwd=tmp_path)
     assert run.status == 0, run.stderr
     recording, frames = load_recording(run.out), decoded(run.out / "video.mp4", 1920, 1080)
-    assert len(frames) == 30 and recording.video["device"] in ("cpu", "cuda")
-    assert [game["steps"] for game in recording.games.values()] == [60] * 64
+    assert len(frames) == 30 and recording.video.device in ("cpu", "cuda")
+    assert [game.steps for game in recording.games.values()] == [60] * 64
     assert max(frames[-1, 904:, :630].max(), frames[-1, 904:, 1290:].max()) < 30
-    left, top, _, _ = recording.games["ALE/Pong-v5"]["box"]
+    left, top, _, _ = recording.games["ALE/Pong-v5"].box
     assert frames[-1, top + 100, left + 40] == pytest.approx((144, 72, 17), abs=12)  # its court
 
 

@@ -11,32 +11,37 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import asdict
 from os.path import lexists
 from pathlib import Path
 from typing import Any
 
 from envaudit import __version__
+from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.files import write_atomically, writing
-from envaudit.core.measurement import finite
 from envaudit.core.protocol import RECORDING
 from envaudit.core.publishing import publishable, publishable_text
 from envaudit.core.secrets import concealed
 from envaudit.core.target import without_version
 from envaudit.core.text import cell, now, slug
-from envaudit.recorder.library.board import new_board
 from envaudit.recorder.library.layout import fit_layout
 from envaudit.recorder.library.logger import DATA, EPISODES, STEPS, EpisodeLogger, Shaping, write_episode
-from envaudit.recorder.library.painting import OwnFrames, Painter, choose_device
-from envaudit.recorder.library.scores import Returns, Scoring, overall_badness, score_game
+from envaudit.recorder.library.painting import CallersFrames, Painter, choose_device
+from envaudit.recorder.library.shared_frames import share_frames
+from envaudit.recorder.library.summary import (
+    GameSummary,
+    Returns,
+    Scoring,
+    VideoSummary,
+    figures_of_game,
+    overall_badness,
+)
 from envaudit.recorder.library.tiling import Tiler
 from envaudit.recorder.library.video import Video
 
 SCHEMA = 1
 VIDEO, STATISTICS = "video.mp4", "statistics.csv"
 STATISTICS_SECONDS, MOST_FPS = 15, 240
-_COUNTED = ("steps", "episodes", "terminations", "truncations", "non_finite_rewards", "reward", "shaped_reward")
 
 
 def require_unused(folder: Path) -> None:
@@ -91,24 +96,26 @@ class GridRecorder:
         self.result: dict[str, Any] = {}
         """What `recording.json` holds."""
         sizes = _sizes(frames.shape[1:3] if frame_sizes is None and frames is not None else frame_sizes, len(names))
-        self.layout = fit_layout(len(names), size, statistics.median(w / h for h, w in sizes or [(1, 1)]), columns)
+        aspect = statistics.median(width / height for height, width in sizes or [(1, 1)])
+        self.layout = fit_layout(len(names), size, aspect, columns)
         if not (isinstance(fps, int) and 1 <= fps <= MOST_FPS):
             raise UsageError(f"the frames a second must be a whole number from 1 to {MOST_FPS}")
         require_unused(self.folder)
-        own = None if frames is None else OwnFrames(frames, sizes, lock)
+        own = None if frames is None else CallersFrames(frames, sizes, lock)
         self._device, self._refused_device = choose_device(device) if own is None else (_device_of(frames), None)
         if own is not None:
             Tiler(self.layout).tile(frames, sizes)  # refuses a wrong batch here, and not later in a thread
         self._shaping, self._scoring, self._data = shaping, scoring, data
         self._meta: dict[str, Any] = {"envaudit": __version__, "started": now(), "finished": None, "realtime": realtime}
-        self._meta.update(about, shaping=asdict(shaping), scoring=asdict(scoring))
+        self._meta.update(about, shaping=to_json(shaping), scoring=to_json(scoring))
         self._stems = [f"{tile:02}-{slug(name)}" for tile, name in enumerate(names)]
         self._returns = [Returns(self.folder / EPISODES / f"{stem}.jsonl", scoring.best) for stem in self._stems]
         self._loggers: dict[int, EpisodeLogger] = {}
-        self._stopping, self._pacer, self._row_at = threading.Event(), None, -1
+        self._stopping, self._pacer = threading.Event(), None
+        self._frames_at_last_row = -1
         with ExitStack() as cleanup, writing(self.folder):
             room = (1, 1) if own else map(max, zip(*sizes))
-            self._board = cleanup.enter_context(new_board(len(names), *room))
+            self._shared = cleanup.enter_context(share_frames(len(names), *room))
             _take(self.folder)
             try:
                 self._video = Video(self.folder / VIDEO, size, fps, [ffmpeg] if isinstance(ffmpeg, str) else ffmpeg)
@@ -117,12 +124,12 @@ class GridRecorder:
                 raise
             cleanup.callback(self._video.close)
             titles = [without_version(name).rpartition("/")[2].rpartition(":")[2] for name in names]
-            self._painter = Painter(self._board, own, self.layout, titles, self._video, self._device)
+            self._painter = Painter(self._shared, own, self.layout, titles, self._video, self._device)
             (self.folder / EPISODES).mkdir()
-            self._save(self._board.read())
+            self._save(self._shared.read())
             self._cleanup: ExitStack | None = cleanup.pop_all()
         if realtime:
-            self._pacer = threading.Thread(target=self._pace_aside, daemon=True)
+            self._pacer = threading.Thread(target=self._pace_in_background, daemon=True)
             self._pacer.start()
 
     def logger(self, tile: int) -> EpisodeLogger:
@@ -130,8 +137,8 @@ class GridRecorder:
         if tile not in range(len(self.names)):
             raise UsageError(f"there is no tile {tile}; they are 0 to {len(self.names) - 1}")
         if tile not in self._loggers:
-            board = copy.copy(self._board)
-            self._loggers[tile] = EpisodeLogger(board, tile, self.folder, self._stems[tile], self._shaping, self._data)
+            shared = copy.copy(self._shared)
+            self._loggers[tile] = EpisodeLogger(shared, tile, self.folder, self._stems[tile], self._shaping, self._data)
         return self._loggers[tile]
 
     def fail(self, tile: int, reason: str) -> None:
@@ -164,7 +171,7 @@ class GridRecorder:
             self.late_frames += times - 1
             self.capture(times)
 
-    def _pace_aside(self) -> None:
+    def _pace_in_background(self) -> None:
         try:
             self.pace()
         except Exception as error:
@@ -185,17 +192,19 @@ class GridRecorder:
         return self.result
 
     def _conclude(self) -> None:
-        self._meta["finished"], counters = now(), self._board.read()
+        self._meta["finished"] = now()
+        counters = self._shared.read()
         for returns, own in zip(self._returns, counters):
             if own["episode_length"]:  # its logger died, or was not closed
                 write_episode(returns.path, own)
-        if self._row_at != self.frames:
+        if self._frames_at_last_row != self.frames:
             self._add_statistics(counters)
         self._save(counters)
 
     def _add_statistics(self, counters: Any) -> None:
-        path, self._row_at = self.folder / STATISTICS, self.frames
-        rates = (repr(float(each["shaped_reward"] / each["steps"])) if each["steps"] else "" for each in counters)
+        path = self.folder / STATISTICS
+        self._frames_at_last_row = self.frames
+        rates = (repr(float(game["shaped_reward"] / game["steps"])) if game["steps"] else "" for game in counters)
         with writing(path), path.open("a", encoding="utf-8", newline="") as file:
             rows = csv.writer(file, lineterminator="\n")
             if not file.tell():
@@ -204,26 +213,26 @@ class GridRecorder:
             rows.writerow([self.frames / self.fps, *totals, *rates])
 
     def _save(self, counters: Any) -> None:
-        games, video, painter = {}, self._video, self._painter
+        games, video, painter, layout = {}, self._video, self._painter, self.layout
         for tile, (name, stem) in enumerate(zip(self.names, self._stems)):
-            counted = {key: counters[key][tile].item() for key in _COUNTED}
-            self._returns[tile].catch_up()
-            scores = score_game(counted, self._returns[tile], self._scoring)
-            counted.update({key: finite(counted[key]) for key in ("reward", "shaped_reward")})
-            about = {"tile": tile, "box": self.layout.box(tile), "files": stem, "failure": self.failures.get(tile)}
-            games[name] = {**about, **counted, **scores}
-        about = {"file": VIDEO, "width": self.layout.width, "height": self.layout.height, "fps": self.fps}
-        about.update(frames=video.frames, late_frames=self.late_frames, failure=video.failure, device=self._device)
-        about.update(encoder=video.encoder, refused_encoders=video.refused, refused_device=self._refused_device)
-        about.update(seconds_a_frame=painter.seconds / painter.painted if painter.painted else None)
-        found = {
-            "schema": SCHEMA,
-            "meta": self._meta,
-            "video": about,
-            "badness": overall_badness(games),
-            "games": games,
-        }
-        text = json.dumps(found, indent=1, allow_nan=False)
+            figures = figures_of_game(counters[tile], self._returns[tile], self._scoring)
+            games[name] = GameSummary(tile, layout.box(tile), stem, self.failures.get(tile), **figures)
+        summary = VideoSummary(
+            VIDEO,
+            layout.width,
+            layout.height,
+            self.fps,
+            video.frames,
+            self.late_frames,
+            video.failure,
+            device=self._device,
+            encoder=video.encoder,
+            refused_encoders=video.refused,
+            refused_device=self._refused_device,
+            seconds_a_frame=painter.seconds / painter.painted if painter.painted else None,
+        )
+        found = {"meta": self._meta, "video": summary, "badness": overall_badness(games.values()), "games": games}
+        text = json.dumps({"schema": SCHEMA, **to_json(found)}, indent=1, allow_nan=False)
         self.result = json.loads(text)
         write_atomically(self.folder / RECORDING, text + "\n")
 
@@ -244,14 +253,14 @@ def _distinct(names: Sequence[str]) -> list[str]:
     found: dict[str, None] = {}
     for name in names:
         numbered = (f"{name}#{number}" if number > 1 else name for number in range(1, len(names) + 2))
-        found[next(each for each in numbered if each not in found)] = None
+        found[next(candidate for candidate in numbered if candidate not in found)] = None
     return list(found)
 
 
 def _sizes(given: Any, count: int) -> list[tuple[int, int]]:
     try:
-        each = given if hasattr(given[0], "__len__") else [given] * count
-        sizes = [(int(size[0]), int(size[1])) for size in each]
+        pairs = given if hasattr(given[0], "__len__") else [given] * count
+        sizes = [(int(size[0]), int(size[1])) for size in pairs]
     except (TypeError, ValueError, IndexError):
         sizes = [(0, 0)]
     if len(sizes) != count or min(map(min, sizes), default=1) < 1:

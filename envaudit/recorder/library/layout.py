@@ -33,7 +33,9 @@ class Layout:
     def cell(self, tile: int) -> tuple[int, int]:
         """Its row and column."""
         row, column = divmod(tile, self.columns)
-        return row, column + (self.rows * self.columns - self.count) // 2 * (row == self.rows - 1)
+        if row == self.rows - 1:
+            column += (self.rows * self.columns - self.count) // 2
+        return row, column
 
     def box(self, tile: int) -> tuple[int, int, int, int]:
         """Left, top, width and height, in pixels."""

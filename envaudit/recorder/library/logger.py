@@ -1,7 +1,8 @@
-"""The log of one environment's steps and episodes."""
+"""The log of one environment: its steps, its episodes and, if they are asked for, its transitions."""
 
 from __future__ import annotations
 
+import copy
 import csv
 import json
 import math
@@ -17,12 +18,17 @@ import numpy as np
 from envaudit.core.errors import UsageError
 from envaudit.core.files import writing
 from envaudit.core.measurement import finite
-from envaudit.recorder.library.board import COUNTERS, Board
-from envaudit.recorder.library.transitions import Transitions
+from envaudit.offline.batches.batch import SampleBatch, size_of, stacked
+from envaudit.offline.batches.recording import PACKED
+from envaudit.offline.batches.writer import JsonWriter
+from envaudit.recorder.library.shared_frames import COUNTERS, SharedFrames
 
 STEPS, EPISODES, DATA = "steps", "episodes", "data"
 _STEP_COLUMNS = ("episode", "step", "action", "reward", "shaped_reward", "terminated", "truncated")
 _ONE_PROCESS = "a tile has one logger, which stays in the process that logged its first step"
+_DATA_COLUMNS = ("eps_id", "t", "obs", "actions", "new_obs", "rewards", "terminateds", "truncateds")
+_MOST_ROWS, _MOST_BYTES = 500, 1 << 20
+"""Of one line of data. A long episode takes several, so that memory does not grow with it."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +58,10 @@ def write_episode(path: Path, counters: Any, terminated: bool = False, truncated
 class EpisodeLogger:
     """Use one in one thread. Until its first step it can be sent to another process."""
 
-    def __init__(self, board: Board, slot: int, folder: Path, stem: str, shaping: Shaping, keeps_data: bool) -> None:
-        self._board, self._slot, self._shaping = board, slot, shaping
+    def __init__(
+        self, shared: SharedFrames, slot: int, folder: Path, stem: str, shaping: Shaping, keeps_data: bool
+    ) -> None:
+        self._shared, self._slot, self._shaping = shared, slot, shaping
         self._steps_path, self._episodes_path = folder / STEPS / f"{stem}.csv", folder / EPISODES / f"{stem}.jsonl"
         self._data = Transitions(folder / DATA, slot) if keeps_data else None
         self._counters: Any = np.zeros((), COUNTERS)
@@ -75,13 +83,13 @@ class EpisodeLogger:
         self.show(frame)
 
     def show(self, frame: Any) -> None:
-        self._board.post(self._slot, self._counters, frame)
+        self._shared.write(self._slot, self._counters, frame)
 
     def step(
         self, action: Any, observation: Any, reward: Any, terminated: Any, truncated: Any, frame: Any = None
     ) -> None:
         """The action, and what `step` returned for it. A reward that is not finite is counted, and left out of sums."""
-        if any(isinstance(each, Mapping) or np.size(_plain(each)) != 1 for each in (reward, terminated, truncated)):
+        if any(isinstance(part, Mapping) or np.size(_plain(part)) != 1 for part in (reward, terminated, truncated)):
             raise UsageError("a logger takes one reward and two flags; for several agents, their sum and the episode's")
         reward, terminated, truncated, plain = float(reward), bool(terminated), bool(truncated), _plain(action)
         shaped, counters = self._shaped(plain, reward), self._counters
@@ -91,17 +99,16 @@ class EpisodeLogger:
             self._data.add(episode, length, action, observation, reward, terminated, truncated)
         if not length:  # till now it was the last episode's, for the label
             counters["episode_reward"] = 0
-        gains: dict[str, float] = {"steps": 1, "episode_length": 1, "non_finite_rewards": 1, "episode_non_finite": 1}
+        counters["steps"] += 1
+        counters["episode_length"] += 1
         if math.isfinite(reward):
-            sums = {
-                "reward": reward,
-                "episode_reward": reward,
-                "shaped_reward": shaped,
-                "episode_shaped_reward": shaped,
-            }
-            gains = {"steps": 1, "episode_length": 1, **sums}
-        for name, gain in gains.items():
-            counters[name] += gain
+            counters["reward"] += reward
+            counters["episode_reward"] += reward
+            counters["shaped_reward"] += shaped
+            counters["episode_shaped_reward"] += shaped
+        else:
+            counters["non_finite_rewards"] += 1
+            counters["episode_non_finite"] += 1
         if terminated or truncated:
             counters["episodes"] += 1
             counters["terminations" if terminated else "truncations"] += 1
@@ -112,7 +119,7 @@ class EpisodeLogger:
         is_change = action != self._last_action and not _is_idle(action)
         self._last_action = action
         clipped = max(-1.0, min(1.0, reward)) if self._shaping.clip and math.isfinite(reward) else reward
-        return clipped - self._shaping.action_penalty * is_change
+        return clipped - self._shaping.action_penalty if is_change else clipped
 
     def _write_step(self, *cells: Any) -> None:
         """Each line goes to the system at once, so that it outlives a crash of the environment."""
@@ -140,7 +147,7 @@ class EpisodeLogger:
         """Writes the open episode as partial."""
         file, self._file = self._file, None
         with writing(self._steps_path), ExitStack() as cleanup:
-            for part in filter(None, (file, self._data, self._board)):
+            for part in filter(None, (file, self._data, self._shared)):
                 cleanup.callback(part.close)  # type: ignore[attr-defined]
             self._end_episode(False, False)
 
@@ -162,5 +169,45 @@ def _plain(value: Any) -> Any:
 
 
 def _is_idle(action: Any) -> bool:
-    parts = action.values() if isinstance(action, dict) else action if isinstance(action, list) else None
-    return not action if parts is None else all(map(_is_idle, parts))
+    if isinstance(action, dict):
+        action = list(action.values())
+    return all(map(_is_idle, action)) if isinstance(action, list) else not action
+
+
+class Transitions:
+    """As a data set that `envaudit data` reads."""
+
+    def __init__(self, folder: Path, slot: int) -> None:
+        self._writer, self._slot = JsonWriter(folder, worker=slot, packed_columns=PACKED), slot
+        self._rows: list[tuple[Any, ...]] = []
+        self._observation: Any = None
+
+    def begin(self, observation: Any) -> None:
+        self._observation = _kept(observation)
+
+    def add(self, episode: int, step: int, action: Any, observation: Any, *outcome: Any) -> None:
+        """The action is paired with the observation that came before it."""
+        if self._observation is None or observation is None:
+            raise UsageError("to keep data, give the logger the observation of each reset and step")
+        before, after = self._observation, _kept(observation)
+        self._rows.append(((self._slot << 32) + episode, step, before, _kept(action), after, *outcome))
+        self._observation = None if any(outcome[1:]) else after
+        if len(self._rows) >= min(_MOST_ROWS, _MOST_BYTES / max(1, size_of(after))):
+            self.flush()
+
+    def flush(self) -> None:
+        rows, self._rows = self._rows, []
+        if rows:
+            self._writer.write(SampleBatch(dict(zip(_DATA_COLUMNS, map(stacked, zip(*rows))))))
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+def _kept(value: Any) -> Any:
+    """The environment may write into its arrays again. A tensor, on any device, becomes an array."""
+    if isinstance(value, dict):
+        return {key: _kept(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return (list if isinstance(value, list) else tuple)(map(_kept, value))
+    return value.detach().cpu().numpy().copy() if hasattr(value, "detach") else copy.deepcopy(value)

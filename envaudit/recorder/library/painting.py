@@ -17,9 +17,9 @@ import numpy as np
 
 from envaudit.core.errors import UsageError
 from envaudit.core.text import clean
-from envaudit.recorder.library.board import Board
+from envaudit.recorder.library.labels import Labels
 from envaudit.recorder.library.layout import Layout
-from envaudit.recorder.library.lettering import Labels
+from envaudit.recorder.library.shared_frames import SharedFrames
 from envaudit.recorder.library.tiling import Tiler
 from envaudit.recorder.library.video import Video
 
@@ -28,7 +28,7 @@ _IN_FLIGHT = 2
 
 
 @dataclass(frozen=True)
-class OwnFrames:
+class CallersFrames:
     """A batch that the caller keeps current, in place of the frames that loggers show."""
 
     frames: Any
@@ -53,19 +53,25 @@ def choose_device(wanted: str) -> tuple[str, str | None]:
 
 class Painter:
     def __init__(
-        self, board: Board, own: OwnFrames | None, layout: Layout, names: Sequence[str], video: Video, device: str
+        self,
+        shared: SharedFrames,
+        own: CallersFrames | None,
+        layout: Layout,
+        names: Sequence[str],
+        video: Video,
+        device: str,
     ) -> None:
         self.seconds, self.painted = 0.0, 0
         """Spent on snapshots, tiling and labels, but not on waiting for the encoder; and on how many pictures."""
         self.marks: dict[int, str] = {}
         """Words that stand in place of a tile's score."""
-        self._board, self._own, self._video, self._device = copy.copy(board), own, video, device
+        self._shared, self._own, self._video, self._device = copy.copy(shared), own, video, device
         self._tiler, self._labels = Tiler(layout), Labels(layout, names)
         self._free: queue.Queue[Any] = queue.Queue()
         self._due: queue.Queue[Callable[[], Any] | None] = queue.Queue()
         self.error: Exception | None = None
         for _ in range(_IN_FLIGHT):
-            self._free.put(None if own else self._buffer((*board.shape, 3)))
+            self._free.put(None if own else self._buffer((*shared.shape, 3)))
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
@@ -83,17 +89,15 @@ class Painter:
             raise self.error
         started, own = time.perf_counter(), self._own
         if own is None:
-            frames, counters = (
-                buffer,
-                self._board.read(np.asarray(buffer) if self._device == "numpy" else buffer.numpy()),
-            )
+            frames = buffer
+            counters = self._shared.read(buffer if self._device == "numpy" else buffer.numpy())
             sizes: Any = np.column_stack([counters["height"], counters["width"]])
         else:
             with own.lock or nullcontext():
                 frames = own.frames.copy() if isinstance(own.frames, np.ndarray) else own.frames.clone()
                 if getattr(frames, "is_cuda", False):  # the copy must be over before another process writes
                     importlib.import_module("torch").cuda.current_stream(frames.device).synchronize()
-                counters, sizes = self._board.read(), own.sizes
+                counters, sizes = self._shared.read(), own.sizes
         scores = [self.marks.get(tile) or _short(score) for tile, score in enumerate(counters["episode_reward"])]
         taken = time.perf_counter() - started
 
@@ -108,7 +112,8 @@ class Painter:
             finally:
                 self._free.put(buffer)
             self._labels.draw(picture, scores)
-            self.seconds, self.painted = self.seconds + taken + time.perf_counter() - started, self.painted + 1
+            self.seconds += taken + time.perf_counter() - started
+            self.painted += 1
             for _ in range(times):
                 self._video.write(picture)
 
@@ -125,7 +130,7 @@ class Painter:
     def close(self) -> None:
         self._due.put(None)
         self._thread.join()
-        self._board.close()
+        self._shared.close()
         self._video.close()
         if self.error is not None:
             self._video.failure = f"it stopped after {self._video.frames} frames: {self.error}"

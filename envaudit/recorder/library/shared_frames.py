@@ -24,7 +24,7 @@ COUNTERS = np.dtype([*((name, np.int64) for name in _COUNTS), *((name, np.float6
 MOST_BYTES = 4 << 30
 
 
-class Board:
+class SharedFrames:
     """A copy, by pickle or fork, opens the same memory with a lock of its own.
 
     Writers hold the lock together, as each has its own slot; a reader holds it alone. The system frees the lock of a
@@ -36,7 +36,7 @@ class Board:
         self._pid = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Board, (self._path, self._inode, self.shape)
+        return SharedFrames, (self._path, self._inode, self.shape)
 
     @contextmanager
     def _locked(self, how: int) -> Iterator[None]:
@@ -54,7 +54,7 @@ class Board:
         finally:
             fcntl.flock(self._file, fcntl.LOCK_UN)
 
-    def post(self, slot: int, counters: Any, frame: Any = None) -> None:
+    def write(self, slot: int, counters: Any, frame: Any = None) -> None:
         if frame is not None:
             frame = fitted(frame, *self.shape[1:])
             counters["height"], counters["width"] = frame.shape[:2]
@@ -77,20 +77,20 @@ class Board:
 
 
 @contextmanager
-def new_board(count: int, height: int, width: int) -> Iterator[Board]:
+def share_frames(count: int, height: int, width: int) -> Iterator[SharedFrames]:
     size = count * (COUNTERS.itemsize + height * width * 3)
     if size > MOST_BYTES or min(height, width) < 1:
         raise UsageError(f"{count} frames of {height} by {width} must have pixels, and at most {MOST_BYTES >> 30} GB")
     # Linux's nameless memory is gone after kill -9, and needs no room in /dev/shm.
     is_nameless = hasattr(os, "memfd_create") and os.path.isdir(f"/proc/{os.getpid()}/fd")
-    with open(os.memfd_create("board"), "r+b") if is_nameless else tempfile.NamedTemporaryFile() as file:
+    with open(os.memfd_create("frames"), "r+b") if is_nameless else tempfile.NamedTemporaryFile() as file:
         file.truncate(size)
         path = f"/proc/{os.getpid()}/fd/{file.fileno()}" if is_nameless else file.name
-        board = Board(path, _inode(os.stat(path)), (count, height, width))
+        shared = SharedFrames(path, _inode(os.stat(path)), (count, height, width))
         try:
-            yield board
+            yield shared
         finally:
-            board.close()
+            shared.close()
 
 
 def _inode(status: os.stat_result) -> tuple[int, int]:

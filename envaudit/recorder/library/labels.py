@@ -23,22 +23,27 @@ _FONT = """
 GLYPH_WIDTH, GLYPH_HEIGHT = 6, 11
 _GLYPHS = np.array(
     [
-        [[255 * (int(row, 32) >> 4 - x & 1) for x in range(5)] + [0] for row in f"0{glyph}".ljust(GLYPH_HEIGHT, "0")]
+        [
+            [255 * (int(row, 32) >> 4 - bit & 1) for bit in range(5)] + [0]
+            for row in f"0{glyph}".ljust(GLYPH_HEIGHT, "0")
+        ]
         for glyph in _FONT.split()
     ],
     np.uint8,
 )
 
 
-def lettered(text: str, scale: int) -> Any:
+def render_text(text: str, scale: int) -> Any:
     """White on black, of (height, width)."""
-    letters = (each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each))
-    codes = [ord(each if " " <= each <= "~" else "?") - ord(" ") for each in letters]
+    letters = (letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
+    codes = [ord(letter if " " <= letter <= "~" else "?") - ord(" ") for letter in letters]
     return np.hstack(list(_GLYPHS[codes or [0]])).repeat(scale, 0).repeat(scale, 1)
 
 
 def shortened(text: str, room: int) -> str:
-    return text if len(text) <= room else text[: max(0, room - 1)] + "~" * (room > 0)
+    if len(text) <= room:
+        return text
+    return text[: room - 1] + "~" if room > 0 else ""
 
 
 class Labels:
@@ -67,9 +72,10 @@ class Labels:
             under |= band
 
     def _letter(self, tile: int, score: str) -> None:
-        self._scores[tile], score = score, shortened(score, self._room)
+        self._scores[tile] = score
+        score = shortened(score, self._room)
         name = shortened(self._names[tile], max(0, self._room - len(score) - 1))
-        letters = lettered(name.ljust(self._room - len(score)) + score, self._scale)
+        letters = render_text(name.ljust(self._room - len(score)) + score, self._scale)
         (row, column), width = self._layout.cell(tile), self._layout.tile_width
         letters = letters[:, : width - 3 * self._scale]
         start = column * width + 3 * self._scale

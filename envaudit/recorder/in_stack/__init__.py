@@ -1,1 +1,0 @@
-"""The processes that step environments for the grid recorder."""
