@@ -35,7 +35,7 @@ from envaudit.runs.folder.kinds import AUDIT_FILES, COMPARISON_FILES
 from envaudit.runs.progress import Progress
 from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import parse_stack
-from envaudit.training.success import SuccessTracker
+from envaudit.training.convergence import SuccessTracker
 
 __all__ = [
     "Cause",

@@ -27,10 +27,9 @@ from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.runs.warming import warmed
 from envaudit.stacks.spec import parse_stack
-from envaudit.training.options import Checks
-from envaudit.training.plan import DAY_SECONDS, TrainOptions
+from envaudit.training.options import DAY_SECONDS, Checks, TrainOptions
 from envaudit.training.results import TRAINING, load_training
-from envaudit.training.trainer import Trainer
+from envaudit.training.runner import Trainer
 
 REQUEST_VARIABLE = "ENVAUDIT_ASV_REQUEST"
 _GRID = {"copies": 16, "seconds": 1, "workers": 1}

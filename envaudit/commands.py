@@ -85,7 +85,7 @@ class Command:
 
 _SETTINGS, _AUDIT = "runs.settings:Settings", "audit.options:Options"
 _COMPARE, _DATA = "compare.options:CompareOptions", "offline.options:DataOptions"
-_TRAIN, _CHECKS = "training.plan:TrainOptions", "training.options:Checks"
+_TRAIN, _CHECKS = "training.options:TrainOptions", "training.options:Checks"
 
 _PLACE = "runtime base imports path"
 _LIMITS = "timeout memory_mb workers"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tensorboard.compat.proto.event_pb2 import Event
 
-from envaudit.training.records import masked
+from envaudit.training.events import masked
 
 READERS = {
     "envaudit": (

@@ -16,7 +16,7 @@ from envaudit.history.report import history_json, summarise_history
 from envaudit.history.runner import follow
 from envaudit.render.text import provenance
 from envaudit.stacks.families import Family
-from envaudit.training.plan import DAY_SECONDS, TrainOptions
+from envaudit.training.options import DAY_SECONDS, TrainOptions
 
 
 def history_command(request: Request, line: str) -> int:

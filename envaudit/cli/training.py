@@ -7,6 +7,7 @@ from typing import Any
 
 from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
+from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import scrubbed
 from envaudit.isaac.backends import backends_of, write_benchmarks
@@ -14,13 +15,11 @@ from envaudit.isaac.benchmark import of_metrics, preset_of
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import METRICS, METRICS_FILES, METRICS_PLOT, TRAINING_FILES, TRAINING_PLOT
 from envaudit.runs.scrubbing import scrubbed_json
-from envaudit.training import metrics_report
-from envaudit.training import report as training_report
 from envaudit.training.logs import read_logs
 from envaudit.training.metrics import SCHEMA, measure_logs, obstacles_of
-from envaudit.training.options import Checks
-from envaudit.training.plan import TrainOptions, choose_stack, in_chosen_runtime
-from envaudit.training.trainer import Trainer
+from envaudit.training.options import Checks, TrainOptions, in_chosen_runtime
+from envaudit.training.report import plot_of_metrics, plot_of_training, summarise_metrics, summarise_training
+from envaudit.training.runner import Trainer, choose_stack
 
 
 def _checks(request: Request, **defaults: Any) -> Checks:
@@ -37,12 +36,12 @@ def metrics_command(request: Request, places: list[str]) -> int:
     checks = _checks(request)
     with claim(request.out, METRICS_FILES) as held:
         runs = measure_logs(read_logs(places), checks)
-        result = {"schema": SCHEMA, "runs": [run.to_json() for run in runs]}
+        result = {"schema": SCHEMA, "runs": to_json(runs)}
         held.write(METRICS, scrubbed_json(json.dumps(result, indent=1, allow_nan=False)) + "\n")
         held.remove(METRICS_PLOT)
-        if plot := metrics_report.plot_of(runs):
+        if plot := plot_of_metrics(runs):
             held.write(METRICS_PLOT, scrubbed(plot))
-        request.report(result, f"{metrics_report.summarise_metrics(runs)}\n\nResults: {held.folder}")
+        request.report(result, f"{summarise_metrics(runs)}\n\nResults: {held.folder}")
         if request.own.backend:
             facts = {"task": checks.task, "max_iterations": checks.iterations, "presets": preset_of(request.own.preset)}
             named = [(str(run.log.path), of_metrics(run, checks.workflow or run.framework.name, facts)) for run in runs]
@@ -65,9 +64,9 @@ def train_command(request: Request) -> int:
                     failure = trainer.train(seed).failure
                     bar.tick(f"seed {seed}", failure or "trained", bool(failure))
         training, runs = trainer.training, trainer.metrics
-        if plot := training_report.plot_of(training):
+        if plot := plot_of_training(training):
             held.write(TRAINING_PLOT, plot)
-        request.report(training.to_text(), training_report.summarise_training(training))
+        request.report(training.to_text(), summarise_training(training))
         if request.own.backend:
             facts, named = {"task": training.id, "presets": preset_of(request.own.preset, options.command)}, []
             for seed, run in runs.items():

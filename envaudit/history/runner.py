@@ -30,9 +30,8 @@ from envaudit.runs.progress import Progress
 from envaudit.runs.shards import Shard
 from envaudit.stacks.spec import parse_stack
 from envaudit.training.logs import require_reader
-from envaudit.training.options import Checks
-from envaudit.training.plan import TrainOptions
-from envaudit.training.trainer import Trainer
+from envaudit.training.options import Checks, TrainOptions
+from envaudit.training.runner import Trainer
 
 MOST_IN_A_BATCH = 8
 """Each release keeps several interpreters alive while its batch is timed."""

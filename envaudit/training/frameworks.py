@@ -34,8 +34,8 @@ def _tune(*names: str) -> tuple[str, ...]:
 
 
 FRAMEWORKS = {
-    each.name: each
-    for each in (
+    framework.name: framework
+    for framework in (
         Framework(
             "sb3",
             ("rollout/ep_rew_mean", "eval/mean_reward"),
@@ -100,7 +100,7 @@ UNKNOWN = Framework("unknown", step_unit="logged steps")
 
 def find_tag(wanted: Iterable[str], tags: Collection[str]) -> str | None:
     """Also as tensorboardX writes it, which turns unusual characters into underscores."""
-    return next((tag for each in wanted for tag in (each, re.sub(r"[^-/\w.]", "_", each)) if tag in tags), None)
+    return next((tag for name in wanted for tag in (name, re.sub(r"[^-/\w.]", "_", name)) if tag in tags), None)
 
 
 def detect(tags: Collection[str]) -> Framework:

@@ -16,7 +16,7 @@ def read_logs(places: Sequence[str | os.PathLike[str]]) -> Iterator[Log]:
     from envaudit.training.events import read_log
 
     runs: dict[Path, tuple[Path, list[Path]]] = {}
-    for place in (Path(each).expanduser() for each in places):
+    for place in (Path(given).expanduser() for given in places):
         if not os.path.exists(place):
             raise UsageError(f"there is no folder or file {place}")
         found = {place: [place]} if place.is_file() else find_runs(place)
@@ -39,8 +39,11 @@ def find_runs(root: Path) -> dict[Path, list[Path]]:
     for parent, folders, names in os.walk(root, followlinks=True):
         visited.add(os.path.realpath(parent))
         folders[:] = sorted(name for name in folders if os.path.realpath(Path(parent, name)) not in visited)
-        # macOS leaves `._` companions in archives, and TensorFlow's profiler an empty marker.
-        logs = [n for n in names if "tfevents" in n.lower() and not (n.startswith("._") or n.endswith("profile-empty"))]
-        if files := [Path(parent, name) for name in logs if Path(parent, name).is_file()]:
+        if files := [Path(parent, name) for name in names if _is_log(name) and Path(parent, name).is_file()]:
             runs[Path(parent)] = files
     return runs
+
+
+def _is_log(name: str) -> bool:
+    """macOS leaves `._` companions in archives, and TensorFlow's profiler an empty marker."""
+    return "tfevents" in name.lower() and not (name.startswith("._") or name.endswith("profile-empty"))

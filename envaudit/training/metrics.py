@@ -1,13 +1,24 @@
 """From a run's scalars to its metrics, and to the results of the checks that were asked for."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
+from envaudit.core.codec import to_json
 from envaudit.core.measurement import finite
 from envaudit.core.text import suggestion
-from envaudit.training import success
-from envaudit.training.convergence import Convergence, Status, Trend, judge_convergence, trend_of
+from envaudit.training.convergence import (
+    SUCCESS_THRESHOLD,
+    Convergence,
+    Status,
+    Success,
+    SuccessTracker,
+    Trend,
+    judge_convergence,
+    trend_of,
+)
 from envaudit.training.frameworks import FRAMEWORKS, KINDS, UNKNOWN, Framework, detect, find_tag
 from envaudit.training.options import Checks
 from envaudit.training.scalars import Figures, Log, Series, overall_rate
@@ -15,16 +26,6 @@ from envaudit.training.scalars import Figures, Log, Series, overall_rate
 SCHEMA = 1
 STARTUP = ("launch", "imports", "make", "scene", "first_step", "total")
 """A log may hold each of these, in seconds, as `startup/<name>_seconds`."""
-
-
-@dataclass(frozen=True)
-class Success:
-    status: Status
-    detail: str
-    asked: bool
-    tail_mean: float | None = None
-    first_converged_iteration: int | None = None
-    warning: str | None = None
 
 
 @dataclass(frozen=True)
@@ -43,34 +44,31 @@ class Metrics:
     @property
     def checks(self) -> list[Convergence | Success]:
         """Those that were asked for."""
-        return [each for each in (self.convergence, self.success) if each and getattr(each, "asked", True)]
+        success = self.success if self.success and self.success.asked else None
+        return [check for check in (self.convergence, success) if check]
 
     @property
     def fails(self) -> bool:
         return any(check.status in (Status.FAILED, Status.DIVERGED) for check in self.checks)
 
     def unjudged(self, reason: str) -> "Metrics":
-        check, success = self.convergence, self.success
-        return replace(
-            self,
-            convergence=check and replace(check, status=Status.NOT_JUDGED, detail=reason),
-            success=success and replace(success, status=Status.NOT_JUDGED, detail=reason),
-        )
+        convergence, success = self.convergence, self.success
+        if convergence:
+            convergence = replace(convergence, status=Status.NOT_JUDGED, detail=reason)
+        if success:
+            success = replace(success, status=Status.NOT_JUDGED, detail=reason)
+        return replace(self, convergence=convergence, success=success)
 
-    def to_json(self) -> dict[str, Any]:
-        log, parts = self.log, {"trend": self.trend, "convergence": self.convergence, "success": self.success}
+    def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """Each series is summed up by its figures."""
         return {
-            "path": str(log.path),
+            "path": str(self.log.path),
             "framework": self.framework.name,
             **{kind: {"missing": reason} for kind, reason in self.missing.items()},
-            **{kind: asdict(figures) for kind, figures in self.figures.items()},
-            **{name: part and asdict(part) for name, part in parts.items()},
-            "startup_seconds": self.startup_seconds,
-            "files": log.files,
-            "replaced_points": log.replaced_points,
-            "damaged_places": log.damaged_places,
-            "damage": list(map(asdict, log.damage)),
-            "tags": {tag: asdict(Figures.of(series)) for tag, series in log.series.items()},
+            **fields["figures"],
+            **{name: fields[name] for name in ("trend", "convergence", "success", "startup_seconds")},
+            **{name: fields["log"][name] for name in ("files", "replaced_points", "damaged_places", "damage")},
+            "tags": {tag: to_json(Figures.of(series)) for tag, series in self.log.series.items()},
         }
 
 
@@ -78,19 +76,20 @@ def measure_logs(logs: Iterable[Log], checks: Checks) -> list[Metrics]:
     """A run inside another that has no known tag is a part of it, as `add_scalars` writes them, and is not checked."""
     runs = [measure_log(log, checks) for log in logs]
     rewarded = {run.log.path for run in runs if "reward" in run.series}
-    return [
-        replace(run, convergence=None, success=None)
-        if not run.series and detect(run.log.series) is UNKNOWN and rewarded & set(run.log.path.parents)
-        else run
-        for run in runs
-    ]
+
+    def is_part(run: Metrics) -> bool:
+        return not run.series and detect(run.log.series) is UNKNOWN and not rewarded.isdisjoint(run.log.path.parents)
+
+    return [replace(run, convergence=None, success=None) if is_part(run) else run for run in runs]
 
 
 def obstacles_of(runs: Sequence[Metrics]) -> list[str]:
     """Why they cannot count as a pass."""
     if not any(run.log.series for run in runs):
         return ["no scalar could be read"]
-    return [f"{run.log.path}: {c.detail}" for run in runs for c in run.checks if c.status is Status.NOT_JUDGED]
+    return [
+        f"{run.log.path}: {check.detail}" for run in runs for check in run.checks if check.status is Status.NOT_JUDGED
+    ]
 
 
 def measure_log(log: Log, checks: Checks, own_threshold: float | None = None) -> Metrics:
@@ -105,12 +104,15 @@ def measure_log(log: Log, checks: Checks, own_threshold: float | None = None) ->
         elif kind in KINDS:
             known = f"the log has no {' or '.join(wanted[:2])}" if wanted else "no tag is known for it"
             missing[kind] = known + (f".{suggestion(named, log.series)}".rstrip(".") if named else "")
-    figures = {kind: Figures.of(each) for kind, each in series.items()}
+    figures = {kind: Figures.of(points) for kind, points in series.items()}
     if rates := series.get("throughput"):
         mean = figures["throughput"].last if rates.tag in framework.running_means else overall_rate(rates)
         figures["throughput"] = replace(figures["throughput"], mean=mean)
-    startup = {name: finite(each.values[-1]) for name in STARTUP if (each := log.series.get(f"startup/{name}_seconds"))}
-    metrics = Metrics(log, framework, series, figures, missing, {k: v for k, v in startup.items() if v is not None})
+    startup = {}
+    for name in STARTUP:
+        if (logged := log.series.get(f"startup/{name}_seconds")) and np.isfinite(logged.values[-1]):
+            startup[name] = float(logged.values[-1])
+    metrics = Metrics(log, framework, series, figures, missing, startup)
     metrics = replace(
         metrics,
         trend=trend_of(series["reward"]) if "reward" in series else None,
@@ -141,9 +143,9 @@ def _convergence(metrics: Metrics, checks: Checks, own_threshold: float | None) 
 def _success(metrics: Metrics, checks: Checks) -> Success:
     if "success_rate" in metrics.missing:
         return Success(Status.NOT_JUDGED, f"there is no success rate: {metrics.missing['success_rate']}", True)
-    threshold = success.THRESHOLD if checks.success_threshold is None else checks.success_threshold
+    threshold = SUCCESS_THRESHOLD if checks.success_threshold is None else checks.success_threshold
     window, rates = checks.success_window, metrics.series["success_rate"].values
-    tracker = success.SuccessTracker.from_history(rates.tolist(), threshold, window)
+    tracker = SuccessTracker.from_history(rates.tolist(), threshold, window)
     mean = finite(rates[-window:].mean())
     if mean is None:
         status, detail = Status.DIVERGED, "the last iterations hold NaN or infinity"

@@ -1,11 +1,17 @@
-"""A training benchmark as a person reads it."""
+"""A training benchmark, and the metrics of TensorBoard logs, as a person reads them and as plots."""
+
+import textwrap
+from collections.abc import Sequence
 
 from envaudit.compare.wording import amount
 from envaudit.core.measurement import Measurement
-from envaudit.core.text import counted
+from envaudit.core.text import counted, one_line
 from envaudit.render import plots
 from envaudit.render.text import number, section
+from envaudit.training.frameworks import KINDS
+from envaudit.training.metrics import Metrics
 from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO, Training
+from envaudit.training.scalars import Log, thinned
 
 HEADINGS = {
     "final_reward": "last mean return",
@@ -26,6 +32,9 @@ _STARTUP = {
     "startup_first_step_seconds": "first step",
     "startup_total_seconds": "total",
 }
+_TITLES = dict(zip(KINDS, ("reward", "episode length", "success rate", "steps a second"), strict=True))
+_COLUMNS = ("min", "mean", "max", "last", "tail_mean")
+_MOST_TAGS, _MOST_DAMAGE = 40, 5
 
 
 def value_and_range(measurement: Measurement) -> tuple[str, str]:
@@ -34,8 +43,9 @@ def value_and_range(measurement: Measurement) -> tuple[str, str]:
         return "none", str(measurement.missing)
     values = (measurement.value, min(measurement.samples), max(measurement.samples))
     middle, low, high = (amount(value, "s") if measurement.unit == "s" else number(value) for value in values)
-    counts = f" {measurement.unit}" * (measurement.unit not in ("", "s", "steps", "steps/s"))
-    return middle + counts, f"{low} to {high}" if low != high else ""
+    if measurement.unit not in ("", "s", "steps", "steps/s"):
+        middle += f" {measurement.unit}"
+    return middle, f"{low} to {high}" if low != high else ""
 
 
 def scope(training: Training) -> str:
@@ -45,7 +55,7 @@ def scope(training: Training) -> str:
     algorithm = protocol.get("batches", {}).get("algorithm", "ppo").upper()
     what = "A command of the user's" if protocol["command"] else f"{algorithm} for {protocol['total_steps']:,} steps"
     seeds = counted(len(training.trials), "seed")
-    return f"{what}, {seeds}{''.join(f', {each}' for each in versions)}."
+    return ", ".join([what, seeds, *versions]) + "."
 
 
 def summarise_training(training: Training) -> str:
@@ -75,8 +85,80 @@ def summarise_training(training: Training) -> str:
     return "\n\n".join(filter(None, blocks))
 
 
-def plot_of(training: Training) -> str | None:
+def plot_of_training(training: Training) -> str | None:
     curves = [(f"seed {trial.seed}", trial.curve) for trial in training.trials if trial.curve]
-    return (
-        plots.render(plots.Curves([("mean return", curves)], "training step", training.threshold)) if curves else None
-    )
+    if not curves:
+        return None
+    return plots.render(plots.Curves([("mean return", curves)], "training step", training.threshold))
+
+
+def summarise_metrics(runs: Sequence[Metrics]) -> str:
+    return "\n\n".join("\n  ".join(_lines(run)) for run in runs)
+
+
+def _lines(run: Metrics) -> list[str]:
+    log, points = run.log, sum(len(series.values) for series in run.log.series.values())
+    lines = [
+        f"{one_line(log.path)}  {run.framework.name}, {counted(points, 'point')} in {counted(len(log.series), 'tag')}"
+    ]
+    present = {kind: run.figures[kind] for kind in KINDS if kind in run.figures}
+    if present:
+        lines.append(" " * 14 + "".join(f"{name.replace('_', ' '):>12}" for name in ("points", *_COLUMNS)))
+    for kind, figures in present.items():
+        cells = "".join(f" {number(getattr(figures, name)):>11}" for name in _COLUMNS)
+        lines.append(f"{_TITLES[kind]:14}{figures.points:>12,}{cells}  {one_line(figures.tag, 80)}")
+    lines += [f"{_TITLES[kind]}: absent; {one_line(reason)}" for kind, reason in run.missing.items()]
+    if reward := run.figures.get("reward"):
+        cv = "no CV" if reward.cv_percent is None else f"CV {reward.cv_percent:.2f}%"
+        trend = f", {run.trend.word} ({run.trend.slope:+.3g} a point)" if run.trend else ""
+        lines.append(f"reward's tail: {counted(reward.tail_points, 'point')}, {cv}{trend}")
+    return lines + _checks(run) + _damage(run.log) + _tags(run)
+
+
+def _checks(run: Metrics) -> list[str]:
+    lines = []
+    if check := run.convergence:
+        source = f" ({check.source})" if check.source else ""
+        lines.append(f"convergence {check.status}: {one_line(check.detail)}{source}")
+    if success := run.success:
+        facts = [one_line(success.detail)]
+        if success.tail_mean is not None:
+            facts.append(f"tail mean {success.tail_mean:.4g}")
+        if success.first_converged_iteration:
+            facts.append(f"first converged at iteration {success.first_converged_iteration}")
+        if not success.asked:
+            facts.append("not asked for")
+        lines.append(f"success {success.status}: {'; '.join(facts)}")
+        if success.warning:
+            lines.append(f"warning: {success.warning}")
+    return lines
+
+
+def _damage(log: Log) -> list[str]:
+    lines = [f"a restart replaced {counted(log.replaced_points, 'point')}"] if log.replaced_points else []
+    for damage in log.damage[:_MOST_DAMAGE]:
+        lost = counted(damage.lost_bytes, "byte")
+        lines.append(f"damage in {one_line(damage.file)} at offset {damage.offset}, {lost}: {damage.reason}")
+    if log.damaged_places > _MOST_DAMAGE:
+        lines.append(f"and {log.damaged_places - _MOST_DAMAGE:,} more damaged places")
+    return lines
+
+
+def _tags(run: Metrics) -> list[str]:
+    tags = [one_line(tag, 80) for tag in sorted(run.log.series)]
+    more = f" and {len(tags) - _MOST_TAGS} more, which --json lists" if len(tags) > _MOST_TAGS else ""
+    text = f"tags that are there: {', '.join(tags[:_MOST_TAGS]) or 'none'}{more}"
+    return textwrap.wrap(text, 116, subsequent_indent="  ", break_long_words=False) if run.missing else []
+
+
+def plot_of_metrics(runs: Sequence[Metrics]) -> str | None:
+    panels = []
+    for kind, title in _TITLES.items():
+        curves = [(one_line(run.log.path), thinned(run.series[kind], 400)) for run in runs if kind in run.series]
+        if drawn := [(name, curve) for name, curve in curves if curve]:
+            panels.append((title, drawn))
+    if not panels:
+        return None
+    thresholds = {run.convergence.threshold for run in runs if run.convergence}
+    threshold = thresholds.pop() if len(thresholds) == 1 and panels[0][0] == "reward" else None
+    return plots.render(plots.Curves(panels, "step, as each tag counts it", threshold))

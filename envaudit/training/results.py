@@ -43,21 +43,16 @@ class Training:
         """Over all seeds or none: a median of only those that reached a threshold would flatter."""
         absent = Measurement(missing="it was not measured")
         found = [trial.measurements.get(name, absent) for trial in self.trials] or [absent]
-        if lacking := [each.missing for each in found if not each.samples]:
+        if lacking := [seed.missing for seed in found if not seed.samples]:
             count = f" ({len(lacking)} of {len(found)} seeds)" if len(lacking) < len(found) else ""
             return Measurement(missing=f"{lacking[0]}{count}")
-        return dataclasses.replace(found[0], samples=tuple(each.samples[0] for each in found))
+        return dataclasses.replace(found[0], samples=tuple(seed.samples[0] for seed in found))
 
     def to_text(self) -> str:
         names = dict.fromkeys(name for trial in self.trials for name in trial.measurements)
         head = {"schema": SCHEMA, "meta": self.meta, "id": self.id, "kwargs": self.kwargs, "threshold": self.threshold}
-        trials = [
-            {**vars(trial), "measurements": {name: to_json(each) for name, each in trial.measurements.items()}}
-            for trial in self.trials
-        ]
-        return records_text(
-            {**head, "measurements": {n: to_json(self.measurement(n)) for n in names}}, "trials", trials
-        )
+        head["measurements"] = {name: to_json(self.measurement(name)) for name in names}
+        return records_text(head, "trials", to_json(self.trials))
 
     def save(self) -> None:
         with claim(self.folder, TRAINING_FILES) as held:
@@ -65,16 +60,5 @@ class Training:
 
 
 def load_training(folder: Path) -> Training:
-    data = read_json(folder / TRAINING, SCHEMA)
     with reading(folder / TRAINING):
-        trials = tuple(
-            Trial(
-                **{
-                    **each,
-                    "measurements": {name: from_json(Measurement, m) for name, m in each["measurements"].items()},
-                    "curve": tuple((step, reward) for step, reward in each["curve"]),
-                }
-            )
-            for each in data["trials"]
-        )
-        return Training(folder, data["meta"], data["id"], data["kwargs"], data["threshold"], trials)
+        return from_json(Training, {**read_json(folder / TRAINING, SCHEMA), "folder": folder})

@@ -3,17 +3,14 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from envaudit.core.measurement import finite
 
-if TYPE_CHECKING:
-    from envaudit.training.records import Damage
-
 TAIL_PARTS = 5
+CURVE_POINTS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +28,19 @@ class Series:
 
 
 @dataclass(frozen=True)
+class Damage:
+    file: str
+    offset: int
+    lost_bytes: int
+    reason: str
+
+
+@dataclass(frozen=True)
 class Log:
     path: Path
     files: tuple[str, ...]
     series: dict[str, Series]
-    damage: "tuple[Damage, ...]" = ()
+    damage: tuple[Damage, ...] = ()
     damaged_places: int = 0
     replaced_points: int = 0
     """By a restart."""
@@ -67,7 +72,7 @@ class Figures:
     @np.errstate(all="ignore")
     def of(cls, series: Series) -> "Figures":
         sound, tail = series.values[np.isfinite(series.values)], series.tail
-        low, mean, high = (finite(each(sound)) if sound.size else None for each in (np.min, np.mean, np.max))
+        low, mean, high = (finite(summary(sound)) if sound.size else None for summary in (np.min, np.mean, np.max))
         tail_mean = finite(tail.mean())
         std = finite((tail - tail[0]).std(ddof=1)) if tail.size > 1 else None
         cv = finite(100 * std / abs(tail_mean)) if std is not None and tail_mean else None
@@ -82,3 +87,12 @@ def overall_rate(rates: Series) -> float | None:
     work = np.concatenate([gaps[:1], gaps]) if gaps.size and (gaps > 0).all() else np.ones(len(rates.values))
     usable = np.isfinite(rates.values) & (rates.values > 0)
     return finite(work[usable].sum() / (work[usable] / rates.values[usable]).sum()) if usable.any() else None
+
+
+def thinned(series: Series, most: int = CURVE_POINTS) -> tuple[tuple[int, float], ...]:
+    """The finite points; where they are too many, the means of runs of them."""
+    sound = np.isfinite(series.values)
+    if not (parts := min(most, int(sound.sum()))):
+        return ()
+    runs = zip(np.array_split(series.steps[sound], parts), np.array_split(series.values[sound], parts), strict=True)
+    return tuple((int(steps[-1]), float(f"{(values / len(values)).sum():.6g}")) for steps, values in runs)

@@ -8,8 +8,8 @@ from tensorboard.util.tensor_util import make_tensor_proto
 from tensorboardX import SummaryWriter
 
 from envaudit.core.errors import UsageError
+from envaudit.training.events import masked
 from envaudit.training.logs import read_logs
-from envaudit.training.records import masked
 
 
 def read(place):

@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 from logbook import write_series
 
 from envaudit.api import SuccessTracker
+from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
 from envaudit.training.logs import read_logs
 from envaudit.training.metrics import measure_log, measure_logs
 from envaudit.training.options import Checks
+from envaudit.training.runner import measurements_of
 from envaudit.training.scalars import Log, Series
 from envaudit.training.thresholds import load_thresholds
-from envaudit.training.trials import measurements_of
 
 REWARD = "rollout/ep_rew_mean"
 
@@ -71,7 +72,7 @@ def test_the_tail_is_the_last_fifth(values):
 def test_convergence(values, threshold, more, status, trend):
     run = measured({REWARD: list(values)}, reward_threshold=threshold, **more)
     assert (run.convergence.status, run.trend and run.trend.word) == (status, trend)
-    json.dumps(run.to_json(), allow_nan=False)
+    json.dumps(to_json(run), allow_nan=False)
 
 
 def test_throughput_is_total_steps_over_total_time():
@@ -202,7 +203,7 @@ def test_one_lucky_episode_reaches_no_threshold():
 )
 def test_real_logs(name, tail_mean, cv):
     folder = samples("tensorboard")
-    (run,) = (each.to_json() for each in measure_logs(read_logs([folder / name]), Checks()))
+    (run,) = (to_json(each) for each in measure_logs(read_logs([folder / name]), Checks()))
     keys = ("first_step", "last_step", "last", "max")
     found = {tag: {"count": each["points"], **{key: each[key] for key in keys}} for tag, each in run["tags"].items()}
     assert found == json.loads((folder / "expected.json").read_text())[name]

@@ -54,7 +54,8 @@ RECENT_EPISODES, SIMULATED_EPISODES, ESTIMATED_EPISODES = 20, 2, 50
 
 def train(job: TrainJob, phase: Phase[Trained], launch_seconds: float, imports_started: float) -> None:
     builder = EnvBuilder(phase, time.perf_counter)
-    startup, started = {"launch": launch_seconds, "imports": time.perf_counter() - imports_started}, time.perf_counter()
+    started = time.perf_counter()
+    startup = {"launch": launch_seconds, "imports": started - imports_started}
     env = builder.make()
     startup["make"] = time.perf_counter() - started
     try:
@@ -116,7 +117,7 @@ class _Learner:
             if missing := [column for column in ("obs", "actions") if column not in rows]:
                 raise DataError(f"the column {missing[0]} is missing, or cannot be decoded")
             old = rows["eps_id"].tolist() if "eps_id" in rows else [None] * rows.count
-            parts[name] = SampleBatch({**rows, "eps_id": [ids[each] for each in old]})
+            parts[name] = SampleBatch({**rows, "eps_id": [ids[episode] for episode in old]})
         return parts[DEFAULT_POLICY] if list(parts) == [DEFAULT_POLICY] else MultiAgentBatch(parts, batch.count)
 
     def _sample(self) -> Batch:
@@ -124,7 +125,8 @@ class _Learner:
         trajectory, logs = play_episode(self._env, seed, self._policies, self._acting, EPISODE_STEPS)
         batch = batch_of(trajectory, self._env.api, self._first_id + seed, self._policies, logs)
         total = sum(float(rows["rewards"].sum()) for rows in batch.policy_batches.values())
-        self._returns += [(total, batch.count)] * bool(trajectory.endings)
+        if trajectory.endings:
+            self._returns.append((total, batch.count))
         return batch
 
     def run(self) -> None:
@@ -164,11 +166,14 @@ class _Learner:
 
     def _evaluate(self, steps: int) -> None:
         methods = self._plan.evaluate
-        for _ in range(SIMULATED_EPISODES * ("simulation" in methods)):
-            self._sample()
+        if "simulation" in methods:
+            for _ in range(SIMULATED_EPISODES):
+                self._sample()
         for tag, values in zip(("ep_rew_mean", "ep_len_mean"), zip(*self._returns)):
             self._log.add_scalar(f"rollout/{tag}", statistics.fmean(values), steps)
-        for name in {name for name, _ in self._logged} if set(WEIGHTED_METHODS) & set(methods) else ():
+        if set(WEIGHTED_METHODS).isdisjoint(methods):
+            return
+        for name in {name for name, _ in self._logged}:
             episodes = [self._weighted(name, rows) for policy, rows in self._logged if policy == name]
             found = importance_sampling(episodes, self._plan.gamma, resamples=0)
             means = {method: found[method].value for method in ("behaviour", *methods) if method in found}
@@ -188,19 +193,13 @@ class _Learner:
         return rows["rewards"], log_ratios(rows, logs)
 
     def warnings(self) -> list[str]:
-        idle = [
-            f"the policy {name} got no batch, and was not saved" for name in self._networks if name not in self._trained
+        idle = [name for name in self._networks if name not in self._trained]
+        skipped = [reader.skipped_lines for reader in self._readers if reader.skipped_lines]
+        return [
+            *(f"the policy {name} got no batch, and was not saved" for name in idle),
+            *filter(None, self._uncovered.values()),
+            *(f"skipped {count} lines; `envaudit data info` locates them" for count in skipped),
         ]
-        uncovered = [reason for reason in self._uncovered.values() if reason]
-        return (
-            idle
-            + uncovered
-            + [
-                f"skipped {each.skipped_lines} lines; `envaudit data info` locates them"
-                for each in self._readers
-                if each.skipped_lines
-            ]
-        )
 
 
 def _for_learning(rows: SampleBatch) -> SampleBatch:

@@ -28,7 +28,7 @@ class Network:
         self._log_std, self._bounds = torch.nn.Parameter(torch.zeros(outputs)), {}
         if self._acted["kind"] == "numbers":
             self._bounds = {name: np.ravel(getattr(actions, name)).astype(np.float32) for name in ("low", "high")}
-        parameters = [self._log_std, *(each for layer in self._layers for each in layer.parameters())]
+        parameters = [self._log_std, *(tensor for layer in self._layers for tensor in layer.parameters())]
         self._optimiser = torch.optim.Adam(parameters, learning_rate)
 
     def arrays(self) -> dict[str, Any]:
@@ -40,7 +40,8 @@ class Network:
     def learn(self, rows: SampleBatch, clones: bool) -> float:
         """Cloning takes a step for each minibatch; policy gradient one for the whole. Returns the mean loss."""
         inputs, actions, masks = self._tensors(rows)
-        parts, losses = torch.randperm(rows.count).split(MINIBATCH) if clones else [slice(None)], []
+        parts = torch.randperm(rows.count).split(MINIBATCH) if clones else [slice(None)]
+        losses = []
         for part in parts:
             logs = self._log_probabilities(inputs[part], actions[part], None if masks is None else masks[part])
             loss = -(logs if clones else logs * _gradient_weights(rows, logs.detach())).mean()
@@ -58,24 +59,21 @@ class Network:
         observations, width = rows["obs"], len(self._acted.get("sizes") or self._log_std)
         try:
             is_flat = isinstance(observations, np.ndarray) and observations.dtype.kind == "f" and observations.ndim == 2
-            flat = (
-                observations if is_flat else [flatten(self._observed, pick(observations, n)) for n in range(rows.count)]
-            )
+            flat = observations
+            if not is_flat:
+                flat = [flatten(self._observed, pick(observations, row)) for row in range(rows.count)]
             inputs = np.array(flat, np.float32).reshape(rows.count, self._inputs)
             actions = np.array(rows["actions"], np.float32).reshape(rows.count, width) - self._acted.get("starts", 0)
             if "sizes" in self._acted and not ((actions >= 0) & (actions < self._acted["sizes"])).all():
                 raise ValueError("an action is outside its space")
         except (ValueError, LookupError, TypeError) as error:
             raise DataError(f"a batch does not fit the environment's spaces: {error}") from error
-        masks: Any = (
-            observations.get("action_mask") if isinstance(observations, dict) and "sizes" in self._acted else None
-        )
-        fits = np.shape(masks) == (rows.count, len(self._log_std))
-        return (
-            torch.tensor(inputs),
-            torch.tensor(actions).float(),
-            torch.tensor(np.asarray(masks) > 0) if fits else None,
-        )
+        masks = None
+        if isinstance(observations, dict) and "sizes" in self._acted:
+            given = np.asarray(observations.get("action_mask", ()))
+            if given.shape == (rows.count, len(self._log_std)):
+                masks = torch.tensor(given > 0)
+        return torch.tensor(inputs), torch.tensor(actions).float(), masks
 
     def _log_probabilities(self, values: Any, actions: Any, masks: Any) -> Any:
         """As `ArrayPolicy.log_probability` has them."""
@@ -85,11 +83,11 @@ class Network:
             return -torch.nn.functional.softplus(torch.where(actions > 0, -values, values)).sum(1)
         if self._acted["kind"] == "choices":
             parts = (values if masks is None else values.masked_fill(~masks, -math.inf)).split(self._acted["sizes"], 1)
-            return sum(part.log_softmax(1).gather(1, actions[:, [n]].long())[:, 0] for n, part in enumerate(parts))
+            chosen = actions.long().split(1, 1)
+            return sum(part.log_softmax(1).gather(1, choice)[:, 0] for part, choice in zip(parts, chosen))
         scores = (actions - values) / self._log_std.exp()
-        sides = (actions >= torch.tensor(self._bounds["high"])).float() - (
-            actions <= torch.tensor(self._bounds["low"])
-        ).float()
+        low, high = (torch.tensor(self._bounds[name]) for name in ("low", "high"))
+        sides = (actions >= high).float() - (actions <= low).float()
         density = -(scores**2 + math.log(2 * math.pi)) / 2 - self._log_std
         return torch.where(sides != 0, torch.special.log_ndtr(-sides * scores), density).sum(1)
 

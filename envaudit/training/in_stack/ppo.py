@@ -35,7 +35,7 @@ DEFAULTS = {"n_envs": 8, "n_steps": 256, "device": "cpu"}
 """Stable-Baselines3's own 2,048 steps an iteration, from eight instances. So small a network is fastest on a CPU."""
 
 
-class _Flat(gymnasium.Env):  # type: ignore[misc]
+class _FlatEnv(gymnasium.Env):  # type: ignore[misc]
     """The environment as PPO and the saved policy see it."""
 
     def __init__(self, env: Adapter) -> None:
@@ -60,7 +60,7 @@ class _Flat(gymnasium.Env):  # type: ignore[misc]
         return flatten(self.observed, observation), float(reward), bool(terminated), bool(truncated), success
 
 
-class _Clock(BaseCallback):  # type: ignore[misc]
+class _TimingCallback(BaseCallback):  # type: ignore[misc]
     """Logs the times of the start, and of each iteration's collection and learning."""
 
     def __init__(self, startup: dict[str, float], launched: float, watch: Stopwatch) -> None:
@@ -102,7 +102,7 @@ def train(job: TrainJob, phase: Phase[Trained], launch_seconds: float, imports_s
     settings, started = {**DEFAULTS, **job.ppo}, time.perf_counter()
     if not isinstance(count := settings.pop("n_envs"), int) or not 1 <= count <= 1024:
         raise Unusable("n_envs in --ppo must be from 1 to 1024")
-    envs = [_Flat(builder.make()) for _ in range(count)]
+    envs = [_FlatEnv(builder.make()) for _ in range(count)]
     startup["make"] = time.perf_counter() - started
     try:
         network = settings["policy_kwargs"] = dict(settings.get("policy_kwargs", {}))
@@ -115,20 +115,19 @@ def train(job: TrainJob, phase: Phase[Trained], launch_seconds: float, imports_s
     except Exception as error:
         raise Unusable(f"PPO cannot be set up: {describe(error)}") from error
     model.set_logger(configure(job.folder, ["tensorboard"]))
-    builder.watch.time(model.learn, job.total_steps, _Clock(startup, job.launched, builder.watch))
+    builder.watch.time(model.learn, job.total_steps, _TimingCallback(startup, job.launched, builder.watch))
     model.logger.close()
     _save(model.policy, envs[0], activation, os.path.join(job.folder, POLICY_FILE))
 
 
-def _save(policy: Any, env: _Flat, activation: str, path: str) -> None:
+def _save(policy: Any, env: _FlatEnv, activation: str, path: str) -> None:
     def plain(tensor: Any) -> Any:
         return tensor.detach().cpu().numpy()
 
-    linear = [
-        each for each in (*policy.mlp_extractor.policy_net, policy.action_net) if isinstance(each, torch.nn.Linear)
-    ]
+    layers = (*policy.mlp_extractor.policy_net, policy.action_net)
+    linear = [(plain(layer.weight), plain(layer.bias)) for layer in layers if isinstance(layer, torch.nn.Linear)]
     more = {}
     if env.acted["kind"] == "numbers":
         more = {"low": env.action_space.low, "high": env.action_space.high, "log_std": plain(policy.log_std)}
     about = {"observation": env.observed, "action": env.acted, "activation": activation}
-    save_policy(path, about, [(plain(each.weight), plain(each.bias)) for each in linear], **more)
+    save_policy(path, about, linear, **more)

@@ -1,5 +1,6 @@
-"""Trains one environment in one stack, a seed at a time, and keeps what each seed's log says."""
+"""Trains one environment in one stack, a seed at a time, and takes each seed's measurements from its log."""
 
+import fnmatch
 import math
 import os
 import statistics
@@ -9,11 +10,14 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from envaudit import __version__
+from envaudit.core.codec import to_json
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import writing
 from envaudit.core.jobs import Ending, Failure
-from envaudit.core.measurement import Measurement
+from envaudit.core.measurement import Measurement, finite
 from envaudit.core.protocol import POLICY_FILE
 from envaudit.core.text import now
 from envaudit.offline.batches.files import path_of, require_no_data
@@ -22,22 +26,41 @@ from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import SEEDS, TRAINING_FILES, TRAINING_PLOT, Kind
 from envaudit.runs.listing import Listing, list_targets
 from envaudit.runs.machine import describe_machine
-from envaudit.runs.plan import Plan, require_found
+from envaudit.runs.plan import Plan, list_stacks, require_found
 from envaudit.runs.scrubbing import scrub_file
 from envaudit.runs.session import Session, Subject
+from envaudit.stacks.families import shipped_families
 from envaudit.stacks.runtime import Say
-from envaudit.stacks.spec import StackSpec
+from envaudit.stacks.spec import StackSpec, parse_stack
+from envaudit.training.frameworks import SINGLE_EPISODES
 from envaudit.training.in_stack.evaluate import EvaluateJob, TrainableJob
 from envaudit.training.in_stack.train import TrainJob
 from envaudit.training.logs import find_runs, read_logs, require_reader
-from envaudit.training.metrics import Metrics, measure_log, threshold_of
-from envaudit.training.options import Checks
-from envaudit.training.plan import TrainOptions
-from envaudit.training.results import SECONDS_TO, STEPS_TO, TRAINING, Training, Trial, load_training
-from envaudit.training.trials import measurements_of, one, thinned
+from envaudit.training.metrics import STARTUP, Metrics, measure_log, threshold_of
+from envaudit.training.options import Checks, TrainOptions
+from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO, TRAINING, Training, Trial, load_training
+from envaudit.training.scalars import Series, thinned
 
-EVALUATED_EPISODES = 20
+EVALUATED_EPISODES, MEAN_EPISODES = 20, 100
 _OUTPUT = "output.txt"
+
+
+def choose_stack(options: TrainOptions, say: Say) -> StackSpec:
+    """Before torch is added. An interpreter is taken only if it can train as it is."""
+    if options.stack:
+        return parse_stack(options.stack[0])
+    with closing(Session(options, say)) as session:
+        plan = list_stacks(session, list(options.targets))
+    require_found(plan, list(options.targets))
+    (target,) = options.targets
+    listing = next(listing for listing in plan.listings if listing.found.get(target))
+    needed = "torch" if options.learns_from_batches else "stable-baselines3"
+    if listing.stack.spec.interpreter is None or options.command or needed in listing.packages:
+        return listing.stack.spec
+    owners = (name for name, family in shipped_families().items() if fnmatch.filter(family.known_ids(), target))
+    name = next(owners, "core")
+    say(f"This interpreter does not have {needed}; using the family {name}")
+    return parse_stack(name)
 
 
 class Trainer:
@@ -53,21 +76,25 @@ class Trainer:
             if options.output not in (None, LOGDIR):
                 cleanup.enter_context(claim(path_of(options.output), Kind(TRAINING_FILES.command)))
                 require_no_data(path_of(options.output))
-            plain = self._plain = cleanup.enter_context(closing(Session(options, say)))
-            self._player = self._subject(list_targets(plain, plain.open(spec), options.targets))
+            plain = self._plain_session = cleanup.enter_context(closing(Session(options, say)))
+            self._plain_subject = self._subject(list_targets(plain, plain.open(spec), options.targets))
             self._own_threshold = self._probe()
             held.remove(SEEDS, TRAINING_PLOT)
-            self.training = Training(folder, {"finished": None}, self._player.target.id, self._player.target.kwargs)
+            self.training = Training(
+                folder, {"finished": None}, self._plain_subject.target.id, self._plain_subject.target.kwargs
+            )
             with writing(self._logs):
                 held.reserve(SEEDS).mkdir(exist_ok=True)
             cleanup.callback(_remove_if_empty, self._logs)
             cleanup.callback(self._scrub_outputs)
             inputs = [file.absolute() for files, _ in options.sources for file in files or ()]
-            self._session = cleanup.enter_context(closing(Session(options, say, output=self._logs, inputs=inputs)))
-            held.keep_log(self._session.log, anew=True)
-            stack = self._session.open(spec if spec.interpreter else replace(spec, with_torch=True))
-            listing = list_targets(self._session, stack, options.targets)
-            self._learner = self._subject(listing)
+            self._torch_session = cleanup.enter_context(
+                closing(Session(options, say, output=self._logs, inputs=inputs))
+            )
+            held.keep_log(self._torch_session.log, anew=True)
+            stack = self._torch_session.open(spec if spec.interpreter else replace(spec, with_torch=True))
+            listing = list_targets(self._torch_session, stack, options.targets)
+            self._torch_subject = self._subject(listing)
             meta = {"envaudit": __version__, "started": now(), "finished": None, "machine": describe_machine()}
             meta.update(runtime=stack.runtime, stack=listing.describe(), protocol=options.protocol)
             self.training = replace(self.training, meta=meta)
@@ -90,13 +117,13 @@ class Trainer:
     def _probe(self) -> float | None:
         """Before torch is installed for nothing. Returns the reward at which the environment counts as solved."""
         is_ppo = not (self._options.command or self._options.learns_from_batches)
-        reply = self._plain.run(self._player, TrainableJob(is_ppo), 1)
+        reply = self._plain_session.run(self._plain_subject, TrainableJob(is_ppo), 1)
         if reply.failure:
-            raise UsageError(f"{self._player.target.id} cannot be trained: {reply.failure.message}")
+            raise UsageError(f"{self._plain_subject.target.id} cannot be trained: {reply.failure.message}")
         return reply.facts.reward_threshold
 
     def train(self, seed: int) -> Trial:
-        options, folder, stack = self._options, self._logs / str(seed), self._learner.stack
+        options, folder, stack = self._options, self._logs / str(seed), self._torch_subject.stack
 
         def placed(paths: Iterable[Path]) -> list[str]:
             return [str(stack.path_of(stack.workspace.place(path.absolute()))) for path in paths]
@@ -114,14 +141,16 @@ class Trainer:
             folder=str(stack.path_of(folder)),
             launched=time.time(),
         )
-        learner = replace(self._learner, copy=1 + len(self.training.trials))  # a new interpreter, whose launch is timed
-        reply = self._session.run(learner, job, 1)
+        learner = replace(
+            self._torch_subject, copy=1 + len(self.training.trials)
+        )  # a new interpreter, whose launch is timed
+        reply = self._torch_session.run(learner, job, 1)
         self._scrub_outputs()
         if reply.failure and reply.failure.ending is Ending.UNUSABLE:
             raise UsageError(reply.failure.message)
-        trial = self._read(Trial(seed, _words(reply.failure)), folder, reply.facts.command_started)
+        trial = self._read(Trial(seed, _described(reply.failure)), folder, reply.facts.command_started)
         for warning in reply.facts.warnings:
-            self._session.say(f"seed {seed}: {warning}")
+            self._torch_session.say(f"seed {seed}: {warning}")
         if (folder / POLICY_FILE).is_file():
             unplayed = Measurement(missing="it was not evaluated; --evaluate simulation does that")
             played = self._evaluate(folder / POLICY_FILE) if options.plays else unplayed
@@ -143,11 +172,13 @@ class Trainer:
                 trial, failure=f"it left several runs with a reward ({', '.join(rewarded)}); train takes one"
             )
         metrics = max(runs, key=lambda run: ("reward" in run.series, len(run.figures)))
-        log, startup = replace(metrics.log, path=metrics.log.path.relative_to(self._logs.parent)), {}
+        log = replace(metrics.log, path=metrics.log.path.relative_to(self._logs.parent))
+        startup = {}
         if command_started is not None and command_started < log.started < math.inf:
             startup["total"] = log.started - command_started
         metrics = replace(metrics, log=log, startup_seconds={**startup, **metrics.startup_seconds})
-        metrics = metrics.unjudged("the training failed") if trial.failure else metrics
+        if trial.failure:
+            metrics = metrics.unjudged("the training failed")
         self.metrics[trial.seed] = metrics
         threshold, _ = threshold_of(self._checks, metrics.framework, self._own_threshold)
         self.training = replace(self.training, threshold=threshold)
@@ -156,15 +187,15 @@ class Trainer:
         if measurements and not self._options.plays:
             absent = Measurement(missing="it was not evaluated")
             measurements.update(dict.fromkeys(("final_reward", STEPS_TO, SECONDS_TO), absent))
-        about = {name: value for name, value in metrics.to_json().items() if name not in ("tags", "files")}
+        about = {name: value for name, value in to_json(metrics).items() if name not in ("tags", "files")}
         return replace(trial, measurements=measurements, curve=curve, metrics=about)
 
     def _evaluate(self, policy: Path) -> Measurement:
         """The saved arrays, in the stack as it is without torch."""
-        reply = self._plain.run(self._player, EvaluateJob(EVALUATED_EPISODES), 1, policy.read_bytes())
+        reply = self._plain_session.run(self._plain_subject, EvaluateJob(EVALUATED_EPISODES), 1, policy.read_bytes())
         returns = reply.facts.returns
-        return one(
-            statistics.fmean(returns) if returns else None, "", _words(reply.failure) or "no episode ended", True
+        return _single(
+            statistics.fmean(returns) if returns else None, "", _described(reply.failure) or "no episode ended", True
         )
 
 
@@ -177,10 +208,57 @@ def _require_unused(folder: Path) -> None:
         raise UsageError(f"{folder} holds a training already; give a different --out")
 
 
-def _words(failure: Failure | None) -> str | None:
+def _described(failure: Failure | None) -> str | None:
     return f"{failure.ending.value}: {failure.message}" if failure else None
 
 
 def _remove_if_empty(folder: Path) -> None:
     if not any(folder.iterdir()):
         folder.rmdir()
+
+
+def measurements_of(metrics: Metrics, threshold: float | None) -> dict[str, Measurement]:
+    figures, reward = metrics.figures, metrics.series.get("reward")
+    if reward and reward.tag in SINGLE_EPISODES:
+        reward = _smoothed(reward)
+    found = {
+        f"startup_{name}_seconds": _single(
+            metrics.startup_seconds.get(name), "s", f"the log has no startup/{name}_seconds"
+        )
+        for name in STARTUP
+        if name != "scene" or name in metrics.startup_seconds
+    }
+    for kind in ("collection", "learning"):
+        found[f"{kind}_seconds"] = _single(
+            figures[kind].mean if kind in figures else None, "s", "the log does not hold it"
+        )
+    for tag, series in metrics.log.series.items():
+        if tag.startswith("off_policy/"):
+            found[tag] = _single(finite(series.values[-1]), "", "it is not a finite number", higher_is_better=True)
+    rate = figures["throughput"].mean if "throughput" in figures else None
+    if rate is None and reward and metrics.framework.step_unit == "steps" and reward.times[-1] > reward.times[0]:
+        rate = finite((reward.steps[-1] - reward.steps[0]) / (reward.times[-1] - reward.times[0]))
+    why = metrics.missing.get("throughput", "the log's throughput is not above 0")
+    found["steps_per_second"] = _single(rate or None, "steps/s", why, higher_is_better=True)
+    found[STEP_TIME] = _single(1 / rate if rate else None, "s", why)
+    why = metrics.missing.get("reward", "it is not a finite number")
+    found["final_reward"] = _single(finite(reward.values[-1]) if reward else None, "", why, higher_is_better=True)
+    if reward is None or threshold is None:
+        why = why if reward is None else "there is no threshold"
+    elif (reached := np.flatnonzero(np.isfinite(reward.values) & (reward.values >= threshold))).size:
+        step, seconds = int(reward.steps[reached[0]]), finite(reward.times[reached[0]] - metrics.log.started)
+        unit = "steps" if reward.tag == "rewards/step" else metrics.framework.step_unit
+        return {**found, STEPS_TO: _single(step, unit, ""), SECONDS_TO: _single(seconds, "s", "the log has no times")}
+    else:
+        why = f"{threshold:g} was not reached"
+    return {**found, STEPS_TO: Measurement(missing=why), SECONDS_TO: Measurement(missing=why)}
+
+
+def _smoothed(episodes: Series) -> Series:
+    """As Stable-Baselines3 does it, so that one lucky episode reaches no threshold."""
+    sums = np.convolve(episodes.values, np.ones(MEAN_EPISODES))[: len(episodes.values)]
+    return replace(episodes, values=sums / np.minimum(MEAN_EPISODES, 1 + np.arange(len(sums))))
+
+
+def _single(value: float | None, unit: str, why_not: str, higher_is_better: bool = False) -> Measurement:
+    return Measurement(missing=why_not) if value is None else Measurement(unit, higher_is_better, (value,))
