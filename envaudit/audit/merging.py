@@ -12,7 +12,7 @@ from envaudit.audit.runner import Listener
 from envaudit.audit.waivers import Waiver, stale_waivers
 from envaudit.audit.writer import RunWriter, files_of
 from envaudit.core.files import reading
-from envaudit.runs.conditions.terms import stack_terms
+from envaudit.runs.conditions.checking import stack_terms
 from envaudit.runs.shards import gathered, in_order, join_logs, joined_meta
 
 

@@ -10,6 +10,7 @@ from glob import escape, iglob
 from typing import NamedTuple
 
 from envaudit.core import frames
+from envaudit.core.codec import from_json
 
 TAG = b"u"
 ABSENT, FOLDER, SPECIAL = "absent", "folder", "special"
@@ -43,8 +44,7 @@ class Access(NamedTuple):
 
 
 def read_accesses(data: bytes) -> list[Access]:
-    found = (json.loads(payload) for tag, payload in frames.unpack(data) if tag == TAG)
-    return [Access(Use(use), path, stamp) for use, path, stamp in found]
+    return [from_json(Access, json.loads(payload)) for tag, payload in frames.unpack(data) if tag == TAG]
 
 
 def stamp_of(path: str | os.PathLike[str]) -> str:

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from envaudit.core.errors import StackError
 from envaudit.core.jobs import Reply
 from envaudit.core.target import Target
-from envaudit.runs.session import Session
+from envaudit.runs.session import Session, facts_about
 from envaudit.runs.settings import Settings
 from envaudit.runs.userfiles import path_in
 from envaudit.stacks.project_locks import lock_notes
@@ -35,24 +34,19 @@ class Listing:
     """Where the stack is not what a lock of its project says."""
 
     def describe(self) -> dict[str, Any]:
-        revision = self.stack.spec.revision
-        return {
-            "name": self.stack.spec.name,
-            **({"commit": revision.commit} if revision else {}),
-            "runtime": self.stack.runtime,
-            "image_id": self.stack.image_id,
-            "python": self.python,
-            "packages": self.packages,
-            **({"notes": list(self.notes)} if self.notes else {}),
-        }
+        stack = self.stack
+        about: dict[str, Any] = {"name": stack.spec.name}
+        if stack.spec.revision:
+            about["commit"] = stack.spec.revision.commit
+        about.update(runtime=stack.runtime, image_id=stack.image_id, python=self.python, packages=self.packages)
+        if self.notes:
+            about["notes"] = list(self.notes)
+        return about
 
 
 def list_targets(session: Session[Settings], stack: Stack, targets: Sequence[str], tolerant: bool = False) -> Listing:
     """With `tolerant`, a module of the user's that cannot be imported is one of the problems, and no error."""
-    reply = session.call(_ask, stack, list(targets), tolerant)
-    if reply.failure:
-        raise StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
-    facts = reply.facts
+    facts = facts_about(stack, session.call(_ask, stack, list(targets), tolerant))
     session.packages[stack] = {**facts.packages, "python": facts.python}
     if stack not in _notes:
         spec = stack.spec

@@ -68,7 +68,9 @@ class PlayRunner(Generic[Asked]):
 
     def with_values(self, difference: Difference, left: Side, right: Side) -> Difference:
         """Large values are recorded as digests. Plays both sides again, keeping them at the step that differs."""
-        for _ in range(_RETRIES_FOR_VALUES if difference.gap.form is Form.DIGEST else 0):
+        if difference.gap.form is not Form.DIGEST:
+            return difference
+        for _ in range(_RETRIES_FOR_VALUES):
             again = self.part(self.again(left, difference), self.again(right, difference))
             if again is not None and again.step == difference.step:
                 return again

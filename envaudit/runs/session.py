@@ -1,36 +1,29 @@
-"""The stacks, pool and log that the phases of one run share, and the local executor of its tasks."""
+"""A session opens the stacks of one run, and runs its jobs there."""
 
 import contextlib
-import json
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from envaudit.core.accesses import Access, Use, read_accesses
-from envaudit.core.codec import to_json
 from envaudit.core.errors import StackError
 from envaudit.core.jobs import Ending, Facts, Limits, Reply, Request
-from envaudit.core.protocol import HASH_SEEDS
 from envaudit.core.secrets import revealed
 from envaudit.core.target import Target
 from envaudit.core.text import texts_in
-from envaudit.core.threads import aside, in_threads, together
-from envaudit.runs.archive import Answer, Archive, is_lasting
+from envaudit.core.threads import in_threads, together
 from envaudit.runs.conditions.inputs import Inputs
 from envaudit.runs.conditions.tracker import Tracker
-from envaudit.runs.folder.log import RunLog
 from envaudit.runs.machine import describe_machine, machine_name, usable_cores
+from envaudit.runs.progress import RunLog
+from envaudit.runs.reuse import Answer, LookedUp, Reuse, is_lasting
 from envaudit.runs.settings import Settings
 from envaudit.runs.userfiles import UserFiles
-from envaudit.stacks.cache import content_key
 from envaudit.stacks.choice import ChosenRuntime
-from envaudit.stacks.git import Revision, git
-from envaudit.stacks.parent import Lineage
-from envaudit.stacks.pool import Pool
+from envaudit.stacks.pool import Lineage, Pool
 from envaudit.stacks.runtime import Budget, Say, Stack, Workspace
 from envaudit.stacks.spec import StackSpec
 from envaudit.worker.job import Job
@@ -117,12 +110,8 @@ class Session(Generic[Asked]):
         self.hear: Callable[[Any], None] = lambda news: None
         """Gets what tasks `tell`, from any thread."""
         self._inputs = Inputs() if files else self.tracker.of_files(self.files.named.values())
-        self._archive = Archive(options, self.tracker, self.workspace)
-        self._checkout_keys: dict[Stack, str] = {}
-        self._looked_up: dict[tuple[Stack, str], tuple[Reply[object], Inputs]] = {}
-        self._asking: dict[tuple[Stack, str], threading.Lock] = {}
+        self._reuse = Reuse(options, self.tracker, self.files)
         self._watched: list[_Watched] = []
-        self._starting: Future[None] | None = None
         self._stacks: list[Stack] = []
         self._checkouts = contextlib.ExitStack()
         self._lock = threading.Lock()
@@ -133,21 +122,16 @@ class Session(Generic[Asked]):
         with self._builders:
             revision = spec.revision
             spec, workspace = self._checkouts.enter_context(self.files.for_stack(self._equipped(spec), self.options))
-            return self.open_in(spec, workspace, self._key_of(revision, workspace) if revision else "")
-
-    def _key_of(self, revision: Revision, workspace: Workspace) -> str:
-        """A commit fixes its checkout, but for the user's files that were copied there."""
-        assert workspace.moved is not None
-        names = filter(None, git(workspace.moved[1], "ls-files", "-z", "--others").split("\0"))
-        copied = self.tracker.of_files(revision.repository / name for name in names)
-        self.add_inputs(copied)
-        return content_key(revision.commit, revision.prefix, *copied.states.values())
+            checkout_key = ""
+            if revision is not None:
+                checkout_key, copied = self._reuse.key_of(revision, workspace)
+                self.add_inputs(copied)
+            return self.open_in(spec, workspace, checkout_key)
 
     def open_in(self, spec: StackSpec, workspace: Workspace, checkout_key: str = "") -> Stack:
-        self._stacks.append(stack := self.runtime.open(spec, workspace, Budget(self.workers, self.options.memory_mb)))
-        self._checkout_keys[stack] = checkout_key
-        if checkout_key and workspace.moved:
-            self.tracker.leave_out(workspace.moved[1])
+        stack = self.runtime.open(spec, workspace, Budget(self.workers, self.options.memory_mb))
+        self._stacks.append(stack)
+        self._reuse.add_stack(stack, workspace, checkout_key)
         return stack
 
     @property
@@ -162,11 +146,11 @@ class Session(Generic[Asked]):
         self, task: Task[T], arguments: Iterable[Sequence[Any]], at_once: Callable[[int], int]
     ) -> Iterator[tuple[int, T]]:
         """Positions and results, as they end. `at_once` says how many tasks keep a machine's workers busy."""
-        return in_threads((partial(self.call, task, *each) for each in arguments), at_once(self.workers))
+        return in_threads((partial(self.call, task, *given) for given in arguments), at_once(self.workers))
 
     def in_turn(self, task: Task[T], arguments: Iterable[Sequence[Any]]) -> Iterator[tuple[int, T]]:
         """The same for tasks that need a machine to themselves."""
-        return enumerate(task(self, *each) for each in arguments)
+        return enumerate(task(self, *given) for given in arguments)
 
     def tell(self, news: Any) -> None:
         """Passes a plain value from a running task to `hear` of the run's own session."""
@@ -186,19 +170,13 @@ class Session(Generic[Asked]):
 
     def answer(self, subjects: Sequence[Subject], question: object, find: Callable[[], Answer]) -> Answer:
         """That of an earlier run where it still holds, or else the one that is found now. Never for a timing."""
-        targets = [subject.target for subject in subjects]
-        about = [
-            (s.stack.spec.name, self._checkout_keys[s.stack], s.slug, revealed(asdict(s.target))) for s in subjects
-        ]
-        is_local_code = self.options.policy in self.files.named or any(target.folder for target in targets)
-        kwargs = revealed([target.kwargs for target in targets])
-        place = None if is_local_code else self._archive.place([s.stack for s in subjects], [question, about], kwargs)
-        if answer := self._archive.recall(place):
-            self.log.write(targets[-1].id, "reused", "", f"of {answer.reused}", "")
+        place = self._reuse.place_of(subjects, question)
+        if answer := self._reuse.recall(place):
+            self.log.write(subjects[-1].target.id, "reused", "", f"of {answer.reused}", "")
         else:
             with self.watching(subjects) as watched:
                 answer = replace(find(), inputs=watched.inputs)
-            self._archive.keep(place, answer if watched.is_lasting else None)
+            self._reuse.keep(place, answer if watched.is_lasting else None)
         self.add_inputs(answer.inputs)
         return answer
 
@@ -212,11 +190,6 @@ class Session(Generic[Asked]):
         finally:
             self._watched.remove(watched)
 
-    def _start_ahead(self, stack: Stack) -> None:
-        with contextlib.suppress(StackError):  # the listing meets it too, and reports it
-            for hash_seed in HASH_SEEDS:
-                self._pool.start_ahead(stack, hash_seed)
-
     def run(
         self, subject: Subject, job: Job[Facts], hash_seed: int, body: bytes = b"", label: str = ""
     ) -> Reply[Facts]:
@@ -228,7 +201,7 @@ class Session(Generic[Asked]):
         if not watchers:
             reply = self._run(lineage, request, body, name, label)
         else:
-            inherited = self.preloaded(subject)
+            inherited = self._preloaded(subject)
             reply, inputs = self._run_watched(lineage, request, body, name, label, inherited.unseen)
             inputs.add(inherited)
         is_expected = subject.is_tampered and reply.failure is not None and reply.failure.ending is Ending.DIED
@@ -238,7 +211,7 @@ class Session(Generic[Asked]):
                 watched.is_lasting &= is_lasting(reply) or is_expected
         return job.read(reply)
 
-    def preloaded(self, subject: Subject) -> Inputs:
+    def _preloaded(self, subject: Subject) -> Inputs:
         """What its parents use when they import. They are never watched, as timings descend from them too."""
         modules = tuple(name for name in subject.preload if name != "numpy")
         return self._look_up(subject.stack, VetJob(modules))[1] if modules else Inputs()
@@ -269,27 +242,14 @@ class Session(Generic[Asked]):
         self.add_inputs(inputs)
         return job.read(reply)
 
-    def _look_up(self, stack: Stack, job: Job[Any]) -> tuple[Reply[object], Inputs]:
-        question = json.dumps([job.label, to_json(job), self._checkout_keys[stack]])
-        with self._lock:
-            once = self._asking.setdefault((stack, question), threading.Lock())
-        with once:
-            if (stack, question) not in self._looked_up:
-                self._looked_up[stack, question] = self._recalled_or_asked(stack, question, job)
-        return self._looked_up[stack, question]
+    def _look_up(self, stack: Stack, job: Job[Any]) -> LookedUp:
+        def ask() -> LookedUp:
+            if self._starts_ahead:
+                self._pool.start_ahead(stack)
+            request = job.request(None, self._wide_limits)
+            return self._run_watched(Lineage(stack, 1), request, b"", stack.spec.name, job.label)
 
-    def _recalled_or_asked(self, stack: Stack, question: str, job: Job[Any]) -> tuple[Reply[object], Inputs]:
-        place = None if self.files.named else self._archive.place([stack], question)
-        if answer := self._archive.recall(place):
-            return Reply(answer.facts), answer.inputs
-        with self._lock:
-            if self._starts_ahead and self._starting is None:
-                self._starting = aside(partial(self._start_ahead, stack))
-        request = job.request(None, self._wide_limits)
-        reply, inputs = self._run_watched(Lineage(stack, 1), request, b"", stack.spec.name, job.label)
-        is_kept = is_lasting(reply) and not reply.failure and job.is_whole(job.read(reply).facts)
-        self._archive.keep(place, Answer(reply.facts, inputs=inputs) if is_kept else None)
-        return reply, inputs
+        return self._reuse.look_up(stack, job, ask)
 
     def _run_watched(
         self, lineage: Lineage, request: Request, body: bytes, name: str, label: str, unseen: Iterable[Use] = ()
@@ -318,9 +278,14 @@ class Session(Generic[Asked]):
         return seconds
 
     def close(self) -> None:
-        if self._starting is not None:
-            self._starting.result()
         self._pool.close()
         self.tracker.close()
         together([stack.close for stack in self._stacks])
         self._checkouts.close()
+
+
+def facts_about(stack: Stack, reply: Reply[Facts]) -> Facts:
+    """Those of a job about the whole stack, without which no work there can go on."""
+    if reply.failure:
+        raise StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
+    return reply.facts

@@ -7,7 +7,7 @@ from pathlib import Path
 from envaudit.core.errors import StackError
 from envaudit.core.sources import file_digests, hold_other_code
 from envaudit.core.target import module_of_file
-from envaudit.runs.session import Session, Subject
+from envaudit.runs.session import Session, Subject, facts_about
 from envaudit.runs.settings import Settings
 from envaudit.stacks.imports import module_files, reached_files
 from envaudit.stacks.runtime import Stack
@@ -22,7 +22,7 @@ def require_own_code(old: Side, new: Side) -> None:
     """A factory that neither stack has a copy of may be shared; so may code of which both have the same."""
     if not (old[1] and new[1]):
         return
-    shared = _users_code(old).keys() & _users_code(new).keys()
+    shared = _users_code(old) & _users_code(new)
     if not shared:
         return
     hidden = [_hidden_copies(side, sorted(shared)) for side in (old, new)]
@@ -39,7 +39,7 @@ def require_own_code(old: Side, new: Side) -> None:
             )
 
 
-def _users_code(side: Side) -> dict[Path, None]:
+def _users_code(side: Side) -> set[Path]:
     """The top-level modules and packages in the workspace that the subjects may import."""
     session, subjects = side
     workspace = subjects[0].stack.workspace
@@ -48,11 +48,11 @@ def _users_code(side: Side) -> dict[Path, None]:
     start = [workspace.place(named[subject.target.id]) for subject in subjects if subject.target.id in named]
     modules = {name for subject in subjects for name in (subject.target.module, *subject.target.imports)}
     start += [file for module in sorted(modules) for file in module_files(module, folders)]
-    places: dict[Path, None] = {}
+    places = set()
     for file in reached_files(start, folders, lambda _: True):
         folder, module = module_of_file(str(file))
         top, dot, _ = module.partition(".")
-        places[Path(folder, top if dot else file.name).resolve()] = None
+        places.add(Path(folder, top if dot else file.name).resolve())
     return places
 
 
@@ -71,16 +71,14 @@ def _installed_copies(
     session: Session[Settings], stack: Stack, subjects: list[Subject], places: list[Path]
 ) -> dict[int, _Copy | None]:
     files = tuple(subject.target for subject in subjects if subject.target.folder)
-    reply = session.ask(stack, OriginsJob(tuple(place.stem for place in places), files))
-    if reply.failure:
-        raise StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
+    facts = facts_about(stack, session.ask(stack, OriginsJob(tuple(place.stem for place in places), files)))
     workspace = stack.workspace
     folders = [*workspace.paths, workspace.folder, *workspace.behind]
     folders += [Path(module_of_file(str(file))[0]) for file in workspace.files]
     ours = {str(stack.path_of(folder)): folder.resolve() for folder in folders}
     copies = {}
     for position, place in enumerate(places):
-        origin = reply.facts.by_module[place.stem]
+        origin = facts.by_module[place.stem]
         # A folder without an __init__.py is part of a package that has no one place.
         folder = ours.get(origin.folder) if origin.folder else place.parent
         if folder is not None and (folder / place.name).resolve() == place:

@@ -1,21 +1,83 @@
-"""The one way to run a phase in a stack: on a pool of warm parents, so many at a time."""
+"""The one way to run a phase in a stack: on a pool of warm interpreters, each the parent of its phases."""
 
 import threading
 import time
 from collections import Counter
-from concurrent.futures import CancelledError
-from dataclasses import replace
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
 
+from envaudit.core import frames
+from envaudit.core.codec import to_json
 from envaudit.core.errors import StackError
 from envaudit.core.jobs import Ending, Failure, Reply, Request, Status
+from envaudit.core.protocol import HASH_SEEDS, WARM_VARIABLE, variables_of
 from envaudit.core.secrets import revealed
 from envaudit.core.text import clean
-from envaudit.stacks.parent import Lineage, Parent, ParentLost
+from envaudit.core.threads import aside
 from envaudit.stacks.runtime import Stack
 
+GRACE_SECONDS = 30
+"""How long a parent may stay silent beyond the timeout that it enforces itself."""
 PATIENCE_SECONDS = 1.0
 """How long a core may stand idle while a job waits for a busy parent, before a second such parent is started."""
 MOST_IDLE_PARENTS = 40
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """Which parent a phase descends from. Two lineages never share an interpreter."""
+
+    stack: Stack
+    hash_seed: int
+    preload: tuple[str, ...] = ()
+    copy: int = 0
+    """Tells apart interpreters that differ by nothing but their addresses."""
+
+
+class ParentLost(Exception):
+    """The parent died or fell silent."""
+
+
+class Parent:
+    """The host's end of one warm interpreter."""
+
+    def __init__(self, lineage: Lineage) -> None:
+        self.lineage = lineage
+        warmth = {WARM_VARIABLE: "1" if lineage.preload else ""}
+        self.channel = lineage.stack.start({**variables_of(lineage.hash_seed), **warmth})
+
+    def prepare(self, timeout_seconds: float) -> float:
+        """Has the parent make its imports. Returns their CPU time."""
+        stack = self.lineage.stack
+        first, last = ([str(stack.path_of(path)) for path in part] for part in stack.workspace.import_order(stack.spec))
+        settings = {"first_paths": first, "last_paths": last, "preload": self.lineage.preload}
+        return float(self._ask(settings, b"", timeout_seconds)[0]["import_cpu_seconds"])
+
+    def is_alive(self) -> bool:
+        """An idle parent says nothing; the end of its stream can be read at once."""
+        try:
+            self.channel.read(1, 0)
+        except OSError as error:
+            return isinstance(error, TimeoutError)
+        return False
+
+    def run(self, request: Request, body: bytes) -> Reply[object]:
+        """This is the one place where a job's secrets get their values back."""
+        return Reply.from_message(*self._ask(revealed(to_json(request)), body, request.limits.timeout_seconds))
+
+    def _ask(self, head: dict[str, Any], body: bytes, timeout_seconds: float) -> tuple[dict[str, Any], bytes]:
+        try:
+            self.channel.write(frames.pack_message(head, body))
+            while True:
+                message = frames.read_message(lambda size: self.channel.read(size, timeout_seconds + GRACE_SECONDS))
+                if "alive" not in message[0]:  # which is all that it says during a long job
+                    return message
+        except TimeoutError as error:
+            raise ParentLost("it stopped answering") from error
+        except (OSError, EOFError) as error:
+            raise ParentLost("it ended") from error
 
 
 class Pool:
@@ -27,15 +89,25 @@ class Pool:
         self._spares: dict[tuple[Stack, int], Parent] = {}
         self._busy: set[Parent] = set()
         self._running: Counter[Lineage] = Counter()
+        self._starting: Future[None] | None = None
         self._closed = False
 
-    def start_ahead(self, stack: Stack, hash_seed: int) -> None:
-        """Starts an interpreter that imports numpy and the worker, and then waits to learn what it is the parent of."""
-        parent = Parent(Lineage(stack, hash_seed, ("numpy",)))
+    def start_ahead(self, stack: Stack) -> None:
+        """Starts interpreters that import numpy and the worker, and then wait to learn what they are the parents of.
+
+        Only the first stack that is given gets them.
+        """
         with self._changed:
-            if not self._closed and self._spares.setdefault((stack, hash_seed), parent) is parent:
-                return
-        parent.channel.close()
+            self._starting = self._starting or aside(lambda: self._start_spares(stack))
+
+    def _start_spares(self, stack: Stack) -> None:
+        with suppress(StackError):  # the listing meets it too, and reports it
+            for hash_seed in HASH_SEEDS:
+                parent = Parent(Lineage(stack, hash_seed, ("numpy",)))
+                with self._changed:
+                    if not self._closed and self._spares.setdefault((stack, hash_seed), parent) is parent:
+                        continue
+                parent.channel.close()
 
     def has_idle(self, lineage: Lineage) -> bool:
         with self._changed:
@@ -134,6 +206,8 @@ class Pool:
 
     def close(self) -> None:
         """Ends every worker, those in mid-phase too, and waits until they are gone."""
+        if self._starting is not None:
+            self._starting.result()
         with self._changed:
             self._closed = True
             self._idle += self._spares.values()

@@ -2,7 +2,7 @@ import pytest
 
 from envaudit.audit.cases import Case, Dossier, failure_finding
 from envaudit.core.jobs import Ending, Failure, Place, Reply, Status
-from envaudit.runs.archive import is_lasting
+from envaudit.runs.reuse import is_lasting
 from envaudit.worker.failures import of_exception
 
 PLACES = (Place("numpy/_core/numeric.py", 233, "ones"), Place("my env.py", 61, "step"), None)

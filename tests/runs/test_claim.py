@@ -13,7 +13,7 @@ from envaudit.core.files import editing
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import LOG, Kind
 from envaudit.runs.folder.ledger import LEDGER
-from envaudit.runs.folder.log import RunLog
+from envaudit.runs.progress import RunLog
 
 OURS, THEIRS = Kind("audit", ("results.json", "summary.md", LOG)), Kind("compare", ("comparison.json", "summary.md"))
 STORED_RUN = Path(__file__).parents[1] / "data" / "run-schema-1"

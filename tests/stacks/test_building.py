@@ -87,7 +87,7 @@ def test_a_cache_that_cannot_be_written_is_named(tmp_path):
         cached_folder("things", "key", print)
 
 
-def test_the_installer_needs_uv_alone(tmp_path):
+def test_calling_uv_needs_no_other_package(tmp_path):
     """tools/bootstrap.py installs everything else with it."""
     (tmp_path / "uv.py").write_text("find_uv_bin = None")
     command = [sys.executable, "-S", "-c", "import envaudit.stacks.uv"]

@@ -53,7 +53,8 @@ def test_a_factory_meets_each_sides_package(interpreters, tmp_path):
     for stack, reward in zip(interpreters, (1, 2), strict=True):
         write(site_of(stack), {"arena/__init__.py": walker(reward), "common.py": ""})
     write(tmp_path / "work", {"mine.py": "import common\nfrom arena import Walker", "common.py": "OURS = 1"})
-    assert verdicts(compare(*interpreters, "mine.py:Walker", *REPLAY, cwd=tmp_path / "work")) == ["changed"]
+    run = compare(*interpreters, "mine.py:Walker", *REPLAY, "--budget", 0.05, cwd=tmp_path / "work")
+    assert verdicts(run) == ["changed"]
 
 
 @pytest.fixture

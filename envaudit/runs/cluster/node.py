@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from envaudit.core.errors import EnvauditError, StackError
+from envaudit.core.errors import EnvauditError
 from envaudit.runs.cluster.shipping import Parcel, moved, under, unpack, with_wheels
 from envaudit.runs.conditions.inputs import Inputs
-from envaudit.runs.session import Session, Subject, Task
+from envaudit.runs.session import Session, Subject, Task, facts_about
 from envaudit.runs.settings import Settings
 from envaudit.runs.userfiles import UserFiles
 from envaudit.stacks.cache import code_digest, scratch_folder
@@ -120,11 +120,9 @@ class Node:
         interpreter = Path(sys.executable) if is_own else spec.interpreter
         spec = replace(spec, interpreter=interpreter, lock=spec.lock and with_wheels(spec.lock, wheels))
         stack = self._stacks[number] = self._session.open_in(spec, workspace, checkout_key)
-        reply = self._session.look_up(stack, VersionsJob())
-        if reply.failure:
-            raise StackError(f"the stack {spec.name} cannot be listed: {reply.failure.message}")
-        self._session.packages[stack] = reply.facts.packages
-        return {"runtime": stack.runtime, **reply.facts.packages}, stack.image_id
+        facts = facts_about(stack, self._session.look_up(stack, VersionsJob()))
+        self._session.packages[stack] = facts.packages
+        return {"runtime": stack.runtime, **facts.packages}, stack.image_id
 
     def run(self, task: Task[Any], arguments: Sequence[Any]) -> Any:
         return task(self._session, *converted(list(arguments), self._own))

@@ -17,7 +17,7 @@ from envaudit.core.text import counted, one_line
 from envaudit.core.threads import aside, together
 from envaudit.runs.cluster.node import Node, Report
 from envaudit.runs.conditions.inputs import Inputs
-from envaudit.runs.folder.log import RunLog
+from envaudit.runs.progress import RunLog
 from envaudit.stacks.cache import code_digest
 from envaudit.stacks.runtime import Say
 

@@ -1,1 +1,1 @@
-"""A command's folder: the claim on it, and its log."""
+"""A command's folder: its files, and the claim on it."""

@@ -32,7 +32,7 @@ from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import write_atomically, writing
 from envaudit.runs.folder.kinds import LOG, RUNS, Kind, has_lost_its_form, has_our_form, new_run_folder
 from envaudit.runs.folder.ledger import FOLDER, GROWING, LEDGER, Entry, Ledger, digest_of
-from envaudit.runs.folder.log import RunLog
+from envaudit.runs.progress import RunLog
 
 _RESULTS = {"audit": "an audit", "compare": "a comparison"}
 
