@@ -7,6 +7,7 @@ from harness import TESTS, envaudit
 
 from envaudit.audit.results import load_run
 from envaudit.history.results import load_history
+from envaudit.worker.apis.farama import read_space
 from envaudit.worker.array_policy import ArrayPolicy
 
 DATA = TESTS / "data"
@@ -34,7 +35,7 @@ def test_a_saved_policy():
     env, policy = gymnasium.make("CartPole-v1"), ArrayPolicy(DATA / "policy-schema-1.npz")
     observation, _ = env.reset(seed=0)
     for _ in range(500):
-        observation, _, terminated, _, _ = env.step(policy(observation, env.action_space))
+        observation, _, terminated, _, _ = env.step(policy(observation, read_space(env.action_space)))
         assert not terminated
 
 

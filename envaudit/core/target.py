@@ -5,22 +5,17 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass, field
-from enum import Enum
 from typing import Any
 
-
-class Maker(str, Enum):
-    GYMNASIUM = "gymnasium"
-    AEC_REGISTRY = "aec"
-    PARALLEL_REGISTRY = "parallel"
-    FACTORY = "factory"
+FACTORY = "factory"
 
 
 @dataclass(frozen=True)
 class Target:
     id: str
     """The spelling that the user, or the registry, gave."""
-    maker: Maker
+    maker: str
+    """FACTORY, or the name of the API in whose registry it is."""
     name: str
     """The id in the registry, or the factory's attribute in `module`."""
     module: str

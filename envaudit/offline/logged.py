@@ -14,6 +14,7 @@ from envaudit.offline.batches.gaps import is_single_agent
 from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import FIELDS, Outcome, OutcomeEncoder, Trajectory
+from envaudit.worker.apis import api_named
 
 Agents = dict[Any, SampleBatch]
 """One episode's rows, by agent. A lone agent is None."""
@@ -54,7 +55,8 @@ class Logged:
         count = some.count if None in self.agents else int(some["eps_len"][0])
         if not self.is_finished:  # the last turns have no rows, so their actions are not known
             count = next((step for step in range(count) if step not in chosen), count)
-        actions = [chosen[n] if api == "parallel" else next(iter(chosen[n].values()), None) for n in range(count)]
+        act_at_once = api_named(api).has_agents and not api_named(api).takes_turns
+        actions = [chosen[n] if act_at_once else next(iter(chosen[n].values()), None) for n in range(count)]
         return Play(int(some["seed"][0]), count, tuple(map(encode, actions)), closes=True, rests=True)
 
 

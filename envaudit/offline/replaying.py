@@ -33,6 +33,7 @@ from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import Trajectory
 from envaudit.trajectory.rollout import Side
 from envaudit.trajectory.steadiness import WHOLE, survey
+from envaudit.worker.apis import api_named
 from envaudit.worker.jobs.probe import ProbeJob
 
 _CONFIRMED = 3
@@ -122,7 +123,8 @@ class _Replayer:
 
     def _replay(self, episodes: Iterator[Logged]) -> Behaviour:
         for chunk in _chunks(episodes):
-            if (None in chunk[0].agents) != (self._declared["api"] == "gymnasium"):
+            adapter = api_named(self._declared["api"])
+            if adapter.is_batch or (None in chunk[0].agents) == adapter.has_agents:
                 raise UsageError(f"the data's agents do not fit a target with the {self._declared['api']} API")
             plays = [replace(episode.play(self._declared["api"]), instance=n) for n, episode in enumerate(chunk)]
             rollout = self._runner.play("replay data", 1, plays)

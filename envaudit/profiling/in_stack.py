@@ -13,13 +13,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from envaudit.worker.apis import LIBRARIES
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.making import EnvBuilder
 
 _IMPORTERS = ("<frozen importlib", "importlib:", "<built-in method builtins.__import__")
 """All that is imported lies below these, many times over. The installed packages that they load are listed instead."""
-_LIBRARIES = ("gymnasium", "pettingzoo")
-"""Their wrappers are part of the environment that a user gets."""
 
 
 class Calls(NamedTuple):
@@ -52,7 +51,8 @@ class ProfileJob(Job[Profiled]):
     def run(self, phase: Phase[Profiled]) -> None:
         profiles: dict[str, cProfile.Profile] = defaultdict(cProfile.Profile)
         counts = _play(phase, self.counts, profiles) if phase.body else _import(phase, profiles)
-        labels = _Labels({phase.subject.package, *_LIBRARIES, *self.packages})
+        # The libraries' wrappers are part of the environment that a user gets.
+        labels = _Labels({phase.subject.package, *LIBRARIES, *self.packages})
         stages = {}
         for stage, count in counts.items():
             entries = profiles[stage].getstats()

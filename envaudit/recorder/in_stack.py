@@ -48,8 +48,7 @@ class _Game:
 
     def __init__(self, games: Games, phase: Phase[Any], seed: int) -> None:
         self.env = env = EnvBuilder(phase, time.perf_counter, renders=True).make()
-        if env.api == "vector":
-            raise Unusable("it is a vector environment; name a single one")
+        env.require_one_environment()
         choose = Policy(games.policy, seed) if games.policy else Sampler(seed)
         self._calls = roll_out(env, seed, self._noted(chosen_actions(env, choose)))
         next(self._calls)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import revealed
-from envaudit.core.target import Maker, Target, is_module_name, is_saved_policy, module_of_file, named_file
+from envaudit.core.target import FACTORY, Target, is_module_name, is_saved_policy, module_of_file, named_file
 from envaudit.core.text import texts_in
 from envaudit.runs.settings import Settings
 from envaudit.stacks.copies import require_current_install, workspace_of
@@ -62,12 +62,12 @@ class UserFiles:
 
     def policy(self, stack: Stack, spelling: str) -> Target:
         if is_saved_policy(spelling):
-            return Target(spelling, Maker.FACTORY, path_in(stack, self.named[spelling]), "")
+            return Target(spelling, FACTORY, path_in(stack, self.named[spelling]), "")
         module, _, name = spelling.rpartition(":")
         if spelling not in self.named:
-            return Target(spelling, Maker.FACTORY, name, module)
+            return Target(spelling, FACTORY, name, module)
         folder, module = module_of_file(str(self.named[spelling]))
-        return Target(spelling, Maker.FACTORY, name, module, folder=path_in(stack, Path(folder)))
+        return Target(spelling, FACTORY, name, module, folder=path_in(stack, Path(folder)))
 
     def located(self, stack: Stack, target: Target) -> Target:
         """A target that was listed on another machine, where its file had another place."""

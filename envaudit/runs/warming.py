@@ -3,17 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
-from envaudit.core.target import Maker
 from envaudit.core.threads import together
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.stacks.runtime import Stack
+from envaudit.worker.apis import APIS, likely_api
 from envaudit.worker.jobs.vet import VetJob
 
-_LIBRARIES = {
-    "gymnasium": ("gymnasium", "gymnasium.utils.env_checker"),
-    "pettingzoo": ("pettingzoo", "pettingzoo.test.api_test"),
-}
 _Group = tuple[Stack, str, str | None]
 
 
@@ -29,7 +25,8 @@ def warmed(session: Session[Settings], subjects: list[Subject]) -> list[Subject]
 
 def cold(subject: Subject) -> Subject:
     """For a phase that must see the environment's own import."""
-    return replace(subject, preload=tuple(name for name in subject.preload if name in ("numpy", *_LIBRARIES)))
+    shared = ("numpy", *(adapter.library for adapter in APIS if adapter.library in adapter.warm_imports))
+    return replace(subject, preload=tuple(name for name in subject.preload if name in shared))
 
 
 def _group(subject: Subject) -> _Group:
@@ -40,9 +37,8 @@ def _group(subject: Subject) -> _Group:
 
 def _modules(subject: Subject) -> list[str]:
     target = subject.target
-    library = "gymnasium" if target.maker in (Maker.GYMNASIUM, Maker.FACTORY) else "pettingzoo"
-    library = "pettingzoo" if target.package == "pettingzoo" else library
-    return [*_LIBRARIES[library], *([] if target.folder else [*target.imports, target.module])]
+    own = [] if target.folder else [*target.imports, target.module]
+    return [*likely_api(target).warm_imports, *own]
 
 
 def _vetted(session: Session[Settings], stack: Stack, modules: list[str]) -> tuple[str, ...]:

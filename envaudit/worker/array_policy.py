@@ -8,28 +8,34 @@ from typing import IO, Any
 
 import numpy as np
 
+from envaudit.worker.apis.spaces import Kind, Space
+
 SCHEMA = 1
 ACTIVATIONS: dict[str, Any] = {"Tanh": np.tanh, "ReLU": lambda values: np.maximum(values, 0)}
 Layout = dict[str, Any]
 
 
-def layout_of(space: Any) -> Layout | None:
+def layout_of(space: Space) -> Layout | None:
     """How a space's values become a row of numbers. None for one that has no such form, as text has not."""
-    kinds = {each.__name__ for each in type(space).__mro__}
-    if kinds & {"Dict", "Tuple"}:
-        items = space.spaces.items() if "Dict" in kinds else enumerate(space.spaces)
-        parts = [[key, layout] for key, inner in items if (layout := layout_of(inner))]
+    if space.kind in (Kind.DICT, Kind.TUPLE):
+        parts = [[key, layout] for key, part in space.keyed_parts() if (layout := layout_of(part))]
         return {"kind": "parts", "parts": parts} if parts else None
-    if kinds & {"Discrete", "MultiDiscrete"}:
-        sizes = np.asarray(space.n if "Discrete" in kinds else space.nvec)
-        starts = np.broadcast_to(getattr(space, "start", 0), sizes.shape)
-        return {"kind": "choices", "sizes": sizes.ravel().tolist(), "starts": starts.ravel().tolist(), **_form(space)}
-    if kinds & {"Box", "MultiBinary"}:
-        return {"kind": "numbers" if "Box" in kinds else "flags", **_form(space)}
+    if space.kind in (Kind.DISCRETE, Kind.MULTI_DISCRETE):
+        starts = np.broadcast_to(space.starts, space.sizes.shape).ravel().tolist()
+        return {"kind": "choices", "sizes": space.sizes.ravel().tolist(), "starts": starts, **_form(space)}
+    if space.kind in (Kind.BOX, Kind.MULTI_BINARY):
+        return {"kind": "numbers" if space.kind is Kind.BOX else "flags", **_form(space)}
     return None
 
 
-def _form(space: Any) -> Layout:
+def width_of(layout: Layout) -> int:
+    """The length of its row."""
+    if layout["kind"] == "parts":
+        return sum(width_of(inner) for _, inner in layout["parts"])
+    return int(sum(layout["sizes"]) if layout["kind"] == "choices" else math.prod(layout["shape"]))
+
+
+def _form(space: Space) -> Layout:
     return {"shape": [int(size) for size in space.shape], "dtype": str(space.dtype)}
 
 
@@ -51,7 +57,9 @@ def as_action(layout: Layout, numbers: Any) -> Any:
 
 def arrays_of(about: dict[str, Any], layers: list[tuple[Any, Any]], **more: Any) -> dict[str, Any]:
     """`about` holds the layouts `observation` and `action`, and the `activation` between the layers."""
-    arrays = {f"{name}_{n}": each for n, layer in enumerate(layers) for name, each in zip(("weight", "bias"), layer)}
+    arrays = {}
+    for number, (weight, bias) in enumerate(layers):
+        arrays.update({f"weight_{number}": weight, f"bias_{number}": bias})
     return {"about": np.array(json.dumps({"schema": SCHEMA, **about})), **arrays, **more}
 
 
@@ -76,10 +84,10 @@ class ArrayPolicy:
         self._observation, self._action, self._arrays = about["observation"], about["action"], arrays
         self._activation = ACTIVATIONS[about["activation"]]
 
-    def __call__(self, observation: Any, action_space: Any = None) -> Any:
+    def __call__(self, observation: Any, action_space: Space | None = None) -> Any:
         return self.sample(observation, action_space, None)
 
-    def sample(self, observation: Any, action_space: Any, rng: np.random.Generator | None) -> Any:
+    def sample(self, observation: Any, action_space: Space | None, rng: np.random.Generator | None) -> Any:
         """Draws from the policy's distribution; with no `rng`, takes its mode."""
         values, kind = self._outputs(observation, action_space), self._action["kind"]
         if kind == "numbers":
@@ -109,7 +117,7 @@ class ArrayPolicy:
         sizes = self._action["sizes"]
         return [values] if len(sizes) == 1 else list(np.split(values, np.cumsum(sizes)[:-1]))
 
-    def _outputs(self, observation: Any, action_space: Any) -> Any:
+    def _outputs(self, observation: Any, action_space: Space | None) -> Any:
         values, wanted = flatten(self._observation, observation), self._layers[0][0].shape[1]
         given = self._action if action_space is None else layout_of(action_space) or {}
         if len(values) != wanted or {**given, "dtype": ""} != {**self._action, "dtype": ""}:

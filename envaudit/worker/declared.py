@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from envaudit.core.text import one_line
-from envaudit.worker.apis import Adapter
+from envaudit.worker.apis import Adapter, Space
 
 _MOST_NUMBERS = 64
 _GUESSED_LIMITS = ("max_cycles", "max_steps")
@@ -39,31 +39,30 @@ def _least(env: Adapter, attribute: str) -> int | None:
     return min((int(limit) for limit in limits if isinstance(limit, (int, np.integer))), default=None)
 
 
-def _parts(path: str, space: Any) -> Iterator[tuple[str, str]]:
-    kind, inner = type(space).__name__, getattr(space, "spaces", None)
-    if isinstance(inner, Mapping):
-        yield path, kind
-        for key in sorted(inner, key=str):
-            yield from _parts(f"{path}[{json.dumps(str(key))}]", inner[key])
-    elif isinstance(inner, (tuple, list)):
-        yield path, kind
-        for index, part in enumerate(inner):
+def _parts(path: str, space: Space) -> Iterator[tuple[str, str]]:
+    if isinstance(space.parts, dict):
+        yield path, space.name
+        for key in sorted(space.parts, key=str):
+            yield from _parts(f"{path}[{json.dumps(str(key))}]", space.parts[key])
+    elif space.parts is not None:
+        yield path, space.name
+        for index, part in enumerate(space.parts):
             yield from _parts(f"{path}[{index}]", part)
-    elif hasattr(space, "low") and hasattr(space, "high"):
-        yield path, f"{kind} of {getattr(space, 'dtype', None)}, shape {np.shape(space.low)}"
-        yield f"{path}.low", _numbers(space.low)
-        yield f"{path}.high", _numbers(space.high)
-    elif hasattr(space, "nvec") or hasattr(space, "n"):
-        start = getattr(space, "start", 0)
-        sizes = _listed(list(map(str, np.ravel(space.nvec if hasattr(space, "nvec") else space.n))))
-        yield path, f"{kind}({sizes})" + (f" from {_numbers(start)}" if np.any(start) else "")
-    elif hasattr(space, "character_set"):
-        yield path, f"{kind} of {space.min_length} to {space.max_length} of {_listed(sorted(space.character_set))}"
+    elif space.bounds is not None:
+        low, high = space.bounds
+        yield path, f"{space.name} of {space.dtype}, shape {np.shape(low)}"
+        yield f"{path}.low", _numbers(low)
+        yield f"{path}.high", _numbers(high)
+    elif space.sizes is not None:
+        sizes = _listed(list(map(str, np.ravel(space.sizes))))
+        yield path, f"{space.name}({sizes})" + (f" from {_numbers(space.starts)}" if np.any(space.starts) else "")
+    elif space.text is not None:
+        shortest, longest, characters = space.text
+        yield path, f"{space.name} of {shortest} to {longest} of {_listed(sorted(characters))}"
     else:
-        yield path, kind
-        for name in ("feature_space", "node_space", "edge_space"):
-            if getattr(space, name, None) is not None:
-                yield from _parts(f"{path}.{name}", getattr(space, name))
+        yield path, space.name
+        for role, element in space.elements.items():
+            yield from _parts(f"{path}.{role}", element)
 
 
 def _numbers(values: Any) -> str:
@@ -72,7 +71,7 @@ def _numbers(values: Any) -> str:
     distinct, places = np.unique(array, return_inverse=True)
     if array.dtype.kind == "f":
         most = np.finfo(array.dtype).max
-        words = ["-" * bool(v < 0) + "max" if abs(v) == most else f"{float(v) + 0.0:.6g}" for v in distinct]
+        words = [{most: "max", -most: "-max"}.get(number, f"{float(number) + 0.0:.6g}") for number in distinct]
     else:
         words = list(map(str, distinct))
     return words[0] if len(set(words)) == 1 else _listed([words[place] for place in places])

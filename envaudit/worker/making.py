@@ -12,9 +12,9 @@ from typing import Any
 
 from envaudit.core.jobs import Status
 from envaudit.core.secrets import concealed
-from envaudit.core.target import Maker, Target
+from envaudit.core.target import FACTORY, Target
 from envaudit.core.text import suggestion
-from envaudit.worker.apis import Adapter, Stopwatch, adapt
+from envaudit.worker.apis import Adapter, Stopwatch, adapt, api_named
 from envaudit.worker.failures import Unusable
 from envaudit.worker.importing import is_from_named_file, reach
 from envaudit.worker.job import Phase
@@ -30,7 +30,8 @@ class EnvBuilder:
         self.watch = Stopwatch(clock, phase.journal.beat) if beats else Stopwatch(clock)
         self._phase = phase
         self._journal = phase.journal
-        self._renders = renders
+        maker = phase.subject.maker
+        self._renders = renders and (maker == FACTORY or api_named(maker).can_render)
         concealed(phase.subject.kwargs)  # so that no message holds them, in a process that was not forked either
         self._journal.enter("import")
         if renders:
@@ -85,13 +86,12 @@ def _creator(target: Target) -> Callable[..., Any]:
     reach(target)
     for name in target.imports:
         importlib.import_module(name)
-    if target.maker is Maker.FACTORY:
+    if target.maker == FACTORY:
         return named_callable(target)
-    library = importlib.import_module("gymnasium" if target.maker is Maker.GYMNASIUM else "pettingzoo")
+    call = api_named(target.maker).make_call(target)
+    library = importlib.import_module(call.module)
     importlib.import_module(target.module)
-    if target.maker is Maker.GYMNASIUM:
-        return functools.partial(library.make, target.name, disable_env_checker=True)
-    return functools.partial(library.make, target.maker.value, target.name)
+    return functools.partial(getattr(library, call.function), *call.arguments, **call.keywords)
 
 
 def named_callable(target: Target) -> Callable[..., Any]:

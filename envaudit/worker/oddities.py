@@ -15,7 +15,7 @@ import numpy as np
 from envaudit.core.text import clean
 from envaudit.trajectory.encoding import Encoder
 from envaudit.trajectory.rollout import Played
-from envaudit.worker.apis import Adapter
+from envaudit.worker.apis import Adapter, Space
 from envaudit.worker.process.journal import Journal
 
 _SAMPLES = 3
@@ -53,17 +53,18 @@ def _is_finite(reward: Any) -> bool:
     return not is_float or bool(np.isfinite(reward).all())
 
 
-def _misfit(field: str, space: Any, value: Any) -> str:
-    parts = getattr(space, "spaces", None)
-    if isinstance(parts, Mapping) and isinstance(value, Mapping) and set(parts) == set(value):
+def _misfit(field: str, space: Space, value: Any) -> str:
+    parts = space.parts
+    if isinstance(parts, dict) and isinstance(value, Mapping) and set(parts) == set(value):
         key = next(key for key in parts if not parts[key].contains(value[key]))
         return _misfit(f"{field}[{json.dumps(str(key))}]", parts[key], value[key])
-    if hasattr(space, "low") and isinstance(value, np.ndarray):
+    if space.bounds is not None and isinstance(value, np.ndarray):
         if value.shape != space.shape or not np.can_cast(value.dtype, space.dtype):
             return f"{field} is {value.dtype} of shape {value.shape}; its space is {space.dtype} of shape {space.shape}"
-        index = tuple(np.argwhere(~((value >= space.low) & (value <= space.high)))[0])
+        low, high = space.bounds
+        index = tuple(np.argwhere(~((value >= low) & (value <= high)))[0])
         place = field + "".join(f"[{position}]" for position in index)
-        return f"{place} is {value[index]}, outside {space.low[index]} to {space.high[index]}"
+        return f"{place} is {value[index]}, outside {low[index]} to {high[index]}"
     return f"{field} is {clean(repr(value), 80)}, which is not in {clean(space, 80)}"
 
 
@@ -72,8 +73,8 @@ def seeded_samples(env: Adapter) -> dict[str, str]:
     digests = {}
     for name, space in zip(("observation", "action"), env.spaces()):
         with contextlib.suppress(Exception):
-            if type(space).__name__ not in ("Box", "Discrete"):
-                first, second = _sampled(space), _sampled(space)
+            if space.name not in ("Box", "Discrete"):
+                first, second = _sampled(space.native), _sampled(space.native)
                 digests.update({name: first} if first == second else {})
     return digests
 

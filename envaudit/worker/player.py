@@ -22,7 +22,7 @@ from envaudit.trajectory.pictures import pack_picture
 from envaudit.trajectory.play import Play, PlayTerms
 from envaudit.trajectory.rollout import Played
 from envaudit.worker import state
-from envaudit.worker.apis import Adapter, Choose, Returned
+from envaudit.worker.apis import Adapter, Choose, Returned, Space
 from envaudit.worker.apis.base import action_mask
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.floats import FloatState, Nudge, snapshot, toward
@@ -67,10 +67,10 @@ class Player:
         return self._instances[number]
 
     def play(self, play: Play) -> None:
-        self.instance(play.instance)
+        env = self.instance(play.instance)
         if not play.is_forked:
             self._play(play)
-        elif forking.is_copyable(self._descriptors):
+        elif env.can_be_copied and forking.is_copyable(self._descriptors):
             self._play_in_fork(play)
         else:
             self._play(replace(play, closes=True))
@@ -204,7 +204,7 @@ class Player:
         def note_foreign_code() -> None:
             self._journal.report(Played(ran_foreign_code=True))
 
-        def choose(agent: Any, space: Any, observation: Any, info: Any) -> Any:
+        def choose(agent: Any, space: Space, observation: Any, info: Any) -> Any:
             if action_mask(observation, info) is not None:
                 self._is_masked = True
             return source(agent, space, observation, info)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 import inspect
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from envaudit.core.target import Target, is_saved_policy
 from envaudit.trajectory.objects import tensor_maker, tensor_numbers
+from envaudit.worker.apis import Space
 from envaudit.worker.array_policy import ArrayPolicy
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.making import named_callable
@@ -40,9 +40,11 @@ class Policy:
                     + ", ".join(OFFERED)
                 )
 
-    def __call__(self, agent: Any, space: Any, observation: Any, info: Any) -> Any:
+    def __call__(self, agent: Any, space: Space, observation: Any, info: Any) -> Any:
         offered = {"info": _copied(info) if "info" in self._wanted else None}
-        offered.update(agent=agent, action_space=space, rng=self._rng)
+        offered.update(
+            agent=agent, action_space=space if isinstance(self._call, ArrayPolicy) else space.native, rng=self._rng
+        )
         try:
             action = self._call(_copied(observation), **{name: offered[name] for name in self._wanted})
             return _without_tensors(action, space, type(observation))
@@ -54,15 +56,17 @@ class Policy:
         probability = getattr(self._call, "probability", None)
         try:
             chance = None if probability is None else float(probability(_copied(observation), action))
-            return None if chance is None else math.log(chance) if chance else -math.inf
+            if chance is None:
+                return None
+            return math.log(chance) if chance else -math.inf
         except Exception as error:
             raise Unusable(f"the probability of the policy {self._name} raised {describe(error)}") from error
 
 
-def _without_tensors(action: Any, space: Any, native: type) -> Any:
+def _without_tensors(action: Any, space: Space | None, native: type) -> Any:
     """Another library's tensors become numpy's, unless the environment itself returns that kind."""
-    parts = getattr(space, "spaces", None)
-    if isinstance(action, dict) and isinstance(parts, Mapping):
+    parts = space.parts if space else None
+    if isinstance(action, dict) and isinstance(parts, dict):
         return {key: _without_tensors(part, parts.get(key), native) for key, part in action.items()}
     if type(action) in (tuple, list):
         spaces = parts if isinstance(parts, tuple) and len(parts) == len(action) else [None] * len(action)
@@ -70,7 +74,7 @@ def _without_tensors(action: Any, space: Any, native: type) -> Any:
     array = tensor_numbers(action)
     if array is None or (isinstance(action, native) and tensor_maker(type(action).__module__)):
         return action
-    shape = getattr(space, "shape", None)
+    shape = space.shape if space else None
     if shape is not None and math.prod(shape) == array.size:  # such as a batch of one
         array = array.reshape(shape)
     return array.copy()[()]

@@ -11,6 +11,7 @@ from harness import REPLAY, audit, envaudit
 from envaudit.core.errors import StackError
 from envaudit.stacks import torch as torch_stacks
 from envaudit.training.results import load_training
+from envaudit.worker.apis.farama import read_space
 from envaudit.worker.array_policy import ArrayPolicy, flatten, layout_of, save_policy
 
 SCRIPT = """
@@ -83,7 +84,7 @@ def test_mistakes_are_named(arguments, words, tmp_path):
 def test_observations_flatten_as_gymnasiums_do():
     inner = spaces.Tuple([spaces.Discrete(3, start=-1), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)])
     space = spaces.Dict({"a": inner, "b": spaces.Box(-1, 1, (2, 2))}, seed=0)
-    layout = json.loads(json.dumps(layout_of(spaces.Dict({**space.spaces, "mission": spaces.Text(5)}))))
+    layout = json.loads(json.dumps(layout_of(read_space(spaces.Dict({**space.spaces, "mission": spaces.Text(5)})))))
     for value in (space.sample() for _ in range(20)):
         assert np.array_equal(flatten(layout, value), spaces.flatten(space, value))
 
@@ -91,14 +92,14 @@ def test_observations_flatten_as_gymnasiums_do():
 def test_a_saved_policy_plays_in_an_audit(tmp_path):
     env = gymnasium.make("CartPole-v1")
     about = {
-        "observation": layout_of(env.observation_space),
-        "action": layout_of(env.action_space),
+        "observation": layout_of(read_space(env.observation_space)),
+        "action": layout_of(read_space(env.action_space)),
         "activation": "Tanh",
     }
     save_policy(
         tmp_path / "p.npz", about, [(np.array([[0.1, 0.5, 5, 1]]), np.zeros(1)), (np.array([[-1], [1]]), np.zeros(2))]
     )
-    assert ArrayPolicy(tmp_path / "p.npz")([0, 0, 1, 0], env.action_space) == 1
+    assert ArrayPolicy(tmp_path / "p.npz")([0, 0, 1, 0], read_space(env.action_space)) == 1
     run = audit("CartPole-v1", "Acrobot-v1", "--policy", "p.npz", *REPLAY, cwd=tmp_path)
     assert run.rows["CartPole-v1"]["coverage"]["episodes_ended"] == 6  # each lasts its 500 steps
     assert run.status == 2 and "trained on other spaces" in run.stderr

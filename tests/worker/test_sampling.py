@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from envaudit.worker.apis.farama import read_space
 from envaudit.worker.sampling import Sampler
 
 SPACES = [
@@ -16,7 +17,7 @@ SPACES = [
 
 def draw(space, seed=0, info=None):
     sampler = Sampler(seed)
-    return [sampler(None, space, None, info) for _ in range(200)]
+    return [sampler(None, read_space(space), None, info) for _ in range(200)]
 
 
 @pytest.mark.parametrize("space", SPACES, ids=str)

@@ -15,12 +15,13 @@ from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.secrets import variables_for
 from envaudit.core.target import module_of_file
 from envaudit.runs.folder.kinds import REPRODUCERS
+from envaudit.worker.apis import LIBRARIES
 
 _MARGIN_STEPS = 10
 """Chance may spare the step that differed, so a divergence is given this many more."""
 _FEW_ACTIONS = 12
 _CALLS_A_TIMEOUT = 10
-_NAMED_PACKAGES = ("gymnasium", "pettingzoo", "mujoco", "numpy")
+_NAMED_PACKAGES = (*LIBRARIES, "mujoco", "numpy")
 
 
 class Offerer:

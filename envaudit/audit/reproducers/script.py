@@ -13,12 +13,13 @@ from envaudit.core.causes import Cause
 from envaudit.core.description import Description
 from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.secrets import variables_for
-from envaudit.core.target import Maker, Target
+from envaudit.core.target import FACTORY, Target
 from envaudit.core.text import one_line
 from envaudit.trajectory.difference import Form, Gap
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import FIELDS
+from envaudit.worker.apis import Adapter, api_named
 
 _PROCESSES = 10
 _DRAWS = {
@@ -49,10 +50,10 @@ class Setting:
 def script_of(case: Case, setting: Setting) -> str:
     parts = [_make(setting.target)]
     if case.plays:
-        parts.append(templates.play_function(setting.description.api, setting.description.autoreset_mode))
+        parts.append(api_named(setting.description.api).play_source(setting.description))
     if case.gap is not None:
         parts += _comparing(case, case.gap, setting.leniency)
-    parts += [*_disturbances(case.plays), _scenario(case, setting), *_main(case, setting)]
+    parts += [*_disturbances(case.plays, setting), _scenario(case, setting), *_main(case, setting)]
     constants = [f"FIELDS = {FIELDS!r}".replace("'", '"')] if case.plays else []
     constants += [f"{name} = {actions_source(play.actions or ())}" for name, play in _named_actions(case)]
     if setting.folders is not None:
@@ -90,21 +91,14 @@ def _make(target: Target) -> str:
         else f"**{argument_source({name: value})}"
         for name, value in target.kwargs.items()
     ]
-    if target.maker is Maker.FACTORY:
+    if target.maker == FACTORY:
         library, is_plain = target.module, is_name(f"{target.module}.{target.name}")
         maker = f"{library}.{target.name}" if is_plain else named_source(library, target.name)
-    elif target.maker is Maker.GYMNASIUM:
-        library, maker, arguments = (
-            "gymnasium",
-            "gymnasium.make",
-            [repr(target.name), "disable_env_checker=True", *arguments],
-        )
     else:
-        library, maker, arguments = (
-            "pettingzoo",
-            "pettingzoo.make",
-            [repr(target.maker.value), repr(target.name), *arguments],
-        )
+        call = api_named(target.maker).make_call(target)
+        library, maker = call.module, f"{call.module}.{call.function}"
+        keywords = [f"{name}={value!r}" for name, value in call.keywords.items()]
+        arguments = [*map(repr, call.arguments), *keywords, *arguments]
     modules = dict.fromkeys([*target.imports, library])
     imports = "".join(f"    {f'import {name}' if is_name(name) else named_source(name, '')}\n" for name in modules)
     return f"def make():\n{imports}\n    return {maker}({', '.join(arguments)})"
@@ -133,11 +127,12 @@ def _is_number(text: str) -> bool:
     return re.fullmatch(r"-?(\d[\d.]*(e[-+]?\d+)?|nan|inf)", text) is not None
 
 
-def _disturbances(plays: tuple[Play, ...]) -> Iterator[str]:
+def _disturbances(plays: tuple[Play, ...], setting: Setting) -> Iterator[str]:
     if generators := dict.fromkeys(generator for play in plays for generator in play.draws):
         yield templates.WITH_DRAWS.substitute(draws=", ".join(_DRAWS[generator] for generator in generators))
     if siblings := [play.beside for play in plays if play.beside]:
-        yield templates.WITH_SIBLING.substitute(closing="\n        other.close()" * siblings[0].closes)
+        close = api_named(setting.description.api).close_line.format(env="other")
+        yield templates.WITH_SIBLING.substitute(closing=f"\n        {close}" if siblings[0].closes else "")
 
 
 def _actions_name(case: Case, index: int) -> str:
@@ -155,6 +150,7 @@ def _named_actions(case: Case) -> Iterator[tuple[str, Play]]:
 
 def _scenario(case: Case, setting: Setting) -> str:
     kind, lines = case.finding.kind, []
+    api = api_named(setting.description.api) if setting.description.api else Adapter  # none, if it was never made
     main = case.plays[-1].instance if case.plays else 0
     names: dict[int, str] = {}
     for index, play in enumerate(case.plays):
@@ -173,13 +169,15 @@ def _scenario(case: Case, setting: Setting) -> str:
         else:
             is_hang = case.failure is not None and case.failure.ending is Ending.TIMEOUT
             lines += [f"for _ in {calls}:", "    restart_timer()" if is_hang else "    pass"]
-        lines += [f"{names[play.instance]}.close()"] * (play.closes and setting.closes and index < len(case.plays) - 1)
-    lines += ["env.reset()"] * case.fails_in_next_reset
+        if play.closes and setting.closes and index < len(case.plays) - 1:
+            lines.append(api.close_line.format(env=names[play.instance]))
+    if case.fails_in_next_reset:
+        lines.append(api.reset_line.format(env="env"))
     if not case.plays or (case.failure is not None and case.failure.stage == "make"):
-        lines += ["env.close()"] * any(play.closes for play in case.plays[-1:]) + ["env = make()"]
+        lines += [api.close_line.format(env="env")] * any(play.closes for play in case.plays[-1:]) + ["env = make()"]
     fails_in_close = case.failure is not None and case.failure.stage == "close"
     if fails_in_close or (setting.closes and kind is Verdict.DIVERGED):
-        lines.append("env.close()")
+        lines.append(api.close_line.format(env="env"))
     return "\n    ".join(["def scenario():", *lines, *(["return values"] if case.gap is not None else [])])
 
 

@@ -5,60 +5,6 @@ from string import Template
 FAULT = "The fault is there"
 FINISHED = "The environment came through."
 
-_SINGLE = Template("""
-def play(env, seed, actions):
-    observation, info = env.reset(seed=seed)
-    yield {"observation": observation, "info": info}
-    over = False
-    for action in actions:
-        if over:
-            observation, info = env.reset()
-            yield {"observation": observation, "info": info}
-        result = dict(zip(FIELDS, env.step(copy.deepcopy(action))))
-        over = $over
-        yield result
-""")
-_AEC = """
-def play(env, seed, actions):
-    def last():
-        return {name: {env.agent_selection: value} for name, value in zip(FIELDS, env.last())} if env.agents else {}
-
-    env.reset(seed=seed)
-    yield last()
-    for action in actions:
-        if not env.agents:
-            env.reset()
-            yield last()
-        env.step(copy.deepcopy(action))
-        yield last()
-"""
-_PARALLEL = """
-def play(env, seed, actions):
-    def reset(**arguments):
-        returned = env.reset(**arguments)
-        return dict(zip(("observation", "info"), returned if isinstance(returned, tuple) else [returned]))
-
-    yield reset(seed=seed)
-    over = False
-    for action in actions:
-        if over:
-            yield reset()
-        result = dict(zip(FIELDS, env.step(copy.deepcopy(action))))
-        over = all(result["terminated"].get(agent) or result["truncated"].get(agent) for agent in env.agents)
-        yield result
-"""
-
-
-def play_function(api: str, autoreset_mode: str | None) -> str:
-    ended = 'any(result["terminated"]) or any(result["truncated"])' if autoreset_mode == "Disabled" else "False"
-    return {
-        "gymnasium": _SINGLE.substitute(over='result["terminated"] or result["truncated"]'),
-        "vector": _SINGLE.substitute(over=ended),
-        "aec": _AEC,
-        "parallel": _PARALLEL,
-    }[api]
-
-
 READ = Template("""
 def read(result):
     try:

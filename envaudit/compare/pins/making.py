@@ -32,6 +32,7 @@ from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Side
 from envaudit.trajectory.steadiness import is_info, survey
+from envaudit.worker.apis import LIBRARIES
 from envaudit.worker.jobs.probe import ProbeJob
 
 DEFAULT_STEPS = 300
@@ -39,7 +40,7 @@ _LEVELS = 16
 _MOST_ROUNDS = 4
 _MOST_STATE_BYTES = 128 << 10
 """In the file."""
-_MAIN_PACKAGES = ("python", "numpy", "gymnasium", "pettingzoo", "mujoco", "box2d", "pymunk", "ale-py")
+_MAIN_PACKAGES = ("python", "numpy", *LIBRARIES, "mujoco", "box2d", "pymunk", "ale-py")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 
 from envaudit.core.target import Target
 from envaudit.hooks.chunks import require_length
-from envaudit.worker.apis import Adapter, Choose
+from envaudit.worker.apis import Adapter, Choose, Space
 from envaudit.worker.failures import Unusable
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.loop import chosen_actions, roll_out
@@ -32,13 +32,13 @@ class Chunked:
         self._predict, self._length = predict, length
         self._waiting: dict[Any, deque[Any]] = defaultdict(deque)
 
-    def __call__(self, agent: Any, space: Any, observation: Any, info: Any) -> Any:
+    def __call__(self, agent: Any, space: Space, observation: Any, info: Any) -> Any:
         if not self._waiting[agent]:
             self.predictions += 1
             self._waiting[agent].extend(self._checked(self._predict(agent, space, observation, info), space))
         return self._waiting[agent].popleft()
 
-    def _checked(self, predicted: Any, space: Any) -> list[Any]:
+    def _checked(self, predicted: Any, space: Space) -> list[Any]:
         shape = getattr(space, "shape", None)
         try:
             if shape is not None:
@@ -92,7 +92,7 @@ class EpisodeJob(Job[Episode]):
         if self.success_return is not None:
             success = total >= self.success_return
         extra.update({"predictions": chunked.predictions} if chunked else {})
-        shape = getattr(env.spaces()[1], "shape", None)
+        shape = env.spaces()[1].shape
         width = None if shape is None else int(np.prod(shape))
         phase.report(Episode(total, count, success, width, extra))
 

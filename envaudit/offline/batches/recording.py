@@ -15,6 +15,7 @@ from envaudit.offline.batches.batch import Batch, MultiAgentBatch, SampleBatch, 
 from envaudit.trajectory import tags
 from envaudit.trajectory.decoding import Described, Node, decode, node_of, pairs_of
 from envaudit.trajectory.record import Trajectory
+from envaudit.worker.apis import api_named
 
 PACKED = ("obs", "new_obs", "actions")
 """JSON's lists would lose their dtypes, and a replay needs those."""
@@ -36,12 +37,16 @@ def batch_of(
     calls = [[plain(node) for node in unpack(outcome.encoded)] for outcome in outcomes]
     actions = [plain(node_of(action), is_action=True) for action in trajectory.actions[: len(calls) - 1]]
     by_agent: dict[Any, list[_Row]] = defaultdict(list)
-    for row in {"gymnasium": _single, "parallel": _parallel, "aec": _in_turn}[api](calls, actions):
+    adapter = api_named(api)
+    rows_of = _single
+    if adapter.has_agents:
+        rows_of = _in_turn if adapter.takes_turns else _parallel
+    for row in rows_of(calls, actions):
         by_agent[row[0]].append(row)
     if not by_agent:
         raise DataError("an episode has no step")
     constants = {"eps_id": episode_id, "seed": trajectory.seed}
-    if api == "gymnasium":
+    if not adapter.has_agents:
         first_infos = objects([calls[0][4], *[None] * (len(actions) - 1)])
         return SampleBatch({**_columns(by_agent[None], constants, (logs or {}).get(None)), "reset_infos": first_infos})
     known, parts = list(dict.fromkeys([*(policies or ()), *by_agent])), defaultdict(list)

@@ -24,7 +24,7 @@ from envaudit.trajectory.record import (
     OutcomeEncoder,
     Trajectory,
 )
-from envaudit.worker.apis import Adapter
+from envaudit.worker.apis import Adapter, Space
 from envaudit.worker.apis.base import action_mask
 from envaudit.worker.array_policy import ArrayPolicy, layout_of
 from envaudit.worker.failures import Unusable
@@ -50,8 +50,7 @@ def source_of(target: Target | None) -> Source:
 
 def policies_of(env: Adapter, patterns: Sequence[Sequence[str]]) -> dict[Any, str]:
     """Each agent's policy: that of the first pattern that matches its name, or else one of its own."""
-    if env.api == "vector":
-        raise Unusable("it is a vector environment; name a single one")
+    env.require_one_environment()
     agents = env.agents()
     for pattern, _ in patterns:
         if not fnmatch.filter(map(str, agents or ()), pattern):
@@ -69,7 +68,7 @@ class Actor:
         self._own = Policy(source, seed) if isinstance(source, Target) else None
         self._choose = self._own or Sampler(seed)
 
-    def act(self, agent: Any, space: Any, observation: Any, info: Any) -> tuple[Any, float | None]:
+    def act(self, agent: Any, space: Space, observation: Any, info: Any) -> tuple[Any, float | None]:
         """The action is as a batch gives it back, so that a replay gets just the same."""
         if isinstance(self._source, ArrayPolicy):
             action = self._saved(self._source.sample, observation, space, self._rng)
@@ -93,14 +92,15 @@ class Actor:
             raise Unusable(f"the saved policy does not fit: {error}") from error
 
 
-def _log_uniform(space: Any, mask: Any) -> float | None:
+def _log_uniform(space: Space, mask: Any) -> float | None:
     layout = layout_of(space) or {"kind": None}
     if mask is not None:
         is_plain = layout["kind"] == "choices" and np.shape(mask) == tuple(layout["sizes"])
         return -float(np.log(max(1, int(np.count_nonzero(mask))))) if is_plain and not layout["shape"] else None
     if layout["kind"] == "numbers" and space.dtype.kind == "f":
-        spans = np.ravel(space.high.astype(float) - space.low)
-        return -float(np.log(spans[spans > 0]).sum()) if np.isfinite(spans).all() else None
+        if (spans := space.spans()) is None:
+            return None
+        return -float(np.log(np.extract(spans > 0, spans)).sum())
     sizes = (
         layout.get("sizes") or [2] * int(np.prod(layout["shape"])) if layout["kind"] in ("choices", "flags") else None
     )
@@ -119,7 +119,7 @@ def play_episode(
     actors = {name: Actor(source, seed + (n << 32), greedy) for n, (name, source) in enumerate(sources.items())}
     logs: Logs = defaultdict(list)
 
-    def choose(agent: Any, space: Any, observation: Any, info: Any) -> Any:
+    def choose(agent: Any, space: Space, observation: Any, info: Any) -> Any:
         if agent not in policies:
             raise Unusable(f"the agent {agent} is not among its possible_agents")
         action, log = actors[policies[agent]].act(agent, space, observation, info)

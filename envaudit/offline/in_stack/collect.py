@@ -14,6 +14,7 @@ from envaudit.core.target import Target
 from envaudit.offline.in_stack.acting import Logs, play_episode, policies_of, source_of
 from envaudit.trajectory import record
 from envaudit.trajectory.record import Trajectory
+from envaudit.worker.apis.spaces import Kind, Space
 from envaudit.worker.declared import declared_by
 from envaudit.worker.failures import Unusable
 from envaudit.worker.job import Job, Phase
@@ -88,25 +89,21 @@ def _write(trajectory: Trajectory, journal: Journal) -> int:
     return sum(len(outcome.encoded) for outcome in trajectory.outcomes)
 
 
-def _described(space: Any) -> dict[str, Any] | None:
+def _described(space: Space) -> dict[str, Any] | None:
     """As Minari stores a space; None for one that it cannot."""
-    kinds = {each.__name__ for each in type(space).__mro__}
-    if kinds & {"Dict", "Tuple"}:
-        parts = {k: _described(v) for k, v in (space.spaces.items() if "Dict" in kinds else enumerate(space.spaces))}
-        found = (
-            {"type": "Dict", "subspaces": parts}
-            if "Dict" in kinds
-            else {"type": "Tuple", "subspaces": list(parts.values())}
-        )
-        return None if None in parts.values() else found
-    kind = next(iter(kinds & {"Box", "Discrete", "MultiDiscrete", "MultiBinary"}), None)
-    names = {"Box": ("shape", "low", "high"), "MultiDiscrete": ("nvec", "start"), "MultiBinary": ("n",)}.get(
-        kind or "", ("n", "start")
-    )
-    if kind is None or np.prod(space.shape) > _MOST_BOUNDS:
+    if space.kind in (Kind.DICT, Kind.TUPLE):
+        parts = {key: _described(part) for key, part in space.keyed_parts()}
+        if None in parts.values():
+            return None
+        return {"type": space.kind.value, "subspaces": parts if space.kind is Kind.DICT else list(parts.values())}
+    if space.kind is None or np.prod(space.shape) > _MOST_BOUNDS:
         return None
-    return {
-        "type": kind,
-        "dtype": str(space.dtype),
-        **{name: np.asarray(getattr(space, name, 0)).tolist() for name in names},
-    }
+    low, high = space.limits()
+    numbers = {
+        Kind.BOX: {"shape": space.shape, "low": low, "high": high},
+        Kind.DISCRETE: {"n": space.sizes, "start": space.starts},
+        Kind.MULTI_DISCRETE: {"nvec": space.sizes, "start": space.starts},
+        Kind.MULTI_BINARY: {"n": space.sizes},
+    }[space.kind]
+    listed = {name: np.asarray(value).tolist() for name, value in numbers.items()}
+    return {"type": space.kind.value, "dtype": str(space.dtype), **listed}

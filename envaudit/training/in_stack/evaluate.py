@@ -34,13 +34,13 @@ class TrainableJob(Job[Trainable]):
         if self.is_ppo:
             observation, action = map(layout_of, env.spaces())
             instead = "give --algorithm pg, or a command of your own after --"
-            if env.api != "gymnasium":
+            if env.has_agents or env.is_batch:
                 raise Unusable(f"PPO takes a single Gymnasium environment, not the {env.api} API; {instead}")
             if observation is None or action is None or action["kind"] == "parts":
                 raise Unusable(
                     f"PPO cannot take its {'observation' if observation is None else 'action'} space; {instead}"
                 )
-        threshold = getattr(getattr(env.env, "spec", None), "reward_threshold", None)
+        threshold = env.reward_threshold()
         if threshold is not None and math.isfinite(threshold):
             phase.report(Trainable(float(threshold)))
 

@@ -10,24 +10,26 @@ import torch
 
 from envaudit.core.errors import DataError
 from envaudit.offline.batches.batch import SampleBatch, log_probabilities, pick
-from envaudit.worker.array_policy import arrays_of, flatten, layout_of
+from envaudit.worker.apis import Space
+from envaudit.worker.array_policy import arrays_of, flatten, layout_of, width_of
 from envaudit.worker.failures import Unusable
 
 WIDTH, MINIBATCH = 64, 256
 
 
 class Network:
-    def __init__(self, observations: Any, actions: Any, learning_rate: float) -> None:
+    def __init__(self, observations: Space, actions: Space, learning_rate: float) -> None:
         self._observed, self._acted = layout_of(observations) or {}, layout_of(actions) or {}
         if not self._observed or self._acted.get("kind") in (None, "parts"):
             raise Unusable(f"its {'action' if self._observed else 'observation'} space cannot be learned")
-        self._inputs = len(flatten(self._observed, observations.sample()))
-        outputs = sum(self._acted.get("sizes") or [math.prod(self._acted["shape"])])
+        self._inputs = width_of(self._observed)
+        outputs = width_of(self._acted)
         sizes = (self._inputs, WIDTH, WIDTH, outputs)
         self._layers = [torch.nn.Linear(*pair) for pair in zip(sizes, sizes[1:])]
         self._log_std, self._bounds = torch.nn.Parameter(torch.zeros(outputs)), {}
         if self._acted["kind"] == "numbers":
-            self._bounds = {name: np.ravel(getattr(actions, name)).astype(np.float32) for name in ("low", "high")}
+            low, high = (np.ravel(end).astype(np.float32) for end in actions.limits())
+            self._bounds = {"low": low, "high": high}
         parameters = [self._log_std, *(tensor for layer in self._layers for tensor in layer.parameters())]
         self._optimiser = torch.optim.Adam(parameters, learning_rate)
 

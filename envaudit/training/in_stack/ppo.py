@@ -13,7 +13,7 @@ import numpy as np
 from envaudit.core.protocol import POLICY_FILE
 from envaudit.training.in_stack.train import Trained, TrainJob
 from envaudit.worker.apis import Adapter, Stopwatch
-from envaudit.worker.array_policy import ACTIVATIONS, as_action, flatten, layout_of, save_policy
+from envaudit.worker.array_policy import ACTIVATIONS, as_action, flatten, layout_of, save_policy, width_of
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.job import Phase
 from envaudit.worker.making import EnvBuilder
@@ -41,14 +41,14 @@ class _FlatEnv(gymnasium.Env):  # type: ignore[misc]
     def __init__(self, env: Adapter) -> None:
         self._env, (observations, actions), spaces = env, env.spaces(), gymnasium.spaces
         self.observed, self.acted = layout_of(observations) or {}, layout_of(actions) or {}
-        self.observation_space = spaces.Box(-np.inf, np.inf, flatten(self.observed, observations.sample()).shape)
+        self.observation_space = spaces.Box(-np.inf, np.inf, (width_of(self.observed),))
         if self.acted["kind"] == "choices":
             sizes = self.acted["sizes"]
             self.action_space = spaces.MultiDiscrete(sizes) if self.acted["shape"] else spaces.Discrete(sizes[0])
         elif self.acted["kind"] == "flags":
             self.action_space = spaces.MultiBinary(math.prod(self.acted["shape"]))
         else:
-            self.action_space = spaces.Box(*(np.ravel(end).astype(np.float32) for end in (actions.low, actions.high)))
+            self.action_space = spaces.Box(*(np.ravel(end).astype(np.float32) for end in actions.limits()))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         return flatten(self.observed, self._env.reset(seed)[0]), {}

@@ -1,23 +1,21 @@
-"""What every adapter offers."""
+"""What an API's module must say, and what it may leave as it is."""
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from envaudit.core.description import Description
+from envaudit.core.target import Target
+from envaudit.worker.apis.spaces import Space
 from envaudit.worker.failures import Unusable
 
 Returned = tuple[Any, Any, Any, Any, Any]
 """Observation, reward, terminated, truncated and info; for several agents, each is a dict by agent."""
-Choose = Callable[[Any, Any, Any, Any], Any]
+Choose = Callable[[Any, Space, Any, Any], Any]
 """Gives one agent's action from its name (None if it is alone), action space, observation and info."""
-
-_OTHER_SIGNATURE = re.compile(
-    r"reset\w*\(\) (missing \d+ required|got an unexpected keyword|takes no keyword|takes \d)"
-)
-_INNER = ("env", "aec_env")
 
 
 class Stopwatch:
@@ -37,35 +35,114 @@ class Stopwatch:
             self.beat()
 
 
+@dataclass(frozen=True)
+class MakeCall:
+    """The call that makes a registered environment, in a worker and in a reproducer. The user's arguments follow."""
+
+    module: str
+    function: str
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any] = field(default_factory=dict)
+
+
 class Adapter(ABC):
+    """The class is an API, and an instance drives one of its environments.
+
+    Each call on the environment goes through `watch`. `reset` and `step` set `returned` and `over`.
+    """
+
     api: ClassVar[str]
+    """As results store it."""
+    library: ClassVar[str]
+    """The top-level package that defines the API."""
+    warm_imports: ClassVar[tuple[str, ...]] = ()
+    """What a warm interpreter imports ahead of its forks."""
+
+    # What it can do.
+    has_agents: ClassVar[bool] = False
+    """Each returned value is a dict by agent. So is an action, unless they take turns."""
+    takes_turns: ClassVar[bool] = False
+    is_batch: ClassVar[bool] = False
+    """One object steps several environments."""
+    can_render: ClassVar[bool] = False
+    """Its registry takes `render_mode`."""
+    can_be_copied: ClassVar[bool] = True
+    """An instance may go on in a forked process."""
+    takes_options: ClassVar[bool] = False
+    """Its own reset does, beside the seed."""
+
+    # Its registry. An API without one is reached through factories.
+    registering_modules: ClassVar[tuple[str, ...]] = ()
+    """Those that are installed are imported for a listing."""
+    plugin_group: ClassVar[str | None] = None
+    """The entry points that name more such modules."""
+
+    @classmethod
+    def registered(cls) -> Iterable[tuple[str, Any]]:
+        """The id and the entry of all that is registered by now. It imports nothing."""
+        return ()
+
+    @classmethod
+    def target_of(cls, env_id: str, entry: Any, registrar: str) -> Target:
+        """`registrar` is the module whose import brought the entry."""
+        return Target(env_id, cls.api, env_id, registrar, cls.library, (registrar,))
+
+    @classmethod
+    def unregistered(cls, module: str) -> Iterable[Target]:
+        """The factories that a module, just imported, has in place of entries."""
+        return ()
+
+    @classmethod
+    def make_call(cls, target: Target) -> MakeCall:
+        return MakeCall(cls.library, "make", (target.name,))
+
+    # A reproducer, which runs without envaudit.
+    reset_line: ClassVar[str] = "{env}.reset()"
+    close_line: ClassVar[str] = "{env}.close()"
+
+    @classmethod
+    @abstractmethod
+    def play_source(cls, description: Description) -> str:
+        """The generator `play(env, seed, actions)`. For each reset and step it yields what the adapter returns, as a
+        dict by the names in `FIELDS`. The script imports the standard modules that it uses."""
+
+    # Its environments.
+    @classmethod
+    @abstractmethod
+    def recognises(cls, env: Any) -> bool:
+        """Whether the object surely follows this API."""
+
+    @classmethod
+    def resembles(cls, env: Any) -> bool:
+        """Asked only where no API recognises the object."""
+        return False
 
     def __init__(self, env: Any, watch: Stopwatch, is_guessed: bool = False) -> None:
-        """The API `is_guessed` where the object only looks like one of its environments."""
+        """The API `is_guessed` where the object only resembles one of its environments."""
         self.env = env
-        self._is_guessed = is_guessed
         self.watch = watch
+        self._is_guessed = is_guessed
         self.over = False
         """Whether the episode has ended, so that a reset is due."""
         self.returned: Returned = (None, None, None, None, None)
 
     @abstractmethod
-    def reset(self, seed: int | None) -> Returned: ...
+    def reset(self, seed: int | None) -> Returned:
+        """Without a seed, the environment's generator goes on from where it is."""
 
     @abstractmethod
     def step(self, action: Any) -> Returned: ...
 
     @abstractmethod
-    def next_action(self, choose: Choose) -> Any:
-        """What to pass to `step` now."""
-
-    @abstractmethod
-    def spaces(self) -> tuple[Any, Any]:
+    def spaces(self) -> tuple[Space, Space]:
         """The observation and action space; of the first agent, where there are several."""
 
-    @abstractmethod
-    def checker(self) -> Callable[[], None] | None:
-        """The upstream check of this API, imported and ready to call."""
+    def close(self) -> None:
+        self.watch.time(getattr(self.env, "close", lambda: None))
+
+    def next_action(self, choose: Choose) -> Any:
+        """What to pass to `step` now. The legal moves reach `choose` as `action_mask`, in the observation or info."""
+        return choose(None, self.spaces()[1], self.returned[0], self.returned[4])
 
     def has_mask_method(self) -> bool:
         """Whether `next_action` calls on the environment's own code."""
@@ -74,14 +151,23 @@ class Adapter(ABC):
     def agents(self) -> list[Any] | None:
         return None
 
-    def all_spaces(self) -> dict[Any, tuple[Any, Any]]:
+    def all_spaces(self) -> dict[Any, tuple[Space, Space]]:
         """By agent."""
         return {None: self.spaces()}
 
+    def observed(self) -> Iterable[tuple[str, Space, Any]]:
+        """The field, space and value of each observation that the last call returned."""
+        return [("observation", self.spaces()[0], self.returned[0])]
+
     def tally(self) -> tuple[float, bool, bool]:
         """The last step's reward, summed over the agents, and whether it terminated or truncated the episode."""
+        self.require_one_environment()
         _, reward, terminated, truncated, _ = self.returned
         return reward_number(reward), bool(terminated), bool(truncated)
+
+    def require_one_environment(self) -> None:
+        if self.is_batch:
+            raise Unusable("it is a vector environment; name a single one")
 
     def infos(self) -> list[Any]:
         """Of the last call, one for each agent."""
@@ -91,64 +177,28 @@ class Adapter(ABC):
         """By the last step."""
         return int(self.over)
 
-    def observed(self) -> Iterable[tuple[str, Any, Any]]:
-        """The field, space and value of each observation that the last call returned."""
-        return [("observation", getattr(self.env, "observation_space", None), self.returned[0])]
+    def layers(self) -> list[Any]:
+        """The wrappers from the outside in, then the environment itself."""
+        return [self.env]
+
+    def checker(self) -> Callable[[], None] | None:
+        """The upstream check of this API, imported and ready to call."""
+        return None
+
+    def render(self) -> Any:
+        raise Unusable('it renders no picture; it needs a render() that returns one for render_mode="rgb_array"')
 
     def autoreset_mode(self) -> str | None:
         return None
 
-    def layers(self) -> list[Any]:
-        """The wrappers from the outside in, then the environment itself."""
-        layers = [self.env]
-        while True:
-            attributes = getattr(layers[-1], "__dict__", {})
-            inner = next((attributes[name] for name in _INNER if hasattr(attributes.get(name), "step")), None)
-            if inner is None or any(inner is layer for layer in layers):
-                return layers
-            layers.append(inner)
+    def episode_limit(self) -> int | None:
+        return None
+
+    def reward_threshold(self) -> float | None:
+        return None
 
     def is_declared_nondeterministic(self) -> bool:
-        return bool(getattr(getattr(self.env, "spec", None), "nondeterministic", False))
-
-    def episode_limit(self) -> int | None:
-        return getattr(getattr(self.env, "spec", None), "max_episode_steps", None)
-
-    def render(self) -> Any:
-        try:
-            frame = getattr(self.env, "render", lambda: None)()
-        except NotImplementedError:
-            frame = None
-        if frame is None:
-            raise Unusable('it renders no picture; it needs a render() that returns one for render_mode="rgb_array"')
-        return frame[-1] if isinstance(frame, list) and frame and hasattr(frame[-1], "shape") else frame
-
-    def close(self) -> None:
-        self.watch.time(getattr(self.env, "close", lambda: None))
-
-    def _raw_step(self, action: Any) -> Returned:
-        # Written out, not through Stopwatch.time, whose argument packing would show in a 4 µs step.
-        step, clock = self.env.step, self.watch.clock
-        started = clock()
-        returned = step(action)
-        self.watch.seconds += clock() - started
-        self.watch.beat()
-        if not isinstance(returned, (tuple, list)) or len(returned) != 5:
-            raise self._breach("step() must return observation, reward, terminated, truncated and info")
-        return tuple(returned)
-
-    def _raw_reset(self, seed: int | None) -> Any:
-        self.over = False
-        try:
-            return self.watch.time(self.env.reset) if seed is None else self.watch.time(self.env.reset, seed=seed)
-        except TypeError as error:
-            if self._is_guessed and _OTHER_SIGNATURE.search(str(error)):
-                raise unknown_api(self.env, "reset(seed=...) is refused") from error
-            raise
-
-    def _breach(self, rule: str) -> Exception:
-        """An environment of this API that breaks its rule has a fault. A look-alike follows another API."""
-        return unknown_api(self.env, rule) if self._is_guessed else TypeError(rule)
+        return False
 
 
 def unknown_api(env: Any, reason: str) -> Unusable:

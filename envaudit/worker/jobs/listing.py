@@ -9,14 +9,18 @@ import os
 import platform
 import sys
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from importlib import metadata
+from typing import Any
 
 from envaudit.core.jobs import Status
-from envaudit.core.target import Maker, Target, factory_file, is_glob, is_module_name, module_of_file
+from envaudit.core.target import FACTORY, Target, factory_file, is_glob, is_module_name, module_of_file, split_version
 from envaudit.worker import packages
+from envaudit.worker.apis import APIS
+from envaudit.worker.apis.farama import group_of
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.job import Job, Phase
-from envaudit.worker.registry import Registry, group_of, latest
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class ListJob(Job[Listed]):
                 if not self.is_tolerant:
                     raise Unusable(registry.problems[-1]) from error
         imported = [target for name, target in registry.targets.items() if installed.get(name) is not target]
-        everything = latest([*imported, *self._own(latest(installed.values()))])
+        everything = _latest([*imported, *self._own(_latest(installed.values()))])
         listed = Listed(
             everything=[] if self.spellings else self._with_imports(everything),
             found={spelling: self._with_imports(_find(spelling, registry, self.files)) for spelling in self.spellings},
@@ -86,6 +90,50 @@ class ListJob(Job[Listed]):
         return [target for group in self.groups for target in targets if target.group == group]
 
 
+class Registry:
+    """The environments that are registered in this stack, with any API."""
+
+    def __init__(self) -> None:
+        self.targets: dict[str, Target] = {}
+        self.problems: list[str] = []
+        self._entries: dict[str, Any] = {}
+
+    def load(self, module: str) -> None:
+        """Imports a module, and credits it with what is newly registered."""
+        importlib.import_module(module)
+        for adapter in APIS:
+            for env_id, entry in adapter.registered():
+                earlier = self.targets.get(env_id)
+                if earlier is None or (earlier.maker == adapter.api and self._entries[env_id] is not entry):
+                    self._entries[env_id] = entry
+                    self.targets[env_id] = adapter.target_of(env_id, entry, module)
+            self.targets.update((target.id, target) for target in adapter.unregistered(module))
+
+    def load_installed(self, more: Iterable[str]) -> None:
+        known = [module for adapter in APIS for module in adapter.registering_modules]
+        for module in dict.fromkeys((*known, *more, *_plugins())):
+            if importlib.util.find_spec(module.partition(".")[0]) is not None:
+                try:
+                    self.load(module)
+                except Exception as error:
+                    self.problems.append(f"{module} cannot be imported: {describe(error)}")
+
+
+def _plugins() -> list[str]:
+    groups = tuple(adapter.plugin_group for adapter in APIS if adapter.plugin_group)
+    points = (point for distribution in metadata.distributions() for point in distribution.entry_points)
+    return [point.value.partition(":")[0] for point in points if point.group.startswith(groups)]
+
+
+def _latest(targets: Iterable[Target]) -> list[Target]:
+    newest: dict[str, Target] = {}
+    for target in targets:
+        name, version = split_version(target.id)
+        if name not in newest or version > split_version(newest[name].id)[1]:
+            newest[name] = target
+    return list(newest.values())
+
+
 def _registered_by(spelling: str) -> str | None:
     """The module of Gymnasium's own `module:Name-v0` spelling."""
     module, colon, name = spelling.partition(":")
@@ -99,19 +147,20 @@ def _find(spelling: str, registry: Registry, files: dict[str, str]) -> list[Targ
         if not os.path.isfile(files[spelling]):  # not at this commit
             return []
         folder, module = module_of_file(files[spelling])
-        return [Target(spelling, Maker.FACTORY, name, module, module.partition(".")[0], folder=folder)]
+        return [Target(spelling, FACTORY, name, module, module.partition(".")[0], folder=folder)]
     if is_glob(spelling):
-        return latest(target for target in known.values() if fnmatch.fnmatchcase(target.id, spelling))
+        return _latest(target for target in known.values() if fnmatch.fnmatchcase(target.id, spelling))
     if not colon or _registered_by(spelling):
-        # PettingZoo's registry spells `chess_v6` as `chess-v6`.
-        match = known.get(name) or next((t for t in known.values() if t.name == name and t.name != "env"), None)
+        # A registry may spell an id in its own way, as PettingZoo's has `chess-v6` for `chess_v6`.
+        respelled = (target for target in known.values() if target.name == name and target.name != "env")
+        match = known.get(name) or next(respelled, None)
         if match is not None:
             return [replace(match, id=spelling)]
         if colon:
             return []
         source, name = spelling, "env"
     if is_module_name(source) and _module_exists(source):
-        return [Target(spelling, Maker.FACTORY, name, source, group_of(source))]
+        return [Target(spelling, FACTORY, name, source, group_of(source))]
     return []
 
 

@@ -4,15 +4,52 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from string import Template
 from typing import Any
 
-from envaudit.worker.apis.base import Adapter, Choose, Returned, action_mask, unknown_api
-from envaudit.worker.failures import Unusable
+from envaudit.core.description import Description
+from envaudit.core.target import Target
+from envaudit.worker.apis.base import Choose, MakeCall, Returned, action_mask, unknown_api
+from envaudit.worker.apis.farama import FaramaAdapter, read_space
+from envaudit.worker.apis.spaces import Space
+
+_PLAY = Template("""
+def play(env, seed, actions):
+    observation, info = env.reset(seed=seed)
+    yield {"observation": observation, "info": info}
+    over = False
+    for action in actions:
+        if over:
+            observation, info = env.reset()
+            yield {"observation": observation, "info": info}
+        result = dict(zip(FIELDS, env.step(copy.deepcopy(action))))
+        over = $over
+        yield result
+""")
 
 
-class Gymnasium(Adapter):
+class Gymnasium(FaramaAdapter):
     api = "gymnasium"
+    library = "gymnasium"
+    warm_imports = ("gymnasium", "gymnasium.utils.env_checker")
+    plugin_group = "gymnasium.envs"
+    base_class = ("gymnasium.core", "Env")
+    telling_attribute = "action_space"
+
+    @classmethod
+    def registered(cls) -> Iterable[tuple[str, Any]]:
+        registry = getattr(sys.modules.get("gymnasium.envs.registration"), "registry", {})
+        return [(spec.id, spec) for spec in registry.values()]
+
+    @classmethod
+    def make_call(cls, target: Target) -> MakeCall:
+        return MakeCall("gymnasium", "make", (target.name,), {"disable_env_checker": True})
+
+    @classmethod
+    def play_source(cls, description: Description) -> str:
+        return _PLAY.substitute(over='result["terminated"] or result["truncated"]')
 
     def reset(self, seed: int | None) -> Returned:
         returned = self._raw_reset(seed)
@@ -31,7 +68,7 @@ class Gymnasium(Adapter):
         info = self.returned[4]
         if self._mask_method is not None and action_mask(self.returned[0], info) is None:
             info = {**(info or {}), "action_mask": self.watch.time(self._mask_method)}
-        return choose(None, self.env.action_space, self.returned[0], info)
+        return choose(None, self._tree("action", None, self.env.action_space), self.returned[0], info)
 
     def has_mask_method(self) -> bool:
         return self._mask_method is not None
@@ -44,8 +81,12 @@ class Gymnasium(Adapter):
                 return layer.action_masks  # type: ignore[no-any-return]
         return None
 
-    def spaces(self) -> tuple[Any, Any]:
-        return getattr(self.env, "observation_space", None), self.env.action_space
+    def spaces(self) -> tuple[Space, Space]:
+        return read_space(getattr(self.env, "observation_space", None)), read_space(self.env.action_space)
+
+    def observed(self) -> Iterable[tuple[str, Space, Any]]:
+        space = self._tree("observation", None, getattr(self.env, "observation_space", None))
+        return [("observation", space, self.returned[0])]
 
     def checker(self) -> Callable[[], None] | None:
         from gymnasium.utils.env_checker import check_env
@@ -55,6 +96,19 @@ class Gymnasium(Adapter):
 
 class Vector(Gymnasium):
     api = "vector"
+    is_batch = True
+    base_class = ("gymnasium.vector", "VectorEnv")
+    telling_attribute = "single_action_space"
+
+    @classmethod
+    def registered(cls) -> Iterable[tuple[str, Any]]:
+        return ()
+
+    @classmethod
+    def play_source(cls, description: Description) -> str:
+        if description.autoreset_mode == "Disabled":
+            return _PLAY.substitute(over='any(result["terminated"]) or any(result["truncated"])')
+        return _PLAY.substitute(over="False")
 
     def reset(self, seed: int | None) -> Returned:
         shape = getattr(self.env.action_space, "shape", None)
@@ -73,9 +127,6 @@ class Vector(Gymnasium):
 
     def episodes_ended(self) -> int:
         return sum(bool(ended or cut) for ended, cut in zip(self.returned[2], self.returned[3]))
-
-    def tally(self) -> tuple[float, bool, bool]:
-        raise Unusable("it is a vector environment; name a single one")
 
     def checker(self) -> None:
         return None
