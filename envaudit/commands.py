@@ -194,7 +194,7 @@ _TABLE = (
         "merge",
         "Join the shards of an audit, a comparison or a history into one result.",
         "shard-1 shard-2 --out whole",
-        "merge:merge_command",
+        "history:merge_command",
         (),
         _RESULT,
         (Argument("folders", "FOLDER...", "The shards, or a folder of them."),),

@@ -9,7 +9,7 @@ from envaudit.audit.diagnosis.remedies import REMEDIES
 from envaudit.audit.results import Run
 from envaudit.audit.rows import Finding, Row, Verdict
 from envaudit.core.text import counted, few, one_line
-from envaudit.render.text import provenance
+from envaudit.runs.shards import provenance
 
 
 def title(row: Row) -> str:

@@ -1,21 +1,28 @@
-"""The `history`, `asv-config` and `site` commands."""
+"""The commands that put many runs together: `history`, `asv-config`, `site` and `merge`."""
 
 from contextlib import closing
 from pathlib import Path
 
+from envaudit.audit.merging import merge_audits
+from envaudit.audit.report_files import ReportFiles
+from envaudit.cli import audit, compare
 from envaudit.cli.output import say, show
 from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
+from envaudit.compare.runner import merge_comparisons
 from envaudit.compare.options import CompareOptions
 from envaudit.core.errors import UsageError
 from envaudit.history.asv.config import configure_repository
 from envaudit.history.asv.export import export
 from envaudit.history.lines import parse_line
+from envaudit.history.merging import merge_histories
 from envaudit.history.outcome import Outcome
 from envaudit.history.report import history_json, summarise_history
 from envaudit.history.runner import follow
-from envaudit.render.text import provenance
-from envaudit.stacks.families import Family
+from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.kinds import AUDIT_FILES, COMPARISON_FILES
+from envaudit.runs.shards import find_shards, provenance
+from envaudit.stacks.families import Family, shipped_families
 from envaudit.training.options import DAY_SECONDS, TrainOptions
 
 
@@ -31,10 +38,10 @@ def history_command(request: Request, line: str) -> int:
     options = CompareOptions.from_json(values)
     with closing(Bar()) as bar:
         outcome = follow(options, followed, request.out, bar, values.get("waivers", ()), trainings)
-    return conclude(outcome, followed.family, request)
+    return _conclude(outcome, followed.family, request)
 
 
-def conclude(outcome: Outcome, family: Family | None, request: Request) -> int:
+def _conclude(outcome: Outcome, family: Family | None, request: Request) -> int:
     history = outcome.history
     request.report(history_json(outcome), summarise_history(outcome))
     if "shard" in history.meta:
@@ -59,3 +66,14 @@ def site_command(request: Request, folders: list[str] | None) -> int:
     index = build_site([Path(folder).expanduser() for folder in folders or ()], request.out or SITE, say)
     show(f"Site: {index.absolute()}")
     return 0
+
+
+def merge_command(request: Request, folders: list[str]) -> int:
+    kind, shards = find_shards([Path(folder).expanduser() for folder in folders], request.out)
+    with claim(request.out, kind) as held:
+        if kind is AUDIT_FILES:
+            return audit.conclude(merge_audits(shards, held.folder, ReportFiles()), request)
+        if kind is COMPARISON_FILES:
+            return compare.conclude(merge_comparisons(shards, held.folder), request)
+        outcome = merge_histories(shards, held.folder)
+        return _conclude(outcome, shipped_families().get(outcome.history.meta["name"]), request)

@@ -5,7 +5,7 @@ from collections import Counter
 
 from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, Spot, Trend
 from envaudit.core.text import counted, few, one_line
-from envaudit.render.text import provenance
+from envaudit.runs.shards import provenance
 
 COST_NAMES = {
     "step_seconds": "step",

@@ -1,21 +1,10 @@
 """Plain text for a terminal: sections, tables and numbers."""
 
-from typing import Any
+from envaudit.core.text import one_line
 
-from envaudit.core.text import counted, one_line
-
-
-def provenance(meta: dict[str, Any], reused: int) -> list[str]:
-    """What a reader must know of where the rows came from."""
-    sentences = []
-    if shard := meta.get("shard"):
-        sentences.append(f"This is shard {shard['index']} of {shard['count']}; `envaudit merge` joins them.")
-    if reused:
-        sentences.append(
-            f"Reused {counted(reused, 'verdict')} of an earlier run with the same stack, target, machine and protocol; "
-            "--fresh seeks them anew."
-        )
-    return sentences
+_MOST_LISTED = 12
+FEW_ROWS = 5
+"""Up to this many environments get their notes, coverage and costs shown; those of more are for the files."""
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
@@ -23,11 +12,6 @@ def aligned(rows: list[list[str]]) -> list[str]:
     rows = [list(map(one_line, row)) for row in rows]
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
     return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows]
-
-
-_MOST_LISTED = 12
-FEW_ROWS = 5
-"""Up to this many environments get their notes, coverage and costs shown; those of more are for the files."""
 
 
 def section(heading: str, lines: list[str]) -> str:

@@ -4,7 +4,8 @@ import functools
 import itertools
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -12,12 +13,16 @@ from typing import Any, Protocol, TypeVar
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.files import reading
+from envaudit.core.text import counted
 from envaudit.runs.conditions.code import Code, differing
 from envaudit.runs.folder.claim import Claim
-from envaudit.runs.folder.kinds import LOG
+from envaudit.runs.folder.kinds import AUDIT_FILES, COMPARISON_FILES, HISTORY_FILES, LOG, Kind
 from envaudit.stacks.cache import code_digest, content_key
 
 T = TypeVar("T")
+_MERGEABLE = {kind.names[0]: kind for kind in (HISTORY_FILES, AUDIT_FILES, COMPARISON_FILES)}
+"""By the name of the result's file."""
+_MOST_DEPTH = 4
 
 
 @dataclass(frozen=True)
@@ -131,3 +136,43 @@ def gathered(parts: Sequence[Part], rows_of_parts: Sequence[Sequence[T]]) -> lis
 
 def join_logs(folders: Sequence[Path], held: Claim) -> None:
     held.write(LOG, [(folder / LOG).read_bytes() for folder in folders if (folder / LOG).is_file()])
+
+
+def provenance(meta: dict[str, Any], reused: int) -> list[str]:
+    """What a reader must know of where the rows came from."""
+    sentences = []
+    if shard := meta.get("shard"):
+        sentences.append(f"This is shard {shard['index']} of {shard['count']}; `envaudit merge` joins them.")
+    if reused:
+        sentences.append(
+            f"Reused {counted(reused, 'verdict')} of an earlier run with the same stack, target, machine and protocol; "
+            "--fresh seeks them anew."
+        )
+    return sentences
+
+
+def find_shards(places: Sequence[Path], out: Path | None) -> tuple[Kind, list[Path]]:
+    """The kind of result that they all are, and their folders. A place may be a folder that holds several."""
+    found: dict[str, dict[Path, Path]] = defaultdict(dict)
+    for place in places:
+        place = place.parent if place.name in _MERGEABLE else place
+        if not (below := list(_results_below(place, _MOST_DEPTH))):
+            raise UsageError(f"{place} holds no audit, comparison or history")
+        for name, folder in below:
+            if out is None or folder.resolve() != out.resolve() or folder == place:
+                found[name][folder.resolve()] = folder
+    if len(found) != 1:
+        raise UsageError(f"give the shards of one run; these folders hold {' and '.join(found) or 'only its result'}")
+    ((name, folders),) = found.items()
+    if out is not None and out.resolve() in folders:
+        raise UsageError(f"{out} is one of the shards; give a different --out")
+    return _MERGEABLE[name], list(folders.values())
+
+
+def _results_below(folder: Path, depth: int) -> Iterator[tuple[str, Path]]:
+    with reading(folder):
+        if name := next((name for name in _MERGEABLE if (folder / name).is_file()), None):
+            yield name, folder
+        elif depth:
+            for inner in sorted(filter(Path.is_dir, folder.iterdir())):
+                yield from _results_below(inner, depth - 1)
