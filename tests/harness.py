@@ -48,8 +48,12 @@ class Outcome:
 def envaudit(*arguments, cwd, variables=None):
     command = [*COMMAND, *map(str, arguments)]
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, env={**os.environ, **(variables or {})})
-    assert "Traceback" not in done.stderr and "ENVAUDIT_DEBUG" not in done.stderr, done.stderr
-    return Outcome(done.returncode, done.stdout, done.stderr, Path(cwd, "out"))
+    return outcome_of(done.returncode, done.stdout, done.stderr, cwd)
+
+
+def outcome_of(status, stdout, stderr, cwd):
+    assert "Traceback" not in stderr and "ENVAUDIT_DEBUG" not in stderr, stderr
+    return Outcome(status, stdout, stderr, Path(cwd, "out"))
 
 
 def asv(*arguments, cwd, runtime="venv"):

@@ -1,17 +1,39 @@
 import csv
 import json
+import os
 import subprocess
 import sys
 
 import pytest
-from harness import COMMAND, TESTS, audit, envaudit
+from harness import COMMAND, TESTS, ZOO, outcome_of
+from warm import audit, envaudit
 
 PROBE = ("--phases", "probe")
+FORMS = ["mine.py:make", "mine:make", "faultzoo:Zoo/Case02-v0", "CartPole-v0", "FrozenLake*"]
+WATCHED_HOST = """import atexit, pathlib, sys
+from envaudit.cli.main import main
+atexit.register(lambda: pathlib.Path("modules.txt").write_text(" ".join(sys.modules)))
+main()
+"""
+
+
+def watched_audit(*arguments, cwd, variables=None):
+    """In a new interpreter, which leaves the names of its modules in `modules.txt`."""
+    command = [sys.executable, "-c", WATCHED_HOST, "audit", "--path", ZOO, "--out", "out", *arguments]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, env={**os.environ, **(variables or {})})
+    return outcome_of(done.returncode, done.stdout, done.stderr, cwd)
 
 
 @pytest.fixture(scope="module")
 def cartpole(tmp_path_factory):
-    return audit("CartPole-v1", "--json", cwd=tmp_path_factory.mktemp("cartpole"), variables={"PATH": ""})
+    return watched_audit("CartPole-v1", "--json", cwd=tmp_path_factory.mktemp("cartpole"), variables={"PATH": ""})
+
+
+@pytest.fixture(scope="module")
+def each_form(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("forms")
+    (folder / "mine.py").write_text("from faultzoo import Flock as make\n")
+    return watched_audit(*FORMS, "--phases", "probe,check", cwd=folder)
 
 
 def test_json_is_all_that_is_printed(cartpole):
@@ -49,11 +71,16 @@ def test_the_table_and_the_log(cartpole):
     assert {"list", "probe", "check", "gen", "replay", "perf"} <= phases
 
 
-def test_each_form_of_target_keeps_its_spelling(tmp_path):
-    (tmp_path / "mine.py").write_text("from faultzoo import Flock as make\n")
-    targets = ["mine.py:make", "mine:make", "faultzoo:Zoo/Case02-v0", "CartPole-v0", "FrozenLake*"]
-    run = audit(*targets, "--phases", "probe,check", cwd=tmp_path)
-    assert list(run.rows) == [*targets[:4], "FrozenLake-v1", "FrozenLake8x8-v1"]
+def test_the_host_imports_no_environment_package(cartpole, each_form):
+    for run in (cartpole, each_form):
+        modules = set((run.out.parent / "modules.txt").read_text().split())
+        assert "envaudit.audit.runner" in modules
+        assert not modules & {"gymnasium", "pettingzoo", "torch", "faultzoo", "mine"}
+
+
+def test_each_form_of_target_keeps_its_spelling(each_form):
+    run = each_form
+    assert list(run.rows) == [*FORMS[:4], "FrozenLake-v1", "FrozenLake8x8-v1"]
     assert (run.rows["mine:make"]["description"]["agents"], run.rows["mine:make"]["check"]["status"]) == (8, "pass")
     assert run.rows["CartPole-v0"]["measurements"]["reset_seconds"] == {"missing": "the perf phase was not asked for"}
     assert "Nothing was replayed" in run.stdout

@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import COMMAND, TESTS, audit, envaudit
+from harness import COMMAND, TESTS
+from warm import audit, envaudit
 
 from envaudit import api
 from envaudit.cli.main import run

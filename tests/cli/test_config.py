@@ -1,5 +1,5 @@
 import pytest
-from harness import audit
+from warm import audit
 
 from envaudit.cli.config import load_config
 from envaudit.cli.request import over

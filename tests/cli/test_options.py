@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from harness import envaudit
+from warm import envaudit
 
 from envaudit import api
 from envaudit.cli.config import heading, load_config

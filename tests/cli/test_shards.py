@@ -3,11 +3,12 @@ import shutil
 import sys
 
 import pytest
-from harness import REPLAY, ZOO, envaudit, generated_repository, run_reproducer, zoo_answers
+from harness import REPLAY, ZOO, generated_repository, run_reproducer, zoo_answers
+from warm import envaudit
 
 from envaudit.history.results import load_history
 
-ALIASED = next(each["target"] for each in zoo_answers() if each["verdict"] == "aliased")
+ALIASED = next(answer["target"] for answer in zoo_answers() if answer["verdict"] == "aliased")
 AUDIT = (
     "audit",
     "CartPole-v1",

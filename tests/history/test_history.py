@@ -93,7 +93,7 @@ def test_another_branch_or_policy_gets_its_own_history(tmp_path, monkeypatch):
         return history.folder.name
 
     asked = [("main~2..main~1", "a"), ("main~1..main", "a"), ("main..feature", "a"), ("main~1..main", "b")]
-    assert [opened(*each) for each in asked] == ["project", "project", "project-2", "project-3"]
+    assert [opened(text, policy) for text, policy in asked] == ["project", "project", "project-2", "project-3"]
 
 
 @pytest.mark.slow
@@ -139,7 +139,7 @@ def test_asv_is_not_shown_the_drift_between_two_batches(tmp_path):
 def test_what_was_not_checked_is_no_pass(targets, problems, words, tmp_path):
     releases = [Release(str(n), "", "", ids=("A-v0",), problem=problem) for n, problem in enumerate(problems)]
     obstacles = Outcome(History(tmp_path, {"terms": {"targets": targets, "limit": 0}}), releases).obstacles
-    assert [words in each for each in obstacles] == [True] * bool(words)
+    assert [words in obstacle for obstacle in obstacles] == ([True] if words else [])
 
 
 def test_an_authors_own_benchmarks_are_left_alone(tmp_path):
@@ -172,7 +172,7 @@ def test_each_release_has_a_dated_lock_of_names_and_versions(name):
     assert len(line.releases) >= 3
     for release in line.releases:
         assert release.date and f"{line.family.lead}=={release.name}\n" in release.lock
-        assert all("==" in each for each in release.lock.splitlines())
+        assert all("==" in pinned for pinned in release.lock.splitlines())
 
 
 def test_the_generated_repository_has_the_same_hashes_anywhere(tmp_path):

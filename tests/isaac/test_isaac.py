@@ -2,8 +2,8 @@ import json
 import re
 
 import pytest
-from harness import audit, envaudit
 from logbook import write_series
+from warm import audit, envaudit
 
 from envaudit.core.errors import UsageError
 from envaudit.isaac.backends import backends_of, summary_box, write_backends
@@ -86,7 +86,7 @@ def test_the_summary_of_a_log(tmp_path):
     assert set(map(len, box)) == {86} and "Collection Time (min/mean/max): 500.00 / 1000.00 / 1500.00 ms" in run.stdout
     (file,) = run.out.glob("benchmark_*.json")
     phases = {phase["phase_name"]: phase["measurements"] for phase in json.loads(file.read_text())}
-    train = {each["name"].removeprefix("rsl_rl train "): each["value"] for each in phases["train"]}
+    train = {found["name"].removeprefix("rsl_rl train "): found["value"] for found in phases["train"]}
     assert list(phases) == ["benchmark_info", "startup", "runtime", "train"]
     assert [train[name] for name in ("Rewards", "success_rate", "Success Converged At Iter", "Success Passed")] == [
         [1, 2],

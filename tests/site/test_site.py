@@ -55,7 +55,7 @@ def test_a_later_run_hides_a_finding_only_if_it_repeats_the_phases(results, phas
     data["environments"] = [{**row, "findings": []} for row in data["environments"]]
     (results / "later").mkdir()
     (results / "later/results.json").write_text(json.dumps(data))
-    assert any(each.row.findings for each in Model(find_sources([results])).audited) != hides
+    assert any(audited.row.findings for audited in Model(find_sources([results])).audited) != hides
 
 
 def test_the_published_data_is_small():

@@ -1,0 +1,74 @@
+"""Runs the command in a fork of an interpreter that has imported it already, which saves half a second a call.
+
+Each call still has a process, a folder, an environment and an exit of its own. Calls share the hash seed and the
+imports, so a test of how the program starts takes `harness.envaudit` instead.
+"""
+
+import atexit
+import functools
+import gc
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+
+def envaudit(*arguments, cwd, variables=None):
+    """As `harness.envaudit`."""
+    from harness import outcome_of  # here, so that the interpreter that forks has no pytest
+
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = [Path(folder, "stdout"), Path(folder, "stderr")]
+        call = [list(map(str, arguments)), os.path.abspath(cwd), {**os.environ, **(variables or {})}, outputs]
+        print(json.dumps(call, default=str), file=_server().stdin, flush=True)
+        status = int(_server().stdout.readline())
+        return outcome_of(status, *(path.read_text() for path in outputs), cwd)
+
+
+def audit(*arguments, cwd, variables=None):
+    """As `harness.audit`."""
+    from harness import ZOO
+
+    return envaudit("audit", "--path", ZOO, "--out", "out", *arguments, cwd=cwd, variables=variables)
+
+
+@functools.cache
+def _server():
+    command = [sys.executable, "-P", __file__]
+    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    atexit.register(server.communicate)
+    return server
+
+
+def _next_call():
+    """Returns only in a fork, once for each line of the standard input."""
+    for line in sys.stdin:
+        if (pid := os.fork()) == 0:
+            return json.loads(line)
+        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
+    sys.exit()
+
+
+def _serve():
+    from envaudit.cli.main import main
+
+    for name in ("audit", "compare"):
+        importlib.import_module(f"envaudit.cli.{name}")
+    gc.freeze()
+    arguments, cwd, variables, outputs = _next_call()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for descriptor, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(variables)
+    sys.argv[1:] = arguments
+    sys.path.insert(0, os.getcwd())  # as `python -m` does
+    main()
+
+
+if __name__ == "__main__":
+    _serve()
