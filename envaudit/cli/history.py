@@ -9,8 +9,8 @@ from envaudit.cli import audit, compare
 from envaudit.cli.output import say, show
 from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
-from envaudit.compare.runner import merge_comparisons
 from envaudit.compare.options import CompareOptions
+from envaudit.compare.runner import merge_comparisons
 from envaudit.core.errors import UsageError
 from envaudit.history.asv.config import configure_repository
 from envaudit.history.asv.export import export
