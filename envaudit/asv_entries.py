@@ -23,9 +23,9 @@ from envaudit.history.timing import IMPORT, LEAST_ROUNDS, PEAK, import_sample, m
 from envaudit.recorder.options import RecordOptions
 from envaudit.recorder.runner import record_grid
 from envaudit.runs.listing import list_targets
+from envaudit.runs.plan import warmed
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
-from envaudit.runs.warming import warmed
 from envaudit.stacks.spec import parse_stack
 from envaudit.training.options import DAY_SECONDS, Checks, TrainOptions
 from envaudit.training.results import TRAINING, load_training

@@ -11,9 +11,8 @@ import subprocess
 from contextlib import closing
 
 from envaudit.audit.options import Options
-from envaudit.runs.plan import make_plan
+from envaudit.runs.plan import make_plan, warmed
 from envaudit.runs.session import Session
-from envaudit.runs.warming import warmed
 from envaudit.worker.jobs.perf import PerfJob
 
 IDS = ["CartPole-v1", "MountainCarContinuous-v0", "Taxi-v4", "LunarLander-v3", "Ant-v5", "HumanoidStandup-v5"]

@@ -27,12 +27,11 @@ from envaudit.runs.conditions.code import Code
 from envaudit.runs.executors import machines_of, open_session
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import AUDIT_FILES
-from envaudit.runs.plan import make_plan
+from envaudit.runs.plan import make_plan, warmed
 from envaudit.runs.progress import Progress
 from envaudit.runs.reuse import Answer
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.shards import Shard
-from envaudit.runs.warming import warmed
 
 _NOT_YET = "the run has not timed it yet"
 _SUBJECTS_A_WORKER = 3

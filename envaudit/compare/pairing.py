@@ -11,11 +11,10 @@ from envaudit.core.target import Target, version_span, without_version
 from envaudit.core.text import slug
 from envaudit.core.threads import together
 from envaudit.runs.listing import Listing, list_targets
-from envaudit.runs.plan import Plan, require_found, selected
+from envaudit.runs.plan import Plan, require_found, selected, warmed
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.runs.shadowing import require_own_code
-from envaudit.runs.warming import warmed
 
 _FURTHER_VERSIONS = 20
 

@@ -23,10 +23,10 @@ from envaudit.runs.executors import machines_of
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import COMPARISON_FILES
 from envaudit.runs.listing import Listing, list_targets
+from envaudit.runs.plan import warmed
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
-from envaudit.runs.warming import warmed
 from envaudit.stacks.spec import parse_stack
 
 _Member = tuple[int, str]

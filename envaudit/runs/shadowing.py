@@ -72,10 +72,7 @@ def _installed_copies(
 ) -> dict[int, _Copy | None]:
     files = tuple(subject.target for subject in subjects if subject.target.folder)
     facts = facts_about(stack, session.ask(stack, OriginsJob(tuple(place.stem for place in places), files)))
-    workspace = stack.workspace
-    folders = [*workspace.paths, workspace.folder, *workspace.behind]
-    folders += [Path(module_of_file(str(file))[0]) for file in workspace.files]
-    ours = {str(stack.path_of(folder)): folder.resolve() for folder in folders}
+    ours = {str(stack.path_of(folder)): folder.resolve() for folder in stack.workspace.folders}
     copies = {}
     for position, place in enumerate(places):
         origin = facts.by_module[place.stem]

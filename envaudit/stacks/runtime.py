@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from envaudit.core.target import module_of_file
 from envaudit.stacks.spec import StackSpec
 
 Say = Callable[[str], None]
@@ -27,6 +28,16 @@ class Workspace:
     """Files that the user named in one copy of a project, each with its place in the stack's own copy."""
     behind: tuple[Path, ...] = ()
     """The user's folders for which those of that copy stand in. What it lacks is still imported from them."""
+
+    @property
+    def package_folders(self) -> list[Path]:
+        """Those from which the `files` are imported."""
+        return [Path(module_of_file(str(file))[0]) for file in self.files]
+
+    @property
+    def folders(self) -> list[Path]:
+        """All that a worker may import from."""
+        return [self.folder, *self.paths, *self.behind, *self.package_folders]
 
     def place(self, path: Path) -> Path:
         """Where this workspace has a file or folder that the user named."""

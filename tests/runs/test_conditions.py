@@ -10,10 +10,9 @@ import pytest
 from envaudit.runs.conditions import opens
 from envaudit.runs.conditions.code import Code, shown
 from envaudit.runs.conditions.inputs import UNSETTLED, Input, Inputs, Kind, state_of
-from envaudit.runs.plan import make_plan
+from envaudit.runs.plan import make_plan, warmed
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings
-from envaudit.runs.warming import warmed
 from envaudit.worker.jobs.probe import ProbeJob
 
 USES = {

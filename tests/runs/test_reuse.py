@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from envaudit.core.accesses import Use
-from envaudit.core.target import Maker, Target
+from envaudit.core.target import Target
 from envaudit.runs.conditions.tracker import Tracker
 from envaudit.runs.reuse import Answer, Reuse
 from envaudit.runs.session import Subject
@@ -15,7 +15,7 @@ from envaudit.runs.userfiles import UserFiles
 from envaudit.stacks.spec import StackSpec
 from envaudit.stacks.venv import VenvStack
 
-MAZE = Target("Maze-v0", Maker.GYMNASIUM, "Maze-v0", "mazes")
+MAZE = Target("Maze-v0", "gymnasium", "Maze-v0", "mazes")
 
 
 def a_run(target=MAZE, venv="one", checkout_key="", **options):

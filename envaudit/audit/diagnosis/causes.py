@@ -13,7 +13,7 @@ from envaudit.core import frames
 from envaudit.core.causes import GLOBAL_GENERATORS, Cause
 from envaudit.core.jobs import Reply
 from envaudit.core.threads import together
-from envaudit.runs.warming import cold
+from envaudit.runs.plan import cold
 from envaudit.trajectory.difference import Difference
 from envaudit.trajectory.leniency import keys_of
 from envaudit.trajectory.rollout import Played, Rollout, Side

@@ -22,11 +22,10 @@ from envaudit.compare.rounding.tables import table_of
 from envaudit.core import protocol
 from envaudit.core.description import Description
 from envaudit.core.threads import in_threads, together
-from envaudit.runs.plan import make_plan
+from envaudit.runs.plan import make_plan, warmed
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
-from envaudit.runs.warming import warmed
 from envaudit.stacks.families import shipped_families
 from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.play import Play

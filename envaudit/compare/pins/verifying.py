@@ -15,10 +15,10 @@ from envaudit.compare.results import Behaviour, Change, Comparison, Pairing, com
 from envaudit.core.text import now, slug
 from envaudit.core.threads import in_threads
 from envaudit.runs.listing import Listing, list_targets
+from envaudit.runs.plan import warmed
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
-from envaudit.runs.warming import warmed
 from envaudit.stacks.spec import own_interpreter, parse_stack
 
 

@@ -33,8 +33,7 @@ Parcel = dict[Path, File]
 
 def parcel_of(workspace: Workspace, with_folder: bool) -> Parcel:
     """`with_folder` says whether the working directory is needed."""
-    packages = [Path(module_of_file(str(file))[0]) for file in workspace.files]
-    folders = [*workspace.paths, *packages]
+    folders = [*workspace.paths, *workspace.package_folders]
     if with_folder:
         folders += [workspace.folder, *workspace.behind]
     return _packed(map(Path.resolve, folders), map(resolved_file, workspace.files))

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from envaudit.core.accesses import ABSENT, FOLDER, Access, Use, stamp_of
 from envaudit.core.secrets import is_secret_name
-from envaudit.core.target import module_of_file
 from envaudit.runs.conditions.inputs import UNSETTLED, Input, Inputs, Kind, holds, is_stamp, state_of
 from envaudit.runs.conditions.opens import Hear, Opens
 from envaudit.stacks.cache import cache_folder
@@ -192,6 +191,4 @@ def host_path(stack: Stack, name: str) -> Path | None:
 
 
 def _folders_of(workspace: Workspace) -> list[Path]:
-    packages = (Path(module_of_file(str(file))[0]) for file in workspace.files)
-    folders = [workspace.folder, *workspace.paths, *workspace.behind, *packages]
-    return [folder for folder in folders if folder != Path("/")]
+    return [folder for folder in workspace.folders if folder != Path("/")]

@@ -10,7 +10,6 @@ from pathlib import Path
 from docker.types import Mount
 
 from envaudit.core.errors import StackError
-from envaudit.core.target import module_of_file
 from envaudit.stacks.cache import scratch_folder
 from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.wheels import walked_files
@@ -31,8 +30,12 @@ def container_user() -> str:
 
 class Mounts:
     def __init__(self, workspace: Workspace, cleanup: ExitStack) -> None:
-        packages = [Path(module_of_file(str(file))[0]) for file in workspace.files]
-        folders = {workspace.folder, *workspace.paths, *workspace.behind, *filter(Path.is_dir, packages)}
+        folders = {
+            workspace.folder,
+            *workspace.paths,
+            *workspace.behind,
+            *filter(Path.is_dir, workspace.package_folders),
+        }
         self._folders = sorted(folders - {Path("/")})  # the host's root is never shown
         self.sources = {folder: _readable(folder, cleanup) for folder in self._folders}
         self.mounts = [
