@@ -1,29 +1,27 @@
-"""Plays the same stored actions in two stacks, each play on a new instance in a process of its own."""
+"""Another stack as the reference. Both play the same actions, each play on a new instance in a process of its own."""
 
 from dataclasses import dataclass, replace
 from functools import partial
 
 from envaudit.compare.drift import Drift, measure_drift
-from envaudit.compare.failures import Unsteadiness, of_probes
-from envaudit.compare.judging import at, judge, with_coverage
+from envaudit.compare.judging import at, spot_of, with_coverage
 from envaudit.compare.playing import (
     FURTHER_HASH_SEEDS,
-    SideRunner,
-    Unjudged,
     draw,
     following,
-    nudged,
     repeats,
     require_judgeable,
     runner_of,
     states_of,
 )
-from envaudit.compare.results import Behaviour, Change, Spot
+from envaudit.compare.reference import DoesNotReplay, Reference, compare_with, of_probes
+from envaudit.compare.results import Behaviour, Change
 from envaudit.compare.rounding.leaning import Profile, profile_of
-from envaudit.compare.rounding.settling import MANY_SEEDS, Sample, Settler, Witness, in_small_values, needs_settling
-from envaudit.compare.rounding.tables import Table, table_of
+from envaudit.compare.rounding.settling import MANY_SEEDS, ComparedPlay, ProfiledPlay
+from envaudit.compare.rounding.tables import Table
 from envaudit.core import protocol
 from envaudit.core.threads import side_by_side, together
+from envaudit.runs.playing import PlayRunner
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import Difference, Form
@@ -37,7 +35,6 @@ from envaudit.worker.jobs.probe import ProbeJob
 FURTHER_SEEDS, FURTHER_STEPS = MANY_SEEDS[:12], 300
 """Once rounding has grown, a play shows no jump. These single episodes each start free of it."""
 _GLANCE_STEPS = 20
-_MOST_ROUNDS = 4
 _ACTING = ("action_space", "agents", "api")
 
 
@@ -49,84 +46,131 @@ class Examined:
 
 
 @dataclass(frozen=True)
-class _Duel:
+class _Played:
+    """One play on both sides."""
+
     old: Side
     new: Side
     drift: Drift
 
-
-class _NotSteady(Exception):
-    """A side differs from itself, in something that was still compared."""
+    @property
+    def has_failure(self) -> bool:
+        return bool(self.old.rollout.failure or self.new.rollout.failure)
 
 
 def examine(session: Session[Settings], old: Subject, new: Subject) -> Examined:
-    try:
-        return _Examiner(session, old, new).run()
-    except Unjudged as error:
-        return Examined(Behaviour(Change.INCONCLUSIVE, str(error), unjudged=True))
+    reference = _StackReference(session, old, new)
+    behaviour = compare_with(reference)
+    return Examined(behaviour, reference.common_play)
 
 
-class _Examiner:
+class _StackReference(Reference):
+    is_stored = False
+
     def __init__(self, session: Session[Settings], old: Subject, new: Subject) -> None:
-        self._session, self._subjects = session, (old, new)
-        self._old, self._new = runner_of(session, old), runner_of(session, new)
-        self._unsteadiness = Unsteadiness()
-        self._common: Play | None = None
+        super().__init__(runner_of(session, new), {})
+        self._old_runner = runner_of(session, old)
+        self._subjects = old, new
+        self._played: list[_Played] = []
+        self._states: list[tuple[bytes, ...]] = []
+        self.common_play: Play | None = None
 
-    def run(self) -> Examined:
-        probes = together([partial(self._session.run, subject, ProbeJob(), 1) for subject in self._subjects])
-        settled = of_probes(probes[0].failure, probes[1].failure)
-        if settled is not None:
-            return Examined(settled)
-        self._declared = probes[0].facts.declared, probes[1].facts.declared
-        for _ in range(_MOST_ROUNDS):
-            try:
-                return Examined(self._unsteadiness.applied_to(self._round()), self._common)
-            except _NotSteady:
-                if (remainder := self._unsteadiness.remainder) is None:
-                    break
-                self._old, self._new = (replace(runner, remainder=remainder) for runner in (self._old, self._new))
-        return Examined(self._unsteadiness.behaviour(), self._common)
+    def probe(self) -> Behaviour | None:
+        old, new = together([partial(self.runner.session.run, subject, ProbeJob(), 1) for subject in self._subjects])
+        self.old_declared, self.new_declared = old.facts.declared, new.facts.declared
+        return of_probes(old.failure, new.failure)
 
-    def _round(self) -> Behaviour:
-        plays = [Play(seed, self._old.replay_steps) for seed in protocol.SEEDS]
-        if self._old.remainder.steps is None:
+    def replay(self) -> None:
+        plays = [Play(seed, self.runner.replay_steps) for seed in protocol.SEEDS]
+        if self.runner.remainder.steps is None:
             plays[0] = replace(plays[0], most_steps=protocol.EPISODE_STEPS)
-        sides = together([partial(self._sides, play, *protocol.HASH_SEED_PAIRS[play.seed]) for play in plays])
-        self._scale = scale_of(old.trajectory for old, _ in sides)
-        duels = [self._duel(*pair) for pair in sides]
-        if self._old.remainder == WHOLE and not _has_failure(duels[0]):
-            self._common = duels[0].old.play.cut(protocol.REPLAY_STEPS)
-        self._require_steady([duel for duel in duels if duel.drift.calls or _has_failure(duel)], duels[0])
-        behaviour = in_small_values(self._judged(duels), list(map(self._witness, duels)), self._scale)
-        if needs_settling(behaviour, [duel.drift for duel in duels]):
-            steps = min(FURTHER_STEPS, self._old.replay_steps)
-            further = [Play(seed, steps, rests=True) for seed in FURTHER_SEEDS]
-            duels += [self._duel(*pair) for pair in together([partial(self._sides, play) for play in further])]
-            behaviour = self._judged(duels)
-        behaviour = self._with_failures(behaviour, duels)
-        if needs_settling(behaviour, [duel.drift for duel in duels]):
-            behaviour = self._settled(behaviour, duels)
-        if behaviour.verdict in (Change.BROKEN, Change.FIXED):
-            return behaviour
-        return self._described(behaviour, duels)
+        pairs = together([partial(self._sides, play, *protocol.HASH_SEED_PAIRS[play.seed]) for play in plays])
+        self.scale = scale_of(old.trajectory for old, _ in pairs)
+        self._played, self._states = [], []
+        self._add(pairs)
+        first = self._played[0]
+        if self.runner.remainder == WHOLE and not first.has_failure:
+            self.common_play = first.old.play.cut(protocol.REPLAY_STEPS)
+        self._require_steady([played for played in self._played if played.drift.calls or played.has_failure], first)
 
-    def _sides(self, play: Play, our_hash_seed: int = 1, their_hash_seed: int = 2) -> Pair:
-        old = draw(self._old, our_hash_seed, play)
-        new = self._new.play(f"replay seed={play.seed}", their_hash_seed, [old.play]).last
+    def add_plays(self) -> bool:
+        steps = min(FURTHER_STEPS, self.runner.replay_steps)
+        self._add(together([partial(self._sides, Play(seed, steps, rests=True)) for seed in FURTHER_SEEDS]))
+        return True
+
+    def with_failures(self, behaviour: Behaviour) -> Behaviour:
+        """Once the sides have parted, OLD's actions need not fit NEW: then NEW's own actions decide."""
+        for played in self._played:
+            if played.has_failure and played.old.rollout.failure is None:
+                has_parted = played.drift.calls or any(text.startswith(_ACTING) for text in behaviour.declared)
+                side = self._with_own_actions(played) if has_parted and played.new.raised else played.new
+                if side.rollout.failure is not None:
+                    return _failed(behaviour, Change.BROKEN, "", side)
+        old_failing = [played for played in self._played if played.old.rollout.failure is not None]
+        if behaviour.verdict is Change.CHANGED or not old_failing:
+            return behaviour
+        for played in old_failing:
+            side = played.new if played.new.rollout.failure else self._with_own_actions(played)
+            if side.rollout.failure is not None:
+                return _failed(behaviour, Change.INCONCLUSIVE, "it fails on both sides; on NEW: ", side)
+        return _failed(behaviour, Change.FIXED, "OLD failed: ", old_failing[0].old)
+
+    def followed(self, share: float) -> list[ComparedPlay]:
+        main = self._played[: len(protocol.SEEDS)]
+        if not self._states:
+            self._states = together([partial(states_of, self._old_runner, played.old) for played in main])
+
+        def follow(played: _Played, states: tuple[bytes, ...]) -> _Played:
+            return self._measured(played.old, following(self.runner, played.new, states, share, self.scale))
+
+        again = together([partial(follow, *pair) for pair in zip(main, self._states, strict=True)])
+        self._played[: len(main)] = again  # a verdict's values are those of these plays
+        return list(map(self._compared, again))
+
+    def profiled(self) -> tuple[list[ProfiledPlay], int]:
+        steps = self.runner.replay_steps
+        span = next(iter(self._played[0].old.trajectory.endings), steps)
+        plays = [Play(seed, max(span, steps), rests=True) for seed in MANY_SEEDS]
+        return side_by_side([partial(self._profiled, play, span) for play in plays]), span
+
+    def described(self, behaviour: Behaviour) -> Behaviour:
+        olds = [played.old.trajectory for played in self._played]
+        news = [played.new.trajectory for played in self._played]
+        decisive = next((played for played in self._played if played.drift.seed == behaviour.seed), None)
+        if behaviour.verdict is Change.ROUNDING and decisive is not None:
+            behaviour = self._with_values(behaviour, decisive) or behaviour
+        if behaviour.verdict is not Change.CHANGED:
+            return with_coverage(behaviour, olds, self.scale)
+        if decisive is not None and behaviour.values:
+            if behaviour.seed in FURTHER_SEEDS:
+                self._require_steady([decisive], decisive)
+            valued = self._with_values(behaviour, decisive)
+            if valued is None:
+                return self._without(str(behaviour.field))
+            behaviour = valued
+        return replace(behaviour, became_constant=tuple(newly_constant(olds, news)))
+
+    def _sides(self, play: Play, old_hash_seed: int = 1, new_hash_seed: int = 2) -> Pair:
+        old = draw(self._old_runner, old_hash_seed, play)
+        new = self.runner.play(f"replay seed={play.seed}", new_hash_seed, [old.play]).last
         require_judgeable(new.rollout.failure)
         return old, new
 
-    def _duel(self, old: Side, new: Side) -> _Duel:
-        return _Duel(old, new, measure_drift(old.trajectory, new.trajectory, self._scale, self._old.leniency))
+    def _measured(self, old: Side, new: Side) -> _Played:
+        return _Played(old, new, measure_drift(old.trajectory, new.trajectory, self.scale, self.runner.leniency))
 
-    def _require_steady(self, suspects: list[_Duel], first: _Duel) -> None:
+    def _add(self, pairs: list[Pair]) -> None:
+        self._played += [self._measured(old, new) for old, new in pairs]
+        self.drifts = [played.drift for played in self._played]
+        self.plays = list(map(self._compared, self._played))
+
+    def _require_steady(self, suspects: list[_Played], first: _Played) -> None:
         """A difference counts only if each side repeats itself, in the other's kind of interpreter and in two more.
 
         Where the sides agree, each has shown that the other replays; a glance rules out a lucky pair of hash seeds.
         """
 
-        def of_side(runner: SideRunner, sides: list[Side], others: list[Side], fallback: Side) -> list[Pair]:
+        def of_side(runner: PlayRunner[Settings], sides: list[Side], others: list[Side], fallback: Side) -> list[Pair]:
             if not sides:
                 return repeats(runner, fallback, protocol.TIMING_HASH_SEEDS, _GLANCE_STEPS)
             pairs = repeats(runner, sides[0], FURTHER_HASH_SEEDS)
@@ -134,135 +178,72 @@ class _Examiner:
                 pairs += repeats(runner, side, [other.rollout.hash_seed])
             return pairs
 
-        olds, news = [duel.old for duel in suspects], [duel.new for duel in suspects]
-        old_pairs, new_pairs = together(
-            [partial(of_side, self._old, olds, news, first.old), partial(of_side, self._new, news, olds, first.new)]
-        )
-        asked, known = replace(self._old, remainder=WHOLE).leniency, self._old.remainder
+        olds, news = [played.old for played in suspects], [played.new for played in suspects]
+        of_old = partial(of_side, self._old_runner, olds, news, first.old)
+        of_new = partial(of_side, self.runner, news, olds, first.new)
+        old_pairs, new_pairs = together([of_old, of_new])
+        asked, known = replace(self.runner, remainder=WHOLE).leniency, self.runner.remainder
         on_old = survey(old_pairs, asked, known)
         on_new = survey(new_pairs, asked, on_old.remainder or known)
         if on_old.found or on_new.found:
-            is_shared = any(self._new.part(*pair) for pair in new_pairs)
-            self._unsteadiness.add(on_old, on_new, is_shared)
-            raise _NotSteady
+            is_shared = any(self.runner.part(*pair) for pair in new_pairs)
+            self.unsteadiness.add(on_old, on_new, is_shared)
+            if (remainder := self.unsteadiness.remainder) is not None:
+                self._old_runner = replace(self._old_runner, remainder=remainder)
+                self.runner = replace(self.runner, remainder=remainder)
+            raise DoesNotReplay
 
-    def _judged(self, duels: list[_Duel]) -> Behaviour:
-        return judge([duel.drift for duel in duels], *self._declared, self._old.leniency)
-
-    def _settled(self, behaviour: Behaviour, duels: list[_Duel]) -> Behaviour:
-        """Of a gap that has grown without a jump."""
-        settler = Settler(behaviour, list(map(self._witness, duels)), self._scale)
-        if changed := settler.against_controls():
-            return changed
-        main = duels[: len(protocol.SEEDS)]
-        states = together([partial(states_of, self._old, duel.old) for duel in main])
-
-        def follow(share: float) -> list[Witness]:
-            calls = [
-                partial(following, self._new, d.new, s, share, self._scale) for d, s in zip(main, states, strict=True)
-            ]
-            # A verdict's values are those of these plays.
-            duels[: len(main)] = [self._duel(duel.old, new) for duel, new in zip(main, together(calls), strict=True)]
-            return list(map(self._witness, duels[: len(main)]))
-
-        if settled := settler.by_following(follow):
-            return settled
-        first = duels[0].old.trajectory
-        span = next(iter(first.endings), self._old.replay_steps)
-        plays = [Play(seed, max(span, self._old.replay_steps), rests=True) for seed in MANY_SEEDS]
-        samples = side_by_side([partial(self._sample, play, span) for play in plays])
-        return settler.by_leaning(samples, span) or settler.unchanged()
-
-    def _table(self, side: Side) -> Table:
-        return table_of(side.trajectory, self._old.leniency)
-
-    def _control(self, play: Play, nudge: int) -> Table:
-        return table_of(nudged(self._new, play, nudge, self._scale), self._old.leniency)
-
-    def _witness(self, duel: _Duel, steps: int = protocol.EPISODE_STEPS) -> Witness:
+    def _compared(self, played: _Played, steps: int = protocol.EPISODE_STEPS) -> ComparedPlay:
         def tables() -> tuple[Table, Table]:
-            return self._table(duel.old), self._table(duel.new)
+            return self.table(played.old.trajectory), self.table(played.new.trajectory)
 
-        control = partial(self._control, duel.old.play.cut(steps))
-        return Witness(duel.drift, tables, control, cut=partial(self._witness, duel))
+        control = partial(self.control, played.old.play.cut(steps))
+        return ComparedPlay(played.drift, tables, control, cut=partial(self._compared, played))
 
-    def _sample(self, play: Play, span: int) -> Sample:
-        def control(nudge: int) -> Profile:
-            return profile_of(self._control(played, nudge), span)
-
+    def _profiled(self, play: Play, span: int) -> ProfiledPlay:
         old, new = self._sides(play)
         # OLD's episode may end first, and NEW has no actions beyond it; so both are cut at the first end of either.
-        played, rows = old.play, 1 + min(new.trajectory.endings[:1] or [new.trajectory.steps])
-        tables = ({field: column[:rows] for field, column in self._table(side).items()} for side in (old, new))
-        ours, theirs = (profile_of(table, span) for table in tables)
-        return Sample(play.seed, ours, theirs, control)
+        rows = 1 + next(iter(new.trajectory.endings), new.trajectory.steps)
+        drawn = old.play
 
-    def _described(self, behaviour: Behaviour, duels: list[_Duel]) -> Behaviour:
-        olds, news = [duel.old.trajectory for duel in duels], [duel.new.trajectory for duel in duels]
-        index = next((n for n, duel in enumerate(duels) if duel.drift.seed == behaviour.seed), None)
-        if behaviour.verdict is Change.ROUNDING and index is not None:
-            behaviour = self._with_values(behaviour, duels[index]) or behaviour
-        if behaviour.verdict is not Change.CHANGED:
-            return with_coverage(behaviour, olds, self._scale)
-        if index is not None and behaviour.values:
-            if index >= len(protocol.SEEDS):
-                self._require_steady([duels[index]], duels[index])
-            valued = self._with_values(behaviour, duels[index])
-            if valued is None:
-                return self._without(str(behaviour.field), duels)
-            behaviour = valued
-        return replace(behaviour, became_constant=tuple(newly_constant(olds, news)))
+        def profile(side: Side) -> Profile:
+            return profile_of({field: column[:rows] for field, column in self.table(side.trajectory).items()}, span)
 
-    def _with_values(self, behaviour: Behaviour, duel: _Duel) -> Behaviour | None:
+        def control(nudge: int) -> Profile:
+            return profile_of(self.control(drawn, nudge), span)
+
+        return ProfiledPlay(play.seed, profile(old), profile(new), control)
+
+    def _with_values(self, behaviour: Behaviour, played: _Played) -> Behaviour | None:
         """Where only digests were kept, the step is played again for its element.
 
         None if that is rounding, in a value whose gap could not be followed.
         """
         place = (behaviour.step, behaviour.field)
-        sized = next((sized for sized in duel.drift.gaps if (sized.step, sized.gap.field) == place), None)
+        sized = next((sized for sized in played.drift.gaps if (sized.step, sized.gap.field) == place), None)
         if sized is None or sized.gap.form is not Form.DIGEST:
             return behaviour
         difference = Difference(sized.step, sized.is_reset, sized.gap)
-        again = self._duel(self._old.again(duel.old, difference), self._new.again(duel.new, difference)).drift
-        found = next((each for each in again.gaps if (each.step, each.root) == (sized.step, sized.root)), sized)
-        spot = Spot(again.seed, found.step, found.gap.field, found.gap.left, found.gap.right, found.size)
+        old, new = self._old_runner.again(played.old, difference), self.runner.again(played.new, difference)
+        again = self._measured(old, new).drift
+        found = next((whole for whole in again.gaps if (whole.step, whole.root) == (sized.step, sized.root)), sized)
         if found.is_rounding and not sized.precision:
             return None
-        is_first = behaviour.first is not None and behaviour.first.step == spot.step
-        return at(replace(behaviour, first=spot) if is_first else behaviour, spot, found.is_reset)
+        spot = spot_of(again, found)
+        if behaviour.first is not None and behaviour.first.step == spot.step:
+            behaviour = replace(behaviour, first=spot)
+        return at(behaviour, spot, found.is_reset)
 
-    def _without(self, field: str, duels: list[_Duel]) -> Behaviour:
+    def _without(self, field: str) -> Behaviour:
         """The other fields can still show a change. If they do not, nothing can be said."""
-        duels = [replace(duel, drift=duel.drift.without(field)) for duel in duels]
-        rest = self._described(self._judged(duels), duels)
+        self._played = [replace(played, drift=played.drift.without(field)) for played in self._played]
+        rest = self.described(self.judged([played.drift for played in self._played]))
         detail = f"{field} first differs by rounding, and is too large to follow; --ignore or --tolerance can settle it"
         return rest if rest.verdict is Change.CHANGED else Behaviour(Change.INCONCLUSIVE, detail, unjudged=True)
 
-    def _with_failures(self, behaviour: Behaviour, duels: list[_Duel]) -> Behaviour:
-        """Once the sides have parted, OLD's actions need not fit NEW: then NEW's own actions decide."""
-        failing = [duel for duel in duels if _has_failure(duel)]
-        for duel in failing:
-            if duel.old.rollout.failure is None:
-                has_parted = duel.drift.calls or any(text.startswith(_ACTING) for text in behaviour.declared)
-                side = self._own(duel) if has_parted and duel.new.raised else duel.new
-                if side.rollout.failure is not None:
-                    return _failed(behaviour, Change.BROKEN, "", side)
-        old_failing = [duel for duel in failing if duel.old.rollout.failure is not None]
-        if behaviour.verdict is Change.CHANGED or not old_failing:
-            return behaviour
-        for duel in old_failing:
-            side = duel.new if duel.new.rollout.failure else self._own(duel)
-            if side.rollout.failure is not None:
-                return _failed(behaviour, Change.INCONCLUSIVE, "it fails on both sides; on NEW: ", side)
-        return _failed(behaviour, Change.FIXED, "OLD failed: ", old_failing[0].old)
-
-    def _own(self, duel: _Duel) -> Side:
-        steps = max(protocol.REPLAY_STEPS, duel.old.play.steps)
-        return draw(self._new, duel.new.rollout.hash_seed, Play(duel.old.trajectory.seed, steps))
-
-
-def _has_failure(duel: _Duel) -> bool:
-    return bool(duel.old.rollout.failure or duel.new.rollout.failure)
+    def _with_own_actions(self, played: _Played) -> Side:
+        steps = max(protocol.REPLAY_STEPS, played.old.play.steps)
+        return draw(self.runner, played.new.rollout.hash_seed, Play(played.old.trajectory.seed, steps))
 
 
 def _failed(behaviour: Behaviour, verdict: Change, words: str, side: Side) -> Behaviour:

@@ -43,6 +43,8 @@ class SampleFailed(Exception):
 
 @dataclass(frozen=True)
 class Workload:
+    """A subject, and the actions on which it is timed."""
+
     subject: Subject
     play: Play
 
@@ -90,7 +92,8 @@ class CostSampler:
     def paces(self) -> dict[str, float]:
         """Seconds a call on the slowest side. This also starts the parents, side by side."""
         first, *others = self._parents
-        cold = [(e, p) for p in others for e in self._workloads if not self._session.is_warm(e.subject, p)]
+        later = [(workload, parent) for parent in others for workload in self._workloads]
+        cold = [(workload, parent) for workload, parent in later if not self._session.is_warm(workload.subject, parent)]
         work, paces = _PILOT, {}
         for _ in range(2):  # a process's first calls are slow, and would make the samples short
             jobs = [*((workload, first) for workload in self._workloads), *cold]
@@ -105,7 +108,8 @@ class CostSampler:
         for index, workload in order:
             facts = self._sample(workload, self._parents[self.rounds % len(self._parents)], work)
             for name in (*names, "peak_memory_bytes"):
-                self.samples[index][name] += [facts[name]] if name in facts else []
+                if name in facts:
+                    self.samples[index][name].append(facts[name])
         self.rounds += 1
 
     def _sample(self, workload: Workload, parent: int, work: SampleJob) -> dict[str, Sample]:

@@ -141,7 +141,8 @@ def judge_samples(
     else:
         reason = f"the interval holds the least effect of {least_effect * 100:g}%"
     ours, theirs = (
-        Measurement("B" if is_memory else "s", samples=tuple(short(each.value) for each in side)) for side in (old, new)
+        Measurement("B" if is_memory else "s", samples=tuple(short(sample.value) for sample in side))
+        for side in (old, new)
     )
     figures = tuple(map(short, astuple(noise))) if noise else ()
     ratio, low, high = map(short, astuple(found))

@@ -1,13 +1,13 @@
-"""How far apart two trajectories are at each step."""
+"""How far apart two trajectories are at each step: the sizes of the gaps that `trajectory.difference` finds."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import Any
+from functools import partial
 
 import numpy as np
 
+from envaudit.compare.rounding.tables import Array
 from envaudit.core.frames import unpack
 from envaudit.trajectory import tags
 from envaudit.trajectory.decoding import split_array
@@ -15,6 +15,7 @@ from envaudit.trajectory.difference import (
     Form,
     Gap,
     Leaves,
+    differing_elements,
     differing_leaves,
     element_path,
     outcome_gaps,
@@ -24,9 +25,12 @@ from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.numbers import Scale, as_numbers, precision_of
 from envaudit.trajectory.record import FIELDS, Outcome, Trajectory
 
+_LEAST_SHARE = 1e-16
+"""Of arrays that differ while their sums do not."""
+
 
 @dataclass(frozen=True)
-class Sized:
+class SizedGap:
     """The widest gap in one of the five fields, at one call."""
 
     step: int
@@ -39,6 +43,8 @@ class Sized:
     """As a share of the values. Anything but a gap between floats is 1."""
     precision: float = 0.0
     """The share up to which it can be rounding."""
+    is_of_unkept_floats: bool = False
+    """Only a digest was kept of an array of floats, so nothing says whether it is rounding."""
 
     @property
     def is_rounding(self) -> bool:
@@ -50,13 +56,13 @@ class Drift:
     seed: int
     steps: int
     """That both sides played."""
-    calls: list[list[Sized]] = field(default_factory=list)
+    calls: list[list[SizedGap]] = field(default_factory=list)
     """The gaps of each call that has any, up to where an episode ends on one side alone."""
     retyped: dict[str, str] = field(default_factory=dict)
     """Fields with equal numbers of different types, such as a bool and a numpy bool."""
 
     @property
-    def gaps(self) -> Iterator[Sized]:
+    def gaps(self) -> Iterator[SizedGap]:
         return (sized for call in self.calls for sized in call)
 
     @property
@@ -74,7 +80,7 @@ def measure_drift(old: Trajectory, new: Trajectory, scale: Scale, leniency: Leni
     for ours, theirs in zip(old.outcomes, new.outcomes, strict=False):
         if ours.is_reset != theirs.is_reset:
             gap = next(outcome_gaps(ours, theirs))
-            drift.calls.append([Sized(min(ours.step, theirs.step), True, gap.field, gap)])
+            drift.calls.append([SizedGap(min(ours.step, theirs.step), True, gap.field, gap)])
             break
         if ours != theirs and (call := list(_widest(ours, theirs, scale, leniency, drift.retyped))):
             drift.calls.append(call)
@@ -83,70 +89,77 @@ def measure_drift(old: Trajectory, new: Trajectory, scale: Scale, leniency: Leni
 
 def _widest(
     ours: Outcome, theirs: Outcome, scale: Scale, leniency: Leniency, retyped: dict[str, str]
-) -> Iterator[Sized]:
+) -> Iterator[SizedGap]:
     for root, left, right in zip(FIELDS, unpack(ours.encoded), unpack(theirs.encoded), strict=True):
-        found: list[Sized] = []
-        for each in differing_leaves(root, left, right, leniency):
-            for gap, *sizes in _measured(each, scale, leniency, retyped):
-                found.append(Sized(ours.step, ours.is_reset, root, gap, *sizes))  # type: ignore[arg-type]
+        sized = partial(SizedGap, ours.step, ours.is_reset, root)
+        found = []
+        for place in differing_leaves(root, left, right, leniency):
+            if isinstance(place, Gap):
+                if not leniency.ignores(place.field):
+                    found.append(sized(place))
+            elif (measured := _of_leaves(place, sized, scale, leniency, retyped)) is not None:
+                found.append(measured)
         if found:
-            yield max(found, key=lambda sized: (not sized.is_rounding, sized.relative))
+            yield max(found, key=lambda gap: (not gap.is_rounding, gap.relative))
 
 
-_LEAST_SHARE = 1e-16
-"""Of arrays that differ while their sums do not."""
-_Measured = tuple[Gap] | tuple[Gap, float | None, float, float]
-
-
-def _measured(found: Leaves | Gap, scale: Scale, leniency: Leniency, retyped: dict[str, str]) -> Iterable[_Measured]:
-    if isinstance(found, Gap):
-        return [] if leniency.ignores(found.field) else [(found,)]
-    path, left, right = found
+def _of_leaves(
+    leaves: Leaves, sized: partial[SizedGap], scale: Scale, leniency: Leniency, retyped: dict[str, str]
+) -> SizedGap | None:
+    path, left, right = leaves
     ours, theirs = as_numbers(left), as_numbers(right)
     if tags.SUMMED_ARRAY in (left[0], right[0]):
-        return _of_sums(found, scale, leniency)
+        return _of_sums(leaves, sized, scale)
     if ours is None or theirs is None or ours.shape != theirs.shape or (ours.ndim and ours.dtype != theirs.dtype):
-        return [(gap,) for gap in islice(value_gaps(path, left, right, leniency), 1)]
+        gap = next(value_gaps(path, left, right, leniency), None)
+        if gap is None:
+            return None
+        is_unkept = any(tag == tags.LARGE_ARRAY and split_array(data)[0].kind == "f" for tag, data in (left, right))
+        return sized(gap, is_of_unkept_floats=is_unkept)
     if ours.ndim == 0 and ours == theirs and (left[0] != right[0] or ours.dtype != theirs.dtype):
         retyped.setdefault(path, f"{_type_name(left[0], ours)}, now {_type_name(right[0], theirs)}")
-        return []
-    return _widest_element(path, ours, theirs, scale, leniency)
+        return None
+    return _of_elements(path, ours, theirs, sized, scale, leniency)
 
 
-def _of_sums(found: Leaves, scale: Scale, leniency: Leniency) -> list[_Measured]:
+def _of_sums(leaves: Leaves, sized: partial[SizedGap], scale: Scale) -> SizedGap:
     """Two large arrays of floats, whose digests differ."""
-    path, left, right = found
-    gap, ours, theirs = next(value_gaps(path, left, right)), as_numbers(left), as_numbers(right)
+    path, left, right = leaves
+    gap = next(value_gaps(path, left, right))
+    ours, theirs = as_numbers(left), as_numbers(right)
     if ours is None or theirs is None or left[0] != right[0] or split_array(left[1])[:2] != split_array(right[1])[:2]:
-        return [(gap,)]
-    sizes = abs(ours.astype(float) - theirs) / np.maximum(abs(ours), scale.floor)
-    return [
-        (gap, None, min(1.0, max(float(sizes.max()), _LEAST_SHARE)), max(scale.precision, precision_of(ours.dtype)))
-    ]
+        return sized(gap, is_of_unkept_floats=True)
+    shares = abs(ours.astype(float) - theirs) / np.maximum(abs(ours), scale.floor)
+    relative = min(1.0, max(float(shares.max()), _LEAST_SHARE))
+    return sized(gap, None, relative, max(scale.precision, precision_of(ours.dtype)), is_of_unkept_floats=True)
 
 
-def _type_name(tag: bytes, value: np.ndarray[Any, Any]) -> str:
+def _type_name(tag: bytes, value: Array) -> str:
     return f"numpy {value.dtype}" if tag in (tags.SCALAR, tags.ARRAY) else type(value.item()).__name__
 
 
-def _widest_element(
-    path: str, ours: np.ndarray[Any, Any], theirs: np.ndarray[Any, Any], scale: Scale, leniency: Leniency
-) -> list[_Measured]:
+def _of_elements(
+    path: str, ours: Array, theirs: Array, sized: partial[SizedGap], scale: Scale, leniency: Leniency
+) -> SizedGap | None:
+    """The widest that is not ignored. Only lone numbers can have two dtypes here, and then they are not equal."""
     shape, ours, theirs = ours.shape, ours.reshape(-1), theirs.reshape(-1)
-    is_float = "f" in (ours.dtype.kind, theirs.dtype.kind)
+    kinds = (ours.dtype.kind, theirs.dtype.kind)
+    tolerance = 0.0 if "b" in kinds else leniency.tolerance
     with np.errstate(all="ignore"):
-        a, b = ours.astype(np.float64), theirs.astype(np.float64)
-        differs = ((ours != theirs) | (np.signbit(a) != np.signbit(b))) & ~(np.isnan(a) & np.isnan(b))
-        sizes = abs(a - b)
-        shares = sizes / np.maximum(np.maximum(abs(a), abs(b)), scale.floor) if is_float else np.ones(len(a))
-    if leniency.tolerance and "b" not in (ours.dtype.kind, theirs.dtype.kind):
-        differs &= ~(sizes <= leniency.tolerance)
+        old, new = ours.astype(np.float64), theirs.astype(np.float64)
+        sizes = abs(old - new)
+        shares = sizes / np.maximum(np.maximum(abs(old), abs(new)), scale.floor) if "f" in kinds else np.ones(len(old))
+    if ours.dtype == theirs.dtype:
+        differs = differing_elements(ours, theirs, tolerance)
+    else:
+        differs = np.array([not (tolerance and sizes[0] <= tolerance)])
+    differs &= ~(np.isnan(old) & np.isnan(new))
     shares = np.where(differs, np.fmin(shares, 1.0), -1.0)  # a NaN or an infinity on one side is 1
     for index in np.argsort(-shares, kind="stable")[: int(differs.sum())]:
         place = element_path(path, int(index), shape) if shape else path
         if not leniency.ignores(place):
             gap = Gap(place, str(ours[index]), str(theirs[index]), Form.VALUE)
             size = float(sizes[index]) if math.isfinite(sizes[index]) and ours.dtype.kind != "b" else None
-            precision = max(scale.precision, precision_of(ours.dtype), precision_of(theirs.dtype)) * is_float
-            return [(gap, size, float(shares[index]), precision)]
-    return []
+            precision = max(scale.precision, precision_of(ours.dtype), precision_of(theirs.dtype))
+            return sized(gap, size, float(shares[index]), precision if "f" in kinds else 0.0)
+    return None

@@ -1,10 +1,11 @@
 """From the drifts of some plays, and what the two sides declare, to a verdict on behaviour."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from envaudit.compare.drift import Drift, Sized
+from envaudit.compare.drift import Drift, SizedGap
 from envaudit.compare.results import Behaviour, Change, Spot
 from envaudit.compare.rounding.jumps import real_change
 from envaudit.trajectory.leniency import Leniency
@@ -17,20 +18,17 @@ _MOST_LISTED = 8
 
 
 def judge(drifts: Sequence[Drift], old: Mapping[str, str], new: Mapping[str, str], leniency: Leniency) -> Behaviour:
-    """`old` and `new` are what the sides declare. `rounding` is not final where a gap has grown: see `Settler`."""
+    """`old` and `new` are what the sides declare. `rounding` is not final where a gap has grown."""
+    retyped = {field: types for drift in drifts for field, types in drift.retyped.items()}
+    notes = [f"{field} has equal values of another type: {types}" for field, types in retyped.items()]
+    real, harmless = declared_changes(old, new, leniency)
     behaviour = replace(
         _of_drifts(drifts),
         seeds=tuple(drift.seed for drift in drifts),
         steps=sum(drift.steps for drift in drifts),
-        notes=tuple(
-            f"{field} has equal values of another type: {types}"
-            for field, types in list({k: v for drift in drifts for k, v in drift.retyped.items()}.items())[
-                :_MOST_LISTED
-            ]
-        ),
+        declared=tuple(real),
+        notes=(*notes[:_MOST_LISTED], *harmless),
     )
-    real, harmless = declared_changes(old, new, leniency)
-    behaviour = replace(behaviour, declared=tuple(real), notes=(*behaviour.notes, *harmless))
     if real and behaviour.verdict is not Change.CHANGED:
         return replace(behaviour, verdict=Change.CHANGED, detail=real[0], seed=None, step=None, field=None, values=())
     return behaviour
@@ -47,8 +45,9 @@ def declared_changes(old: Mapping[str, str], new: Mapping[str, str], leniency: L
         if before != after and not (is_renamed or leniency.ignores(field)):
             is_harmless = before.replace("max", "inf") == after.replace("max", "inf")
             (harmless if is_harmless else real).append(f"{name} was {before}, is {after}")
-    more = [f"and {len(real) - _MOST_LISTED} more changes of spaces"] * (len(real) > _MOST_LISTED)
-    return [*real[:_MOST_LISTED], *more], harmless[:_MOST_LISTED]
+    if len(real) > _MOST_LISTED:
+        real[_MOST_LISTED:] = [f"and {len(real) - _MOST_LISTED} more changes of spaces"]
+    return real, harmless[:_MOST_LISTED]
 
 
 def with_coverage(behaviour: Behaviour, trajectories: Sequence[Trajectory], scale: Scale) -> Behaviour:
@@ -65,23 +64,23 @@ def _of_drifts(drifts: Sequence[Drift]) -> Behaviour:
     differing = [drift for drift in drifts if drift.calls]
     if not differing:
         return Behaviour(Change.SAME)
-    sized = [(drift, each) for drift in differing for each in drift.gaps if each.size is not None]
-    widest = max(sized, key=lambda pair: pair[1].size or 0, default=None)
-    behaviour = Behaviour(Change.ROUNDING, largest=widest and _spot(*widest))
+    measured = [(drift, sized) for drift in differing for sized in drift.gaps if sized.size is not None]
+    widest = max(measured, key=lambda pair: pair[1].size or 0, default=None)
+    behaviour = Behaviour(Change.ROUNDING, largest=spot_of(*widest) if widest else None)
     if (jump := real_change(drifts)) is not None:
         return resting_on(behaviour, jump.drift, jump.sized)
-    drift = min(differing, key=lambda each: each.calls[0][0].step)
+    drift = min(differing, key=lambda drift: drift.calls[0][0].step)
     behaviour = resting_on(behaviour, drift, drift.calls[0][0])
     return replace(behaviour, verdict=Change.ROUNDING, curve=_curve(widest[0] if widest else drift))
 
 
-def resting_on(behaviour: Behaviour, drift: Drift, decisive: Sized) -> Behaviour:
+def resting_on(behaviour: Behaviour, drift: Drift, decisive: SizedGap) -> Behaviour:
     """A change, which this gap shows."""
     wide = {sized.root: sized for sized in reversed(list(drift.gaps)) if not sized.is_rounding}
-    others = tuple(_spot(drift, sized) for root, sized in reversed(wide.items()) if root != decisive.root)
-    first = _spot(drift, drift.calls[0][0])
+    others = tuple(spot_of(drift, sized) for root, sized in reversed(wide.items()) if root != decisive.root)
+    first = spot_of(drift, drift.calls[0][0])
     behaviour = replace(behaviour, verdict=Change.CHANGED, first=first, others=others, curve=_curve(drift))
-    return at(behaviour, _spot(drift, decisive), decisive.is_reset)
+    return at(behaviour, spot_of(drift, decisive), decisive.is_reset)
 
 
 def at(behaviour: Behaviour, spot: Spot, is_reset: bool) -> Behaviour:
@@ -93,13 +92,13 @@ def at(behaviour: Behaviour, spot: Spot, is_reset: bool) -> Behaviour:
     )
 
 
-def _spot(drift: Drift, sized: Sized) -> Spot:
+def spot_of(drift: Drift, sized: SizedGap) -> Spot:
     return Spot(drift.seed, sized.step, sized.gap.field, sized.gap.left, sized.gap.right, sized.size)
 
 
 def _curve(drift: Drift) -> tuple[tuple[int, float], ...]:
-    sizes = [(each.step, each.size) for each in drift.gaps if each.size]
-    width = max(1, -(-sizes[-1][0] // CURVE_POINTS)) if sizes else 1
+    sizes = [(sized.step, sized.size) for sized in drift.gaps if sized.size]
+    width = max(1, math.ceil(sizes[-1][0] / CURVE_POINTS)) if sizes else 1
     points: dict[int, tuple[int, float]] = {}
     for step, size in sizes:
         if size > points.get(step // width, (0, 0.0))[1]:

@@ -1,5 +1,6 @@
 """Decides which target of one side is held against which of the other."""
 
+import fnmatch
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,6 +18,8 @@ from envaudit.runs.settings import Settings
 from envaudit.runs.shadowing import require_own_code
 
 _FURTHER_VERSIONS = 20
+ADDED = Behaviour(Change.ADDED, "OLD does not have it")
+REMOVED = Behaviour(Change.REMOVED, "NEW does not have it")
 
 Ids = tuple[str, str | None, str | None]
 """Of a row, of its target on OLD, and of that on NEW."""
@@ -48,11 +51,12 @@ class Pair:
             return Behaviour(Change.INCONCLUSIVE, f"it cannot run on OLD: {self.problem}")
         if self.problem:
             return Behaviour(Change.FIXED if self.new else Change.BROKEN, self.problem)
-        return (
-            Behaviour(Change.ADDED, "OLD does not have it")
-            if self.new
-            else Behaviour(Change.REMOVED, "NEW does not have it")
-        )
+        return ADDED if self.new else REMOVED
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A name with brackets is no pattern for itself."""
+    return name == pattern or fnmatch.fnmatchcase(name, pattern)
 
 
 def versions_of(spelling: str) -> list[str]:
@@ -76,13 +80,13 @@ def match_ids(
     rows: dict[str, Ids] = {}
     for name in olds:
         versions = versions_of(name)
-        other = next((each for each in versions[versions.index(name) :] if each in in_new), None)
+        other = next((version for version in versions[versions.index(name) :] if version in in_new), None)
         title = name if name in named or other is None or other in in_old else other
         rows[title] = (title, name, other)
     met = {row[1:] for row in rows.values()}
     for name in news:
         versions = versions_of(name)
-        other = next((each for each in versions[versions.index(name) :: -1] if each in in_old), None)
+        other = next((version for version in versions[versions.index(name) :: -1] if version in in_old), None)
         if name in named or (other, name) not in met:
             rows.setdefault(name, (name, other, name))
     return list(rows.values())
@@ -133,9 +137,9 @@ def _with_relatives(
     session: Session[Settings], listing: Listing, own: dict[str, Target], others: dict[str, Target]
 ) -> dict[str, Target]:
     """A side's own choice, and what else it has of the other side's."""
-    wanted = list(dict.fromkeys(each for name in others if name not in own for each in versions_of(name)))
+    wanted = list(dict.fromkeys(version for name in others if name not in own for version in versions_of(name)))
     found = list_targets(session, listing.stack, wanted, tolerant=True).found if wanted else {}
-    return {**{name: matches[0] for name, matches in found.items() if matches}, **own}
+    return {**{name: targets[0] for name, targets in found.items() if targets}, **own}
 
 
 def _problem(old: Listing, new: Listing, known: list[dict[str, Target]], before: str | None, after: str | None) -> str:
@@ -143,4 +147,5 @@ def _problem(old: Listing, new: Listing, known: list[dict[str, Target]], before:
         return ""
     lacking, having, target = (new, old, known[0][before]) if before else (old, new, known[1][after or ""])
     modules = {*target.imports, target.module, target.package}
-    return next((each for each in lacking.problems if each not in having.problems and each.split()[0] in modules), "")
+    own = (problem for problem in lacking.problems if problem not in having.problems)
+    return next((problem for problem in own if problem.split()[0] in modules), "")

@@ -18,8 +18,6 @@ from envaudit.trajectory.rollout import Side
 from envaudit.trajectory.steadiness import Pair
 from envaudit.worker.jobs.rollout import PlayJob
 
-SideRunner = PlayRunner[Settings]
-
 FURTHER_HASH_SEEDS = protocol.SPOT_HASH_SEEDS[-2:]
 
 
@@ -32,12 +30,12 @@ def require_judgeable(failure: Failure | None) -> None:
         raise Unjudged(failure.message)
 
 
-def runner_of(session: Session[Settings], subject: Subject) -> SideRunner:
+def runner_of(session: Session[Settings], subject: Subject) -> PlayRunner[Settings]:
     """One that keeps enough of each value to tell the size of a gap."""
     return PlayRunner(session, replace(subject, closes=False, keeps_floats=True), sums_floats=True, spans_versions=True)
 
 
-def draw(runner: SideRunner, hash_seed: int, play: Play, levels: int | None = None) -> Side:
+def draw(runner: PlayRunner[Settings], hash_seed: int, play: Play, levels: int | None = None) -> Side:
     """A play with new actions. A policy or a custom space may disturb the environment, so theirs is played again."""
     side = runner.play(f"gen seed={play.seed}", hash_seed, [play], levels).last
     require_judgeable(side.rollout.failure)
@@ -46,7 +44,9 @@ def draw(runner: SideRunner, hash_seed: int, play: Play, levels: int | None = No
     return side
 
 
-def repeats(runner: SideRunner, side: Side, hash_seeds: Sequence[int], steps: int | None = None) -> list[Pair]:
+def repeats(
+    runner: PlayRunner[Settings], side: Side, hash_seeds: Sequence[int], steps: int | None = None
+) -> list[Pair]:
     """The play, or its start, beside itself in other interpreters of the same stack."""
     play = side.play.cut(steps or side.play.steps)
     if side.rollout.failure is not None and not side.raised:  # a hang or a death is not waited for twice
@@ -55,21 +55,21 @@ def repeats(runner: SideRunner, side: Side, hash_seeds: Sequence[int], steps: in
     return [(side, again.last) for again in together(rolls)]
 
 
-def states_of(runner: SideRunner, side: Side) -> tuple[bytes, ...]:
+def states_of(runner: PlayRunner[Settings], side: Side) -> tuple[bytes, ...]:
     """The floats of the environment's state after each call of the play. Empty if looking for them made it fail."""
     leading = replace(side.play, leads=True)
     reply = runner.run(PlayJob(runner.terms), f"lead seed={leading.seed}", side.rollout.hash_seed, [leading])
     return () if reply.failure else tuple(payload for tag, payload in unpack(reply.journal) if tag == STATE)
 
 
-def following(runner: SideRunner, side: Side, states: tuple[bytes, ...], share: float, scale: Scale) -> Side:
+def following(runner: PlayRunner[Settings], side: Side, states: tuple[bytes, ...], share: float, scale: Scale) -> Side:
     """The play again, with another side's states. If that fails, which may be our doing, the play as it was."""
     play = replace(side.play, follows=states, precision=share, floor=scale.floor)
     again = runner.play(f"follow seed={play.seed}", side.rollout.hash_seed, [play]).last
     return side if again.rollout.failure else again
 
 
-def nudged(runner: SideRunner, play: Play, nudge: int, scale: Scale) -> Trajectory:
+def nudged(runner: PlayRunner[Settings], play: Play, nudge: int, scale: Scale) -> Trajectory:
     """A control: the play with the last digits of the environment's floats disturbed after each step."""
     hash_seed = protocol.HASH_SEED_PAIRS[0][nudge % 2]
     control = replace(play, nudge=nudge, precision=scale.precision)

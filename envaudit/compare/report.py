@@ -20,14 +20,14 @@ _REPEATED = (("--import", "imports"), ("--path", "path"))
 
 def summarise_comparison(comparison: Comparison) -> str:
     packages = changes.package_lines(comparison)
-    blocks = ["\n".join([*changes.sides(comparison), "Packages that differ:" + " none" * (not packages)])]
-    blocks[0] += "".join(f"\n  {line}" for line in packages)
+    differing = "\n  ".join(["Packages that differ:", *packages]) if packages else "Packages that differ: none"
+    blocks = ["\n".join([*changes.sides(comparison), differing])]
     blocks += ["\n  ".join(["  ".join(changes.headline(row)), *changes.lines(row)]) for row in comparison.news]
     blocks += [section("Notes", _notes(comparison)), section("Costs", _other_costs(comparison)), _pointer(comparison)]
-    place = [f"Results: {comparison.folder}"] if comparison.folder else []
-    return "\n\n".join(
-        filter(None, [*blocks, "\n".join([*changes.totals(comparison), changes.scope(comparison), *place])])
-    )
+    ending = [*changes.totals(comparison), changes.scope(comparison)]
+    if comparison.folder:
+        ending.append(f"Results: {comparison.folder}")
+    return "\n\n".join(filter(None, [*blocks, "\n".join(ending)]))
 
 
 def _pointer(comparison: Comparison) -> str:
@@ -36,9 +36,11 @@ def _pointer(comparison: Comparison) -> str:
         return ""
     row, protocol = slower[0], comparison.meta["protocol"]
     words = [row.id, *(word for side in ("old", "new") for word in ("--stack", str(comparison.meta[side]["name"])))]
-    words += [word for flag, key in _REPEATED for each in protocol.get(key, ()) for word in (flag, each)]
-    words += ["--kwargs", json.dumps(row.kwargs)] * bool(row.kwargs)
-    words += ["--policy", protocol.get("policy")] * bool(protocol.get("policy"))
+    words += [word for flag, key in _REPEATED for value in protocol.get(key, ()) for word in (flag, value)]
+    if row.kwargs:
+        words += ["--kwargs", json.dumps(row.kwargs)]
+    if protocol.get("policy"):
+        words += ["--policy", protocol["policy"]]
     return f"To see where the time went: envaudit profile {shlex.join(words)}"
 
 
@@ -61,17 +63,18 @@ def _notes(comparison: Comparison) -> list[str]:
 
 def _other_costs(comparison: Comparison) -> list[str]:
     """Of a few environments, all that did not change. Of many, why some have no verdict."""
-    others = [
-        (row, name, cost) for row in comparison.rows for name, cost in row.costs.items() if not cost.verdict.is_change
-    ]
     if not comparison.meta["protocol"]["costs"]:
         return []
-    measured = [each for each in others if each[2].ratio is not None]
-    if len(comparison.rows) > FEW_ROWS or comparison.meta["source"] == "runs":
-        measured = [each for each in measured if each[2].remeasured and each[2].reason]
-    lines = [f"{changes.title(row)}: {changes.describe_cost(name, cost)}" for row, name, cost in measured]
-    shown = {id(cost) for _, _, cost in measured}
-    reasons = Counter(cost.reason.partition(":")[0] for _, _, cost in others if cost.reason and id(cost) not in shown)
+    is_brief = len(comparison.rows) > FEW_ROWS or comparison.meta["source"] == "runs"
+    lines, reasons = [], Counter[str]()
+    for row in comparison.rows:
+        for name, cost in row.costs.items():
+            if cost.verdict.is_change:
+                continue
+            if cost.ratio is not None and (not is_brief or (cost.remeasured and cost.reason)):
+                lines.append(f"{changes.title(row)}: {changes.describe_cost(name, cost)}")
+            elif cost.reason:
+                reasons[cost.reason.partition(":")[0]] += 1
     return lines + [f"{count} inconclusive: {reason}" for reason, count in reasons.most_common()]
 
 
@@ -94,10 +97,9 @@ def _markdown(comparison: Comparison) -> str:
         if items:
             blocks += [f"### {heading}", "\n".join(f"- {escaped(item)}" for item in items)]
     for row in comparison.news:
-        blocks += [
-            f"### {escaped(', '.join(changes.headline(row)))}",
-            *[fenced(changes.lines(row))] * bool(changes.lines(row)),
-        ]
+        blocks.append(f"### {escaped(', '.join(changes.headline(row)))}")
+        if lines := changes.lines(row):
+            blocks.append(fenced(lines))
     table = [f"| Environment | Behaviour | {' | '.join(changes.COST_NAMES.values())} | Warnings |", "|---" * 7 + "|"]
     for row in comparison.rows:
         costs = (row.costs.get(name) for name in changes.COST_NAMES)

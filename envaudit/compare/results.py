@@ -154,12 +154,8 @@ class Pairing:
     @property
     def is_change(self) -> bool:
         """News other than that it could not be judged."""
-        changed_costs = any(cost.verdict.is_change for cost in self.costs.values())
-        return (
-            self.behaviour.verdict not in (Change.SAME, Change.INCONCLUSIVE)
-            or self.behaviour.announced
-            or changed_costs
-        )
+        has_changed = self.behaviour.verdict not in (Change.SAME, Change.INCONCLUSIVE)
+        return has_changed or self.behaviour.announced or any(cost.verdict.is_change for cost in self.costs.values())
 
     @property
     def rank(self) -> tuple[bool, int, float]:
@@ -200,7 +196,9 @@ class Comparison:
     def obstacles(self) -> list[str]:
         """Why it cannot count as a pass, whatever it found."""
         reasons = [f"{row.id}: {row.behaviour.detail}" for row in self.rows if row.behaviour.unjudged]
-        reasons += dict.fromkeys(f"{row.id}: {c.reason}" for row in self.rows for c in row.costs.values() if c.unjudged)
+        reasons += dict.fromkeys(
+            f"{row.id}: {cost.reason}" for row in self.rows for cost in row.costs.values() if cost.unjudged
+        )
         verdicts = {row.behaviour.verdict for row in self.rows}
         if not reasons and verdicts <= {Change.INCONCLUSIVE, Change.ADDED} and verdicts != {Change.ADDED}:
             return ["no environment could be compared"]
@@ -211,9 +209,8 @@ class Comparison:
         return Judgement.of(bool(self.failing), self.obstacles)
 
     def to_text(self) -> str:
-        return "".join(
-            record_pieces({"schema": SCHEMA, "meta": self.meta}, "environments", (r.line for r in self.rows))
-        )
+        lines = (row.line for row in self.rows)
+        return "".join(record_pieces({"schema": SCHEMA, "meta": self.meta}, "environments", lines))
 
     def save(self) -> None:
         if self.folder is not None:
@@ -224,7 +221,7 @@ class Comparison:
 def load_comparison(folder: Path) -> Comparison:
     data = read_json(folder / COMPARISON, SCHEMA)
     with reading(folder / COMPARISON):
-        return Comparison(folder, data["meta"], (from_json(tuple[Pairing, ...], data["environments"])))
+        return Comparison(folder, data["meta"], from_json(tuple[Pairing, ...], data["environments"]))
 
 
 def comparison_meta(options: CompareOptions, old: dict[str, Any], new: dict[str, Any], **more: Any) -> dict[str, Any]:

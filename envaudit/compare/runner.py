@@ -82,10 +82,9 @@ def open_sides(session: Session[Settings], specs: Sequence[StackSpec]) -> list[L
         return list_targets(session, session.open(spec), session.options.targets, tolerant=True)
 
     sides = together([partial(listed, spec) for spec in specs])
-    if any(
-        all(any(p.startswith(f"{name} ") for p in side.problems) for side in sides) for name in session.options.imports
-    ):
-        list_targets(session, sides[-1].stack, session.options.targets)
+    for name in session.options.imports:
+        if all(any(problem.startswith(f"{name} ") for problem in side.problems) for side in sides):
+            list_targets(session, sides[-1].stack, session.options.targets)  # raises
     return sides
 
 
@@ -95,7 +94,8 @@ def compare_pairs(
     comparison, plays = compare_untimed(session, options, pairs, start, progress)
     rows, due, terms = list(comparison.rows), sorted(plays), _terms(options, pairs, start.meta)
     progress.begin("perf", len(due))
-    for index, costs in session.in_turn(_timed, ((pairs[n].old, pairs[n].new, plays[n], terms) for n in due)):
+    tasks = ((pairs[position].old, pairs[position].new, plays[position], terms) for position in due)
+    for index, costs in session.in_turn(_timed, tasks):
         position = due[index]
         rows[position] = row = replace(rows[position], costs={**rows[position].costs, **costs})
         replace(comparison, rows=tuple(rows)).save()
@@ -117,31 +117,32 @@ def compare_untimed(
     """
     earlier = {_key(row): row for row in start.rows}
     rows = {position: earlier[_key(pair)] for position, pair in enumerate(pairs) if _key(pair) in earlier}
-    due = [n for n in range(len(pairs)) if n not in rows or rows[n].costs[STEP].reason == NOT_YET]
+    due = [index for index in range(len(pairs)) if index not in rows or rows[index].costs[STEP].reason == NOT_YET]
     comparison = Comparison(start.folder, {**start.meta, "planned": len(pairs)}, tuple(rows.values()))
     terms, plays = _terms(options, pairs, start.meta), {}
     comparison.save()
     progress.begin("behaviour", len(due))
-    tasks = ((pair.id, pair.old, pair.new, pair.problem, options, terms) for pair in (pairs[n] for n in due))
+    due_pairs = [pairs[position] for position in due]
+    tasks = ((pair.id, pair.old, pair.new, pair.problem, options, terms) for pair in due_pairs)
     for index, (row, play) in session.spread(_untimed, tasks, lambda workers: workers + 1):
         position = due[index]
         rows[position] = row
-        plays.update({position: play} if play else {})
-        comparison = replace(comparison, rows=tuple(rows[n] for n in sorted(rows)))
+        if play:
+            plays[position] = play
+        comparison = replace(comparison, rows=tuple(row for _, row in sorted(rows.items())))
         comparison.save()
         progress.tick(row.id, row.behaviour.verdict, row.fails)
     return comparison, plays
 
 
-def _key(each: Pair | Pairing) -> str:
-    return json.dumps([each.id, each.kwargs], sort_keys=True)
+def _key(row: Pair | Pairing) -> str:
+    return json.dumps([row.id, row.kwargs], sort_keys=True)
 
 
 def _terms(options: CompareOptions, pairs: Sequence[Pair], meta: dict[str, Any]) -> Terms:
     """A shard allows for every cost of the whole run."""
-    return Terms.of(
-        options.least_effect, meta["shard"]["of"] if "shard" in meta else len(pairs), len(COSTS), options.budget
-    )
+    environments = meta["shard"]["of"] if "shard" in meta else len(pairs)
+    return Terms.of(options.least_effect, environments, len(COSTS), options.budget)
 
 
 def _untimed(
@@ -156,7 +157,8 @@ def _untimed(
     pair = Pair(name, old, new, problem)
     examined, reused = _reused_or_examined(session, old, new) if old and new else (Examined(pair.lone_behaviour), None)
     reason = reason_not_to_measure(options, pair, examined)
-    costs, play = unmeasured(COSTS, reason or NOT_YET), None if reason else examined.play
+    costs = unmeasured(COSTS, reason or NOT_YET)
+    play = None if reason else examined.play
     if old and new and play:
         costs.update(measure(session, Workload(old, play), Workload(new, play), [GROWTH], terms))
     return replace(pair.row(examined.behaviour), costs=costs, reused=reused), play

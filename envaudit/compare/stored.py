@@ -1,6 +1,5 @@
 """Compares two stored audits by their traces and digests, without running anything."""
 
-import fnmatch
 import json
 import statistics
 from dataclasses import replace
@@ -12,11 +11,12 @@ from envaudit.audit.traces import Trace, load_trace
 from envaudit.compare.cost_sampler import GROWTH, TIMES
 from envaudit.compare.costs import short, unmeasured
 from envaudit.compare.drift import measure_drift
-from envaudit.compare.failures import Unsteadiness
 from envaudit.compare.judging import judge
 from envaudit.compare.options import CompareOptions
-from envaudit.compare.pairing import match_ids
+from envaudit.compare.pairing import ADDED, REMOVED, match_ids, matches
+from envaudit.compare.reference import Unsteadiness
 from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, Trend, comparison_meta
+from envaudit.compare.rounding.jumps import real_change
 from envaudit.compare.rounding.settling import needs_settling, not_shown
 from envaudit.core.errors import UsageError
 from envaudit.core.text import now
@@ -52,20 +52,16 @@ def compare_runs(options: CompareOptions, old: Run, new: Run) -> Comparison:
             costs = _costs(options, old, new, ours, theirs)
             rows.append(Pairing(title, old_id, new_id, behaviour, json.loads(key), costs))
     for target in options.targets:
-        if not any(_names(target, name) for row in rows for name in (row.old_id, row.new_id) if name):
+        if not any(matches(name, target) for row in rows for name in (row.old_id, row.new_id) if name):
             raise UsageError(f"no environment matches {target} in either run")
     meta = comparison_meta(options, _side(old), _side(new), source="runs", finished=now(), machine=new.meta["machine"])
     return Comparison(None, meta, tuple(rows[: options.limit or None]))
 
 
-def _names(target: str, name: str) -> bool:
-    return name == target or fnmatch.fnmatchcase(name, target)
-
-
 def _by_arguments(run: Run, targets: tuple[str, ...]) -> dict[str, dict[str, Row]]:
     groups: dict[str, dict[str, Row]] = {}
     for row in run.rows:
-        if targets and not any(_names(target, row.id) for target in targets):
+        if targets and not any(matches(row.id, target) for target in targets):
             continue
         if groups.setdefault(row.key[2], {}).setdefault(row.id, row) is not row:
             raise UsageError(f"{run.folder} has {row.id} in several stacks, so it cannot be one side")
@@ -85,11 +81,7 @@ def _side(run: Run) -> dict[str, Any]:
 
 def _behaviour(old: Run, new: Run, ours: Row | None, theirs: Row | None, leniency: Leniency) -> Behaviour:
     if ours is None or theirs is None:
-        return (
-            Behaviour(Change.ADDED, "OLD does not have it")
-            if theirs
-            else Behaviour(Change.REMOVED, "NEW does not have it")
-        )
+        return ADDED if theirs else REMOVED
     was, now_is = _failure(ours), _failure(theirs)
     if now_is and not was:
         return Behaviour(Change.BROKEN, now_is)
@@ -101,9 +93,9 @@ def _behaviour(old: Run, new: Run, ours: Row | None, theirs: Row | None, lenienc
         return unsteadiness.behaviour()
     if not (ours.replay.status and theirs.replay.status):
         return Behaviour(Change.INCONCLUSIVE, "one of the runs did not replay it")
-    covered = [row.coverage for row in (ours, theirs)]
-    ignored = (*leniency.ignored, *covered[0].ignored, *covered[1].ignored)
-    leniency = Leniency(ignored, max(leniency.tolerance, *(each.tolerance for each in covered)), spans_versions=True)
+    ignored = (*leniency.ignored, *ours.coverage.ignored, *theirs.coverage.ignored)
+    tolerance = max(leniency.tolerance, ours.coverage.tolerance, theirs.coverage.tolerance)
+    leniency = Leniency(ignored, tolerance, spans_versions=True)
     traces = load_trace(old.folder, ours.slug), load_trace(new.folder, theirs.slug)
     return unsteadiness.applied_to(_of_traces(ours, theirs, *traces, unsteadiness.remainder.added_to(leniency)))
 
@@ -118,8 +110,8 @@ def _unsteadiness(ours: Row, theirs: Row) -> Unsteadiness:
         and all(is_info(finding.field) for finding in row.findings if finding.kind is Verdict.DIVERGED)
         for row in diverged
     )
-    has_begun = bool(new) and (not old or (is_confined and remainder.left_out != ours.coverage.left_out))
-    return Unsteadiness(remainder if is_confined and remainder.lacks_only_info else None, old, new, has_begun)
+    is_regression = bool(new) and (not old or (is_confined and remainder.left_out != ours.coverage.left_out))
+    return Unsteadiness(remainder if is_confined and remainder.lacks_only_info else None, old, new, is_regression)
 
 
 def _failure(row: Row) -> str | None:
@@ -132,19 +124,20 @@ def _of_traces(ours: Row, theirs: Row, before: Trace | None, after: Trace | None
     if before is None or after is None:
         old, new = ({"episode limit": str(row.description.max_episode_steps)} for row in (ours, theirs))
         before, after = Trace(old, []), Trace(new, [])
-    pairs = [(a, _as_far_as_alike(a, b)) for a, b in zip(before.trajectories, after.trajectories, strict=False)]
+    stored = zip(before.trajectories, after.trajectories, strict=False)
+    pairs = [(earlier, _as_far_as_alike(earlier, later)) for earlier, later in stored]
     scale = scale_of(before.trajectories)
-    drifts = [] if digests_agree else [measure_drift(a, b, scale, leniency) for a, b in pairs]
+    drifts = [] if digests_agree else [measure_drift(*pair, scale, leniency) for pair in pairs]
     behaviour = judge(drifts, before.declared, after.declared, leniency)
     if digests_agree:
         behaviour = replace(behaviour, seeds=ours.coverage.seeds, steps=ours.coverage.steps)
         return replace(behaviour, constant=ours.coverage.constant_fields, episodes_ended=ours.coverage.episodes_ended)
     if behaviour.verdict is Change.CHANGED:
-        if "<float" in behaviour.detail:
+        if (jump := real_change(drifts)) is not None and jump.sized.is_of_unkept_floats:
             detail = f"{behaviour.field} differs, and only its digests are stored; {_ADVICE}"
             return Behaviour(Change.INCONCLUSIVE, detail, unjudged=True)
         return replace(behaviour, became_constant=tuple(newly_constant(before.trajectories, after.trajectories)))
-    is_whole = bool(pairs) and all(a.complete and b.complete for a, b in pairs)
+    is_whole = bool(pairs) and all(trajectory.complete for pair in pairs for trajectory in pair)
     if needs_settling(behaviour, drifts):
         return not_shown(behaviour, f"stored runs cannot be played again; {_ADVICE}")
     if behaviour.verdict in (Change.SAME, Change.ROUNDING) and not is_whole:
@@ -155,10 +148,11 @@ def _of_traces(ours: Row, theirs: Row, before: Trace | None, after: Trace | None
 
 def _as_far_as_alike(old: Trajectory, new: Trajectory) -> Trajectory:
     """Each run drew its own actions. Outcomes can be compared only while those are the same."""
-    steps = next((n for n, (a, b) in enumerate(zip(old.actions, new.actions, strict=False)) if a != b), None)
-    if steps is None:
-        return new
-    return Trajectory(new.seed, new.actions[:steps], tuple(o for o in new.outcomes if o.step <= steps), complete=False)
+    for step, (ours, theirs) in enumerate(zip(old.actions, new.actions, strict=False)):
+        if ours != theirs:
+            outcomes = tuple(outcome for outcome in new.outcomes if outcome.step <= step)
+            return Trajectory(new.seed, new.actions[:step], outcomes, complete=False)
+    return new
 
 
 def _costs(options: CompareOptions, old: Run, new: Run, ours: Row | None, theirs: Row | None) -> dict[str, Cost]:
@@ -178,7 +172,7 @@ def _costs(options: CompareOptions, old: Run, new: Run, ours: Row | None, theirs
 
 def _machine(run: Run, row: Row) -> object:
     """The one that timed this row."""
-    name = next((each.machine for each in row.measurements.values() if each.machine), None)
+    name = next((measured.machine for measured in row.measurements.values() if measured.machine), None)
     machines = run.meta.get("machines", {})
     return machines.get(name, run.meta["machine"]) if len(machines) > 1 else run.meta["machine"]
 
@@ -189,7 +183,9 @@ def _cost(name: str, ours: Row, theirs: Row, least_effect: float) -> Cost:
         return Cost(reason="one of the runs did not measure it")
     low, high = min(new.samples) / max(old.samples), max(new.samples) / min(old.samples)
     bar = MACHINE_DRIFT * (1 + least_effect)
-    verdict = Trend.SLOWER if low > bar else Trend.FASTER if high < 1 / bar else Trend.INCONCLUSIVE
-    reason = "" if verdict.is_change else f"the runs were not interleaved; {_ADVICE}"
+    if low > bar or high < 1 / bar:
+        verdict, reason = Trend.SLOWER if low > bar else Trend.FASTER, ""
+    else:
+        verdict, reason = Trend.INCONCLUSIVE, f"the runs were not interleaved; {_ADVICE}"
     ratio = statistics.median(new.samples) / statistics.median(old.samples)
     return Cost(verdict, short(ratio), short(low), short(high), reason=reason, old=old, new=new)

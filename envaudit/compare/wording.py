@@ -22,7 +22,8 @@ def title(row: Pairing) -> str:
 
 def headline(row: Pairing) -> list[str]:
     costs = [f"{COST_NAMES[name]} {cost.verdict}" for name, cost in row.costs.items() if cost.verdict.is_change]
-    return [title(row), row.behaviour.verdict, *costs, *["announced"] * row.behaviour.announced]
+    words = [title(row), row.behaviour.verdict, *costs]
+    return [*words, "announced"] if row.behaviour.announced else words
 
 
 def lines(row: Pairing) -> list[str]:
@@ -32,7 +33,7 @@ def lines(row: Pairing) -> list[str]:
 
 def behaviour_lines(behaviour: Behaviour) -> list[str]:
     place = "" if behaviour.seed is None else f"seed {behaviour.seed}, step {behaviour.step}: "
-    found = [place + behaviour.detail] * bool(behaviour.detail)
+    found = [place + behaviour.detail] if behaviour.detail else []
     first, largest = behaviour.first, behaviour.largest
     if first is not None and (first.step, first.field) != (behaviour.step, behaviour.field):
         found.append(f"first gap: {_spot(first)}")
@@ -102,10 +103,13 @@ def totals(comparison: Comparison) -> list[str]:
     verdicts = Counter(row.behaviour.verdict for row in rows)
     announced = sum(row.behaviour.announced for row in rows)
     words = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Change if verdicts[verdict])
-    found = [f"{counted(len(rows), 'environment')}: {words}" + f" ({announced} announced)" * bool(announced)]
+    if announced:
+        words += f" ({announced} announced)"
+    found = [f"{counted(len(rows), 'environment')}: {words}"]
     trends = Counter(cost.verdict for row in rows for cost in row.costs.values() if cost.ratio is not None)
     if trends:
-        found.append(f"{counted(trends.total(), 'cost')}: " + ", ".join(f"{trends[t]} {t}" for t in Trend if trends[t]))
+        words = ", ".join(f"{trends[trend]} {trend}" for trend in Trend if trends[trend])
+        found.append(f"{counted(trends.total(), 'cost')}: {words}")
     return found
 
 

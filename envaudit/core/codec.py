@@ -20,7 +20,7 @@ from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 T = TypeVar("T")
 _Decoder = Callable[[Any], Any]
-_ACCEPTED: dict[type, tuple[type, ...]] = {int: (int,), float: (int, float), str: (str,), bool: (bool,)}
+_ACCEPTED: dict[type, tuple[type, ...]] = {float: (int, float), **{kind: (kind,) for kind in (int, str, bool, bytes)}}
 _PLAIN = {int, float, str, bool, type(None)}
 
 

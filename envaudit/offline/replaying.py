@@ -1,4 +1,4 @@
-"""Plays a data set's actions again in a stack, and judges the result as `compare` does."""
+"""A data set as the reference: plays its actions again in a stack, and judges the result as `compare` does."""
 
 import itertools
 import statistics
@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.compare.drift import Drift, measure_drift
-from envaudit.compare.failures import Unsteadiness, of_probes
-from envaudit.compare.judging import judge
 from envaudit.compare.options import CompareOptions
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, SideRunner, Unjudged, nudged, repeats, require_judgeable
+from envaudit.compare.playing import Unjudged, nudged, require_judgeable
+from envaudit.compare.reference import Reference, compare_with
 from envaudit.compare.results import Behaviour, Change, Comparison, Pairing, comparison_meta
-from envaudit.compare.rounding.settling import MANY_SEEDS, Settler, Witness, in_small_values, needs_settling
-from envaudit.compare.rounding.tables import Table, table_of
+from envaudit.compare.rounding.settling import MANY_SEEDS, ComparedPlay, ProfiledPlay
+from envaudit.compare.rounding.tables import Table
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.text import counted, now
 from envaudit.offline.batches.reader import JsonReader
@@ -28,17 +27,15 @@ from envaudit.runs.plan import one_subject
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session
-from envaudit.trajectory.numbers import Scale, scale_of
-from envaudit.trajectory.play import Play
+from envaudit.runs.settings import Settings
+from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.record import Trajectory
 from envaudit.trajectory.rollout import Side
-from envaudit.trajectory.steadiness import WHOLE, survey
 from envaudit.worker.apis import api_named
-from envaudit.worker.jobs.probe import ProbeJob
 
 _CONFIRMED = 3
 """The first episodes that differ are played in other interpreters too, to see that the target replays at all."""
-_CHUNK_EPISODES, _CHUNK_BYTES, _WITNESS_BYTES = 64, 32 << 20, 64 << 20
+_CHUNK_EPISODES, _CHUNK_BYTES, _KEPT_BYTES = 64, 32 << 20, 64 << 20
 MOST_DIFFERING = 30
 """So many episodes that differ settle the verdict, if it is a change."""
 
@@ -63,16 +60,13 @@ def replay(options: DataOptions, name: str, reader: JsonReader, folder: Path | N
     options = with_recorded_target(options, about)
     with closing(Session(options, progress.say)) as session:
         subject, listing = one_subject(session)
-        replayer = _Replayer(PlayRunner(session, replace(subject, keeps_all=True), spans_versions=True), about)
-        try:
-            behaviour = replayer.run(itertools.chain([first], episodes))
-        except Unjudged as error:
-            behaviour = Behaviour(Change.INCONCLUSIVE, str(error), unjudged=True)
+        runner = PlayRunner[Settings](session, replace(subject, keeps_all=True), spans_versions=True)
+        behaviour = compare_with(_DataReference(runner, about, itertools.chain([first], episodes)))
     notes = [f"{counted(count, 'episode')} left out, as {reason}" for reason, count in left_out.items()]
-    notes += [f"{counted(reader.skipped_lines, 'line')} could not be read"] * bool(reader.skipped_lines)
-    notes += ["`collect` did not make the data, so infos and a last step's truncation are not compared"] * (
-        "declared" not in about
-    )
+    if reader.skipped_lines:
+        notes.append(f"{counted(reader.skipped_lines, 'line')} could not be read")
+    if "declared" not in about:
+        notes.append("`collect` did not make the data, so infos and a last step's truncation are not compared")
     new, target = listing.describe(), subject.target
     old = {**about.get("stack", {**new, "runtime": None}), "name": name}
     terms = CompareOptions(phases=("replay",), ignore=options.ignore, tolerance=options.tolerance)
@@ -103,116 +97,91 @@ def _chunks(episodes: Iterable[Logged]) -> Iterator[list[Logged]]:
         yield chunk
 
 
-class _Replayer:
-    def __init__(self, runner: SideRunner, about: dict[str, Any]) -> None:
-        self._runner, self._about = runner, about
-        self._drifts: list[Drift] = []
-        self._scale: Scale | None = None
-        self._unsteadiness = Unsteadiness()
+class _DataReference(Reference):
+    def __init__(self, runner: PlayRunner[Settings], about: dict[str, Any], episodes: Iterator[Logged]) -> None:
+        super().__init__(runner, about.get("declared", {}))
+        self._episodes = episodes
+        self._is_exact = "declared" in about
+        self._has_scale = False
         self._differing = 0
-        self._witnesses: list[Witness] = []
-        """The first episodes that differ, for as long as they fit."""
-        self._room_bytes = _WITNESS_BYTES
+        self._room_bytes = _KEPT_BYTES
+        """For `plays`, which are the first episodes that differ."""
 
-    def run(self, episodes: Iterator[Logged]) -> Behaviour:
-        probe = self._runner.session.run(self._runner.subject, ProbeJob(), 1)
-        if (settled := of_probes(None, probe.failure)) is not None:
-            return settled
-        self._declared = probe.facts.declared
-        return self._unsteadiness.applied_to(self._replay(episodes))
-
-    def _replay(self, episodes: Iterator[Logged]) -> Behaviour:
-        for chunk in _chunks(episodes):
-            adapter = api_named(self._declared["api"])
+    def replay(self) -> Behaviour | None:
+        api = self.new_declared["api"]
+        adapter = api_named(api)
+        for chunk in _chunks(self._episodes):
             if adapter.is_batch or (None in chunk[0].agents) == adapter.has_agents:
-                raise UsageError(f"the data's agents do not fit a target with the {self._declared['api']} API")
-            plays = [replace(episode.play(self._declared["api"]), instance=n) for n, episode in enumerate(chunk)]
-            rollout = self._runner.play("replay data", 1, plays)
+                raise UsageError(f"the data's agents do not fit a target with the {api} API")
+            plays = [replace(episode.play(api), instance=number) for number, episode in enumerate(chunk)]
+            rollout = self.runner.play("replay data", 1, plays)
             require_judgeable(rollout.failure)
             for number, episode in enumerate(chunk[: max(1, len(rollout.trajectories))]):
-                if (settled := self._hold_against(episode, Side(rollout, number))) is not None:
+                if (settled := self._add(episode, Side(rollout, number))) is not None:
                     return settled
             if rollout.failure is not None:
-                return replace(self._judged(), verdict=Change.BROKEN, detail=rollout.failure.message)
-            if self._differing >= MOST_DIFFERING and self._judged().verdict is Change.CHANGED:
+                return replace(self.judged(self.drifts), verdict=Change.BROKEN, detail=rollout.failure.message)
+            if self._differing >= MOST_DIFFERING and self.judged(self.drifts).verdict is Change.CHANGED:
                 break
-        if not any(drift.steps for drift in self._drifts):
+        if not any(drift.steps for drift in self.drifts):
             raise Unjudged("its episodes are cut too short for any step to be compared")
-        behaviour = self._judged()
-        if self._scale is not None:
-            behaviour = in_small_values(behaviour, self._witnesses, self._scale)
-        return self._settled(behaviour) if needs_settling(behaviour, self._drifts) else behaviour
+        return None
 
-    def _judged(self) -> Behaviour:
-        return judge(self._drifts, self._about.get("declared", {}), self._declared, self._runner.leniency)
+    def profiled(self) -> tuple[list[ProfiledPlay], int]:
+        span = int(statistics.median(play.drift.steps for play in self.plays))
+        return [play.profiled(span) for play in self.plays], span
 
-    def _settled(self, behaviour: Behaviour) -> Behaviour:
-        assert self._scale is not None
-        settler = Settler(behaviour, self._witnesses, self._scale)
-        if changed := settler.against_controls() or settler.by_strays():
-            return changed
-        span = int(statistics.median(witness.drift.steps for witness in self._witnesses))
-        return settler.by_leaning([witness.sample(span) for witness in self._witnesses], span) or settler.unchanged()
-
-    def _paired(self, episode: Logged, trajectory: Trajectory, play: Play) -> tuple[Trajectory, Trajectory]:
-        (replayed,) = logged_episodes([batch_of(trajectory, self._declared["api"], 0)])
-        return paired(episode, replayed, play, "declared" in self._about)
-
-    def _drift(self, episode: Logged, side: Side) -> tuple[Drift, Witness]:
-        def tables() -> tuple[Table, Table]:
-            return table_of(old, self._runner.leniency), table_of(new, self._runner.leniency)
-
-        def control(nudge: int) -> Table:
-            try:
-                _, disturbed = self._paired(episode, nudged(self._runner, play, nudge, scale), play)
-            except DataError:  # it failed at once
-                return {}
-            return table_of(disturbed, self._runner.leniency)
-
-        play = side.play
-        old, new = self._paired(episode, side.trajectory, play)
-        scale = self._scale = self._scale or scale_of([old])
-        drift = measure_drift(old, new, scale, self._runner.leniency)
-        return drift, Witness(drift, tables, control)
-
-    def _keep(self, episode: Logged, witness: Witness) -> None:
-        is_first_grown = witness.drift.has_grown and not any(known.drift.has_grown for known in self._witnesses)
-        if is_first_grown or (len(self._witnesses) < len(MANY_SEEDS) and episode.size_bytes < self._room_bytes):
-            self._witnesses.append(witness)
-            self._room_bytes -= episode.size_bytes
-
-    def _leaves_out_more(self, side: Side) -> bool:
-        """Plays it in other interpreters. What differs there was not logged by any code that could repeat it."""
-        known, pairs = self._runner.remainder, repeats(self._runner, side, FURTHER_HASH_SEEDS)
-        surveyed = survey(pairs, replace(self._runner, remainder=WHOLE).leniency, known)
-        if surveyed.found:
-            remainder = surveyed.remainder if surveyed.remainder and surveyed.remainder.steps is None else None
-            has_begun = remainder is None or not remainder.lacks_only_info
-            self._unsteadiness = Unsteadiness(remainder, None, surveyed.found[0].describe(), has_begun)
-            self._runner = replace(self._runner, remainder=remainder or known)
-        return bool(surveyed.found)
-
-    def _hold_against(self, episode: Logged, side: Side) -> Behaviour | None:
+    def _add(self, episode: Logged, side: Side) -> Behaviour | None:
         """Returns a verdict only if this episode settles it."""
         trajectory, failure = side.trajectory, side.rollout.failure
         try:
-            drift, witness = self._drift(episode, side)
-            if drift.calls and self._differing < _CONFIRMED and trajectory.complete and self._leaves_out_more(side):
-                if self._unsteadiness.remainder is None:
-                    return self._unsteadiness.behaviour()
-                drift, witness = self._drift(episode, side)
-            if drift.calls:
-                self._keep(episode, witness)
+            drift = self._drift(episode, side)
         except DataError as error:
             if trajectory.steps and (episode.is_finished or None in episode.agents):
                 return Behaviour(Change.CHANGED, f"what it returns no longer fits: {error}", seed=trajectory.seed)
             drift = Drift(trajectory.seed, 0)  # it failed, or was cut, before any agent had an outcome
-        self._drifts.append(drift)
+        self.drifts.append(drift)
         self._differing += bool(drift.calls)
         if failure is None or trajectory.complete:
             return None
         # Once the two have parted, the stored actions need not fit any more.
-        if (behaviour := self._judged()).verdict is Change.CHANGED:
+        if (behaviour := self.judged(self.drifts)).verdict is Change.CHANGED:
             return behaviour
         seed, step = trajectory.seed, len(trajectory.actions)
         return replace(behaviour, verdict=Change.BROKEN, detail=failure.message, seed=seed, step=step, field=None)
+
+    def _drift(self, episode: Logged, side: Side) -> Drift:
+        """Of what replays. An episode that differs is kept for the tests of rounding, while there is room."""
+        play = self._compared(episode, side)
+        is_suspect = play.drift.calls and self._differing < _CONFIRMED and side.trajectory.complete
+        if is_suspect and (remainder := self.leave_out_unsteady([side], is_known_to_replay=False)) is not None:
+            self.runner = replace(self.runner, remainder=remainder)
+            play = self._compared(episode, side)
+        if not play.drift.calls:
+            return play.drift
+        is_first_grown = play.drift.has_grown and not any(kept.drift.has_grown for kept in self.plays)
+        has_room = len(self.plays) < len(MANY_SEEDS) and episode.size_bytes < self._room_bytes
+        if is_first_grown or has_room:
+            self.plays.append(play)
+            self._room_bytes -= episode.size_bytes
+        return play.drift
+
+    def _compared(self, episode: Logged, side: Side) -> ComparedPlay:
+        play = side.play
+
+        def beside_logged(trajectory: Trajectory) -> tuple[Trajectory, Trajectory]:
+            (replayed,) = logged_episodes([batch_of(trajectory, self.new_declared["api"], 0)])
+            return paired(episode, replayed, play, self._is_exact)
+
+        def control(nudge: int) -> Table:
+            try:
+                _, disturbed = beside_logged(nudged(self.runner, play, nudge, self.scale))
+            except DataError:  # it failed at once
+                return {}
+            return self.table(disturbed)
+
+        old, new = beside_logged(side.trajectory)
+        if not self._has_scale:
+            self.scale, self._has_scale = scale_of([old]), True
+        drift = measure_drift(old, new, self.scale, self.runner.leniency)
+        return ComparedPlay(drift, lambda: (self.table(old), self.table(new)), control)

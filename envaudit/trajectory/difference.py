@@ -189,13 +189,20 @@ def _array_gaps(path: str, left: Node, right: Node, tolerance: float) -> Iterato
     if ours.dtype != theirs.dtype or ours.shape != theirs.shape:
         yield Gap.of(path, (f"{side.dtype} array of shape {side.shape}" for side in (ours, theirs)))
         return
-    our_bytes, their_bytes = (side.reshape(-1).view(np.uint8).reshape(side.size, -1) for side in (ours, theirs))
-    differs = (our_bytes != their_bytes).any(axis=1)
-    if tolerance:
-        differs &= ~_within(ours, theirs, tolerance).reshape(-1)
-    for index in np.flatnonzero(differs):
+    for index in np.flatnonzero(differing_elements(ours, theirs, tolerance)):
         place = element_path(path, int(index), ours.shape)
         yield Gap(place, _text(ours.flat[index]), _text(theirs.flat[index]), array=path)
+
+
+def differing_elements(
+    ours: np.ndarray[Any, Any], theirs: np.ndarray[Any, Any], tolerance: float
+) -> np.ndarray[Any, Any]:
+    """For two arrays of one dtype and shape, a flat array of flags: the bits differ, by more than the tolerance."""
+    our_bytes, their_bytes = (side.reshape(-1).view(np.uint8).reshape(side.size, -1) for side in (ours, theirs))
+    differs = np.asarray((our_bytes != their_bytes).any(axis=1))
+    if tolerance:
+        differs &= ~_within(ours, theirs, tolerance).reshape(-1)
+    return differs
 
 
 def _within(ours: np.ndarray[Any, Any], theirs: np.ndarray[Any, Any], tolerance: float) -> np.ndarray[Any, Any]:

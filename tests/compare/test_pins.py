@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envaudit.api import assert_replays
-from envaudit.compare.pins.file import load_pins, packed_words, unpacked_words
+from envaudit.compare.pins.file import load_pins, packed_words, save_pins, unpacked_words
 from envaudit.core.errors import EnvauditError
 
 STORED = TESTS / "data" / "pin-schema-1.json"
@@ -61,6 +61,12 @@ def test_a_pin_of_form_2_keeps_its_sums_states_and_profiles(stacks, tmp_path):
     assert [(len(pin.states), len(pin.profiles)) for pin in load_pins(stored)] == [(0, 0), (3, 48)]
 
 
+def test_a_stored_pin_is_written_again_as_it_was(tmp_path):
+    stored = TESTS / "data" / "pin-schema-1-form-2.json"
+    save_pins(tmp_path / FILE, load_pins(stored))
+    assert (tmp_path / FILE).read_text().replace('   "levels": [],\n', "") == stored.read_text()
+
+
 @pytest.mark.slow
 def test_a_change_is_stored_only_when_asked(stacks, tmp_path):
     def run(command, *arguments, side=1):
@@ -106,6 +112,7 @@ def test_the_pytest_assertion(stacks, tmp_path, monkeypatch):
         ('"reset step', '"reset*99999999999 step', "no run"),
         ('"/Td6', '"AAAA', "cannot be unpacked"),
         ('"declared"', '"x"', "damaged"),
+        ('"family": null', '"family": 3', "damaged"),
         ("{", "<<<<<<< HEAD\n{", "not valid JSON"),
     ],
 )

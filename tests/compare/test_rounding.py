@@ -53,6 +53,7 @@ def test_data_replay(stacks, tmp_path, name):
     envaudit("data", "collect", f"versions:{name}", "--stack", stacks[0], "--out", "d", cwd=tmp_path)
     run = envaudit("data", "replay", "d", "--stack", stacks[1], "--json", cwd=tmp_path)
     assert (behaviours(run)[name]["verdict"], run.status) == (KNOWN[name], int(KNOWN[name] == "changed"))
+    assert behaviours(run)[name].get("left_out") == (['info["time"]'] if name in ("BehindAClock", "Timed") else None)
 
 
 def test_a_pin_without_states_shows_a_late_change_by_its_lean(stacks, tmp_path):

@@ -4,7 +4,10 @@ import shutil
 import pytest
 from harness import REPLAY, TESTS, compare, envaudit
 
+from envaudit.audit.results import load_run
+from envaudit.compare.options import CompareOptions
 from envaudit.compare.results import load_comparison
+from envaudit.compare.stored import compare_runs
 
 NAMES = ("Steady", "Reward", "Chaos", "Breaks", "limited")
 
@@ -39,7 +42,8 @@ def test_timings_are_judged_only_on_one_machine_and_runtime(tmp_path, change, ve
     (data["meta"]["machine"] if change == "cpu" else row if change else {})[change] = "another"
     (tmp_path / "new").mkdir()
     (tmp_path / "new" / "results.json").write_text(json.dumps(data))
-    assert compare(old, "new", cwd=tmp_path).pairings[row["id"]]["costs"]["step_seconds"]["verdict"] == verdict
+    comparison = compare_runs(CompareOptions(targets=(row["id"],)), load_run(old), load_run(tmp_path / "new"))
+    assert comparison.rows[0].costs["step_seconds"].verdict == verdict
 
 
 def test_mistakes_are_named(runs, stacks, tmp_path):

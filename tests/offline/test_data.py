@@ -30,22 +30,33 @@ def replayed(*arguments, cwd):
     return run.status, *(row["behaviour"][key] for key in ("verdict", "field", "step"))
 
 
+@pytest.fixture(scope="module")
+def steady(stacks, tmp_path_factory):
+    """On OLD, the environments that are replayed below do just what this one does."""
+    folder = tmp_path_factory.mktemp("steady")
+    assert (
+        data("collect", "versions:Steady", "--stack", stacks[0], "--episodes", 2, "--out", "d", cwd=folder).status == 0
+    )
+    return folder
+
+
 @pytest.mark.parametrize(
-    ("name", "found"),
+    ("name", "side", "found"),
     [
-        ("Reward", (1, "changed", "reward", 17)),
-        ("Chaos", (0, "rounding")),
-        ("Breaks", (1, "broken")),
-        ("limited", (1, "changed")),
+        ("Reward", 0, (0, "same", None, None)),
+        ("Reward", 1, (1, "changed", "reward", 17)),
+        ("Breaks", 1, (1, "broken", None, 30)),
+        ("limited", 1, (1, "changed", None, None)),
+        ("Unsteady", 1, (2, "inconclusive", None, None)),  # the rest agrees, once its reward is left out
     ],
 )
-def test_replay_gives_the_verdicts_of_compare(name, found, stacks, tmp_path):
-    assert (
-        data("collect", f"versions:{name}", "--stack", stacks[0], "--episodes", 3, "--out", "d", cwd=tmp_path).status
-        == 0
-    )
-    assert name != "Reward" or replayed("--stack", stacks[0], cwd=tmp_path) == (0, "same", None, None)
-    assert replayed("--stack", stacks[1], cwd=tmp_path)[: len(found)] == found
+def test_replay_gives_the_verdicts_of_compare(name, side, found, stacks, steady):
+    assert replayed(f"versions:{name}", "--stack", stacks[side], cwd=steady) == found
+
+
+def test_replay_shows_rounding(stacks, tmp_path):
+    data("collect", "versions:Chaos", "--stack", stacks[0], "--episodes", 3, "--out", "d", cwd=tmp_path)
+    assert replayed("--stack", stacks[1], cwd=tmp_path)[:2] == (0, "rounding")
 
 
 def test_collect_keeps_seeds_and_probabilities(tmp_path):

@@ -65,7 +65,7 @@ class Tiny(Reward):
 class Chaos(Steady):
     """One unit in the last place doubles at each step, until the two sides have nothing in common."""
 
-    length = 400
+    length = 100
 
     def move(self, push):
         self.state = 3.99 * self.state * (1 - self.state)
@@ -84,6 +84,8 @@ class StateBehindRounding(Chaos):
 
 
 class BehindChaos(Chaos):
+    length = 400
+
     def reward(self):
         return 1.0 + (NEW and self.steps == 200)
 
@@ -192,7 +194,7 @@ class Breaks(Steady):
     fails = NEW
 
     def reward(self):
-        return math.sqrt(-1 if self.fails and self.steps == 30 else 1)
+        return super().reward() + math.sqrt(-1 if self.fails and self.steps == 30 else 0)
 
 
 class Mended(Breaks):

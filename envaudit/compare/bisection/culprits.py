@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -53,6 +54,9 @@ class Culprit:
     @property
     def is_found(self) -> bool:
         return bool(self.package or self.commit or self.range)
+
+    def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in fields.items() if name != "stacks"}
 
 
 def among_commits(tester: Tester, old: Revision, new: Revision) -> Culprit:
@@ -156,7 +160,9 @@ def among_packages(tester: Tester, old: Listing, new: Listing) -> Culprit:
 
 
 def _with(name: str, line: str | None) -> str:
-    return f"without {name}" if line is None else f"with the other {name}" if "://" in line else f"with {line}"
+    if line is None:
+        return f"without {name}"
+    return f"with the other {name}" if "://" in line else f"with {line}"
 
 
 def _among_releases(
@@ -164,9 +170,10 @@ def _among_releases(
 ) -> Culprit:
     lines = [lock.lines.get(name) for lock in locks]
     first, last = (line.partition("==")[2] if line and "://" not in line else None for line in lines)
+    if None in lines:
+        return Culprit(f"{'adding' if lines[0] is None else 'removing'} {name}", name, last, stacks=ends)
     if first is None or last is None:
-        how = "adding" if lines[0] is None else "removing" if lines[1] is None else "the local code of"
-        return Culprit(f"{how} {name}", name, last, stacks=ends)
+        return Culprit(f"the local code of {name}", name, last, stacks=ends)
     origin = locks[0].origins.get(name)
     try:
         if origin != locks[1].origins.get(name) or (origin is not None and origin.kind == FILES):
@@ -182,10 +189,9 @@ def _among_releases(
     stacks = (specs[good].name if good else ends[0], specs[bad].name if bad < len(specs) - 1 else ends[1])
     if untried := tuple(versions[good + 1 : bad]):
         undecided = Range(versions[good], versions[bad], (*untried, versions[bad]))
-        words = f"{name}, at one of the releases after {undecided.after} up to {undecided.up_to}: "
-        return Culprit(
-            words + ", ".join(undecided.candidates), name, None, None, versions[good], untried, stacks, undecided
-        )
+        suspects = ", ".join(undecided.candidates)
+        words = f"{name}, at one of the releases after {undecided.after} up to {undecided.up_to}: {suspects}"
+        return Culprit(words, name, last_without=versions[good], untried=untried, stacks=stacks, range=undecided)
     return Culprit(f"{name} {versions[bad]}", name, versions[bad], None, versions[good], stacks=stacks)
 
 

@@ -2,7 +2,7 @@
 
 import json
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envaudit.compare.bisection.culprits import Culprit, among_commits, among_packages
@@ -34,17 +34,16 @@ class Bisection:
     """The two stacks on either side of the culprit, compared with each other."""
 
     def to_text(self) -> str:
-        culprit = self.culprit and {name: v for name, v in asdict(self.culprit).items() if name != "stacks"}
         data = {
             "schema": SCHEMA,
             "meta": self.ends.meta,
             "symptom": self.symptom and (self.symptom.cost or self.symptom.behaviour.verdict),
-            "culprit": culprit,
-            "trials": list(map(asdict, self.trials)),
-            "ends": to_json(self.ends.rows[0]),
-            "evidence": self.evidence and to_json(self.evidence),
+            "culprit": self.culprit,
+            "trials": self.trials,
+            "ends": self.ends.rows[0],
+            "evidence": self.evidence,
         }
-        return json.dumps(data, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+        return json.dumps(to_json(data), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def bisect(options: CompareOptions, old: StackSpec, new: StackSpec, out: Path | None, progress: Progress) -> Bisection:

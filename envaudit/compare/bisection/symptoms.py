@@ -83,7 +83,7 @@ class Tester:
         except UsageError:  # neither side has the target
             shows, detail = False, "it does not have the target"
         self.trials.append(Trial(spec.name, shows, detail))
-        word = "skipped" if shows is None else "shows it" if shows else "does not show it"
+        word = {None: "skipped", True: "shows it", False: "does not show it"}[shows]
         self._progress.say(one_line(f"{spec.name}: {word} ({detail})"))
         return shows
 

@@ -7,13 +7,14 @@ import lzma
 import math
 import textwrap
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from envaudit.compare.pins.profiles import Profiled
-from envaudit.compare.pins.sketch import CALLS, EXACT, NOTHING, Sketch
+from envaudit.compare.pins.profiles import profile_from_text, profile_to_text
+from envaudit.compare.pins.sketch import CALLS, EXACT, NOTHING, Columns, Sketch
 from envaudit.compare.rounding.small import Levels
+from envaudit.core.codec import from_json, to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.files import parse_json, reading, write_atomically
 from envaudit.core.frames import pack, unpack
@@ -32,6 +33,34 @@ _WIDTH = 110
 
 
 @dataclass(frozen=True)
+class PinnedPlay:
+    """A play, and the sketch of what it returned."""
+
+    seed: int
+    steps: int
+    digest: str
+    actions: tuple[bytes, ...]
+    outcomes: Columns
+
+    @property
+    def play(self) -> Play:
+        return Play(self.seed, self.steps, self.actions)
+
+    @property
+    def sketch(self) -> Sketch:
+        return Sketch(self.outcomes, self.digest)
+
+    def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        outcomes = {name: packed_words(words) for name, words in self.outcomes.items()}
+        return {**fields, "actions": packed_values(self.actions), "outcomes": outcomes}
+
+    @staticmethod
+    def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
+        outcomes = {name: unpacked_words(lines) for name, lines in stored["outcomes"].items()}
+        return {**stored, "actions": _unpacked_values(stored["actions"], "actions"), "outcomes": outcomes}
+
+
+@dataclass(frozen=True)
 class Pin:
     id: str
     kwargs: dict[str, Any]
@@ -44,10 +73,11 @@ class Pin:
     """The main ones that it was made with, for the reader."""
     declared: dict[str, str]
     scale: Scale
-    plays: tuple[tuple[Play, Sketch], ...]
+    plays: tuple[PinnedPlay, ...]
     steps: int
     """That were asked for. A play goes on beyond them until an episode has ended."""
-    profiles: tuple[Profiled, ...] = field(default=(), compare=False)
+    profiles: dict[int, dict[str, Any]] = field(default_factory=dict, compare=False)
+    """Of a chaotic environment, by seed."""
     states: tuple[tuple[bytes, ...], ...] = ()
     """For each play of a chaotic environment whose state is small: its floats after each call."""
     levels: tuple[Levels, ...] = ()
@@ -59,26 +89,49 @@ class Pin:
     def key(self) -> tuple[str, str]:
         return self.id, json.dumps(self.kwargs, sort_keys=True)
 
+    def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        profiles = {seed: textwrap.wrap(profile_to_text(profile), _WIDTH) for seed, profile in self.profiles.items()}
+        return {**fields, "profiles": profiles, "states": list(map(packed_values, self.states))}
+
+    @staticmethod
+    def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
+        """The earliest pins have neither a form nor steps."""
+        profiles = {seed: profile_from_text("".join(lines)) for seed, lines in stored.get("profiles", {}).items()}
+        states = [_unpacked_values(lines, "states") for lines in stored.get("states", ())]
+        return {"form": 1, "steps": stored["plays"][0]["steps"], **stored, "profiles": profiles, "states": states}
+
+
+def load_pins(path: Path) -> list[Pin]:
+    data = parse_json(path, read_text(path, MAX_FILE_BYTES), SCHEMA)
+    with reading(path):
+        pins = from_json(list[Pin], data["environments"])
+        for pin in pins:
+            _require_sound(pin)
+    return pins
+
+
+def _require_sound(pin: Pin) -> None:
+    if not {len(pin.states), len(pin.levels)} <= {0, len(pin.plays)}:
+        raise ValueError(f"the states or levels of {pin.id} are not whole")
+    if pin.form not in (1, FORM) or not 0 < pin.steps <= MAX_STEPS:
+        raise ValueError(f"the form or the steps of {pin.id} are out of range")
+    if not (0 < pin.scale.precision < 0.01 and 0 < pin.scale.floor <= 1):
+        raise ValueError(f"the scale of {pin.id} is out of range")
+    for play in pin.plays:
+        is_whole = 0 < len(play.actions) == play.steps == play.outcomes[CALLS].count("step")
+        if not is_whole or len({len(words) for words in play.outcomes.values()}) > 1:
+            raise ValueError(f"the play of seed {play.seed} is not whole")
+        numbers = (words for name, words in play.outcomes.items() if name != CALLS and not name.endswith(EXACT))
+        if not all(word == NOTHING or math.isfinite(float(word.lstrip("="))) for words in numbers for word in words):
+            raise ValueError(f"the play of seed {play.seed} has a number that is not finite")
+
 
 def save_pins(path: Path, pins: Iterable[Pin]) -> None:
-    entries = [_pin_to_json(pin) for pin in sorted(pins, key=lambda pin: pin.key)]
+    entries = to_json(sorted(pins, key=lambda pin: pin.key))
     text = json.dumps({"schema": SCHEMA, "environments": entries}, indent=1, ensure_ascii=False) + "\n"
     if len(text.encode(errors="replace")) > MAX_FILE_BYTES:
         raise UsageError(f"{path} would pass the limit of {MAX_FILE_BYTES >> 20} MB; pin fewer targets or --steps")
     write_atomically(path, text)
-
-
-def _pin_to_json(pin: Pin) -> dict[str, Any]:
-    plays = [_play_to_json(play, sketch) for play, sketch in pin.plays]
-    profiles = {str(profiled.seed): textwrap.wrap(profiled.to_text(), _WIDTH) for profiled in pin.profiles}
-    states = list(map(packed_values, pin.states))
-    return {**vars(pin), "scale": asdict(pin.scale), "plays": plays, "profiles": profiles, "states": states}
-
-
-def _play_to_json(play: Play, sketch: Sketch) -> dict[str, Any]:
-    columns = {name: packed_words(words) for name, words in sketch.columns.items()}
-    actions = packed_values(play.actions or ())
-    return {"seed": play.seed, "steps": play.steps, "digest": sketch.digest, "actions": actions, "outcomes": columns}
 
 
 def packed_values(encoded: Iterable[bytes]) -> list[str]:
@@ -111,59 +164,3 @@ def unpacked_words(lines: list[str]) -> list[str]:
             raise ValueError(f"{word}*{count} is no run of a play of up to {MAX_STEPS} steps")
         words += [word] * int(count or 1)
     return words
-
-
-def load_pins(path: Path) -> list[Pin]:
-    data = parse_json(path, read_text(path, MAX_FILE_BYTES), SCHEMA)
-    with reading(path):
-        return [_pin_from_json(entry) for entry in data["environments"]]
-
-
-def _pin_from_json(entry: dict[str, Any]) -> Pin:
-    pin = Pin(
-        entry["id"],
-        dict(entry["kwargs"]),
-        entry["family"],
-        tuple(entry["imports"]),
-        entry["policy"],
-        tuple(entry["ignored"]),
-        dict(entry["packages"]),
-        dict(entry["declared"]),
-        Scale(**entry["scale"]),
-        tuple(map(_play_from_json, entry["plays"])),
-        int(entry.get("steps", entry["plays"][0]["steps"])),
-        tuple(Profiled.from_text(int(seed), "".join(lines)) for seed, lines in entry.get("profiles", {}).items()),
-        tuple(_unpacked_values(lines, "states") for lines in entry.get("states", ())),
-        tuple({name: float(level) for name, level in levels.items()} for levels in entry.get("levels", ())),
-        entry.get("form", 1),
-    )
-    texts = (
-        pin.id,
-        pin.family or "",
-        pin.policy or "",
-        *pin.imports,
-        *pin.ignored,
-        *pin.declared.values(),
-        *pin.packages.values(),
-    )
-    if not (pin.plays and all(isinstance(text, str) for text in texts)):
-        raise ValueError(f"the entry {pin.id} has no plays, or a name that is not text")
-    if not {len(pin.states), len(pin.levels)} <= {0, len(pin.plays)}:
-        raise ValueError(f"the states or levels of {pin.id} are not whole")
-    if pin.form not in (1, FORM) or not 0 < pin.steps <= MAX_STEPS:
-        raise ValueError(f"the form or the steps of {pin.id} are out of range")
-    if not (0 < pin.scale.precision < 0.01 and 0 < pin.scale.floor <= 1):
-        raise ValueError(f"the scale of {pin.id} is out of range")
-    return pin
-
-
-def _play_from_json(data: dict[str, Any]) -> tuple[Play, Sketch]:
-    actions = _unpacked_values(data["actions"], "actions")
-    columns = {name: unpacked_words(lines) for name, lines in data["outcomes"].items()}
-    is_whole = 0 < len(actions) == data["steps"] == columns[CALLS].count("step")
-    if not is_whole or len({len(words) for words in columns.values()}) > 1:
-        raise ValueError(f"the play of seed {data['seed']} is not whole")
-    numbers = (word for name, words in columns.items() if name != CALLS and not name.endswith(EXACT) for word in words)
-    if not all(word == NOTHING or math.isfinite(float(word.lstrip("="))) for word in numbers):
-        raise ValueError(f"the play of seed {data['seed']} has a number that is not finite")
-    return Play(int(data["seed"]), len(actions), actions), Sketch(columns, str(data["digest"]))

@@ -4,12 +4,11 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
-from envaudit.compare.pins.file import MAX_STEPS, Pin, packed_values
+from envaudit.compare.pins.file import MAX_STEPS, Pin, PinnedPlay, packed_values
 from envaudit.compare.pins.profiles import is_chaotic, profile_seeds
 from envaudit.compare.pins.sketch import sketch_of
 from envaudit.compare.playing import (
     FURTHER_HASH_SEEDS,
-    SideRunner,
     Unjudged,
     draw,
     repeats,
@@ -17,12 +16,14 @@ from envaudit.compare.playing import (
     runner_of,
     states_of,
 )
+from envaudit.compare.reference import MOST_ROUNDS
 from envaudit.compare.rounding.small import small_levels
 from envaudit.compare.rounding.tables import table_of
 from envaudit.core import protocol
 from envaudit.core.description import Description
 from envaudit.core.threads import in_threads, together
 from envaudit.runs.plan import make_plan, warmed
+from envaudit.runs.playing import PlayRunner
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
@@ -36,7 +37,6 @@ from envaudit.worker.jobs.probe import ProbeJob
 
 DEFAULT_STEPS = 300
 _LEVELS = 16
-_MOST_ROUNDS = 4
 _MOST_STATE_BYTES = 128 << 10
 """In the file."""
 _MAIN_PACKAGES = ("python", "numpy", *LIBRARIES, "mujoco", "box2d", "pymunk", "ale-py")
@@ -60,7 +60,9 @@ def make_pins(settings: Settings, steps: int, progress: Progress) -> list[Pin | 
         subjects = warmed(session, plan.subjects)
         progress.begin("pin", len(subjects))
         made: list[Pin | Refusal] = [Refusal("a stack", problem, False) for problem in plan.problems]
-        for _, result in in_threads([partial(_pin, session, s, steps) for s in subjects], session.workers + 1):
+        for _, result in in_threads(
+            [partial(_pin, session, subject, steps) for subject in subjects], session.workers + 1
+        ):
             made.append(result)
             progress.tick(result.id, "pinned" if isinstance(result, Pin) else "refused")
         return made
@@ -81,14 +83,11 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
     scale, versions = scale_of(side.trajectory for side in sides), session.packages[subject.stack]
     family = subject.stack.spec.family
     names = ((probe.facts.description or Description()).package, *_MAIN_PACKAGES)
-    profiles, states = [], []
-    if is_chaotic(runner, sides, scale):
-        profiles = profile_seeds(runner, sides[0].play.bare, scale)
-        states = together([partial(states_of, runner, side) for side in sides])
-        if sum(len(state) for of_play in states for state in of_play) > 64 * _MOST_STATE_BYTES:
-            states = []  # not worth packing
-        if sum(len(line) for of_play in states for line in packed_values(of_play)) > _MOST_STATE_BYTES:
-            states = []
+    is_chaos = is_chaotic(runner, sides, scale)
+    plays = []
+    for side in sides:
+        play, sketch = side.play, sketch_of(side.trajectory, scale, runner.leniency)
+        plays.append(PinnedPlay(play.seed, play.steps, sketch.digest, play.actions or (), sketch.columns))
     return Pin(
         target.id,
         target.kwargs,
@@ -99,18 +98,28 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
         {name: versions[name] for name in names if name in versions},
         probe.facts.declared,
         scale,
-        tuple((side.play.bare, sketch_of(side.trajectory, scale, runner.leniency)) for side in sides),
+        tuple(plays),
         steps,
-        tuple(profiles),
-        tuple(states),
+        profile_seeds(runner, plays[0].play, scale) if is_chaos else {},
+        _small_states(runner, sides) if is_chaos else (),
         tuple(small_levels(table_of(side.trajectory, runner.leniency), scale) for side in sides),
     )
 
 
-def _steady_plays(runner: SideRunner, steps: int) -> tuple[SideRunner, list[Side]]:
+def _small_states(runner: PlayRunner[Settings], sides: list[Side]) -> tuple[tuple[bytes, ...], ...]:
+    """Empty where they would fill the file."""
+    states = together([partial(states_of, runner, side) for side in sides])
+    if sum(len(state) for of_play in states for state in of_play) > 64 * _MOST_STATE_BYTES:
+        return ()  # not worth packing
+    if sum(len(line) for of_play in states for line in packed_values(of_play)) > _MOST_STATE_BYTES:
+        return ()
+    return tuple(states)
+
+
+def _steady_plays(runner: PlayRunner[Settings], steps: int) -> tuple[PlayRunner[Settings], list[Side]]:
     """Info that does not replay is left out. The runner that is returned ignores it."""
     asked = runner.leniency
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(MOST_ROUNDS):
         sides = _plays(runner, steps)
         pairs = repeats(runner, sides[0], FURTHER_HASH_SEEDS)
         for side in sides:
@@ -125,7 +134,7 @@ def _steady_plays(runner: SideRunner, steps: int) -> tuple[SideRunner, list[Side
     raise _Unpinnable(f"it does not replay: {worst.describe()}. `envaudit audit` names the cause")
 
 
-def _plays(runner: SideRunner, steps: int) -> list[Side]:
+def _plays(runner: PlayRunner[Settings], steps: int) -> list[Side]:
     """Each goes on to the end of an episode; where the first finds none, the others do not look for one."""
 
     def drawn(seed: int, most_steps: int) -> Side:

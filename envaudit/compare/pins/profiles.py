@@ -6,17 +6,19 @@ They take the actions of the pin's first play, with other seeds. To change what 
 import base64
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from envaudit.compare.playing import SideRunner, nudged
+from envaudit.compare.playing import nudged
 from envaudit.compare.rounding.growth import grown_at, is_observed
 from envaudit.compare.rounding.leaning import FIGURES, Profile, profile_of
-from envaudit.compare.rounding.settling import MANY_SEEDS, Sample
+from envaudit.compare.rounding.settling import MANY_SEEDS, ProfiledPlay
 from envaudit.compare.rounding.tables import rows_of, table_of
 from envaudit.core.threads import side_by_side
+from envaudit.runs.playing import PlayRunner
+from envaudit.runs.settings import Settings
 from envaudit.trajectory.numbers import Scale
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import Trajectory
@@ -27,22 +29,16 @@ _FIELDS = ("observation", "reward", "terminated")
 _RANDOM_NUDGE = 3
 
 
-@dataclass(frozen=True)
-class Profiled:
-    seed: int
-    profile: Profile
-
-    def to_text(self) -> str:
-        figures = np.array([self.profile[field] for field in _FIELDS], "<f4")
-        return base64.b64encode(figures.tobytes()).decode()
-
-    @classmethod
-    def from_text(cls, seed: int, text: str) -> "Profiled":
-        figures = np.frombuffer(base64.b64decode(text), "<f4").reshape(len(_FIELDS), FIGURES, 1)
-        return cls(seed, dict(zip(_FIELDS, figures.astype(float), strict=True)))
+def profile_to_text(profile: Profile) -> str:
+    return base64.b64encode(np.array([profile[field] for field in _FIELDS], "<f4").tobytes()).decode()
 
 
-def is_chaotic(runner: SideRunner, sides: Sequence[Side], scale: Scale) -> bool:
+def profile_from_text(text: str) -> Profile:
+    figures = np.frombuffer(base64.b64decode(text), "<f4").reshape(len(_FIELDS), FIGURES, 1)
+    return dict(zip(_FIELDS, figures.astype(float), strict=True))
+
+
+def is_chaotic(runner: PlayRunner[Settings], sides: Sequence[Side], scale: Scale) -> bool:
     """Whether a disturbance of its last digits grows fully within a play."""
     for side in sides:
         table = table_of(side.trajectory, runner.leniency)
@@ -54,28 +50,30 @@ def is_chaotic(runner: SideRunner, sides: Sequence[Side], scale: Scale) -> bool:
     return False
 
 
-def profile_seeds(runner: SideRunner, first: Play, scale: Scale, seeds: Sequence[int] = MANY_SEEDS) -> list[Profiled]:
+def profile_seeds(
+    runner: PlayRunner[Settings], first: Play, scale: Scale, seeds: Sequence[int] = MANY_SEEDS
+) -> dict[int, Profile]:
     """A seed whose play fails is left out, as the actions need not fit it."""
 
-    def profiled(seed: int) -> Profiled | None:
+    def profiled(seed: int) -> Profile | None:
         side = runner.play(f"sample seed={seed}", 2, [replace(first, seed=seed)]).last
-        if side.rollout.failure is not None:
-            return None
-        return Profiled(seed, _profile(runner, side.trajectory, first.steps, scale))
+        return None if side.rollout.failure else _profile(runner, side.trajectory, first.steps, scale)
 
-    return list(filter(None, side_by_side([partial(profiled, seed) for seed in seeds])))
+    profiles = side_by_side([partial(profiled, seed) for seed in seeds])
+    return {seed: profile for seed, profile in zip(seeds, profiles, strict=True) if profile is not None}
 
 
-def samples_of(runner: SideRunner, pinned: Sequence[Profiled], first: Play, scale: Scale) -> list[Sample]:
+def profiled_plays(
+    runner: PlayRunner[Settings], pinned: dict[int, Profile], first: Play, scale: Scale
+) -> list[ProfiledPlay]:
     def control(seed: int, nudge: int) -> Profile:
         return _profile(runner, nudged(runner, replace(first, seed=seed), nudge, scale), first.steps, scale)
 
-    olds = {old.seed: old.profile for old in pinned}
-    news = profile_seeds(runner, first, scale, list(olds))
-    return [Sample(new.seed, olds[new.seed], new.profile, partial(control, new.seed)) for new in news]
+    news = profile_seeds(runner, first, scale, list(pinned))
+    return [ProfiledPlay(seed, pinned[seed], new, partial(control, seed)) for seed, new in news.items()]
 
 
-def _profile(runner: SideRunner, trajectory: Trajectory, span: int, scale: Scale) -> Profile:
+def _profile(runner: PlayRunner[Settings], trajectory: Trajectory, span: int, scale: Scale) -> Profile:
     """Of one number a step for each field, as exact as the pin keeps it."""
     table, brief = table_of(trajectory, runner.leniency), {}
     for root in _FIELDS:

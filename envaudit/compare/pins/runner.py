@@ -1,6 +1,5 @@
 """Carries out `pin` and `verify`: adds to a pin file, checks against it, and changes a pin only when asked."""
 
-import fnmatch
 import json
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from envaudit.compare.pairing import matches
 from envaudit.compare.pins.file import MAX_STEPS, Pin, load_pins, save_pins
 from envaudit.compare.pins.making import DEFAULT_STEPS, Refusal, make_pins
 from envaudit.compare.pins.verifying import stack_of, verify_pins
@@ -67,13 +67,14 @@ def pin_targets(settings: Settings, path: Path, steps: int | None, accept: bool,
         plan = make_plan(session)
     if plan.problems:
         raise StackError("\n".join(plan.problems))
-    wanted = [(each.target.id, json.dumps(each.target.kwargs, sort_keys=True)) for each in plan.subjects]
+    wanted = [(subject.target.id, json.dumps(subject.target.kwargs, sort_keys=True)) for subject in plan.subjects]
     known = [earlier[key] for key in wanted if key in earlier]
     checked = verify_pins(settings, path, known, progress) if known else None
     due = {key: _Terms.of(settings, steps, None) for key in wanted if key not in earlier}
     for old, row in zip(known, checked.rows if checked else (), strict=True):
-        terms, holds = _Terms.of(settings, steps, old), row.behaviour.verdict in (Change.SAME, Change.ROUNDING)
-        if terms != _Terms.of(Settings(), None, old) if holds else accept:
+        terms = _Terms.of(settings, steps, old)
+        holds = row.behaviour.verdict in (Change.SAME, Change.ROUNDING)
+        if (holds and terms != _Terms.of(Settings(), None, old)) or (accept and not holds):
             due[old.key] = terms
     fresh, refusals = _make(settings, due, progress)
     if fresh:
@@ -127,16 +128,13 @@ def _require_one_stack(settings: Settings) -> None:
 
 def _chosen(pins: list[Pin], settings: Settings, path: Path) -> list[Pin]:
     meant = [kwargs for kwargs in settings.kwargs if not holds_only_secrets(kwargs)]
-
-    def names(target: str, each: Pin) -> bool:
-        is_meant = not meant or each.kwargs in settings.kwargs
-        return is_meant and (each.id == target or fnmatch.fnmatchcase(each.id, target))
-
-    for target in settings.targets or ["*"]:
-        if not any(names(target, each) for each in pins):
-            hint = suggestion(target, {each.id for each in pins} - {target}) or " `envaudit pin` adds it."
-            raise UsageError(f"{path} has no pin for {target if settings.targets else 'any target'}.{hint}")
-    return [each for each in pins if any(names(target, each) for target in settings.targets or ["*"])]
+    candidates = [pin for pin in pins if not meant or pin.kwargs in settings.kwargs]
+    patterns = settings.targets or ("*",)
+    for pattern in patterns:
+        if not any(matches(pin.id, pattern) for pin in candidates):
+            hint = suggestion(pattern, {pin.id for pin in pins} - {pattern}) or " `envaudit pin` adds it."
+            raise UsageError(f"{path} has no pin for {pattern if settings.targets else 'any target'}.{hint}")
+    return [pin for pin in candidates if any(matches(pin.id, pattern) for pattern in patterns)]
 
 
 def _make(settings: Settings, due: dict[_Key, _Terms], progress: Progress) -> tuple[dict[_Key, Pin], list[Refusal]]:
@@ -154,6 +152,5 @@ def _make(settings: Settings, due: dict[_Key, _Terms], progress: Progress) -> tu
             ignore=terms.ignored,
         )
         made += make_pins(asked, terms.steps, progress)
-    return {each.key: each for each in made if isinstance(each, Pin)}, [
-        each for each in made if isinstance(each, Refusal)
-    ]
+    refusals = [refusal for refusal in made if isinstance(refusal, Refusal)]
+    return {pin.key: pin for pin in made if isinstance(pin, Pin)}, refusals

@@ -9,11 +9,12 @@ import math
 import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from envaudit.compare.drift import Drift, Sized
+from envaudit.compare.drift import Drift, SizedGap
 from envaudit.compare.rounding.tables import Table
 from envaudit.core.frames import pack, unpack
 from envaudit.trajectory import tags
@@ -21,7 +22,7 @@ from envaudit.trajectory.decoding import Node, split_array
 from envaudit.trajectory.difference import Form, Gap, kind_of, show
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.numbers import Scale, as_numbers, leaves, precision_of, without_ignored
-from envaudit.trajectory.record import FIELDS, Trajectory
+from envaudit.trajectory.record import FIELDS, Outcome, Trajectory
 from envaudit.trajectory.sums import weights
 
 NOTHING = "-"
@@ -36,6 +37,11 @@ class Sketch:
     columns: Columns
     digest: str
     """Of every bit that is compared."""
+
+
+class _Words(NamedTuple):
+    number: str
+    exact: str
 
 
 def sketch_of(trajectory: Trajectory, scale: Scale, leniency: Leniency) -> Sketch:
@@ -105,42 +111,35 @@ def _projection(terms: list[np.ndarray[Any, Any]], scale: Scale) -> str:
 def sketch_drift(pinned: Sketch, now: Sketch, trajectory: Trajectory, scale: Scale, roots: Collection[str]) -> Drift:
     """`now` is the sketch of `trajectory`. Only these of the five fields are compared."""
     drift = Drift(trajectory.seed, trajectory.steps)
+    if pinned.digest == now.digest:
+        return drift
     for index, (outcome, call) in enumerate(zip(trajectory.outcomes, pinned.columns[CALLS], strict=False)):
-        if pinned.digest == now.digest:
-            break
         if outcome.is_reset != (call == "reset"):
-            states = ("episode going on", "episode over")[:: 1 if outcome.is_reset else -1]
-            drift.calls.append(
-                [
-                    Sized(
-                        outcome.step - (not outcome.is_reset),
-                        True,
-                        "terminated",
-                        Gap.of("terminated", states, Form.COURSE),
-                    )
-                ]
-            )
+            states = ("episode over" if over else "episode going on" for over in (call == "reset", outcome.is_reset))
+            step = outcome.step if outcome.is_reset else outcome.step - 1
+            drift.calls.append([SizedGap(step, True, "terminated", Gap.of("terminated", states, Form.COURSE))])
             break
         gaps = []
         for root, node in zip(FIELDS, unpack(outcome.encoded), strict=True):
-            if root not in roots:
-                continue
-            (a, b), (c, d) = ([_word(side, name, index) for side in (pinned, now)] for name in (root, root + EXACT))
-            if c != d or (a != b and (NOTHING in (a, b) or (a[0] == "=") != (b[0] == "="))):
-                gaps.append(
-                    Sized(outcome.step, outcome.is_reset, root, Gap(root, _shown(c if c[0] == "=" else a), show(node)))
-                )
-            elif a != b:
-                old, new = float(a.lstrip("=")), float(b.lstrip("="))
-                size = abs(old - new) if a[0] == "=" else None
-                relative = abs(old - new) / (1 if size is None else max(abs(old), abs(new), scale.floor))
-                own = (precision_of(n.dtype) for _, leaf in leaves(root, node) if (n := as_numbers(leaf)) is not None)
-                gap = Gap(root, _shown(a), show(node))
-                gaps.append(
-                    Sized(outcome.step, outcome.is_reset, root, gap, size, min(1, relative), max(scale.precision, *own))
-                )
-        drift.calls += [gaps] * bool(gaps)
+            old, new = _words_at(pinned, root, index), _words_at(now, root, index)
+            if root in roots and old != new:
+                gaps.append(_sized_gap(outcome, root, node, old, new, scale))
+        if gaps:
+            drift.calls.append(gaps)
     return drift
+
+
+def _sized_gap(outcome: Outcome, root: str, node: Node, old: _Words, new: _Words, scale: Scale) -> SizedGap:
+    sized = partial(SizedGap, outcome.step, outcome.is_reset, root)
+    is_lone = old.number.startswith("=")
+    if old.exact != new.exact or NOTHING in (old.number, new.number) or is_lone != new.number.startswith("="):
+        return sized(Gap(root, _shown(old.exact if old.exact.startswith("=") else old.number), show(node)))
+    before, after = float(old.number.lstrip("=")), float(new.number.lstrip("="))
+    size = abs(before - after)
+    relative = size / max(abs(before), abs(after), scale.floor) if is_lone else size
+    arrays = (as_numbers(leaf) for _, leaf in leaves(root, node))
+    precision = max([scale.precision, *(precision_of(array.dtype) for array in arrays if array is not None)])
+    return sized(Gap(root, _shown(old.number), show(node)), size if is_lone else None, min(1, relative), precision)
 
 
 def sketch_table(sketch: Sketch, scale: Scale, roots: Collection[str]) -> Table:
@@ -159,8 +158,10 @@ def _number(word: str, scale: Scale) -> float:
     return float(word[1:]) if word.startswith("=") else float(word) * scale.floor
 
 
-def _word(sketch: Sketch, column: str, index: int) -> str:
-    return sketch.columns[column][index] if column in sketch.columns else NOTHING
+def _words_at(sketch: Sketch, root: str, index: int) -> _Words:
+    return _Words(
+        *(sketch.columns[name][index] if name in sketch.columns else NOTHING for name in (root, root + EXACT))
+    )
 
 
 def _shown(word: str) -> str:

@@ -1,4 +1,4 @@
-"""Holds a stack against pins."""
+"""Holds a stack against pins, each of which is the reference of one target."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -6,20 +6,32 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from envaudit.compare.judging import with_coverage
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import versions_of
-from envaudit.compare.pins.file import Pin
-from envaudit.compare.pins.holding import hold_against
-from envaudit.compare.playing import Unjudged, runner_of
+from envaudit.compare.pins.file import Pin, PinnedPlay
+from envaudit.compare.pins.profiles import profiled_plays
+from envaudit.compare.pins.sketch import Sketch, sketch_drift, sketch_of, sketch_table
+from envaudit.compare.playing import draw, following, nudged, require_judgeable, runner_of
+from envaudit.compare.reference import Reference, compare_with
 from envaudit.compare.results import Behaviour, Change, Comparison, Pairing, comparison_meta
+from envaudit.compare.rounding.settling import ComparedPlay, ProfiledPlay
+from envaudit.compare.rounding.small import small_change
+from envaudit.compare.rounding.tables import Table
 from envaudit.core.text import now, slug
-from envaudit.core.threads import in_threads
+from envaudit.core.threads import in_threads, together
 from envaudit.runs.listing import Listing, list_targets
 from envaudit.runs.plan import warmed
+from envaudit.runs.playing import PlayRunner
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import own_interpreter, parse_stack
+from envaudit.trajectory.leniency import keys_of
+from envaudit.trajectory.play import Play
+from envaudit.trajectory.record import FIELDS, Trajectory
+from envaudit.trajectory.rollout import Side
+from envaudit.trajectory.steadiness import WHOLE
 
 
 def verify_pins(settings: Settings, path: Path, pins: Sequence[Pin], progress: Progress) -> Comparison:
@@ -48,7 +60,10 @@ def verify_pins(settings: Settings, path: Path, pins: Sequence[Pin], progress: P
 def _meta(options: CompareOptions, path: Path, pins: Sequence[Pin], listing: Listing) -> dict[str, object]:
     pinned = {name: version for pin in pins for name, version in pin.packages.items()}
     old = {"name": path.name, "runtime": None, "python": pinned.pop("python", None), "packages": pinned}
-    new = {**listing.describe(), "packages": {name: v for name, v in listing.packages.items() if name in pinned}}
+    new = {
+        **listing.describe(),
+        "packages": {name: version for name, version in listing.packages.items() if name in pinned},
+    }
     ignored = tuple(dict.fromkeys(field for pin in pins for field in pin.ignored))
     return comparison_meta(replace(options, ignore=ignored), old, new, source="pins")
 
@@ -60,7 +75,7 @@ def stack_of(settings: Settings, pin: Pin) -> tuple[str, ...]:
 
 def _subjects(session: Session[Settings], listing: Listing, ids: list[str]) -> dict[str, Subject]:
     """For each id its own target, or else that of the nearest later version."""
-    found = {name: Subject(listing.stack, each[0], slug(name)) for name, each in listing.found.items() if each}
+    found = {name: Subject(listing.stack, targets[0], slug(name)) for name, targets in listing.found.items() if targets}
     later = {name: versions_of(name)[versions_of(name).index(name) + 1 :] for name in ids if name not in found}
     if wanted := [version for versions in later.values() for version in versions]:
         listing = list_targets(session, listing.stack, wanted)
@@ -77,8 +92,83 @@ def _row(session: Session[Settings], pin: Pin, subject: Subject | None) -> Pairi
     runner = runner_of(session, replace(subject, target=target, waived_fields=pin.ignored))
     if pin.form == 1:
         runner = replace(runner, sums_floats=False, spans_versions=False)
-    try:
-        behaviour = hold_against(runner, pin)
-    except Unjudged as error:
-        behaviour = Behaviour(Change.INCONCLUSIVE, str(error), unjudged=True)
+    behaviour = compare_with(_PinReference(runner, pin))
     return Pairing(pin.id, pin.id, target.id, replace(behaviour, announced=target.id != pin.id), pin.kwargs)
+
+
+class _PinReference(Reference):
+    probe_hash_seed = 2
+
+    def __init__(self, runner: PlayRunner[Settings], pin: Pin) -> None:
+        super().__init__(runner, pin.declared)
+        self.scale = pin.scale
+        self._pin = pin
+        self._roots = set(FIELDS)
+        """Those of the five fields that are compared."""
+
+    def replay(self) -> None:
+        def played(pinned: PinnedPlay, hash_seed: int) -> Side:
+            side = self.runner.play(f"replay seed={pinned.seed}", hash_seed, [pinned.play]).last
+            require_judgeable(side.rollout.failure)
+            return side
+
+        stored = self._pin.plays
+        self._sides = together([partial(played, pinned, 2 * number) for number, pinned in enumerate(stored, 1)])
+        sketches = [self._sketch(side.trajectory) for side in self._sides]
+        plays = list(zip(stored, self._sides, sketches, strict=True))
+        self._inexact = [side for pinned, side, sketch in plays if sketch.digest != pinned.digest]
+        if (remainder := self.leave_out_unsteady(self._inexact, is_known_to_replay=True)) is not None:
+            # A sketch holds each of the five fields as a whole, so one that does not replay in part is left out whole.
+            self._roots -= {keys_of(field)[0] for field in remainder.left_out}
+        self.plays = [self._compared(*play) for play in plays]
+        self.drifts = [play.drift for play in self.plays]
+
+    def with_small_values(self, behaviour: Behaviour) -> Behaviour:
+        if behaviour.verdict is Change.SAME and self._inexact:
+            behaviour = replace(behaviour, verdict=Change.ROUNDING, detail="it differs by less than the pin keeps")
+        if not (behaviour.verdict is Change.ROUNDING and any(self._pin.levels)) or self.unsteadiness.remainder != WHOLE:
+            return behaviour
+        news = [self.table(side.trajectory) for side in self._sides]
+        controls = [partial(self.control, side.play) for side in self._sides]
+        return small_change(behaviour, self._pin.levels, news, controls) or behaviour
+
+    def with_failures(self, behaviour: Behaviour) -> Behaviour:
+        for side, drift in zip(self._sides, self.drifts, strict=True):
+            if side.raised and (behaviour.declared or drift.calls):  # the pinned actions need not fit any more
+                side = draw(self.runner, side.rollout.hash_seed, Play(drift.seed, side.play.steps))
+            if side.rollout.failure is not None:
+                step = len(side.trajectory.actions)
+                return Behaviour(Change.BROKEN, side.rollout.failure.message, seed=drift.seed, step=step)
+        return behaviour
+
+    def followed(self, share: float) -> list[ComparedPlay]:
+        def follow(pinned: PinnedPlay, side: Side, states: tuple[bytes, ...]) -> ComparedPlay:
+            again = following(self.runner, side, states, share, self.scale)
+            return self._compared(pinned, again, self._sketch(again.trajectory))
+
+        plays = zip(self._pin.plays, self._sides, self._pin.states, strict=False)
+        return together([partial(follow, *play) for play in plays])
+
+    def profiled(self) -> tuple[list[ProfiledPlay], int] | None:
+        if not self._pin.profiles:
+            return None
+        first = self._pin.plays[0].play
+        return profiled_plays(self.runner, self._pin.profiles, first, self.scale), first.steps
+
+    def described(self, behaviour: Behaviour) -> Behaviour:
+        if behaviour.verdict is Change.CHANGED:
+            return behaviour
+        return with_coverage(behaviour, [side.trajectory for side in self._sides], self.scale)
+
+    def _sketch(self, trajectory: Trajectory) -> Sketch:
+        return sketch_of(trajectory, self.scale, self.runner.leniency)
+
+    def _compared(self, pinned: PinnedPlay, side: Side, sketch: Sketch) -> ComparedPlay:
+        table = partial(sketch_table, scale=self.scale, roots=self._roots)
+
+        def control(nudge: int) -> Table:
+            trajectory = nudged(self.runner, pinned.play, nudge, self.scale)
+            return table(self._sketch(trajectory)) if trajectory.outcomes else {}
+
+        drift = sketch_drift(pinned.sketch, sketch, side.trajectory, self.scale, self._roots)
+        return ComparedPlay(drift, lambda: (table(pinned.sketch), table(sketch)), control)

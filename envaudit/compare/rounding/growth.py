@@ -54,8 +54,8 @@ def excess(old: Table, new: Table, controls: Sequence[Table], scale: Scale) -> E
             if (beyond := np.flatnonzero((is_beyond & (is_reached == reached)).any(axis=1))).size:
                 found.append(Excess(int(beyond[0]), field, reached))
     # What the controls cannot reach may drive all the rest, unless the observation itself is beyond them.
-    in_observation = [each for each in found if is_observed(each.field)]
-    return min(in_observation or found, key=lambda each: (not each.is_reached, each.step), default=None)
+    in_observation = [place for place in found if is_observed(place.field)]
+    return min(in_observation or found, key=lambda place: (not place.is_reached, place.step), default=None)
 
 
 def grown_at(table: Table, control: Table, scale: Scale) -> int:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envaudit.compare.drift import Drift, Sized
+from envaudit.compare.drift import Drift, SizedGap
 
 LEAST_JUMP = 1e-7
 """As a share of the value. An iterative solver that stops one round sooner moves its result by about this much."""
@@ -19,7 +19,7 @@ _LEAST_ALIKE = 3
 @dataclass(frozen=True)
 class Jump:
     drift: Drift
-    sized: Sized
+    sized: SizedGap
     is_certain: bool
 
 

@@ -39,8 +39,10 @@ class Lean:
 
     def describe(self, span: int) -> str:
         step, is_higher = self.first_step(span), self.gaps.sum() > 0
-        what = [f"mean from step {step} on", f"motion from step {step} on"][self.figure // STRETCHES % 2]
-        what = {2 * STRETCHES: "last value", 2 * STRETCHES + 1: "total"}.get(self.figure, what)
+        if self.figure < 2 * STRETCHES:
+            what = f"{'mean' if self.figure < STRETCHES else 'motion'} from step {step} on"
+        else:
+            what = "last value" if self.figure == 2 * STRETCHES else "total"
         count = int((self.gaps > 0).sum() if is_higher else (self.gaps < 0).sum())
         way = "higher" if is_higher else "lower"
         return f"the {what} of {self.field} is {way} on NEW in {count} of {len(self.gaps)} plays"
@@ -68,9 +70,9 @@ def leans(olds: Sequence[Profile], news: Sequence[Profile], scale: Scale, span: 
     gaps = dict(_gaps(olds, news, scale, span))
     found = []
     for is_reward in (True, False):
-        family = {field: each for field, each in gaps.items() if field.startswith("reward") == is_reward}
-        tests = sum(int(each.any(axis=0).sum()) for each in family.values())
-        scores = {field: abs(signed_rank_scores(each)) for field, each in family.items()}
+        family = {field: of_field for field, of_field in gaps.items() if field.startswith("reward") == is_reward}
+        tests = sum(int(of_field.any(axis=0).sum()) for of_field in family.values())
+        scores = {field: abs(signed_rank_scores(of_field)) for field, of_field in family.items()}
         if tests:
             field = max(scores, key=lambda name: scores[name].max())
             figure, element = map(int, np.unravel_index(scores[field].argmax(), scores[field].shape))
@@ -117,7 +119,5 @@ def _gaps(olds: Sequence[Profile], news: Sequence[Profile], scale: Scale, span: 
     for field, like in {field: figures for new in news for field, figures in new.items()}.items():
         ours, theirs = (np.array([fitted(profile, field, like) for profile in side]) for side in (news, olds))
         least = scale.precision * span / 16 * np.fmax(np.fmax(abs(ours), abs(theirs)), scale.floor)
-        yield (
-            field,
-            np.where(abs(ours - theirs) > np.minimum(least, 0.01 * np.fmax(abs(ours), scale.floor)), ours - theirs, 0),
-        )
+        least = np.minimum(least, 0.01 * np.fmax(abs(ours), scale.floor))
+        yield field, np.where(abs(ours - theirs) > least, ours - theirs, 0)

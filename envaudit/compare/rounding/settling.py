@@ -11,7 +11,6 @@ from envaudit.compare.results import Behaviour, Change
 from envaudit.compare.rounding.growth import FULL_GROWTH, Excess, excess, grown_at
 from envaudit.compare.rounding.jumps import real_change
 from envaudit.compare.rounding.leaning import Lean, Profile, is_beyond, leaning_step, leans, profile_of, stray
-from envaudit.compare.rounding.small import MOST_PLAYS, small_change, small_levels
 from envaudit.compare.rounding.tables import Table, rows_of
 from envaudit.core.text import counted
 from envaudit.core.threads import side_by_side
@@ -21,29 +20,29 @@ from envaudit.trajectory.numbers import Scale
 MANY_SEEDS = range(100, 148)
 """Of the plays in which a lean is sought."""
 LEANING_NUDGES = (1, 2)
-_MOST_WITNESSES, _CONTROLS_IN_ALL, _LEAST_CONTROLS, _MOST_CONTROLS = 10, 48, 4, 24
+_MOST_GROWN_PLAYS, _CONTROLS_IN_ALL, _LEAST_CONTROLS, _MOST_CONTROLS = 10, 48, 4, 24
 _CUT_MARGIN, _LEAST_CONTROL_STEPS = 1.25, 10
 
 
 @dataclass(frozen=True)
-class Witness:
-    """One play on both sides."""
+class ComparedPlay:
+    """One play on both sides, as the tests of rounding need it."""
 
     drift: Drift
     tables: Callable[[], tuple[Table, Table]]
     """Of OLD and of NEW."""
     control: Callable[[int], Table]
     """Plays it on NEW again, with the nudge of this number."""
-    cut: "Callable[[int], Witness] | None" = None
+    cut: "Callable[[int], ComparedPlay] | None" = None
     """Gives one whose controls end after so many steps, where nothing needs the rest of them."""
 
-    def sample(self, span: int) -> "Sample":
+    def profiled(self, span: int) -> "ProfiledPlay":
         old, new = (profile_of(table, span) for table in self.tables())
-        return Sample(self.drift.seed, old, new, lambda nudge: profile_of(self.control(nudge), span))
+        return ProfiledPlay(self.drift.seed, old, new, lambda nudge: profile_of(self.control(nudge), span))
 
 
 @dataclass(frozen=True)
-class Sample:
+class ProfiledPlay:
     """One of many plays, by its profiles."""
 
     seed: int
@@ -52,44 +51,43 @@ class Sample:
     control: Callable[[int], Profile]
 
 
-class Settler:
-    """Each test returns a verdict, or None if it shows nothing."""
+class RoundingTests:
+    """Each test returns a verdict, or None if it shows nothing. `against_controls` comes first, as others need it."""
 
-    def __init__(self, behaviour: Behaviour, witnesses: Sequence[Witness], scale: Scale) -> None:
+    def __init__(self, behaviour: Behaviour, plays: Sequence[ComparedPlay], scale: Scale) -> None:
         self._behaviour, self._scale = behaviour, scale
-        self._witnesses = [witness for witness in witnesses if witness.drift.has_grown][:_MOST_WITNESSES]
-        self._tables = [witness.tables() for witness in self._witnesses]
+        self._plays = [play for play in plays if play.drift.has_grown][:_MOST_GROWN_PLAYS]
+        self._tables = [play.tables() for play in self._plays]
         self._controls: list[list[Table]] = []
         self._unreached: str | None = None
         self._evidence: list[str] = []
 
     def against_controls(self) -> Behaviour | None:
-        count = max(_LEAST_CONTROLS, min(_MOST_CONTROLS, _CONTROLS_IN_ALL // len(self._witnesses)))
-        for witness, (old, new) in zip(self._witnesses, self._tables, strict=True):
-            self._controls.append(self._controls_of(witness, old, new, count))
-        found: list[tuple[Witness, Excess]] = []
-        for witness, (old, new), controls in zip(self._witnesses, self._tables, self._controls, strict=True):
+        count = max(_LEAST_CONTROLS, min(_MOST_CONTROLS, _CONTROLS_IN_ALL // len(self._plays)))
+        found: list[tuple[ComparedPlay, Excess]] = []
+        for play, (old, new) in zip(self._plays, self._tables, strict=True):
+            controls = self._controls_of(play, old, new, count)
+            self._controls.append(controls)
             if (beyond := excess(old, new, controls, self._scale)) is not None:
-                found.append((witness, beyond))
-        needed = max(min(2, len(self._witnesses)), len(self._witnesses) / 2)
-        reached = [(witness, beyond) for witness, beyond in found if beyond.is_reached]
+                found.append((play, beyond))
+        needed = max(min(2, len(self._plays)), len(self._plays) / 2)
+        reached = [(play, beyond) for play, beyond in found if beyond.is_reached]
         if len(reached) >= needed:
-            witness, beyond = min(reached, key=lambda pair: pair[1].step)
-            plays = f"{len(reached)} of {counted(len(self._witnesses), 'play')}"
-            return self._changed(
-                witness.drift, beyond, f"the gap outgrows that of NEW disturbed in its last digits, in {plays}"
-            )
+            play, beyond = min(reached, key=lambda pair: pair[1].step)
+            share = f"{len(reached)} of {counted(len(self._plays), 'play')}"
+            note = f"the gap outgrows that of NEW disturbed in its last digits, in {share}"
+            return self._changed(play.drift, beyond, note)
         if len(found) >= needed:
             self._unreached = next(beyond.field for _, beyond in found if not beyond.is_reached)
         self._evidence.append("NEW parts from itself as fast when its last digits are disturbed")
         return None
 
-    def _controls_of(self, witness: Witness, old: Table, new: Table, count: int) -> list[Table]:
+    def _controls_of(self, play: ComparedPlay, old: Table, new: Table, count: int) -> list[Table]:
         """Once the gap or a control has grown fully, nothing later can be held against the controls."""
 
-        def as_far_as(other: Table) -> Witness:
+        def as_far_as(other: Table) -> ComparedPlay:
             steps = round(_CUT_MARGIN * grown_at(new, other, self._scale)) + _LEAST_CONTROL_STEPS
-            return witness if witness.cut is None else witness.cut(steps)
+            return play if play.cut is None else play.cut(steps)
 
         first = as_far_as(old).control(count)
         shortest = as_far_as(min((old, first), key=lambda other: grown_at(new, other, self._scale)))
@@ -102,36 +100,36 @@ class Settler:
         lean = stray(olds, news, controls, self._scale, span)
         if lean is None or self._unreached:
             return None
-        return self._leaning(lean, [witness.drift.seed for witness in self._witnesses], span)
+        return self._leaning(lean, [play.drift.seed for play in self._plays], span)
 
-    def by_leaning(self, samples: Sequence[Sample], span: int) -> Behaviour | None:
-        news = [sample.new for sample in samples]
-        found = leans([sample.old for sample in samples], news, self._scale, span)
+    def by_leaning(self, plays: Sequence[ProfiledPlay], span: int) -> Behaviour | None:
+        news = [play.new for play in plays]
+        found = leans([play.old for play in plays], news, self._scale, span)
         for nudge in LEANING_NUDGES:
             if found:
-                controls = side_by_side([partial(sample.control, nudge) for sample in samples])
+                controls = side_by_side([partial(play.control, nudge) for play in plays])
                 found = [lean for lean in found if is_beyond(lean, news, controls, self._scale, span)]
         if found:
-            return self._leaning(found[0], [sample.seed for sample in samples], span)
-        self._evidence.append(f"nothing leans one way in {counted(len(samples), 'play')}")
+            return self._leaning(found[0], [play.seed for play in plays], span)
+        self._evidence.append(f"nothing leans one way in {counted(len(plays), 'play')}")
         return None
 
-    def by_following(self, follow: Callable[[float], Sequence[Witness]]) -> Behaviour | None:
+    def by_following(self, follow: Callable[[float], Sequence[ComparedPlay]]) -> Behaviour | None:
         """`follow` plays NEW so that after each step it takes over those of OLD's floats that are within a share of
         its own. No gap grows then. This test can also show rounding."""
         followed = follow(self._scale.precision)
-        if (jump := real_change([witness.drift for witness in followed])) is not None:
+        if (jump := real_change([play.drift for play in followed])) is not None:
             note = "rounding has grown by then; these are NEW's values when given OLD's last digits after each step"
             return resting_on(self._noted(note), jump.drift, jump.sized)
-        if followed and not any(witness.drift.has_grown for witness in followed):
+        if followed and not any(play.drift.has_grown for play in followed):
             return self._noted("rounding is shown: given OLD's last digits after each step, NEW stays with OLD")
         followed = follow(FULL_GROWTH)
-        found = [(witness, lean) for witness in followed if (lean := leaning_step(*witness.tables(), self._scale))]
+        found = [(play, lean) for play in followed if (lean := leaning_step(*play.tables(), self._scale))]
         if len(found) < 2:
             return None
-        witness, (field, step) = min(found, key=lambda pair: pair[1][1])
+        play, (field, step) = min(found, key=lambda pair: pair[1][1])
         note = "given OLD's state after each step, NEW's next step still differs one way; these are its values"
-        return self._changed(witness.drift, Excess(step, field, True), note)
+        return self._changed(play.drift, Excess(step, field, True), note)
 
     def unchanged(self) -> Behaviour:
         """After tests that showed no change."""
@@ -150,18 +148,8 @@ class Settler:
 
     def _leaning(self, lean: Lean, seeds: Sequence[int], span: int) -> Behaviour:
         seed, detail = seeds[int(abs(lean.gaps).argmax())], lean.describe(span)
-        place = {"seed": seed, "step": lean.first_step(span), "field": lean.field, "values": ()}
-        return replace(self._behaviour, verdict=Change.CHANGED, detail=detail, others=(), **place)  # type: ignore[arg-type]
-
-
-def in_small_values(behaviour: Behaviour, witnesses: Sequence[Witness], scale: Scale) -> Behaviour:
-    """Looks behind a verdict of rounding, for a change in an element that is small beside the others."""
-    if behaviour.verdict is not Change.ROUNDING:
-        return behaviour
-    witnesses = witnesses[:MOST_PLAYS]
-    tables = [witness.tables() for witness in witnesses]
-    olds, news = [small_levels(old, scale) for old, _ in tables], [new for _, new in tables]
-    return small_change(behaviour, olds, news, [witness.control for witness in witnesses]) or behaviour
+        changed = replace(self._behaviour, verdict=Change.CHANGED, detail=detail, values=(), others=())
+        return replace(changed, seed=seed, step=lean.first_step(span), field=lean.field)
 
 
 def not_shown(behaviour: Behaviour, reason: str) -> Behaviour:
