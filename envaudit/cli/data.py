@@ -8,8 +8,8 @@ from envaudit.cli.output import printable, say
 from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
 from envaudit.compare.results import COMPARISON
+from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
-from envaudit.core.text import counted
 from envaudit.offline.batches.files import path_of
 from envaudit.offline.batches.reader import JsonReader
 from envaudit.offline.collecting import collect
@@ -18,7 +18,7 @@ from envaudit.offline.converting import convert
 from envaudit.offline.evaluating import evaluate
 from envaudit.offline.options import DataOptions
 from envaudit.offline.replaying import replay
-from envaudit.offline.report import damage, summarise_contents, summarise_estimates
+from envaudit.offline.report import summarise_contents, summarise_conversion, summarise_estimates
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import REPLAY_FILES, Kind
 
@@ -33,13 +33,13 @@ def collect_command(request: Request) -> int:
     with claim(_out(request), Kind("data collect")) as held, closing(Bar()) as bar:
         collect(options, folder := held.folder, bar)
     found = contents_of(JsonReader(folder))
-    request.report({**found, "path": str(folder)}, f"{summarise_contents(found)}\n\nData: {folder}")
+    request.report({**to_json(found), "path": str(folder)}, f"{summarise_contents(found)}\n\nData: {folder}")
     return 0
 
 
 def info_command(request: Request, places: list[str]) -> int:
     found = contents_of(JsonReader(places))
-    request.report(found, summarise_contents(found))
+    request.report(to_json(found), summarise_contents(found))
     return 0
 
 
@@ -47,8 +47,7 @@ def convert_command(request: Request, data: str) -> int:
     if (out := _out(request)) is None:
         raise UsageError("give --out DIR for the new data set")
     found = convert(data, out, request.own.to, say)
-    wrote = f"Wrote {counted(found['steps'], 'step')} in {counted(found['episodes'], 'episode')} to {found['path']}"
-    request.report(found, "\n\n".join(filter(None, [damage(found), wrote])))
+    request.report(to_json(found), summarise_conversion(found))
     return 0
 
 
@@ -64,5 +63,5 @@ def replay_command(request: Request, data: str) -> int:
 def evaluate_command(request: Request, data: str) -> int:
     with closing(Bar()) as bar:
         found = evaluate(DataOptions.from_json(request.values), JsonReader(data), bar)
-    request.report(found, summarise_estimates(found))
+    request.report(to_json(found), summarise_estimates(found))
     return 0

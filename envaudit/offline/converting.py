@@ -7,15 +7,14 @@ import re
 import tempfile
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
-from envaudit.core.codec import to_json
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.files import write_atomically, writing
 from envaudit.core.text import slug
 from envaudit.offline.batches.files import ABOUT, find_files, path_of
 from envaudit.offline.folder import about_text, claim_for_data, fit_to_store, load_about
 from envaudit.offline.in_stack.convert import ConvertJob
+from envaudit.offline.results import Conversion
 from envaudit.runs.session import Session
 from envaudit.runs.settings import MAX_TIMEOUT_SECONDS, Settings
 from envaudit.stacks.runtime import Say
@@ -26,7 +25,7 @@ _MODULES = ("minari", "h5py", "PIL", "lz4")
 _MEMORY_MB = 16_384
 
 
-def convert(source: str, out: Path, to: str | None, say: Say) -> dict[str, Any]:
+def convert(source: str, out: Path, to: str | None, say: Say) -> Conversion:
     """Nothing appears in `out` unless all of it was converted."""
     minari = _minari_folder(source)
     wanted = "rllib" if minari else "minari"
@@ -47,13 +46,14 @@ def convert(source: str, out: Path, to: str | None, say: Say) -> dict[str, Any]:
             if minari:
                 write_atomically(Path(scratch, ABOUT), about_text(json.loads(reply.facts.about)))
             held.install(Path(scratch))
-    counts = {name: value for name, value in to_json(reply.facts).items() if name != "about"}
-    return {"schema": 1, "format": wanted, "path": str(out), **counts}
+    return Conversion(wanted, out, reply.facts)
 
 
 def _minari_folder(source: str) -> Path | None:
     """A data set's folder, or its id among the user's Minari data sets."""
     path = path_of(source)
     root = Path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets").expanduser()
-    folders = [path, path.parent] if path.name == "data" else [path] if path.exists() else [root / source]
+    folders = [path if path.exists() else root / source]
+    if path.name == "data":
+        folders = [path, path.parent]
     return next((folder for folder in folders if (folder / "data" / "metadata.json").is_file()), None)

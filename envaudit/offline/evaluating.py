@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from envaudit.offline.batches.batch import Batch, SampleBatch, log_probabilities
 from envaudit.offline.batches.episodes import join_episodes
 from envaudit.offline.batches.estimators import (
     WEIGHTED_METHODS,
+    Estimate,
     importance_sampling,
     lack_of_coverage,
     log_ratios,
@@ -25,6 +26,7 @@ from envaudit.offline.folder import load_about
 from envaudit.offline.in_stack.acting import ProbabilitiesJob
 from envaudit.offline.options import DataOptions
 from envaudit.offline.replaying import with_recorded_target
+from envaudit.offline.results import Evaluation, Missing
 from envaudit.runs.plan import one_subject
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session
@@ -33,14 +35,13 @@ from envaudit.stacks.spec import own_interpreter, parse_stack
 from envaudit.trajectory import tags
 from envaudit.trajectory.encoding import action_encoder
 
-SCHEMA = 1
 _JOB_BYTES = 16 << 20
 
 
-def evaluate(options: DataOptions, reader: JsonReader, progress: Progress) -> dict[str, Any]:
+def evaluate(options: DataOptions, reader: JsonReader, progress: Progress) -> Evaluation:
     """Values are discounted returns. `return` is the plain one, which only simulation measures."""
     methods = options.methods or ("is", "wis")
-    found: dict[str, Any] = {"return": {"missing": "simulation was not asked for"}}
+    found: dict[str, Estimate | Missing] = {"return": Missing("simulation was not asked for")}
     notes: list[str] = []
     if set(WEIGHTED_METHODS) & set(methods):
         if len(options.policies) != 1:
@@ -51,10 +52,10 @@ def evaluate(options: DataOptions, reader: JsonReader, progress: Progress) -> di
             notes.append(reason)
             for name in WEIGHTED_METHODS:
                 estimates[name] = replace(estimates[name], value=None, low=None, high=None)
-        found.update({name: asdict(each) for name, each in estimates.items() if name in ("behaviour", *methods)})
+        found.update({name: estimate for name, estimate in estimates.items() if name in ("behaviour", *methods)})
     if "simulation" in methods:
         found.update(_simulated(with_recorded_target(options, load_about(reader.files)), progress, notes))
-    return {"schema": SCHEMA, "gamma": options.gamma, "estimates": found, "notes": notes}
+    return Evaluation(options.gamma, found, notes)
 
 
 def _weighted_episodes(
@@ -69,9 +70,12 @@ def _weighted_episodes(
             policies.add(episode.policy)
             if len(policies) > 1 and not wanted:
                 raise UsageError(f"the data has several policies; choose one with --policy {episode.policy}=POLICY")
-            if wanted in ("", episode.policy):
-                unfinished += not episode.is_whole
-                yield from [episode.batch] * episode.is_whole
+            if wanted not in ("", episode.policy):
+                continue
+            if episode.is_whole:
+                yield episode.batch
+            else:
+                unfinished += 1
 
     with closing(Session(options, progress.say)) as session:
         stack = session.open(parse_stack(options.stack[0]) if options.stack else own_interpreter())
@@ -81,8 +85,10 @@ def _weighted_episodes(
             found += [(rows["rewards"], log_ratios(rows, logs)) for rows, logs in zip(chunk, targets, strict=True)]
     if wanted and wanted not in policies:
         raise UsageError(f"the data has no policy {wanted}; it has {', '.join(sorted(policies))}")
-    notes += [f"{unfinished} episodes without an end, or with gaps, are left out"] * bool(unfinished)
-    notes += [f"{reader.skipped_lines} lines could not be read"] * bool(reader.skipped_lines)
+    if unfinished:
+        notes.append(f"{unfinished} episodes without an end, or with gaps, are left out")
+    if reader.skipped_lines:
+        notes.append(f"{reader.skipped_lines} lines could not be read")
     if is_certain and not options.greedy:
         notes.append("every logged action was certain, so the data says nothing of others: the estimates are biased")
     extremes = {reward for rewards, _ in found for reward in (rewards.min(), rewards.max())}
@@ -96,12 +102,13 @@ def _in_jobs(episodes: Iterator[SampleBatch]) -> Iterator[tuple[list[SampleBatch
     for rows in episodes:
         require_weighable(rows)
         chunk.append(rows)
-        pairs = (encode((pick(rows["obs"], n), pick(rows["actions"], n))) for n in range(rows.count))
+        pairs = (encode((pick(rows["obs"], row), pick(rows["actions"], row))) for row in range(rows.count))
         body += pack(tags.LIST, b"".join(pairs))
         if len(body) >= _JOB_BYTES:
             yield chunk, bytes(body)
             chunk, body = [], bytearray()
-    yield from [(chunk, bytes(body))] * bool(chunk)
+    if chunk:
+        yield chunk, bytes(body)
 
 
 def _log_probabilities(session: Session[DataOptions], stack: Stack, spelling: str, body: bytes) -> list[list[float]]:
@@ -113,16 +120,16 @@ def _log_probabilities(session: Session[DataOptions], stack: Stack, spelling: st
     return reply.facts.logs
 
 
-def _simulated(options: DataOptions, progress: Progress, notes: list[str]) -> dict[str, Any]:
+def _simulated(options: DataOptions, progress: Progress, notes: list[str]) -> dict[str, Estimate]:
     with closing(Session(options, progress.say)) as session:
         played = [
             (_return(batch, options.gamma), _return(batch, 1), ended)
             for batch, ended, _ in play(session, one_subject(session)[0])
         ]
     values, returns, ended = zip(*played, strict=True)
-    cut = len(ended) - sum(ended)
-    notes += [f"{cut} simulated episodes were cut before their end, and count as they were"] * bool(cut)
-    return {"simulation": asdict(mean_return(values)), "return": asdict(mean_return(returns))}
+    if cut := ended.count(False):
+        notes.append(f"{cut} simulated episodes were cut before their end, and count as they were")
+    return {"simulation": mean_return(values), "return": mean_return(returns)}
 
 
 def _return(batch: Batch, gamma: float) -> float:

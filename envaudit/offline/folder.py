@@ -50,7 +50,7 @@ def _concealed_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
 def load_about(files: Sequence[Path]) -> dict[str, Any]:
     """Empty where the files have none, or were made in different ways."""
     found = list(map(_about_of, {file if file.suffix.lower() == ".zip" else file.parent for file in files}))
-    if not found[0] or any(_making(each) != _making(found[0]) for each in found):
+    if not found[0] or any(_making(about) != _making(found[0]) for about in found):
         return {}
     about = fit_to_store(found[0])  # an older note may hold secrets, which then serve in this process alone
     about.update(revealed({name: about[name] for name in ("target", "imports") if name in about}))

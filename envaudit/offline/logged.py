@@ -84,7 +84,7 @@ def paired(logged: Logged, replayed: Logged, play: Play, is_exact: bool) -> tupl
     names = set.intersection(*map(set, logged.agents.values())) - (set() if is_exact else {"infos", "reset_infos"})
     old, new = _calls(logged.agents, names), _calls(theirs, names)
     if not (logged.is_finished or None in logged.agents):  # the replay may not reach the turn that shows an outcome
-        old = {step: {a: each for a, each in call.items() if a in new.get(step, ())} for step, call in old.items()}
+        old = {step: {agent: call[agent] for agent in call if agent in new.get(step, ())} for step, call in old.items()}
         old = {step: call for step, call in old.items() if call}
     last = max(old)
     if not is_exact and None in new.get(last, ()) and old[last][None][3]:  # Minari marks what it cut as truncated
@@ -94,11 +94,8 @@ def paired(logged: Logged, replayed: Logged, play: Play, is_exact: bool) -> tupl
 
 def _cast(rows: SampleBatch, like: SampleBatch) -> SampleBatch:
     def cast(ours: Any, theirs: Any) -> Any:
-        return (
-            ours.astype(theirs.dtype)
-            if theirs.dtype.kind in ("f", ours.dtype.kind) and ours.dtype.kind in "iuf"
-            else ours
-        )
+        fits = theirs.dtype.kind in ("f", ours.dtype.kind) and ours.dtype.kind in "iuf"
+        return ours.astype(theirs.dtype) if fits else ours
 
     columns = dict(rows)
     for name in {"obs", "new_obs", "rewards"} & like.keys():
@@ -123,19 +120,14 @@ def _calls(agents: Agents, names: set[str]) -> dict[int, dict[Any, list[Any]]]:
                 calls[step][agent] = [cell("obs", 0), None, None, None, cell("reset_infos", 0)]
             after = cell("new_obs", number) if "new_obs" in names else cell("obs", number + 1)
             ended = ends[number] if "dones" in names else cell("terminateds", number)
-            calls[step + 1][agent] = [
-                after,
-                cell("rewards", number),
-                ended,
-                cell("truncateds", number),
-                cell("infos", number),
-            ]
+            reward, truncated, info = (cell(name, number) for name in ("rewards", "truncateds", "infos"))
+            calls[step + 1][agent] = [after, reward, ended, truncated, info]
     return calls
 
 
 def _trajectory(calls: dict[int, dict[Any, list[Any]]], play: Play) -> Trajectory:
     encode, outcomes = OutcomeEncoder(FIELDS).encode, []
     for step, call in sorted(calls.items()):
-        fields = call[None] if None in call else [{agent: each[n] for agent, each in call.items()} for n in range(5)]
+        fields = call.get(None) or [{agent: own[index] for agent, own in call.items()} for index in range(len(FIELDS))]
         outcomes.append(Outcome(step, step == 0, encode(fields)))
     return Trajectory(play.seed, play.actions or (), tuple(outcomes))

@@ -37,7 +37,7 @@ class DataOptions(Settings):
         counts = (self.episodes, self.steps, self.episode_steps)
         for holds, problem in (
             (len(self.stack) <= 1 and len(self.kwargs) <= 1, "give one --stack and one --kwargs"),
-            (all(each is None or each >= 1 for each in counts), "a number of episodes or steps must be at least 1"),
+            (all(count is None or count >= 1 for count in counts), "a number of episodes or steps must be at least 1"),
             (0 <= self.seed < 2**31, "--seed must be from 0 to 2147483647"),
             (0 <= self.gamma <= 1, "--gamma must be from 0 to 1"),
             (len(self.by_id) == len(self.policies), "give one --policy for all agents, and one for each policy id"),
@@ -48,7 +48,7 @@ class DataOptions(Settings):
     @property
     def by_id(self) -> dict[str, str]:
         """The empty id stands for all others."""
-        return dict(("", each) if os.path.exists(each) else assignment(each) for each in self.policies)
+        return dict(("", policy) if os.path.exists(policy) else assignment(policy) for policy in self.policies)
 
     @property
     def all_policies(self) -> list[str]:

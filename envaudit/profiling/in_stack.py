@@ -105,7 +105,7 @@ class _Labels:
         files = ((name, getattr(module, "__dict__", {}).get("__file__")) for name, module in list(sys.modules.items()))
         # Of two names for one file, the shorter is the one that it was imported by.
         self._modules = {
-            file: name for name, file in sorted(files, key=lambda each: -len(each[0])) if isinstance(file, str)
+            file: name for name, file in sorted(files, key=lambda pair: -len(pair[0])) if isinstance(file, str)
         }
 
     def _is_own(self, code: Any) -> bool:

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 from envaudit.compare.cost_sampler import FIRST_PARENTS, CostSampler, SampleFailed, Workload, own_workload
 from envaudit.compare.pairing import pair_targets
 from envaudit.compare.runner import in_one_runtime, open_sides
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.profiling.in_stack import ProfileJob, StageProfile
-from envaudit.profiling.times import STAGES, Function, Time, chosen
+from envaudit.profiling.results import STAGES, Profile, Stage, Time, chosen
 from envaudit.runs.declaring import option
-from envaudit.runs.machine import describe_machine
 from envaudit.runs.plan import one_subject
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
@@ -20,7 +18,6 @@ from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import parse_stack
 from envaudit.trajectory.play import pack_plays
 
-SCHEMA = 1
 ROUNDS = 8
 _WHOLE = ""
 """The label of a stage's total."""
@@ -42,32 +39,6 @@ class ProfileOptions(Settings):
             raise UsageError("profile takes one --stack or two, and one --kwargs")
         if self.top < 1:
             raise UsageError("--top must be at least 1")
-
-
-@dataclass(frozen=True)
-class Stage:
-    count: int
-    """Of its calls in a round; 0 where it could not be profiled."""
-    total_seconds: tuple[float, ...]
-    """For each stack."""
-    functions: list[Function]
-
-
-@dataclass(frozen=True)
-class Profile:
-    sides: list[Subject]
-    stages: dict[str, Stage]
-
-    def to_json(self) -> dict[str, Any]:
-        stacks = [{"name": s.stack.spec.name, "runtime": s.stack.runtime, "id": s.target.id} for s in self.sides]
-        stages = {
-            name: {
-                **vars(stage),
-                "functions": [{**asdict(f), "placeholder": f.is_placeholder} for f in stage.functions],
-            }
-            for name, stage in self.stages.items()
-        }
-        return {"schema": SCHEMA, "meta": {"machine": describe_machine(), "stacks": stacks}, "stages": stages}
 
 
 def profile(options: ProfileOptions, say: Say) -> Profile:
@@ -93,8 +64,8 @@ def profile(options: ProfileOptions, say: Say) -> Profile:
                 rounds[place].append({**imported, **_round(session, side, pack_plays([entry.play]), counts)})
     stages = {}
     for stage in STAGES:
-        times = [_quietest([each.get(stage, {}) for each in side]) for side in rounds]
-        count = counts.get(stage, 1) if all(stage in each for side in rounds for each in side) else 0
+        times = [_quietest([by_stage.get(stage, {}) for by_stage in side]) for side in rounds]
+        count = counts.get(stage, 1) if all(stage in by_stage for side in rounds for by_stage in side) else 0
         totals = tuple(side.pop(_WHOLE, Time()).cumulative_seconds for side in times)
         stages[stage] = Stage(count, totals, chosen(times, options.top, options.whitelist))
     return Profile(sides, stages)

@@ -2,7 +2,7 @@ import json
 
 from harness import envaudit
 
-from envaudit.profiling.times import Time, chosen
+from envaudit.profiling.results import Time, chosen
 
 SOURCE = """
 import time

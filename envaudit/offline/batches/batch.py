@@ -24,7 +24,7 @@ def mapped(change: Callable[..., Any], *columns: Column) -> Any:
     """Applies `change` to the arrays that lie at the same place in each column."""
     first = columns[0]
     if isinstance(first, dict):
-        return {key: mapped(change, *(each[key] for each in columns)) for key in first}
+        return {key: mapped(change, *(column[key] for column in columns)) for key in first}
     if isinstance(first, tuple):
         return tuple(mapped(change, *parts) for parts in zip(*columns))
     return change(*columns)
@@ -34,7 +34,9 @@ def length_of(column: Column) -> int | None:
     """None if it has no rows to count, or its parts disagree."""
     if isinstance(column, np.ndarray):
         return len(column) if column.ndim else None
-    parts = column.values() if isinstance(column, dict) else column if isinstance(column, tuple) else ()
+    if not isinstance(column, (dict, tuple)):
+        return None
+    parts = column.values() if isinstance(column, dict) else column
     lengths = {length_of(part) for part in parts if not (isinstance(part, (dict, tuple)) and not part)}
     return lengths.pop() if len(lengths) == 1 else None
 
@@ -65,12 +67,12 @@ def stacked(values: Sequence[Any]) -> Column:
     """Rows of one form become arrays; others stay as they are, in an array of objects."""
     first = values[0]
     if isinstance(first, dict) and first:
-        if all(isinstance(each, dict) and each.keys() == first.keys() for each in values):
-            return {key: stacked([each[key] for each in values]) for key in first}
+        if all(isinstance(value, dict) and value.keys() == first.keys() for value in values):
+            return {key: stacked([value[key] for value in values]) for key in first}
     elif isinstance(first, tuple) and first:
-        if all(isinstance(each, tuple) and len(each) == len(first) for each in values):
+        if all(isinstance(value, tuple) and len(value) == len(first) for value in values):
             return tuple(stacked(parts) for parts in zip(*values))
-    elif len({np.shape(each) for each in values} if all(map(_is_numeric, values)) else ()) == 1:
+    elif all(map(_is_numeric, values)) and len(set(map(np.shape, values))) == 1:
         return np.array(values)
     return objects(values)
 
@@ -125,7 +127,9 @@ class SampleBatch(dict[str, Column]):
 
     def take(self, rows: Any) -> SampleBatch:
         """By a slice or an array of indices. Columns that do not have a row for each step are left out."""
-        return SampleBatch({name: pick(each, rows) for name, each in self.items() if length_of(each) == self.count})
+        return SampleBatch(
+            {name: pick(column, rows) for name, column in self.items() if length_of(column) == self.count}
+        )
 
     def split_by_episode(self) -> list[SampleBatch]:
         """Wherever the episode or the agent changes, and after each end."""
@@ -133,24 +137,24 @@ class SampleBatch(dict[str, Column]):
         for ids in (self[name] for name in ("eps_id", "agent_index") if name in self):
             breaks = breaks | (ids[1:] != ids[:-1])
         edges = [0, *(np.flatnonzero(breaks) + 1), self.count]
-        return (
-            [self] * bool(self.count)
-            if len(edges) == 2
-            else [self.take(slice(*span)) for span in zip(edges, edges[1:])]
-        )
+        if len(edges) == 2:
+            return [self] if self.count else []
+        return [self.take(slice(*span)) for span in zip(edges, edges[1:])]
 
     @staticmethod
     def concat(batches: Sequence[SampleBatch]) -> SampleBatch:
         """Keeps the columns that all of them have."""
         if len(batches) == 1:
             return batches[0]
-        names = [name for name in batches[0] if all(length_of(each.get(name)) == each.count for each in batches)]
+        names = [name for name in batches[0] if all(length_of(batch.get(name)) == batch.count for batch in batches)]
         try:
-            return SampleBatch(
-                {n: mapped(lambda *parts: np.concatenate(parts), *(b[n] for b in batches)) for n in names}
-            )
+            return SampleBatch({name: _joined([batch[name] for batch in batches]) for name in names})
         except (ValueError, LookupError, TypeError) as error:
             raise DataError(f"batches of different shapes cannot be joined: {error}") from error
+
+
+def _joined(columns: list[Column]) -> Column:
+    return mapped(lambda *parts: np.concatenate(parts), *columns)
 
 
 def _is_name(value: Any) -> bool:

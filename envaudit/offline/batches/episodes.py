@@ -51,11 +51,8 @@ def end_of(batch: SampleBatch) -> End:
     def has(name: str) -> bool:
         return name in batch and bool(batch[name][-1])
 
-    info = (
-        batch["infos"][-1]
-        if isinstance(batch.get("infos"), np.ndarray) and np.ndim(batch["infos"]) and len(batch["infos"])
-        else None
-    )
+    infos = batch.get("infos")
+    info = infos[-1] if isinstance(infos, np.ndarray) and infos.ndim and len(infos) else None
     if has("terminateds"):
         return End.TERMINATED
     if has("truncateds") or (has("dones") and isinstance(info, dict) and info.get("TimeLimit.truncated")):

@@ -78,7 +78,7 @@ def importance_sampling(
         raise DataError("there is no finished episode to estimate from")
     count, lengths = len(episodes), [len(rewards) for rewards, _ in episodes]
     owners, steps = np.repeat(np.arange(count), lengths), np.concatenate([np.arange(length) for length in lengths])
-    rewards = np.concatenate([np.asarray(each, float) for each, _ in episodes]) * gamma**steps
+    rewards = np.concatenate([np.asarray(of_episode, float) for of_episode, _ in episodes]) * gamma**steps
     logs = np.concatenate([np.cumsum(ratios, dtype=float) for _, ratios in episodes])
     if np.isnan(logs).any() or np.isposinf(logs).any():
         raise DataError("a logged action has a probability that is not above 0")

@@ -50,7 +50,8 @@ def _is_copy(file: Path, zipped: set[Path]) -> bool:
     if file.with_suffix("") not in zipped or not zipfile.is_zipfile(file.with_suffix(".zip")):
         return False
     with zipfile.ZipFile(file.with_suffix(".zip")) as archive:
-        return any((each.filename, each.file_size) == (file.name, file.stat().st_size) for each in archive.infolist())
+        members = ((member.filename, member.file_size) for member in archive.infolist())
+        return (file.name, file.stat().st_size) in members
 
 
 def _files_in(path: Path) -> list[Path]:

@@ -82,11 +82,9 @@ def _fits_json(column: Any) -> bool:
 def _is_json(value: Any) -> bool:
     if isinstance(value, dict):
         return all(isinstance(key, str) and _is_json(item) for key, item in value.items())
-    return (
-        all(map(_is_json, value))
-        if isinstance(value, list)
-        else value is None or type(value) in (str, int, float, bool)
-    )
+    if isinstance(value, list):
+        return all(map(_is_json, value))
+    return value is None or type(value) in (str, int, float, bool)
 
 
 def from_line(line: bytes, report: Callable[[str, str], None], most_bytes: int = MAX_UNPACKED_BYTES) -> Batch:

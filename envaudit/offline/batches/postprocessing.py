@@ -30,15 +30,16 @@ def postprocess(
 def _of_rows(
     batch: SampleBatch, gamma: float, gae_lambda: float | None, value: Callable[[Any], float] | None
 ) -> SampleBatch:
-    needed = ["rewards", *["vf_preds"] * (gae_lambda is not None), *["new_obs"] * (value is not None)]
-    if missing := [name for name in needed if name not in batch]:
+    needs = {"rewards": True, "vf_preds": gae_lambda is not None, "new_obs": value is not None}
+    if missing := [name for name, is_needed in needs.items() if is_needed and name not in batch]:
         raise DataError(f"advantages cannot be restored without the column {missing[0]}")
     advantages, targets = [np.zeros(0)], [np.zeros(0)]
     for piece in _unbroken_pieces(batch):
         rewards, has_critic = piece["rewards"].astype(float), "vf_preds" in piece
         values = piece["vf_preds"].astype(float).reshape(piece.count) if has_critic else np.zeros(piece.count)
-        goes_on = end_of(piece) in (End.OPEN, End.TRUNCATED)
-        last = (value(pick(piece["new_obs"], -1)) if value else values[-1]) if goes_on else 0.0
+        last = 0.0
+        if end_of(piece) in (End.OPEN, End.TRUNCATED):
+            last = value(pick(piece["new_obs"], -1)) if value else values[-1]
         errors = rewards + gamma * np.append(values[1:], last) - values
         # At a lambda of 1 the errors add up to the return less the value.
         advantages.append(_discounted(errors, gamma * (1.0 if gae_lambda is None else gae_lambda)))
@@ -57,7 +58,7 @@ def _unbroken_pieces(batch: SampleBatch) -> Iterator[SampleBatch]:
 
 def _discounted(values: Any, factor: float) -> Any:
     sums, total = [], 0.0
-    for each in reversed(values.tolist()):
-        total = each + factor * total
+    for value in reversed(values.tolist()):
+        total = value + factor * total
         sums.append(total)
     return np.array(sums[::-1])

@@ -124,9 +124,10 @@ class MixedInput:
         self._rng, self._weights = random.Random(seed), list(weights.values())
         self._sources: list[Callable[[], Batch]] = []
         for source in weights:
-            if source == SAMPLER and sampler is None:
-                raise UsageError('the input "sampler" needs a live environment')
-            source = (source == SAMPLER and sampler) or source
+            if source == SAMPLER:
+                if sampler is None:
+                    raise UsageError('the input "sampler" needs a live environment')
+                source = sampler
             self._sources.append(source if callable(source) else JsonReader(source, seed, shuffle_buffer).next)
 
     def next(self) -> Batch:

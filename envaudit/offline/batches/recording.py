@@ -54,7 +54,7 @@ def batch_of(
         own = {**constants, "agent_index": known.index(agent), "agent_id": agent, "eps_len": len(actions)}
         parts[(policies or {}).get(agent, str(agent))].append(SampleBatch(_columns(rows, own, (logs or {}).get(agent))))
     count = len({row[1] for rows in by_agent.values() for row in rows})
-    return MultiAgentBatch({policy: SampleBatch.concat(each) for policy, each in parts.items()}, count)
+    return MultiAgentBatch({policy: SampleBatch.concat(batches) for policy, batches in parts.items()}, count)
 
 
 def plain(node: Node, is_action: bool = False) -> Any:

@@ -46,8 +46,8 @@ def write(batches: Iterable[Batch], folder: str, name: str, about: dict[str, Any
         if storage is None:
             known = about.get("spaces") or [None, None]
             observed, acted = (
-                deserialize_space(each) if each else _space_of(column)
-                for each, column in zip(known, (buffers[0].observations, buffers[0].actions))
+                deserialize_space(stored) if stored else _space_of(column)
+                for stored, column in zip(known, (buffers[0].observations, buffers[0].actions))
             )
             storage = MinariStorage.new(
                 os.path.join(folder, "data"), observed, acted, data_format="hdf5", jpeg_encoding=False
@@ -103,8 +103,8 @@ def _buffer(rows: SampleBatch, number: int, has_start: bool) -> Any:
     infos: dict[str, Any] = {}
     if "infos" in rows and "reset_infos" in rows:
         infos = _numeric(stacked([rows["reset_infos"][0], *rows["infos"]])) or {}
-    arrays = {name: each for name, each in extras.items() if _numeric(each) is each and "/" not in name}
-    others = {name: each for name, each in extras.items() if name not in arrays}
+    arrays = {name: column for name, column in extras.items() if _numeric(column) is column and "/" not in name}
+    others = {name: column for name, column in extras.items() if name not in arrays}
     infos.update({_COLUMNS: arrays, _PACKED: np.frombuffer(pack(others).encode(), np.uint8)})
     seed, options = (rows[name][0] if has_start and name in rows else None for name in ("seed", "reset_options"))
     return EpisodeBuffer(
@@ -140,7 +140,7 @@ def _space_of(column: Any) -> Any:
     if isinstance(column, tuple):
         return spaces.Tuple(map(_space_of, column))
     if isinstance(column, list):
-        if not all(isinstance(each, str) for each in column):
+        if not all(isinstance(text, str) for text in column):
             raise DataError("Minari cannot store observations or actions whose rows differ in shape")
         return spaces.Text(1 << 16, min_length=0, charset="".join(map(chr, range(32, 127))))
     kind = column.dtype.kind
@@ -173,7 +173,7 @@ def read(source: str, folder: str) -> Converted:
         about.setdefault("spaces", [json.loads(metadata[f"{name}_space"]) for name in ("observation", "action")])
         spec = json.loads(metadata["env_spec"])
         about.setdefault("target", spec["id"])
-        about.setdefault("wrappers", [each["name"] for each in spec.get("additional_wrappers", ())])
+        about.setdefault("wrappers", [wrapper["name"] for wrapper in spec.get("additional_wrappers", ())])
         about.setdefault("kwargs", {**spec["kwargs"], "max_episode_steps": spec["max_episode_steps"]})
     return Converted(episodes=len(numbers), steps=steps, about=json.dumps({**about, "minari": metadata}))
 

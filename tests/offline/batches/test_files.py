@@ -58,8 +58,8 @@ def test_a_batch_too_large_for_a_line_takes_several_and_is_read_whole(limit, age
     with JsonWriter(tmp_path) as writer:
         writer.write(rows if agents == 1 else MultiAgentBatch({"shared": rows}, 50))
     found = contents_of(JsonReader(tmp_path))
-    assert (found["steps"], found["episodes"], found["unfinished_episodes"]) == (50, 1, 0)
-    assert (found["lines"] > 1) == bool(limit)
+    assert (found.steps, found.episodes, found.unfinished_episodes) == (50, 1, 0)
+    assert (found.lines > 1) == bool(limit)
     (episode,) = group_episodes(JsonReader(tmp_path))
     assert same(*batch_of_agents(episode).policy_batches.values(), rows)
 
@@ -166,7 +166,7 @@ def test_mixed_input_keeps_its_shares(tmp_path):
 def test_rllibs_own_files(name, steps, episodes, reward, observed):
     reader = JsonReader(samples("rllib") / f"{name}.json")
     found = contents_of(reader)
-    assert (found["steps"], found["episodes"], found["reward_sum"], found["skipped_lines"]) == (
+    assert (found.steps, found.episodes, found.reward_sum, found.skipped_lines) == (
         steps,
         episodes,
         pytest.approx(reward),

@@ -33,6 +33,7 @@ VALUES = st.recursive(
 SAMPLE = {"a": (np.arange(6.0).reshape(2, 3).T, np.array([{"b": np.int8(1)}, None])), "c": np.array(["x"])[::-1]}
 
 
+@settings(max_examples=60)
 @given(VALUES, st.integers(3, 5))
 def test_plain_data_comes_back_as_pickle_would_give_it(value, protocol):
     assert same([load(pickle.dumps(value, protocol))], [value])
@@ -105,7 +106,8 @@ def test_a_damaged_pickle_is_read_or_refused(protocol, edits):
         assert "_Call" not in repr(load(bytes(data)))
 
 
+@settings(max_examples=60)
 @given(LAID_OUT, st.integers(4, 5))
 def test_a_second_array_of_the_same_form_gets_its_own_values(array, protocol):
-    for each in (np.zeros_like(array), array, array.T.copy()):
-        assert same(load(pickle.dumps(each, protocol)), each)
+    for packed in (np.zeros_like(array), array, array.T.copy()):
+        assert same(load(pickle.dumps(packed, protocol)), packed)

@@ -1,10 +1,16 @@
-"""The times of functions, and which of them are shown."""
+"""A profile: the times of functions, and which of them are shown."""
 
-import fnmatch
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from envaudit.compare.pairing import matches
+from envaudit.core.codec import to_json
+from envaudit.runs.machine import describe_machine
+from envaudit.runs.session import Subject
+
+SCHEMA = 1
 STAGES = ("import", "make", "reset", "step")
 
 
@@ -38,23 +44,47 @@ class Function:
     def gain_seconds(self) -> float:
         return (self.times[-1] or Time()).charged_seconds - (self.times[0] or Time()).charged_seconds
 
+    def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {**fields, "placeholder": self.is_placeholder}
+
+
+@dataclass(frozen=True)
+class Stage:
+    count: int
+    """Of its calls in a round; 0 where it could not be profiled."""
+    total_seconds: tuple[float, ...]
+    """For each stack."""
+    functions: list[Function]
+
+
+@dataclass(frozen=True)
+class Profile:
+    sides: list[Subject]
+    stages: dict[str, Stage]
+
+    def to_json(self) -> dict[str, Any]:
+        stacks = [
+            {"name": side.stack.spec.name, "runtime": side.stack.runtime, "id": side.target.id} for side in self.sides
+        ]
+        meta = {"machine": describe_machine(), "stacks": stacks}
+        return {"schema": SCHEMA, "meta": meta, "stages": to_json(self.stages)}
+
 
 def chosen(sides: Sequence[dict[str, Time]], top: int, whitelist: Sequence[str]) -> list[Function]:
     """Of one stack, those with most own time come first; of two, those that gained most."""
     sides = _with_moves(*sides) if len(sides) == 2 else sides
     labels = sorted({label for side in sides for label in side})
     functions = [Function(label, tuple(side.get(label) for side in sides)) for label in labels]
-    functions.sort(key=lambda each: -(each.gain_seconds if len(sides) > 1 else (each.times[0] or Time()).own_seconds))
+    if len(sides) > 1:
+        functions.sort(key=lambda function: -function.gain_seconds)
+    else:
+        functions.sort(key=lambda function: -(function.times[0] or Time()).own_seconds)
     if not whitelist:
         return functions[:top]
-
-    def matches(label: str, pattern: str) -> bool:
-        return label == pattern or fnmatch.fnmatchcase(label, pattern)
-
     unmatched = [
         pattern for pattern in dict.fromkeys(whitelist) if not any(matches(label, pattern) for label in labels)
     ]
-    listed = [each for each in functions if any(matches(each.label, pattern) for pattern in whitelist)]
+    listed = [function for function in functions if any(matches(function.label, pattern) for pattern in whitelist)]
     return listed + [Function(pattern, (None,) * len(sides)) for pattern in unmatched]
 
 
