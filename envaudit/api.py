@@ -10,7 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from envaudit.audit.options import PHASES, Options
+from envaudit.audit.checks import PHASES
+from envaudit.audit.options import Options
 from envaudit.audit.report import summarise
 from envaudit.audit.report_files import ReportFiles
 from envaudit.audit.results import Run, load_run

@@ -18,7 +18,7 @@ import timeit
 from dataclasses import dataclass
 from pathlib import Path
 
-from envaudit.runs.settings import PHASES
+from envaudit.audit.checks import PHASES
 from envaudit.stacks.families import DEFAULT_FAMILIES
 from envaudit.stacks.spec import parse_stack
 from envaudit.stacks.venv import VenvRuntime

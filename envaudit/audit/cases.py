@@ -1,15 +1,17 @@
-"""A case: a finding with the plays that show it. The phases gather them in a dossier."""
+"""A case: a finding with the plays that show it. The checks gather cases, notes and coverage as evidence."""
 
-import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from envaudit.audit.rows import Coverage, Finding, Note, Verdict
+from envaudit.core.codec import to_json
 from envaudit.core.jobs import Ending, Failure
+from envaudit.runs.playing import PlayRunner
+from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import Difference, Gap
 from envaudit.trajectory.play import Play
-from envaudit.trajectory.rollout import Rollout
+from envaudit.trajectory.rollout import Rollout, Side
 from envaudit.trajectory.steadiness import WHOLE, Remainder
 
 _NAMED_STAGES = ("import", "make", "close")
@@ -33,6 +35,13 @@ class Case:
     """The failure came from the unseeded reset after the last step."""
     remainder: Remainder = WHOLE
     """What was compared when it was found."""
+    script: str = ""
+    """The end of its reproducer, where the plays alone do not show the fault. It has `make()`, `ACTIONS` and the
+    generator `play(env, seed, actions)`, and calls `fail(words)` while the fault is there. No text that came from the
+    environment may be part of it."""
+
+    def with_finding(self, **changes: Any) -> "Case":
+        return replace(self, finding=replace(self.finding, **changes))
 
     @property
     def identity(self) -> Hashable:
@@ -48,12 +57,17 @@ class Case:
 
 
 @dataclass
-class Dossier:
+class Evidence:
     cases: list[Case] = field(default_factory=list)
     notes: dict[str, Note] = field(default_factory=dict)
     """The first of each kind."""
     coverage: Coverage = field(default_factory=Coverage)
-    _lock: "threading.RLock" = field(default_factory=threading.RLock)
+    row_fields: dict[str, Any] = field(default_factory=dict)
+    """Further fields of the row, by their names."""
+    files: dict[str, bytes] = field(default_factory=dict)
+    """By their paths in the run's folder."""
+    is_masked: bool = False
+    """A mask said which actions were legal."""
 
     def add(self, *cases: Case | None) -> None:
         for case in filter(None, cases):
@@ -66,25 +80,36 @@ class Dossier:
     def note(self, kind: str, detail: str) -> None:
         self.notes.setdefault(kind, Note(kind, detail))
 
-    def hear(self, rollout: Rollout) -> None:
-        """Takes the notes among what a process said of its plays."""
+    def note_mishaps(self, rollout: Rollout) -> None:
         if unread := rollout.facts.unread:
             self.note("not-compared", f"these cannot be read, so were not compared: {', '.join(unread)}")
         self.note_lost_worker(rollout.worker_lost)
-        for kind, detail in rollout.facts.oddities.items():
-            self.note(kind, detail)
 
     def note_lost_worker(self, reason: str | None) -> None:
         if reason is not None:
             self.note("worker-lost", f"a phase was run again, as its worker was lost: {reason}")
 
     def cover(self, **covered: Any) -> None:
-        with self._lock:
-            self.coverage = replace(self.coverage, **covered)
+        self.coverage = replace(self.coverage, **covered)
+
+    def cover_own(self, phase: str, record: object) -> None:
+        """What a check has covered, as a dataclass of its own. `Coverage.of` gives it back."""
+        self.cover(by_phase={**self.coverage.by_phase, phase: to_json(record)})
 
     def skip(self, phase: str, reason: str) -> None:
-        with self._lock:
-            self.cover(skipped={**self.coverage.skipped, phase: reason})
+        """The row will not claim the phase. The coverage line says "no PHASE, as REASON"."""
+        self.cover(skipped={**self.coverage.skipped, phase: reason})
+
+    def take_over(self, other: "Evidence") -> None:
+        """That of a check which ran apart. Of its coverage, only what `cover_own` and `skip` were given counts."""
+        self.add(*other.cases)
+        self.notes.update({**other.notes, **self.notes})
+        self.cover(
+            skipped={**other.coverage.skipped, **self.coverage.skipped},
+            by_phase={**other.coverage.by_phase, **self.coverage.by_phase},
+        )
+        self.row_fields.update(other.row_fields)
+        self.files.update(other.files)
 
 
 def require_judgeable(failure: Failure | None) -> None:
@@ -124,3 +149,13 @@ def difference_finding(kind: Verdict, phase: str, seed: int, difference: Differe
     when = "in the reset after this step, " if difference.is_reset and difference.step else ""
     detail = f"{when}{gap.field} is {gap.left} {sides[0]}, {gap.right} {sides[1]}"
     return Finding(kind, detail, phase, field=gap.field, seed=seed, step=difference.step, values=(gap.left, gap.right))
+
+
+def divergence_case(runner: PlayRunner[Settings], phase: str, difference: Difference, left: Side, right: Side) -> Case:
+    """Of two processes that made the same calls."""
+    difference = runner.with_values(difference, left, right)
+    *history, play = left.scene
+    finding = difference_finding(Verdict.DIVERGED, phase, play.seed, difference, ("in one fresh process", "in another"))
+    play = play.reaching(max(play.steps, difference.steps_needed))
+    hash_seeds = (left.rollout.hash_seed, right.rollout.hash_seed)
+    return Case(finding, (*history, play), hash_seeds, difference.gap, remainder=runner.remainder)

@@ -2,19 +2,11 @@
 
 from dataclasses import dataclass
 
+from envaudit.audit.checks import PHASES, with_needs
 from envaudit.audit.waivers import Waiver
-from envaudit.core.errors import UsageError
-from envaudit.runs.declaring import option
-from envaudit.runs.settings import PHASES, Settings
-
-__all__ = ["PHASES", "Options"]
-
-_NEEDS = {
-    "replay": ("gen",),
-    "aliasing": ("gen",),
-    "notes": ("gen",),
-    **dict.fromkeys(("reuse", "siblings"), ("gen", "replay")),
-}
+from envaudit.core.errors import UsageError, require_one_of
+from envaudit.runs.declaring import lower_case_words, option
+from envaudit.runs.settings import Settings
 
 
 def _waiver(table: object) -> dict[str, str]:
@@ -25,7 +17,21 @@ def _waiver(table: object) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Options(Settings):
+class PhaseOptions(Settings):
+    """Those of the commands that take `--phases`."""
+
+    phases: tuple[str, ...] = option(PHASES, "A,B", f"Of {', '.join(PHASES)}. Default: all.", read=lower_case_words)
+
+    def __post_init__(self) -> None:
+        for phase in self.phases:
+            require_one_of("phase", phase, ("list", *PHASES))
+        if not set(self.phases) & set(PHASES):
+            raise UsageError(f"--phases names no phase to run; the phases are {', '.join(PHASES)}")
+        super().__post_init__()
+
+
+@dataclass(frozen=True)
+class Options(PhaseOptions):
     waivers: tuple[dict[str, str], ...] = option((), "", "", flags=(), read=_waiver)
 
     def __post_init__(self) -> None:
@@ -36,5 +42,4 @@ class Options(Settings):
     @property
     def planned_phases(self) -> tuple[str, ...]:
         """The phases asked for, with those that they need."""
-        needed = {"probe", *self.phases, *(need for phase in self.phases for need in _NEEDS.get(phase, ()))}
-        return tuple(phase for phase in PHASES if phase in needed)
+        return with_needs(self.phases)

@@ -31,7 +31,9 @@ def summarise(run: Run) -> str:
 
 
 def _findings(run: Run, row: Row, with_stack: bool) -> str:
-    heading = "  ".join(wording.headline(row) + [f"({row.stack})"] * with_stack)
+    heading = "  ".join(wording.headline(row))
+    if with_stack:
+        heading += f"  ({row.stack})"
     return "\n  ".join([heading, *wording.finding_lines(row, run.folder)])
 
 

@@ -1,24 +1,116 @@
-"""Keeps the files that are derived from a run current in its folder."""
+"""Keeps the files that are derived from a run current in its folder: `results.csv`, JUnit XML and Markdown."""
 
+import csv
+import io
+from collections.abc import Iterable
+from json import dumps
 from pathlib import Path
 from xml.etree import ElementTree
 
 from envaudit.audit import wording
 from envaudit.audit.results import Run
-from envaudit.audit.rows import Row
+from envaudit.audit.rows import Row, Verdict
 from envaudit.audit.runner import Listener
-from envaudit.audit.table import Table
+from envaudit.core.text import cell
 from envaudit.render.junit import junit_text
 from envaudit.render.markdown import escaped, fenced
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import AUDIT_FILES, CSV, JUNIT, MARKDOWN, Kind
+
+NOT_MEASURED = "not measured"
+COLUMNS = (
+    *("id", "slug", "venv", "family", "package", "package_version", "licence", "observation_space", "action_space"),
+    *("max_episode_steps", "check", "check_detail", "replay", "first_diverging_step", "diverged_seeds"),
+    *("reset_restore", "steps_per_second", "reset_latency_ms", "status", "error"),
+    *("verdict", "cause", "field", "seed", "step", "finding", "kwargs", "api", "agents", "runtime", "image_id"),
+    *("step_latency_ms", "make_latency_ms", "import_ms", "peak_memory_mb", "licence_sha256"),
+    *("reproducer", "waived", "notes"),
+)
+_MEASURED = {
+    "steps_per_second": ("steps_per_second", 1, 1),
+    "reset_latency_ms": ("reset_seconds", 1e3, 4),
+    "step_latency_ms": ("step_seconds", 1e3, 5),
+    "make_latency_ms": ("make_seconds", 1e3, 3),
+    "import_ms": ("import_seconds", 1e3, 1),
+    "peak_memory_mb": ("peak_memory_bytes", 2**-20, 1),
+}
+
+
+class CsvTable:
+    """Remembers the lines of its rows, as a run is written again and again while it grows."""
+
+    def __init__(self) -> None:
+        self._lines: dict[str, tuple[str, str]] = {}
+
+    def put(self, row: Row) -> None:
+        cells = _cells(row)
+        order = "\0".join((row.stack, row.group, row.id.lower()))
+        self._lines[row.slug] = (order, _line(cells.get(column) for column in COLUMNS))
+
+    def lines(self) -> list[str]:
+        return [_line(COLUMNS), *(line for _, line in sorted(self._lines.values()))]
+
+
+def _line(cells: Iterable[object]) -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer).writerow(map(cell, cells))
+    return buffer.getvalue()
+
+
+def _cells(row: Row) -> dict[str, object]:
+    cells: dict[str, object] = {
+        **vars(row.description),
+        "id": row.id,
+        "slug": row.slug,
+        "venv": row.stack,
+        "family": row.group,
+        "check": "" if row.check.status == "skipped" else row.check.status,
+        "check_detail": row.check.detail,
+        "replay": row.replay.status,
+        "first_diverging_step": row.replay.first_diverging_step,
+        "diverged_seeds": " ".join(map(str, row.replay.diverged_seeds)),
+        "reset_restore": row.replay.reset_restore,
+        "status": _status(row),
+        "error": _error(row),
+        "verdict": row.verdict.value,
+        "kwargs": dumps(row.kwargs) if row.kwargs else "",
+        "runtime": row.runtime,
+        "image_id": row.image_id,
+        "notes": " ".join(note.kind for note in row.notes),
+    }
+    if row.findings:
+        first = row.findings[0]
+        cells.update(cause=first.cause.value, field=first.field, seed=first.seed, step=first.step, finding=first.detail)
+        cells.update(reproducer=first.reproducer, waived=None if row.fails else first.waived)
+    for column, (name, scale, digits) in _MEASURED.items():
+        value = row.measurements[name].value if name in row.measurements else None
+        cells[column] = NOT_MEASURED if value is None else round(value * scale, digits) or value * scale
+    return cells
+
+
+def _error(row: Row) -> str:
+    failures = (finding.detail for finding in row.findings if finding.kind in (Verdict.CRASHED, Verdict.TIMEOUT))
+    return next(failures, row.not_run or "")
+
+
+def _status(row: Row) -> str:
+    """The verdict and the upstream check in one word."""
+    verdict = row.verdict
+    if verdict is Verdict.NOT_RUN:
+        return "not run: needs arguments" if row.needs_arguments else f"not run: {row.not_run}"
+    if verdict is Verdict.CRASHED:
+        return "check_failed" if row.description.api else f"not run: make failed ({_error(row)})"
+    if verdict is Verdict.IDENTICAL:
+        return {"fail": "check_failed", "timeout": "timeout"}.get(row.check.status, "identical")
+    return str(verdict.value)
+
 
 _REPORTS = Kind(AUDIT_FILES.command)
 
 
 class ReportFiles(Listener):
     def __init__(self) -> None:
-        self._table = Table()
+        self._table = CsvTable()
 
     def stored(self, row: Row) -> None:
         self._table.put(row)

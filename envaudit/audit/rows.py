@@ -6,14 +6,16 @@ import dataclasses
 import json
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, TypeVar
 
 from envaudit.core.causes import Cause
-from envaudit.core.codec import optional
+from envaudit.core.codec import from_json, optional
 from envaudit.core.description import Description, UpstreamCheck
 from envaudit.core.jobs import Ending
 from envaudit.core.measurement import Measurement
 from envaudit.core.secrets import concealed
+
+T = TypeVar("T")
 
 
 class Verdict(StrEnum):
@@ -98,6 +100,16 @@ class Coverage:
     """The fields that do not replay, without which the audit went on."""
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
     """The phases that were asked for and could not run, with the reason."""
+    by_phase: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """What any further check has covered: its own record, as JSON data."""
+
+    def of(self, phase: str, kind: type[T]) -> T | None:
+        return from_json(kind, self.by_phase[phase]) if phase in self.by_phase else None
+
+    def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if not self.by_phase:
+            del fields["by_phase"]
+        return fields
 
 
 @dataclass(frozen=True)

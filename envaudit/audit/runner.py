@@ -9,8 +9,8 @@ from queue import SimpleQueue
 from typing import Any
 
 from envaudit import __version__
-from envaudit.audit.behaviour import Behaviour
-from envaudit.audit.costs import reason_not_to_time, timed, untimed
+from envaudit.audit.checks.perf import reason_not_to_time, timed, untimed
+from envaudit.audit.one_target import TargetAudit
 from envaudit.audit.options import Options
 from envaudit.audit.results import Run, load_run
 from envaudit.audit.resuming import UNDIAGNOSED, kept_rows
@@ -148,11 +148,12 @@ def _audit_all(session: Session[Options], subjects: Mapping[int, Subject], folde
 
 def _first_pass(session: Session[Options], subject: Subject, folder: Path) -> tuple[Row, dict[str, bytes]]:
     def find() -> Answer:
-        behaviour = Behaviour(session, subject, folder, session.tell)
-        return Answer(to_json(behaviour.audit()), behaviour.files)
+        target = TargetAudit(session, subject, folder, session.tell)
+        return Answer(to_json(target.audit()), target.files)
 
     phases = session.options.planned_phases
-    answer = session.answer([subject], ["audit", [p for p in phases if p != "perf"], session.options.waivers], find)
+    question = ["audit", [phase for phase in phases if phase != "perf"], session.options.waivers]
+    answer = session.answer([subject], question, find)
     row = replace(from_json(Row, answer.facts), reused=answer.reused)
     return untimed(row, reason_not_to_time(row, phases) or _NOT_YET), answer.files
 

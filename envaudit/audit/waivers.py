@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
+from envaudit.audit.checks import phases_finding
 from envaudit.audit.rows import Finding, Row, Verdict
 from envaudit.core.causes import Cause
 from envaudit.core.errors import UsageError, require_one_of
@@ -12,13 +13,7 @@ from envaudit.core.text import one_line, suggestion
 from envaudit.trajectory.leniency import Leniency, checked_field
 
 NONDETERMINISTIC = "it is registered as nondeterministic"
-_FOUND_BY = {
-    Verdict.DIVERGED: {"replay"},
-    Verdict.LEAKY: {"reuse", "siblings"},
-    Verdict.ALIASED: {"aliasing"},
-    Verdict.CRASHED: {"replay", "reuse"},
-    Verdict.TIMEOUT: {"replay", "reuse"},
-}
+_WAIVABLE = [verdict for verdict in Verdict if phases_finding(verdict)]
 _SPELLINGS = {"id": "target", "kind": "verdict"}
 
 
@@ -33,7 +28,7 @@ class Waiver:
 
     @classmethod
     def of(cls, table: Mapping[str, object]) -> "Waiver":
-        known, values = [each.name for each in fields(cls)], {}
+        known, values = [declared.name for declared in fields(cls)], {}
         for key, value in table.items():
             name = _SPELLINGS.get(key.lower(), key.lower())
             if name not in known:
@@ -46,7 +41,7 @@ class Waiver:
         if not values.get("reason"):
             raise UsageError(f"the waiver for {values['target']} needs a reason")
         if "verdict" in values:
-            require_one_of("verdict to waive", values["verdict"], [verdict.value for verdict in _FOUND_BY])
+            require_one_of("verdict to waive", values["verdict"], [verdict.value for verdict in _WAIVABLE])
         if "cause" in values:
             require_one_of("cause", values["cause"], [cause.value for cause in Cause])
         if "field" in values:
@@ -93,9 +88,7 @@ def stale_waivers(waivers: Sequence[Waiver], rows: Sequence[Row]) -> list[str]:
     stale = []
     for waiver in waivers:
         named = [row for row in rows if waiver.names(row)]
-        needed = {
-            phase for kind, phases in _FOUND_BY.items() if waiver.verdict in (None, kind.value) for phase in phases
-        }
+        needed = set(phases_finding(*(kind for kind in _WAIVABLE if waiver.verdict in (None, kind.value))))
         if not named:
             stale.append(f"{waiver}: no target of this run matches it")
         elif not any(waiver.covers(row, finding) for row in named for finding in row.findings) and all(

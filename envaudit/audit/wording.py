@@ -5,9 +5,11 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
-from envaudit.audit.diagnosis.remedies import REMEDIES
+from envaudit.audit.checks import PHASES
+from envaudit.audit.checks.base import checks_of
 from envaudit.audit.results import Run
 from envaudit.audit.rows import Finding, Row, Verdict
+from envaudit.core.causes import REMEDIES
 from envaudit.core.text import counted, few, one_line
 from envaudit.runs.shards import provenance
 
@@ -18,8 +20,12 @@ def title(row: Row) -> str:
 
 def headline(row: Row) -> list[str]:
     rate = row.findings[0].rate if row.findings else ()
-    words = [title(row), row.verdict.value, *([f"{rate[0]} of {counted(rate[1], 'seed')}"] if rate else [])]
-    return words + ["waived"] * bool(row.findings and not row.fails)
+    words = [title(row), row.verdict.value]
+    if rate:
+        words.append(f"{rate[0]} of {counted(rate[1], 'seed')}")
+    if row.findings and not row.fails:
+        words.append("waived")
+    return words
 
 
 def finding_lines(row: Row, folder: Path) -> list[str]:
@@ -47,17 +53,7 @@ def lines_of(finding: Finding, folder: Path | None = None, named: bool = False) 
 
 def describe_coverage(row: Row) -> str:
     coverage = row.coverage
-    if not coverage.seeds:
-        return ""
-    parts = [
-        f"{counted(coverage.steps, 'step')} of {counted(len(coverage.seeds), 'seed')}, "
-        f"{counted(coverage.episodes_ended, 'episode')} ended"
-    ]
-    if coverage.reuse_seeds is not None:
-        illegal = f", after {counted(coverage.illegal_moves, 'illegal move')} too" if coverage.illegal_moves else ""
-        parts.append(f"{counted(coverage.reuse_seeds, 'seed')} on a used instance{illegal}")
-    if coverage.sibling_steps:
-        parts.append(f"{counted(coverage.sibling_steps, 'step')} beside a sibling")
+    parts = [words for check in checks_of(PHASES) for words in check.coverage_words(coverage)]
     if coverage.left_out:
         parts.append(f"left out, as they do not replay: {few(coverage.left_out)}")
     if coverage.constant_fields:

@@ -6,8 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from envaudit.audit.journal import Journal
-from envaudit.audit.results import SCHEMA, Run
+from envaudit.audit.results import SCHEMA, Journal, Run
 from envaudit.audit.rows import Row
 from envaudit.core.errors import EnvauditError
 from envaudit.core.files import record_pieces, writing

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from envaudit.audit.options import PhaseOptions
 from envaudit.core.errors import UsageError
 from envaudit.runs.declaring import option
-from envaudit.runs.settings import Settings
 
 
 @dataclass(frozen=True)
-class CompareOptions(Settings):
+class CompareOptions(PhaseOptions):
     least_effect: float = option(5.0, "PERCENT", "A cost that changes by less is the same.")
 
     def __post_init__(self) -> None:

@@ -1,6 +1,7 @@
-"""The causes that a finding can have."""
+"""The causes that a finding can have, with what each means and its usual fix."""
 
 from enum import Enum
+from typing import NamedTuple
 
 
 class Cause(str, Enum):
@@ -20,3 +21,43 @@ class Cause(str, Enum):
 
 
 GLOBAL_GENERATORS = (Cause.GLOBAL_NUMPY_RNG, Cause.GLOBAL_PYTHON_RNG, Cause.GLOBAL_TORCH_RNG)
+
+
+class Remedy(NamedTuple):
+    meaning: str
+    fix: str
+
+
+REMEDIES = {
+    Cause.GLOBAL_NUMPY_RNG: Remedy(
+        "it draws from numpy's global generator", "Draw from self.np_random, which reset(seed=...) seeds."
+    ),
+    Cause.GLOBAL_PYTHON_RNG: Remedy(
+        "it draws from Python's global generator",
+        "Draw from self.np_random, or from a random.Random of its own that reset(seed=...) seeds.",
+    ),
+    Cause.GLOBAL_TORCH_RNG: Remedy(
+        "it draws from torch's global generator", "Draw from a torch.Generator of its own that reset(seed=...) seeds."
+    ),
+    Cause.UNSEEDED_GENERATOR: Remedy(
+        "it uses entropy that the seed does not control",
+        "Derive every generator from the seed in reset, draw only after that, and keep it when no seed is given.",
+    ),
+    Cause.HASH_ORDER: Remedy(
+        "it follows Python's hash seed", "Sort a set before iterating over it, and do not use hash() of a string."
+    ),
+    Cause.ADDRESS_ORDER: Remedy(
+        "it follows memory addresses", "Keep objects in a list or a dict instead of a set, and do not use id()."
+    ),
+    Cause.CLOCK: Remedy("it follows the clock", "Count steps instead; --ignore serves a field that reports a time."),
+    Cause.PROCESS_ID: Remedy("it follows the process id", "Let the caller give each process its own seed."),
+    Cause.THREADS: Remedy(
+        "it follows the order in which threads run", "Wait for the threads, and gather their results in a fixed order."
+    ),
+    Cause.STATE_LEAK: Remedy("state survives reset", "In reset, restore or rebuild all that an episode changes."),
+    Cause.SHARED_STATE: Remedy(
+        "instances share state", "Move the state from the class or the module to the instance, in __init__ or reset."
+    ),
+    Cause.BUFFER_REUSE: Remedy("a returned object is written to again", "Return a copy."),
+    Cause.UNKNOWN: Remedy("no experiment settled it; native code can use sources that cannot be pinned", ""),
+}

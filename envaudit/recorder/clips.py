@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.audit.behaviour import Behaviour
+from envaudit.audit.checks import phases_finding
+from envaudit.audit.one_target import TargetAudit
 from envaudit.audit.options import Options
 from envaudit.audit.results import Run
 from envaudit.audit.resuming import stored_options
@@ -85,7 +86,7 @@ def scenes_of_audit(run: Run, given: dict[str, Any], say: Say) -> Generator[Scen
     if not rows:
         raise UsageError(f"{run.folder} has no such finding that two rollouts show: diverged or leaky")
     stored = restored({name: value for name, value in stored.items() if name not in (*given, "kwargs")})
-    phases = tuple(phase for phase in ("replay", "reuse", "siblings") if phase in run.meta["protocol"]["phases"])
+    phases = tuple(phase for phase in phases_finding(*_KINDS) if phase in run.meta["protocol"]["phases"])
     for row in rows:
         options = Options.from_json({**stored, **given, "targets": [row.id], "suite": "all", "phases": phases})
         about = next(stack for stack in run.meta["stacks"] if stack["name"] == row.stack)
@@ -94,10 +95,10 @@ def scenes_of_audit(run: Run, given: dict[str, Any], say: Say) -> Generator[Scen
             spec = specs[0] if "stack" in given else next((spec for spec in specs if spec.name == row.stack), None)
             subject = _subject(session, spec or _spec(about), about, row.id, row.kwargs)
             say(f"Finding the fault of {row.id} again")
-            behaviour = Behaviour(session, subject, run.folder)
-            behaviour.audit()
+            again = TargetAudit(session, subject, run.folder)
+            again.audit()
             kind = next(finding.kind for finding in row.findings if finding.kind in _KINDS)
-            case = next((case for case in behaviour.cases if case.finding.kind is kind), None)
+            case = next((case for case in again.cases if case.finding.kind is kind), None)
             if case is None:
                 yield f"{row.id}: it is not {kind.value} now"
                 continue

@@ -14,6 +14,7 @@ from envaudit.trajectory.rollout import Rollout, Side, parting
 from envaudit.trajectory.steadiness import WHOLE, Remainder
 from envaudit.worker.job import Job
 from envaudit.worker.jobs.rollout import PlayJob
+from envaudit.worker.observer import Observer, named
 
 _RETRIES_FOR_VALUES = 2
 
@@ -59,8 +60,15 @@ class PlayRunner(Generic[Asked]):
     def run(self, job: Job[Facts], label: str, hash_seed: int, plays: Sequence[Play]) -> Reply[Facts]:
         return self.session.run(self.subject, job, hash_seed, pack_plays(plays), label)
 
-    def play(self, label: str, hash_seed: int, plays: Sequence[Play], levels: int | None = None) -> Rollout:
-        job = PlayJob(replace(self.terms, levels=levels))
+    def play(
+        self,
+        label: str,
+        hash_seed: int,
+        plays: Sequence[Play],
+        levels: int | None = None,
+        observers: Sequence[Observer[Any]] = (),
+    ) -> Rollout:
+        job = PlayJob(replace(self.terms, levels=levels, observers=named(observers)))
         return Rollout.of(hash_seed, plays, self.run(job, label, hash_seed, plays))
 
     def part(self, left: Side, right: Side) -> Difference | None:

@@ -11,11 +11,10 @@ from envaudit.core.jobs import Limits
 from envaudit.core.secrets import from_home
 from envaudit.core.target import is_saved_policy
 from envaudit.core.text import assignment
-from envaudit.runs.declaring import Declared, json_object, lower_case, lower_case_words, option
+from envaudit.runs.declaring import Declared, json_object, lower_case, option
 from envaudit.runs.shards import Shard
 from envaudit.trajectory.leniency import Leniency, checked_field
 
-PHASES = ("probe", "check", "gen", "replay", "reuse", "siblings", "aliasing", "notes", "perf")
 SUITES = ("all", "standard")
 RUNTIMES = ("auto", "docker", "venv")
 EXECUTORS = ("local", "ray")
@@ -62,7 +61,6 @@ class Settings(Declared):
     )
     suite: str = option("all", "|".join(SUITES), "Which of a family's environments.", read=lower_case)
     limit: int = option(0, "N", "Only the first N targets of each stack.")
-    phases: tuple[str, ...] = option(PHASES, "A,B", f"Of {', '.join(PHASES)}. Default: all.", read=lower_case_words)
     timeout: float = option(Limits().timeout_seconds, "SECONDS", "How long one call, such as a step, may take.")
     memory_mb: int = option(Limits().memory_mb, "MB", "The memory limit of a phase.")
     workers: int | None = option(None, "N", "Phases that run at once. Default: one a core.")
@@ -81,8 +79,6 @@ class Settings(Declared):
         # These are stored with the results, and `~` serves as well as the home folder's path.
         object.__setattr__(self, "policy", self.policy and from_home(self.policy))
         object.__setattr__(self, "path", tuple(map(from_home, self.path)))
-        for phase in self.phases:
-            require_one_of("phase", phase, ("list", *PHASES))
         require_one_of("suite", self.suite, SUITES)
         require_one_of("runtime", self.runtime, RUNTIMES)
         require_one_of("executor", self.executor, EXECUTORS)
@@ -90,7 +86,6 @@ class Settings(Declared):
         for ignored in self.ignore:
             checked_field(ignored)
         for holds, problem in (
-            (set(self.phases) & set(PHASES), f"--phases names no phase to run; the phases are {', '.join(PHASES)}"),
             (0 < self.timeout <= MAX_TIMEOUT_SECONDS, f"--timeout must be above 0 and at most {MAX_TIMEOUT_SECONDS}"),
             (self.memory_mb >= 64, "--memory-mb must be at least 64"),
             (self.limit >= 0, "--limit cannot be negative"),

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from envaudit.core.causes import Cause
 from envaudit.core.frames import pack, pack_json, unpack
@@ -41,10 +41,6 @@ class Play:
     """The global generators that the caller draws from between calls."""
     restores: tuple[str, ...] = ()
     """Attributes that first get the values of a new instance."""
-    watched: bool = False
-    """What is returned is held, to see whether it changes."""
-    inspected: bool = False
-    """What is returned is searched for oddities."""
     whole_step: int | None = None
     """A step whose large values are kept, not only their digests."""
     nudge: int = 0
@@ -98,6 +94,8 @@ class PlayTerms:
     levels: int | None = None
     """Each number of a drawn action takes one of so many values."""
     film: Film | None = None
+    observers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The arguments of each that watches the plays, by its name."""
 
 
 def pack_plays(plays: Iterable[Play]) -> bytes:

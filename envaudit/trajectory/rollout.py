@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any
 
 from envaudit.core.jobs import Failure, Reply
 from envaudit.trajectory.difference import Difference, Form, Gap, first_difference
@@ -13,32 +13,12 @@ from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import Trajectory, read_trajectories
 
 
-class Call(NamedTuple):
-    """One call of an environment, among the plays of a process."""
-
-    play: int
-    step: int
-    is_reset: bool
-
-
-@dataclass(frozen=True)
-class Change:
-    """A value that changed after it was returned."""
-
-    returned_by: Call
-    changed_by: Call | None
-    gap: Gap
-
-
 @dataclass(frozen=True)
 class Played:
     """What a process says of its plays, beside their trajectories."""
 
-    changed: dict[str, Change] = field(default_factory=dict)
-    """The earliest in each of the five fields."""
-    oddities: dict[str, str] = field(default_factory=dict)
-    seeded_samples: dict[str, str] = field(default_factory=dict)
-    """A digest of what each space gives after `seed(0)`."""
+    observed: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The facts of each observer that has reported any, by its name. `Observer.facts_of` reads them."""
     unread: tuple[str, ...] = ()
     """The types of values that could not be encoded."""
     ran_foreign_code: bool = False
@@ -96,7 +76,7 @@ class Side:
         play, actions = self.rollout.plays[self.index], self.trajectory.actions
         if play.actions is None:
             play = replace(play, steps=len(actions), actions=actions, most_steps=0)
-        return replace(play, watched=False, inspected=False)
+        return play
 
     @property
     def scene(self) -> tuple[Play, ...]:

@@ -7,12 +7,14 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from envaudit.core.causes import Cause
+from envaudit.core.codec import to_json
 from envaudit.core.frames import pack, pack_json
 from envaudit.trajectory import record
 from envaudit.trajectory.decoding import decode, node_of
@@ -27,10 +29,9 @@ from envaudit.worker.apis.base import action_mask
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.floats import FloatState, Nudge, snapshot, toward
 from envaudit.worker.job import Phase
-from envaudit.worker.keeper import Keeper
 from envaudit.worker.loop import chosen_actions, roll_out
 from envaudit.worker.making import EnvBuilder
-from envaudit.worker.oddities import Inspector, seeded_samples
+from envaudit.worker.observer import Call, observers_of
 from envaudit.worker.policy import Policy
 from envaudit.worker.process import forking
 from envaudit.worker.sampling import OneIllegalMove, Sampler
@@ -46,20 +47,27 @@ _MOST_PROLONGED_BYTES = 256 << 20
 
 class Player:
     def __init__(self, terms: PlayTerms, phase: Phase[Any]) -> None:
-        self.builder = EnvBuilder(phase, time.process_time, beats=False, renders=terms.film is not None)
+        self._observers = observers_of(terms)
+        renders = terms.film is not None or any(observer.renders for observer in self._observers)
+        self.builder = EnvBuilder(phase, time.process_time, beats=False, renders=renders)
         self._terms = terms
         self._journal = phase.journal
         leniency = Leniency(terms.ignored, terms.tolerance)
         whole = record.FIELDS if terms.keeps_all else leniency.whole_fields
         self._encoder = record.OutcomeEncoder(whole, terms.keeps_floats, terms.sums_floats)
         self._whole = record.OutcomeEncoder(record.FIELDS)
-        self._keeper = Keeper(phase.journal, leniency, phase.request.limits.memory_mb)
-        self._inspector = Inspector(phase.journal)
+        self._observed: dict[str, Any] = {}
+        for observer in self._observers:
+            observer.attach(terms, phase.request.limits, partial(self._report_observed, observer.name()))
         self._instances: dict[int, Adapter] = {}
         self._descriptors = forking.count_descriptors()
         self._played = 0
         self._illegal_moves = 0
         self._is_masked = False
+
+    def _report_observed(self, name: str, facts: object) -> None:
+        self._observed[name] = to_json(facts)
+        self._journal.report(Played(observed=self._observed))
 
     def instance(self, number: int) -> Adapter:
         if number not in self._instances:
@@ -70,7 +78,8 @@ class Player:
         env = self.instance(play.instance)
         if not play.is_forked:
             self._play(play)
-        elif env.can_be_copied and forking.is_copyable(self._descriptors):
+        # What observers saw in a fork would be lost with it.
+        elif env.can_be_copied and not self._observers and forking.is_copyable(self._descriptors):
             self._play_in_fork(play)
         else:
             self._play(replace(play, closes=True))
@@ -92,6 +101,8 @@ class Player:
         if play.restores:
             state.restore(env, self.builder.make(), play.restores)
         self._journal.write(pack_json(play.seed, record.BEGIN))
+        for observer in self._observers:
+            observer.before_play(env, play)
         endings: list[int] = []
         try:
             self._record(env, play, endings)
@@ -99,14 +110,14 @@ class Player:
             if (play.illegal_step is None and not play.nudge) or isinstance(error, Unusable):
                 raise
         self._journal.write(pack_json(endings, record.END))
-        if play.watched:
-            self._keeper.look_at_all()
+        for observer in self._observers:
+            observer.after_play()
         if play.closes:
             self.builder.close(self._instances.pop(play.instance))
 
-    def finish(self, sample_spaces: bool) -> None:
-        if sample_spaces:
-            self._journal.report(Played(seeded_samples=seeded_samples(self.instance(0))))
+    def finish(self) -> None:
+        for observer in self._observers:
+            observer.finish()
         unread = tuple(sorted(self._encoder.unread))
         self._journal.report(Played(unread=unread, masked=self._is_masked, illegal_moves=self._illegal_moves))
         for env in self._instances.values():
@@ -130,13 +141,12 @@ class Player:
             write(pack(record.RESET if is_reset else record.STEP, encoded))
             if rewrite is not None:
                 rewrite(is_reset)
-            if play.watched:
-                outcome = record.Outcome(step, is_reset, encoded)
-                self._keeper.keep(self._played, outcome, returned, encoder, follow=step == play.whole_step)
+            if self._observers:
+                call = Call(env, play, self._played, returned, record.Outcome(step, is_reset, encoded), encoder)
+                for observer in self._observers:
+                    observer.after_call(call)
             if film and film.play == self._played and film.first_step <= step <= film.last_step:
                 self._journal.write(pack_picture(step, is_reset, env.render()))
-            if play.inspected:
-                self._inspector.inspect(env, play.seed, step)
             if not is_reset and (ended := env.episodes_ended()):
                 endings += [step] * ended
                 if play.rests and (play.actions is None or step == play.steps):
@@ -170,7 +180,9 @@ class Player:
     def _sibling(self, play: Play) -> Iterator[object]:
         """Its own errors are not those of the play that it disturbs."""
         try:
-            yield from roll_out(self.instance(play.instance), play.seed, [_both(a)[1] for a in play.actions or ()])
+            env = self.instance(play.instance)
+            actions = [_with_decoded(encoded)[1] for encoded in play.actions or ()]
+            yield from roll_out(env, play.seed, actions)
             if play.closes:
                 self._instances.pop(play.instance).close()
         except Exception as error:
@@ -178,9 +190,11 @@ class Player:
             self._journal.report(Played(sibling_failure=describe(error)))
 
     def _actions(self, env: Adapter, play: Play, endings: list[int]) -> Iterator[Any]:
-        actions = self._drawn(env, play, endings) if play.actions is None else list(map(_both, play.actions))
+        actions = self._drawn(env, play, endings) if play.actions is None else list(map(_with_decoded, play.actions))
         for encoded, action in actions:
             self._journal.write(pack(record.ACTION, encoded))
+            for observer in self._observers:
+                observer.before_step(action)
             yield action
 
     def _drawn(self, env: Adapter, play: Play, endings: list[int]) -> Iterator[tuple[bytes, Any]]:
@@ -190,7 +204,7 @@ class Player:
             self._journal.report(Played(ran_foreign_code=True))
         if play.illegal_step is not None:
             choose = OneIllegalMove(choose, play.illegal_step, self._count_illegal_move)
-        actions = map(_both, map(action_encoder().encode, chosen_actions(env, choose)))
+        actions = map(_with_decoded, map(action_encoder().encode, chosen_actions(env, choose)))
         yield from islice(actions, play.steps)
         for _ in range(play.steps, play.most_steps):
             if endings or self._journal.size > _MOST_PROLONGED_BYTES:
@@ -216,7 +230,7 @@ class Player:
         return choose
 
 
-def _both(encoded: bytes) -> tuple[bytes, Any]:
+def _with_decoded(encoded: bytes) -> tuple[bytes, Any]:
     try:
         return encoded, decode(node_of(encoded), revive=True)
     except Exception as error:

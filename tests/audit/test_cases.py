@@ -1,6 +1,6 @@
 import pytest
 
-from envaudit.audit.cases import Case, Dossier, failure_finding
+from envaudit.audit.cases import Case, Evidence, failure_finding
 from envaudit.core.jobs import Ending, Failure, Place, Reply, Status
 from envaudit.runs.reuse import is_lasting
 from envaudit.worker.failures import of_exception
@@ -11,9 +11,9 @@ TIME = (Ending.TIMEOUT, "no progress for 5 s")
 
 
 def count(*failures):
-    dossier = Dossier()
-    dossier.add(*(Case(failure_finding(failure, "gen"), (), failure=failure) for failure in failures))
-    return len(dossier.cases)
+    evidence = Evidence()
+    evidence.add(*(Case(failure_finding(failure, "gen"), (), failure=failure) for failure in failures))
+    return len(evidence.cases)
 
 
 @pytest.mark.parametrize(("ending", "message"), [MEMORY, TIME])

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envaudit.audit.diagnosis.shrinking import Allowance, shortest, shrink
+from envaudit.audit.diagnosis.leaks import Allowance, shortest, shrink
 
 
 @given(st.sets(st.integers(0, 99), min_size=1, max_size=4))

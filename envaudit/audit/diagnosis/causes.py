@@ -6,14 +6,15 @@ from dataclasses import replace
 from functools import partial
 
 from envaudit.audit.cases import Case
-from envaudit.audit.in_stack.chance.variation import REPLY, Variation
-from envaudit.audit.in_stack.variations import VariationsJob
-from envaudit.audit.rollouts import AuditRunner
+from envaudit.audit.in_stack.chance.sites import REPLY, Variation
+from envaudit.audit.in_stack.diagnosis import VariationsJob
 from envaudit.core import frames
 from envaudit.core.causes import GLOBAL_GENERATORS, Cause
 from envaudit.core.jobs import Reply
 from envaudit.core.threads import together
 from envaudit.runs.plan import cold
+from envaudit.runs.playing import PlayRunner
+from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import Difference
 from envaudit.trajectory.leniency import keys_of
 from envaudit.trajectory.rollout import Played, Rollout, Side
@@ -27,17 +28,17 @@ _REPEATS = 5
 """How often each of two settings must give its own result. A coin passes that once in 512 times."""
 
 
-def with_cause(runner: AuditRunner, case: Case) -> Case:
+def with_cause(runner: PlayRunner[Settings], case: Case) -> Case:
     *history, play = case.plays
     play = play.cut((case.finding.step or 0) + 1 + _MARGIN_STEPS)
-    cause, places = Laboratory(runner, replace(case, plays=(*history, play))).diagnose()
+    cause, places = CauseFinder(runner, replace(case, plays=(*history, play))).diagnose()
     if cause is Cause.UNKNOWN and 4 * play.steps < case.plays[-1].steps:
-        cause, places = Laboratory(runner, case).diagnose()  # a rare event needs the whole play
-    return replace(case, finding=replace(case.finding, cause=cause, places=places))
+        cause, places = CauseFinder(runner, case).diagnose()  # a rare event needs the whole play
+    return case.with_finding(cause=cause, places=places)
 
 
-class Laboratory:
-    def __init__(self, runner: AuditRunner, case: Case) -> None:
+class CauseFinder:
+    def __init__(self, runner: PlayRunner[Settings], case: Case) -> None:
         self._runner = replace(runner, subject=replace(cold(runner.subject), closes=False))
         self._plays, self._hash_seeds = case.plays, case.hash_seeds
         self._step, self._field = case.finding.step or 0, case.finding.field or ""
@@ -84,7 +85,9 @@ class Laboratory:
     def _vary(self, sources: list[Cause], retry: bool) -> Variation | None:
         """The variation that matters; the control if none does; None if the control does not repeat."""
         for keys in ((1,), _FURTHER_KEYS) if retry else ((1,),):
-            effects = self._effects([replace(self._control, source=s, key=key) for s in sources for key in keys])
+            effects = self._effects(
+                [replace(self._control, source=source, key=key) for source in sources for key in keys]
+            )
             if effects is None:
                 return None
             if effects:
@@ -116,7 +119,11 @@ class Laboratory:
         found = {
             variation: self._runner.part(control, side) for variation, side in zip(variations, varied, strict=True)
         }
-        return {v: d for v, d in found.items() if d is not None and (noise is None or d.step <= self._step)}
+        return {
+            variation: difference
+            for variation, difference in found.items()
+            if difference is not None and (noise is None or difference.step <= self._step)
+        }
 
     def _places(self, variation: Variation, sites: list[str]) -> tuple[str, ...]:
         """The lines whose own values matter: an environment may also read the clock only to log it."""
@@ -124,10 +131,12 @@ class Laboratory:
             return tuple(sites[-_MOST_PLACES:])
         groups = [tuple(sites[start::_GROUPS]) for start in range(min(_GROUPS, len(sites)))]
         for keys in ((variation.key,), _FURTHER_KEYS):  # one line's other values may happen to change nothing
-            if effects := self._effects([replace(variation, sites=g, key=key) for g in groups for key in keys]) or {}:
+            variations = [replace(variation, sites=group, key=key) for group in groups for key in keys]
+            if effects := self._effects(variations) or {}:
                 break
         nearest = min(map(self._distance, effects.values()), default=None)
-        guilty = {site for v, d in effects.items() if self._distance(d) == nearest for site in v.sites or ()}
+        closest = [varied for varied, difference in effects.items() if self._distance(difference) == nearest]
+        guilty = {site for varied in closest for site in varied.sites or ()}
         chosen = [site for site in sites if site in guilty]
         if len(sites) <= _GROUPS or len(chosen) == len(sites):
             return tuple(chosen) if len(chosen) <= _MOST_PLACES else ()
@@ -135,7 +144,9 @@ class Laboratory:
 
     def _between_interpreters(self, first: Side, second: Side) -> Cause:
         """All else is pinned and forks agree, so two interpreters differ by their hash seed or by their addresses."""
-        others = [(known, 2 * n + index) for index, known in enumerate((first, second)) for n in range(1, _REPEATS)]
+        others = [
+            (known, 2 * repeat + index) for index, known in enumerate((first, second)) for repeat in range(1, _REPEATS)
+        ]
         runs = together([partial(self._run, [self._control], known.rollout.hash_seed, copy) for known, copy in others])
         if not all(_ran(side) for (side,) in runs):
             return Cause.UNKNOWN
@@ -145,8 +156,8 @@ class Laboratory:
         # Two interpreters with one hash seed differ. It is their addresses only if each keeps to its own result.
         known, copy = odd[0] if odd else (first, 1)
         ours, theirs = (
-            self._run([self._control] * _REPEATS, known.rollout.hash_seed, each)
-            for each in (int(known is second), copy)
+            self._run([self._control] * _REPEATS, known.rollout.hash_seed, number)
+            for number in (int(known is second), copy)
         )
         apart = self._runner.part(ours[0], theirs[0])
         is_steady = apart is not None and self._agree(ours, apart.step) and self._agree(theirs, apart.step)

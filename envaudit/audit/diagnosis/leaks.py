@@ -1,16 +1,18 @@
 """From two plays that differ to a case: proves that the history did it, cuts that down, and names the cause."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
-from envaudit.audit.cases import Case, difference_finding
-from envaudit.audit.diagnosis.causes import Laboratory
-from envaudit.audit.diagnosis.shrinking import Allowance, shortest, shrink
-from envaudit.audit.in_stack.attributes import AttributesJob
-from envaudit.audit.rollouts import AuditRunner
+from envaudit.audit.cases import Case, difference_finding, divergence_case
+from envaudit.audit.checks.base import Context
+from envaudit.audit.diagnosis.causes import CauseFinder
+from envaudit.audit.in_stack.diagnosis import AttributesJob
 from envaudit.audit.rows import Finding, Verdict
 from envaudit.core.causes import GLOBAL_GENERATORS, Cause
 from envaudit.core.text import counted
+from envaudit.runs.playing import PlayRunner
+from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import Difference
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Side
@@ -23,10 +25,12 @@ _GENERATOR_NAMES = {
 _MARGIN_STEPS = 100
 """A shorter history may move the difference, so the play goes on this far beyond it."""
 _MOST_NAMED = 5
+T = TypeVar("T")
 
 
-def settle(runner: AuditRunner, phase: str, ours: Side, theirs: Side) -> Case | None:
+def settle(context: Context, phase: str, ours: Side, theirs: Side) -> Case | None:
     """It is a leak only if the play alone is steady and the history gives the difference again. Else it diverges."""
+    runner = context.runner.varied(closes=False)
     difference = runner.part(ours, theirs)
     if difference is None:
         return None
@@ -36,32 +40,32 @@ def settle(runner: AuditRunner, phase: str, ours: Side, theirs: Side) -> Case | 
         runner.play(f"{phase} alone", side.rollout.hash_seed, [longer.bare.cut(steps)]).last for side in (ours, theirs)
     )
     if unsteady := runner.part(alone, other):
-        return runner.divergence(phase, unsteady, alone, other)
+        return divergence_case(runner, phase, unsteady, alone, other)
     for side in (ours, theirs):
         if runner.part(alone, side) is None:
             continue
         *history, play = side.scene
         again = runner.play(f"{phase} again", side.rollout.hash_seed, [*history, play.cut(steps)]).last
         if runner.part(alone, again) is not None and (history or play.draws or play.beside):
-            return _Leak(runner, phase, alone, again).case()
+            return _Leak(runner, phase, alone, again).case(context.announce)
         if unsteady := runner.part(side, again) or runner.part(side, alone):
-            return runner.divergence(phase, unsteady, side, again)
+            return divergence_case(runner, phase, unsteady, side, again)
     return None
 
 
 class _Leak:
-    def __init__(self, runner: AuditRunner, phase: str, alone: Side, disturbed: Side) -> None:
+    def __init__(self, runner: PlayRunner[Settings], phase: str, alone: Side, disturbed: Side) -> None:
         self._runner, self._phase, self._alone, self._shown = runner, phase, alone, disturbed
 
-    def _shows(self, history: Sequence[Play], play: Play, adopt: bool = True) -> bool:
+    def _shows(self, history: Sequence[Play], play: Play) -> bool:
         side = self._runner.play(f"{self._phase} narrow", self._alone.rollout.hash_seed, [*history, play]).last
         shows = self._runner.part(self._alone, side) is not None
-        if shows and adopt:
+        if shows:
             self._shown = side
         return shows
 
-    def case(self) -> Case:
-        self._runner.announce(self._finding(self._difference()))
+    def case(self, announce: Callable[[Finding], None]) -> Case:
+        announce(self._finding(self._difference()))
         self._cut_down()
         cause = self._cause()
         *history, play = self._shown.scene
@@ -76,8 +80,8 @@ class _Leak:
             difference.gap,
             remainder=self._runner.remainder,
         )
-        places = Laboratory(self._runner, case).callers(cause) if cause in GLOBAL_GENERATORS else ()
-        return replace(case, finding=replace(finding, places=places))
+        places = CauseFinder(self._runner, case).callers(cause) if cause in GLOBAL_GENERATORS else ()
+        return case.with_finding(places=places)
 
     def _difference(self) -> Difference:
         difference = self._runner.part(self._alone, self._shown)
@@ -94,7 +98,9 @@ class _Leak:
         allowance = Allowance(tries=60)
         if not history or ((play.draws or play.beside) and self._shows([], play)):
             if (sibling := play.beside) is not None:
-                shortest(sibling.steps, lambda n: self._shows([], replace(play, beside=sibling.cut(n))), allowance)
+                shortest(
+                    sibling.steps, lambda steps: self._shows([], replace(play, beside=sibling.cut(steps))), allowance
+                )
             return
         history = shrink(history, lambda fewer: self._shows(fewer, play), allowance)
         for index, earlier in enumerate(history):
@@ -107,8 +113,8 @@ class _Leak:
     def _cause(self) -> Cause:
         *history, play = self._shown.scene
         is_own = any(earlier.instance == play.instance for earlier in history)
-        is_pure = not any(each.draws or each.beside or each.instance != play.instance for each in (*history, play))
-        if is_pure and not self._shows([replace(each, instance=play.instance + 1) for each in history], play):
+        is_pure = not any(part.draws or part.beside or part.instance != play.instance for part in (*history, play))
+        if is_pure and not self._shows([replace(earlier, instance=play.instance + 1) for earlier in history], play):
             return Cause.STATE_LEAK
         for generator in GLOBAL_GENERATORS:
             if self._shows([], replace(play.bare, draws=(generator,))):
@@ -120,7 +126,7 @@ class _Leak:
         if cause not in (Cause.STATE_LEAK, Cause.SHARED_STATE):
             return []
         is_own = cause is Cause.STATE_LEAK
-        plays = [replace(each, instance=0) for each in history] if is_own else [*history, play]
+        plays = [replace(earlier, instance=0) for earlier in history] if is_own else [*history, play]
         job = AttributesJob(self._runner.terms)
         facts = self._runner.run(job, f"{self._phase} attributes", self._alone.rollout.hash_seed, plays).facts
         names = facts.own if is_own else facts.shared
@@ -146,14 +152,12 @@ def _circumstance(history: list[Play], play: Play) -> str:
     if own:
         steps = sum(earlier.steps for earlier in own)
         seeds = f"seed {own[0].seed}" if len(own) == 1 else counted(len(own), "seed")
-        illegal = ", one of them illegal" * any(
-            earlier.illegal_step is not None and earlier.steps > 0 for earlier in own
-        )
-        parts.append(
-            f"on one that played {counted(steps, 'step')} of {seeds}{illegal}"
-            if steps
-            else f"on one that was reset with {seeds}"
-        )
+        if not steps:
+            parts.append(f"on one that was reset with {seeds}")
+        elif any(earlier.illegal_step is not None and earlier.steps > 0 for earlier in own):
+            parts.append(f"on one that played {counted(steps, 'step')} of {seeds}, one of them illegal")
+        else:
+            parts.append(f"on one that played {counted(steps, 'step')} of {seeds}")
     if len(own) < len(history):
         parts.append("after another instance was used")
     if play.beside:
@@ -161,3 +165,45 @@ def _circumstance(history: list[Play], play: Play) -> str:
     if play.draws:
         parts.append(f"when the caller also draws from {' and '.join(_GENERATOR_NAMES[name] for name in play.draws)}")
     return " and ".join(parts)
+
+
+class Allowance:
+    """Bounds the experiments of one search. Past it the input stays as it is: longer, and still failing."""
+
+    def __init__(self, tries: int = 60) -> None:
+        self._tries = tries
+
+    def take(self) -> bool:
+        self._tries -= 1
+        return self._tries >= 0
+
+
+def shrink(items: Sequence[T], fails: Callable[[list[T]], bool], allowance: Allowance) -> list[T]:
+    """A part of the items that still fails, and from which no single one can go. The last items are tried first."""
+    kept = list(items)
+    for size in (1, 2, 4):
+        if size < len(kept) and allowance.take() and fails(kept[-size:]):
+            kept = kept[-size:]
+    size = max(1, len(kept) // 2)
+    while len(kept) > 1:
+        before, start = len(kept), 0
+        while start < len(kept):
+            rest = kept[:start] + kept[start + size :]
+            if rest and allowance.take() and fails(rest):
+                kept = rest
+            else:
+                start += size
+        if size == 1 and len(kept) == before:
+            break
+        size = max(1, size // 2)
+    return kept
+
+
+def shortest(most: int, fails: Callable[[int], bool], allowance: Allowance) -> int:
+    """The first of the lengths 0, 1, 2, 4, 8 and so on that still fails."""
+    length = 0
+    while length < most and allowance.take():
+        if fails(length):
+            return length
+        length = 2 * length or 1
+    return most

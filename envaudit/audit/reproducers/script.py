@@ -51,9 +51,12 @@ def script_of(case: Case, setting: Setting) -> str:
     parts = [_make(setting.target)]
     if case.plays:
         parts.append(api_named(setting.description.api).play_source(setting.description))
-    if case.gap is not None:
-        parts += _comparing(case, case.gap, setting.leniency)
-    parts += [*_disturbances(case.plays, setting), _scenario(case, setting), *_main(case, setting)]
+    if case.script:
+        parts += [templates.FAIL, case.script]
+    else:
+        if case.gap is not None:
+            parts += _comparing(case, case.gap, setting.leniency)
+        parts += [*_disturbances(case.plays, setting), _scenario(case, setting), *_main(case, setting)]
     constants = [f"FIELDS = {FIELDS!r}".replace("'", '"')] if case.plays else []
     constants += [f"{name} = {actions_source(play.actions or ())}" for name, play in _named_actions(case)]
     if setting.folders is not None:

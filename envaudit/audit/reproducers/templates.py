@@ -95,6 +95,10 @@ if __name__ == "__main__":
     compare([then for _, then in held], [read(result) for result, _ in held])
     print("Nothing changed after it was returned.")
 """
+FAIL = f"""
+def fail(words):
+    sys.exit(f"{FAULT}: {{words}}")
+"""
 RAISES = f"""
 if __name__ == "__main__":
     scenario()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from envaudit.audit.checks import TABLE
 from envaudit.audit.rows import Row
 from envaudit.core import protocol
 from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO
@@ -33,12 +34,7 @@ class Entry:
 ENTRIES = {
     entry.name: entry
     for entry in (
-        Entry("probe", FAILURES, "Failures to make, reset or close"),
-        Entry("check", FAILURES, "Failures of the upstream checker"),
-        Entry("replay", FAILURES, "Failures to replay"),
-        Entry("reuse", FAILURES, "Leaks from earlier episodes"),
-        Entry("siblings", FAILURES, "Leaks from other instances"),
-        Entry("aliasing", FAILURES, "Values changed after they were returned"),
+        *(Entry(phase.name, FAILURES, phase.asv_title) for phase in TABLE if phase.asv_title),
         Entry("step_seconds", "seconds", "Time of a step"),
         Entry("reset_seconds", "seconds", "Time of a reset"),
         Entry("make_seconds", "seconds", "Time to make"),

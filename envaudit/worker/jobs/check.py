@@ -40,9 +40,7 @@ class CheckJob(Job[Checked]):
             else:
                 phase.journal.enter("check")
                 _show_progress(env, phase.journal)
-                result = (
-                    _check(checker, builder.watch) if checker else UpstreamCheck("skipped", "this API has no checker")
-                )
+                result = _check(checker, builder.watch)
         if result.status == "pass" and caught:
             result = UpstreamCheck("warnings", clean(caught[0].message), len(caught))
         phase.report(Checked(result))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from envaudit.trajectory.play import PlayTerms, unpack_plays
 from envaudit.trajectory.rollout import Played
 from envaudit.worker.job import Job, Phase
+from envaudit.worker.observer import observers_of
 from envaudit.worker.player import Player
 
 
@@ -16,9 +17,11 @@ class PlayJob(Job[Played]):
 
     terms: PlayTerms
 
+    def __post_init__(self) -> None:
+        observers_of(self.terms)  # so the parent that makes the job imports them, once for all its children
+
     def run(self, phase: Phase[Played]) -> None:
         player = Player(self.terms, phase)
-        plays = unpack_plays(phase.body)
-        for play in plays:
+        for play in unpack_plays(phase.body):
             player.play(play)
-        player.finish(sample_spaces=any(play.inspected for play in plays))
+        player.finish()

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.audit.in_stack.chance.sites import Sites
-from envaudit.audit.in_stack.chance.variation import Variation
+from envaudit.audit.in_stack.chance.sites import Sites, Variation
 from envaudit.core.causes import Cause
 from envaudit.worker.process.stand_in import replace
 

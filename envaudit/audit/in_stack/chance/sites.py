@@ -1,15 +1,33 @@
-"""Notes the lines that call on each source, and says which values each line gets."""
+"""A variation fixes every source of chance, and at most one otherwise. Here each calling line is noted, and given
+its values."""
 
 from __future__ import annotations
 
 import os
 import sys
 from collections import Counter
+from dataclasses import dataclass
 from types import FrameType
 
-from envaudit.audit.in_stack.chance.variation import Variation
 from envaudit.core.causes import Cause
 from envaudit.core.text import clean
+
+REPLY = b"V"
+"""The frame of a journal that holds the reply of one variation."""
+
+
+@dataclass(frozen=True)
+class Variation:
+    source: Cause | None = None
+    """None is the control."""
+    key: int = 1
+    """Which other values the source gives."""
+    sites: tuple[str, ...] | None = None
+    """The lines whose calls get the other values; None for all."""
+    pins_threads: bool = True
+    varies_seeded: bool = False
+    """Lines get other values from a global generator even after the environment has seeded it."""
+
 
 _GO_BETWEENS = (
     *("numpy.", "scipy.", "pandas.", "sklearn.", "networkx."),

@@ -13,9 +13,8 @@ from collections.abc import Callable
 from typing import Any
 
 from envaudit.audit.in_stack.chance.generators import pin_generators
-from envaudit.audit.in_stack.chance.sites import Sites
+from envaudit.audit.in_stack.chance.sites import Sites, Variation
 from envaudit.audit.in_stack.chance.threads import pin_threads
-from envaudit.audit.in_stack.chance.variation import Variation
 from envaudit.core.causes import Cause
 from envaudit.worker.process.stand_in import replace, set_wall_clock
 

@@ -3,8 +3,8 @@ import io
 
 import pytest
 
+from envaudit.audit.report_files import CsvTable
 from envaudit.audit.rows import Finding, Row, Verdict
-from envaudit.audit.table import Table
 from envaudit.core.description import Description, UpstreamCheck
 
 MADE = Description(api="gymnasium")
@@ -12,7 +12,7 @@ MADE = Description(api="gymnasium")
 
 def line(**fields):
     row = Row(**{"id": "Arm-v0", "slug": "arm-v0", "stack": "core", "group": "", "runtime": "venv", **fields})
-    (table := Table()).put(row)
+    (table := CsvTable()).put(row)
     (cells,) = csv.DictReader(io.StringIO("".join(table.lines())))
     return cells
 

@@ -1,4 +1,4 @@
-"""Runs the same plays under several variations, each in a fork of one moment, so that all have the same addresses."""
+"""The jobs of a diagnosis: plays under several variations, and the attributes that plays change."""
 
 from __future__ import annotations
 
@@ -8,15 +8,18 @@ import itertools
 import os
 import signal
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from envaudit.audit.in_stack.chance.sites import REPLY, Variation
 from envaudit.audit.in_stack.chance.sources import pin_sources
-from envaudit.audit.in_stack.chance.variation import REPLY, Variation
 from envaudit.core import frames
 from envaudit.core.jobs import Status
+from envaudit.trajectory.play import PlayTerms, unpack_plays
 from envaudit.trajectory.rollout import Played
+from envaudit.worker import state
 from envaudit.worker.job import Job, NoFacts, Phase
 from envaudit.worker.jobs.rollout import PlayJob
+from envaudit.worker.player import Player
 from envaudit.worker.process import child, processes
 from envaudit.worker.process.journal import Journal
 from envaudit.worker.process.supervisor import reply_of
@@ -26,7 +29,10 @@ _POLL_SECONDS = 0.003
 
 @dataclass(frozen=True)
 class VariationsJob(Job[NoFacts]):
-    """The journal holds the reply of `plays` under each variation."""
+    """Runs the same plays under each variation, in forks of one moment, so that all have the same addresses.
+
+    The journal holds the reply of each.
+    """
 
     plays: PlayJob
     variations: tuple[Variation, ...]
@@ -78,3 +84,25 @@ def _vary(job: PlayJob, phase: Phase[Played], variation: Variation) -> None:
             phase.report(Played(sites=sites()))
 
     child.finish(work, phase.journal)
+
+
+@dataclass(frozen=True)
+class ChangedAttributes:
+    own: list[str] = field(default_factory=list)
+    shared: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class AttributesJob(Job[ChangedAttributes]):
+    """Says which attributes some plays change: those of the first instance, and those that all instances share."""
+
+    terms: PlayTerms
+
+    def run(self, phase: Phase[ChangedAttributes]) -> None:
+        player = Player(self.terms, phase)
+        env = player.instance(0)
+        own, shared = state.own_state(env), state.shared_state(env)
+        for play in unpack_plays(phase.body):
+            player.play(play)
+        own_now, shared_now = state.own_state(env), state.shared_state(env)
+        phase.report(ChangedAttributes(state.changed(own, own_now), state.changed(shared, shared_now)))

@@ -9,12 +9,13 @@ from envaudit.audit.cases import Case
 from envaudit.audit.in_stack.script import ScriptJob
 from envaudit.audit.reproducers import templates
 from envaudit.audit.reproducers.script import Setting, is_plain_error, script_of
-from envaudit.audit.rollouts import AuditRunner
 from envaudit.audit.rows import Row, Verdict
 from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.secrets import variables_for
 from envaudit.core.target import module_of_file
 from envaudit.runs.folder.kinds import REPRODUCERS
+from envaudit.runs.playing import PlayRunner
+from envaudit.runs.settings import Settings
 from envaudit.worker.apis import LIBRARIES
 
 _MARGIN_STEPS = 10
@@ -24,28 +25,28 @@ _CALLS_A_TIMEOUT = 10
 _NAMED_PACKAGES = (*LIBRARIES, "mujoco", "numpy")
 
 
-class Offerer:
+class ReproducerMaker:
     def __init__(
-        self, runner: AuditRunner, row: Row, folder: Path, files: dict[str, bytes], is_local_code: bool, is_masked: bool
+        self, runner: PlayRunner[Settings], row: Row, folder: Path, is_local_code: bool, is_masked: bool
     ) -> None:
-        """The scripts that it keeps join `files`."""
-        self._files = files
-        self._session, self._subject = runner.session, runner.subject
+        self._session, self._subject, self._leniency = runner.session, runner.subject, runner.leniency
         self._row, self._folder, self._is_local_code, self._is_masked = row, folder, is_local_code, is_masked
-        self._leniency, self._offered = runner.leniency, sum(bool(finding.reproducer) for finding in row.findings)
 
-    def offer(self, case: Case) -> str | None:
-        """The script's path in the run's folder."""
+    def make(self, case: Case) -> str | None:
+        """The source of the simplest script that shows it."""
         for candidate in self._candidates(case):
             source = script_of(candidate, self._setting())
             if self._shows(candidate, source):
-                self._offered += 1
-                # A name without a dash could shadow the module that the script imports.
-                is_first = self._offered == 1 and "-" in self._row.slug
-                path = f"{REPRODUCERS}/{self._row.slug}{'' if is_first else f'--{self._offered}'}.py"
-                self._files[path] = source.encode(errors="backslashreplace")
-                return path
+                return source
         return None
+
+    @property
+    def next_path(self) -> str:
+        """For the row's next script, in the run's folder."""
+        number = 1 + sum(bool(finding.reproducer) for finding in self._row.findings)
+        if number == 1 and "-" in self._row.slug:  # a name without a dash could shadow the module that it imports
+            return f"{REPRODUCERS}/{self._row.slug}.py"
+        return f"{REPRODUCERS}/{self._row.slug}--{number}.py"
 
     def _candidates(self, case: Case) -> Iterator[Case]:
         """The simplest first."""
@@ -62,8 +63,8 @@ class Offerer:
         is_quick = case.failure is None or case.failure.ending is not Ending.TIMEOUT
         if play.actions and play.steps > _FEW_ACTIONS and is_single and is_quick:
             plays.insert(0, replace(play, actions=play.actions[:1] * play.steps))
-        for each in dict.fromkeys(plays):
-            yield replace(case, plays=(*case.plays[:index], each, *case.plays[index + 1 :]))
+        for variant in dict.fromkeys(plays):
+            yield replace(case, plays=(*case.plays[:index], variant, *case.plays[index + 1 :]))
 
     def _setting(self) -> Setting:
         session, subject, described = self._session, self._subject, self._row.description

@@ -8,11 +8,16 @@ import time
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from envaudit.audit.cases import Case, Dossier, failure_case
-from envaudit.audit.rollouts import AuditRunner
-from envaudit.audit.rows import Replay, Verdict
+from envaudit.audit.cases import Case, Evidence, divergence_case, failure_case
+from envaudit.audit.checks.base import Check, Context, checks_of
+from envaudit.audit.diagnosis.leaks import settle
+from envaudit.audit.rows import Coverage, Replay, Verdict
+from envaudit.audit.traces import Trace, trace_file
 from envaudit.core import protocol
+from envaudit.core.text import counted
 from envaudit.core.threads import together
+from envaudit.runs.playing import PlayRunner
+from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import first_difference
 from envaudit.trajectory.leniency import EXACT
 from envaudit.trajectory.play import Play
@@ -25,7 +30,7 @@ SPOT_STEPS = 100
 
 @dataclass
 class SeedResult:
-    gen: Rollout
+    drawn: Rollout
     reference: Side
     """The seed's trajectory on a new instance that nothing else has touched."""
     rollouts: list[Rollout] = field(default_factory=list)
@@ -38,28 +43,57 @@ class SeedResult:
 
     def take(self, rollout: Rollout, phase: str) -> None:
         self.rollouts.append(rollout)
-        self.failures += filter(None, [failure_case(rollout, phase)])
+        if (case := failure_case(rollout, phase)) is not None:
+            self.failures.append(case)
 
 
-def play_seeds(runner: AuditRunner, dossier: Dossier) -> list[SeedResult]:
+class GenAndReplay(Check):
+    def run(self, context: Context) -> None:
+        evidence = context.evidence
+        self._results = results = _play_seeds(context)
+        context.drawn = [result.drawn for result in results]
+        context.references = [result.reference for result in results]
+        context.remainder = _what_replays(context.runner, evidence, results)
+        evidence.is_masked = any(rollout.facts.masked for rollout in context.drawn)
+        if "replay" in context.phases and context.is_first_round:
+            evidence.row_fields["replay"] = _summary(context.runner, results)
+            trace = Trace(context.declared, [side.trajectory for side in context.references])
+            evidence.files.update(trace_file(context.runner.subject.slug, trace))
+
+    def finish(self, context: Context) -> None:
+        """A reset that does not restore is a leak of its own only where nothing else explains it."""
+        for result in self._results:
+            if result.unrestored is not None and not context.evidence.has(Verdict.DIVERGED, Verdict.LEAKY):
+                context.evidence.add(settle(context, "replay", result.unrestored, result.reference))
+
+    @staticmethod
+    def coverage_words(coverage: Coverage) -> list[str]:
+        if not coverage.seeds:
+            return []
+        played = f"{counted(coverage.steps, 'step')} of {counted(len(coverage.seeds), 'seed')}"
+        return [f"{played}, {counted(coverage.episodes_ended, 'episode')} ended"]
+
+
+def _play_seeds(context: Context) -> list[SeedResult]:
+    evidence = context.evidence
     first, *others = protocol.SEEDS
-    results = [_play_seed(runner, first)]
+    results = [_play_seed(context, first)]
     next_second = time.monotonic() + 1
     if not any(case.finding.kind is Verdict.TIMEOUT for case in results[0].failures):  # or each would wait as long
-        results += together([partial(_play_seed, runner, seed) for seed in others])
-    if "replay" in runner.session.options.planned_phases and not (results[0].divergence or results[0].failures):
+        results += together([partial(_play_seed, context, seed) for seed in others])
+    if "replay" in context.phases and not (results[0].divergence or results[0].failures):
         # Native code is out of the shifted clock's reach, so a seed that it takes from whole seconds needs a real one.
         time.sleep(max(0.0, next_second - time.monotonic()))
-        _replay_start(runner, results[0], protocol.SPOT_HASH_SEEDS[-1:])
+        _replay_start(context.runner, results[0], protocol.SPOT_HASH_SEEDS[-1:])
     for result in results:
-        dossier.add(*result.failures)
+        evidence.add(*result.failures)
         for rollout in result.rollouts:
-            dossier.hear(rollout)
+            evidence.note_mishaps(rollout)
     if divergences := [result.divergence for result in results if result.divergence]:
         earliest = min(divergences, key=lambda case: case.finding.step or 0)
-        dossier.add(replace(earliest, finding=replace(earliest.finding, rate=(len(divergences), len(results)))))
+        evidence.add(earliest.with_finding(rate=(len(divergences), len(results))))
     trajectories = [result.reference.trajectory for result in results]
-    dossier.cover(
+    evidence.cover(
         seeds=tuple(trajectory.seed for trajectory in trajectories),
         steps=sum(trajectory.steps for trajectory in trajectories),
         episodes_ended=sum(len(trajectory.endings) for trajectory in trajectories),
@@ -68,7 +102,7 @@ def play_seeds(runner: AuditRunner, dossier: Dossier) -> list[SeedResult]:
     return results
 
 
-def what_replays(runner: AuditRunner, dossier: Dossier, results: list[SeedResult]) -> Remainder | None:
+def _what_replays(runner: PlayRunner[Settings], evidence: Evidence, results: list[SeedResult]) -> Remainder | None:
     """Leaves out what diverged. A divergence in the info may hide one with another cause, which is then a case too."""
     pairs = [pair for result in results for pair in result.differing]
     surveyed = survey(pairs, replace(runner, remainder=WHOLE).leniency, runner.remainder)
@@ -76,40 +110,46 @@ def what_replays(runner: AuditRunner, dossier: Dossier, results: list[SeedResult
         if not is_info(earlier.difference.gap.field):
             break
         behind = replace(runner, remainder=unsteady.behind)
-        case = behind.divergence("replay", unsteady.difference, *unsteady.pair)
+        case = divergence_case(behind, "replay", unsteady.difference, *unsteady.pair)
         seeds = {left.trajectory.seed for left, right in pairs if behind.part(left, right)}
-        dossier.add(replace(case, finding=replace(case.finding, rate=(len(seeds), len(results)))))
+        evidence.add(case.with_finding(rate=(len(seeds), len(results))))
     return surveyed.remainder
 
 
-def summarise_replay(runner: AuditRunner, results: list[SeedResult]) -> Replay:
+def _summary(runner: PlayRunner[Settings], results: list[SeedResult]) -> Replay:
     kinds = {case.finding.kind for result in results for case in result.failures}
     diverged = [result.divergence.finding for result in results if result.divergence]
     restored = [result.restored for result in results]
     is_exact = not diverged and runner.leniency == EXACT
     whole = [result.reference.trajectory for result in results if is_exact and not result.failures]
+    status, reset_restore = "identical", "restored"
+    if diverged:
+        status = "diverged"
+    elif kinds:
+        status = "error" if Verdict.CRASHED in kinds else "timeout"
+    if False in restored:
+        reset_restore = "differs"
+    elif None in restored:
+        reset_restore = ""
     return Replay(
-        status="diverged" if diverged else "error" if Verdict.CRASHED in kinds else "timeout" if kinds else "identical",
-        reset_restore="differs" if False in restored else "" if None in restored else "restored",
+        status=status,
+        reset_restore=reset_restore,
         first_diverging_step=min((finding.step or 0 for finding in diverged), default=None),
         diverged_seeds=tuple(finding.seed or 0 for finding in diverged),
         digests={str(trajectory.seed): trajectory.digest for trajectory in whole},
     )
 
 
-def _play_seed(runner: AuditRunner, seed: int) -> SeedResult:
-    phases = runner.session.options.planned_phases
+def _play_seed(context: Context, seed: int) -> SeedResult:
+    runner = context.runner
     our_hash_seed, their_hash_seed = protocol.HASH_SEED_PAIRS[seed]
-    watched = "aliasing" in phases
-    asked = [
-        Play(seed, runner.replay_steps, watched=watched, inspected="notes" in phases),
-        Play(seed, watched=watched),
-    ]
-    left = runner.play(f"gen seed={seed}", our_hash_seed, asked)
+    observers = [observer for check in checks_of(context.phases) for observer in check.observers]
+    asked = [Play(seed, runner.replay_steps), Play(seed)]
+    left = runner.play(f"gen seed={seed}", our_hash_seed, asked, observers=observers)
     result = SeedResult(left, Side(left))
     result.take(left, "gen")
     drawn, play = Side(left).trajectory, Side(left).play
-    if "replay" not in phases or not drawn.outcomes:
+    if "replay" not in context.phases or not drawn.outcomes:
         return result
     if left.failure is not None and not Side(left).raised:
         # What came before a hang or a death can still prove a divergence; the rest is not waited for twice.
@@ -129,14 +169,14 @@ def _play_seed(runner: AuditRunner, seed: int) -> SeedResult:
     return result
 
 
-def _replay_start(runner: AuditRunner, result: SeedResult, hash_seeds: tuple[int, ...]) -> None:
+def _replay_start(runner: PlayRunner[Settings], result: SeedResult, hash_seeds: tuple[int, ...]) -> None:
     start = result.reference.play.cut(SPOT_STEPS)
     label = f"replay seed={start.seed} start"
     for spot in together([partial(runner.play, label, hash_seed, [start]) for hash_seed in hash_seeds]):
         _compare(runner, result, spot)
 
 
-def _compare(runner: AuditRunner, result: SeedResult, rollout: Rollout) -> None:
+def _compare(runner: PlayRunner[Settings], result: SeedResult, rollout: Rollout) -> None:
     left, right = result.reference, Side(rollout)
     difference = runner.part(left, right)
     # Once two games have parted, the actions drawn for one need not fit the other.
@@ -146,10 +186,10 @@ def _compare(runner: AuditRunner, result: SeedResult, rollout: Rollout) -> None:
         result.take(left.rollout, "replay")
     if difference is not None:
         result.differing.append((left, right))
-        result.divergence = result.divergence or runner.divergence("replay", difference, left, right)
+        result.divergence = result.divergence or divergence_case(runner, "replay", difference, left, right)
 
 
-def _check_restore(runner: AuditRunner, result: SeedResult, rollouts: list[Rollout]) -> None:
+def _check_restore(runner: PlayRunner[Settings], result: SeedResult, rollouts: list[Rollout]) -> None:
     for rollout in rollouts:
         if len(rollout.trajectories) < 2 or not rollout.trajectories[1].outcomes:
             continue

@@ -28,7 +28,9 @@ def reason_not_to_time(row: Row, phases: tuple[str, ...]) -> str | None:
     if "perf" not in phases:
         return "the perf phase was not asked for"
     failed = [finding.kind for finding in row.findings if finding.kind in (Verdict.CRASHED, Verdict.TIMEOUT)]
-    return failed[0].value if failed else Verdict.NOT_RUN.value if row.not_run else None
+    if failed:
+        return failed[0].value
+    return Verdict.NOT_RUN.value if row.not_run else None
 
 
 def untimed(row: Row, reason: str) -> Row:

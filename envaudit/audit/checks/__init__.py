@@ -1,0 +1,74 @@
+"""The table of phases. A check is a module of this folder and a row here; `base.py` says what the module holds.
+
+The values of `--phases`, the asv entries, the coverage line and the search for stale waivers follow from the table.
+A check's module is imported when it is needed, so that `--help` answers at once.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from envaudit.audit.rows import Verdict
+
+
+class Stage(Enum):
+    """When a phase runs. Within a stage, the order is the table's."""
+
+    FIRST = auto()
+    """Always, and before all else. It decides whether the audit goes on."""
+    ONCE = auto()
+    """On a target that can be made, without any of gen's plays."""
+    WITH_PLAYS = auto()
+    """With gen's plays. This stage and the next run again for each field that the audit has to go on without."""
+    WITH_REFERENCES = auto()
+    """With plays on which fresh processes agree. Where there are none, the phase is skipped, and says why."""
+    LAST = auto()
+    """After every target's other phases, with the machine to itself."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    stage: Stage
+    check: str | None
+    """Its class, as `module:Name` in this folder. Phases that name the same one share processes, so it runs once for
+    them all. The audit itself runs those of the first and the last stage, which name none."""
+    finds: tuple[Verdict, ...] = ()
+    """A waiver of one of these is called stale only if this phase has run."""
+    asv_title: str | None = None
+    """Of the entry that counts its findings. Without one, it has no entry."""
+    needs: tuple[str, ...] = ()
+    """Phases that must run too, beside those that its stage implies."""
+
+
+_FAILURES = (Verdict.CRASHED, Verdict.TIMEOUT)
+TABLE = (
+    Phase("probe", Stage.FIRST, None, (), "Failures to make, reset or close"),
+    Phase("check", Stage.ONCE, "upstream:Upstream", (), "Failures of the upstream checker"),
+    Phase("gen", Stage.WITH_PLAYS, "replay:GenAndReplay"),
+    Phase("replay", Stage.WITH_PLAYS, "replay:GenAndReplay", (Verdict.DIVERGED, *_FAILURES), "Failures to replay"),
+    Phase("reuse", Stage.WITH_REFERENCES, "reuse:Leaks", (Verdict.LEAKY, *_FAILURES), "Leaks from earlier episodes"),
+    Phase("siblings", Stage.WITH_REFERENCES, "reuse:Leaks", (Verdict.LEAKY,), "Leaks from other instances"),
+    Phase(
+        "aliasing", Stage.WITH_PLAYS, "aliasing:Aliasing", (Verdict.ALIASED,), "Values changed after they were returned"
+    ),
+    Phase("notes", Stage.WITH_PLAYS, "notes:Notes"),
+    Phase("perf", Stage.LAST, None),
+)
+PHASES = tuple(phase.name for phase in TABLE)
+_IMPLIED = {Stage.WITH_PLAYS: ("gen",), Stage.WITH_REFERENCES: ("gen", "replay")}
+
+
+def with_needs(names: Collection[str]) -> tuple[str, ...]:
+    """These phases and all that they need, in the table's order."""
+    planned = {"probe", *names}
+    for phase in TABLE:
+        if phase.name in names:
+            planned.update(_IMPLIED.get(phase.stage, ()), phase.needs)
+    if planned != set(names):
+        return with_needs(planned)
+    return tuple(name for name in PHASES if name in planned)
+
+
+def phases_finding(*verdicts: Verdict) -> tuple[str, ...]:
+    return tuple(phase.name for phase in TABLE if set(verdicts) & set(phase.finds))

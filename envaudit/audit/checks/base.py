@@ -1,0 +1,78 @@
+"""What a check is, and what it is given."""
+
+import functools
+import pkgutil
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from envaudit.audit.cases import Evidence
+from envaudit.audit.checks import TABLE
+from envaudit.audit.rows import Coverage, Finding
+from envaudit.runs.playing import PlayRunner
+from envaudit.runs.settings import Settings
+from envaudit.trajectory.rollout import Rollout, Side
+from envaudit.trajectory.steadiness import Remainder
+from envaudit.worker.observer import Observer
+
+
+@dataclass
+class Context:
+    """One round of the audit of one target."""
+
+    runner: PlayRunner[Settings]
+    """Runs plays and jobs in fresh processes, and compares plays."""
+    evidence: Evidence
+    """Takes all that a check has to say: cases, notes, coverage, or why it was skipped."""
+    phases: tuple[str, ...]
+    """Those that are to run."""
+    declared: dict[str, str]
+    """The target's spaces and limits, part by part."""
+    announce: Callable[[Finding], None]
+    """Hears of a finding that is proven, before a long diagnosis starts."""
+    is_first_round: bool = True
+
+    # gen and replay fill these in.
+    drawn: list[Rollout] = field(default_factory=list)
+    """For each seed, the process that drew the actions and was observed. It played them, and then the reset again."""
+    references: list[Side] = field(default_factory=list)
+    """Each seed's play on a new instance that nothing else has touched."""
+    remainder: Remainder | None = None
+    """What replays. The next round compares only that."""
+
+
+class Check:
+    """A new one is made for each round of each target."""
+
+    observers: tuple[Observer[Any], ...] = ()
+    """They watch gen's plays, which costs no further process, and give their facts for each rollout of `drawn`. One
+    that could disturb a play, such as by rendering, is given to `runner.play` for plays of the check's own."""
+    runs_in_background = False
+    """Later checks do not wait for it, and do not see its evidence."""
+
+    def run(self, context: Context) -> None:
+        """Asks for the plays that it needs, and judges them."""
+        raise NotImplementedError
+
+    def finish(self, context: Context) -> None:
+        """After the later checks have run, for what it would say only if they have not. Not in the background."""
+
+    @staticmethod
+    def coverage_words(coverage: Coverage) -> list[str]:
+        """Its parts of the coverage line. There are none if it did not run."""
+        return []
+
+
+def checks_of(phases: Collection[str]) -> dict[type[Check], list[str]]:
+    """In the table's order, each with those of the phases that it runs."""
+    checks: dict[type[Check], list[str]] = {}
+    for phase in TABLE:
+        if phase.name in phases and phase.check is not None:
+            checks.setdefault(_imported(phase.check), []).append(phase.name)
+    return checks
+
+
+@functools.cache
+def _imported(name: str) -> type[Check]:
+    check: type[Check] = pkgutil.resolve_name(f"{__package__}.{name}")
+    return check

@@ -1,0 +1,245 @@
+"""Takes one target through the phases that may share the machine, and turns their evidence into its row."""
+
+from collections.abc import Callable, Hashable
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from envaudit.audit.cases import CannotJudge, Case, Evidence, failure_finding
+from envaudit.audit.checks import TABLE, Stage
+from envaudit.audit.checks.base import Context, checks_of
+from envaudit.audit.diagnosis.causes import with_cause
+from envaudit.audit.options import Options
+from envaudit.audit.reproducers.making import ReproducerMaker
+from envaudit.audit.rows import Finding, Note, Row, Verdict
+from envaudit.audit.waivers import NONDETERMINISTIC, Waiver, hiding_fields
+from envaudit.core import protocol
+from envaudit.core.causes import REMEDIES, Cause
+from envaudit.core.description import Description
+from envaudit.core.errors import EnvauditError
+from envaudit.core.jobs import Ending
+from envaudit.core.text import clean
+from envaudit.core.threads import aside
+from envaudit.runs.playing import PlayRunner
+from envaudit.runs.session import Session, Subject
+from envaudit.trajectory.play import Play
+from envaudit.trajectory.steadiness import WHOLE, Remainder, is_info
+from envaudit.worker.jobs.probe import Probed, ProbeJob
+
+_MOST_ROUNDS = 12
+_MOST_DIVERGENCES = 3
+"""So many fields that do not replay are diagnosed. The coverage names all of them."""
+
+
+class TargetAudit:
+    def __init__(
+        self,
+        session: Session[Options],
+        subject: Subject,
+        folder: Path,
+        on_verdict: Callable[[Row], None] = lambda row: None,
+    ) -> None:
+        """`folder` is the run's, from which reproducers find the user's code. Nothing is written there.
+
+        `on_verdict` gets the row as it stands whenever a finding is proven and its diagnosis is about to start.
+        """
+        self.cases: list[Case] = []
+        self.files: dict[str, bytes] = {}
+        """The row's trace and reproducers, by their paths in that folder."""
+        target, stack = subject.target, subject.stack
+        self._row = Row(
+            target.id, subject.slug, stack.spec.name, target.group, stack.runtime, stack.image_id, target.kwargs
+        )
+        self._runner = PlayRunner(session, subject)
+        self._folder, self._phases, self._on_verdict = folder, session.options.planned_phases, on_verdict
+        self._waivers = list(map(Waiver.of, session.options.waivers))
+        self._evidence = Evidence()
+        """Of the current round."""
+        self._concluded: set[Hashable] = set()
+        self._divergences = 0
+        self._probed = Probed()
+
+    def audit(self) -> Row:
+        try:
+            if self._probe():
+                self._run_checks()
+                skipped = self._evidence.coverage.skipped
+                self._update(phases=tuple(name for name in self._phases if name != "perf" and name not in skipped))
+        except CannotJudge as error:
+            self._update(not_run=str(error), unjudged=True)
+        self._conclude()
+        return self._row
+
+    def _update(self, **changes: object) -> None:
+        self._row = replace(self._row, **changes)  # type: ignore[arg-type]
+
+    def _probe(self) -> bool:
+        """Whether the other phases can show more."""
+        subject = self._runner.subject
+        reply = self._runner.session.run(subject, ProbeJob(), protocol.PROBE_HASH_SEED)
+        self._probed, failure = reply.facts, reply.failure
+        description = reply.facts.description or Description(max_episode_steps=subject.target.max_episode_steps)
+        self._update(description=description, phases=("probe",))
+        self._evidence.note_lost_worker(reply.worker_lost)
+        if description.nondeterministic:
+            self._evidence.note("nondeterministic", NONDETERMINISTIC)
+        if failure is None:
+            return True
+        if failure.ending in (Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY) and failure.stage != "close":
+            reason = f"{failure.ending.value} ({failure.message})"
+            self._update(not_run=reason, needs_arguments=failure.ending is Ending.NEEDS_ARGUMENTS)
+            return False
+        plays = (Play(0),) if failure.stage in ("play", "close") else ()
+        self._evidence.add(Case(failure_finding(failure, "probe"), plays, (protocol.PROBE_HASH_SEED,), failure=failure))
+        self._runner = self._runner.varied(closes=failure.stage != "close")
+        # An environment that was made and then raised still gets the checker's word, and other seeds.
+        return failure.stage == "close" or (failure.stage == "play" and failure.ending is Ending.RAISED)
+
+    def _run_checks(self) -> None:
+        once = self._context(Evidence())  # of its own, as each round starts without the last one's
+        with ExitStack() as running:
+            running.callback(lambda: self._evidence.take_over(once.evidence))
+            _run_stages(once, [Stage.ONCE], running)
+            if "gen" in self._phases:
+                self._play_in_rounds()
+
+    def _context(self, evidence: Evidence, is_first_round: bool = True) -> Context:
+        return Context(self._runner, evidence, self._phases, self._probed.declared, self._announce, is_first_round)
+
+    def _play_in_rounds(self) -> None:
+        """A finding names the first field that differs. Where that is waived or does not replay, the next round goes
+        without it, to see what it hides."""
+        for number in range(_MOST_ROUNDS):
+            remainder = self._play_round(self._context(self._evidence, is_first_round=number == 0))
+            self._conclude()
+            waived = tuple(dict.fromkeys(hiding_fields(self._row, self._waivers)))
+            if waived != self._runner.subject.waived_fields:
+                self._runner = replace(self._runner.varied(waived_fields=waived), remainder=WHOLE)
+            elif remainder is not None and remainder != self._runner.remainder:
+                self._runner = replace(self._runner, remainder=remainder)
+            else:
+                return
+            self._evidence = Evidence(notes=self._evidence.notes)
+        if self._runner.remainder == WHOLE:
+            raise CannotJudge(f"its waivers cover over {_MOST_ROUNDS} fields in turn; name them with --ignore")
+
+    def _play_round(self, context: Context) -> Remainder | None:
+        """Returns what replays."""
+        runner, evidence = context.runner, context.evidence
+        asked = replace(runner, remainder=WHOLE).leniency
+        evidence.cover(policy=runner.session.options.policy, ignored=asked.ignored, tolerance=asked.tolerance)
+        if runner.remainder != WHOLE:
+            evidence.cover(left_out=runner.remainder.left_out)
+            evidence.notes["left-out"] = Note("left-out", f"the audit went on {runner.remainder.describe()}")
+        with ExitStack() as running:
+            _run_stages(context, [Stage.WITH_PLAYS, Stage.WITH_REFERENCES], running)
+        remainder = context.remainder
+        for case in evidence.cases:  # a further seed, too, may show a field that does not replay
+            is_later = case.finding.kind is Verdict.DIVERGED and case.finding.phase != "replay"
+            if remainder is not None and is_later and case.gap is not None and is_info(case.gap.field):
+                remainder = remainder.without(case.gap.array or case.gap.field)
+        return remainder
+
+    def _announce(self, *findings: Finding) -> None:
+        row = replace(self._row, coverage=self._evidence.coverage, **self._evidence.row_fields)
+        self._on_verdict(row.with_findings(*(case.finding for case in self._new_cases()), *findings))
+
+    def _new_cases(self) -> list[Case]:
+        cases = (case for case in self._evidence.cases if case.identity not in self._concluded)
+        return sorted(cases, key=lambda case: case.finding.kind.rank)
+
+    def _conclude(self) -> None:
+        """Moves the evidence into the row."""
+        self.files.update(self._evidence.files)
+        if cases := self._new_cases():
+            self._announce()
+        for case in cases:
+            self._concluded.add(case.identity)
+            if not self._is_known(case.finding) and (finding := self._explained(case)) is not None:
+                self.cases.append(case)
+                self._row = self._row.with_findings(finding)
+        notes = tuple(note for _, note in sorted(self._evidence.notes.items()))
+        self._update(notes=notes, coverage=self._evidence.coverage, **self._evidence.row_fields)
+
+    def _open_divergences(self) -> list[Finding]:
+        diverged = (finding for finding in self._row.findings if finding.kind is Verdict.DIVERGED)
+        return [finding for finding in diverged if not self._is_singled_out(finding)]
+
+    def _is_singled_out(self, finding: Finding) -> bool:
+        return bool(hiding_fields(replace(self._row, findings=(finding,)), self._waivers))
+
+    def _is_known(self, finding: Finding) -> bool:
+        """Whether it is an earlier finding again, or follows from a state that does not replay."""
+        if finding.field and (finding.kind, finding.field) in {(old.kind, old.field) for old in self._row.findings}:
+            return True
+        diverged = self._open_divergences()
+        if finding.kind is not Verdict.DIVERGED or not diverged or self._is_singled_out(finding):
+            return False
+        self._divergences += is_info(finding.field)
+        is_one_too_many = is_info(finding.field) and self._divergences >= _MOST_DIVERGENCES
+        return is_one_too_many or not all(is_info(earlier.field) for earlier in diverged)
+
+    def _explained(self, case: Case) -> Finding | None:
+        """None for a divergence in a further field that has the cause of an earlier one."""
+        runner = replace(self._runner, remainder=case.remainder)
+        path, obstacle = None, "its script did not show it"
+        try:
+            if case.finding.kind is Verdict.DIVERGED and case.finding.cause is Cause.UNKNOWN:
+                case = with_cause(runner, case)
+                is_echo = any(_has_same_cause(case.finding, earlier) for earlier in self._open_divergences())
+                if is_echo and not self._is_singled_out(case.finding):
+                    return None
+            is_local_code, is_masked = self._probed.is_local_code, self._evidence.is_masked
+            maker = ReproducerMaker(runner, self._row, self._folder, is_local_code, is_masked)
+            if (source := maker.make(case)) is not None:
+                path = maker.next_path
+                self.files[path] = source.encode(errors="backslashreplace")
+        except (CancelledError, EnvauditError):
+            raise
+        except Exception as error:  # a proven finding outlasts our own failure to explain it
+            obstacle = f"envaudit failed with {type(error).__name__}: {clean(error)}"
+        if path is None:
+            detail = f"the {case.finding.kind.value} finding has no reproducer: {obstacle}"
+            self._evidence.note("no-reproducer", detail)
+        return replace(case.finding, fix=case.finding.fix or REMEDIES[case.finding.cause].fix, reproducer=path)
+
+
+def _run_stages(context: Context, stages: list[Stage], running: ExitStack) -> None:
+    """`running` waits for the checks in the background, and takes their evidence, when it is closed."""
+    finishing = []
+    for stage in stages:
+        planned = [phase.name for phase in TABLE if phase.stage is stage and phase.name in context.phases]
+        for kind, phases in checks_of(planned).items():
+            check = kind()
+            if stage is Stage.WITH_REFERENCES and (reason := _lack_of_references(context)):
+                for phase in phases:
+                    context.evidence.skip(phase, reason)
+            elif check.runs_in_background:
+                apart = replace(context, evidence=Evidence())
+                running.callback(_join, aside(partial(check.run, apart)), apart.evidence, context.evidence)
+            else:
+                check.run(context)
+                finishing.append(check)
+    for check in finishing:
+        check.finish(context)
+
+
+def _join(run: Future[None], gathered: Evidence, evidence: Evidence) -> None:
+    try:
+        run.result()
+    finally:
+        evidence.take_over(gathered)
+
+
+def _lack_of_references(context: Context) -> str | None:
+    references = context.references
+    if len(references) < len(protocol.SEEDS) or not all(side.trajectory.complete for side in references):
+        return "a play did not come through"
+    return "fresh processes do not agree" if context.evidence.has(Verdict.DIVERGED) else None
+
+
+def _has_same_cause(finding: Finding, other: Finding) -> bool:
+    are_elsewhere = bool(finding.places and other.places) and set(finding.places).isdisjoint(other.places)
+    return finding.cause is other.cause and not are_elsewhere
