@@ -95,6 +95,8 @@ def prepare_project(folder):
     for source in (ROOT / "Makefile", ROOT / "examples/gusty/gusty.py", TESTS / "logbook.py"):
         shutil.copy(source, folder)
     shutil.copytree(ROOT / "examples", folder / "examples")
+    gait = folder / "examples/mujoco/experiment.toml"  # slow/test_experiments.py plays all its seeds
+    gait.write_text(gait.read_text().replace("seeds = 40", "seeds = 4"))
     shutil.copytree(TESTS / "data/run-schema-1", folder / "results/published/audit")
     shutil.copy(TESTS / "data/policy-schema-1.npz", folder / "policy.npz")
     write_series(folder / "logs", {"rewards/iter": [500] * 25})

@@ -71,6 +71,8 @@ ADDED = {
 
 REPLACED = {
     "main~10..main": "main~1..main",
+    "0.29.1": "1.3.0",  # the older releases of `core` compile Box2D, which takes minutes
+    "1.0.0": "1.4.0",
     "HalfCheetah-v5 --phases replay": "InvertedPendulum-v5 --phases replay",
     "BipedalWalker-v3 --stack core --out": "my_pkg:Leaky --stack core --out",
     "images build core atari": "images build minigrid",
