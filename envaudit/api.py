@@ -123,7 +123,8 @@ def _arguments(command: str) -> dict[str, Option]:
 
 
 def _values(command: str, targets: Sequence[Named], given: Mapping[str, Any]) -> dict[str, Any]:
-    known, values = _arguments(command), {"targets": list(map(_spelling, targets))}
+    known = _arguments(command)
+    values = {"targets": list(map(_spelling, targets))}
     for name, value in given.items():
         if name not in known:
             raise UsageError(f"{command}() has no option {name!r}.{suggestion(name, known)}")
@@ -148,7 +149,8 @@ def _plain(value: Any) -> Any:
 def _spelling(named: Named) -> str:
     if isinstance(named, str):
         return named
-    name, module = getattr(named, "__qualname__", "<"), inspect.getmodule(named)
+    name = getattr(named, "__qualname__", "<")
+    module = inspect.getmodule(named)
     file = getattr(module, "__file__", None)
     if "<" in name or module is None or file is None:
         raise UsageError(f"{named!r} cannot be made in another process; give a class or function at the top of a file")

@@ -59,7 +59,8 @@ class StackEnvironment(environment.Environment):  # type: ignore[misc]
             runtime = ChosenRuntime(settings.runtime, settings.base, log.info).name
         except EnvauditError as error:
             raise util.UserError(f"the key `envaudit` of the config: {error}") from error
-        self._options, self._is_family = {**options, "runtime": runtime}, conf.dvcs == RELEASES_DVCS
+        self._options = {**options, "runtime": runtime}
+        self._is_family = conf.dvcs == RELEASES_DVCS
         self._built: set[str] = set()
         self._requirements = requirements  # the base class reads it before it sets it
         # The runtime takes the place of Python's version, so that asv never joins timings of two runtimes.
@@ -81,10 +82,10 @@ class StackEnvironment(environment.Environment):  # type: ignore[misc]
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
         self.checkout_project(repo, commit_hash)
-        shutil.rmtree(self._request()["scratch"], ignore_errors=True)
+        request = self._request()
+        shutil.rmtree(request["scratch"], ignore_errors=True)
         if commit_hash in self._built:
             return
-        request = self._request()
         try:
             with (
                 chdir(request["folder"]),

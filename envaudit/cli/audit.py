@@ -3,7 +3,6 @@
 import ctypes
 import shlex
 from contextlib import closing, suppress
-from dataclasses import asdict
 from pathlib import Path
 
 from envaudit.audit.options import Options
@@ -14,11 +13,12 @@ from envaudit.audit.runner import run_audit
 from envaudit.cli.output import say, show, show_json
 from envaudit.cli.progress import ProgressListener
 from envaudit.cli.request import CHOOSE_STACKS, CHOOSE_TARGETS, Request, not_replaced, over
+from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import variable_of
 from envaudit.core.text import texts_in
 from envaudit.isaac.backends import backends_of, write_benchmarks
-from envaudit.isaac.benchmark import of_row, preset_of
+from envaudit.isaac.benchmark import benchmarks_of_audit, preset_of
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import AUDIT_FILES, JOURNAL, REQUEST, RESULTS, RUNS, latest_run_folder
 from envaudit.runs.plan import make_plan
@@ -33,7 +33,8 @@ def audit_command(request: Request) -> int:
     backends_of(request.own.backend)  # a wrong name is refused before the work
     if request.own.resume:
         request = _resumed(request)
-    options, own = Options.from_json(request.values), request.own
+    options = Options.from_json(request.values)
+    own = request.own
     with claim(request.out, AUDIT_FILES, (RESULTS, REQUEST, JOURNAL) if own.resume else ()) as held:
         with closing(ProgressListener()) as listener:
             try:
@@ -42,19 +43,19 @@ def audit_command(request: Request) -> int:
                 if listener.folder is not None:
                     command = f"envaudit audit --resume --out {shlex.quote(str(listener.folder))}"
                     listener.say(f"Stopped. The finished rows are saved; to go on: {command}")
-                    if any(map(variable_of, texts_in(storable(asdict(options))))):
+                    if any(map(variable_of, texts_in(storable(to_json(options))))):
                         listener.say("Secrets are not stored, so add the --kwargs or --stack that held them.")
                 raise
         if own.backend:
-            workflow, preset = request.values.get("workflow", "envaudit"), preset_of(own.preset)
-            named = [(row.slug, of_row(row, run.meta, workflow, preset)) for row in run.rows]
+            named = benchmarks_of_audit(run, request.values.get("workflow", "envaudit"), preset_of(own.preset))
             write_benchmarks(named, backends_of(own.backend), run.folder, request.tell)
         return conclude(run, request)
 
 
 def _resumed(request: Request) -> Request:
     """The flags over the stored options, over those of the config file."""
-    given, out = dict(request.given), request.out
+    given = dict(request.given)
+    out = request.out
     named = given.get("targets", [])
     if out is None and len(named) == 1 and Path(named[0], REQUEST).is_file():  # --resume DIR
         out = Path(given.pop("targets")[0])
@@ -82,7 +83,10 @@ def conclude(run: Run, request: Request) -> int:
 def list_command(request: Request) -> int:
     with closing(Session(Options.from_json(request.values), say)) as session:
         plan = make_plan(session)
-    rows = [{"id": s.target.id, "stack": s.stack.spec.name, "group": s.target.group} for s in plan.subjects]
+    rows = [
+        {"id": subject.target.id, "stack": subject.stack.spec.name, "group": subject.target.group}
+        for subject in plan.subjects
+    ]
     width = max(len(row["id"]) for row in rows)
     lines = [f"{row['id']:{width}}  {row['stack']}  {row['group']}" for row in rows]
     request.report({"schema": 1, "environments": rows}, "\n".join(lines))

@@ -1,7 +1,8 @@
 """The `compare`, `bisect`, `pin` and `verify` commands."""
 
-from contextlib import ExitStack, closing
-from dataclasses import asdict, replace
+import os
+from contextlib import closing, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from envaudit.audit.results import load_run
@@ -37,7 +38,8 @@ def compare_command(request: Request, old: str, new: str) -> int:
             return conclude(comparison, request)
     if any(runs):
         raise UsageError("one side is a stored run and the other a stack; give two runs, or two stacks")
-    options, specs = CompareOptions.from_json(request.values), (parse_stack(old), parse_stack(new))
+    options = CompareOptions.from_json(request.values)
+    specs = parse_stack(old), parse_stack(new)
     with claim(request.out, COMPARISON_FILES) as held:
         with closing(Bar()) as bar:
             comparison = compare_stacks(options, *specs, held.folder, bar)
@@ -45,17 +47,14 @@ def compare_command(request: Request, old: str, new: str) -> int:
 
 
 def bisect_command(request: Request, old: str, new: str) -> int:
-    options, specs = CompareOptions.from_json(request.values), (parse_stack(old), parse_stack(new))
+    options = CompareOptions.from_json(request.values)
+    specs = parse_stack(old), parse_stack(new)
     with claim(request.out, BISECTION_FILES) as held:
         with closing(Bar()) as bar:
             result = bisect(options, *specs, held.folder, bar)
         write_reports(result.ends)
     request.report(result.to_text(), summarise_bisection(result))
-    if result.culprit is None:
-        return request.exit_status(False, result.ends.obstacles)
-    if result.culprit.is_found:
-        return request.exit_status(True, [])
-    return request.exit_status(False, [f"could not name what did it: {result.culprit.detail}"])
+    return request.exit_status(result.fails, result.obstacles)
 
 
 def conclude(comparison: Comparison, request: Request) -> int:
@@ -66,29 +65,27 @@ def conclude(comparison: Comparison, request: Request) -> int:
 
 def _run_folder(text: str) -> Path | None:
     path = Path(text).expanduser()
-    try:
-        return path if (path / RESULTS).is_file() else path.parent if path.name == RESULTS and path.is_file() else None
-    except OSError:  # requirements can be longer than a file's name may be
-        return None
+    if os.path.isfile(path / RESULTS):  # `Path.is_file` raises for requirements that are longer than a name may be
+        return path
+    return path.parent if path.name == RESULTS and os.path.isfile(path) else None
 
 
 def pin_command(request: Request) -> int:
-    settings, own = Settings.from_json(request.values), request.own
+    settings = Settings.from_json(request.values)
+    own = request.own
     with closing(Bar()) as bar:
         result = pin_targets(settings, _pin_file(request), own.steps, own.accept, bar)
     if own.json:
         pinned = [{"id": pin.id, "kwargs": pin.kwargs} for pin in result.written]
-        rows = [to_json(row) for row in (result.checked.rows if result.checked else ())]
-        show_json({"schema": 1, "pinned": pinned, "refused": list(map(asdict, result.refusals)), "environments": rows})
+        rows = to_json(result.checked.rows) if result.checked else []
+        show_json({"schema": 1, "pinned": pinned, "refused": to_json(result.refusals), "environments": rows})
     elif result.checked is not None:
         show(summarise_comparison(result.checked))
     return _conclude_pinning(result, request)
 
 
 def verify_command(request: Request) -> int:
-    with ExitStack() as cleanup:
-        if request.out is not None:
-            cleanup.enter_context(claim(request.out, VERIFICATION_FILES))
+    with claim(request.out, VERIFICATION_FILES) if request.out else nullcontext():
         with closing(Bar()) as bar:
             result = verify_file(Settings.from_json(request.values), _pin_file(request), request.own.accept, bar)
         assert result.checked is not None
@@ -113,15 +110,9 @@ def _conclude_pinning(result: Pinning, request: Request) -> int:
             tell(f"{pin.id} is pinned without {', '.join(pin.ignored)}")
     for refusal in result.refusals:
         tell(f"Not pinned: {refusal.id}, as {refusal.reason}")
-    settled = {pin.id for pin in (*result.written, *result.dropped)}
-    news = [row for row in (result.checked.news if result.checked else []) if row.id not in settled]
-    has_changes = any(row.behaviour.verdict is Change.CHANGED or row.behaviour.announced for row in news)
+    has_changes = any(row.behaviour.verdict is Change.CHANGED or row.behaviour.announced for row in result.news)
     if has_changes and not request.own.accept:
         tell("If this is meant, add --accept to store the new behaviour. A change deserves a new id.")
-    if any(row.behaviour.verdict is Change.REMOVED for row in news):
+    if any(row.behaviour.verdict is Change.REMOVED for row in result.news):
         tell("Is this the stack, with the --path, that was pinned? `envaudit verify TARGET --accept` drops a pin.")
-    has_findings = any(row.fails for row in news) or any(refusal.is_fault for refusal in result.refusals)
-    obstacles = [refusal.reason for refusal in result.refusals if not refusal.is_fault]
-    if result.checked is not None:
-        obstacles += result.checked.obstacles
-    return request.exit_status(has_findings, obstacles)
+    return request.exit_status(result.fails, result.obstacles)

@@ -90,7 +90,8 @@ def _all_keys() -> dict[str, Option]:
 
 
 def _checked_table(table: Mapping[str, Any], known: Mapping[str, Option], command: str) -> dict[str, Any]:
-    values, where = {}, f" in {heading(command)}" if command else ""
+    values = {}
+    where = f" in {heading(command)}" if command else ""
     for written, value in table.items():
         key = written.lower().replace("-", "_")
         key = _SPELLINGS.get(key, key)

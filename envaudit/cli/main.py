@@ -143,9 +143,8 @@ def _flag(option: Option) -> inspect.Parameter:
     """None means that it was not given."""
     text = option.help
     if option.default and not option.is_list and "Default" not in text:
-        text += (
-            f" Default: {option.default:g}." if isinstance(option.default, float) else f" Default: {option.default}."
-        )
+        shown = f"{option.default:g}" if isinstance(option.default, float) else option.default
+        text += f" Default: {shown}."
     declared = typer.Option(None, *option.flags, metavar=option.metavar or None, help=text, show_default=False)
     if option.is_list:
         return _parameter(option.name, list[str], declared)

@@ -1,23 +1,19 @@
 """The `record` command."""
 
 import os
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from envaudit.audit.results import load_run
 from envaudit.cli.output import printable, say, show_json
 from envaudit.cli.request import Request
-from envaudit.compare.playing import Unjudged
-from envaudit.compare.results import COMPARISON, load_comparison
+from envaudit.compare.results import COMPARISON
 from envaudit.core.codec import to_json
-from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.errors import UsageError
 from envaudit.core.protocol import RECORDING
-from envaudit.recorder.clips import make_clip, scenes_of_audit, scenes_of_comparison
-from envaudit.recorder.library.video import find_programs, require_programs
+from envaudit.recorder.clips import make_clips
 from envaudit.recorder.options import RecordOptions
 from envaudit.recorder.report import describe_clip, summarise_recording
-from envaudit.recorder.results import CLIP_FILES, add_clip
+from envaudit.recorder.results import Clip
 from envaudit.recorder.runner import record_grid
 from envaudit.runs.folder.claim import claim
 from envaudit.runs.folder.kinds import RECORDING_FILES, RESULTS
@@ -45,27 +41,11 @@ def _record_clips(folder: Path, given: dict[str, Any], request: Request) -> int:
         del given["kwargs"]
     if odd := sorted(given.keys() - _FOR_CLIPS):
         raise UsageError(f"--{odd[0].replace('_', '-')} is for a grid; the clips of a run go into its own folder")
-    require_programs(find_programs())
-    if (folder / RESULTS).is_file():
-        started, scenes = (run := load_run(folder)).meta["started"], scenes_of_audit(run, given, say)
-    else:
-        started, scenes = (found := load_comparison(folder)).meta["started"], scenes_of_comparison(found, given, say)
-    clips, problems = [], []
-    with claim(folder, CLIP_FILES) as held, closing(scenes):
-        try:
-            for scene in scenes:
-                if isinstance(scene, str):
-                    problems.append(scene)
-                    continue
-                try:
-                    clips.append(clip := make_clip(scene, held, started))
-                except EnvauditError as error:
-                    problems.append(f"{scene.id}: {error}")
-                    continue
-                add_clip(folder, clip)
-                request.tell(f"{clip.id}  {folder / clip.file}\n  {describe_clip(clip)}")
-        except Unjudged as error:
-            problems.append(str(error))
+
+    def tell(clip: Clip) -> None:
+        request.tell(f"{clip.id}  {folder / clip.file}\n  {describe_clip(clip)}")
+
+    clips, problems = make_clips(folder, given, say, tell)
     if request.own.json:
         show_json({"schema": 1, "clips": to_json(clips)})
     return request.exit_status(False, [f"no clip of {problem}" for problem in problems])

@@ -37,7 +37,10 @@ class Request:
 
     def tell(self, line: str) -> None:
         """Beside the result, and never in the way of its JSON."""
-        (say if self.own.json else show)(line)
+        if self.own.json:
+            say(line)
+        else:
+            show(line)
 
     def exit_status(self, has_findings: bool, obstacles: Sequence[str]) -> int:
         """`--exit-zero` excuses findings, and never what could not be judged."""
@@ -62,7 +65,9 @@ def flags_of(command: Command, parameters: Mapping[str, Any]) -> dict[str, Any]:
 def request_of(command: Command, given: dict[str, Any], config: Config) -> Request:
     """Says which keys the command takes, and is not given from the top of the file."""
     table = config.tables.get(command.name, {})
-    own, shared, passed_over = {**table, **given}, {}, []
+    own = {**table, **given}
+    shared = {}
+    passed_over = []
     for key, option in command.keys.items():
         if key not in config.top or option.name in shared or option.name in _replaced(own):
             continue

@@ -13,7 +13,7 @@ from envaudit.core.files import editing, write_atomically
 from envaudit.core.publishing import publishable
 from envaudit.core.secrets import scrubbed
 from envaudit.core.text import counted, one_line, slug
-from envaudit.isaac.benchmark import Benchmark, Phase
+from envaudit.isaac.benchmark import Benchmark, Named, Phase
 from envaudit.stacks.runtime import Say
 
 _OLD_NAMES = {
@@ -30,7 +30,7 @@ _GROUPS = {"Collection": "Collection", "Learning": "Learning", "Step Times": "Ti
 """A runtime figure goes to the first group whose word its name holds."""
 
 
-def write_benchmarks(named: Sequence[tuple[str, Benchmark]], backends: Sequence[str], folder: Path, tell: Say) -> None:
+def write_benchmarks(named: Named, backends: Sequence[str], folder: Path, tell: Say) -> None:
     """The caller holds the folder, and the files get names that nothing there has.
 
     Of several benchmarks, each has its name in its files'.

@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from envaudit.audit.results import Run
 from envaudit.audit.rows import Row
 from envaudit.core.measurement import finite
 from envaudit.training.convergence import Status
 from envaudit.training.metrics import Metrics
+from envaudit.training.options import Checks
+from envaudit.training.results import Training
 
 PRESET_VARIABLE = "ISAACLAB_BENCHMARK_PRESET"
 _STARTUP = {
@@ -59,6 +62,10 @@ class Benchmark:
     phases: Sequence[Phase]
 
 
+Named = Sequence[tuple[str, Benchmark]]
+"""Each with the title that its files are named after."""
+
+
 def preset_of(given: str | None, command: Sequence[str] = ()) -> str:
     """The option, else the command's last `presets=`, else the environment variable. Empty ones are passed over."""
     named = [word.removeprefix("presets=") for word in reversed(command) if word.startswith("presets=")]
@@ -78,7 +85,23 @@ def _machine(meta: dict[str, Any], packages: dict[str, str]) -> list[Phase]:
     return [Phase("hardware_info", {**hardware, "usable_cores": machine["cores"]}), Phase("version_info", versions)]
 
 
-def of_metrics(run: Metrics, workflow: str, facts: dict[str, Any], meta: dict[str, Any] | None = None) -> Benchmark:
+def benchmarks_of_audit(run: Run, workflow: str, preset: str) -> Named:
+    return [(row.slug, _of_row(row, run.meta, workflow, preset)) for row in run.rows]
+
+
+def benchmarks_of_logs(runs: Sequence[Metrics], checks: Checks, preset: str) -> Named:
+    facts = {"task": checks.task, "max_iterations": checks.iterations, "presets": preset}
+    return [(str(run.log.path), _of_metrics(run, checks, facts)) for run in runs]
+
+
+def benchmarks_of_training(training: Training, runs: dict[int, Metrics], checks: Checks, preset: str) -> Named:
+    facts = {"task": training.id, "presets": preset}
+    return [
+        (f"seed {seed}", _of_metrics(run, checks, {**facts, "seed": seed}, training.meta)) for seed, run in runs.items()
+    ]
+
+
+def _of_metrics(run: Metrics, checks: Checks, facts: dict[str, Any], meta: dict[str, Any] | None = None) -> Benchmark:
     """`meta` is that of the training, if it is known: a log says nothing of its machine."""
     startup, runtime, train = Phase("startup"), Phase("runtime"), Phase("train")
     for key, seconds in run.startup_seconds.items():
@@ -101,6 +124,7 @@ def of_metrics(run: Metrics, workflow: str, facts: dict[str, Any], meta: dict[st
         train.single("success_rate", run.success.tail_mean, "float")
     train.metadata.update({f"{kind}_missing": reason for kind, reason in run.missing.items()})
     _add_checks(train, run)
+    workflow = checks.workflow or run.framework.name
     machine = _machine(meta, meta["stack"]["packages"]) if meta else []
     return Benchmark(workflow, [_info(workflow, facts), startup, runtime, train, *machine])
 
@@ -119,7 +143,7 @@ def _add_checks(train: Phase, run: Metrics) -> None:
         train.metadata["success_status"] = str(run.success.status)
 
 
-def of_row(row: Row, meta: dict[str, Any], workflow: str, preset: str) -> Benchmark:
+def _of_row(row: Row, meta: dict[str, Any], workflow: str, preset: str) -> Benchmark:
     startup, runtime, audit = Phase("startup"), Phase("runtime"), Phase("audit")
     for phase, key, name, scale, unit in (
         (startup, "import_seconds", _STARTUP["imports"], 1000, "ms"),

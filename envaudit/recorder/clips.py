@@ -1,6 +1,6 @@
 """Side-by-side clips: finds again the two rollouts behind a finding or a changed verdict, and films them."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -12,21 +12,21 @@ import numpy as np
 from envaudit.audit.checks import phases_finding
 from envaudit.audit.one_target import TargetAudit
 from envaudit.audit.options import Options
-from envaudit.audit.results import Run
+from envaudit.audit.results import Run, load_run
 from envaudit.audit.resuming import stored_options
 from envaudit.audit.rows import Row, Verdict
-from envaudit.compare.playing import draw
-from envaudit.compare.results import Change, Comparison, Pairing
+from envaudit.compare.playing import Unjudged, draw
+from envaudit.compare.results import Change, Comparison, Pairing, load_comparison
 from envaudit.compare.runner import in_one_runtime
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.text import slug
 from envaudit.recorder.library.labels import GLYPH_WIDTH, Labels, render_text, shortened
 from envaudit.recorder.library.layout import fit_layout
 from envaudit.recorder.library.tiling import Tiler
-from envaudit.recorder.library.video import Video
-from envaudit.recorder.results import CLIPS, Clip
-from envaudit.runs.folder.claim import Claim
-from envaudit.runs.folder.kinds import REQUEST
+from envaudit.recorder.library.video import Video, find_programs, require_programs
+from envaudit.recorder.results import CLIP_FILES, CLIPS, Clip, add_clip
+from envaudit.runs.folder.claim import Claim, claim
+from envaudit.runs.folder.kinds import REQUEST, RESULTS
 from envaudit.runs.listing import list_targets
 from envaudit.runs.plan import Plan, require_found
 from envaudit.runs.playing import PlayRunner
@@ -77,6 +77,38 @@ class Scene:
     """Where the sides are expected to part."""
     field: str | None = None
     """In a comparison, which field the verdict rests on. Rounding may show in another before it."""
+
+
+def make_clips(
+    folder: Path, given: dict[str, Any], say: Say, on_clip: Callable[[Clip], None]
+) -> tuple[list[Clip], list[str]]:
+    """Of the audit or the comparison in the folder. Also returns why each of the others has none."""
+    require_programs(find_programs())
+    if (folder / RESULTS).is_file():
+        run = load_run(folder)
+        started, scenes = run.meta["started"], scenes_of_audit(run, given, say)
+    else:
+        comparison = load_comparison(folder)
+        started, scenes = comparison.meta["started"], scenes_of_comparison(comparison, given, say)
+    clips = []
+    problems = []
+    with claim(folder, CLIP_FILES) as held, closing(scenes):
+        try:
+            for scene in scenes:
+                if isinstance(scene, str):
+                    problems.append(scene)
+                    continue
+                try:
+                    clip = make_clip(scene, held, started)
+                except EnvauditError as error:
+                    problems.append(f"{scene.id}: {error}")
+                    continue
+                add_clip(folder, clip)
+                on_clip(clip)
+                clips.append(clip)
+        except Unjudged as error:
+            problems.append(str(error))
+    return clips, problems
 
 
 def scenes_of_audit(run: Run, given: dict[str, Any], say: Say) -> Generator[Scene | str, None, None]:

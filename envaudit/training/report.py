@@ -1,15 +1,22 @@
 """A training benchmark, and the metrics of TensorBoard logs, as a person reads them and as plots."""
 
+import json
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 from envaudit.compare.wording import amount
+from envaudit.core.codec import to_json
 from envaudit.core.measurement import Measurement
+from envaudit.core.secrets import scrubbed
 from envaudit.core.text import counted, one_line
 from envaudit.render import plots
 from envaudit.render.text import number, section
+from envaudit.runs.folder.claim import Claim
+from envaudit.runs.folder.kinds import METRICS, METRICS_PLOT
+from envaudit.runs.scrubbing import scrubbed_json
 from envaudit.training.frameworks import KINDS
-from envaudit.training.metrics import Metrics
+from envaudit.training.metrics import SCHEMA, Metrics
 from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO, Training
 from envaudit.training.scalars import Log, thinned
 
@@ -90,6 +97,16 @@ def plot_of_training(training: Training) -> str | None:
     if not curves:
         return None
     return plots.render(plots.Curves([("mean return", curves)], "training step", training.threshold))
+
+
+def write_metrics(runs: Sequence[Metrics], held: Claim) -> dict[str, Any]:
+    """Writes `metrics.json` and its plot, and returns the data of the first."""
+    result = {"schema": SCHEMA, "runs": to_json(runs)}
+    held.write(METRICS, scrubbed_json(json.dumps(result, indent=1, allow_nan=False)) + "\n")
+    held.remove(METRICS_PLOT)
+    if plot := plot_of_metrics(runs):
+        held.write(METRICS_PLOT, scrubbed(plot))
+    return result
 
 
 def summarise_metrics(runs: Sequence[Metrics]) -> str:

@@ -22,11 +22,12 @@ from envaudit.core.protocol import POLICY_FILE
 from envaudit.core.text import now
 from envaudit.offline.batches.files import path_of, require_no_data
 from envaudit.offline.batches.writer import LOGDIR
-from envaudit.runs.folder.claim import claim
+from envaudit.runs.folder.claim import Claim, claim
 from envaudit.runs.folder.kinds import SEEDS, TRAINING_FILES, TRAINING_PLOT, Kind
 from envaudit.runs.listing import Listing, list_targets
 from envaudit.runs.machine import describe_machine
 from envaudit.runs.plan import Plan, list_stacks, require_found
+from envaudit.runs.progress import Progress
 from envaudit.runs.scrubbing import scrub_file
 from envaudit.runs.session import Session, Subject
 from envaudit.stacks.families import shipped_families
@@ -38,11 +39,28 @@ from envaudit.training.in_stack.train import TrainJob
 from envaudit.training.logs import find_runs, read_logs, require_reader
 from envaudit.training.metrics import STARTUP, Metrics, measure_log, threshold_of
 from envaudit.training.options import Checks, TrainOptions
+from envaudit.training.report import plot_of_training
 from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO, TRAINING, Training, Trial, load_training
 from envaudit.training.scalars import Series, thinned
 
 EVALUATED_EPISODES, MEAN_EPISODES = 20, 100
 _OUTPUT = "output.txt"
+
+
+def train_seeds(
+    options: TrainOptions, checks: Checks, held: Claim, progress: Progress
+) -> tuple[Training, dict[int, Metrics]]:
+    """Carries out `train`. Also returns the metrics of each seed's log."""
+    spec = choose_stack(options, progress.say)
+    with closing(Trainer(options, checks, spec, held.folder, progress.say)) as trainer:
+        progress.say(f"Training {options.targets[0]}; the logs grow in {held.folder}")
+        progress.begin("train", options.seeds)
+        for seed in options.protocol["seeds"]:
+            failure = trainer.train(seed).failure
+            progress.tick(f"seed {seed}", failure or "trained", bool(failure))
+    if plot := plot_of_training(trainer.training):
+        held.write(TRAINING_PLOT, plot)
+    return trainer.training, trainer.metrics
 
 
 def choose_stack(options: TrainOptions, say: Say) -> StackSpec:

@@ -28,7 +28,7 @@ WORK = {
     "history": ("follow", ["core"]),
     "asv-config": ("configure_repository", []),
     "metrics": ("measure_logs", ["logs"]),
-    "train": ("Trainer", ["Env-v0"]),
+    "train": ("train_seeds", ["Env-v0"]),
     "profile": ("profile", ["Env-v0"]),
     "record": ("record_grid", []),
     "doctor": ("examine", []),
@@ -41,7 +41,6 @@ WORK = {
 """The function to which each command hands its options, and the arguments that it needs."""
 PREPARATIONS = {
     "read_logs": None,
-    "choose_stack": None,
     "JsonReader": None,
     "load_spec": SimpleNamespace(name="spec"),
 }

@@ -33,6 +33,16 @@ class Bisection:
     evidence: Pairing | None = None
     """The two stacks on either side of the culprit, compared with each other."""
 
+    @property
+    def fails(self) -> bool:
+        return self.culprit is not None and self.culprit.is_found
+
+    @property
+    def obstacles(self) -> list[str]:
+        if self.culprit is None:
+            return self.ends.obstacles
+        return [] if self.culprit.is_found else [f"could not name what did it: {self.culprit.detail}"]
+
     def to_text(self) -> str:
         data = {
             "schema": SCHEMA,

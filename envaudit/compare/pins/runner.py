@@ -11,7 +11,7 @@ from envaudit.compare.pairing import matches
 from envaudit.compare.pins.file import MAX_STEPS, Pin, load_pins, save_pins
 from envaudit.compare.pins.making import DEFAULT_STEPS, Refusal, make_pins
 from envaudit.compare.pins.verifying import stack_of, verify_pins
-from envaudit.compare.results import Change, Comparison
+from envaudit.compare.results import Change, Comparison, Pairing
 from envaudit.core.errors import StackError, StoreError, UsageError
 from envaudit.core.files import editing
 from envaudit.core.secrets import concealed, revealed
@@ -51,6 +51,21 @@ class Pinning:
     refusals: Sequence[Refusal] = ()
     checked: Comparison | None = None
     """What was pinned before, against the stack."""
+
+    @property
+    def news(self) -> list[Pairing]:
+        """What has changed or could not be judged, and is still pinned as it was."""
+        settled = {pin.id for pin in (*self.written, *self.dropped)}
+        return [row for row in self.checked.news if row.id not in settled] if self.checked else []
+
+    @property
+    def fails(self) -> bool:
+        return any(row.fails for row in self.news) or any(refusal.is_fault for refusal in self.refusals)
+
+    @property
+    def obstacles(self) -> list[str]:
+        reasons = [refusal.reason for refusal in self.refusals if not refusal.is_fault]
+        return [*reasons, *self.checked.obstacles] if self.checked else reasons
 
 
 def pin_targets(settings: Settings, path: Path, steps: int | None, accept: bool, progress: Progress) -> Pinning:
