@@ -1,6 +1,5 @@
 import json
 import shutil
-import sys
 
 import pytest
 from harness import REPLAY, ZOO, generated_repository, run_reproducer, zoo_answers
@@ -9,18 +8,8 @@ from warm import envaudit
 from envaudit.history.results import load_history
 
 ALIASED = next(answer["target"] for answer in zoo_answers() if answer["verdict"] == "aliased")
-AUDIT = (
-    "audit",
-    "CartPole-v1",
-    ALIASED,
-    "MountainCar-v0",
-    "--path",
-    ZOO,
-    "--import",
-    "faultzoo",
-    "--phases",
-    "replay,aliasing",
-)
+TARGETS = ("CartPole-v1", ALIASED, "MountainCar-v0")
+AUDIT = ("audit", *TARGETS, "--path", ZOO, "--import", "faultzoo", "--phases", "aliasing")
 
 
 def read(path):
@@ -75,41 +64,37 @@ def test_shards_that_do_not_make_a_whole_are_refused(spoil, words, sharded, tmp_
 
 
 @pytest.mark.parametrize("command", ["audit", "compare"])
-def test_shards_from_before_an_edit_are_refused(command, tmp_path):
+def test_shards_are_merged_with_each_row_once_but_not_from_before_an_edit(command, stacks, tmp_path):
     (tmp_path / "maze.py").write_text(
         "from mishaps import Healthy\ndef a():\n    open('both.txt'), open('first.txt')\n    return Healthy()\n"
-        "def b():\n    open('both.txt')\n    return Healthy()\n"
+        "def b():\n    open('both.txt')\n    return Healthy()\nc = b\n"
     )
-    sides = [sys.executable] * 2 if command == "compare" else []
-    asked = (command, *sides, "maze:a", "maze:b", "--path", ZOO, *REPLAY)
+    ids = ["maze:a", "maze:b", "maze:c"]
+    asked = (*stacks, *ids, *REPLAY) if command == "compare" else (*ids, "--phases", "probe")
+
+    def shard(number):
+        return envaudit(command, *asked, "--path", ZOO, "--shard", f"{number}/2", "--out", number, cwd=tmp_path)
 
     def merged():
         return envaudit("merge", 1, 2, "--out", "out", cwd=tmp_path)
 
     for name in ("both.txt", "first.txt"):
         (tmp_path / name).write_text("1")
-    assert [envaudit(*asked, "--shard", f"{n}/2", "--out", n, cwd=tmp_path).status for n in (1, 2)] == [0, 0]
-    assert merged().status == 0
+    for part in map(shard, (1, 2)):
+        assert part.status == 0 and "shard" in part.stdout
+    whole = merged()
+    assert whole.status == 0 and (whole.out / "junit.xml").exists()
+    assert list(whole.pairings if command == "compare" else whole.rows) == ids
     (tmp_path / "first.txt").write_text("2")
     assert "first.txt was edited after the shard in 1" in merged().stderr
     (tmp_path / "both.txt").write_text("2")
-    envaudit(*asked, "--shard", "2/2", "--out", 2, cwd=tmp_path)
+    shard(2)
     assert "both.txt is not the same in 1 and 2" in merged().stderr
 
 
 def test_a_stored_shard_is_not_compared_as_a_whole(sharded):
     done = envaudit("compare", "part1", "part2", cwd=sharded)
     assert done.status == 2 and "only a shard" in done.stderr
-
-
-def test_merged_comparisons_have_each_row_once(stacks, tmp_path):
-    ids = ["CartPole-v1", "MountainCar-v0", "Acrobot-v1"]
-    for n in (1, 2):
-        assert (
-            "shard" in envaudit("compare", *stacks, *ids, *REPLAY, "--shard", f"{n}/2", "--out", n, cwd=tmp_path).stdout
-        )
-    done = envaudit("merge", 1, 2, "--out", "out", cwd=tmp_path)
-    assert done.status == 0 and list(done.pairings) == ids and (done.out / "junit.xml").exists()
 
 
 @pytest.mark.slow

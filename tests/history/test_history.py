@@ -9,6 +9,7 @@ from harness import TESTS, envaudit, generated_repository, git
 
 from envaudit.compare.options import CompareOptions
 from envaudit.core.errors import UsageError
+from envaudit.core.judgement import Judgement
 from envaudit.core.measurement import Measurement
 from envaudit.core.secrets import revealed
 from envaudit.history.asv.catalogue import MODULE, benchmarks_source
@@ -18,6 +19,7 @@ from envaudit.history.asv.repository import write_repository
 from envaudit.history.asv.values import values_of
 from envaudit.history.conditions import open_history
 from envaudit.history.lines import parse_line
+from envaudit.history.merging import merge_histories
 from envaudit.history.outcome import Outcome
 from envaudit.history.report import history_json, summarise_history
 from envaudit.history.results import History, Release, Timing, load_history
@@ -249,3 +251,38 @@ def test_a_dependency_that_moved_between_two_runs_is_shown(tmp_path):
     outcome = Outcome(history, list(history.releases))
     assert json.loads(history_json(outcome))["comparisons"][0]["moved_packages"] == {"numpy": ["1.0", today]}
     assert f"no step compares: numpy 1.0 -> {today}" in summarise_history(outcome)
+
+
+def stored_shards(folder, **second_differs):
+    """Two, of one release each."""
+    meta = {"envaudit": "0.1.0", "name": "core", "runtime": "venv", "started": "", "machines": {}}
+    meta["terms"] = {"targets": ["A-v0"], "limit": 0}
+    for index, more in ((1, {}), (2, second_differs)):
+        shard = {"index": index, "count": 2, "plan": "", "envaudit": ""}
+        release = Release(f"{index}.0", "", "", ids=("A-v0",))
+        timing = Timing("A-v0", {}, release.key, 1, {})
+        history = History(folder / str(index), {**meta, "shard": shard, **more}, (release,), (timing,))
+        history.save()
+        history.mark_done(["its training failed"])
+    return [folder / "1", folder / "2"]
+
+
+def test_merged_shards_keep_their_batches_apart_and_say_what_was_not_done(tmp_path):
+    outcome = merge_histories(stored_shards(tmp_path), tmp_path / "out")
+    assert [timing.batch for timing in load_history(tmp_path / "out").timings] == [1, 2]
+    gap, problem = outcome.obstacles
+    assert gap.startswith("1.0 and 2.0 have not been compared") and problem == "its training failed"
+    assert outcome.judgement is Judgement.UNJUDGED
+
+
+def test_shards_of_two_runtimes_are_not_merged(tmp_path):
+    with pytest.raises(UsageError, match="the runtime is venv in"):
+        merge_histories(stored_shards(tmp_path, runtime="docker"), tmp_path / "out")
+
+
+def test_a_folder_of_other_conditions_names_them(tmp_path):
+    line, about = parse_line("core", []), {"machine": describe_machine()}
+    open_history(CompareOptions(runtime="venv"), line, tmp_path, about).save()
+    assert open_history(CompareOptions(runtime="venv"), line, tmp_path, about).folder == tmp_path
+    with pytest.raises(UsageError, match="another runtime and tolerance"):
+        open_history(CompareOptions(runtime="auto", tolerance=1), line, tmp_path, about)

@@ -8,6 +8,7 @@ from harness import TESTS, envaudit
 from envaudit.core.errors import UsageError
 from envaudit.runs.folder.ledger import LEDGER
 from envaudit.site.building import build_site
+from envaudit.site.columns import COLUMNS, Cell, Column
 from envaudit.site.model import Model
 from envaudit.site.sources import find_sources
 
@@ -87,3 +88,14 @@ def test_a_history_names_a_dependency_that_moved_between_two_runs(tmp_path, has_
     file.write_text(json.dumps(data))
     (followed,) = find_sources([folder]).histories
     assert [step.moved.endswith("-> 99") if has_moved else not step.moved for step in followed.steps] == [True]
+
+
+def test_a_column_is_one_row_of_a_table(results, monkeypatch):
+    def api_of(audited):
+        return audited.row.description.api or "unknown"
+
+    column = Column("The API", lambda audited, model: Cell(f"<{api_of(audited)}>"), filter_by=api_of)
+    monkeypatch.setattr("envaudit.site.building.COLUMNS", (*COLUMNS, column))
+    page = build_site([results], results / "site", print).read_text()
+    for part in (">The API</button>", "<td>&lt;gymnasium&gt;</td>", 'name="the-api"', 'data-the-api="gymnasium"'):
+        assert part in page
