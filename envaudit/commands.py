@@ -344,7 +344,7 @@ _TABLE = (
         "Audit the evidence, and say whether each arm is better, worse, equivalent or inconclusive.",
         "results/experiments/chunks --margin 10",
         "experiment:report_command",
-        ("experiment.spec:Terms",),
+        ("experiment.options:Terms",),
         f"{' '.join(_TERMS)} {_RESULT}",
         (Argument("places", "EVIDENCE...", "A run's folder, or files of rows."),),
         {

@@ -7,13 +7,14 @@ from typing import Any
 from envaudit.cli.output import say, show, show_json
 from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
+from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.text import counted, slug
+from envaudit.experiment.options import Terms, load_spec
 from envaudit.experiment.patches import load_patch
 from envaudit.experiment.report import summarise_experiment
 from envaudit.experiment.results import EVIDENCE, EXPERIMENT_FILES, EXPERIMENTS, PLAN, Effect
 from envaudit.experiment.runner import run_experiment
-from envaudit.experiment.spec import Terms, load_spec
 from envaudit.experiment.worktrees import instrument, preview, require_outside, revision_of
 from envaudit.runs.folder.claim import Claim, claim
 from envaudit.runs.settings import Settings
@@ -23,19 +24,19 @@ from envaudit.stacks.cache import content_key
 def instrument_command(request: Request, repo: str, patch: str) -> int:
     edits, revision = load_patch(Path(patch).expanduser()), revision_of(Path(repo).expanduser(), request.own.rev)
     if request.own.dry_run:
-        result = preview(revision, edits)
+        mark, diff = preview(revision, edits)
         if request.own.json:
-            show_json({**result.to_json(), "diff": result.diff.decode(errors="replace")})
+            show_json({**to_json(mark), "diff": diff.decode(errors="replace")})
         else:
-            show(result.diff.removesuffix(b"\n"))
+            show(diff.removesuffix(b"\n"))
         return 0
     if (tree := request.out) is None:
         raise UsageError("give --out DIR for the worktree, or --dry-run to see the diff")
     require_outside(revision, tree)
-    mark = instrument(revision, edits, tree).to_json()
-    words = f"Patched {counted(len(mark['files']), 'file')} in {tree}\n"
-    words += f"Commit: {mark['commit']}\nDiff: sha256 {mark['diff_sha256']}"
-    request.report({**mark, "path": str(tree)}, words)
+    mark, _ = instrument(revision, edits, tree)
+    words = f"Patched {counted(len(mark.files), 'file')} in {tree}\n"
+    words += f"Commit: {mark.commit}\nDiff: sha256 {mark.diff_sha256}"
+    request.report({**to_json(mark), "path": str(tree)}, words)
     return 0
 
 

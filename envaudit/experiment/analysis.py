@@ -1,8 +1,8 @@
-"""Judges each arm against the baseline, from audited evidence."""
+"""Judges each arm against the baseline, from paired evidence."""
 
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,9 @@ from typing import Any
 from envaudit import __version__
 from envaudit.core.errors import UsageError, require_one_of
 from envaudit.core.text import counted, now
-from envaudit.experiment.auditing import audited
-from envaudit.experiment.results import ArmResult, Contrast, Effect, Experiment, Figure
-from envaudit.experiment.spec import MOST_ARMS, Terms
+from envaudit.experiment.evidence import Arms, Episode, Key, read_paired
+from envaudit.experiment.options import METRICS, MOST_ARMS, Terms
+from envaudit.experiment.results import ArmResult, ArmSource, Contrast, Effect, Experiment, Figure, Meta, Plan
 from envaudit.stats import paired
 from envaudit.stats.single import mean_interval, rate_interval
 
@@ -21,66 +21,88 @@ LEAST_PAIRS = 10
 """For a verdict on returns. An interval knows only the differences that it has seen."""
 
 
-def analyse(files: Sequence[Path], plan: dict[str, Any] | None, terms: Terms, folder: Path) -> Experiment:
-    arms, phase = audited(files, plan, terms.phase)
+def analyse(files: Sequence[Path], plan: Plan | None, terms: Terms, folder: Path) -> Experiment:
+    arms, phase = read_paired(files, plan, terms.phase)
     if len(arms) > MOST_ARMS:
         raise UsageError(f"the evidence has {len(arms)} arms; the limit is {MOST_ARMS}")
     require_one_of("arm", baseline := terms.baseline or next(iter(arms)), arms)
-    unseen = {episode.unseen_key for episodes in arms.values() for episode in episodes.values() if not episode.error}
-    remarks = (
-        [] if None in unseen else [f"no episode's info has the success_key {key}" for key in sorted(map(str, unseen))]
-    )
-    if remarks:
-        arms = {name: {key: replace(e, success=None) for key, e in each.items()} for name, each in arms.items()}
+    arms, remarks = _without_unseen_successes(arms)
     keys = [key for key in sorted(arms[baseline]) if not any(episodes[key].error for episodes in arms.values())]
-    columns: dict[str, dict[str, list[Any]]] = {
-        name: {
-            metric: [value for key in keys if (value := getattr(episodes[key], field)) is not None]
-            for metric, field in (("success", "success"), ("return", "total"), ("actions", "actions"))
-        }
-        for name, episodes in arms.items()
-    }
-    recorded = [metric for metric in ("return", "success") if all(each[metric] for each in columns.values())]
+    columns = {name: _columns(episodes, keys) for name, episodes in arms.items()}
+    recorded = [metric for metric in METRICS if all(own[metric] for own in columns.values())]
     metric = terms.metric or next(iter(recorded), "return")
     if keys and metric not in recorded:
         raise UsageError(": ".join([f"the evidence does not have the {metric} of every arm", *remarks]))
-    seeds = [key.seed for key in keys]
-    remarks += ["all pairs have one seed, so the verdicts hold for that seed alone"] * (
-        len(set(seeds)) == 1 < len(seeds)
+    meta = Meta(
+        envaudit=__version__,
+        name=plan.name if plan else files[0].stem,
+        started=plan.started if plan else now(),
+        machine=plan.machine if plan else None,
+        metric=metric,
+        margin=terms.margin,
+        success_margin=terms.success_margin,
+        baseline=baseline,
+        phase=phase,
+        pairs=len(keys),
+        confidence=CONFIDENCE,
+        confidence_of_each=paired.corrected(CONFIDENCE, len(arms) - 1),
+        planned=plan is not None,
+        remarks=(*remarks, *_caveats(arms, keys)),
     )
+    stacks = {arm.name: arm.stack for arm in plan.arms} if plan else {}
+    broken = sum(bool(episode.error) for episodes in arms.values() for episode in episodes.values())
+    seeds = [key.seed for key in keys]
+    results = []
+    for name in dict.fromkeys([baseline, *arms]):
+        old, new, first = columns[baseline], columns[name], next(iter(arms[name].values()))
+        source = ArmSource(**vars(first.source), run=first.run, stack=stacks.get(name))
+        errors = [f"{key} ({row.place}): {row.error}" for key, row in sorted(arms[name].items()) if row.error]
+        figures = {"success": _rate(new["success"]), "return": _mean(new["return"]), "actions": _mean(new["actions"])}
+        contrasts, differences = ({}, []) if name == baseline else _contrasts(old, new, meta, seeds, broken)
+        results.append(ArmResult(name, source, errors, figures, contrasts, differences))
+    return Experiment(folder, meta, results)
+
+
+def _without_unseen_successes(arms: Arms) -> tuple[Arms, list[str]]:
+    """A `success_key` that no episode's info had is likely misspelled, so it shows no failures. Also gives remarks."""
+    unseen = {episode.unseen_key for episodes in arms.values() for episode in episodes.values() if not episode.error}
+    if not unseen or None in unseen:
+        return arms, []
+    arms = {name: {key: replace(row, success=None) for key, row in rows.items()} for name, rows in arms.items()}
+    return arms, [f"no episode's info has the success_key {key}" for key in sorted(map(str, unseen))]
+
+
+def _columns(episodes: dict[Key, Episode], keys: Sequence[Key]) -> dict[str, list[Any]]:
+    """By metric, the values that were recorded."""
+    return {
+        metric: [value for key in keys if (value := getattr(episodes[key], field)) is not None]
+        for metric, field in (("success", "success"), ("return", "total"), ("actions", "actions"))
+    }
+
+
+def _caveats(arms: Arms, keys: Sequence[Key]) -> Iterator[str]:
+    if len(keys) > 1 and len({key.seed for key in keys}) == 1:
+        yield "all pairs have one seed, so the verdicts hold for that seed alone"
     for name, episodes in arms.items():
         if cut := sum(episodes[key].is_cut for key in keys):
-            remarks.append(
-                f"{name}: episode_steps cut {counted(cut, 'episode')} short, whose returns count as they were"
-            )
-    errors = {
-        name: [f"{key} ({e.place}): {e.error}" for key, e in sorted(each.items()) if e.error]
-        for name, each in arms.items()
+            yield f"{name}: episode_steps cut {counted(cut, 'episode')} short, whose returns count as they were"
+
+
+def _contrasts(
+    old: dict[str, list[Any]], new: dict[str, list[Any]], meta: Meta, seeds: Sequence[int], broken: int
+) -> tuple[dict[str, Contrast], list[float]]:
+    """By metric, and the differences of the returns. `broken` counts the episodes that ended in an error."""
+    differences = [after - before for before, after in zip(old["return"], new["return"], strict=False)]
+    contrasts = {
+        "return": judge_returns(differences, meta.margin, meta.confidence_of_each, seeds=seeds),
+        "success": judge_successes(old["success"], new["success"], meta.success_margin, meta.confidence_of_each, seeds),
     }
-    confidence, old, results = paired.corrected(CONFIDENCE, len(arms) - 1), columns[baseline], []
-    for name in dict.fromkeys([baseline, *arms]):
-        new, contrasts, differences = columns[name], {}, []
-        if name != baseline:
-            differences = [b - a for a, b in zip(old["return"], new["return"], strict=False)]
-            contrasts["return"] = judge_returns(differences, terms.margin, confidence, seeds=seeds)
-            contrasts["success"] = judge_successes(
-                old["success"], new["success"], terms.success_margin, confidence, seeds
-            )
-        if count := sum(map(len, errors.values())):  # the episodes that broke may be just the hard ones
-            reason = f"{counted(count, 'episode')} ended in an error; the figures leave out their pairs"
-            reason += ". To play one again, take its line out of the evidence and resume"
-            contrasts = {key: replace(c, verdict=Effect.INCONCLUSIVE, reason=reason) for key, c in contrasts.items()}
-        figures = {"success": _rate(new["success"]), "return": _mean(new["return"]), "actions": _mean(new["actions"])}
-        source = {**next(iter(arms[name].values())).source, **_planned(plan, name)}
-        results.append(ArmResult(name, source, errors[name], figures, contrasts, differences))
-    about = (
-        {key: plan[key] for key in ("name", "started", "machine")}
-        if plan
-        else {"name": files[0].stem, "started": now()}
-    )
-    meta = {"envaudit": __version__, **about, **vars(terms), "metric": metric, "baseline": baseline, "phase": phase}
-    meta.update(pairs=len(keys), confidence=CONFIDENCE, confidence_of_each=confidence, planned=plan is not None)
-    return Experiment(folder, {**meta, "remarks": remarks}, results)
+    if broken:  # they may be just the hard ones
+        reason = f"{counted(broken, 'episode')} ended in an error; the figures leave out their pairs"
+        reason += ". To play one again, take its line out of the evidence and resume"
+        for metric, contrast in contrasts.items():
+            contrasts[metric] = replace(contrast, verdict=Effect.INCONCLUSIVE, reason=reason)
+    return contrasts, differences
 
 
 def judge_returns(
@@ -111,7 +133,7 @@ def judge_successes(
     only_old, only_new = pairs.count((True, False)), pairs.count((False, True))
     found = Figure(*astuple(paired.rate_difference(only_old, only_new, len(pairs), confidence)))
     p_value = paired.mcnemar(only_old, only_new)
-    by_seed = _by_seed([b - a for a, b in pairs], seeds, confidence)
+    by_seed = _by_seed([after - before for before, after in pairs], seeds, confidence)
     judged = _judged(found, p_value, p_value <= 1 - confidence, margin, by_seed)
     return replace(judged, only_baseline=only_old, only_arm=only_new)
 
@@ -153,7 +175,3 @@ def _mean(values: Sequence[float]) -> Figure:
 
 def _too_few(values: Sequence[object]) -> Figure:
     return Figure(missing="one episode" if values else "not recorded")
-
-
-def _planned(plan: dict[str, Any] | None, name: str) -> dict[str, Any]:
-    return {"stack": next(arm["stack"] for arm in plan["arms"] if arm["name"] == name)} if plan else {}

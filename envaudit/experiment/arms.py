@@ -1,12 +1,11 @@
-"""One arm, made ready: its worktree, its stack, and the running of a seed there."""
+"""Prepares one arm's worktree and stack, runs its seeds there, and tracks the files that they depend on."""
 
 import os
 import threading
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from envaudit.core.accesses import Access, Use, read_accesses
 from envaudit.core.codec import to_json
@@ -16,12 +15,12 @@ from envaudit.core.jobs import Ending
 from envaudit.core.secrets import concealed
 from envaudit.core.target import named_file
 from envaudit.core.text import slug
-from envaudit.experiment.hiding import secrets_of, without_values
 from envaudit.experiment.in_stack.command import CommandJob
 from envaudit.experiment.in_stack.episode import EpisodeJob
+from envaudit.experiment.options import Spec
 from envaudit.experiment.patches import load_patch
-from envaudit.experiment.results import CUT, DONE, EVIDENCE, OUTPUTS, PLAN, REPORT, WORKTREES
-from envaudit.experiment.spec import Spec
+from envaudit.experiment.redaction import secrets_of, without_values
+from envaudit.experiment.results import CUT, DONE, EVIDENCE, OUTPUTS, PLAN, REPORT, WORKTREES, Plan, PlannedArm, Source
 from envaudit.experiment.worktrees import instrument, remove_worktree, revision_of
 from envaudit.hooks.evidence import append_row, row_of
 from envaudit.runs.conditions.checking import changes, installed_code, placeable
@@ -46,18 +45,19 @@ _REPORTED, _OPENED = ".files-reported", ".files-opened"
 _NOT_THE_EPISODES = (Ending.UNUSABLE, Ending.INTERNAL, Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY)
 
 
-class ReadyArm:
+class ArmRunner:
     def __init__(
         self, spec: Spec, position: int, shared: Settings, held: Claim, folder: Path, cleanup: ExitStack, say: Say
     ) -> None:
         """The current folder is the spec's, and `folder` the absolute path of the one that is held."""
         arm = spec.arms[position]
-        self.arm, self._held, self._folder, self._stem = arm, held, folder, f"{position + 1}-{slug(arm.name)}"
-        asked = {key: value for key, value in asdict(arm).items() if key not in ("name", "timeout", "memory_mb")}
+        self.arm, self._held, self._folder = arm, held, folder
+        self._stem = f"{position + 1}-{slug(arm.name)}"
+        asked = {key: value for key, value in to_json(arm).items() if key not in ("name", "timeout", "memory_mb")}
         self._secrets, self._asked = secrets_of(asked), without_values(asked)
-        self.source: dict[str, Any] = {"commit": None, "patch": None, "chunk_length": arm.chunk_length}
+        self._source = Source(chunk_length=arm.chunk_length)
         self._tree = self._worktree(cleanup) if arm.has_worktree else None
-        roots = [str(each) for each in (self._tree / "src", self._tree) if each.is_dir()] if self._tree else []
+        roots = [str(root) for root in (self._tree / "src", self._tree) if root.is_dir()] if self._tree else []
         options = replace(
             shared,
             targets=(self._in_tree(arm.target),) if arm.target and not arm.command else (),
@@ -76,13 +76,12 @@ class ReadyArm:
         session.tracker.leave_out(*(place / name for place in (folder, folder.resolve()) for name in ours))
         session.tracker.leave_out(spec.file, spec.file.resolve())
         if arm.command:
-            self._listing = list_targets(
-                session, session.open(parse_stack(arm.stack) if arm.stack else own_interpreter()), ()
-            )
+            stack = session.open(parse_stack(arm.stack) if arm.stack else own_interpreter())
+            self._listing = list_targets(session, stack, ())
         else:
             self._subject, self._listing = one_subject(session)
         if self._listing.stack.spec.revision and not self._tree:
-            self.source["commit"] = self._listing.stack.spec.revision.commit
+            self._source = replace(self._source, commit=self._listing.stack.spec.revision.commit)
         self._installed = installed_code(session, [self._listing.stack], suffix="")
         self._lock = threading.Lock()
         self._inputs, self._stopped = session.inputs, Inputs()
@@ -94,9 +93,9 @@ class ReadyArm:
         revision = revision_of(Path(arm.repo or ".").expanduser(), arm.rev or "HEAD")
         if not self._held.owns(WORKTREES):
             write_atomically(self._held.reserve(WORKTREES) / ".gitignore", "*\n")
-        mark = instrument(revision, edits, tree).to_json()
+        mark, _ = instrument(revision, edits, tree)
         cleanup.callback(remove_worktree, revision.repository, tree)
-        self.source.update(commit=mark["commit"], patch=mark["diff_sha256"])
+        self._source = Source(mark.commit, mark.diff_sha256, arm.chunk_length)
         self._start, self._repository = tree / revision.prefix, revision.repository
         return tree
 
@@ -117,17 +116,15 @@ class ReadyArm:
         """Of an arm without a command."""
         return self._session, [self._subject]
 
-    def describe(self) -> dict[str, Any]:
-        """All that its episodes are known to depend on. A run is resumed only under the same."""
-        self._rest_on(Inputs())
-        about = {"asked": self._asked, "source": self.source, "stack": self._listing.describe()}
-        return {"name": self.arm.name, **about, **to_json(self._code)}
+    def describe(self) -> PlannedArm:
+        self._depend_on(Inputs())
+        return PlannedArm(self.arm.name, self._asked, self._source, self._listing.describe(), self._code)
 
     def share_outputs(self, written: set[Path]) -> None:
         """Arms may keep one table of results or one database, and what another arm adds to it is no edit."""
         self._session.tracker.written = written
 
-    def _rest_on(self, inputs: Inputs) -> None:
+    def _depend_on(self, inputs: Inputs) -> None:
         with self._lock:
             before = dict(self._inputs.states)
             self._inputs.add(inputs)
@@ -143,13 +140,13 @@ class ReadyArm:
             if has_rows and self._held.owns(str(log.relative_to(self._folder))):
                 self._stopped.add(self._inputs_in(place, is_whole=False))
 
-    def carry_on(self, earlier: Code) -> list[str]:
+    def resume(self, earlier: Code) -> list[str]:
         """Goes on from the rows of an earlier run. Returns the names of what has changed since."""
         earlier = earlier if earlier.installed else placeable(earlier)
         inputs = earlier.inputs()[0]
         inputs.add(self._stopped)
         inputs.add(self._session.tracker.restated(inputs))
-        self._rest_on(inputs)
+        self._depend_on(inputs)
         return changes(self._session, earlier.joined(Code.of(inputs)), self._installed)
 
     def _inputs_in(self, place: Path, is_whole: bool) -> Inputs:
@@ -160,7 +157,7 @@ class ReadyArm:
             reported = reported[: episodes[-1]] + [access for access in reported if access.use is Use.WRITTEN]
         return self._session.tracker.inputs_of(self._listing.stack, reported, opened)
 
-    def play(self, run: str, task: str, phase: str | None, seed: int, save_plan: Callable[[], None]) -> str | None:
+    def play(self, plan: Plan, seed: int, save_plan: Callable[[], None]) -> str | None:
         """Records one episode, on a new instance in a new process. Returns its error."""
         arm, policy = self.arm, self._session.policy(self._subject.stack)
         job = EpisodeJob(seed, policy, arm.chunk_length, arm.episode_steps, arm.success_key, arm.success_return)
@@ -170,23 +167,24 @@ class ReadyArm:
         facts, failure = reply.facts, reply.failure
         if failure is not None and (failure.ending in _NOT_THE_EPISODES or failure.stage in ("import", "make")):
             raise UsageError(f"the arm {arm.name} cannot play seed {seed}: {failure.message}")
-        source = {"run": run, "arm": arm.name, "commit": self.source["commit"], "patch": self.source["patch"]}
+        source = {"run": plan.run, "arm": arm.name, "commit": self._source.commit, "patch": self._source.patch}
         counts = {"actions": facts.actions, "chunk_length": arm.chunk_length, "action_width": facts.action_width}
         error = None if failure is None else failure.message
-        row = row_of(source, phase or PHASE, task, 0, seed, facts.success, facts.total, counts, error, facts.extra)
-        self._rest_on(watched.inputs)
+        phase, task = plan.terms.phase or PHASE, plan.task or ""
+        row = row_of(source, phase, task, 0, seed, facts.success, facts.total, counts, error, facts.extra)
+        self._depend_on(watched.inputs)
         save_plan()
         with writing(self._folder / EVIDENCE):
             append_row(str(self._folder / EVIDENCE), row)
-        return row["error"] and str(row["error"])
+        return str(row["error"]) if row["error"] else None
 
-    def command(self, run: str, task: str, seeds: list[int], resumed_at: int, save_plan: Callable[[], None]) -> None:
+    def run_command(self, plan: Plan, seeds: list[int], resumed_at: int, save_plan: Callable[[], None]) -> None:
         """The user's program records its episodes itself."""
         arm, stack = self.arm, self._listing.stack
         place = self._folder / OUTPUTS / self._stem / (f"seed-{seeds[0]}" if arm.runs_each_seed else "")
         values = {"seed": seeds[0]} if arm.runs_each_seed else {"seeds": ",".join(map(str, seeds))}
-        known = {**values, **self.source, "arm": arm.name, "run": run, "task": task, "resumed_at": resumed_at}
-        known.update(out=stack.path_of(place), evidence=stack.path_of(self._folder / EVIDENCE))
+        known = {**values, **vars(self._source), "arm": arm.name, "run": plan.run, "task": plan.task}
+        known.update(resumed_at=resumed_at, out=stack.path_of(place), evidence=stack.path_of(self._folder / EVIDENCE))
         workspace = self._session.workspace
         known.update(here=stack.path_of(workspace.folder))
         names = [str(place.relative_to(self._folder) / name) for name in (_OUTPUT, _REPORTED, _OPENED)]
@@ -217,7 +215,7 @@ class ReadyArm:
             reply = self._session.ask(stack, job, label=f"command {arm.name}", limits=self._session.options.limits)
         if reply.failure is not None:
             raise EnvauditError(f"the arm {arm.name} failed: {reply.failure.message}. Its output is in {place}")
-        self._rest_on(self._inputs_in(place, is_whole=True))
+        self._depend_on(self._inputs_in(place, is_whole=True))
         save_plan()
         self._held.remove(*names[1:])
 

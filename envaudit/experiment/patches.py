@@ -19,6 +19,8 @@ from envaudit.stacks.textfile import known_keys, read_toml
 MOST_FILE_BYTES, MOST_EDITS = 16 << 20, 1000
 _WAYS = ("replace", "before", "after")
 _NEWLINE = r"(?:\r\n|(?<!\r)\n|\r(?!\n))"
+_NOT_UTF8 = re.compile(r"[\udc80-\udcff]|\A(.*\n)?\s*#.*coding[:=]\s*+(?!utf-?8)", re.IGNORECASE)
+"""A byte that could not be decoded, or the declaration of another encoding."""
 _LISTED_MATCHES = 10
 
 
@@ -70,12 +72,10 @@ def plan_changes(tree: Path, edits: Sequence[Edit]) -> list[Change]:
     changes = []
     for path, own in sorted(by_file.items()):
         old = new = path.read_bytes().decode(errors="surrogateescape")
-        if re.search("[\udc80-\udcff]", old) or re.search(
-            r"\A(.*\n)?\s*#.*coding[:=]\s*+(?!utf-?8)", old, re.IGNORECASE
-        ):
-            for edit in (each for each in own if not (each.anchor + each.text).isascii()):
+        for edit in own:
+            if not (edit.anchor + edit.text).isascii() and _NOT_UTF8.search(old):
                 raise edit.refusal("the file is not in UTF-8, so the anchor and the new text must be ASCII")
-        splices = sorted((_splice(old, edit) for edit in own), key=lambda each: (*each[:2], each[3].number))
+        splices = sorted((_splice(old, edit) for edit in own), key=lambda splice: (*splice[:2], splice[3].number))
         for (_, end, _, earlier), (start, _, _, later) in itertools.pairwise(splices):
             if start < end:
                 raise later.refusal(f"it overlaps edit {earlier.number}")
@@ -107,18 +107,25 @@ def _pattern(text: str) -> str:
     return _NEWLINE.join(map(re.escape, re.split(_NEWLINE, text)))
 
 
+def _spans(text: str, content: str) -> list[tuple[int, int]]:
+    """Also of matches that overlap."""
+    return [match.span(1) for match in re.finditer(f"(?=({_pattern(text)}))", content)]
+
+
 def _splice(content: str, edit: Edit) -> tuple[int, int, str, Edit]:
     """What goes from where to where."""
-    matches = [match.span(1) for match in re.finditer(f"(?=({_pattern(edit.anchor)}))", content)]
+    matches = _spans(edit.anchor, content)
     if len(matches) != 1:
         lines = [str(len(re.findall(_NEWLINE, content[:start])) + 1) for start, _ in matches[:_LISTED_MATCHES]]
-        where = f" (lines {', '.join(lines)}{', ...' * (len(matches) > _LISTED_MATCHES)})" if matches else ""
+        if len(matches) > _LISTED_MATCHES:
+            lines.append("...")
+        where = f" (lines {', '.join(lines)})" if matches else ""
         raise edit.refusal(f"it has {len(matches)} matches{where}, and must have exactly 1")
     ((start, end),) = matches
     whole = {"replace": edit.text, "before": edit.text + edit.anchor, "after": edit.anchor + edit.text}[edit.way]
     if _pattern(whole) == _pattern(edit.anchor):
         raise edit.refusal("it changes nothing")
-    if any(m.start(1) <= start and end <= m.end(1) for m in re.finditer(f"(?=({_pattern(whole)}))", content)):
+    if any(first <= start and end <= last for first, last in _spans(whole, content)):
         raise edit.refusal("it has 1 match, but the tree is already patched: the new text is there")
     ending = re.compile(_NEWLINE).search(content, start) or re.search(_NEWLINE, content)
     text = re.sub(_NEWLINE, ending[0] if ending else "\n", edit.text)
@@ -143,8 +150,8 @@ def _require_compiling(change: Change, edits: Sequence[Edit]) -> None:
         return None
 
     if (after := problem(change.new)) and (not (before := problem(change.old)) or is_python):
-        others = f" and {counted(len(edits) - 1, 'other edit')}" * (len(edits) > 1)
-        cause = "; it did not before either, so run envaudit with a Python that reads it" * bool(before)
+        others = f" and {counted(len(edits) - 1, 'other edit')}" if len(edits) > 1 else ""
+        cause = "; it did not before either, so run envaudit with a Python that reads it" if before else ""
         raise edits[0].refusal(f"with this{others}, the file does not compile ({after}){cause}")
 
 

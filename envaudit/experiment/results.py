@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from envaudit.core.files import read_json, reading, write_atomically
+from envaudit.core.codec import from_json, optional, to_json
+from envaudit.core.files import read_json, reading
+from envaudit.experiment.options import Terms
+from envaudit.runs.conditions.code import Code
 from envaudit.runs.folder.kinds import LOG, MARKDOWN, Kind, has_our_form
 
 SCHEMA = 1
@@ -25,6 +28,52 @@ def _files_of_a_run(folder: Path) -> Iterator[str]:
 
 EXPERIMENT_FILES = Kind("experiment", (REPORT, MARKDOWN), _files_of_a_run)
 """Of `experiment run` and `experiment report`."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """What must be the same in all rows of an arm."""
+
+    commit: str | None = None
+    patch: str | None = None
+    """The digest of the diff."""
+    chunk_length: int | None = None
+
+
+@dataclass(frozen=True)
+class PlannedArm:
+    """All that an arm's episodes are known to depend on. A run is resumed only under the same."""
+
+    name: str
+    asked: dict[str, Any]
+    """Its keys in the spec, without the values of secrets."""
+    source: Source
+    stack: dict[str, Any]
+    code: Code
+
+    def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {**fields, **fields["code"]}
+
+    @staticmethod
+    def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
+        """The keys of the code lie among the others. Version 0.1.0 had only `files`."""
+        return {**stored, "code": {**stored, "code": stored.get("code", stored.get("files"))}}
+
+
+@dataclass(frozen=True)
+class Plan:
+    envaudit: str
+    name: str
+    run: str
+    started: str
+    machine: dict[str, Any]
+    seeds: tuple[int, ...]
+    terms: Terms
+    task: str | None = None
+    arms: tuple[PlannedArm, ...] = ()
+
+    def to_text(self) -> str:
+        return json.dumps({"schema": SCHEMA, **to_json(self)}, indent=1) + "\n"
 
 
 class Effect(StrEnum):
@@ -60,9 +109,16 @@ class Contrast:
 
 
 @dataclass(frozen=True)
+class ArmSource(Source):
+    run: str | None = None
+    stack: dict[str, Any] | None = optional(None)
+    """Known only from a plan."""
+
+
+@dataclass(frozen=True)
 class ArmResult:
     name: str
-    source: dict[str, Any]
+    source: ArmSource
     errors: list[str]
     figures: dict[str, Figure]
     """By metric; and the mean number of `actions`."""
@@ -72,41 +128,53 @@ class ArmResult:
     """Of the returns, pair by pair."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Meta:
+    envaudit: str
+    name: str
+    started: str
+    machine: dict[str, Any] | None = optional(None)
+    metric: str
+    margin: float | None
+    success_margin: float | None
+    baseline: str
+    phase: str
+    pairs: int
+    confidence: float
+    confidence_of_each: float
+    """Of each difference, corrected for the number of arms."""
+    planned: bool
+    remarks: tuple[str, ...] = ()
+
+    def margin_of(self, metric: str) -> float | None:
+        return self.margin if metric == "return" else self.success_margin
+
+
 @dataclass(frozen=True)
 class Experiment:
     folder: Path
-    meta: dict[str, Any]
+    meta: Meta
     arms: list[ArmResult]
 
     def verdict(self, arm: ArmResult) -> Effect | None:
-        return arm.contrasts[self.meta["metric"]].verdict if arm.contrasts else None
+        return arm.contrasts[self.meta.metric].verdict if arm.contrasts else None
 
     @property
     def obstacles(self) -> list[str]:
         return [f"the arm {arm.name} has an error at {error}" for arm in self.arms for error in arm.errors]
 
     def to_text(self) -> str:
-        arms = [{"name": arm.name, "verdict": self.verdict(arm), **asdict(arm)} for arm in self.arms]
-        return json.dumps({"schema": SCHEMA, "meta": self.meta, "arms": arms}, indent=1, allow_nan=False) + "\n"
-
-    def save(self) -> None:
-        write_atomically(self.folder / REPORT, self.to_text())
+        arms = [{"name": arm.name, "verdict": self.verdict(arm), **to_json(arm)} for arm in self.arms]
+        return (
+            json.dumps({"schema": SCHEMA, "meta": to_json(self.meta), "arms": arms}, indent=1, allow_nan=False) + "\n"
+        )
 
 
 def load_experiment(folder: Path) -> Experiment:
-    data, arms = read_json(folder / REPORT, SCHEMA), []
     with reading(folder / REPORT):
-        for arm in data["arms"]:
-            figures = {name: Figure(**each) for name, each in arm["figures"].items()}
-            contrasts = {
-                name: Contrast(
-                    **{**each, "verdict": Effect(each["verdict"]), "difference": Figure(**each["difference"])}
-                )
-                for name, each in arm["contrasts"].items()
-            }
-            arms.append(ArmResult(arm["name"], arm["source"], arm["errors"], figures, contrasts, arm["differences"]))
-        return Experiment(folder, data["meta"], arms)
+        return from_json(Experiment, {**read_json(folder / REPORT, SCHEMA), "folder": folder})
 
 
-def load_plan(folder: Path) -> dict[str, Any] | None:
-    return read_json(folder / PLAN, SCHEMA) if (folder / PLAN).is_file() else None
+def load_plan(folder: Path) -> Plan | None:
+    with reading(folder / PLAN):
+        return from_json(Plan, read_json(folder / PLAN, SCHEMA)) if (folder / PLAN).is_file() else None

@@ -1,25 +1,32 @@
-"""Runs the arms of an experiment on the same seeds, or what is left of that."""
+"""Runs the arms of an experiment on the same seeds, or what is left of that if nothing has changed since."""
 
 import itertools
 import json
 import os
+import secrets
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from envaudit import __version__
 from envaudit.core.errors import EnvauditError, UsageError
-from envaudit.core.files import writing
-from envaudit.core.text import counted
+from envaudit.core.files import reading, writing
+from envaudit.core.target import without_version
+from envaudit.core.text import counted, now
 from envaudit.core.threads import in_threads
-from envaudit.experiment.arms import ReadyArm, remove_worktrees
+from envaudit.experiment.arms import ArmRunner, remove_worktrees
 from envaudit.experiment.evidence import read_evidence
-from envaudit.experiment.plan import Plan
-from envaudit.experiment.results import CUT, DONE, EVIDENCE, EXPERIMENT_FILES, PLAN, REPORT, load_plan
-from envaudit.experiment.spec import Spec
+from envaudit.experiment.options import Spec
+from envaudit.experiment.redaction import without_values
+from envaudit.experiment.results import CUT, DONE, EVIDENCE, EXPERIMENT_FILES, PLAN, REPORT, Plan, load_plan
+from envaudit.runs.conditions.code import differing
 from envaudit.runs.folder.claim import Claim, claim
 from envaudit.runs.folder.kinds import LOG, MARKDOWN
-from envaudit.runs.machine import usable_cores
+from envaudit.runs.machine import describe_machine, usable_cores
 from envaudit.runs.progress import Progress
 from envaudit.runs.settings import Settings
 from envaudit.runs.shadowing import require_own_code
@@ -35,47 +42,97 @@ def run_experiment(spec: Spec, shared: Settings, folder: Path, progress: Progres
         held.require(PLAN, EVIDENCE, DONE, CUT, LOG)
         remove_worktrees(held, folder)
         cleanup.callback(remove_worktrees, held, folder)
-        arms = [ReadyArm(spec, number, shared, held, folder, cleanup, progress.say) for number in range(len(spec.arms))]
-        for one, other in itertools.combinations([arm for arm in arms if not arm.arm.command], 2):
+        runners = [
+            ArmRunner(spec, position, shared, held, folder, cleanup, progress.say) for position in range(len(spec.arms))
+        ]
+        for one, other in itertools.combinations([runner for runner in runners if not runner.arm.command], 2):
             require_own_code(one.side, other.side)
-        plan, earlier, recorded = (
-            Plan(spec, arms, held),
-            load_plan(folder),
-            _recorded(held, folder, spec.terms.phase, progress),
-        )
+        plan, earlier = _new_plan(spec), load_plan(folder)
+        recorded = _recorded(held, folder, spec.terms.phase, progress)
         written: set[Path] = set()
-        for arm in arms:
-            arm.share_outputs(written)
-            arm.find_stopped_commands({seed for name, seed in recorded if name == arm.arm.name})
+        for runner in runners:
+            runner.share_outputs(written)
+            runner.find_stopped_commands({seed for name, seed in recorded if name == runner.arm.name})
         if earlier is not None and recorded:
-            plan.carry_on(earlier, recorded)
-        plan.save()
+            _resume(earlier, plan, runners, recorded, held.folder)
+            task = plan.task if earlier.task is None else earlier.task
+            plan = replace(plan, run=earlier.run, started=earlier.started, task=task)
+        save_plan = _PlanFile(plan, runners, held).save
+        save_plan()
         with writing(folder):
             held.reserve(EVIDENCE).touch()
             if not os.getuid() and any(arm.command for arm in spec.arms):  # a container's user is never root
                 (folder / EVIDENCE).chmod(0o666)
-            resumed_at, units = (folder / EVIDENCE).stat().st_size, list(_units(spec, arms, recorded, folder))
+            resumed_at = (folder / EVIDENCE).stat().st_size
+            units = list(_units(spec, runners, recorded, folder))
         if units:
             held.remove(REPORT, MARKDOWN)
         if recorded:
             progress.say(f"Resuming {folder}: {counted(len(units), 'run')} left")
-        run_id, task = plan.head["run"], plan.head["task"]
 
-        def run(arm: ReadyArm, seeds: list[int]) -> str | None:
-            if not arm.arm.command:
-                return arm.play(run_id, task, spec.terms.phase, seeds[0], plan.save)
-            arm.command(run_id, task, seeds, resumed_at, plan.save)
+        def run(runner: ArmRunner, seeds: list[int]) -> str | None:
+            if not runner.arm.command:
+                return runner.play(plan, seeds[0], save_plan)
+            runner.run_command(plan, seeds, resumed_at, save_plan)
             with writing(folder), held.reserve(DONE).open("a") as done:
-                done.write(_line(arm, seeds))
+                done.write(_line(runner, seeds))
             return None
 
         # Commands take turns unless told otherwise, as each may want the whole GPU.
         at_once = shared.workers or (1 if any(arm.command for arm in spec.arms) else usable_cores())
         progress.begin("experiment", len(units))
         for position, error in in_threads([partial(run, *unit) for unit in units], at_once):
-            arm, seeds = units[position]
-            title = f"{arm.arm.name}, seed {seeds[0]}" if len(seeds) == 1 else arm.arm.name
+            runner, seeds = units[position]
+            title = f"{runner.arm.name}, seed {seeds[0]}" if len(seeds) == 1 else runner.arm.name
             progress.tick(title, error or "done", bool(error))
+
+
+def _new_plan(spec: Spec) -> Plan:
+    """Without its arms. Those that differ in their target are still paired seed by seed."""
+    targets = [arm.target or "" for arm in spec.arms]
+    task = targets[0] if len(set(targets)) == 1 else " or ".join(dict.fromkeys(map(without_version, targets)))
+    return Plan(__version__, spec.name, secrets.token_hex(6), now(), describe_machine(), spec.seeds, spec.terms, task)
+
+
+class _PlanFile:
+    def __init__(self, plan: Plan, runners: list[ArmRunner], held: Claim) -> None:
+        self._plan, self._runners, self._held = plan, runners, held
+        self._lock = threading.Lock()
+
+    def save(self) -> None:
+        """Call it before a row is recorded, so that no row is on the disk without the files that it rests on."""
+        with self._lock:
+            plan = replace(self._plan, arms=tuple(runner.describe() for runner in self._runners))
+            if plan != self._plan:
+                self._held.write(PLAN, plan.to_text())
+                self._plan = plan
+
+
+def _resume(earlier: Plan, plan: Plan, runners: list[ArmRunner], recorded: set[tuple[str, int]], folder: Path) -> None:
+    """Refuses if what the rows rest on has changed. Seeds and arms can be added, and an arm without rows changed."""
+    names, seeds = {name for name, _ in recorded}, {seed for _, seed in recorded}
+    codes = {arm.name: arm.code for arm in earlier.arms if arm.name in names}
+    plan = replace(plan, arms=tuple(runner.describe() for runner in runners))
+    with reading(folder / PLAN):
+        changed = differing(_conditions(earlier, names), _conditions(plan, names))
+        changed += [f"seed {seed}" for seed in sorted(seeds & set(earlier.seeds) - set(plan.seeds))]
+        for runner in runners:
+            if (name := runner.arm.name) in codes:
+                changed += [f"{edited} of the arm {name}" for edited in runner.resume(codes[name])]
+    if changed:
+        listed = "; ".join(changed[:4])
+        raise UsageError(f"{folder} cannot be resumed, as these changed: {listed}. Give a different --out")
+
+
+def _conditions(plan: Plan, names: set[str]) -> dict[str, Any]:
+    """Of the arms with these names."""
+    found = {"the CPU": plan.machine["cpu"]}
+    for arm in plan.arms:
+        if arm.name in names:
+            stack = {"runtime": arm.stack["runtime"], "Python": arm.stack["python"], **arm.stack["packages"]}
+            for part in (without_values(arm.asked), stack, {"the commit or diff": arm.source}):
+                found.update({f"{key} of the arm {arm.name}": value for key, value in part.items()})
+    return found
 
 
 def _recorded(held: Claim, folder: Path, phase: str | None, progress: Progress) -> set[tuple[str, int]]:
@@ -99,18 +156,19 @@ def _recorded(held: Claim, folder: Path, phase: str | None, progress: Progress) 
 
 
 def _units(
-    spec: Spec, arms: list[ReadyArm], recorded: set[tuple[str, int]], folder: Path
-) -> Iterator[tuple[ReadyArm, list[int]]]:
+    spec: Spec, runners: list[ArmRunner], recorded: set[tuple[str, int]], folder: Path
+) -> Iterator[tuple[ArmRunner, list[int]]]:
     """Seed by seed, so that an interrupted run has whole pairs. A command may record several rows for a seed, so it
     is done only once it has exited well.
     """
     done = set((folder / DONE).read_text().splitlines(keepends=True)) if (folder / DONE).exists() else set()
-    singles = [(arm, [seed]) for seed in spec.seeds for arm in arms if arm.arm.runs_each_seed]
-    for arm, seeds in (*singles, *((arm, list(spec.seeds)) for arm in arms if not arm.arm.runs_each_seed)):
-        has_rows = all((arm.arm.name, seed) in recorded for seed in seeds)
-        if not has_rows or (arm.arm.command and _line(arm, seeds) not in done):
-            yield arm, seeds
+    units = [(runner, [seed]) for seed in spec.seeds for runner in runners if runner.arm.runs_each_seed]
+    units += [(runner, list(spec.seeds)) for runner in runners if not runner.arm.runs_each_seed]
+    for runner, seeds in units:
+        has_rows = all((runner.arm.name, seed) in recorded for seed in seeds)
+        if not has_rows or (runner.arm.command and _line(runner, seeds) not in done):
+            yield runner, seeds
 
 
-def _line(arm: ReadyArm, seeds: list[int]) -> str:
-    return json.dumps([arm.arm.name, seeds]) + "\n"
+def _line(runner: ArmRunner, seeds: list[int]) -> str:
+    return json.dumps([runner.arm.name, seeds]) + "\n"

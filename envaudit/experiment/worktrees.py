@@ -8,28 +8,24 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from envaudit.core.codec import to_json
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.files import editing, write_atomically, writing
-from envaudit.experiment.patches import Change, Edit, diff_of, plan_changes
+from envaudit.experiment.patches import Edit, diff_of, plan_changes
 from envaudit.hooks.evidence import MARK, SCHEMA
 from envaudit.stacks.cache import scratch_folder
 from envaudit.stacks.git import Revision, find_revision, git
 
 
 @dataclass(frozen=True)
-class Instrumented:
+class Mark:
+    """What a patched worktree says of itself, in the file that `record_episode` reads."""
+
+    schema: int
     commit: str
-    changes: Sequence[Change]
-
-    @property
-    def diff(self) -> bytes:
-        return diff_of(self.changes)
-
-    def to_json(self) -> dict[str, Any]:
-        digest, files = hashlib.sha256(self.diff).hexdigest(), [change.file for change in self.changes]
-        return {"schema": SCHEMA, "commit": self.commit, "diff_sha256": digest if files else None, "files": files}
+    diff_sha256: str | None
+    files: list[str]
 
 
 def revision_of(repository: Path, name: str) -> Revision:
@@ -52,7 +48,7 @@ def require_outside(revision: Revision, out: Path) -> None:
             raise UsageError(f"{out} is inside the checkout, which must not change; give another --out") from error
 
 
-def preview(revision: Revision, edits: Sequence[Edit]) -> Instrumented:
+def preview(revision: Revision, edits: Sequence[Edit]) -> tuple[Mark, bytes]:
     with scratch_folder() as scratch:
         try:
             return instrument(revision, edits, scratch / "tree")
@@ -60,7 +56,8 @@ def preview(revision: Revision, edits: Sequence[Edit]) -> Instrumented:
             remove_worktree(revision.repository, scratch / "tree")
 
 
-def instrument(revision: Revision, edits: Sequence[Edit], out: Path) -> Instrumented:
+def instrument(revision: Revision, edits: Sequence[Edit], out: Path) -> tuple[Mark, bytes]:
+    """Also returns the diff."""
     out = out.absolute()
     made = [folder for folder in out.parents if not folder.exists()]
     with editing(out), writing(out):
@@ -74,10 +71,13 @@ def instrument(revision: Revision, edits: Sequence[Edit], out: Path) -> Instrume
             is_added = True
             if os.path.lexists(out / MARK):
                 raise UsageError(f"the commit {revision.short} is already patched: it holds {MARK}")
-            result = Instrumented(revision.commit, plan_changes(out, edits))
-            for change in result.changes:
+            changes = plan_changes(out, edits)
+            for change in changes:
                 (out / change.file).write_bytes(change.content)
-            write_atomically(out / MARK, json.dumps(result.to_json(), indent=1) + "\n")
+            diff = diff_of(changes)
+            digest = hashlib.sha256(diff).hexdigest() if changes else None
+            mark = Mark(SCHEMA, revision.commit, digest, [change.file for change in changes])
+            write_atomically(out / MARK, json.dumps(to_json(mark), indent=1) + "\n")
         except BaseException:
             if is_added or (out / ".git").exists():  # else the entry at this place is the user's, and locked
                 remove_worktree(revision.repository, out)
@@ -87,7 +87,7 @@ def instrument(revision: Revision, edits: Sequence[Edit], out: Path) -> Instrume
                 for folder in made:
                     folder.rmdir()
             raise
-    return result
+    return mark, diff
 
 
 def remove_worktree(repository: Path, tree: Path) -> None:

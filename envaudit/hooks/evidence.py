@@ -47,7 +47,8 @@ def record_episode(
         return
     mark = _mark(os.path.dirname(os.path.abspath(sys._getframe(1).f_code.co_filename)))
     source = {name: os.environ.get(f"ENVAUDIT_{name.upper()}") or None for name in ("run", "arm", "commit", "patch")}
-    source.update({"commit": mark["commit"], "patch": mark["diff_sha256"]} if mark else {})
+    if mark:
+        source.update(commit=mark["commit"], patch=mark["diff_sha256"])
     counts = {"actions": actions, "chunk_length": chunk_length, "action_width": action_width}
     row = row_of(source, phase, _task(task), trial, seed, success, episode_return, counts, error, extra)
     hidden = json.loads(os.environ.get(HIDDEN_VARIABLE, "[]"))
@@ -61,7 +62,9 @@ def without(hidden: Sequence[Sequence[str]], value: Any) -> Any:
         return {key: without(hidden, item) for key, item in value.items()}
     if isinstance(value, list):
         return [without(hidden, item) for item in value]
-    for text, stand_in in hidden if isinstance(value, str) else ():
+    if not isinstance(value, str):
+        return value
+    for text, stand_in in hidden:
         if len(text) >= 8:
             value = value.replace(text, stand_in)
         elif len(text) >= 4:
@@ -87,7 +90,8 @@ def row_of(
     error: object,
     extra: dict[str, Any],
 ) -> dict[str, Any]:
-    success, total = _plain(success), None if total is None else float(total)
+    success = _plain(success)
+    total = None if total is None else float(total)
     if isinstance(error, BaseException):
         error = f"{type(error).__name__}: {error}"
     if success not in (None, False, True):  # such as NaN, which bool() would call a success

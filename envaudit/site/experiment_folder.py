@@ -1,15 +1,15 @@
 """Judges an experiment's evidence, and writes its report and its page."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import DataError, UsageError
-from envaudit.core.files import reading
 from envaudit.core.text import slug
 from envaudit.experiment.analysis import analyse
+from envaudit.experiment.options import Terms
 from envaudit.experiment.report import markdown_of_experiment
-from envaudit.experiment.results import PLAN, REPORT, Experiment, load_plan
-from envaudit.experiment.spec import Terms
+from envaudit.experiment.results import REPORT, Experiment, load_plan
 from envaudit.runs.folder.claim import Claim, claim
 from envaudit.runs.folder.kinds import MARKDOWN
 from envaudit.site.building import SITE_FILES, build_site
@@ -21,8 +21,7 @@ def write_report(
 ) -> tuple[Experiment, Path | None]:
     """`home` is the folder with the plan, and `asked` the terms that replace its own. Also returns the page."""
     plan, site = load_plan(home) if home else None, held.folder / "site"
-    with reading(files[0].parent / PLAN):
-        terms = Terms(**{**(plan["terms"] if plan else {}), **asked})
+    terms = replace(plan.terms if plan else Terms(), **asked)
     try:
         experiment = analyse(files, plan, terms, held.folder)
     except DataError:  # an earlier report must not stand beside evidence that is refused
@@ -38,4 +37,4 @@ def write_report(
     except UsageError as error:  # a `site` of the user's must not cost them the verdict
         say(f"No page was written: {error}")
         return experiment, None
-    return experiment, next(site.resolve().glob(f"experiments/{slug(experiment.meta['name'])[:60]}*"))
+    return experiment, next(site.resolve().glob(f"experiments/{slug(experiment.meta.name)[:60]}*"))

@@ -92,8 +92,8 @@ class Figures:
             return None
         if not are_differences:
             return self._add(plots.Intervals(axis, rows))
-        margin = experiment.meta["margin" if metric == "return" else "success_margin"] or 0
-        return self._add(plots.Intervals(f"{axis}, minus that of {experiment.meta['baseline']}", rows, margin * scale))
+        margin = experiment.meta.margin_of(metric) or 0
+        return self._add(plots.Intervals(f"{axis}, minus that of {experiment.meta.baseline}", rows, margin * scale))
 
     def _add(self, plot: plots.Plot) -> str:
         self._plots.append(plot)

@@ -108,7 +108,7 @@ class Model:
             for pairing in compared.comparison.rows:
                 self.environment(pairing.id, pairing.kwargs).pairings.append((compared, pairing))
         for source in sources.experiments:
-            self._name(source, "experiments", source.experiment.meta["name"])
+            self._name(source, "experiments", source.experiment.meta.name)
         for recorded in sources.recordings:
             self._name(recorded, "recordings", "grid")
         for trained in reversed(sources.trainings):

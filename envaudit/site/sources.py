@@ -9,6 +9,7 @@ from typing import Any
 
 from envaudit.audit.results import Run, load_run
 from envaudit.compare.results import COMPARISON, Comparison, load_comparison
+from envaudit.core.codec import to_json
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import reading
 from envaudit.core.protocol import RECORDING
@@ -182,8 +183,10 @@ def _add_audit(sources: Sources, folder: Path) -> None:
 
 def _add_experiment(sources: Sources, folder: Path) -> None:
     experiment = load_experiment(folder)
-    runtimes = dict.fromkeys(arm.source.get("stack", {}).get("runtime", "your own") for arm in experiment.arms)
-    sources.experiments.append(ExperimentSource(experiment, Origin.of(folder, experiment.meta, " and ".join(runtimes))))
+    runtimes = dict.fromkeys((arm.source.stack or {}).get("runtime", "your own") for arm in experiment.arms)
+    sources.experiments.append(
+        ExperimentSource(experiment, Origin.of(folder, to_json(experiment.meta), " and ".join(runtimes)))
+    )
 
 
 def _add_comparison(sources: Sources, folder: Path) -> None:

@@ -3,6 +3,7 @@ import math
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,10 +11,11 @@ from harness import TESTS, envaudit, json_lines
 
 from envaudit.core.errors import EnvauditError
 from envaudit.experiment.analysis import analyse
-from envaudit.experiment.results import load_experiment
-from envaudit.experiment.spec import Terms
+from envaudit.experiment.options import Terms
+from envaudit.experiment.results import load_experiment, load_plan
 from envaudit.hooks import evidence, first_actions, first_tokens, record_episode
 
+STORED = TESTS / "data" / "experiment-schema-1"
 WRITER = """
 import sys, threading, evidence
 def write(first):
@@ -96,7 +98,8 @@ def test_faulty_evidence_is_refused_by_name(lines, words, tmp_path):
 
 
 def test_a_plan_shows_what_all_arms_lack_and_an_error_withholds_the_verdict(tmp_path):
-    plan = {"run": None, "seeds": list(range(13)), "arms": [{"name": name, "source": {}} for name in "ab"]}
+    plan = replace(load_plan(STORED), run=None, seeds=range(13))
+    plan = replace(plan, arms=[replace(plan.arms[0], name=name) for name in "ab"])
     with pytest.raises(EnvauditError, match="missing: the arm a has no row for seed 12"):
         analysed(rows(), tmp_path, plan)
     whole = analysed(rows()[::-1], tmp_path, baseline="a")
@@ -124,8 +127,11 @@ def test_rows_of_the_older_schema(tmp_path):
 
 
 def test_stored_formats_open(tmp_path):
-    folder = shutil.copytree(TESTS / "data" / "experiment-schema-1", tmp_path / "old")
+    folder = shutil.copytree(STORED, tmp_path / "old")
     stored = load_experiment(folder)
     assert envaudit("experiment", "report", "old", "--exit-zero", cwd=tmp_path).status == 0
     assert [stored.verdict(arm) for arm in stored.arms] == [stored.verdict(arm) for arm in load_experiment(folder).arms]
-    assert stored.meta["pairs"] == 10
+    assert stored.meta.pairs == 10
+    written = json.loads((STORED / "experiment.json").read_text())
+    assert json.loads(stored.to_text()) == {**written, "meta": {**written["meta"], "remarks": []}}
+    assert load_plan(STORED).arms[0].code.files == {"controller.py": "8d7c8c284ed610f4"}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import envaudit, git, json_lines
 
-from envaudit.experiment.hiding import secrets_of, without_values
+from envaudit.experiment.redaction import secrets_of, without_values
 
 TWO = '[[arm]]\nname = "a"\n[[arm]]\nname = "b"\n'
 RECORD = "import os, sys\nfrom envaudit.hooks import record_episode\n"

@@ -9,7 +9,7 @@ import pytest
 from harness import COMMAND, ZOO, envaudit, eventually, git, json_lines, processes_marked
 
 from envaudit.core.errors import UsageError
-from envaudit.experiment.spec import load_spec
+from envaudit.experiment.options import load_spec
 
 PLANNER = """
 import os, time

@@ -81,9 +81,10 @@ class EpisodeJob(Job[Episode]):
         for is_reset, _ in roll_out(env, self.seed, actions):
             if not is_reset:
                 reward, terminated, truncated = env.tally()
-                total, said = total + reward, _said_success(env, self.success_key)
+                total += reward
                 count += next(executed) is not None  # an agent that is done takes a turn without an action
-                success = success if said is None else said
+                if (said := _said_success(env, self.success_key)) is not None:
+                    success = said
                 if env.over:
                     break
         extra: dict[str, object] = {"terminated": terminated, "truncated": truncated, "cut": not env.over}
@@ -91,7 +92,8 @@ class EpisodeJob(Job[Episode]):
             success, extra["unseen_key"] = False, self.success_key
         if self.success_return is not None:
             success = total >= self.success_return
-        extra.update({"predictions": chunked.predictions} if chunked else {})
+        if chunked:
+            extra["predictions"] = chunked.predictions
         shape = env.spaces()[1].shape
         width = None if shape is None else int(np.prod(shape))
         phase.report(Episode(total, count, success, width, extra))
@@ -101,4 +103,4 @@ def _said_success(env: Adapter, key: str | None) -> bool | None:
     """Whether every agent's info says so."""
     infos = [info for info in env.infos() if isinstance(info, Mapping)]
     said = [info[name] for info in infos for name in ([key] if key else _SUCCESS_KEYS) if name in info]
-    return all(np.all(np.equal(each, 1)) for each in said) if said else None
+    return all(np.all(np.equal(flag, 1)) for flag in said) if said else None

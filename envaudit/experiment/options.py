@@ -5,6 +5,7 @@ import math
 import re
 import shlex
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -105,7 +106,8 @@ def load_spec(path: Path) -> Spec:
         if len(set(names)) < len(names):
             raise UsageError(f"two arms are named {max(names, key=names.count)}")
         require_one_of("arm", top.setdefault("baseline", names[0]), names)
-        top.update({"metric": top["metric"].lower()} if "metric" in top else {})
+        if "metric" in top:
+            top["metric"] = top["metric"].lower()
         terms = Terms(**{key: top[key] for key in vars(Terms()) if key in top})
         folder = path.absolute().parent
         name = top.get("name") or (folder.name if path.stem.lower() in ("experiment", "spec") else path.stem)
@@ -126,24 +128,21 @@ def _seeds(given: Any) -> tuple[int, ...]:
 def _arm(shared: dict[str, Any], table: Any, number: int) -> Arm:
     own = known_keys(table, {"name": (str,), **_OF_AN_ARM}, f"arm {number}")
     given = {**shared, **own, **{key: {**shared.get(key, {}), **own.get(key, {})} for key in ("kwargs", "variables")}}
-    if not given.get("name", "").strip() or any(unicodedata.category(c) in ("Cc", "Zl", "Zp") for c in given["name"]):
+    name = given.get("name", "")
+    if not name.strip() or any(unicodedata.category(letter) in ("Cc", "Zl", "Zp") for letter in name):
         raise UsageError(f"arm {number} needs a name, on one line")
-    where = f"the arm {given['name']}"
     try:
         json.dumps(given, allow_nan=False)
-        words = {
-            key: _words(given.pop(key, []), key in ("command", "args")) for key in ("command", "args", "import", "path")
-        }
-        given["variables"] = dict(
-            zip(given["variables"], _words(list(given["variables"].values()), False), strict=True)
-        )
+        command, args = (_words(given.pop(key, []), shlex.split) for key in ("command", "args"))
+        imports, path = (_words(given.pop(key, []), lambda text: [text]) for key in ("import", "path"))
+        given["variables"] = {key: _word(value) for key, value in given["variables"].items()}
     except (TypeError, ValueError, RecursionError) as error:
-        raise UsageError(f"{where} holds a value that cannot be passed on: {error}") from error
-    arm = Arm(**given, command=(*words["command"], *words["args"]), imports=words["import"], path=words["path"])
+        raise UsageError(f"the arm {name} holds a value that cannot be passed on: {error}") from error
+    arm = Arm(**given, command=(*command, *args), imports=imports, path=path)
     ours = [key for key in ("policy", "kwargs", "success_key", "success_return", "episode_steps") if given.get(key)]
     for holds, problem in (
-        (words["command"] or arm.target, "needs a target to roll out, or a command"),
-        (words["command"] or not (words["args"] or arm.variables), "has args or variables, but no command"),
+        (command or arm.target, "needs a target to roll out, or a command"),
+        (command or not (args or arm.variables), "has args or variables, but no command"),
         (not (arm.command and ours), f"has a command, which does not get {', '.join(ours)}"),
         (arm.command or arm.policy or arm.chunk_length is None, "has a chunk_length, but no policy"),
         (
@@ -151,15 +150,18 @@ def _arm(shared: dict[str, Any], table: Any, number: int) -> Arm:
             "needs a chunk_length and episode_steps from 1 up",
         ),
         (arm.success_key is None or arm.success_return is None, "has both success_key and success_return"),
-        (all(re.fullmatch(r"[^=\0]+", name) for name in arm.variables), "has a variable with an impossible name"),
+        (all(re.fullmatch(r"[^=\0]+", key) for key in arm.variables), "has a variable with an impossible name"),
     ):
         if not holds:
-            raise UsageError(f"{where} {problem}")
+            raise UsageError(f"the arm {name} {problem}")
     return arm
 
 
-def _words(value: str | list[Any], splits: bool) -> tuple[str, ...]:
-    items = (shlex.split(value) if splits else [value]) if isinstance(value, str) else value
-    if any(isinstance(item, list | dict) or "\0" in str(item) for item in items):
+def _words(value: str | list[Any], split: Callable[[str], list[str]]) -> tuple[str, ...]:
+    return tuple(map(_word, split(value) if isinstance(value, str) else value))
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, list | dict) or "\0" in str(value):
         raise ValueError("it must be text or a number")
-    return tuple(str(item).lower() if isinstance(item, bool) else str(item) for item in items)
+    return str(value).lower() if isinstance(value, bool) else str(value)
