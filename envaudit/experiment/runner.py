@@ -23,6 +23,7 @@ from envaudit.experiment.evidence import read_evidence
 from envaudit.experiment.options import Spec
 from envaudit.experiment.redaction import without_values
 from envaudit.experiment.results import CUT, DONE, EVIDENCE, EXPERIMENT_FILES, PLAN, REPORT, Plan, load_plan
+from envaudit.runs.conditions.checking import terms_of_stack
 from envaudit.runs.conditions.code import differing
 from envaudit.runs.folder.claim import Claim, claim
 from envaudit.runs.folder.kinds import LOG, MARKDOWN
@@ -129,8 +130,7 @@ def _conditions(plan: Plan, names: set[str]) -> dict[str, Any]:
     found = {"the CPU": plan.machine["cpu"]}
     for arm in plan.arms:
         if arm.name in names:
-            stack = {"runtime": arm.stack["runtime"], "Python": arm.stack["python"], **arm.stack["packages"]}
-            for part in (without_values(arm.asked), stack, {"the commit or diff": arm.source}):
+            for part in (without_values(arm.asked), terms_of_stack(arm.stack), {"the commit or diff": arm.source}):
                 found.update({f"{key} of the arm {arm.name}": value for key, value in part.items()})
     return found
 

@@ -65,11 +65,11 @@ def placeable(earlier: Code) -> Code:
 
 def stack_terms(stacks: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """What described stacks are made of, by names that a message can use."""
-    terms = {}
-    for stack in stacks:
-        facts = {"runtime": stack["runtime"], "Python": stack["python"], "commit": stack.get("commit")}
-        terms.update({f"{name} in {stack['name']}": value for name, value in {**facts, **stack["packages"]}.items()})
-    return terms
+    return {f"{name} in {stack['name']}": value for stack in stacks for name, value in terms_of_stack(stack).items()}
+
+
+def terms_of_stack(stack: Mapping[str, Any]) -> dict[str, Any]:
+    return {"runtime": stack["runtime"], "Python": stack["python"], "commit": stack.get("commit"), **stack["packages"]}
 
 
 def shard_digest(options: Settings, specs: Iterable[StackSpec]) -> str:
