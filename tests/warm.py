@@ -55,8 +55,10 @@ def _next_call():
 def _serve():
     from envaudit.cli.main import main
 
-    for name in ("audit", "compare"):
+    for name in ("audit", "compare", "experiment"):
         importlib.import_module(f"envaudit.cli.{name}")
+    for name in ("envaudit.site.building", "matplotlib.figure", "scipy.special"):  # a report's, which take a second
+        importlib.import_module(name)
     gc.freeze()
     arguments, cwd, variables, outputs = _next_call()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

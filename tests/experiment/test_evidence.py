@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from harness import TESTS, envaudit, json_lines
+from harness import TESTS, json_lines
+from warm import envaudit
 
 from envaudit.core.errors import EnvauditError
 from envaudit.experiment.analysis import analyse

@@ -3,9 +3,10 @@ import json
 import subprocess
 
 import pytest
-from harness import COMMAND, envaudit, git
+from harness import COMMAND, git
 from hypothesis import given
 from hypothesis import strategies as st
+from warm import envaudit
 
 from envaudit.core.errors import UsageError
 from envaudit.experiment.patches import Edit, plan_changes

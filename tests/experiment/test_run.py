@@ -6,7 +6,8 @@ from pathlib import Path
 
 import gymnasium
 import pytest
-from harness import COMMAND, ZOO, envaudit, eventually, git, json_lines, processes_marked
+from harness import COMMAND, ZOO, eventually, git, json_lines, processes_marked
+from warm import envaudit
 
 from envaudit.core.errors import UsageError
 from envaudit.experiment.options import load_spec
@@ -104,7 +105,8 @@ for seed in map(int, sys.argv[1].split(",")):
 
 def test_gymnasiums_own_source_is_instrumented_run_and_reported(tmp_path):
     repo = tmp_path / "upstream"
-    shutil.copytree(Path(gymnasium.__file__).parent, repo / "gymnasium", ignore=shutil.ignore_patterns("__pycache__"))
+    unused = shutil.ignore_patterns("__pycache__", "assets", "img", "font", "mujoco", "box2d")
+    shutil.copytree(Path(gymnasium.__file__).parent, repo / "gymnasium", ignore=unused)
     (repo / "evaluate.py").write_text(EVALUATE)
     for words in (["init"], ["add", "--all"], ["commit", "--message", "Upstream"]):
         git(repo, *words)

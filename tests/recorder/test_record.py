@@ -7,9 +7,11 @@ import gymnasium as gym
 import numpy as np
 import painted
 import pytest
-from harness import COMMAND, REPLAY, TESTS, ZOO, audit, compare, decoded, envaudit, eventually, json_lines, needs_ffmpeg
+from harness import COMMAND, REPLAY, TESTS, ZOO, compare, decoded, eventually, json_lines, needs_ffmpeg
+from warm import audit, envaudit
 
 from envaudit.core.codec import to_json
+from envaudit.recorder.library.video import find_programs
 from envaudit.recorder.results import load_clips, load_recording
 
 pytestmark = needs_ffmpeg()
@@ -78,16 +80,16 @@ def test_bad_input_leaves_no_folder(arguments, words, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_the_video_plays_after_a_kill_and_ctrl_c_closes_the_logs(number, tmp_path):
-    command = [*COMMAND, "record", *THREE, *map(str, SMALL), "--seconds", "9000", "--out", "out"]
+    command = [*COMMAND, "record", *THREE, *map(str, SMALL), "--seconds", "9000", "--fps", "10", "--out", "out"]
     process, out = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL), tmp_path / "out"
     try:
         eventually((out / "statistics.csv").exists)
     finally:
         process.send_signal(number)
         process.wait()
-    assert len(decoded(out / "video.mp4", 480, 270)) > 420  # of the 450 before the first row of statistics
+    assert len(decoded(out / "video.mp4", 480, 270)) > 120  # of the 150 before the first row of statistics
     recording = load_recording(out)
-    assert recording.games["painted:blue"].steps >= 449 or number == signal.SIGKILL
+    assert recording.games["painted:blue"].steps >= 149 or number == signal.SIGKILL
     if number == signal.SIGINT:
         lengths = [each["length"] for each in json_lines(out / "episodes" / "02-painted-blue.jsonl")]
         assert process.returncode == 130 and sum(lengths) == recording.games["painted:blue"].steps
@@ -101,7 +103,10 @@ def test_realtime_gives_the_asked_length(tmp_path):
 
 
 def marked_frames(folder, clip):
-    frames = decoded(folder / clip["file"], 1280, 560)[:, 28:52].astype(int)
+    """Only the line of text that names the difference is decoded."""
+    line = ("-vf", "crop=1280:24:0:28", "-f", "rawvideo", "-pix_fmt", "rgb24", "-")
+    pixels = subprocess.check_output([find_programs()[0], "-loglevel", "error", "-i", folder / clip["file"], *line])
+    frames = np.frombuffer(pixels, np.uint8).reshape(-1, 24, 1280, 3).astype(int)
     return ((frames[..., 0] - frames[..., 2] > 100).sum(axis=(1, 2)) > 300).tolist()
 
 

@@ -24,9 +24,14 @@ def batch_of(sizes, rng):
 
 
 def by_area(frame, height, width):
-    """Slowly and exactly: each pixel is repeated until the output's pixels are whole blocks."""
-    rows = frame.repeat(height, 0).reshape(height, len(frame), -1, 3).mean(1)
-    return rows.repeat(width, 1).reshape(height, width, -1, 3).mean(2)
+    """Exactly: each line is repeated until the output's lines are whole blocks, and counts as often as it is in one."""
+
+    def shares(lines, wanted):
+        blocks = np.arange(lines).repeat(wanted).reshape(wanted, lines)
+        return np.array([np.bincount(block, minlength=lines) for block in blocks]) / lines
+
+    down, across = shares(frame.shape[0], height), shares(frame.shape[1], width)
+    return np.einsum("yh,hwc,xw->yxc", down, frame, across, optimize=True)
 
 
 def test_a_tile_is_the_area_average_of_its_true_frame_and_the_rest_is_black():

@@ -6,7 +6,8 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from harness import REPLAY, audit, envaudit
+from harness import REPLAY
+from warm import audit, envaudit
 
 from envaudit.core.errors import StackError
 from envaudit.stacks import torch as torch_stacks

@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import envaudit, git, json_lines
+from harness import git, json_lines
+from warm import envaudit
 
 from envaudit.experiment.redaction import secrets_of, without_values
 
