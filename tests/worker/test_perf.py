@@ -4,7 +4,8 @@ import itertools
 
 import pytest
 
-from envaudit.worker.apis import Gymnasium, Stopwatch
+from envaudit.worker.apis import Stopwatch
+from envaudit.worker.apis.gymnasium import Gymnasium
 from envaudit.worker.jobs import perf
 from envaudit.worker.loop import roll_out
 
