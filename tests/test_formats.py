@@ -8,7 +8,7 @@ from harness import TESTS, envaudit
 from envaudit.audit.results import load_run
 from envaudit.history.results import load_history
 from envaudit.worker.apis.farama import read_space
-from envaudit.worker.array_policy import ArrayPolicy
+from envaudit.worker.policy import ArrayPolicy
 
 DATA = TESTS / "data"
 

@@ -60,7 +60,9 @@ def main(arguments: list[str]) -> int:
     sys.stdout.write("\n")
     if result.get("replay") == "diverged":
         return 1
-    return 0 if failure is None else 1 if failure.ending in _FAULTS else 2
+    if failure is None:
+        return 0
+    return 1 if failure.ending in _FAULTS else 2
 
 
 class _Runner:
@@ -97,8 +99,12 @@ class _Runner:
             seeds.append(result)
             if failure:
                 break
-        word = "diverged" if any(result.get("difference") for result in seeds) else "error" if failure else "identical"
-        return {**({"replay": word} if phase == "replay" else {}), "seeds": seeds, "failure": failure}
+        if phase != "replay":
+            return {"seeds": seeds, "failure": failure}
+        verdict = "error" if failure else "identical"
+        if any(result.get("difference") for result in seeds):
+            verdict = "diverged"
+        return {"replay": verdict, "seeds": seeds, "failure": failure}
 
     def _play(self, target: Target, seed: int, compare: bool) -> tuple[dict[str, Any], Failure | None]:
         def roll(hash_seed: int, play: Play) -> Rollout:

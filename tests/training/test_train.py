@@ -13,7 +13,7 @@ from envaudit.core.errors import StackError
 from envaudit.stacks import torch as torch_stacks
 from envaudit.training.results import load_training
 from envaudit.worker.apis.farama import read_space
-from envaudit.worker.array_policy import ArrayPolicy, flatten, layout_of, save_policy
+from envaudit.worker.policy import ArrayPolicy, flatten, layout_of, save_policy
 
 SCRIPT = """
 import sys, time

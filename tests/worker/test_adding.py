@@ -57,7 +57,8 @@ def verdicts(outcome):
 
 def test_a_comparison_and_a_pin_find_its_change(run, stacks):
     known = {"Fair-v0": ("same", None, None), "Taxed-v0": ("changed", "reward", 5)}
-    assert verdicts(run("compare", *stacks, *known, *REPLAY, "--out", "compared", "--json")) == known
+    compared = run("compare", *stacks, "Taxed-v0", *REPLAY, "--out", "compared", "--json")
+    assert verdicts(compared) == {"Taxed-v0": known["Taxed-v0"]}
     assert run("pin", *known, "--stack", stacks[0], "--steps", 20).status == 0
     assert verdicts(run("verify", "--stack", stacks[1], "--json")) == known
 

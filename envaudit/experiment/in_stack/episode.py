@@ -39,7 +39,7 @@ class Chunked:
         return self._waiting[agent].popleft()
 
     def _checked(self, predicted: Any, space: Space) -> list[Any]:
-        shape = getattr(space, "shape", None)
+        shape = space.shape
         try:
             if shape is not None:
                 predicted = np.array(predicted)  # a copy, as the policy may write into its own again

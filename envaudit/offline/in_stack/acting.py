@@ -26,11 +26,10 @@ from envaudit.trajectory.record import (
 )
 from envaudit.worker.apis import Adapter, Space
 from envaudit.worker.apis.base import action_mask
-from envaudit.worker.array_policy import ArrayPolicy, layout_of
 from envaudit.worker.failures import Unusable
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.loop import chosen_actions, roll_out
-from envaudit.worker.policy import Policy
+from envaudit.worker.policy import ArrayPolicy, Policy, layout_of
 from envaudit.worker.sampling import Sampler
 
 MOST_EPISODE_BYTES = 980 << 20

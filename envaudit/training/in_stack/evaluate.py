@@ -8,11 +8,11 @@ import math
 import time
 from dataclasses import dataclass
 
-from envaudit.worker.array_policy import ArrayPolicy, layout_of
 from envaudit.worker.failures import Unusable
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.loop import chosen_actions, roll_out
 from envaudit.worker.making import EnvBuilder
+from envaudit.worker.policy import ArrayPolicy, layout_of
 
 SEED = 1_000_003
 MOST_STEPS = 50_000

@@ -33,10 +33,10 @@ from envaudit.offline.batches.recording import PACKED, batch_of
 from envaudit.offline.batches.writer import JsonWriter
 from envaudit.offline.in_stack.acting import play_episode, policies_of
 from envaudit.training.in_stack.train import Trained, TrainJob
-from envaudit.worker.array_policy import ArrayPolicy
 from envaudit.worker.failures import Unusable
 from envaudit.worker.job import Phase
 from envaudit.worker.making import EnvBuilder
+from envaudit.worker.policy import ArrayPolicy
 
 try:
     import torch

@@ -11,8 +11,8 @@ import torch
 from envaudit.core.errors import DataError
 from envaudit.offline.batches.batch import SampleBatch, log_probabilities, pick
 from envaudit.worker.apis import Space
-from envaudit.worker.array_policy import arrays_of, flatten, layout_of, width_of
 from envaudit.worker.failures import Unusable
+from envaudit.worker.policy import arrays_of, flatten, layout_of, width_of
 
 WIDTH, MINIBATCH = 64, 256
 

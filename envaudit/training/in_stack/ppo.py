@@ -13,10 +13,10 @@ import numpy as np
 from envaudit.core.protocol import POLICY_FILE
 from envaudit.training.in_stack.train import Trained, TrainJob
 from envaudit.worker.apis import Adapter, Stopwatch
-from envaudit.worker.array_policy import ACTIVATIONS, as_action, flatten, layout_of, save_policy, width_of
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.job import Phase
 from envaudit.worker.making import EnvBuilder
+from envaudit.worker.policy import ACTIVATIONS, as_action, flatten, layout_of, save_policy, width_of
 
 try:
     import gymnasium

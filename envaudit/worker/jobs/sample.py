@@ -18,11 +18,12 @@ from envaudit.worker.jobs.perf import Tally, make_once, play_until, timed
 from envaudit.worker.loop import roll_out
 from envaudit.worker.making import EnvBuilder
 from envaudit.worker.process import processes
-from envaudit.worker.yardstick import Yardstick
 
 _WARM_UP_SHARE = 4
 """One call in so many is added ahead of those that count: a forked process pays for each page that it first writes."""
 _MEMORY_BATCHES = 2
+_YARDSTICK_EVERY_SECONDS = 2e-4
+"""Of the environment's time. A shared core changes its speed by half within milliseconds."""
 
 
 class Sample(NamedTuple):
@@ -116,3 +117,36 @@ def _memory_growth(env: Adapter, play: Play, steps: int, resets: int) -> int:
         calls = repeated_calls(env, play)
         sizes.append(processes.live_bytes())
     return max(0, min(after - before for before, after in zip(sizes, sizes[1:])))
+
+
+class Yardstick:
+    """Times a fixed piece of Python between an environment's calls, to see how fast the machine is at that moment."""
+
+    def __init__(self) -> None:
+        self._readings: list[float] = []
+        self._due = 0.0
+        self._read()
+
+    def keep_up(self, environment_seconds: float) -> None:
+        if environment_seconds >= self._due:
+            self._due = environment_seconds + _YARDSTICK_EVERY_SECONDS
+            self._read()
+
+    def seconds(self) -> float:
+        """The harmonic mean, as that is how the work done in a span of time follows a changing speed."""
+        self._read()
+        return statistics.harmonic_mean(self._readings)
+
+    def _read(self) -> None:
+        _fixed_work()  # so that what the environment left in the caches does not count
+        started = time.perf_counter()
+        _fixed_work()
+        self._readings.append(max(time.perf_counter() - started, 1e-9))
+
+
+def _fixed_work() -> None:
+    for number in range(16):
+        table = {"a": number * 0.5, "b": (number, str(number))}
+        sorted(table)
+        isinstance(table.get("c"), float)
+        min(max(number / 3, 0.0), 1.0)
