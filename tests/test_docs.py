@@ -63,8 +63,8 @@ ADDED = {
     "envaudit train CartPole-v1 --stack core --reward-threshold 475": (
         """--seeds 1 --total-steps 4096 --ppo '{"n_steps": 16}' --reward-threshold 5 --cv-limit 100"""
     ),
-    "envaudit train CartPole-v1 --stack core --algorithm bc --input data --evaluate simulation": _SHORT,
-    "envaudit train CartPole-v1 --stack core --input data=0.1 --input sampler=0.9 --output logdir": _SHORT,
+    "envaudit train CartPole-v1 --algorithm bc --input data --evaluate simulation": _SHORT,
+    "envaudit train CartPole-v1 --input data=0.1 --input sampler=0.9 --output logdir": _SHORT,
     "asv continuous --bench step_seconds HEAD~1 HEAD": "--quick --factor 100",
 }
 """Arguments that make a command cheaper. A flag that is given twice takes its later value."""
