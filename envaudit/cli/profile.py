@@ -1,7 +1,7 @@
 """The `profile` command."""
 
 import json
-from contextlib import ExitStack
+from contextlib import nullcontext
 
 from envaudit.cli.output import say
 from envaudit.cli.request import Request
@@ -13,8 +13,7 @@ from envaudit.runs.scrubbing import scrubbed_json
 
 
 def profile_command(request: Request) -> int:
-    with ExitStack() as cleanup:
-        held = None if request.out is None else cleanup.enter_context(claim(request.out, PROFILE_FILES))
+    with claim(request.out, PROFILE_FILES) if request.out else nullcontext() as held:
         result = profile(ProfileOptions.from_json(request.values), say)
         text = scrubbed_json(json.dumps(result.to_json(), indent=1, allow_nan=False))
         if held is not None:

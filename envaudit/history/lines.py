@@ -73,10 +73,9 @@ def stretch_of(line: Line, shard: Shard) -> tuple[Line, dict[str, Any]]:
 
 def in_order(releases: Sequence[Release]) -> tuple[Release, ...]:
     """By version and not by date, as an old line can get a late release. Of two with one name, the later stays."""
-    distinct = {release.name: release for release in releases}.values()
-    return tuple(
-        sorted(distinct, key=lambda release: (release.depth, Version("0" if release.commit else release.name)))
-    )
+    distinct = list({release.name: release for release in releases}.values())
+    distinct.sort(key=lambda release: (release.depth, Version("0" if release.commit else release.name)))
+    return tuple(distinct)
 
 
 def family_release(family: Family, version: str) -> Release:

@@ -53,9 +53,9 @@ def test_a_folder_is_written_again_with_or_without_its_ledger_and_an_edited_repr
     (tmp_path / "faulty.py").write_text(
         "import gymnasium\nclass Faulty(gymnasium.Wrapper):\n"
         "    def __init__(self): super().__init__(gymnasium.make('CartPole-v1'))\n"
-        "    def step(self, action): raise ValueError('broken')\n"
+        "    def reset(self, **_): raise ValueError('broken')\n"
     )
-    faulty, healthy = (("faulty:Faulty", "--phases", "gen"), ("CartPole-v1", "--phases", "probe"))
+    faulty = ("faulty:Faulty", "--phases", "probe")
     first = audit(*faulty, cwd=tmp_path)
     (script,) = (first.out / "reproducers").iterdir()
     (first.out / LEDGER).unlink()
@@ -66,7 +66,7 @@ def test_a_folder_is_written_again_with_or_without_its_ledger_and_an_edited_repr
     earlier = first.results
     refused = audit(*faulty, cwd=tmp_path)
     assert (refused.status, refused.results) == (2, earlier) and script.name in refused.stderr
-    assert audit(*healthy, cwd=tmp_path).status == 0
+    assert audit("CartPole-v1", "--phases", "probe", cwd=tmp_path).status == 0
     assert (script.read_text(), (script.parent / "mine.py").read_text()) == (edited, "mine")
 
 
