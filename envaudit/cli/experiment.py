@@ -13,7 +13,7 @@ from envaudit.core.text import counted, slug
 from envaudit.experiment.options import Terms, load_spec
 from envaudit.experiment.patches import load_patch
 from envaudit.experiment.report import summarise_experiment
-from envaudit.experiment.results import EVIDENCE, EXPERIMENT_FILES, EXPERIMENTS, PLAN, Effect
+from envaudit.experiment.results import EVIDENCE, EXPERIMENT_FILES, EXPERIMENTS, find_evidence
 from envaudit.experiment.runner import run_experiment
 from envaudit.experiment.worktrees import instrument, preview, require_outside, revision_of
 from envaudit.runs.folder.claim import Claim, claim
@@ -22,7 +22,8 @@ from envaudit.stacks.cache import content_key
 
 
 def instrument_command(request: Request, repo: str, patch: str) -> int:
-    edits, revision = load_patch(Path(patch).expanduser()), revision_of(Path(repo).expanduser(), request.own.rev)
+    edits = load_patch(Path(patch).expanduser())
+    revision = revision_of(Path(repo).expanduser(), request.own.rev)
     if request.own.dry_run:
         mark, diff = preview(revision, edits)
         if request.own.json:
@@ -41,7 +42,8 @@ def instrument_command(request: Request, repo: str, patch: str) -> int:
 
 
 def run_command(request: Request, spec: str) -> int:
-    wanted, shared = load_spec(Path(spec).expanduser()), Settings.from_json(request.values)
+    wanted = load_spec(Path(spec).expanduser())
+    shared = Settings.from_json(request.values)
     name = slug(wanted.name) if wanted.name.isascii() else f"{slug(wanted.name)}-{content_key(wanted.name)[:6]}"
     with claim(request.out or EXPERIMENTS / name, EXPERIMENT_FILES) as held:
         with closing(Bar()) as bar:
@@ -50,11 +52,8 @@ def run_command(request: Request, spec: str) -> int:
 
 
 def report_command(request: Request, places: list[str]) -> int:
-    asked, files = {name: request.given[name] for name in vars(Terms()) if name in request.given}, []
-    for place in (Path(text).expanduser() for text in places):
-        files += (sorted(place.glob("*.jsonl")) or [place / EVIDENCE]) if place.is_dir() else [place]
-    is_run = len(files) == 1 and files[0].name == EVIDENCE and (files[0].parent / PLAN).is_file()
-    home = files[0].parent if is_run else None
+    asked = {name: request.given[name] for name in vars(Terms()) if name in request.given}
+    files, home = find_evidence([Path(place).expanduser() for place in places])
     with claim(request.out or home, EXPERIMENT_FILES) as held:
         return _report(files, home, asked, held, request)
 
@@ -66,5 +65,4 @@ def _report(files: list[Path], home: Path | None, asked: dict[str, Any], held: C
     experiment, page = write_report(files, home, asked, held, say)
     words = f"{summarise_experiment(experiment)}\nResults: {held.folder}"
     request.report(experiment.to_text(), f"{words}\nPage: {page}" if page else words)
-    is_worse = any(experiment.verdict(arm) is Effect.WORSE for arm in experiment.arms)
-    return request.exit_status(is_worse, experiment.obstacles)
+    return request.exit_status(experiment.fails, experiment.obstacles)

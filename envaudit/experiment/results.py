@@ -160,6 +160,10 @@ class Experiment:
         return arm.contrasts[self.meta.metric].verdict if arm.contrasts else None
 
     @property
+    def fails(self) -> bool:
+        return any(self.verdict(arm) is Effect.WORSE for arm in self.arms)
+
+    @property
     def obstacles(self) -> list[str]:
         return [f"the arm {arm.name} has an error at {error}" for arm in self.arms for error in arm.errors]
 
@@ -173,6 +177,15 @@ class Experiment:
 def load_experiment(folder: Path) -> Experiment:
     with reading(folder / REPORT):
         return from_json(Experiment, {**read_json(folder / REPORT, SCHEMA), "folder": folder})
+
+
+def find_evidence(places: list[Path]) -> tuple[list[Path], Path | None]:
+    """The files of rows, and the folder with their plan if they are those of one run."""
+    files = []
+    for place in places:
+        files += (sorted(place.glob("*.jsonl")) or [place / EVIDENCE]) if place.is_dir() else [place]
+    is_run = len(files) == 1 and files[0].name == EVIDENCE and (files[0].parent / PLAN).is_file()
+    return files, files[0].parent if is_run else None
 
 
 def load_plan(folder: Path) -> Plan | None:

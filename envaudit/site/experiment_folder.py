@@ -20,7 +20,8 @@ def write_report(
     files: list[Path], home: Path | None, asked: dict[str, Any], held: Claim, say: Say
 ) -> tuple[Experiment, Path | None]:
     """`home` is the folder with the plan, and `asked` the terms that replace its own. Also returns the page."""
-    plan, site = load_plan(home) if home else None, held.folder / "site"
+    plan = load_plan(home) if home else None
+    site = held.folder / "site"
     terms = replace(plan.terms if plan else Terms(), **asked)
     try:
         experiment = analyse(files, plan, terms, held.folder)
