@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from envaudit.compare.drift import Drift, measure_drift
-from envaudit.compare.judging import at, spot_of, with_coverage
+from envaudit.compare.judging import at, declared_changes, spot_of, with_coverage
 from envaudit.compare.playing import (
     FURTHER_HASH_SEEDS,
     draw,
@@ -102,7 +102,7 @@ class _StackReference(Reference):
         """Once the sides have parted, OLD's actions need not fit NEW: then NEW's own actions decide."""
         for played in self._played:
             if played.has_failure and played.old.rollout.failure is None:
-                has_parted = played.drift.calls or any(text.startswith(_ACTING) for text in behaviour.declared)
+                has_parted = played.drift.calls or self._acts_in_another_way()
                 side = self._with_own_actions(played) if has_parted and played.new.raised else played.new
                 if side.rollout.failure is not None:
                     return _failed(behaviour, Change.BROKEN, "", side)
@@ -240,6 +240,12 @@ class _StackReference(Reference):
         rest = self.described(self.judged([played.drift for played in self._played]))
         detail = f"{field} first differs by rounding, and is too large to follow; --ignore or --tolerance can settle it"
         return rest if rest.verdict is Change.CHANGED else Behaviour(Change.INCONCLUSIVE, detail, unjudged=True)
+
+    def _acts_in_another_way(self) -> bool:
+        sides = (self.old_declared, self.new_declared)
+        old, new = ({name: text for name, text in side.items() if name.startswith(_ACTING)} for side in sides)
+        real, _ = declared_changes(old, new, self.runner.leniency)
+        return bool(real)
 
     def _with_own_actions(self, played: _Played) -> Side:
         steps = max(protocol.REPLAY_STEPS, played.old.play.steps)

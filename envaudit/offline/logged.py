@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from envaudit.offline.batches.batch import Batch, SampleBatch, mapped, pick, size_of
-from envaudit.offline.batches.episodes import End, group_episodes
-from envaudit.offline.batches.gaps import is_single_agent
+from envaudit.offline.batches.episodes import End, group_episodes, is_single_agent
 from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import FIELDS, Outcome, OutcomeEncoder, Trajectory

@@ -9,8 +9,7 @@ import numpy as np
 
 from envaudit.core.errors import DataError
 from envaudit.offline.batches.batch import Batch, MultiAgentBatch, SampleBatch, pick
-from envaudit.offline.batches.episodes import End, end_of
-from envaudit.offline.batches.gaps import find_gaps, split_at
+from envaudit.offline.batches.episodes import End, end_of, find_gaps, split_at
 
 
 def postprocess(

@@ -27,8 +27,7 @@ from envaudit.offline.batches.batch import (
     pick,
     stacked,
 )
-from envaudit.offline.batches.episodes import End, Episode, end_of, join_episodes
-from envaudit.offline.batches.gaps import find_gaps, split_at
+from envaudit.offline.batches.episodes import End, Episode, end_of, find_gaps, join_episodes, split_at
 from envaudit.offline.batches.packing import pack, unpack
 from envaudit.offline.batches.recording import PACKED
 from envaudit.offline.batches.writer import JsonWriter
