@@ -2,9 +2,10 @@ import json
 import shutil
 
 import pytest
-from harness import TESTS, envaudit
+from harness import TESTS
 from hypothesis import given
 from hypothesis import strategies as st
+from warm import envaudit
 
 from envaudit.api import assert_replays
 from envaudit.compare.pins.file import load_pins, packed_words, save_pins, unpacked_words

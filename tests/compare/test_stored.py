@@ -2,7 +2,8 @@ import json
 import shutil
 
 import pytest
-from harness import REPLAY, TESTS, compare, envaudit
+from harness import REPLAY, TESTS
+from warm import envaudit
 
 from envaudit.audit.results import load_run
 from envaudit.compare.options import CompareOptions
@@ -10,6 +11,10 @@ from envaudit.compare.results import load_comparison
 from envaudit.compare.stored import compare_runs
 
 NAMES = ("Steady", "Reward", "Chaos", "Breaks", "limited")
+
+
+def compare(*arguments, cwd):
+    return envaudit("compare", *arguments, "--out", "out", cwd=cwd)
 
 
 @pytest.fixture(scope="module")

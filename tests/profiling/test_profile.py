@@ -1,6 +1,6 @@
 import json
 
-from harness import envaudit
+from warm import envaudit
 
 from envaudit.profiling.results import Time, chosen
 

@@ -56,7 +56,11 @@ def policies_of(env: Adapter, patterns: Sequence[Sequence[str]]) -> dict[Any, st
             raise Unusable(f"no agent matches {pattern}; it has {', '.join(map(str, agents or ())) or 'a single one'}")
     if agents is None:
         return {None: DEFAULT_POLICY}
-    return {a: next((name for each, name in patterns if fnmatch.fnmatchcase(str(a), each)), str(a)) for a in agents}
+
+    def policy_of(agent: str) -> str:
+        return next((policy for pattern, policy in patterns if fnmatch.fnmatchcase(agent, pattern)), agent)
+
+    return {agent: policy_of(str(agent)) for agent in agents}
 
 
 class Actor:
