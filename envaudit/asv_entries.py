@@ -22,8 +22,7 @@ from envaudit.history.asv.values import parameter
 from envaudit.history.timing import IMPORT, LEAST_ROUNDS, PEAK, import_sample, measurements_of
 from envaudit.recorder.options import RecordOptions
 from envaudit.recorder.runner import record_grid
-from envaudit.runs.listing import list_targets
-from envaudit.runs.plan import warmed
+from envaudit.runs.plan import list_targets, warmed
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import parse_stack

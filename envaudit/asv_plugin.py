@@ -22,8 +22,7 @@ from envaudit.history.asv.repository import write_repository
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings
 from envaudit.stacks.choice import ChosenRuntime
-from envaudit.stacks.families import shipped_families
-from envaudit.stacks.spec import parse_stack
+from envaudit.stacks.spec import parse_stack, shipped_families
 
 
 class Releases(Git):  # type: ignore[misc]

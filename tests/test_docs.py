@@ -17,7 +17,7 @@ from envaudit.cli.config import load_config
 from envaudit.cli.main import parse
 from envaudit.experiment.options import load_spec
 from envaudit.experiment.patches import load_patch
-from envaudit.stacks.families import load_family
+from envaudit.stacks.spec import load_family
 
 NOT_RUN = {
     "make test": "it would run this test again",

@@ -19,8 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envaudit.audit.checks import PHASES
-from envaudit.stacks.families import DEFAULT_FAMILIES
-from envaudit.stacks.spec import parse_stack
+from envaudit.stacks.spec import DEFAULT_FAMILIES, parse_stack
 from envaudit.stacks.venv import VenvRuntime
 from envaudit.worker.process.processes import proc_bytes
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from envaudit.audit.options import Options
 from envaudit.runs.plan import make_plan
 from envaudit.runs.session import Session
-from envaudit.stacks.families import CATALOG, LOCK, load_family, shipped_families
+from envaudit.stacks.spec import CATALOG, LOCK, load_family, shipped_families
 from envaudit.stacks.uv import BASE_PYTHON, uv
 
 

@@ -17,9 +17,9 @@ from envaudit.audit.rows import Finding, Note, Row, Verdict
 from envaudit.audit.waivers import NONDETERMINISTIC, Waiver, hiding_fields
 from envaudit.core import protocol
 from envaudit.core.causes import REMEDIES, Cause
-from envaudit.core.description import Description
 from envaudit.core.errors import EnvauditError
 from envaudit.core.jobs import Ending
+from envaudit.core.target import Description
 from envaudit.core.text import clean
 from envaudit.core.threads import aside
 from envaudit.runs.playing import PlayRunner

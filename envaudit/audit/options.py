@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from envaudit.audit.checks import PHASES, with_needs
 from envaudit.audit.waivers import Waiver
 from envaudit.core.errors import UsageError, require_one_of
-from envaudit.runs.declaring import lower_case_words, option
-from envaudit.runs.settings import Settings
+from envaudit.runs.settings import Settings, lower_case_words, option
 
 
 def _waiver(table: object) -> dict[str, str]:

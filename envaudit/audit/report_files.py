@@ -14,8 +14,8 @@ from envaudit.audit.runner import Listener
 from envaudit.core.text import cell
 from envaudit.render.junit import junit_text
 from envaudit.render.markdown import escaped, fenced
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import AUDIT_FILES, CSV, JUNIT, MARKDOWN, Kind
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import AUDIT_FILES, CSV, JUNIT, MARKDOWN, Kind
 
 NOT_MEASURED = "not measured"
 COLUMNS = (

@@ -12,7 +12,7 @@ from envaudit.audit.rows import Row, Verdict
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.files import read_json, reading, record_line, write_atomically, writing
 from envaudit.core.judgement import Judgement
-from envaudit.runs.folder.kinds import JOURNAL, RESULTS
+from envaudit.runs.folder import JOURNAL, RESULTS
 
 SCHEMA = 1
 

@@ -12,8 +12,8 @@ from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import read_json
 from envaudit.core.secrets import concealed
 from envaudit.runs.conditions.checking import changes, placeable, project_digest, stack_terms
-from envaudit.runs.conditions.code import Code, differing
-from envaudit.runs.folder.kinds import REQUEST
+from envaudit.runs.conditions.inputs import Code, differing
+from envaudit.runs.folder import REQUEST
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 from envaudit.core.causes import Cause
 from envaudit.core.codec import from_json, optional
-from envaudit.core.description import Description, UpstreamCheck
 from envaudit.core.jobs import Ending
 from envaudit.core.measurement import Measurement
 from envaudit.core.secrets import concealed
+from envaudit.core.target import Description, UpstreamCheck
 
 T = TypeVar("T")
 

@@ -22,15 +22,14 @@ from envaudit.core.codec import from_json, to_json
 from envaudit.core.secrets import revealed
 from envaudit.core.text import now
 from envaudit.core.threads import aside
+from envaudit.runs.claim import claim
 from envaudit.runs.conditions.checking import installed_code, shard_digest
-from envaudit.runs.conditions.code import Code
-from envaudit.runs.executors import machines_of, open_session
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import AUDIT_FILES
+from envaudit.runs.conditions.inputs import Code
+from envaudit.runs.folder import AUDIT_FILES
 from envaudit.runs.plan import make_plan, warmed
 from envaudit.runs.progress import Progress
 from envaudit.runs.reuse import Answer
-from envaudit.runs.session import Session, Subject
+from envaudit.runs.session import Session, Subject, machines_of, open_session
 from envaudit.runs.shards import Shard
 
 _NOT_YET = "the run has not timed it yet"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from envaudit.core.files import parse_json, reading
 from envaudit.core.frames import BODY, pack, pack_json, unpack
-from envaudit.runs.folder.kinds import SUFFIX, TRACES
+from envaudit.runs.folder import SUFFIX, TRACES
 from envaudit.trajectory.record import Trajectory, journal_of, read_trajectories
 from envaudit.trajectory.scrubbing import without_private_text
 

@@ -10,8 +10,8 @@ from envaudit.audit.results import SCHEMA, Journal, Run
 from envaudit.audit.rows import Row
 from envaudit.core.errors import EnvauditError
 from envaudit.core.files import record_pieces, writing
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import AUDIT_FILES, JOURNAL, LOG, REPRODUCERS, REQUEST, RESULTS, SUFFIX, TRACES
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import AUDIT_FILES, JOURNAL, LOG, REPRODUCERS, REQUEST, RESULTS, SUFFIX, TRACES
 from envaudit.runs.scrubbing import storable
 
 _ROWS_A_SAVE = 100

@@ -19,8 +19,8 @@ from envaudit.core.secrets import variable_of
 from envaudit.core.text import texts_in
 from envaudit.isaac.backends import backends_of, write_benchmarks
 from envaudit.isaac.benchmark import benchmarks_of_audit, preset_of
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import AUDIT_FILES, JOURNAL, REQUEST, RESULTS, RUNS, latest_run_folder
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import AUDIT_FILES, JOURNAL, REQUEST, RESULTS, RUNS, latest_run_folder
 from envaudit.runs.plan import make_plan
 from envaudit.runs.scrubbing import holds_only_secrets, restored, storable
 from envaudit.runs.session import Session

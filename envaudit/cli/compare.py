@@ -20,8 +20,8 @@ from envaudit.compare.runner import compare_stacks
 from envaudit.compare.stored import compare_runs
 from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import BISECTION_FILES, COMPARISON_FILES, RESULTS, VERIFICATION_FILES
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import BISECTION_FILES, COMPARISON_FILES, RESULTS, VERIFICATION_FILES
 from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import parse_stack
 

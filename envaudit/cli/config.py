@@ -8,7 +8,7 @@ from typing import Any
 from envaudit.commands import COMMANDS, GROUPS
 from envaudit.core.errors import UsageError
 from envaudit.core.text import one_line, suggestion
-from envaudit.runs.declaring import Option
+from envaudit.runs.settings import Option
 from envaudit.stacks.textfile import parse_toml, read_text
 
 _SPELLINGS = {"target": "targets", "stacks": "stack", "paths": "path", "waiver": "waivers"}

@@ -19,8 +19,8 @@ from envaudit.offline.evaluating import evaluate
 from envaudit.offline.options import DataOptions
 from envaudit.offline.replaying import replay
 from envaudit.offline.report import summarise_contents, summarise_conversion, summarise_estimates
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import REPLAY_FILES, Kind
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import REPLAY_FILES, Kind
 
 
 def _out(request: Request) -> Path | None:

@@ -16,7 +16,7 @@ from envaudit.experiment.report import summarise_experiment
 from envaudit.experiment.results import EVIDENCE, EXPERIMENT_FILES, EXPERIMENTS, find_evidence
 from envaudit.experiment.runner import run_experiment
 from envaudit.experiment.worktrees import instrument, preview, require_outside, revision_of
-from envaudit.runs.folder.claim import Claim, claim
+from envaudit.runs.claim import Claim, claim
 from envaudit.runs.settings import Settings
 from envaudit.stacks.cache import content_key
 

@@ -19,10 +19,10 @@ from envaudit.history.merging import merge_histories
 from envaudit.history.outcome import Outcome
 from envaudit.history.report import history_json, summarise_history
 from envaudit.history.runner import follow
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import AUDIT_FILES, COMPARISON_FILES
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import AUDIT_FILES, COMPARISON_FILES
 from envaudit.runs.shards import find_shards, provenance
-from envaudit.stacks.families import Family, shipped_families
+from envaudit.stacks.spec import Family, shipped_families
 from envaudit.training.options import DAY_SECONDS, TrainOptions
 
 

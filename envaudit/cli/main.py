@@ -23,7 +23,7 @@ from envaudit.cli.request import flags_of, request_of
 from envaudit.commands import COMMANDS, GROUPS, Argument, Command
 from envaudit.core.errors import EnvauditError
 from envaudit.core.judgement import Judgement
-from envaudit.runs.declaring import Option
+from envaudit.runs.settings import Option
 
 Call = tuple[Command, dict[str, Any]]
 """A command, and the arguments and flags that it was given."""

@@ -7,8 +7,8 @@ from envaudit.cli.output import say
 from envaudit.cli.request import Request
 from envaudit.profiling.report import summarise_profile
 from envaudit.profiling.runner import ProfileOptions, profile
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import PROFILE, PROFILE_FILES
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import PROFILE, PROFILE_FILES
 from envaudit.runs.scrubbing import scrubbed_json
 
 

@@ -15,8 +15,8 @@ from envaudit.recorder.options import RecordOptions
 from envaudit.recorder.report import describe_clip, summarise_recording
 from envaudit.recorder.results import Clip
 from envaudit.recorder.runner import record_grid
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import RECORDING_FILES, RESULTS
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import RECORDING_FILES, RESULTS
 from envaudit.runs.scrubbing import holds_only_secrets
 
 _FOR_CLIPS = {"targets", "stack", "runtime", "base", "imports", "path", "timeout", "memory_mb", "workers", "json"}

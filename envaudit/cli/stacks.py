@@ -12,8 +12,7 @@ from envaudit.stacks.docker.engine import connect
 from envaudit.stacks.docker.images import our_images, prune
 from envaudit.stacks.docker.runtime import DockerRuntime
 from envaudit.stacks.doctor import examine
-from envaudit.stacks.families import DEFAULT_FAMILIES
-from envaudit.stacks.spec import parse_stack
+from envaudit.stacks.spec import DEFAULT_FAMILIES, parse_stack
 
 
 def doctor_command(request: Request) -> int:

@@ -9,8 +9,8 @@ from envaudit.cli.request import Request
 from envaudit.core.errors import UsageError
 from envaudit.isaac.backends import backends_of, write_benchmarks
 from envaudit.isaac.benchmark import benchmarks_of_logs, benchmarks_of_training, preset_of
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import METRICS_FILES, TRAINING_FILES
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import METRICS_FILES, TRAINING_FILES
 from envaudit.training.logs import read_logs
 from envaudit.training.metrics import measure_logs, obstacles_of
 from envaudit.training.options import Checks, TrainOptions, in_chosen_runtime

@@ -11,11 +11,10 @@ from envaudit.core.errors import UsageError
 from envaudit.core.target import Target, version_span, without_version
 from envaudit.core.text import slug
 from envaudit.core.threads import together
-from envaudit.runs.listing import Listing, list_targets
-from envaudit.runs.plan import Plan, require_found, selected, warmed
+from envaudit.runs.conditions.checking import require_own_code
+from envaudit.runs.plan import Listing, Plan, list_targets, require_found, selected, warmed
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
-from envaudit.runs.shadowing import require_own_code
 
 _FURTHER_VERSIONS = 20
 ADDED = Behaviour(Change.ADDED, "OLD does not have it")

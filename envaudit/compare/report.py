@@ -12,8 +12,8 @@ from envaudit.core.text import counted, few
 from envaudit.render.junit import junit_text
 from envaudit.render.markdown import escaped, fenced
 from envaudit.render.text import FEW_ROWS, section
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import COMPARISON_FILES, JUNIT, MARKDOWN
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import COMPARISON_FILES, JUNIT, MARKDOWN
 
 _REPEATED = (("--import", "imports"), ("--path", "path"))
 

@@ -15,8 +15,8 @@ from envaudit.core.files import read_json, reading, record_line, record_pieces
 from envaudit.core.judgement import Judgement
 from envaudit.core.measurement import Measurement
 from envaudit.core.text import now
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import COMPARISON_FILES
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import COMPARISON_FILES
 from envaudit.runs.machine import describe_machine
 
 SCHEMA = 1

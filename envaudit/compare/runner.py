@@ -26,15 +26,14 @@ from envaudit.compare.results import (
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.text import now
 from envaudit.core.threads import together
+from envaudit.runs.claim import claim
 from envaudit.runs.conditions.checking import installed_code, shard_digest, stack_terms
-from envaudit.runs.conditions.code import Code
-from envaudit.runs.executors import machines_of, open_session
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import COMPARISON_FILES, JUNIT, MARKDOWN
-from envaudit.runs.listing import Listing, list_targets
+from envaudit.runs.conditions.inputs import Code
+from envaudit.runs.folder import COMPARISON_FILES, JUNIT, MARKDOWN
+from envaudit.runs.plan import Listing, list_targets
 from envaudit.runs.progress import Progress
 from envaudit.runs.reuse import Answer
-from envaudit.runs.session import Session, Subject
+from envaudit.runs.session import Session, Subject, machines_of, open_session
 from envaudit.runs.settings import Settings
 from envaudit.runs.shards import Shard, gathered, in_order, join_logs, joined_meta
 from envaudit.stacks.spec import StackSpec

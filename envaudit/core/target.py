@@ -1,4 +1,4 @@
-"""A target: an environment, and how a worker makes it."""
+"""A target: an environment, how a worker makes it, and what it says of itself."""
 
 from __future__ import annotations
 
@@ -81,3 +81,29 @@ def module_of_file(file: str) -> tuple[str, str]:
         folder, package = os.path.split(folder)
         module = f"{package}.{module}"
     return folder, module
+
+
+@dataclass(frozen=True)
+class UpstreamCheck:
+    """What the upstream checker said: pass, warnings, fail or timeout; `skipped` where it did not run."""
+
+    status: str = "skipped"
+    detail: str = ""
+    warnings: int = 0
+
+
+@dataclass(frozen=True)
+class Description:
+    api: str = ""
+    observation_space: str = ""
+    action_space: str = ""
+    max_episode_steps: int | None = None
+    agents: int | None = None
+    package: str = ""
+    package_version: str = ""
+    licence: str = ""
+    licence_sha256: str = ""
+    autoreset_mode: str | None = None
+    """Of a vector environment."""
+    nondeterministic: bool = False
+    """It is registered as such."""

@@ -23,17 +23,14 @@ from envaudit.experiment.redaction import secrets_of, without_values
 from envaudit.experiment.results import CUT, DONE, EVIDENCE, OUTPUTS, PLAN, REPORT, WORKTREES, Plan, PlannedArm, Source
 from envaudit.experiment.worktrees import instrument, remove_worktree, revision_of
 from envaudit.hooks.evidence import append_row, row_of
+from envaudit.runs.claim import Claim
 from envaudit.runs.conditions.checking import changes, installed_code, placeable
-from envaudit.runs.conditions.code import Code
-from envaudit.runs.conditions.inputs import Inputs
-from envaudit.runs.folder.claim import Claim
-from envaudit.runs.folder.kinds import LOG, MARKDOWN
-from envaudit.runs.folder.ledger import LEDGER
-from envaudit.runs.listing import list_targets
-from envaudit.runs.plan import one_subject
+from envaudit.runs.conditions.inputs import Code, Inputs
+from envaudit.runs.folder import LEDGER, LOG, MARKDOWN
+from envaudit.runs.plan import list_targets, one_subject
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import MAX_TIMEOUT_SECONDS, Settings
-from envaudit.stacks.docker.mounts import NOBODY
+from envaudit.stacks.docker.runtime import NOBODY
 from envaudit.stacks.git import git
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import own_interpreter, parse_stack

@@ -10,8 +10,8 @@ from typing import Any
 from envaudit.core.codec import from_json, optional, to_json
 from envaudit.core.files import read_json, reading
 from envaudit.experiment.options import Terms
-from envaudit.runs.conditions.code import Code
-from envaudit.runs.folder.kinds import LOG, MARKDOWN, Kind, has_our_form
+from envaudit.runs.conditions.inputs import Code
+from envaudit.runs.folder import LOG, MARKDOWN, Kind, has_our_form
 
 SCHEMA = 1
 PLAN, EVIDENCE, REPORT = "plan.json", "evidence.jsonl", "experiment.json"

@@ -23,14 +23,13 @@ from envaudit.experiment.evidence import read_evidence
 from envaudit.experiment.options import Spec
 from envaudit.experiment.redaction import without_values
 from envaudit.experiment.results import CUT, DONE, EVIDENCE, EXPERIMENT_FILES, PLAN, REPORT, Plan, load_plan
-from envaudit.runs.conditions.checking import terms_of_stack
-from envaudit.runs.conditions.code import differing
-from envaudit.runs.folder.claim import Claim, claim
-from envaudit.runs.folder.kinds import LOG, MARKDOWN
+from envaudit.runs.claim import Claim, claim
+from envaudit.runs.conditions.checking import require_own_code, terms_of_stack
+from envaudit.runs.conditions.inputs import differing
+from envaudit.runs.folder import LOG, MARKDOWN
 from envaudit.runs.machine import describe_machine, usable_cores
 from envaudit.runs.progress import Progress
 from envaudit.runs.settings import Settings
-from envaudit.runs.shadowing import require_own_code
 
 
 def run_experiment(spec: Spec, shared: Settings, folder: Path, progress: Progress) -> None:

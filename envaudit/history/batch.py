@@ -19,13 +19,11 @@ from envaudit.core.threads import together
 from envaudit.history.lines import Line
 from envaudit.history.results import History, Release, Timing, series_of
 from envaudit.history.timing import time_series
-from envaudit.runs.executors import machines_of
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import COMPARISON_FILES
-from envaudit.runs.listing import Listing, list_targets
-from envaudit.runs.plan import warmed
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import COMPARISON_FILES
+from envaudit.runs.plan import Listing, list_targets, warmed
 from envaudit.runs.progress import Progress
-from envaudit.runs.session import Session, Subject
+from envaudit.runs.session import Session, Subject, machines_of
 from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import parse_stack
 

@@ -16,10 +16,10 @@ from envaudit.core.text import now, slug
 from envaudit.history.lines import Line
 from envaudit.history.results import HISTORIES, History, load_history
 from envaudit.runs.conditions.checking import placeable
-from envaudit.runs.conditions.code import Code, differing
-from envaudit.runs.folder.kinds import HISTORY
+from envaudit.runs.conditions.inputs import Code, differing
+from envaudit.runs.folder import HISTORY
 from envaudit.runs.machine import machine_name
-from envaudit.stacks.docker.base import base_name
+from envaudit.stacks.docker.engine import base_name
 from envaudit.stacks.git import find_revision, git
 
 _MOST_NAMED = 4

@@ -13,12 +13,11 @@ from envaudit.core.text import clean, counted, suggestion
 from envaudit.history.results import Release
 from envaudit.runs.shards import Shard
 from envaudit.stacks.cache import content_key
-from envaudit.stacks.families import DEFINITION, Family, shipped_families
 from envaudit.stacks.git import Revision, find_revision
+from envaudit.stacks.installer import split_origin
 from envaudit.stacks.locks import lock_of
-from envaudit.stacks.origins import split_origin
 from envaudit.stacks.resolving import release_time, releases_between
-from envaudit.stacks.spec import parse_stack, release_of, split_extras
+from envaudit.stacks.spec import DEFINITION, Family, parse_stack, release_of, shipped_families, split_extras
 from envaudit.stacks.textfile import read_text
 
 DEFAULT_RELEASES = 6

@@ -12,9 +12,9 @@ from envaudit.history.conditions import codes_of, conditions_of
 from envaudit.history.lines import in_order as releases_in_order
 from envaudit.history.outcome import Outcome
 from envaudit.history.results import History, Timing, load_history
-from envaudit.runs.conditions.code import Code
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import DONE, HISTORY, HISTORY_FILES
+from envaudit.runs.claim import claim
+from envaudit.runs.conditions.inputs import Code
+from envaudit.runs.folder import DONE, HISTORY, HISTORY_FILES
 from envaudit.runs.shards import in_order, joined_meta
 
 

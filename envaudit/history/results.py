@@ -16,8 +16,8 @@ from envaudit.core.measurement import Measurement
 from envaudit.core.secrets import concealed
 from envaudit.core.target import without_version
 from envaudit.core.text import one_line, slug
-from envaudit.runs.folder.claim import Claim, claim
-from envaudit.runs.folder.kinds import DONE, HISTORY, HISTORY_FILES, RESULTS
+from envaudit.runs.claim import Claim, claim
+from envaudit.runs.folder import DONE, HISTORY, HISTORY_FILES, RESULTS
 from envaudit.training.results import TRAINING, Training, load_training
 
 SCHEMA = 1

@@ -23,10 +23,10 @@ from envaudit.history.conditions import open_history
 from envaudit.history.lines import Line, in_order, stretch_of
 from envaudit.history.outcome import Outcome
 from envaudit.history.results import History, Release
-from envaudit.runs.executors import machines_of, open_session
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import DONE, REQUEST, TRAINING_FILES
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import DONE, REQUEST, TRAINING_FILES
 from envaudit.runs.progress import Progress
+from envaudit.runs.session import machines_of, open_session
 from envaudit.runs.shards import Shard
 from envaudit.stacks.spec import parse_stack
 from envaudit.training.logs import require_reader

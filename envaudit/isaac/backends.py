@@ -10,8 +10,7 @@ from typing import Any
 
 from envaudit.core.errors import require_one_of
 from envaudit.core.files import editing, write_atomically
-from envaudit.core.publishing import publishable
-from envaudit.core.secrets import scrubbed
+from envaudit.core.secrets import publishable, scrubbed
 from envaudit.core.text import counted, one_line, slug
 from envaudit.isaac.benchmark import Benchmark, Named, Phase
 from envaudit.stacks.runtime import Say

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.files import parse_json, read_json, reading
-from envaudit.core.publishing import publishable
-from envaudit.core.secrets import concealed, revealed
+from envaudit.core.secrets import concealed, publishable, revealed
 from envaudit.offline.batches.files import ABOUT, require_no_data
-from envaudit.runs.folder.claim import Claim, claim
-from envaudit.runs.folder.kinds import Kind
+from envaudit.runs.claim import Claim, claim
+from envaudit.runs.folder import Kind
 from envaudit.runs.scrubbing import storable
 
 SCHEMA = 1

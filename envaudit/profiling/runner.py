@@ -10,10 +10,9 @@ from envaudit.compare.runner import in_one_runtime, open_sides
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.profiling.in_stack import ProfileJob, StageProfile
 from envaudit.profiling.results import STAGES, Profile, Stage, Time, chosen
-from envaudit.runs.declaring import option
 from envaudit.runs.plan import one_subject
 from envaudit.runs.session import Session, Subject
-from envaudit.runs.settings import Settings
+from envaudit.runs.settings import Settings, option
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import parse_stack
 from envaudit.trajectory.play import pack_plays

@@ -25,10 +25,9 @@ from envaudit.recorder.library.layout import fit_layout
 from envaudit.recorder.library.tiling import Tiler
 from envaudit.recorder.library.video import Video, find_programs, require_programs
 from envaudit.recorder.results import CLIP_FILES, CLIPS, Clip, add_clip
-from envaudit.runs.folder.claim import Claim, claim
-from envaudit.runs.folder.kinds import REQUEST, RESULTS
-from envaudit.runs.listing import list_targets
-from envaudit.runs.plan import Plan, require_found
+from envaudit.runs.claim import Claim, claim
+from envaudit.runs.folder import REQUEST, RESULTS
+from envaudit.runs.plan import Plan, list_targets, require_found
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.scrubbing import restored
 from envaudit.runs.session import Session, Subject

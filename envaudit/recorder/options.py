@@ -10,8 +10,7 @@ from envaudit.recorder.library.layout import require_size
 from envaudit.recorder.library.logger import Shaping
 from envaudit.recorder.library.presets import PRESETS
 from envaudit.recorder.library.summary import Scoring
-from envaudit.runs.declaring import option
-from envaudit.runs.settings import Settings
+from envaudit.runs.settings import Settings, option
 
 MOST_SECONDS = 24 * 3600
 

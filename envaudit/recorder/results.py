@@ -9,8 +9,8 @@ from envaudit.core.codec import from_json, to_json
 from envaudit.core.files import read_json, reading, records_text
 from envaudit.core.protocol import RECORDING
 from envaudit.recorder.library.summary import GameSummary, Score, VideoSummary
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import Kind
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import Kind
 
 SCHEMA = 1
 CLIPS = "clips"

@@ -20,8 +20,8 @@ from envaudit.recorder.library.logger import DATA, EPISODES, STEPS
 from envaudit.recorder.library.video import find_programs, require_programs
 from envaudit.recorder.options import RecordOptions
 from envaudit.recorder.results import Recording, load_recording
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import RECORDING_FILES
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import RECORDING_FILES
 from envaudit.runs.machine import describe_machine
 from envaudit.runs.plan import make_plan
 from envaudit.runs.session import Session, Subject

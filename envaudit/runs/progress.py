@@ -6,7 +6,7 @@ from pathlib import Path
 
 from envaudit.core.files import writing
 from envaudit.core.text import now, one_line
-from envaudit.runs.folder.kinds import LOG
+from envaudit.runs.folder import LOG
 
 
 class Progress:

@@ -1,6 +1,7 @@
 """A session opens the stacks of one run, and runs its jobs there."""
 
 import contextlib
+import importlib.util
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from envaudit.core.accesses import Access, Use, read_accesses
-from envaudit.core.errors import StackError
+from envaudit.core.errors import StackError, UsageError
 from envaudit.core.jobs import Ending, Facts, Limits, Reply, Request
 from envaudit.core.secrets import revealed
 from envaudit.core.target import Target
@@ -30,6 +31,7 @@ from envaudit.worker.job import Job
 from envaudit.worker.jobs.vet import VetJob
 
 Asked = TypeVar("Asked", bound=Settings, covariant=True)
+_Options = TypeVar("_Options", bound=Settings)
 T = TypeVar("T")
 
 Task = Callable[..., T]
@@ -289,3 +291,18 @@ def facts_about(stack: Stack, reply: Reply[Facts]) -> Facts:
     if reply.failure:
         raise StackError(f"the stack {stack.spec.name} cannot be listed: {reply.failure.message}")
     return reply.facts
+
+
+def open_session(options: _Options, say: Say, starts_ahead: bool = False) -> Session[_Options]:
+    if options.executor == "local":
+        return Session(options, say, starts_ahead)
+    if importlib.util.find_spec("ray") is None:
+        raise UsageError("--executor ray needs Ray. From envaudit's checkout: pip install '.[ray]'")
+    from envaudit.runs.cluster.session import ClusterSession
+
+    return ClusterSession(options, say)
+
+
+def machines_of(session: Session[Settings]) -> dict[str, Any]:
+    """For the `meta` of a result."""
+    return {"machine": session.machines[min(session.machines)], "machines": dict(session.machines)}

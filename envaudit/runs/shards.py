@@ -14,9 +14,9 @@ from envaudit.core.codec import from_json, to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.files import reading
 from envaudit.core.text import counted
-from envaudit.runs.conditions.code import Code, differing
-from envaudit.runs.folder.claim import Claim
-from envaudit.runs.folder.kinds import AUDIT_FILES, COMPARISON_FILES, HISTORY_FILES, LOG, Kind
+from envaudit.runs.claim import Claim
+from envaudit.runs.conditions.inputs import Code, differing
+from envaudit.runs.folder import AUDIT_FILES, COMPARISON_FILES, HISTORY_FILES, LOG, Kind
 from envaudit.stacks.cache import code_digest, content_key
 
 T = TypeVar("T")

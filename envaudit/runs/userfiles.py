@@ -11,12 +11,11 @@ from envaudit.core.secrets import revealed
 from envaudit.core.target import FACTORY, Target, is_module_name, is_saved_policy, module_of_file, named_file
 from envaudit.core.text import texts_in
 from envaudit.runs.settings import Settings
-from envaudit.stacks.copies import require_current_install, workspace_of
+from envaudit.stacks.copies import checked_out, require_current_install, workspace_of
 from envaudit.stacks.imports import module_files
-from envaudit.stacks.revisions import checked_out
+from envaudit.stacks.project import MARKS_OF_RESULTS, NEVER_SOURCE
 from envaudit.stacks.runtime import Stack, Workspace
 from envaudit.stacks.spec import StackSpec, own_interpreter
-from envaudit.stacks.wheels import MARKS_OF_RESULTS, NEVER_SOURCE
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,8 @@ from envaudit.experiment import report as experiment
 from envaudit.history.asv.export import export, publish
 from envaudit.history.results import History
 from envaudit.recorder import report as recording
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import Kind
-from envaudit.runs.folder.ledger import LEDGER
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import LEDGER, Kind
 from envaudit.site.columns import COLUMNS
 from envaudit.site.figures import Figures
 from envaudit.site.model import Model, grid_of

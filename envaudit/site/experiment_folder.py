@@ -10,8 +10,8 @@ from envaudit.experiment.analysis import analyse
 from envaudit.experiment.options import Terms
 from envaudit.experiment.report import markdown_of_experiment
 from envaudit.experiment.results import REPORT, Experiment, load_plan
-from envaudit.runs.folder.claim import Claim, claim
-from envaudit.runs.folder.kinds import MARKDOWN
+from envaudit.runs.claim import Claim, claim
+from envaudit.runs.folder import MARKDOWN
 from envaudit.site.building import SITE_FILES, build_site
 from envaudit.stacks.runtime import Say
 

@@ -10,7 +10,7 @@ from typing import Any
 from envaudit.audit.results import Run
 from envaudit.audit.rows import Row
 from envaudit.compare.results import Change, Pairing
-from envaudit.core.publishing import publishable_text
+from envaudit.core.secrets import publishable_text
 from envaudit.core.target import without_version
 from envaudit.core.text import slug
 from envaudit.history.results import Release, Timing, series_of

@@ -13,14 +13,14 @@ from envaudit.core.codec import to_json
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import reading
 from envaudit.core.protocol import RECORDING
-from envaudit.core.publishing import publishable
+from envaudit.core.secrets import publishable
 from envaudit.core.text import clean
 from envaudit.experiment.results import REPORT, Experiment, load_experiment
 from envaudit.history.outcome import moved_packages
 from envaudit.history.report import moved_line
 from envaudit.history.results import History, Release, load_history, series_of
 from envaudit.recorder.results import Clip, Recording, load_clips, load_recording
-from envaudit.runs.folder.kinds import HISTORY, RESULTS
+from envaudit.runs.folder import HISTORY, RESULTS
 from envaudit.runs.machine import machine_words
 from envaudit.training.results import TRAINING, Training, load_training
 

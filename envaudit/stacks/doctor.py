@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 from envaudit.core.errors import StackError
 from envaudit.stacks.cache import cache_folder
-from envaudit.stacks.docker.base import LOCAL, LOCAL_TAG, base_name
-from envaudit.stacks.docker.engine import Engine, connect, image_id
+from envaudit.stacks.docker.engine import LOCAL, LOCAL_TAG, Engine, base_name, connect, image_id
 from envaudit.stacks.uv import uv
 
 QUIET_PERCENT = 5

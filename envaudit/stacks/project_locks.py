@@ -15,13 +15,11 @@ from packaging.utils import canonicalize_name
 
 from envaudit.core.errors import StackError, StoreError, UsageError
 from envaudit.core.files import reading
-from envaudit.stacks.installer import public_index
-from envaudit.stacks.origins import FILES, INDEX, Origin, address_of, name_of
-from envaudit.stacks.pyproject import Project, Table
+from envaudit.stacks.installer import FILES, INDEX, Origin, address_of, name_of, public_index
+from envaudit.stacks.project import Project, Table, project_wheel
 from envaudit.stacks.resolving import local_line, local_path
 from envaudit.stacks.textfile import parse_toml, read_text
 from envaudit.stacks.uv import uv
-from envaudit.stacks.wheels import project_wheel
 
 UV_LOCK, PYLOCK = "uv.lock", "pylock.toml"
 _OTHER_LOCKS = (

@@ -13,12 +13,21 @@ from urllib.parse import unquote
 
 from envaudit.core.errors import StackError
 from envaudit.stacks.cache import content_key, scratch_folder
-from envaudit.stacks.installer import RESOLVING, WITHOUT_DEFAULT_INDEX, names_index, pip, public_index
-from envaudit.stacks.origins import INDEX, Origin, address_of, name_of, origins_of
-from envaudit.stacks.pyproject import PYPROJECT, Project
+from envaudit.stacks.installer import (
+    INDEX,
+    RESOLVING,
+    WITHOUT_DEFAULT_INDEX,
+    Origin,
+    address_of,
+    name_of,
+    names_index,
+    origins_of,
+    pip,
+    public_index,
+)
+from envaudit.stacks.project import PYPROJECT, Project, project_wheel
 from envaudit.stacks.textfile import read_text
 from envaudit.stacks.uv import BASE_PYTHON
-from envaudit.stacks.wheels import project_wheel
 
 _LOCAL = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(?P<path>[./][^;]*?)\s*(?:;.*)?")
 _COMPILING = ("compile", *RESOLVING, "--emit-index-annotation")

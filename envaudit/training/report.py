@@ -12,8 +12,8 @@ from envaudit.core.secrets import scrubbed
 from envaudit.core.text import counted, one_line
 from envaudit.render import plots
 from envaudit.render.text import number, section
-from envaudit.runs.folder.claim import Claim
-from envaudit.runs.folder.kinds import METRICS, METRICS_PLOT
+from envaudit.runs.claim import Claim
+from envaudit.runs.folder import METRICS, METRICS_PLOT
 from envaudit.runs.scrubbing import scrubbed_json
 from envaudit.training.frameworks import KINDS
 from envaudit.training.metrics import SCHEMA, Metrics

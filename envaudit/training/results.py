@@ -8,8 +8,8 @@ from typing import Any
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.files import read_json, reading, records_text
 from envaudit.core.measurement import Measurement
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import TRAINING_FILES
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import TRAINING_FILES
 from envaudit.runs.scrubbing import scrubbed_json
 
 SCHEMA = 1

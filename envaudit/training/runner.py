@@ -22,17 +22,15 @@ from envaudit.core.protocol import POLICY_FILE
 from envaudit.core.text import now
 from envaudit.offline.batches.files import path_of, require_no_data
 from envaudit.offline.batches.writer import LOGDIR
-from envaudit.runs.folder.claim import Claim, claim
-from envaudit.runs.folder.kinds import SEEDS, TRAINING_FILES, TRAINING_PLOT, Kind
-from envaudit.runs.listing import Listing, list_targets
+from envaudit.runs.claim import Claim, claim
+from envaudit.runs.folder import SEEDS, TRAINING_FILES, TRAINING_PLOT, Kind
 from envaudit.runs.machine import describe_machine
-from envaudit.runs.plan import Plan, list_stacks, require_found
+from envaudit.runs.plan import Listing, Plan, list_stacks, list_targets, require_found
 from envaudit.runs.progress import Progress
 from envaudit.runs.scrubbing import scrub_file
 from envaudit.runs.session import Session, Subject
-from envaudit.stacks.families import shipped_families
 from envaudit.stacks.runtime import Say
-from envaudit.stacks.spec import StackSpec, parse_stack
+from envaudit.stacks.spec import StackSpec, parse_stack, shipped_families
 from envaudit.training.frameworks import SINGLE_EPISODES
 from envaudit.training.in_stack.evaluate import EvaluateJob, TrainableJob
 from envaudit.training.in_stack.train import TrainJob

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from pathlib import Path
 
-from envaudit.core.sources import file_digests, is_native
+from envaudit.core.files import file_digests, is_native
 from envaudit.core.target import Target
 from envaudit.worker.failures import Unusable
 

@@ -9,8 +9,7 @@ import re
 from dataclasses import replace
 from importlib import metadata
 
-from envaudit.core.description import Description
-from envaudit.core.target import Target
+from envaudit.core.target import Description, Target
 
 _LICENCE_FILE = re.compile(r"[^/,]+\.dist-info/((?:[^,]*/)?(?:LICEN[SC]E|COPYING)[^/,]*),", re.IGNORECASE)
 

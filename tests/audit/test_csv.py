@@ -5,7 +5,7 @@ import pytest
 
 from envaudit.audit.report_files import CsvTable
 from envaudit.audit.rows import Finding, Row, Verdict
-from envaudit.core.description import Description, UpstreamCheck
+from envaudit.core.target import Description, UpstreamCheck
 
 MADE = Description(api="gymnasium")
 

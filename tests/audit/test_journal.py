@@ -6,7 +6,7 @@ from harness import TESTS
 
 from envaudit.audit.results import load_run
 from envaudit.audit.writer import RunWriter
-from envaudit.runs.folder.kinds import JOURNAL
+from envaudit.runs.folder import JOURNAL
 
 ROW = load_run(TESTS / "data" / "run-schema-1").rows[0]
 

@@ -13,7 +13,7 @@ from envaudit import api
 from envaudit.cli.main import run
 from envaudit.compare.pins import runner as pin_runner
 from envaudit.core.errors import StoreError, UsageError
-from envaudit.runs.folder.ledger import LEDGER
+from envaudit.runs.folder import LEDGER
 
 REPORTS = ("summary.md", "junit.xml", "run-log.txt")
 WRITTEN = {

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 from envaudit.audit.rows import Verdict
-from envaudit.core.publishing import publishable
+from envaudit.core.secrets import publishable
 from envaudit.training.results import Training, Trial
 
 

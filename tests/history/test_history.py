@@ -23,9 +23,9 @@ from envaudit.history.merging import merge_histories
 from envaudit.history.outcome import Outcome
 from envaudit.history.report import history_json, summarise_history
 from envaudit.history.results import History, Release, Timing, load_history
-from envaudit.runs.folder.ledger import LEDGER
+from envaudit.runs.folder import LEDGER
 from envaudit.runs.machine import describe_machine
-from envaudit.stacks.families import DEFAULT_FAMILIES, shipped_families
+from envaudit.stacks.spec import DEFAULT_FAMILIES, shipped_families
 
 ROOT = TESTS.parent
 QUICK = ("walker:Walker", "--runtime", "venv", "--phases", "replay,perf", "--least-effect", 100)

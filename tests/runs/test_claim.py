@@ -10,9 +10,8 @@ import pytest
 
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import editing
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import LOG, Kind
-from envaudit.runs.folder.ledger import LEDGER
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import LEDGER, LOG, Kind
 from envaudit.runs.progress import RunLog
 
 OURS, THEIRS = Kind("audit", ("results.json", "summary.md", LOG)), Kind("compare", ("comparison.json", "summary.md"))
@@ -127,8 +126,8 @@ def test_a_kill_around_a_replacement_leaves_the_folder_ours(tmp_path, moment):
     write(tmp_path)
     script = f"""
 import os, pathlib
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import Kind
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import Kind
 def replace(source, target):
     if {moment == "after"}:
         os.replace(source, target)

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from envaudit.runs.conditions import opens
-from envaudit.runs.conditions.code import Code, shown
-from envaudit.runs.conditions.inputs import UNSETTLED, Input, Inputs, Kind, state_of
+from envaudit.runs.conditions.inputs import UNSETTLED, Code, Input, Inputs, Kind, shown, state_of
 from envaudit.runs.plan import make_plan, warmed
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings

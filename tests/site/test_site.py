@@ -6,7 +6,7 @@ import pytest
 from harness import TESTS, envaudit
 
 from envaudit.core.errors import UsageError
-from envaudit.runs.folder.ledger import LEDGER
+from envaudit.runs.folder import LEDGER
 from envaudit.site.building import build_site
 from envaudit.site.columns import COLUMNS, Cell, Column
 from envaudit.site.model import Model

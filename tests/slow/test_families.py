@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from harness import REPLAY, TESTS, UNTIMED, ZOO, audit, envaudit, git
 
-from envaudit.stacks.families import DEFAULT_FAMILIES, shipped_families
+from envaudit.stacks.spec import DEFAULT_FAMILIES, shipped_families
 from envaudit.stacks.uv import BASE_PYTHON, uv
 
 pytestmark = pytest.mark.slow

@@ -5,12 +5,11 @@ from pathlib import Path
 import pytest
 from harness import git
 
-from envaudit.runs.folder.kinds import LOG
-from envaudit.runs.folder.ledger import LEDGER
+from envaudit.runs.folder import LEDGER, LOG
 from envaudit.runs.settings import Settings
 from envaudit.runs.userfiles import UserFiles
+from envaudit.stacks.project import source_files
 from envaudit.stacks.spec import parse_stack
-from envaudit.stacks.wheels import source_files
 
 NAMED = '[project]\nname = "arena"\n'
 

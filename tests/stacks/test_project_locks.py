@@ -9,12 +9,11 @@ from harness import git
 
 from envaudit.core.errors import StackError
 from envaudit.core.secrets import concealed
-from envaudit.runs.cluster.shipping import wheels_of, with_wheels
-from envaudit.stacks.locks import lock_digest, lock_of
+from envaudit.runs.cluster.node import wheels_of, with_wheels
+from envaudit.stacks.locks import lock_digest, lock_of, with_torch
+from envaudit.stacks.project import Project
 from envaudit.stacks.project_locks import lock_notes
-from envaudit.stacks.pyproject import Project
 from envaudit.stacks.spec import parse_stack
-from envaudit.stacks.torch import with_torch
 from envaudit.stacks.uv import BASE_PYTHON, uv
 from envaudit.stacks.venv import VenvRuntime
 
@@ -204,7 +203,7 @@ def test_an_error_holds_no_password(login, private_index):
 
 def test_adding_torch_keeps_each_origin_and_caches_no_password(private_index, tmp_path, monkeypatch):
     (tmp_path / "training.txt").write_text("other==1.0\n")
-    monkeypatch.setattr("envaudit.stacks.torch.IMAGES", tmp_path)
+    monkeypatch.setattr("envaudit.stacks.locks.IMAGES", tmp_path)
     address = f"shared @ {os.environ['UV_DEFAULT_INDEX']}/shared/shared-1.0-py3-none-any.whl?token={PASSWORD}"
     lines = [f"--extra-index-url {private_index}", address, f"engine==2.0  # index {private_index}"]
     assert with_torch("\n".join(lines), "mine", ()).splitlines() == [*lines, "other==1.0"]

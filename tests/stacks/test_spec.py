@@ -5,8 +5,7 @@ from harness import generated_repository
 
 from envaudit.core.errors import StackError, UsageError
 from envaudit.history.lines import parse_line
-from envaudit.stacks.families import DEFAULT_FAMILIES, LOCK, Family, shipped_families
-from envaudit.stacks.spec import commit_of, parse_stack
+from envaudit.stacks.spec import DEFAULT_FAMILIES, LOCK, Family, commit_of, parse_stack, shipped_families
 
 
 def test_each_form(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from harness import REPLAY
 from warm import audit, envaudit
 
 from envaudit.core.errors import StackError
-from envaudit.stacks import torch as torch_stacks
+from envaudit.stacks import locks
 from envaudit.training.results import load_training
 from envaudit.worker.apis.farama import read_space
 from envaudit.worker.policy import ArrayPolicy, flatten, layout_of, save_policy
@@ -120,6 +120,6 @@ def test_the_cpu_build_is_taken_where_it_can_be_had(reachable, version, tmp_path
     for name in ("ENVAUDIT_TORCH", "UV_TORCH_BACKEND", "PATH"):
         monkeypatch.setenv(name, "")
     monkeypatch.setenv("ENVAUDIT_CACHE", str(tmp_path))
-    monkeypatch.setattr(torch_stacks, "pip", uv)
-    lock = torch_stacks.with_torch("numpy==1.0\n", "mine", ())
-    assert (torch_stacks.light_part(lock), torch_stacks.heavy_part(lock)) == ("numpy==1.0\n", f"torch=={version}\n")
+    monkeypatch.setattr(locks, "pip", uv)
+    lock = locks.with_torch("numpy==1.0\n", "mine", ())
+    assert (locks.light_part(lock), locks.heavy_part(lock)) == ("numpy==1.0\n", f"torch=={version}\n")

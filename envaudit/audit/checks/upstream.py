@@ -2,8 +2,8 @@
 
 from envaudit.audit.checks.base import Check, Context
 from envaudit.core import protocol
-from envaudit.core.description import UpstreamCheck
 from envaudit.core.jobs import Ending
+from envaudit.core.target import UpstreamCheck
 from envaudit.worker.jobs.check import CheckJob
 
 

@@ -13,7 +13,7 @@ from envaudit.audit.rows import Row, Verdict
 from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.secrets import variables_for
 from envaudit.core.target import module_of_file
-from envaudit.runs.folder.kinds import REPRODUCERS
+from envaudit.runs.folder import REPRODUCERS
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
 from envaudit.worker.apis import LIBRARIES

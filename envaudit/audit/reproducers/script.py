@@ -10,10 +10,9 @@ from envaudit.audit.reproducers import templates
 from envaudit.audit.reproducers.literals import actions_source, argument_source, field_source, is_name, named_source
 from envaudit.audit.rows import Verdict
 from envaudit.core.causes import Cause
-from envaudit.core.description import Description
 from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.secrets import variables_for
-from envaudit.core.target import FACTORY, Target
+from envaudit.core.target import FACTORY, Description, Target
 from envaudit.core.text import one_line
 from envaudit.trajectory.difference import Form, Gap
 from envaudit.trajectory.leniency import Leniency

@@ -12,10 +12,10 @@ from packaging.version import InvalidVersion, Version
 from envaudit.compare.bisection.symptoms import Tester
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import clean
-from envaudit.runs.listing import Listing
+from envaudit.runs.plan import Listing
 from envaudit.stacks.git import Revision
+from envaudit.stacks.installer import FILES, Origin, origins_of, split_origin
 from envaudit.stacks.locks import lock_of
-from envaudit.stacks.origins import FILES, Origin, origins_of, split_origin
 from envaudit.stacks.resolving import releases_between
 from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.spec import StackSpec, commit_of

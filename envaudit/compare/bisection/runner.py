@@ -13,9 +13,9 @@ from envaudit.compare.results import Comparison, Pairing, comparison_meta
 from envaudit.compare.runner import compare_pairs, open_sides
 from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import BISECTION_FILES, JUNIT, MARKDOWN
-from envaudit.runs.listing import Listing
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import BISECTION_FILES, JUNIT, MARKDOWN
+from envaudit.runs.plan import Listing
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session
 from envaudit.stacks.spec import StackSpec

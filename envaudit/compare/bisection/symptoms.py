@@ -11,7 +11,7 @@ from envaudit.compare.pairing import Pair, pair_targets
 from envaudit.compare.results import Behaviour, Change, Pairing
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import clean, one_line
-from envaudit.runs.listing import Listing, list_targets
+from envaudit.runs.plan import Listing, list_targets
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session
 from envaudit.stacks.runtime import Workspace

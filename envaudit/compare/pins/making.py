@@ -20,14 +20,14 @@ from envaudit.compare.reference import MOST_ROUNDS
 from envaudit.compare.rounding.small import small_levels
 from envaudit.compare.rounding.tables import table_of
 from envaudit.core import protocol
-from envaudit.core.description import Description
+from envaudit.core.target import Description
 from envaudit.core.threads import in_threads, together
 from envaudit.runs.plan import make_plan, warmed
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
-from envaudit.stacks.families import shipped_families
+from envaudit.stacks.spec import shipped_families
 from envaudit.trajectory.numbers import scale_of
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Side

@@ -20,8 +20,7 @@ from envaudit.compare.rounding.small import small_change
 from envaudit.compare.rounding.tables import Table
 from envaudit.core.text import now, slug
 from envaudit.core.threads import in_threads, together
-from envaudit.runs.listing import Listing, list_targets
-from envaudit.runs.plan import warmed
+from envaudit.runs.plan import Listing, list_targets, warmed
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject

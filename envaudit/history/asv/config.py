@@ -13,10 +13,9 @@ from envaudit.core.secrets import concealed
 from envaudit.core.text import slug
 from envaudit.history.asv.catalogue import MODULE, benchmarks_source
 from envaudit.history.asv.repository import BRANCH
-from envaudit.runs.folder.claim import claim
-from envaudit.runs.folder.kinds import Kind
-from envaudit.runs.listing import list_targets
-from envaudit.runs.plan import Plan, require_found
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import Kind
+from envaudit.runs.plan import Plan, list_targets, require_found
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings
 from envaudit.stacks.git import Revision, find_revision

@@ -19,11 +19,11 @@ from envaudit.history.asv.config import BENCHMARKS, EXPORT_FILES, PROJECTS, writ
 from envaudit.history.asv.repository import seconds_of, write_repository
 from envaudit.history.asv.values import Values, parameter, values_of
 from envaudit.history.results import History, Release
-from envaudit.runs.folder.claim import claim
+from envaudit.runs.claim import claim
 from envaudit.runs.machine import machine_name
 from envaudit.stacks.cache import content_key, turn
-from envaudit.stacks.families import Family, shipped_families
 from envaudit.stacks.git import find_revision
+from envaudit.stacks.spec import Family, shipped_families
 from envaudit.training.results import Training
 
 _STATISTICS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")

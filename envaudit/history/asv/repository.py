@@ -11,8 +11,8 @@ from envaudit.core.secrets import without_credentials
 from envaudit.core.text import slug
 from envaudit.history.lines import family_release, in_order
 from envaudit.history.results import Release
-from envaudit.stacks.families import DEFINITION, LOCK, Family
 from envaudit.stacks.git import git
+from envaudit.stacks.spec import DEFINITION, LOCK, Family
 from envaudit.stacks.textfile import read_text
 
 BRANCH = "releases"

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from envaudit.core.publishing import publishable
+from envaudit.core.secrets import publishable
 from envaudit.history.asv.catalogue import ENTRIES, FAILURES, OF_TRAINING, failures_of
 from envaudit.history.results import History, Timing, series_of
 

@@ -20,8 +20,7 @@ from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.files import write_atomically, writing
 from envaudit.core.protocol import RECORDING
-from envaudit.core.publishing import publishable, publishable_text
-from envaudit.core.secrets import concealed
+from envaudit.core.secrets import concealed, publishable, publishable_text
 from envaudit.core.target import without_version
 from envaudit.core.text import cell, now, slug
 from envaudit.recorder.library.layout import fit_layout

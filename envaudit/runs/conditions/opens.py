@@ -16,8 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from envaudit.core.accesses import Access, Use, stamp_of
-from envaudit.runs.folder.kinds import AUDIT_FILES, BISECTION_FILES, HISTORY_FILES, LOG, REPRODUCERS, TRACES
-from envaudit.runs.folder.ledger import LEDGER
+from envaudit.runs.folder import AUDIT_FILES, BISECTION_FILES, HISTORY_FILES, LEDGER, LOG, REPRODUCERS, TRACES
 
 MOST_FOLDERS = 5000
 """Below each that is covered, the nearest first."""

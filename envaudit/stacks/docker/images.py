@@ -16,14 +16,11 @@ from envaudit.core.errors import UsageError
 from envaudit.core.secrets import without_credentials
 from envaudit.core.text import slug
 from envaudit.stacks.cache import code_digest, content_key, scratch_folder, turn
-from envaudit.stacks.docker.base import Base
-from envaudit.stacks.docker.engine import REPOSITORY, Engine, Label, asking, failure, image_id
-from envaudit.stacks.families import IMAGES, shipped_families
+from envaudit.stacks.docker.engine import REPOSITORY, Base, Engine, Label, asking, failure, image_id
 from envaudit.stacks.installer import forget_addresses, install
-from envaudit.stacks.locks import lock_digest, lock_of
+from envaudit.stacks.locks import heavy_part, light_part, lock_digest, lock_of
 from envaudit.stacks.runtime import Say
-from envaudit.stacks.spec import StackSpec
-from envaudit.stacks.torch import heavy_part, light_part
+from envaudit.stacks.spec import IMAGES, StackSpec, shipped_families
 from envaudit.stacks.uv import BASE_PYTHON
 
 _PACKAGE = Path(__file__).resolve().parents[2]

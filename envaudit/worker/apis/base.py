@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from envaudit.core.description import Description
-from envaudit.core.target import Target
+from envaudit.core.target import Description, Target
 from envaudit.worker.apis.spaces import Space
 from envaudit.worker.failures import Unusable
 

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from string import Template
 from typing import Any
 
-from envaudit.core.description import Description
-from envaudit.core.target import Target
+from envaudit.core.target import Description, Target
 from envaudit.worker.apis.base import Choose, MakeCall, Returned, action_mask, unknown_api
 from envaudit.worker.apis.farama import FaramaAdapter, read_space
 from envaudit.worker.apis.spaces import Space

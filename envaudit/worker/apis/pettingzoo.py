@@ -10,8 +10,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from envaudit.core.description import Description
-from envaudit.core.target import FACTORY, Target, split_version
+from envaudit.core.target import FACTORY, Description, Target, split_version
 from envaudit.worker.apis.base import Choose, MakeCall, Returned, reward_number
 from envaudit.worker.apis.farama import FaramaAdapter, read_space
 from envaudit.worker.apis.spaces import Space

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from envaudit.core.description import UpstreamCheck
+from envaudit.core.target import UpstreamCheck
 from envaudit.core.text import clean
 from envaudit.worker.apis import Adapter, Stopwatch
 from envaudit.worker.failures import describe

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envaudit.core.accesses import stamp_of
-from envaudit.core.sources import file_digests
+from envaudit.core.files import file_digests
 from envaudit.core.target import Target
 from envaudit.worker import importing, packages
 from envaudit.worker.job import Job, Phase

@@ -6,7 +6,7 @@ import contextlib
 import time
 from dataclasses import dataclass, field, replace
 
-from envaudit.core.description import Description
+from envaudit.core.target import Description
 from envaudit.core.text import clean
 from envaudit.worker import packages
 from envaudit.worker.declared import declared_by

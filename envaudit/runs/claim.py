@@ -30,8 +30,20 @@ from pathlib import Path, PurePosixPath
 
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import write_atomically, writing
-from envaudit.runs.folder.kinds import LOG, RUNS, Kind, has_lost_its_form, has_our_form, new_run_folder
-from envaudit.runs.folder.ledger import FOLDER, GROWING, LEDGER, Entry, Ledger, digest_of
+from envaudit.runs.folder import (
+    FOLDER,
+    GROWING,
+    LEDGER,
+    LOG,
+    RUNS,
+    Entry,
+    Kind,
+    Ledger,
+    digest_of,
+    has_lost_its_form,
+    has_our_form,
+    new_run_folder,
+)
 from envaudit.runs.progress import RunLog
 
 _RESULTS = {"audit": "an audit", "compare": "a comparison"}

@@ -1,1 +1,0 @@
-"""A command's folder: its files, and the claim on it."""
