@@ -28,3 +28,10 @@ class DataError(EnvauditError, ValueError):
 def require_one_of(what: str, value: str, known: Collection[str]) -> None:
     if value not in known:
         raise UsageError(f"there is no {what} {value!r}; choose from {', '.join(known)}.{suggestion(value, known)}")
+
+
+def require_all(*rules: tuple[object, str]) -> None:
+    """Each rule is a condition, with what the user is told if it does not hold."""
+    for holds, problem in rules:
+        if not holds:
+            raise UsageError(problem)

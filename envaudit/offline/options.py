@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from envaudit.core.errors import UsageError, require_one_of
+from envaudit.core.errors import require_all, require_one_of
 from envaudit.core.protocol import EPISODE_STEPS
 from envaudit.core.text import assignment
 from envaudit.offline.batches.estimators import METHODS
@@ -34,15 +34,13 @@ class DataOptions(Settings):
         for method in self.methods:
             require_one_of("method", method, METHODS)
         counts = (self.episodes, self.steps, self.episode_steps)
-        for holds, problem in (
+        require_all(
             (len(self.stack) <= 1 and len(self.kwargs) <= 1, "give one --stack and one --kwargs"),
             (all(count is None or count >= 1 for count in counts), "a number of episodes or steps must be at least 1"),
             (0 <= self.seed < 2**31, "--seed must be from 0 to 2147483647"),
             (0 <= self.gamma <= 1, "--gamma must be from 0 to 1"),
             (len(self.by_id) == len(self.policies), "give one --policy for all agents, and one for each policy id"),
-        ):
-            if not holds:
-                raise UsageError(problem)
+        )
 
     @property
     def by_id(self) -> dict[str, str]:

@@ -113,8 +113,8 @@ def make_clips(
 def scenes_of_audit(run: Run, given: dict[str, Any], say: Say) -> Generator[Scene | str, None, None]:
     """A run keeps no plays, so each row is audited again. A string says why a row has no scene."""
     stored = stored_options(run.folder) if (run.folder / REQUEST).is_file() else {}
-    rows = [row for row in run.rows if _is_chosen(row, given) and any(f.kind in _KINDS for f in row.findings)]
-    if not rows:
+    rows = [row for row in run.rows if any(finding.kind in _KINDS for finding in row.findings)]
+    if not (rows := [row for row in rows if _is_chosen(row, given)]):
         raise UsageError(f"{run.folder} has no such finding that two rollouts show: diverged or leaky")
     stored = restored({name: value for name, value in stored.items() if name not in (*given, "kwargs")})
     phases = tuple(phase for phase in phases_finding(*_KINDS) if phase in run.meta["protocol"]["phases"])

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Self
 
-from envaudit.core.errors import UsageError, require_one_of
+from envaudit.core.errors import UsageError, require_all, require_one_of
 from envaudit.recorder.library.grid import MOST_FPS
 from envaudit.recorder.library.layout import require_size
 from envaudit.recorder.library.logger import Shaping
@@ -38,7 +38,7 @@ class RecordOptions(Settings):
         super().__post_init__()
         require_size(*self.pixels)
         _ = self.shaping, self.scoring
-        for holds, problem in (
+        require_all(
             (1 <= self.fps <= MOST_FPS, f"--fps must be from 1 to {MOST_FPS}"),
             (0 < self.seconds <= MOST_SECONDS, f"--seconds must be above 0 and at most {MOST_SECONDS}"),
             (self.steps_per_second is None or 0 < self.steps_per_second <= 1e6, "--steps-per-second must be above 0"),
@@ -48,9 +48,7 @@ class RecordOptions(Settings):
                 "--copies must be from 1 to 1024, and --columns from 1 up",
             ),
             (0 <= self.seed < 2**31, "--seed must be from 0 to 2147483647"),
-        ):
-            if not holds:
-                raise UsageError(problem)
+        )
 
     @property
     def pixels(self) -> tuple[int, int]:

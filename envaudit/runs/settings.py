@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
-from envaudit.core.errors import UsageError, require_one_of
+from envaudit.core.errors import UsageError, require_all, require_one_of
 from envaudit.core.jobs import Limits
 from envaudit.core.secrets import concealed, from_home
 from envaudit.core.target import is_saved_policy
@@ -222,7 +222,7 @@ class Settings(Declared):
         Shard.of(self.shard)
         for ignored in self.ignore:
             checked_field(ignored)
-        for holds, problem in (
+        require_all(
             (0 < self.timeout <= MAX_TIMEOUT_SECONDS, f"--timeout must be above 0 and at most {MAX_TIMEOUT_SECONDS}"),
             (self.memory_mb >= 64, "--memory-mb must be at least 64"),
             (self.limit >= 0, "--limit cannot be negative"),
@@ -237,9 +237,7 @@ class Settings(Declared):
             ),
             (all(target.strip() for target in self.targets), "a target is empty"),
             (self.address is None or self.executor == "ray", "--address is for --executor ray"),
-        ):
-            if not holds:
-                raise UsageError(problem)
+        )
 
     @property
     def all_policies(self) -> list[str]:

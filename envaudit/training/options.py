@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.core.codec import to_json
-from envaudit.core.errors import UsageError, require_one_of
+from envaudit.core.errors import require_all, require_one_of
 from envaudit.offline.batches.estimators import METHODS, WEIGHTED_METHODS
 from envaudit.offline.batches.files import find_files
 from envaudit.offline.batches.reader import SAMPLER
@@ -76,16 +76,14 @@ class Checks(Declared):
     def __post_init__(self) -> None:
         if self.framework is not None:
             require_one_of("framework", self.framework, FRAMEWORKS)
-        for holds, problem in (
+        require_all(
             (math.isfinite(self.reward_threshold or 0), "--reward-threshold must be a finite number"),
             (math.isfinite(self.success_threshold or 0), "--success-threshold must be a finite number"),
             (self.cv_limit >= 0 and self.std_limit >= 0, "--cv-limit and --std-limit must be numbers from 0 up"),
             (self.least_window >= 2, "--least-window must be at least 2, as one point has no spread"),
             (self.success_window >= 1, "--success-window must be at least 1"),
             (self.table is None or self.task, "--thresholds needs --task, to look it up"),
-        ):
-            if not holds:
-                raise UsageError(problem)
+        )
 
     @cached_property
     def table(self) -> Thresholds | None:
@@ -140,7 +138,7 @@ class TrainOptions(Settings):
         has_data = any(files for files, _ in self.sources)
         tuned = (self.inputs, self.output, self.evaluate, self.postprocess, self.agents, self.learning_rate)
         is_tuned = any(tuned) or (self.gamma, self.batch_size) != (TrainOptions.gamma, TrainOptions.batch_size)
-        for holds, problem in (
+        require_all(
             (self.learns_from_batches or not is_tuned, "--input and the options after it are for --algorithm pg or bc"),
             (not (self.learns_from_batches and (self.command or self.ppo)), "pg and bc take no command and no --ppo"),
             (
@@ -156,9 +154,7 @@ class TrainOptions(Settings):
             (0 <= self.seed < 2**31, "--seed must be from 0 to 2147483647"),
             (self.total_steps >= 1, "--total-steps must be at least 1"),
             (not (self.command and self.ppo), "--ppo is for the built-in trainer; give your command its own options"),
-        ):
-            if not holds:
-                raise UsageError(problem)
+        )
 
     @property
     def learns_from_batches(self) -> bool:
