@@ -90,7 +90,8 @@ class Sampler:
             return self._rng.integers(low, high, space.shape, endpoint=True).astype(space.dtype)
         if (spans := space.spans()) is not None:
             return np.asarray(low + spans * self._shares(space.shape), space.dtype)
-        return np.asarray(np.clip(self._rng.normal(size=space.shape), low, high), space.dtype)
+        centre = np.clip(0, low, high)
+        return np.asarray(np.clip(centre + self._rng.normal(size=space.shape), low, high), space.dtype)
 
 
 class OneIllegalMove:

@@ -13,7 +13,7 @@ from envaudit.core.errors import StackError
 from envaudit.stacks import locks
 from envaudit.training.results import load_training
 from envaudit.worker.apis.farama import read_space
-from envaudit.worker.policy import ArrayPolicy, flatten, layout_of, save_policy
+from envaudit.worker.policy import ArrayPolicy, flatten, layout_of, save_policy, width_of
 
 SCRIPT = """
 import sys, time
@@ -88,6 +88,7 @@ def test_observations_flatten_as_gymnasiums_do():
     layout = json.loads(json.dumps(layout_of(read_space(spaces.Dict({**space.spaces, "mission": spaces.Text(5)})))))
     for value in (space.sample() for _ in range(20)):
         assert np.array_equal(flatten(layout, value), spaces.flatten(space, value))
+    assert width_of(layout) == spaces.flatdim(space)
 
 
 def test_a_saved_policy_plays_in_an_audit(tmp_path):
