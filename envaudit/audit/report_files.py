@@ -12,8 +12,7 @@ from envaudit.audit.results import Run
 from envaudit.audit.rows import Row, Verdict
 from envaudit.audit.runner import Listener
 from envaudit.core.text import cell
-from envaudit.render.junit import junit_text
-from envaudit.render.markdown import escaped, fenced
+from envaudit.render.text import escaped, fenced, junit_text
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import AUDIT_FILES, CSV, JUNIT, MARKDOWN, Kind
 

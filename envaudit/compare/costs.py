@@ -9,7 +9,7 @@ from envaudit.compare.results import Cost, Trend
 from envaudit.core.measurement import Measurement
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings
-from envaudit.stats.paired import Interval, corrected, log_ratios, ratio_interval
+from envaudit.stats import Interval, corrected, log_ratios, ratio_interval
 from envaudit.worker.jobs.sample import Sample
 
 CONFIDENCE = 0.95

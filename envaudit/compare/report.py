@@ -9,9 +9,7 @@ from xml.etree import ElementTree
 from envaudit.compare import wording as changes
 from envaudit.compare.results import Behaviour, Change, Comparison, Pairing, Trend
 from envaudit.core.text import counted, few
-from envaudit.render.junit import junit_text
-from envaudit.render.markdown import escaped, fenced
-from envaudit.render.text import FEW_ROWS, section
+from envaudit.render.text import FEW_ROWS, escaped, fenced, junit_text, section
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import COMPARISON_FILES, JUNIT, MARKDOWN
 

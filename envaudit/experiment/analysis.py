@@ -7,14 +7,13 @@ from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
-from envaudit import __version__
+from envaudit import __version__, stats
 from envaudit.core.errors import UsageError, require_one_of
 from envaudit.core.text import counted, now
 from envaudit.experiment.evidence import Arms, Episode, Key, read_paired
 from envaudit.experiment.options import METRICS, MOST_ARMS, Terms
 from envaudit.experiment.results import ArmResult, ArmSource, Contrast, Effect, Experiment, Figure, Meta, Plan
-from envaudit.stats import paired
-from envaudit.stats.single import mean_interval, rate_interval
+from envaudit.stats import mean_interval, rate_interval
 
 CONFIDENCE = 0.95
 LEAST_PAIRS = 10
@@ -45,7 +44,7 @@ def analyse(files: Sequence[Path], plan: Plan | None, terms: Terms, folder: Path
         phase=phase,
         pairs=len(keys),
         confidence=CONFIDENCE,
-        confidence_of_each=paired.corrected(CONFIDENCE, len(arms) - 1),
+        confidence_of_each=stats.corrected(CONFIDENCE, len(arms) - 1),
         planned=plan is not None,
         remarks=(*remarks, *_caveats(arms, keys)),
     )
@@ -109,13 +108,13 @@ def judge_returns(
     differences: Sequence[float],
     margin: float | None,
     confidence: float,
-    resamples: int = paired.RESAMPLES,
+    resamples: int = stats.RESAMPLES,
     seeds: Sequence[int] = (),
 ) -> Contrast:
     if len(differences) < 2:
         return Contrast(Effect.INCONCLUSIVE, _too_few(differences), reason="there are no two pairs with a return")
     found = Figure(*astuple(mean_interval(differences, confidence)))
-    p_value = paired.sign_flip(differences, resamples)
+    p_value = stats.sign_flip(differences, resamples)
     if len(differences) < LEAST_PAIRS:
         return Contrast(Effect.INCONCLUSIVE, found, p_value, f"a verdict on returns takes {LEAST_PAIRS} pairs")
     is_apart = not (found.low or 0) <= 0 <= (found.high or 0)
@@ -131,14 +130,14 @@ def judge_successes(
         return Contrast(Effect.INCONCLUSIVE, _too_few(()), reason="there is no pair with a success")
     pairs = list(zip(old, new, strict=True))
     only_old, only_new = pairs.count((True, False)), pairs.count((False, True))
-    found = Figure(*astuple(paired.rate_difference(only_old, only_new, len(pairs), confidence)))
-    p_value = paired.mcnemar(only_old, only_new)
+    found = Figure(*astuple(stats.rate_difference(only_old, only_new, len(pairs), confidence)))
+    p_value = stats.mcnemar(only_old, only_new)
     by_seed = _by_seed([after - before for before, after in pairs], seeds, confidence)
     judged = _judged(found, p_value, p_value <= 1 - confidence, margin, by_seed)
     return replace(judged, only_baseline=only_old, only_arm=only_new)
 
 
-def _by_seed(differences: Sequence[float], seeds: Sequence[int], confidence: float) -> paired.Interval | None:
+def _by_seed(differences: Sequence[float], seeds: Sequence[int], confidence: float) -> stats.Interval | None:
     """Episodes that share a seed, as those after one training do, are not independent. Each seed's mean is."""
     groups = defaultdict(list)
     for seed, difference in zip(seeds, differences, strict=False):
@@ -148,7 +147,7 @@ def _by_seed(differences: Sequence[float], seeds: Sequence[int], confidence: flo
 
 
 def _judged(
-    found: Figure, p_value: float, is_real: bool, margin: float | None, by_seed: paired.Interval | None
+    found: Figure, p_value: float, is_real: bool, margin: float | None, by_seed: stats.Interval | None
 ) -> Contrast:
     """A difference that is real but within the margin is `equivalent`."""
     assert found.value is not None and found.low is not None and found.high is not None

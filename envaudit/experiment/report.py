@@ -2,8 +2,7 @@
 
 from envaudit.core.text import counted, one_line
 from envaudit.experiment.results import Experiment, Figure
-from envaudit.render.markdown import escaped
-from envaudit.render.text import aligned, section
+from envaudit.render.text import aligned, escaped, section
 
 _TITLES = {"return": "Return", "success": "Success rate"}
 

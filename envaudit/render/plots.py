@@ -1,10 +1,9 @@
-"""Plots, as SVG. Each is described by plain data, so that several processes can draw them."""
+"""Plots, as SVG. Each is drawn from plain data, so that several processes can draw them."""
 
 import functools
 import io
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -18,55 +17,25 @@ _MOST_LABELS = 12
 
 Points = Sequence[tuple[int, Sequence[float]]]
 """Places on the axis that one line joins, each with its samples."""
+Curve = tuple[str, Sequence[tuple[int, float]]]
+"""A name, and values by step."""
+Estimate = tuple[str, tuple[float, float, float], Sequence[float]]
+"""A name, an estimate with its low and high, and the single values behind it."""
+_Data = ParamSpec("_Data")
 
 
-@dataclass(frozen=True)
-class Timeline:
-    labels: Sequence[str]
-    """One for each place."""
-    panels: Sequence[tuple[str, Sequence[Points]]]
-    """Two, each with its title and its lines."""
-    marks: Sequence[tuple[float, str, bool]]
-    """The place and word of each upright line, and whether it stands out."""
+def _as_svg(draw: Callable[_Data, Any]) -> Callable[_Data, str]:
+    @functools.wraps(draw)
+    def svg(*data: _Data.args, **named: _Data.kwargs) -> str:
+        import matplotlib
 
-
-@dataclass(frozen=True)
-class LogCurves:
-    axis: str
-    """What the values are. They are drawn on a logarithmic scale, over steps."""
-    curves: Sequence[tuple[str, Sequence[tuple[int, float]]]]
-
-
-@dataclass(frozen=True)
-class Curves:
-    panels: Sequence[tuple[str, Sequence[tuple[str, Sequence[tuple[int, float]]]]]]
-    """Each has a title and named curves. Curves of one name look alike."""
-    axis: str = "step"
-    threshold: float | None = None
-    """Drawn in the first panel."""
-
-
-@dataclass(frozen=True)
-class Intervals:
-    axis: str
-    rows: Sequence[tuple[str, tuple[float, float, float], Sequence[float]]]
-    """Each has a name, an estimate with its low and high, and the single values behind it."""
-    margin: float | None = None
-    """For differences: drawn around 0."""
-
-
-Plot = Timeline | LogCurves | Curves | Intervals
-
-
-def render(plot: Plot) -> str:
-    import matplotlib
-
-    with matplotlib.rc_context(_STYLE):
-        drawers: dict[type, Any] = {Timeline: _timeline, LogCurves: _log_curves, Curves: _curves, Intervals: _intervals}
-        figure = drawers[type(plot)](plot)
         text = io.StringIO()
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        with matplotlib.rc_context(_STYLE):
+            figure = draw(*data, **named)
+            figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
         return text.getvalue()
+
+    return svg
 
 
 def _frame(axes: Any, grid_axis: str) -> None:
@@ -94,10 +63,12 @@ def _timeline_figure() -> Any:
     return figure
 
 
-def _timeline(plot: Timeline) -> Any:
+@_as_svg
+def timeline(labels: list[str], panels: list[tuple[str, list[Points]]], marks: dict[float, tuple[str, bool]]) -> Any:
+    """Two panels, each a title and its lines. `marks` are upright lines: by place, a word and whether it stands out."""
     figure = _timeline_figure()
-    count = len(plot.labels)
-    for axes, (title, lines) in zip(figure.axes, plot.panels, strict=True):
+    count = len(labels)
+    for axes, (title, lines) in zip(figure.axes, panels, strict=True):
         for artist in (*axes.lines, *axes.texts):
             artist.remove()
         top = 0.0
@@ -110,62 +81,61 @@ def _timeline(plot: Timeline) -> Any:
                 axes.plot(np.repeat(xs, 3), spans, color="#7fb0d9", linewidth=width, solid_capstyle="butt")
             axes.plot(xs, middle, color=_BLUE, marker=_MARKERS[number % 3], markersize=5, linewidth=1.4)
             top = max(top, min(most.max(), 2 * high.max()))
-        for position, _, stands_out in plot.marks:
-            axes.axvline(
-                position, color=_ORANGE if stands_out else _GREY, linestyle="--" if stands_out else ":", linewidth=1.2
-            )
+        for position, (_, stands_out) in marks.items():
+            colour, dashes = (_ORANGE, "--") if stands_out else (_GREY, ":")
+            axes.axvline(position, color=colour, linestyle=dashes, linewidth=1.2)
         axes.set(xlim=(-0.4, count - 0.6), ylim=(0, 1.08 * top or 1), ylabel=title)
     upper, lower = figure.axes
-    for position, word, stands_out in plot.marks if count <= _MOST_LABELS else ():
+    for position, (word, stands_out) in marks.items() if count <= _MOST_LABELS else ():
         style = {"color": _ORANGE if stands_out else _GREY, "fontsize": 9 if count <= 7 else 6.5, "ha": "center"}
         upper.text(position, 1.04, word, transform=upper.get_xaxis_transform(), **style)
     shown = range(0, count, -(-count // _MOST_LABELS))
-    is_long = max(map(len, plot.labels)) * len(shown) > 48
-    lower.set_xticks(
-        list(shown),
-        [plot.labels[place][:8] for place in shown],
-        rotation=40 if is_long else 0,
-        ha="right" if is_long else "center",
-    )
+    is_long = max(map(len, labels)) * len(shown) > 48
+    rotation, alignment = (40, "right") if is_long else (0, "center")
+    lower.set_xticks(list(shown), [labels[place][:8] for place in shown], rotation=rotation, ha=alignment)
     return figure
 
 
-def _log_curves(plot: LogCurves) -> Any:
+@_as_svg
+def log_curves(curves: Sequence[Curve], axis: str) -> Any:
+    """`axis` says what the values are. They are drawn on a logarithmic scale, over steps."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-    height = 3.2 + 0.21 * len(plot.curves)
+    height = 3.2 + 0.21 * len(curves)
     figure = Figure(figsize=(5.6, height))
     axes = figure.add_axes((0.15, 1 - 2.6 / height, 0.82, 2.5 / height))
     lines = []
-    for (_, curve), colour, dashes, marker in zip(plot.curves, _COLOURS, _DASHES, _MARKERS, strict=False):
+    for (_, curve), colour, dashes, marker in zip(curves, _COLOURS, _DASHES, _MARKERS, strict=False):
         steps, values = zip(*curve, strict=True)
         style: dict[str, Any] = {"color": colour, "linestyle": dashes, "marker": marker}
         lines += axes.plot(steps, np.log10(values), markersize=4, markevery=8, linewidth=1.3, **style)
     low, high = axes.get_ylim()
-    axes.set(xlabel="step", ylabel=plot.axis, ylim=(np.floor(low), np.ceil(high)))
+    axes.set(xlabel="step", ylabel=axis, ylim=(np.floor(low), np.ceil(high)))
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.yaxis.set_major_formatter(
         FuncFormatter(lambda power, _: f"{10.0 ** min(power, 308):g}" if abs(power) < 4 else f"1e{power:.0f}")
     )
     _frame(axes, "both")
-    labels = [f" {name[:60]}" for name, _ in plot.curves]
+    labels = [f" {name[:60]}" for name, _ in curves]
     figure.legend(lines, labels, loc="lower left", frameon=False, fontsize=9.5, labelspacing=0.35, handlelength=3.5)
     return figure
 
 
-def _curves(plot: Curves) -> Any:
+@_as_svg
+def curves(panels: Sequence[tuple[str, Sequence[Curve]]], axis: str, threshold: float | None) -> Any:
+    """Each panel has a title, and the first has the threshold. Curves of one name look alike."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
-    names = list(dict.fromkeys(name for _, curves in plot.panels for name, _ in curves))
+    names = list(dict.fromkeys(name for _, named in panels for name, _ in named))
     shown = names[:_MOST_LABELS] if len(names) > 1 else []
     columns = 1 if any(len(name) > 16 for name in shown) else 3
-    figure = Figure(figsize=(5.6, 1.1 + 2 * len(plot.panels) + 0.22 * -(-len(shown) // columns)), layout="constrained")
-    panels = figure.subplots(len(plot.panels), 1, squeeze=False)[:, 0]
+    figure = Figure(figsize=(5.6, 1.1 + 2 * len(panels) + 0.22 * -(-len(shown) // columns)), layout="constrained")
+    stacked = figure.subplots(len(panels), 1, squeeze=False)[:, 0]
     lines = {}
-    for axes, (title, curves) in zip(panels, plot.panels, strict=True):
-        for name, curve in curves:
+    for axes, (title, named) in zip(stacked, panels, strict=True):
+        for name, curve in named:
             turn, look = divmod(names.index(name), len(_COLOURS))
             style = {"color": _COLOURS[look], "linestyle": _DASHES[(look + turn) % len(_DASHES)], "linewidth": 1.3}
             (lines[name],) = axes.plot(*zip(*curve, strict=True), marker="o" if len(curve) == 1 else "", **style)
@@ -173,31 +143,33 @@ def _curves(plot: Curves) -> Any:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         _frame(axes, "both")
-    panels[-1].set_xlabel(plot.axis)
-    if plot.threshold is not None:
-        panels[0].axhline(plot.threshold, color=_GREY, linewidth=1)
-        place = {"xycoords": panels[0].get_yaxis_transform(), "xytext": (4, -12), "textcoords": "offset points"}
-        panels[0].annotate(f"threshold {plot.threshold:g}", (0, plot.threshold), color=_GREY, fontsize=9, **place)
+    stacked[-1].set_xlabel(axis)
+    if threshold is not None:
+        stacked[0].axhline(threshold, color=_GREY, linewidth=1)
+        place = {"xycoords": stacked[0].get_yaxis_transform(), "xytext": (4, -12), "textcoords": "offset points"}
+        stacked[0].annotate(f"threshold {threshold:g}", (0, threshold), color=_GREY, fontsize=9, **place)
     if shown:
         labels = [f" {name[-56:]}" for name in shown]
         figure.legend([lines[name] for name in shown], labels, loc="outside lower left", ncols=columns, frameon=False)
     return figure
 
 
-def _intervals(plot: Intervals) -> Any:
+@_as_svg
+def intervals(rows: Sequence[Estimate], axis: str, margin: float | None = None) -> Any:
+    """`margin` is for differences, and is drawn around 0."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(5.6, 1.0 + 0.55 * len(plot.rows)), layout="constrained")
+    figure = Figure(figsize=(5.6, 1.0 + 0.55 * len(rows)), layout="constrained")
     axes = figure.subplots()
     rng = np.random.default_rng(0)
-    if plot.margin is not None:
-        axes.axvspan(-plot.margin, plot.margin, color="#dcefe6", linewidth=0)
+    if margin is not None:
+        axes.axvspan(-margin, margin, color="#dcefe6", linewidth=0)
         axes.axvline(0, color=_GREY, linewidth=1)
-    for place, (_, (estimate, low, high), values) in enumerate(plot.rows):
+    for place, (_, (estimate, low, high), values) in enumerate(rows):
         axes.plot(values, place + rng.uniform(0.14, 0.36, len(values)), ".", color=_GREY, markersize=3, alpha=0.6)
         axes.plot([low, high], [place] * 2, color=_BLUE, linewidth=2, marker="|", markersize=9)
         axes.plot([estimate], [place], "o", color=_BLUE, markersize=6)
-    axes.set_yticks(range(len(plot.rows)), [name[:24] for name, _, _ in plot.rows])
-    axes.set(xlabel=plot.axis[:70], ylim=(len(plot.rows) - 0.45, -0.45))
+    axes.set_yticks(range(len(rows)), [name[:24] for name, _, _ in rows])
+    axes.set(xlabel=axis[:70], ylim=(len(rows) - 0.45, -0.45))
     _frame(axes, "x")
     return figure

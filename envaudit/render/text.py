@@ -1,10 +1,14 @@
-"""Plain text for a terminal: sections, tables and numbers."""
+"""The text of reports: tables for a terminal, Markdown in which a user's text stays text, and JUnit's frame."""
+
+import re
+from xml.etree import ElementTree
 
 from envaudit.core.text import one_line
 
 _MOST_LISTED = 12
 FEW_ROWS = 5
 """Up to this many environments get their notes, coverage and costs shown; those of more are for the files."""
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
@@ -23,3 +27,32 @@ def number(value: float | None) -> str:
     if value is None:
         return "not finite"
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
+
+
+def fenced(lines: list[str]) -> str:
+    text = "\n".join(lines)
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def escaped(text: str) -> str:
+    """For Markdown: markup, HTML and mentions stay text."""
+    text = re.sub(r"([\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])|^[-+]|:(?=//))", r"\\\1", one_line(text, 2000))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("@", "@&#8203;")
+
+
+def junit_text(cases: list[ElementTree.Element], started: str, obstacles: list[str]) -> str:
+    """A `junit.xml`, around the test cases of any command."""
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name="envaudit", timestamp=started.rstrip("Z"))
+    suite.extend(cases)
+    if obstacles and suite.find("testcase/error") is None:
+        whole = ElementTree.SubElement(suite, "testcase", classname="envaudit", name="the run")
+        ElementTree.SubElement(whole, "error", message="; ".join(obstacles))
+    for element in (root, suite):
+        element.set("tests", str(len(suite)))
+        for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+            element.set(name, str(len(suite.findall(f"testcase/{tag}"))))
+    ElementTree.indent(root)
+    text = _NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", ElementTree.tostring(root, encoding="unicode"))
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'

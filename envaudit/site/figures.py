@@ -1,11 +1,13 @@
 """Turns results into the plots and videos that the pages ask for, and draws them all at the end."""
 
 import multiprocessing
+import operator
 import shutil
 import statistics
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from envaudit.compare import wording as changes
@@ -25,7 +27,7 @@ _MOST_DOTS = 1000
 
 class Figures:
     def __init__(self) -> None:
-        self._plots: list[plots.Plot] = []
+        self._plots: list[Callable[[], str]] = []
         self._videos: dict[Path, str] = {}
 
     def video(self, folder: Path, name: str) -> str | None:
@@ -64,21 +66,21 @@ class Figures:
             if compared.step and (behaviour.announced or behaviour.verdict not in (Change.SAME, Change.INCONCLUSIVE)):
                 word = "new id" if behaviour.announced else behaviour.verdict.value
                 marks[places[compared.step[1].key] - 0.5] = (word, word != Change.ROUNDING)
-        names = [release.name for release in releases]
-        return self._add(plots.Timeline(names, panels, [(place, *mark) for place, mark in marks.items()]))
+        return self._add(partial(plots.timeline, [release.name for release in releases], panels, marks))
 
     def gaps(self, comparison: Comparison) -> list[str]:
         rows = [row for row in comparison.news if row.behaviour.curve]
         curves = [(f"{changes.title(row)} ({row.behaviour.verdict})", row.behaviour.curve) for row in rows]
         size = plots.CURVES_A_PLOT
         groups = [curves[start : start + size] for start in range(0, len(curves), size)]
-        return [self._add(plots.LogCurves("largest absolute gap", group)) for group in groups]
+        return [self._add(partial(plots.log_curves, group, "largest absolute gap")) for group in groups]
 
     def curves(self, trained: TrainingSource) -> str | None:
         curves = [(name, trial.curve) for name, training in trained.runs for trial in training.trials if trial.curve]
         if not curves:
             return None
-        return self._add(plots.Curves([("mean return", curves)], "training step", trained.runs[-1][1].threshold))
+        threshold = trained.runs[-1][1].threshold
+        return self._add(partial(plots.curves, [("mean return", curves)], "training step", threshold))
 
     def intervals(self, experiment: Experiment, metric: str, are_differences: bool) -> str | None:
         scale, axis = (100, "success rate, %") if metric == "success" else (1, "return")
@@ -91,11 +93,11 @@ class Figures:
         if not rows:
             return None
         if not are_differences:
-            return self._add(plots.Intervals(axis, rows))
-        margin = experiment.meta.margin_of(metric) or 0
-        return self._add(plots.Intervals(f"{axis}, minus that of {experiment.meta.baseline}", rows, margin * scale))
+            return self._add(partial(plots.intervals, rows, axis))
+        margin = (experiment.meta.margin_of(metric) or 0) * scale
+        return self._add(partial(plots.intervals, rows, f"{axis}, minus that of {experiment.meta.baseline}", margin))
 
-    def _add(self, plot: plots.Plot) -> str:
+    def _add(self, plot: Callable[[], str]) -> str:
         self._plots.append(plot)
         return f"plots/{len(self._plots)}.svg"
 
@@ -106,9 +108,9 @@ class Figures:
         (folder / "plots").mkdir()
         processes = min(usable_cores(), len(self._plots) // _PLOTS_A_PROCESS)
         if processes < 2:
-            drawn = list(map(plots.render, self._plots))
+            drawn = list(map(operator.call, self._plots))
         else:
             with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
-                drawn = list(pool.map(plots.render, self._plots, chunksize=8))
+                drawn = list(pool.map(operator.call, self._plots, chunksize=8))
         for number, text in enumerate(drawn, 1):
             (folder / "plots" / f"{number}.svg").write_text(text, "utf-8", "replace")

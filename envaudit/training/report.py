@@ -96,7 +96,7 @@ def plot_of_training(training: Training) -> str | None:
     curves = [(f"seed {trial.seed}", trial.curve) for trial in training.trials if trial.curve]
     if not curves:
         return None
-    return plots.render(plots.Curves([("mean return", curves)], "training step", training.threshold))
+    return plots.curves([("mean return", curves)], "training step", training.threshold)
 
 
 def write_metrics(runs: Sequence[Metrics], held: Claim) -> dict[str, Any]:
@@ -178,4 +178,4 @@ def plot_of_metrics(runs: Sequence[Metrics]) -> str | None:
         return None
     thresholds = {run.convergence.threshold for run in runs if run.convergence}
     threshold = thresholds.pop() if len(thresholds) == 1 and panels[0][0] == "reward" else None
-    return plots.render(plots.Curves(panels, "step, as each tag counts it", threshold))
+    return plots.curves(panels, "step, as each tag counts it", threshold)

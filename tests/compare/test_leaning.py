@@ -8,7 +8,7 @@ from scipy import stats
 
 from envaudit.compare.rounding.growth import excess
 from envaudit.compare.rounding.leaning import leans, profile_of
-from envaudit.stats.paired import signed_rank_chance
+from envaudit.stats import signed_rank_chance
 from envaudit.trajectory.numbers import Scale
 from envaudit.trajectory.sums import sums_of
 

@@ -7,21 +7,20 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from envaudit.experiment.analysis import judge_returns, judge_successes
-from envaudit.stats import paired
-from envaudit.stats.single import mean_bounds, mean_interval, rate_interval
+from envaudit.stats import mcnemar, mean_bounds, mean_interval, rate_difference, rate_interval, sign_flip
 
 
 @given(st.integers(0, 300), st.integers(1, 300))
 def test_counts_agree_with_scipy(first, second):
     exact = stats.binomtest(first, first + second)
-    assert paired.mcnemar(first, second) == paired.mcnemar(second, first) == pytest.approx(exact.pvalue)
+    assert mcnemar(first, second) == mcnemar(second, first) == pytest.approx(exact.pvalue)
     assert astuple(rate_interval(first, first + second, 0.95))[1:] == pytest.approx(exact.proportion_ci(), abs=1e-9)
 
 
 def test_known_tables():
-    assert (paired.mcnemar(0, 0), paired.mcnemar(0, 6), paired.mcnemar(1, 7)) == pytest.approx((1, 1 / 32, 9 / 128))
+    assert (mcnemar(0, 0), mcnemar(0, 6), mcnemar(1, 7)) == pytest.approx((1, 1 / 32, 9 / 128))
     # One of 10 pairs each way: 2 / 12 - 2 / 12, give or take 1.96 * sqrt(4 / 12 / 12).
-    assert astuple(paired.rate_difference(1, 1, 10, 0.95)) == pytest.approx((0, -0.32666, 0.32666), abs=1e-5)
+    assert astuple(rate_difference(1, 1, 10, 0.95)) == pytest.approx((0, -0.32666, 0.32666), abs=1e-5)
 
 
 def test_means_agree_with_scipy():
@@ -32,7 +31,7 @@ def test_means_agree_with_scipy():
     student, ours = stats.ttest_1samp(skewed, 0).confidence_interval(), mean_interval(skewed.tolist(), 0.95)
     assert ours.low == pytest.approx(student.low) and ours.high > student.high
     exact = stats.permutation_test([values[:12]], np.mean, permutation_type="samples").pvalue
-    assert paired.sign_flip(values[:12].tolist()) == pytest.approx(exact, abs=0.015)
+    assert sign_flip(values[:12].tolist()) == pytest.approx(exact, abs=0.015)
 
 
 DIFFERENCES = {

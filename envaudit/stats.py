@@ -1,9 +1,9 @@
-"""The one paired-statistics module: how two sides differ, from samples that were taken in pairs."""
+"""Pure statistics: how two sides differ, from samples that were taken in pairs, and intervals of one side alone."""
 
 import itertools
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,9 +84,8 @@ def mcnemar(only_old: int, only_new: int) -> float:
 def rate_difference(only_old: int, only_new: int, pairs: int, confidence: float) -> Interval:
     """NEW - OLD, with the interval of Bonett and Price, which stays wide where few pairs were seen and none differ."""
     old, new = (only_old + 1) / (pairs + 2), (only_new + 1) / (pairs + 2)
-    reach = statistics.NormalDist().inv_cdf((1 + confidence) / 2) * math.sqrt(
-        (old + new - (new - old) ** 2) / (pairs + 2)
-    )
+    error = math.sqrt((old + new - (new - old) ** 2) / (pairs + 2))
+    reach = statistics.NormalDist().inv_cdf((1 + confidence) / 2) * error
     estimate = (only_new - only_old) / pairs
     return Interval(estimate, max(-1.0, min(estimate, new - old - reach)), min(1.0, max(estimate, new - old + reach)))
 
@@ -94,15 +93,11 @@ def rate_difference(only_old: int, only_new: int, pairs: int, confidence: float)
 def sign_flip(differences: Sequence[float], resamples: int = RESAMPLES) -> float:
     """The two-sided p-value of the mean, if the sides of each pair could as well have been swapped."""
     values = np.array(differences, float)
-    means = _resampled(lambda rng, shape: values * (2 * rng.integers(2, size=shape) - 1), len(values), resamples)
+    rng = np.random.default_rng(0)  # the same evidence gives the same report
+    block = max(1, (1 << 20) // len(values))
+    shapes = ((min(block, resamples - start), len(values)) for start in range(0, resamples, block))
+    means = np.concatenate([(values * (2 * rng.integers(2, size=shape) - 1)).mean(axis=1) for shape in shapes])
     return (1 + int(np.count_nonzero(np.abs(means) >= abs(values.mean()) * (1 - 1e-9)))) / (1 + resamples)
-
-
-def _resampled(draw: Callable[[np.random.Generator, tuple[int, int]], Any], count: int, resamples: int) -> Any:
-    """The mean of each resample. The seed is fixed, so that the same evidence gives the same report."""
-    rng, block = np.random.default_rng(0), max(1, (1 << 20) // count)
-    sizes = (min(block, resamples - start) for start in range(0, resamples, block))
-    return np.concatenate([draw(rng, (size, count)).mean(axis=1) for size in sizes])
 
 
 def _signed_ranks(gaps: Array) -> Array:
@@ -128,3 +123,41 @@ def signed_rank_chance(gaps: Array) -> float:
         chances = (np.pad(chances, (0, rank)) + np.pad(chances, (rank, 0))) / 2
     lesser = min(ranks[ranks > 0].sum(), -ranks[ranks < 0].sum())
     return min(1.0, 2 * float(chances[: lesser + 1].sum()))
+
+
+def rate_interval(successes: int, count: int, confidence: float) -> Interval:
+    """The exact interval of Clopper and Pearson."""
+    from scipy.special import betaincinv
+
+    tail = (1 - confidence) / 2
+    low = float(betaincinv(successes, count - successes + 1, tail)) if successes else 0.0
+    high = float(betaincinv(successes + 1, count - successes, 1 - tail)) if successes < count else 1.0
+    return Interval(successes / count, low, high)
+
+
+def mean_interval(values: Sequence[float], confidence: float) -> Interval:
+    """Of two or more values."""
+    low, high = mean_bounds(np.array(values, float), confidence)
+    mean = statistics.fmean(values)
+    return Interval(mean, min(mean, float(low)), max(mean, float(high)))
+
+
+def mean_bounds(samples: Array, confidence: float) -> tuple[Array, Array]:
+    """Student's interval of each sample along the last axis, widened on the side of the sample's longer tail.
+
+    A sample that lacks the far end of a long tail has both a low mean and a low spread, so Student's interval misses
+    on that side. The widening is the skewness term of the Cornish-Fisher expansion of Student's statistic.
+    """
+    from scipy.special import stdtrit
+
+    count, mean = samples.shape[-1], samples.mean(axis=-1)
+    spread = samples.std(axis=-1, ddof=1)
+    scores = (samples - mean[..., None]) / np.where(spread > 0, spread, 1)[..., None]
+    skewness = (scores**3).sum(axis=-1) * count / ((count - 1) * max(1, count - 2))
+    skewness = np.clip(skewness, -math.sqrt(count) / 3, math.sqrt(count) / 3)  # a sample with more has met the tail
+    errors = float(stdtrit(count - 1, (1 + confidence) / 2))
+    # Such a sample understates its skewness too. This factor just holds 95% on simulated lognormal tails.
+    allowance = 1.5 + 50 / max(count, 10)
+    shift = allowance * skewness * (2 * errors**2 + 1) / (6 * math.sqrt(count))
+    error = spread / math.sqrt(count)
+    return mean - (errors - np.minimum(shift, 0)) * error, mean + (errors + np.maximum(shift, 0)) * error
