@@ -14,7 +14,8 @@ from typing import Any
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
 from envaudit.audit.options import Options
-from envaudit.audit.runner import Listener, run_audit
+from envaudit.audit.runner import run_audit
+from envaudit.audit.writer import Listener
 from envaudit.compare.cost_sampler import FIRST_PARENTS, STEP, CostSampler, own_workload
 from envaudit.core.text import slug
 from envaudit.history.asv.catalogue import ENTRIES, FAILURES, FRAME_TIME, OF_TRAINING, VERSION, failures_of

@@ -12,8 +12,7 @@ from xml.etree import ElementTree
 
 from harness import COMMAND, eventually, generated_repository, processes_marked
 
-from envaudit.audit.results import load_run
-from envaudit.audit.traces import load_trace
+from envaudit.audit.results import load_run, load_trace
 from envaudit.compare.results import load_comparison
 from envaudit.history.results import load_history
 from envaudit.stacks.docker.engine import Label, connect

@@ -14,7 +14,7 @@ from envaudit.audit.diagnosis.causes import with_cause
 from envaudit.audit.options import Options
 from envaudit.audit.reproducers.making import ReproducerMaker
 from envaudit.audit.rows import Finding, Note, Row, Verdict
-from envaudit.audit.waivers import NONDETERMINISTIC, Waiver, hiding_fields
+from envaudit.audit.waivers import NONDETERMINISTIC, hiding_fields
 from envaudit.core import protocol
 from envaudit.core.causes import REMEDIES, Cause
 from envaudit.core.errors import EnvauditError
@@ -54,7 +54,7 @@ class TargetAudit:
         )
         self._runner = PlayRunner(session, subject)
         self._folder, self._phases, self._on_verdict = folder, session.options.planned_phases, on_verdict
-        self._waivers = list(map(Waiver.of, session.options.waivers))
+        self._waivers = session.options.read_waivers
         self._evidence = Evidence()
         """Of the current round."""
         self._concluded: set[Hashable] = set()

@@ -39,6 +39,10 @@ class Options(PhaseOptions):
             Waiver.of(table)
 
     @property
+    def read_waivers(self) -> list[Waiver]:
+        return list(map(Waiver.of, self.waivers))
+
+    @property
     def planned_phases(self) -> tuple[str, ...]:
         """The phases asked for, with those that they need."""
         return with_needs(self.phases)

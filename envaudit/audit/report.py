@@ -1,14 +1,19 @@
-"""A run as a person reads it in a terminal: findings first."""
+"""A run as a person reads it: in a terminal, findings first; and the sentences that all its reports share."""
 
+import json
+import shlex
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 
-from envaudit.audit import wording
+from envaudit.audit.checks import PHASES
+from envaudit.audit.checks.base import checks_of
 from envaudit.audit.results import Run
-from envaudit.audit.rows import Row
-from envaudit.audit.wording import title
-from envaudit.core.text import counted, one_line
+from envaudit.audit.rows import Finding, Row, Verdict
+from envaudit.core.causes import REMEDIES
+from envaudit.core.text import counted, few, one_line
 from envaudit.render.text import FEW_ROWS, section
+from envaudit.runs.shards import provenance
 
 
 def summarise(run: Run) -> str:
@@ -23,18 +28,18 @@ def summarise(run: Run) -> str:
             [f"{title(row)}  {row.check.status}: {one_line(row.check.detail, 150)}" for row in unchecked],
         ),
         section("Notes", _notes(run)),
-        _for_few(run, "Coverage", wording.describe_coverage),
-        _for_few(run, "Costs", lambda row: wording.describe_speed(row) if "perf" in row.phases else ""),
-        f"{wording.totals(run)}\n{wording.scope(run)}\nResults: {run.folder}",
+        _for_few(run, "Coverage", describe_coverage),
+        _for_few(run, "Costs", lambda row: describe_speed(row) if "perf" in row.phases else ""),
+        f"{totals(run)}\n{scope(run)}\nResults: {run.folder}",
     ]
     return "\n\n".join(filter(None, blocks))
 
 
 def _findings(run: Run, row: Row, with_stack: bool) -> str:
-    heading = "  ".join(wording.headline(row))
+    heading = "  ".join(headline(row))
     if with_stack:
         heading += f"  ({row.stack})"
-    return "\n  ".join([heading, *wording.finding_lines(row, run.folder)])
+    return "\n  ".join([heading, *finding_lines(row, run.folder)])
 
 
 def _notes(run: Run) -> list[str]:
@@ -47,3 +52,84 @@ def _notes(run: Run) -> list[str]:
 def _for_few(run: Run, heading: str, describe: Callable[[Row], str]) -> str:
     lines = [f"{title(row)}: {describe(row)}" for row in run.rows if describe(row)]
     return section(heading, lines) if len(run.rows) <= FEW_ROWS else ""
+
+
+def title(row: Row) -> str:
+    return one_line(f"{row.id} {json.dumps(row.kwargs)}" if row.kwargs else row.id)
+
+
+def headline(row: Row) -> list[str]:
+    rate = row.findings[0].rate if row.findings else ()
+    words = [title(row), row.verdict.value]
+    if rate:
+        words.append(f"{rate[0]} of {counted(rate[1], 'seed')}")
+    if row.findings and not row.fails:
+        words.append("waived")
+    return words
+
+
+def finding_lines(row: Row, folder: Path) -> list[str]:
+    return [line for index, finding in enumerate(row.findings) for line in lines_of(finding, folder, named=index > 0)]
+
+
+def lines_of(finding: Finding, folder: Path | None = None, named: bool = False) -> list[str]:
+    place = "" if finding.seed is None else f"seed {finding.seed}, step {finding.step}: "
+    lines = [f"{f'also {finding.kind.value}: ' if named else ''}{place}{finding.detail}"]
+    if finding.kind not in (Verdict.CRASHED, Verdict.TIMEOUT):
+        where = [
+            f" {word} {', '.join(names)}"
+            for word, names in (("at", finding.places), ("in", finding.attributes))
+            if names
+        ]
+        lines.append(f"cause: {finding.cause.value} ({REMEDIES[finding.cause].meaning}){''.join(where)}")
+    if finding.fix:
+        lines.append(f"fix: {finding.fix}")
+    if finding.reproducer and folder is not None:
+        lines.append(f"see it: python {shlex.quote(str(folder / finding.reproducer))}")
+    if finding.waived:
+        lines.append(f"waived: {finding.waived}")
+    return lines
+
+
+def describe_coverage(row: Row) -> str:
+    coverage = row.coverage
+    parts = [words for check in checks_of(PHASES) for words in check.coverage_words(coverage)]
+    if coverage.left_out:
+        parts.append(f"left out, as they do not replay: {few(coverage.left_out)}")
+    if coverage.constant_fields:
+        parts.append(f"never varied: {few(coverage.constant_fields)}")
+    return "; ".join(parts + [f"no {phase}, as {reason}" for phase, reason in coverage.skipped.items()])
+
+
+def describe_speed(row: Row) -> str:
+    speed, reset = (row.measurements[name] for name in ("steps_per_second", "reset_seconds"))
+    if speed.value is None or reset.value is None:
+        return f"not measured ({speed.missing or reset.missing})"
+    return f"{speed.value:,.{0 if speed.value >= 100 else 1}f} steps/s, reset {reset.value * 1e3:,.3f} ms"
+
+
+def totals(run: Run) -> str:
+    counts = Counter(row.verdict for row in run.rows)
+    verdicts = ", ".join(f"{counts[verdict]} {verdict.value}" for verdict in Verdict if counts[verdict])
+    waived = len(run.with_findings) - len(run.failing)
+    return f"{counted(len(run.rows), 'environment')}: {verdicts}{f' ({waived} waived)' if waived else ''}"
+
+
+def scope(run: Run) -> str:
+    """What the verdicts cover, and what they let pass."""
+    protocol = run.meta["protocol"]
+    phases = ", ".join(protocol["phases"])
+    if "replay" in protocol["phases"]:
+        seeds = ", ".join(map(str, protocol["seeds"]))
+        sentences = [f"Phases: {phases}. A replay is {protocol['replay_steps']:,} steps for each of the seeds {seeds}."]
+    else:
+        sentences = [f"Nothing was replayed: the verdicts cover only {phases}."]
+    if protocol["policy"]:
+        sentences.append(f"Actions came from the policy {protocol['policy']}.")
+    if protocol["ignored"]:
+        sentences.append(f"Ignored: {', '.join(protocol['ignored'])}.")
+    if protocol["tolerance"]:
+        sentences.append(f"Numbers within a tolerance of {protocol['tolerance']:g} count as equal.")
+    for stack in run.meta["stacks"]:
+        sentences += [f"In {stack['name']}, {note}." for note in stack.get("notes", ())]
+    return one_line(" ".join([*sentences, *provenance(run.meta, sum(bool(row.reused) for row in run.rows))]), 2000)

@@ -7,10 +7,10 @@ from json import dumps
 from pathlib import Path
 from xml.etree import ElementTree
 
-from envaudit.audit import wording
+from envaudit.audit.report import describe_coverage, finding_lines, headline, scope, title, totals
 from envaudit.audit.results import Run
 from envaudit.audit.rows import Row, Verdict
-from envaudit.audit.runner import Listener
+from envaudit.audit.writer import Listener
 from envaudit.core.text import cell
 from envaudit.render.text import escaped, fenced, junit_text
 from envaudit.runs.claim import claim
@@ -127,16 +127,16 @@ class ReportFiles(Listener):
 
 
 def markdown_of(run: Run) -> str:
-    blocks = [f"## envaudit: {run.judgement.value}", escaped(f"{wording.totals(run)}. {wording.scope(run)}")]
+    blocks = [f"## envaudit: {run.judgement.value}", escaped(f"{totals(run)}. {scope(run)}")]
     for row in run.with_findings:
-        blocks += [f"### {escaped(', '.join(wording.headline(row)))}", fenced(wording.finding_lines(row, Path()))]
+        blocks += [f"### {escaped(', '.join(headline(row)))}", fenced(finding_lines(row, Path()))]
     for heading, items in (("Could not judge", run.obstacles), ("Stale waivers", run.meta["stale_waivers"])):
         if items:
             blocks += [f"### {heading}", "\n".join(f"- {escaped(item)}" for item in items)]
     table = ["| Environment | Verdict | Upstream check | Coverage | Notes |", "|---|---|---|---|---|"]
     for row in run.rows:
         notes = "; ".join([*filter(None, [row.not_run]), *(note.detail for note in row.notes)])
-        cells = (wording.title(row), row.verdict.value, row.check.status, wording.describe_coverage(row), notes)
+        cells = (title(row), row.verdict.value, row.check.status, describe_coverage(row), notes)
         table.append(f"| {' | '.join(map(escaped, cells))} |")
     blocks += ["<details><summary>All environments</summary>", "\n".join(table), "</details>"]
     return "\n\n".join(blocks) + "\n"
@@ -147,8 +147,8 @@ def junit_of(run: Run) -> str:
 
 
 def _case(row: Row) -> ElementTree.Element:
-    case = ElementTree.Element("testcase", classname=f"envaudit.{row.stack}", name=wording.title(row))
-    details = "\n".join(wording.finding_lines(row, Path()))
+    case = ElementTree.Element("testcase", classname=f"envaudit.{row.stack}", name=title(row))
+    details = "\n".join(finding_lines(row, Path()))
     if row.fails:
         finding = next(finding for finding in row.findings if finding.waived is None)
         message = f"{finding.kind.value}: {finding.detail}"
@@ -159,6 +159,6 @@ def _case(row: Row) -> ElementTree.Element:
         ).text = details
     elif row.not_run:
         ElementTree.SubElement(case, "error" if row.unjudged else "skipped", message=row.not_run)
-    if said := "\n".join(filter(None, [wording.describe_coverage(row), *(note.detail for note in row.notes)])):
+    if said := "\n".join(filter(None, [describe_coverage(row), *(note.detail for note in row.notes)])):
         ElementTree.SubElement(case, "system-out").text = said
     return case

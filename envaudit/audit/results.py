@@ -1,20 +1,28 @@
-"""A run as it is read from its folder, and the journal that holds the rows of an unfinished one."""
+"""A run as it lies in its folder: its rows, its options and its traces."""
 
 import json
-import os
-import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from envaudit.audit.rows import Row, Verdict
-from envaudit.core.codec import from_json, to_json
-from envaudit.core.files import read_json, reading, record_line, write_atomically, writing
+from envaudit.core.codec import from_json
+from envaudit.core.errors import StoreError
+from envaudit.core.files import parse_json, read_json, reading
+from envaudit.core.frames import BODY, pack, pack_json, unpack
 from envaudit.core.judgement import Judgement
-from envaudit.runs.folder import JOURNAL, RESULTS
+from envaudit.core.secrets import may_be_private, scrubbed
+from envaudit.runs.folder import JOURNAL, REQUEST, RESULTS, SUFFIX, TRACES
+from envaudit.trajectory import tags
+from envaudit.trajectory.record import Trajectory, journal_of, read_trajectories
 
 SCHEMA = 1
+_TRACE_SCHEMA = 1
+BYTES_A_SEED = 256 << 10
+_MOST_BYTES = 256 << 20
+_WITH_PARTS = (tags.LIST, tags.TUPLE, tags.SET, tags.DICT, tags.OBJECTS, tags.INSTANCE)
 
 
 @dataclass(frozen=True)
@@ -51,11 +59,11 @@ class Run:
 def load_run(folder: Path) -> Run:
     data = read_json(folder / RESULTS, SCHEMA)
     with reading(folder / RESULTS):
-        rows = None if data["meta"].get("finished") else read_journal(folder)
-        return Run(folder, data["meta"], (from_json(tuple[Row, ...], data["environments"])) if rows is None else rows)
+        rows = None if data["meta"].get("finished") else _read_journal(folder)
+        return Run(folder, data["meta"], from_json(tuple[Row, ...], data["environments"]) if rows is None else rows)
 
 
-def read_journal(folder: Path) -> tuple[Row, ...] | None:
+def _read_journal(folder: Path) -> tuple[Row, ...] | None:
     """A later line replaces an earlier one of its position. A last line that a kill has cut was never finished."""
     with reading(folder / JOURNAL):
         try:
@@ -65,59 +73,60 @@ def read_journal(folder: Path) -> tuple[Row, ...] | None:
         return tuple(from_json(Row, row) for _, row in sorted(dict(map(json.loads, lines)).items()))
 
 
-class Journal(Sequence[Row]):
-    """A line for each row, so adding one costs the same however many there are.
+def stored_options(folder: Path) -> dict[str, Any]:
+    options = read_json(folder / REQUEST, SCHEMA).get("options")
+    if not isinstance(options, dict):
+        raise StoreError(f"{folder / REQUEST} is damaged: it has no options")
+    return options
 
-    It holds no row in memory, and can still be read after its file was removed.
-    """
 
-    def __init__(self, folder: Path, rows: Mapping[int, Row]) -> None:
-        self._path = folder / JOURNAL
-        self._places: dict[int, tuple[int, int]] = {}
-        """The start and the length of each position's line."""
-        self._size = 0
-        write_atomically(self._path, self._placed(rows.items()))
-        with writing(self._path):
-            self._file = self._path.open("r+b", buffering=0)
-        weakref.finalize(self, self._file.close)
+@dataclass(frozen=True)
+class Trace:
+    """The start of each trajectory of a row, kept so that two stored runs can be compared."""
 
-    def _placed(self, rows: Iterable[tuple[int, Row]]) -> Iterator[bytes]:
-        """A line counts once the next is asked for."""
-        for position, row in rows:
-            yield (line := f"[{position}, {record_line(to_json(row))}]\n".encode(errors="backslashreplace"))
-            self._places[position], self._size = (self._size, len(line)), self._size + len(line)
+    declared: dict[str, str]
+    trajectories: Sequence[Trajectory]
 
-    def put(self, position: int, row: Row) -> None:
-        with writing(self._path):
-            for line in self._placed([(position, row)]):
-                written = 0
-                while written < len(line):
-                    written += os.pwrite(self._file.fileno(), line[written:], self._size + written)
-                os.fsync(self._file.fileno())
 
-    def at(self, position: int) -> Row:
-        return from_json(Row, json.loads(self._text(position)))
+def trace_file(slug: str, trace: Trace) -> dict[str, bytes]:
+    """Its content, by its path in a run's folder."""
+    trajectories = map(_without_private_text, trace.trajectories)
+    journals = [pack(BODY, journal_of(trajectory, BYTES_A_SEED)) for trajectory in trajectories]
+    head = pack_json({"schema": _TRACE_SCHEMA, "declared": trace.declared})
+    return {f"{TRACES}/{slug}{SUFFIX}": zlib.compress(b"".join([head, *journals]), 1)}
 
-    def _text(self, position: int) -> str:
-        start, length = self._places[position]
-        return os.pread(self._file.fileno(), length, start).decode().partition(" ")[2][:-2]
 
-    @property
-    def positions(self) -> list[int]:
-        return sorted(self._places)
+def load_trace(folder: Path, slug: str) -> Trace | None:
+    path = folder / TRACES / (Path(slug).name + SUFFIX)
+    if not path.is_file():
+        return None
+    with reading(path):
+        unpacker = zlib.decompressobj()
+        try:
+            data = unpacker.decompress(path.read_bytes(), _MOST_BYTES)
+        except zlib.error as error:
+            raise ValueError(error) from error
+        if not unpacker.eof:
+            raise ValueError(f"it is cut off, or holds over {_MOST_BYTES >> 20} MB")
+        head, *journals = (payload for _, payload in unpack(data))
+        declared = parse_json(path, head, _TRACE_SCHEMA)["declared"]
+        return Trace(declared, [read_trajectories(journal)[0] for journal in journals])
 
-    def texts(self) -> Iterator[str]:
-        return map(self._text, self.positions)
 
-    def remove(self) -> None:
-        with writing(self._path):
-            self._path.unlink(missing_ok=True)
+def _without_private_text(trajectory: Trajectory) -> Trajectory:
+    """Secrets and the home path are not stored."""
+    outcomes = (outcome._replace(encoded=_scrubbed(outcome.encoded)) for outcome in trajectory.outcomes)
+    return replace(trajectory, outcomes=tuple(outcomes))
 
-    def __len__(self) -> int:
-        return len(self._places)
 
-    def __iter__(self) -> Iterator[Row]:
-        return map(self.at, self.positions)
-
-    def __getitem__(self, index: Any) -> Any:
-        return tuple(self)[index] if isinstance(index, slice) else self.at(self.positions[index])
+def _scrubbed(encoded: bytes) -> bytes:
+    if not may_be_private(encoded):
+        return encoded
+    parts = []
+    for tag, payload in unpack(encoded):
+        if tag in _WITH_PARTS:
+            payload = _scrubbed(payload)
+        elif tag in (tags.TEXT, tags.BYTES):
+            payload = scrubbed(payload.decode("utf-8", "surrogateescape")).encode("utf-8", "surrogateescape")
+        parts.append(pack(tag, payload))
+    return b"".join(parts)

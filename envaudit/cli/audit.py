@@ -7,8 +7,7 @@ from pathlib import Path
 
 from envaudit.audit.options import Options
 from envaudit.audit.report import summarise
-from envaudit.audit.results import Run
-from envaudit.audit.resuming import stored_options
+from envaudit.audit.results import Run, stored_options
 from envaudit.audit.runner import run_audit
 from envaudit.cli.output import say, show, show_json
 from envaudit.cli.progress import ProgressListener

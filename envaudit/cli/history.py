@@ -3,8 +3,8 @@
 from contextlib import closing
 from pathlib import Path
 
-from envaudit.audit.merging import merge_audits
 from envaudit.audit.report_files import ReportFiles
+from envaudit.audit.writer import merge_audits
 from envaudit.cli import audit, compare
 from envaudit.cli.output import say, show
 from envaudit.cli.progress import Bar

@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from envaudit.audit.report import describe_speed, title
 from envaudit.audit.report_files import ReportFiles
 from envaudit.audit.results import Run
 from envaudit.audit.rows import Row
-from envaudit.audit.wording import describe_speed, title
 from envaudit.cli.output import reserve_stdout, say
 from envaudit.core.secrets import scrubbed
 from envaudit.runs.progress import Progress as BaseProgress

@@ -5,9 +5,8 @@ import statistics
 from dataclasses import replace
 from typing import Any
 
-from envaudit.audit.results import Run
+from envaudit.audit.results import Run, Trace, load_trace
 from envaudit.audit.rows import Row, Verdict
-from envaudit.audit.traces import Trace, load_trace
 from envaudit.compare.cost_sampler import GROWTH, TIMES
 from envaudit.compare.costs import short, unmeasured
 from envaudit.compare.drift import measure_drift

@@ -2,7 +2,7 @@
 
 import json
 
-from envaudit.audit import wording
+from envaudit.audit.report import title
 from envaudit.compare import wording as changes
 from envaudit.core.codec import to_json
 from envaudit.core.text import counted, one_line
@@ -16,7 +16,7 @@ def summarise_history(outcome: Outcome) -> str:
     blocks = [section("Cannot be installed", problems), *map(_block, outcome.steps)]
     trainings = [
         f"{training.id} in {release.name}: "
-        + ", ".join(f"{title} {value_and_range(training.measurement(key))[0]}" for key, title in HEADINGS.items())
+        + ", ".join(f"{name} {value_and_range(training.measurement(key))[0]}" for key, name in HEADINGS.items())
         for release in outcome.installed
         for training in outcome.history.trainings(release)
     ]
@@ -40,7 +40,7 @@ def _block(step: Step) -> str:
         lines.append("  ".join(changes.headline(row)))
         if len(step.comparison.rows) == 1:
             lines += changes.lines(row)
-    lines += [f"{wording.title(row)}  newly found {row.verdict.value}" for row in step.faults]
+    lines += [f"{title(row)}  newly found {row.verdict.value}" for row in step.faults]
     if step.new.commit and (packages := changes.package_lines(step.comparison)):
         lines.append(one_line(f"packages that differ: {', '.join(packages)}"))
     if step.moved:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.audit.options import Options
-from envaudit.audit.results import Run
-from envaudit.audit.resuming import stored_options
-from envaudit.audit.runner import Listener, run_audit
+from envaudit.audit.results import Run, stored_options
+from envaudit.audit.runner import run_audit
+from envaudit.audit.writer import Listener
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.results import Comparison
 from envaudit.compare.runner import compare_stacks

@@ -12,8 +12,7 @@ import numpy as np
 from envaudit.audit.checks import phases_finding
 from envaudit.audit.one_target import TargetAudit
 from envaudit.audit.options import Options
-from envaudit.audit.results import Run, load_run
-from envaudit.audit.resuming import stored_options
+from envaudit.audit.results import Run, load_run, stored_options
 from envaudit.audit.rows import Row, Verdict
 from envaudit.compare.playing import Unjudged, draw
 from envaudit.compare.results import Change, Comparison, Pairing, load_comparison

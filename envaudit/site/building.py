@@ -16,7 +16,7 @@ from typing import Any
 import jinja2
 
 from envaudit import __version__
-from envaudit.audit import wording
+from envaudit.audit import report as wording
 from envaudit.compare import wording as changes
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.files import reading, writing

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from envaudit.audit.wording import title
+from envaudit.audit.report import title
 from envaudit.compare.wording import amount
 from envaudit.site.model import AuditedRow, Model
 

@@ -13,11 +13,12 @@ import numpy as np
 
 from envaudit.core.frames import HEADER, pack
 from envaudit.trajectory import objects, tags
-from envaudit.trajectory.sums import SUMS, sums_of
 
 MAX_DEPTH = 150
 MAX_CONTAINERS = 200_000
 INLINE_ARRAY_BYTES = 4096
+SUMS = 1024
+_GOLDEN = 0.6180339887498949
 
 _DOUBLE = struct.Struct("<d")
 _FLOAT_HEADER = HEADER.pack(tags.FLOAT, _DOUBLE.size)
@@ -252,3 +253,21 @@ class Encoder:
 
 def action_encoder() -> Encoder:
     return Encoder(math.inf, keep_order=True)
+
+
+def sums_of(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """A large array of floats as a weighted sum of each part, in its own type. These move by about as much as its
+    elements do. Pins store what follows from them, so to change them takes a new form of pin."""
+    terms = np.zeros(-(-array.size // SUMS) * SUMS)
+    terms[: array.size] = np.arcsinh(array.reshape(-1))  # so that large values do not drown their neighbours
+    if not np.isfinite(terms.sum()):
+        terms = np.nan_to_num(terms, nan=3.1, posinf=5.3, neginf=-7.7)
+    parts = terms.reshape(SUMS, -1)
+    return np.asarray((parts * weights(0, parts.shape[1])).sum(axis=1) / np.sqrt(parts.shape[1]), array.dtype)
+
+
+@lru_cache(maxsize=1024)
+def weights(start: int, size: int) -> np.ndarray[Any, Any]:
+    """From 0.5 to 1.5 in size, of both signs, and all different: neither a swap nor a shift of elements cancels."""
+    shares = (np.arange(size) + start + 1) * _GOLDEN % 1
+    return np.asarray(np.where(shares < 0.5, -1, 1) * (0.5 + shares))

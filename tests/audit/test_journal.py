@@ -5,8 +5,9 @@ from dataclasses import replace
 from harness import TESTS
 
 from envaudit.audit.results import load_run
-from envaudit.audit.writer import RunWriter
-from envaudit.runs.folder import JOURNAL
+from envaudit.audit.writer import Listener, RunWriter
+from envaudit.runs.claim import claim
+from envaudit.runs.folder import AUDIT_FILES, JOURNAL
 
 ROW = load_run(TESTS / "data" / "run-schema-1").rows[0]
 
@@ -17,7 +18,7 @@ def saved(folder):
 
 def test_no_finished_row_is_lost_between_two_saves(tmp_path):
     rows = [replace(ROW, id=f"Wörld {n}\u2028-v0") for n in range(252)]
-    with closing(RunWriter(tmp_path)) as writer:
+    with claim(tmp_path, AUDIT_FILES) as held, closing(RunWriter(held, Listener())) as writer:
         writer.begin({"finished": None}, {}, {})
         for position in range(251, -1, -1):
             writer.put(position, replace(rows[position], not_run="not yet"), {})

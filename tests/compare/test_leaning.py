@@ -9,8 +9,8 @@ from scipy import stats
 from envaudit.compare.rounding.growth import excess
 from envaudit.compare.rounding.leaning import leans, profile_of
 from envaudit.stats import signed_rank_chance
+from envaudit.trajectory.encoding import sums_of
 from envaudit.trajectory.numbers import Scale
-from envaudit.trajectory.sums import sums_of
 
 SCALE, SPAN = Scale(2e-6, 1.0), 80
 

@@ -11,8 +11,8 @@ from functools import partial
 from envaudit.audit.cases import Case, Evidence, divergence_case, failure_case
 from envaudit.audit.checks.base import Check, Context, checks_of
 from envaudit.audit.diagnosis.leaks import settle
+from envaudit.audit.results import Trace, trace_file
 from envaudit.audit.rows import Coverage, Replay, Verdict
-from envaudit.audit.traces import Trace, trace_file
 from envaudit.core import protocol
 from envaudit.core.text import counted
 from envaudit.core.threads import together

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from envaudit.audit.cases import Case
-from envaudit.audit.in_stack.chance.sites import REPLY, Variation
+from envaudit.audit.in_stack.chance import REPLY, Variation
 from envaudit.audit.in_stack.diagnosis import VariationsJob
 from envaudit.core import frames
 from envaudit.core.causes import GLOBAL_GENERATORS, Cause

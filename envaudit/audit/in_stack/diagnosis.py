@@ -1,4 +1,4 @@
-"""The jobs of a diagnosis: plays under several variations, and the attributes that plays change."""
+"""The jobs that explain a finding: plays under several variations, the attributes that plays change, a reproducer."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ import collections
 import itertools
 import os
 import signal
+import subprocess
+import sys
+import tempfile
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from envaudit.audit.in_stack.chance.sites import REPLY, Variation
-from envaudit.audit.in_stack.chance.sources import pin_sources
+from envaudit.audit.in_stack.chance import REPLY, Variation, pin_sources
 from envaudit.core import frames
 from envaudit.core.jobs import Status
 from envaudit.trajectory.play import PlayTerms, unpack_plays
@@ -25,6 +28,7 @@ from envaudit.worker.process.journal import Journal
 from envaudit.worker.process.supervisor import reply_of
 
 _POLL_SECONDS = 0.003
+_TAIL_BYTES = 16_000
 
 
 @dataclass(frozen=True)
@@ -54,9 +58,8 @@ class VariationsJob(Job[NoFacts]):
             started = time.monotonic()
             os.write(gate, b"!")
             status = _wait(pid, own, phase.journal, self.patience_seconds)
-            phase.journal.write(
-                frames.pack(REPLY, reply_of(own, status, None, "", time.monotonic() - started).to_message())
-            )
+            reply = reply_of(own, status, None, "", time.monotonic() - started)
+            phase.journal.write(frames.pack(REPLY, reply.to_message()))
         phase.journal.report_status(Status(diagnosis_cpu_seconds=processes.children_cpu_seconds()))
 
 
@@ -106,3 +109,31 @@ class AttributesJob(Job[ChangedAttributes]):
             player.play(play)
         own_now, shared_now = state.own_state(env), state.shared_state(env)
         phase.report(ChangedAttributes(state.changed(own, own_now), state.changed(shared, shared_now)))
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int | None = None
+    said: str = ""
+    """The end of its standard error."""
+
+
+@dataclass(frozen=True)
+class ScriptJob(Job[Exit]):
+    """Runs the reproducer in its body as a reader would: in a new interpreter that has none of our code."""
+
+    secrets: dict[str, str]
+
+    def run(self, phase: Phase[Exit]) -> None:
+        variables = {name: value for name, value in os.environ.items() if name != "PYTHONHASHSEED"}
+        variables.update(self.secrets)
+        folders = [phase.subject.folder, *sys.path] if phase.subject.folder else sys.path
+        variables["PYTHONPATH"] = os.pathsep.join(folders)
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
+            script = os.path.join(folder, "the-reproducer.py")
+            Path(script).write_bytes(phase.body)
+            status = subprocess.run([sys.executable, script], env=variables, stderr=errors).returncode
+            errors.seek(max(0, errors.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            said = errors.read().decode(errors="replace")
+        phase.report(Exit(status, said))
+        phase.journal.report_status(Status(diagnosis_cpu_seconds=processes.children_cpu_seconds()))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from envaudit.audit.cases import Case
-from envaudit.audit.in_stack.script import ScriptJob
+from envaudit.audit.in_stack.diagnosis import ScriptJob
 from envaudit.audit.reproducers import templates
 from envaudit.audit.reproducers.script import Setting, is_plain_error, script_of
 from envaudit.audit.rows import Row, Verdict

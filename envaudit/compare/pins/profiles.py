@@ -19,11 +19,11 @@ from envaudit.compare.rounding.tables import rows_of, table_of
 from envaudit.core.threads import side_by_side
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
+from envaudit.trajectory.encoding import weights
 from envaudit.trajectory.numbers import Scale
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import Trajectory
 from envaudit.trajectory.rollout import Side
-from envaudit.trajectory.sums import weights
 
 _FIELDS = ("observation", "reward", "terminated")
 _RANDOM_NUDGE = 3

@@ -20,10 +20,10 @@ from envaudit.core.frames import pack, unpack
 from envaudit.trajectory import tags
 from envaudit.trajectory.decoding import Node, split_array
 from envaudit.trajectory.difference import Form, Gap, kind_of, show
+from envaudit.trajectory.encoding import weights
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.numbers import Scale, as_numbers, leaves, precision_of, without_ignored
 from envaudit.trajectory.record import FIELDS, Outcome, Trajectory
-from envaudit.trajectory.sums import weights
 
 NOTHING = "-"
 CALLS, EXACT = "calls", " exact"

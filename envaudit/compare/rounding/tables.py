@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from envaudit.core.frames import unpack
+from envaudit.trajectory.encoding import SUMS, sums_of
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.numbers import as_numbers, leaves, without_ignored
 from envaudit.trajectory.record import FIELDS, Trajectory
-from envaudit.trajectory.sums import SUMS, sums_of
 
 Array = np.ndarray[Any, Any]
 Table = dict[str, Array]

@@ -7,10 +7,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
-from envaudit.audit.in_stack.chance.sites import Sites
-from envaudit.core.causes import Cause
 from envaudit.worker.process.stand_in import replace
 
 _RELEASED_KEY = 2
@@ -106,15 +103,14 @@ class _Lock:
             self.release()
 
 
-def pin_threads(sites: Sites) -> None:
-    key = sites.key(Cause.THREADS)
+def pin_threads(key: int, on_start: Callable[[], object]) -> None:
     if key >= _RELEASED_KEY:
         return
     scheduler = _Scheduler(reverse=key == 1)
     real_start, real_join = threading.Thread.start, threading.Thread.join
 
     def start(thread: threading.Thread) -> None:
-        sites.note(Cause.THREADS)
+        on_start()
         scheduler.start(thread, real_start)
 
     def join(thread: threading.Thread, timeout: float | None = None) -> None:
@@ -126,8 +122,7 @@ def pin_threads(sites: Sites) -> None:
     def sleep(seconds: float) -> None:
         scheduler.wait(lambda: False, seconds)
 
-    methods: dict[str, Any] = {"start": start, "join": join}
-    for name, method in methods.items():
+    for name, method in (("start", start), ("join", join)):
         setattr(threading.Thread, name, method)
     for name in ("Lock", "_allocate_lock"):
         replace(threading, name, lambda: _Lock(scheduler))
