@@ -14,7 +14,7 @@ from envaudit.compare.playing import (
     runner_of,
     states_of,
 )
-from envaudit.compare.reference import DoesNotReplay, Reference, compare_with, of_probes
+from envaudit.compare.reference import DoesNotReplay, Reference, compare_with, failed, of_probes
 from envaudit.compare.results import Behaviour, Change
 from envaudit.compare.rounding.leaning import Profile, profile_of
 from envaudit.compare.rounding.settling import MANY_SEEDS, ComparedPlay, ProfiledPlay
@@ -72,6 +72,7 @@ class _StackReference(Reference):
         self._old_runner = runner_of(session, old)
         self._subjects = old, new
         self._played: list[_Played] = []
+        self._failed_profiles: list[_Played] = []
         self._states: list[tuple[bytes, ...]] = []
         self.common_play: Play | None = None
 
@@ -100,20 +101,20 @@ class _StackReference(Reference):
 
     def with_failures(self, behaviour: Behaviour) -> Behaviour:
         """Once the sides have parted, OLD's actions need not fit NEW: then NEW's own actions decide."""
-        for played in self._played:
+        for played in (*self._played, *sorted(self._failed_profiles, key=lambda played: played.drift.seed)):
             if played.has_failure and played.old.rollout.failure is None:
                 has_parted = played.drift.calls or self._acts_in_another_way()
                 side = self._with_own_actions(played) if has_parted and played.new.raised else played.new
                 if side.rollout.failure is not None:
-                    return _failed(behaviour, Change.BROKEN, "", side)
+                    return failed(behaviour, side)
         old_failing = [played for played in self._played if played.old.rollout.failure is not None]
         if behaviour.verdict is Change.CHANGED or not old_failing:
             return behaviour
         for played in old_failing:
             side = played.new if played.new.rollout.failure else self._with_own_actions(played)
             if side.rollout.failure is not None:
-                return _failed(behaviour, Change.INCONCLUSIVE, "it fails on both sides; on NEW: ", side)
-        return _failed(behaviour, Change.FIXED, "OLD failed: ", old_failing[0].old)
+                return failed(behaviour, side, Change.INCONCLUSIVE, "it fails on both sides; on NEW: ")
+        return failed(behaviour, old_failing[0].old, Change.FIXED, "OLD failed: ")
 
     def followed(self, share: float) -> list[ComparedPlay]:
         main = self._played[: len(protocol.SEEDS)]
@@ -202,6 +203,8 @@ class _StackReference(Reference):
 
     def _profiled(self, play: Play, span: int) -> ProfiledPlay:
         old, new = self._sides(play)
+        if new.rollout.failure is not None:
+            self._failed_profiles.append(self._measured(old, new))
         # OLD's episode may end first, and NEW has no actions beyond it; so both are cut at the first end of either.
         rows = 1 + next(iter(new.trajectory.endings), new.trajectory.steps)
         drawn = old.play
@@ -250,10 +253,3 @@ class _StackReference(Reference):
     def _with_own_actions(self, played: _Played) -> Side:
         steps = max(protocol.REPLAY_STEPS, played.old.play.steps)
         return draw(self.runner, played.new.rollout.hash_seed, Play(played.old.trajectory.seed, steps))
-
-
-def _failed(behaviour: Behaviour, verdict: Change, words: str, side: Side) -> Behaviour:
-    assert side.rollout.failure is not None
-    seed, step = side.trajectory.seed, len(side.trajectory.actions)
-    detail = words + side.rollout.failure.message
-    return replace(behaviour, verdict=verdict, detail=detail, seed=seed, step=step, field=None, values=())

@@ -15,6 +15,7 @@ from envaudit.runs.conditions.checking import require_own_code
 from envaudit.runs.plan import Listing, Plan, list_targets, require_found, selected, warmed
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
+from envaudit.worker.jobs.listing import FailedImport
 
 _FURTHER_VERSIONS = 20
 ADDED = Behaviour(Change.ADDED, "OLD does not have it")
@@ -29,7 +30,7 @@ class Pair:
     id: str
     old: Subject | None
     new: Subject | None
-    problem: str = ""
+    problem: FailedImport | None = None
     """An import that fails only on the side that lacks the target."""
 
     def row(self, behaviour: Behaviour) -> Pairing:
@@ -46,11 +47,13 @@ class Pair:
     @property
     def lone_behaviour(self) -> Behaviour:
         """Of a target that only one side has."""
-        if self.new and "ModuleNotFoundError" in self.problem:
+        if self.problem is None:
+            return ADDED if self.new else REMOVED
+        if self.new is None:
+            return Behaviour(Change.BROKEN, str(self.problem), error_type=self.problem.error_type)
+        if self.problem.error_type == "ModuleNotFoundError":
             return Behaviour(Change.INCONCLUSIVE, f"it cannot run on OLD: {self.problem}")
-        if self.problem:
-            return Behaviour(Change.FIXED if self.new else Change.BROKEN, self.problem)
-        return ADDED if self.new else REMOVED
+        return Behaviour(Change.FIXED, str(self.problem))
 
 
 def matches(name: str, pattern: str) -> bool:
@@ -117,8 +120,16 @@ def pair_chosen(session: Session[Settings], old: Listing, new: Listing, chosen: 
         subject = ready.get((listing.stack, name or ""))
         return subject and replace(subject, target=replace(subject.target, kwargs=kwargs))
 
+    def problem(before: str | None, after: str | None) -> FailedImport | None:
+        if before and after:
+            return None
+        lacking, having, target = (new, old, known[0][before]) if before else (old, new, known[1][after or ""])
+        modules = {*target.imports, target.module, target.package}
+        own = (failed for failed in lacking.problems if failed not in having.problems)
+        return next((failed for failed in own if failed.module in modules), None)
+
     return [
-        Pair(title, side(old, before, kwargs), side(new, after, kwargs), _problem(old, new, known, before, after))
+        Pair(title, side(old, before, kwargs), side(new, after, kwargs), problem(before, after))
         for title, before, after in ids
         for kwargs in options.kwargs or ({},)
     ]
@@ -139,12 +150,3 @@ def _with_relatives(
     wanted = list(dict.fromkeys(version for name in others if name not in own for version in versions_of(name)))
     found = list_targets(session, listing.stack, wanted, tolerant=True).found if wanted else {}
     return {**{name: targets[0] for name, targets in found.items() if targets}, **own}
-
-
-def _problem(old: Listing, new: Listing, known: list[dict[str, Target]], before: str | None, after: str | None) -> str:
-    if before and after:
-        return ""
-    lacking, having, target = (new, old, known[0][before]) if before else (old, new, known[1][after or ""])
-    modules = {*target.imports, target.module, target.package}
-    own = (problem for problem in lacking.problems if problem not in having.problems)
-    return next((problem for problem in own if problem.split()[0] in modules), "")

@@ -78,7 +78,7 @@ class Reference(ABC):
         return False
 
     def with_failures(self, behaviour: Behaviour) -> Behaviour:
-        """Judges the plays that failed, unless `replay` has."""
+        """Judges the plays that failed, unless `replay` has. It is asked again for those of `profiled`."""
         return behaviour
 
     def followed(self, share: float) -> list[ComparedPlay]:
@@ -141,11 +141,9 @@ def _of_plays(reference: Reference) -> Behaviour:
     if needs_settling(behaviour, reference.drifts) and reference.add_plays():
         behaviour = reference.judged(reference.drifts)
     behaviour = reference.with_failures(behaviour)
-    if behaviour.verdict in (Change.BROKEN, Change.FIXED):
-        return behaviour
     if needs_settling(behaviour, reference.drifts):
         behaviour = _settled(reference, behaviour)
-    return reference.described(behaviour)
+    return behaviour if behaviour.verdict in (Change.BROKEN, Change.FIXED) else reference.described(behaviour)
 
 
 def _settled(reference: Reference, behaviour: Behaviour) -> Behaviour:
@@ -155,8 +153,17 @@ def _settled(reference: Reference, behaviour: Behaviour) -> Behaviour:
     if settled is None and reference.is_stored:  # it may have too few plays for a lean to show
         settled = tests.by_strays()
     if settled is None and (profiled := reference.profiled()) is not None:
-        settled = tests.by_leaning(*profiled)
+        settled = reference.with_failures(tests.by_leaning(*profiled) or tests.unchanged())
     return settled or tests.unchanged()
+
+
+def failed(behaviour: Behaviour, side: Side, verdict: Change = Change.BROKEN, words: str = "") -> Behaviour:
+    """A verdict that rests on the failure of this play."""
+    failure, seed, step = side.rollout.failure, side.trajectory.seed, len(side.trajectory.actions)
+    assert failure is not None
+    error_type = failure.error_type if verdict is Change.BROKEN else ""
+    behaviour = replace(behaviour, verdict=verdict, detail=words + failure.message, error_type=error_type)
+    return replace(behaviour, seed=seed, step=step, field=None, values=())
 
 
 def of_probes(old: Failure | None, new: Failure | None) -> Behaviour | None:
@@ -173,7 +180,7 @@ def of_probes(old: Failure | None, new: Failure | None) -> Behaviour | None:
         # An environment that only failed to close can still be played, and may have changed as well.
         return None if old is None or old.stage == "close" else Behaviour(Change.FIXED, f"OLD failed {_words(old)}")
     if old is None or (old.stage == "close" and new.stage != "close"):
-        return Behaviour(Change.BROKEN, _words(new))
+        return Behaviour(Change.BROKEN, _words(new), error_type=new.error_type)
     if new.stage == "close":
         return None if old.stage == "close" else of_probes(old, None)
     if old.ending in _NOT_RUN and new.ending in _NOT_RUN:

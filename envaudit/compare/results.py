@@ -106,6 +106,8 @@ class Behaviour:
     episodes_ended: int | None = optional(None)
     left_out: tuple[str, ...] = optional(())
     """The fields that do not replay, and were not compared."""
+    error_type: str = optional("")
+    """Of what broke it: the name of the exception's class, or of the signal."""
 
 
 @dataclass(frozen=True)

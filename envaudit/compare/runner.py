@@ -38,6 +38,7 @@ from envaudit.runs.settings import Settings
 from envaudit.runs.shards import Shard, gathered, in_order, join_logs, joined_meta
 from envaudit.stacks.spec import StackSpec
 from envaudit.trajectory.play import Play, pack_plays, unpack_plays
+from envaudit.worker.jobs.listing import FailedImport
 
 _Options = TypeVar("_Options", bound=Settings)
 NOT_YET = "the run has not measured it yet"
@@ -82,7 +83,7 @@ def open_sides(session: Session[Settings], specs: Sequence[StackSpec]) -> list[L
 
     sides = together([partial(listed, spec) for spec in specs])
     for name in session.options.imports:
-        if all(any(problem.startswith(f"{name} ") for problem in side.problems) for side in sides):
+        if all(any(problem.module == name for problem in side.problems) for side in sides):
             list_targets(session, sides[-1].stack, session.options.targets)  # raises
     return sides
 
@@ -149,7 +150,7 @@ def _untimed(
     name: str,
     old: Subject | None,
     new: Subject | None,
-    problem: str,
+    problem: FailedImport | None,
     options: CompareOptions,
     terms: Terms,
 ) -> tuple[Pairing, Play | None]:

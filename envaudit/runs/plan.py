@@ -30,7 +30,7 @@ from envaudit.stacks.spec import (
     shipped_families,
 )
 from envaudit.worker.apis import APIS, likely_api
-from envaudit.worker.jobs.listing import Listed, ListJob
+from envaudit.worker.jobs.listing import FailedImport, Listed, ListJob
 from envaudit.worker.jobs.vet import VetJob
 
 _notes: WeakKeyDictionary[Stack, list[str]] = WeakKeyDictionary()
@@ -48,7 +48,7 @@ class Listing:
     known: list[str]
     own_ids: list[str]
     """The ids of a family's own environments, in all their versions."""
-    problems: list[str]
+    problems: list[FailedImport]
     notes: Sequence[str] = ()
     """Where the stack is not what a lock of its project says."""
 

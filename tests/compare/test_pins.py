@@ -2,7 +2,7 @@ import json
 import shutil
 
 import pytest
-from harness import TESTS
+from harness import REPLAY, TESTS
 from hypothesis import given
 from hypothesis import strategies as st
 from warm import envaudit
@@ -126,3 +126,13 @@ def test_a_damaged_file_is_named(tmp_path, old, new, words):
 @given(st.lists(st.sampled_from(["-", "=1.0", "=-2e-07", "0.123456789012", "9f3a01bc", "=True"]), max_size=200))
 def test_words_survive_packing(words):
     assert unpacked_words(packed_words(words)) == words
+
+
+def test_a_crash_in_a_play_of_the_lean_test_does_not_pass(stacks, tmp_path):
+    target = "versions:BreaksOnOneProfile"
+    assert envaudit("pin", target, "--stack", stacks[0], "--steps", 100, cwd=tmp_path).status == 0
+    for command in (("verify", "--stack", stacks[1]), ("compare", *stacks, target, *REPLAY)):
+        run = envaudit(*command, "--json", cwd=tmp_path)
+        (found,) = (row["behaviour"] for row in json.loads(run.stdout)["environments"])
+        assert (run.status, found["verdict"]) == (1, "broken"), found
+        assert (found["seed"], found["step"], found["error_type"]) == (130, 80, "AssertionError")

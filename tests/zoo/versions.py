@@ -101,6 +101,34 @@ class BreaksOnFurtherSeeds(Chaos):
         return super().reset(seed=seed)
 
 
+class Unfollowed(Steady):
+    """Chaos whose state only the actions can disturb, so that the test of leaning has to decide."""
+
+    length = 100
+
+    def reset(self, *, seed=None, options=None):
+        observation, info = super().reset(seed=seed)
+        self.seed, self.state = seed, self.state.tobytes()
+        return observation, info
+
+    def move(self, push):
+        state = self.observe()
+        state = 3.99 * (state - state * state) if NEW else 3.99 * state * (1 - state)
+        self.state = (state * (1 - 0.01 * abs(push))).tobytes()
+
+    def observe(self):
+        return np.frombuffer(self.state).copy()
+
+    def reward(self):
+        return float(self.observe()[0])
+
+
+class BreaksOnOneProfile(Unfollowed):
+    def move(self, push):
+        assert not (NEW and self.seed == 130 and self.steps == 80)
+        super().move(push)
+
+
 class SmallReward(Steady):
     """The reward's share of the change is within the precision; the observation's is not."""
 

@@ -114,13 +114,9 @@ class Tester:
 
 def _has(found: Behaviour, sought: Behaviour) -> bool | None:
     if found.verdict is sought.verdict is Change.BROKEN:  # an error of another kind is another fault
-        return _kind(found) == _kind(sought) or None
+        return found.error_type == sought.error_type or None
     if found.verdict is sought.verdict is Change.INCONCLUSIVE:
         return _stopped_replaying(found) or None
     if found.verdict is sought.verdict or (found.verdict, sought.verdict) == (Change.CHANGED, Change.ROUNDING):
         return True
     return False if found.verdict in _WITHOUT.get(sought.verdict, _RAN) else None
-
-
-def _kind(behaviour: Behaviour) -> str:
-    return next((word for word in behaviour.detail.split() if word[0].isupper()), "").strip(":(")

@@ -100,7 +100,7 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
         scale,
         tuple(plays),
         steps,
-        profile_seeds(runner, plays[0].play, scale) if is_chaos else {},
+        profile_seeds(runner, plays[0].play, scale)[0] if is_chaos else {},  # the actions need not fit every seed
         _small_states(runner, sides) if is_chaos else (),
         tuple(small_levels(table_of(side.trajectory, runner.leniency), scale) for side in sides),
     )

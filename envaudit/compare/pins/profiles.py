@@ -14,7 +14,7 @@ import numpy as np
 from envaudit.compare.playing import nudged
 from envaudit.compare.rounding.growth import grown_at, is_observed
 from envaudit.compare.rounding.leaning import FIGURES, Profile, profile_of
-from envaudit.compare.rounding.settling import MANY_SEEDS, ProfiledPlay
+from envaudit.compare.rounding.settling import MANY_SEEDS
 from envaudit.compare.rounding.tables import rows_of, table_of
 from envaudit.core.threads import side_by_side
 from envaudit.runs.playing import PlayRunner
@@ -52,28 +52,19 @@ def is_chaotic(runner: PlayRunner[Settings], sides: Sequence[Side], scale: Scale
 
 def profile_seeds(
     runner: PlayRunner[Settings], first: Play, scale: Scale, seeds: Sequence[int] = MANY_SEEDS
-) -> dict[int, Profile]:
-    """A seed whose play fails is left out, as the actions need not fit it."""
+) -> tuple[dict[int, Profile], list[Side]]:
+    """The profiles by seed, and the plays that failed."""
 
-    def profiled(seed: int) -> Profile | None:
+    def profiled(seed: int) -> Profile | Side:
         side = runner.play(f"sample seed={seed}", 2, [replace(first, seed=seed)]).last
-        return None if side.rollout.failure else _profile(runner, side.trajectory, first.steps, scale)
+        return side if side.rollout.failure else brief_profile(runner, side.trajectory, first.steps, scale)
 
-    profiles = side_by_side([partial(profiled, seed) for seed in seeds])
-    return {seed: profile for seed, profile in zip(seeds, profiles, strict=True) if profile is not None}
-
-
-def profiled_plays(
-    runner: PlayRunner[Settings], pinned: dict[int, Profile], first: Play, scale: Scale
-) -> list[ProfiledPlay]:
-    def control(seed: int, nudge: int) -> Profile:
-        return _profile(runner, nudged(runner, replace(first, seed=seed), nudge, scale), first.steps, scale)
-
-    news = profile_seeds(runner, first, scale, list(pinned))
-    return [ProfiledPlay(seed, pinned[seed], new, partial(control, seed)) for seed, new in news.items()]
+    results = side_by_side([partial(profiled, seed) for seed in seeds])
+    profiles = {seed: result for seed, result in zip(seeds, results, strict=True) if not isinstance(result, Side)}
+    return profiles, [result for result in results if isinstance(result, Side)]
 
 
-def _profile(runner: PlayRunner[Settings], trajectory: Trajectory, span: int, scale: Scale) -> Profile:
+def brief_profile(runner: PlayRunner[Settings], trajectory: Trajectory, span: int, scale: Scale) -> Profile:
     """Of one number a step for each field, as exact as the pin keeps it."""
     table, brief = table_of(trajectory, runner.leniency), {}
     for root in _FIELDS:

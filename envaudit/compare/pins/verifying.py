@@ -10,11 +10,12 @@ from envaudit.compare.judging import with_coverage
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import versions_of
 from envaudit.compare.pins.file import Pin, PinnedPlay
-from envaudit.compare.pins.profiles import profiled_plays
+from envaudit.compare.pins.profiles import brief_profile, profile_seeds
 from envaudit.compare.pins.sketch import Sketch, sketch_drift, sketch_of, sketch_table
 from envaudit.compare.playing import draw, following, nudged, require_judgeable, runner_of
-from envaudit.compare.reference import Reference, compare_with
+from envaudit.compare.reference import Reference, compare_with, failed
 from envaudit.compare.results import Behaviour, Change, Comparison, Pairing, comparison_meta
+from envaudit.compare.rounding.leaning import Profile
 from envaudit.compare.rounding.settling import ComparedPlay, ProfiledPlay
 from envaudit.compare.rounding.small import small_change
 from envaudit.compare.rounding.tables import Table
@@ -104,6 +105,7 @@ class _PinReference(Reference):
         self._pin = pin
         self._roots = set(FIELDS)
         """Those of the five fields that are compared."""
+        self._failed_profiles: list[Side] = []
 
     def replay(self) -> None:
         def played(pinned: PinnedPlay, hash_seed: int) -> Side:
@@ -132,13 +134,19 @@ class _PinReference(Reference):
         return small_change(behaviour, self._pin.levels, news, controls) or behaviour
 
     def with_failures(self, behaviour: Behaviour) -> Behaviour:
-        for side, drift in zip(self._sides, self.drifts, strict=True):
-            if side.raised and (behaviour.declared or drift.calls):  # the pinned actions need not fit any more
-                side = draw(self.runner, side.rollout.hash_seed, Play(drift.seed, side.play.steps))
+        parted = {drift.seed for drift in self.drifts if drift.calls or behaviour.declared}
+        for side in (*self._sides, *self._failed_profiles):
+            require_judgeable(side.rollout.failure)
+            seed = side.trajectory.seed
+            if side.raised and (seed in parted or seed in self._pin.profiles):  # the pinned actions need not fit now
+                side = draw(self.runner, side.rollout.hash_seed, Play(seed, side.play.steps))
             if side.rollout.failure is not None:
-                step = len(side.trajectory.actions)
-                return Behaviour(Change.BROKEN, side.rollout.failure.message, seed=drift.seed, step=step)
-        return behaviour
+                return failed(Behaviour(Change.BROKEN), side)
+        if not self._failed_profiles or behaviour.verdict is Change.CHANGED:
+            return behaviour
+        # A profile does not show whether the play had parted by then, so other actions cannot clear it.
+        words = "it fails with actions that it played when it was pinned, though not with new ones: "
+        return failed(replace(behaviour, unjudged=True), self._failed_profiles[0], Change.INCONCLUSIVE, words)
 
     def followed(self, share: float) -> list[ComparedPlay]:
         def follow(pinned: PinnedPlay, side: Side, states: tuple[bytes, ...]) -> ComparedPlay:
@@ -152,7 +160,14 @@ class _PinReference(Reference):
         if not self._pin.profiles:
             return None
         first = self._pin.plays[0].play
-        return profiled_plays(self.runner, self._pin.profiles, first, self.scale), first.steps
+        olds = self._pin.profiles
+
+        def control(seed: int, nudge: int) -> Profile:
+            trajectory = nudged(self.runner, replace(first, seed=seed), nudge, self.scale)
+            return brief_profile(self.runner, trajectory, first.steps, self.scale)
+
+        news, self._failed_profiles = profile_seeds(self.runner, first, self.scale, list(olds))
+        return [ProfiledPlay(seed, olds[seed], new, partial(control, seed)) for seed, new in news.items()], first.steps
 
     def described(self, behaviour: Behaviour) -> Behaviour:
         if behaviour.verdict is Change.CHANGED:

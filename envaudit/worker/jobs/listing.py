@@ -24,6 +24,16 @@ from envaudit.worker.job import Job, Phase
 
 
 @dataclass(frozen=True)
+class FailedImport:
+    module: str
+    error_type: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.module} cannot be imported: {self.message}"
+
+
+@dataclass(frozen=True)
 class Listed:
     python: str = ""
     packages: dict[str, str] = field(default_factory=dict)
@@ -34,7 +44,7 @@ class Listed:
     known: list[str] = field(default_factory=list)
     own_ids: list[str] = field(default_factory=list)
     """The ids of a family's own environments, in all their versions."""
-    problems: list[str] = field(default_factory=list)
+    problems: list[FailedImport] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -61,7 +71,7 @@ class ListJob(Job[Listed]):
             try:
                 registry.load(module)
             except BaseException as error:
-                registry.problems.append(f"{module} cannot be imported: {describe(error)}")
+                registry.problems.append(FailedImport(module, type(error).__name__, describe(error)))
                 if not self.is_tolerant:
                     raise Unusable(registry.problems[-1]) from error
         imported = [target for name, target in registry.targets.items() if installed.get(name) is not target]
@@ -95,7 +105,7 @@ class Registry:
 
     def __init__(self) -> None:
         self.targets: dict[str, Target] = {}
-        self.problems: list[str] = []
+        self.problems: list[FailedImport] = []
         self._entries: dict[str, Any] = {}
 
     def load(self, module: str) -> None:
@@ -116,7 +126,7 @@ class Registry:
                 try:
                     self.load(module)
                 except Exception as error:
-                    self.problems.append(f"{module} cannot be imported: {describe(error)}")
+                    self.problems.append(FailedImport(module, type(error).__name__, describe(error)))
 
 
 def _plugins() -> list[str]:
