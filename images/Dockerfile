@@ -25,4 +25,4 @@ FROM packages
 COPY --chown=65534:65534 worker/ /opt/worker/
 # The host's modules come along unused, and an old Python need not compile them.
 RUN { /opt/stack/bin/python -m compileall -qq /opt/worker || true; } \
-    && /opt/stack/bin/python -c "import sys; sys.path[0] = '/opt/worker'; import envaudit.worker.entry, envaudit.worker.jobs.rollout"
+    && /opt/stack/bin/python -c "import sys; sys.path[0] = '/opt/worker'; import envaudit.worker.entry, envaudit.worker.jobs.play"

@@ -16,7 +16,7 @@ from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import STATE, Trajectory
 from envaudit.trajectory.rollout import Side
 from envaudit.trajectory.steadiness import Pair
-from envaudit.worker.jobs.rollout import PlayJob
+from envaudit.worker.jobs.play import PlayJob
 
 FURTHER_HASH_SEEDS = protocol.SPOT_HASH_SEEDS[-2:]
 

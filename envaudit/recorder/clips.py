@@ -38,7 +38,7 @@ from envaudit.trajectory.pictures import Picture, read_pictures
 from envaudit.trajectory.play import Film, Play
 from envaudit.trajectory.record import FIELDS
 from envaudit.trajectory.rollout import Rollout, Side, parting
-from envaudit.worker.jobs.rollout import PlayJob
+from envaudit.worker.jobs.play import PlayJob
 
 STEPS_BEFORE, STEPS_AFTER = 150, 150
 _KINDS = (Verdict.DIVERGED, Verdict.LEAKY)

@@ -13,7 +13,7 @@ from envaudit.trajectory.play import Play, PlayTerms, pack_plays
 from envaudit.trajectory.rollout import Rollout, Side, parting
 from envaudit.trajectory.steadiness import WHOLE, Remainder
 from envaudit.worker.job import Job
-from envaudit.worker.jobs.rollout import PlayJob
+from envaudit.worker.jobs.play import PlayJob
 from envaudit.worker.observer import Observer, named
 
 _RETRIES_FOR_VALUES = 2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import pkgutil
 import re
 from dataclasses import dataclass, replace
 from typing import Any, Generic, cast, get_args
@@ -71,6 +71,4 @@ class Job(Generic[Facts]):
 
 
 def job_of(request: Request) -> Job[Any]:
-    module, _, name = request.job.partition(":")
-    job: Job[Any] = from_json(getattr(importlib.import_module(module), name), request.arguments)
-    return job
+    return cast(Job[Any], from_json(pkgutil.resolve_name(request.job), request.arguments))

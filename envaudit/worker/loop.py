@@ -1,4 +1,4 @@
-"""The one rollout loop."""
+"""The one play loop. It stands outside `apis`, as an error that passes through that package is the environment's."""
 
 from __future__ import annotations
 

@@ -6,7 +6,6 @@ import functools
 import importlib
 import os
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -72,14 +71,6 @@ def _render_without_display() -> None:
         for library, name in (("OSMesa", "osmesa"), ("EGL", "egl")):
             if "MUJOCO_GL" not in os.environ and ctypes.util.find_library(library):
                 os.environ["MUJOCO_GL"] = name
-
-
-def import_timed(target: Target) -> float:
-    """Imports the target's top-level package, and returns how long that took."""
-    reach(target)
-    started = time.perf_counter()
-    importlib.import_module(target.package)
-    return time.perf_counter() - started
 
 
 def _creator(target: Target) -> Callable[..., Any]:

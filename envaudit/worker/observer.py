@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import pkgutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, cast, get_args
@@ -81,8 +81,4 @@ def named(observers: Iterable[Observer[Any]]) -> dict[str, dict[str, Any]]:
 
 
 def observers_of(terms: PlayTerms) -> list[Observer[Any]]:
-    observers = []
-    for full_name, arguments in terms.observers.items():
-        module, _, name = full_name.partition(":")
-        observers.append(from_json(getattr(importlib.import_module(module), name), arguments))
-    return observers
+    return [from_json(pkgutil.resolve_name(name), arguments) for name, arguments in terms.observers.items()]

@@ -21,8 +21,8 @@ from envaudit.worker.job import Job
 from envaudit.worker.jobs.check import CheckJob
 from envaudit.worker.jobs.listing import ListJob
 from envaudit.worker.jobs.perf import PerfJob
+from envaudit.worker.jobs.play import PlayJob
 from envaudit.worker.jobs.probe import ProbeJob
-from envaudit.worker.jobs.rollout import PlayJob
 from envaudit.worker.process import processes
 from envaudit.worker.process.supervisor import Supervisor
 

@@ -78,5 +78,5 @@ def test_no_other_module_asks_for_an_api_by_name():
 
 def test_the_table_is_read_without_numpy():
     """The job that times an import must not have done part of it already."""
-    code = "import sys, envaudit.worker.jobs.import_time; sys.exit('numpy' in sys.modules)"
+    code = "import sys, envaudit.worker.jobs.import_time, envaudit.worker.making; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=SOURCE.parent).returncode == 0

@@ -18,7 +18,7 @@ from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import Difference
 from envaudit.trajectory.leniency import keys_of
 from envaudit.trajectory.rollout import Played, Rollout, Side
-from envaudit.worker.jobs.rollout import PlayJob
+from envaudit.worker.jobs.play import PlayJob
 
 _MARGIN_STEPS, _LEAST_MARGIN = 100, 10
 """Other values may show later than the first ones did, so the experiments play on."""

@@ -34,7 +34,7 @@ _GO_BETWEENS = (
 )
 """These draw for their caller, whose line is the one to show."""
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_OUR_CALLS = ("envaudit.worker.apis", "envaudit.worker.making", "envaudit.worker.player")
+_OUR_CALLS = ("envaudit.worker.apis", "envaudit.worker.making", "envaudit.worker.jobs.play")
 _EPOCH_SECONDS = 1_750_000_000.0
 _TICK_SECONDS = 0.000_937
 _CLOCKS = ("monotonic", "perf_counter", "process_time", "thread_time", "clock_gettime")

@@ -21,8 +21,7 @@ from envaudit.trajectory.play import PlayTerms, unpack_plays
 from envaudit.trajectory.rollout import Played
 from envaudit.worker import state
 from envaudit.worker.job import Job, NoFacts, Phase
-from envaudit.worker.jobs.rollout import PlayJob
-from envaudit.worker.player import Player
+from envaudit.worker.jobs.play import Player, PlayJob
 from envaudit.worker.process import child, processes
 from envaudit.worker.process.journal import Journal
 from envaudit.worker.process.supervisor import reply_of

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 import time
 from dataclasses import dataclass
 
 from envaudit.core.jobs import Status
+from envaudit.worker.importing import reach
 from envaudit.worker.job import Job, Phase
-from envaudit.worker.making import import_timed
 from envaudit.worker.process.processes import stay_on_one_core
 
 
@@ -21,6 +22,8 @@ class ImportTimeJob(Job[ImportTime]):
     def run(self, phase: Phase[ImportTime]) -> None:
         stay_on_one_core()
         phase.journal.enter("import")
-        started = time.process_time()
-        phase.report(ImportTime(import_timed(phase.subject)))
-        phase.journal.report_status(Status(import_cpu_seconds=time.process_time() - started))
+        reach(phase.subject)
+        started, cpu_started = time.perf_counter(), time.process_time()
+        importlib.import_module(phase.subject.package)
+        phase.report(ImportTime(time.perf_counter() - started))
+        phase.journal.report_status(Status(import_cpu_seconds=time.process_time() - cpu_started))

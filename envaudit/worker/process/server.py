@@ -40,7 +40,7 @@ def serve(guardian: int) -> None:
     own_path = list(sys.path)
     if is_warm and can_fork():
         with contextlib.suppress(ImportError):  # while the host finds out what else to import
-            importlib.import_module("envaudit.worker.jobs.rollout")
+            importlib.import_module("envaudit.worker.jobs.play")
     with contextlib.suppress(EOFError, BrokenPipeError):
         settings, _ = frames.read_message(requests.read)
         import_cpu_seconds = _prepare(settings)

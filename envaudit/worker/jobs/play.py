@@ -1,4 +1,4 @@
-"""Carries out plays in one process, and records their trajectories."""
+"""Carries out plays in one process, and records their trajectories. Generating, replaying and reusing are all this."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import random
 import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -21,14 +21,14 @@ from envaudit.trajectory.decoding import decode, node_of
 from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.pictures import pack_picture
-from envaudit.trajectory.play import Play, PlayTerms
+from envaudit.trajectory.play import Play, PlayTerms, unpack_plays
 from envaudit.trajectory.rollout import Played
 from envaudit.worker import state
 from envaudit.worker.apis import Adapter, Choose, Returned, Space
 from envaudit.worker.apis.base import action_mask
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.floats import FloatState, Nudge, snapshot, toward
-from envaudit.worker.job import Phase
+from envaudit.worker.job import Job, Phase
 from envaudit.worker.loop import chosen_actions, roll_out
 from envaudit.worker.making import EnvBuilder
 from envaudit.worker.observer import Call, observers_of
@@ -43,6 +43,22 @@ _DRAWS: dict[Cause, Callable[[], object]] = {
 }
 _MOST_PROLONGED_BYTES = 256 << 20
 """A play is not prolonged once the record holds so much."""
+
+
+@dataclass(frozen=True)
+class PlayJob(Job[Played]):
+    """The body holds the plays."""
+
+    terms: PlayTerms
+
+    def __post_init__(self) -> None:
+        observers_of(self.terms)  # so the parent that makes the job imports them, once for all its children
+
+    def run(self, phase: Phase[Played]) -> None:
+        player = Player(self.terms, phase)
+        for play in unpack_plays(phase.body):
+            player.play(play)
+        player.finish()
 
 
 class Player:
