@@ -18,8 +18,7 @@ from envaudit.audit.runner import run_audit
 from envaudit.audit.writer import Listener
 from envaudit.compare.cost_sampler import FIRST_PARENTS, STEP, CostSampler, own_workload
 from envaudit.core.text import slug
-from envaudit.history.asv.catalogue import ENTRIES, FAILURES, FRAME_TIME, OF_TRAINING, VERSION, failures_of
-from envaudit.history.asv.values import parameter
+from envaudit.history.asv_benchmarks import ENTRIES, FAILURES, FRAME_TIME, OF_TRAINING, VERSION, failures_of, parameter
 from envaudit.history.timing import IMPORT, LEAST_ROUNDS, PEAK, import_sample, measurements_of
 from envaudit.recorder.options import RecordOptions
 from envaudit.recorder.runner import record_grid

@@ -17,8 +17,7 @@ from envaudit.cli.config import checked
 from envaudit.core.errors import EnvauditError, UsageError, require_one_of
 from envaudit.core.secrets import concealed, variables_for
 from envaudit.core.target import is_glob
-from envaudit.history.asv.config import ENTRY_OPTIONS, RELEASES_DVCS
-from envaudit.history.asv.repository import write_repository
+from envaudit.history.asv_project import ENTRY_OPTIONS, RELEASES_DVCS, write_repository
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings
 from envaudit.stacks.choice import ChosenRuntime

@@ -248,7 +248,7 @@ _TABLE = (
         "profile",
         "Show where the time of import, make, reset and step goes. With two stacks, show which functions gained time.",
         "CartPole-v1 --stack core@0.29.1 --stack core@1.0.0",
-        "profile:profile_command",
+        "audit:profile_command",
         ("profiling.runner:ProfileOptions",),
         f"stack venvs {_PLACE} kwargs policy top whitelist packages budget {_LIMITS} out json",
         (_TARGET,),

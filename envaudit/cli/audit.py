@@ -1,8 +1,9 @@
-"""The `audit` and `list` commands."""
+"""The `audit`, `list` and `profile` commands."""
 
 import ctypes
+import json
 import shlex
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
 from envaudit.audit.options import Options
@@ -16,19 +17,22 @@ from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import variable_of
 from envaudit.core.text import texts_in
-from envaudit.isaac.backends import backends_of, write_benchmarks
-from envaudit.isaac.benchmark import benchmarks_of_audit, preset_of
+from envaudit.isaac import backends_of, benchmarks_of_audit, preset_of, write_benchmarks
+from envaudit.profiling.report import summarise_profile
+from envaudit.profiling.runner import ProfileOptions, profile
 from envaudit.runs.claim import claim
-from envaudit.runs.folder import AUDIT_FILES, JOURNAL, REQUEST, RESULTS, RUNS, latest_run_folder
+from envaudit.runs.folder import AUDIT_FILES, JOURNAL, PROFILE, PROFILE_FILES, REQUEST, RESULTS, RUNS, latest_run_folder
 from envaudit.runs.plan import make_plan
-from envaudit.runs.scrubbing import holds_only_secrets, restored, storable
+from envaudit.runs.scrubbing import holds_only_secrets, restored, scrubbed_json, storable
 from envaudit.runs.session import Session
 
 _M_ARENA_MAX = -8
 
 
 def audit_command(request: Request) -> int:
-    _share_one_heap()
+    # glibc gives each thread a heap of its own, and each would stay as large as the largest rollout it has read.
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     backends_of(request.own.backend)  # a wrong name is refused before the work
     if request.own.resume:
         request = _resumed(request)
@@ -92,7 +96,11 @@ def list_command(request: Request) -> int:
     return request.exit_status(False, plan.problems)
 
 
-def _share_one_heap() -> None:
-    """glibc gives each thread a heap of its own, and each would stay as large as the largest rollout it has read."""
-    with suppress(OSError, AttributeError):
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+def profile_command(request: Request) -> int:
+    with claim(request.out, PROFILE_FILES) if request.out else nullcontext() as held:
+        result = profile(ProfileOptions.from_json(request.values), say)
+        text = scrubbed_json(json.dumps(result.to_json(), indent=1, allow_nan=False))
+        if held is not None:
+            held.write(PROFILE, text + "\n")
+    request.report(text, summarise_profile(result))
+    return 0

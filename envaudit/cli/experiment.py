@@ -60,9 +60,9 @@ def report_command(request: Request, places: list[str]) -> int:
 
 def _report(files: list[Path], home: Path | None, asked: dict[str, Any], held: Claim, request: Request) -> int:
     """`home` is the folder with the plan."""
-    from envaudit.site.experiment_folder import write_report
+    from envaudit.site.building import write_experiment
 
-    experiment, page = write_report(files, home, asked, held, say)
+    experiment, page = write_experiment(files, home, asked, held, say)
     words = f"{summarise_experiment(experiment)}\nResults: {held.folder}"
     request.report(experiment.to_text(), f"{words}\nPage: {page}" if page else words)
     return request.exit_status(experiment.fails, experiment.obstacles)

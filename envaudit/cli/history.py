@@ -12,12 +12,12 @@ from envaudit.cli.request import Request
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.runner import merge_comparisons
 from envaudit.core.errors import UsageError
-from envaudit.history.asv.config import configure_repository
-from envaudit.history.asv.export import export
+from envaudit.history.asv_export import export
+from envaudit.history.asv_project import configure_repository
+from envaudit.history.joining import merge_histories
 from envaudit.history.lines import parse_line
-from envaudit.history.merging import merge_histories
-from envaudit.history.outcome import Outcome
 from envaudit.history.report import history_json, summarise_history
+from envaudit.history.results import Outcome
 from envaudit.history.runner import follow
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import AUDIT_FILES, COMPARISON_FILES

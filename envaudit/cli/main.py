@@ -10,7 +10,7 @@ import os
 import pkgutil
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -50,12 +50,11 @@ def main() -> None:
         sys.exit(130)
     except EnvauditError as error:
         say(f"envaudit: {error}")
-        sys.exit(Judgement.UNJUDGED.exit_status)
     except Exception as error:
         if os.environ.get("ENVAUDIT_DEBUG"):
             raise
         say(f"envaudit: {type(error).__name__}: {error} (ENVAUDIT_DEBUG=1 shows where)")
-        sys.exit(Judgement.UNJUDGED.exit_status)
+    sys.exit(Judgement.UNJUDGED.exit_status)
 
 
 class _Interrupted(BaseException):
@@ -118,19 +117,17 @@ def _callback(command: Command, has_parameters: bool, calls: list[Call]) -> Call
     def callback(**given: Any) -> None:
         calls.append((command, given))
 
-    parameters = list(_parameters(command)) if has_parameters else []
+    parameters: list[inspect.Parameter] = []
+    if has_parameters:
+        parameters += map(_argument, command.arguments)
+        for option in command.options.values():
+            if option.name == "targets":
+                parameters.append(_argument(Argument(option.name, option.metavar, option.help)))
+            elif option.flags:
+                parameters.append(_flag(option))
     callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return callback
-
-
-def _parameters(command: Command) -> Iterator[inspect.Parameter]:
-    yield from map(_argument, command.arguments)
-    for option in command.options.values():
-        if option.name == "targets":
-            yield _argument(Argument(option.name, option.metavar, option.help))
-        elif option.flags:
-            yield _flag(option)
 
 
 def _argument(argument: Argument) -> inspect.Parameter:

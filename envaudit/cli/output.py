@@ -33,11 +33,6 @@ def printable(path: Path) -> Path:
     return path if scrubbed(str(path)) == str(path) else Path(os.path.relpath(path))
 
 
-def reserve_stdout() -> None:
-    """What a library prints from now on, as Ray does of a lost node, goes to standard error and spoils no JSON."""
-    sys.stdout = sys.stderr
-
-
 def _echo(text: str | bytes, stream: TextIO) -> None:
     try:
         typer.echo(text, stream)

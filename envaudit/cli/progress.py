@@ -8,7 +8,7 @@ from envaudit.audit.report import describe_speed, title
 from envaudit.audit.report_files import ReportFiles
 from envaudit.audit.results import Run
 from envaudit.audit.rows import Row
-from envaudit.cli.output import reserve_stdout, say
+from envaudit.cli.output import say
 from envaudit.core.secrets import scrubbed
 from envaudit.runs.progress import Progress as BaseProgress
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Bar(BaseProgress):
     def __init__(self) -> None:
         super().__init__()
-        reserve_stdout()
+        sys.stdout = sys.stderr  # what a library prints from now on, as Ray does of a lost node, spoils no JSON
         self._bar: Progress | None = None
         self._stage, self._done, self._total = "", 0, 0
 
@@ -36,12 +36,10 @@ class Bar(BaseProgress):
             from rich.console import Console
             from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-            columns = (TextColumn(stage), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-            last = TextColumn("{task.description}", markup=False)
+            latest = TextColumn("{task.description}", markup=False)
+            columns = (TextColumn(stage), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), latest)
             # While timing, the bar is drawn only between samples.
-            self._bar = Progress(
-                *columns, last, console=Console(stderr=True), transient=True, auto_refresh=stage != "perf"
-            )
+            self._bar = Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=stage != "perf")
             self._bar.add_task("", total=total)
             self._bar.start()
 

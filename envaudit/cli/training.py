@@ -7,18 +7,13 @@ from typing import Any
 from envaudit.cli.progress import Bar
 from envaudit.cli.request import Request
 from envaudit.core.errors import UsageError
-from envaudit.isaac.backends import backends_of, write_benchmarks
-from envaudit.isaac.benchmark import benchmarks_of_logs, benchmarks_of_training, preset_of
+from envaudit.isaac import backends_of, benchmarks_of_logs, benchmarks_of_training, preset_of, write_benchmarks
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import METRICS_FILES, TRAINING_FILES
 from envaudit.training.logs import read_logs
 from envaudit.training.metrics import measure_logs, obstacles_of
 from envaudit.training.options import Checks, TrainOptions, in_chosen_runtime
-from envaudit.training.report import (
-    summarise_metrics,
-    summarise_training,
-    write_metrics,
-)
+from envaudit.training.report import summarise_metrics, summarise_training, write_metrics
 from envaudit.training.runner import train_seeds
 
 

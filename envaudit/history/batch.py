@@ -59,10 +59,6 @@ class _Series:
         return [self.subjects[member] for member in members], pairs
 
 
-def _has_other_packages(comparison: Comparison, old: Listing, new: Listing) -> bool:
-    return any(package_changes(comparison.meta[key], side.describe()) for key, side in (("old", old), ("new", new)))
-
-
 class Batch:
     def __init__(
         self, session: Session[CompareOptions], line: Line, releases: Sequence[Release], progress: Progress
@@ -91,11 +87,12 @@ class Batch:
         (before, ours), (after, theirs) = self._opened[position : position + 2]
         pairs = pair_chosen(self._session, before, after, [ours, theirs])
         comparison = history.comparison(old, new)
-        if comparison is not None and _has_other_packages(comparison, before, after):
+        today = {"old": before.describe(), "new": after.describe()}
+        if comparison and any(package_changes(comparison.meta[side], stack) for side, stack in today.items()):
             comparison = None  # half of it would be of another day's dependencies
         if comparison is None or [row.id for row in comparison.rows] != [pair.id for pair in pairs]:
             self._progress.say(f"Comparing {old.name} with {new.name}")
-            meta = comparison_meta(options, before.describe(), after.describe(), **machines_of(self._session))
+            meta = comparison_meta(options, today["old"], today["new"], **machines_of(self._session))
             start = Comparison(history.comparison_folder(old, new), meta, comparison.rows if comparison else ())
             comparison, _ = compare_untimed(self._session, options, pairs, start, self._progress)
         for number, (pair, row) in enumerate(zip(pairs, comparison.rows, strict=True)):
@@ -133,15 +130,16 @@ class Batch:
         history = replace(history, meta={**history.meta, "machines": machines})
         names = list(due)
         self._progress.begin("perf", len(due))
-        for index, timed in self._session.in_turn(time_series, ((*series.entries(), terms) for series in due.values())):
+        tasks = ((*series.entries(), terms) for series in due.values())
+        for index, (measured, judged) in self._session.in_turn(time_series, tasks):
             series = due[names[index]]
             timings = [
                 Timing(id_, series.subjects[position, id_].target.kwargs, keys[position], batch, measurements)
-                for (position, id_), measurements in zip(sorted(series.subjects), timed.measurements, strict=True)
+                for (position, id_), measurements in zip(sorted(series.subjects), measured, strict=True)
             ]
             history = replace(history, timings=(*history.timings, *timings))
             history.save()
-            for (position, number, _, _), costs in zip(series.rows, timed.costs, strict=True):
+            for (position, number, _, _), costs in zip(series.rows, judged, strict=True):
                 rows = list(self._comparisons[position].rows)
                 rows[number] = replace(rows[number], costs={**rows[number].costs, **costs})
                 self._comparisons[position] = replace(self._comparisons[position], rows=tuple(rows))

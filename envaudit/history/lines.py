@@ -46,7 +46,7 @@ def parse_line(text: str, versions: Sequence[str]) -> Line:
         if not versions:
             raise UsageError(f"the index lists no release of {family.lead}")
         releases = [family_release(family, version.removeprefix("v")) for version in versions]
-        return Line(family.name, in_order(releases), family)
+        return Line(family.name, oldest_first(releases), family)
     stem, extras = split_extras(text)
     old, dots, new = stem.removeprefix("git:").partition("..")
     if not (dots and old) or new.startswith("."):
@@ -70,7 +70,7 @@ def stretch_of(line: Line, shard: Shard) -> tuple[Line, dict[str, Any]]:
     return replace(line, releases=releases), shard.describe([release.key for release in line.releases])
 
 
-def in_order(releases: Sequence[Release]) -> tuple[Release, ...]:
+def oldest_first(releases: Sequence[Release]) -> tuple[Release, ...]:
     """By version and not by date, as an old line can get a late release. Of two with one name, the later stays."""
     distinct = list({release.name: release for release in releases}.values())
     distinct.sort(key=lambda release: (release.depth, Version("0" if release.commit else release.name)))

@@ -6,7 +6,7 @@ from envaudit.audit.report import title
 from envaudit.compare import wording as changes
 from envaudit.core.codec import to_json
 from envaudit.core.text import counted, one_line
-from envaudit.history.outcome import Moves, Outcome, Step
+from envaudit.history.results import Moves, Outcome, Step
 from envaudit.render.text import section
 from envaudit.training.report import HEADINGS, value_and_range
 

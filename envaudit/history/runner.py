@@ -19,10 +19,9 @@ from envaudit.core.judgement import Judgement
 from envaudit.core.target import without_version
 from envaudit.core.text import clean, counted
 from envaudit.history.batch import Batch, open_release
-from envaudit.history.conditions import open_history
-from envaudit.history.lines import Line, in_order, stretch_of
-from envaudit.history.outcome import Outcome
-from envaudit.history.results import History, Release
+from envaudit.history.joining import open_history
+from envaudit.history.lines import Line, oldest_first, stretch_of
+from envaudit.history.results import History, Outcome, Release
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import DONE, REQUEST, TRAINING_FILES
 from envaudit.runs.progress import Progress
@@ -71,10 +70,11 @@ def _measure(
             held.require(DONE)
         for release in line.releases:
             known = _find(history.installed, release)
-            if known is None or (known.ids and not _is_audited(history.audit(known), waivers)):
+            run = history.audit(known) if known and known.ids else None
+            if known is None or (known.ids and not (_is_finished(run) and _has_waivers(run, waivers))):
                 release = _listed(options, line, release, progress)
                 _audit(Options.from_json({**vars(options), "waivers": waivers}), line, history, release, progress)
-                history = replace(history, releases=in_order([*history.releases, release]))
+                history = replace(history, releases=oldest_first([*history.releases, release]))
                 history.save()
         names = [release.name for release in history.releases]
         start, end = (names.index(release.name) for release in (line.releases[0], line.releases[-1]))
@@ -99,16 +99,10 @@ def _is_finished(result: Run | Comparison | None) -> bool:
     return result is not None and result.meta["finished"] is not None
 
 
-def _is_audited(run: Run | None, waivers: Sequence[dict[str, Any]]) -> bool:
-    return _is_finished(run) and _has_waivers(run, waivers)
-
-
 def _has_waivers(run: Run | None, waivers: Sequence[dict[str, Any]]) -> bool:
-    return (
-        run is not None
-        and (run.folder / REQUEST).exists()
-        and stored_options(run.folder).get("waivers", []) == list(waivers)
-    )
+    if run is None or not (run.folder / REQUEST).exists():
+        return False
+    return list(waivers) == list(stored_options(run.folder).get("waivers", []))
 
 
 def _listed(options: CompareOptions, line: Line, release: Release, progress: Progress) -> Release:
@@ -162,10 +156,9 @@ def _compare_ends(
     if not (options.measures_costs and first.ids and last.ids):
         return None
     progress.say(f"Comparing the ends, {first.name} and {last.name}")
-    specs = [parse_stack(line.stack_of(release)) for release in (first, last)]
-    options = replace(options, targets=last.ids)
+    old, new = (parse_stack(line.stack_of(release)) for release in (first, last))
     folder = history.comparison_folder(first, last)
-    return compare_stacks(options, specs[0], specs[1], folder, progress, stored.rows if stored else ())
+    return compare_stacks(replace(options, targets=last.ids), old, new, folder, progress, stored.rows if stored else ())
 
 
 def _train(history: History, line: Line, options: TrainOptions, progress: Progress) -> list[str]:
@@ -175,15 +168,19 @@ def _train(history: History, line: Line, options: TrainOptions, progress: Progre
     """
     (name,) = options.targets
     asked = {release.key for release in line.releases}
-    ids = {release: _id_in(release, name) for release in history.installed if release.key in asked}
-    if not any(ids.values()):
+    ids = {}
+    for release in history.installed:
+        versions = [target for target in release.ids if without_version(target) == without_version(name)]
+        if versions and release.key in asked:
+            ids[release] = name if name in versions else versions[0]
+    if not ids:
         return [f"--train {name} is not among the environments that the history follows"]
     options = replace(options, runtime=history.meta["runtime"])
     problems = []
     trainers = {}
     with history.claimed(), ExitStack() as cleanup:
         for release, target in ids.items():
-            if target and not _is_trained(history, release, target, options):
+            if not _is_trained(history, release, target, options):
                 spec = parse_stack(line.stack_of(release))
                 folder = history.training_folder(release, target)
                 try:
@@ -202,11 +199,6 @@ def _train(history: History, line: Line, options: TrainOptions, progress: Progre
                     problems.append(f"{title}: {failure}")
                 progress.tick(title, failure or "trained", bool(failure))
     return problems
-
-
-def _id_in(release: Release, name: str) -> str | None:
-    versions = [target_id for target_id in release.ids if without_version(target_id) == without_version(name)]
-    return name if name in versions else next(iter(versions), None)
 
 
 def _is_trained(history: History, release: Release, target: str, options: TrainOptions) -> bool:

@@ -8,6 +8,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from posixpath import normpath
@@ -18,16 +19,19 @@ import jinja2
 from envaudit import __version__
 from envaudit.audit import report as wording
 from envaudit.compare import wording as changes
-from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.errors import DataError, EnvauditError, UsageError
 from envaudit.core.files import reading, writing
 from envaudit.core.text import clean, counted, slug
 from envaudit.core.threads import aside
-from envaudit.experiment import report as experiment
-from envaudit.history.asv.export import export, publish
+from envaudit.experiment import report as experiment_words
+from envaudit.experiment.analysis import analyse
+from envaudit.experiment.options import Terms
+from envaudit.experiment.results import REPORT, Experiment, load_plan
+from envaudit.history.asv_export import export, publish
 from envaudit.history.results import History
 from envaudit.recorder import report as recording
-from envaudit.runs.claim import claim
-from envaudit.runs.folder import LEDGER, Kind
+from envaudit.runs.claim import Claim, claim
+from envaudit.runs.folder import LEDGER, MARKDOWN, Kind
 from envaudit.site.columns import COLUMNS
 from envaudit.site.figures import Figures
 from envaudit.site.model import Model, grid_of
@@ -73,6 +77,31 @@ def build_site(roots: Sequence[Path], out: Path, say: Say) -> Path:
     return out / "index.html"
 
 
+def write_experiment(
+    files: list[Path], home: Path | None, asked: dict[str, Any], held: Claim, say: Say
+) -> tuple[Experiment, Path | None]:
+    """Judges the evidence, and writes the report and its page. `asked` replaces terms of the plan in `home`."""
+    plan = load_plan(home) if home else None
+    site = held.folder / "site"
+    terms = replace(plan.terms if plan else Terms(), **asked)
+    try:
+        experiment = analyse(files, plan, terms, held.folder)
+    except DataError:  # an earlier report must not stand beside evidence that is refused
+        held.remove(REPORT, MARKDOWN)
+        if (site / "experiments").is_dir():
+            with claim(site, SITE_FILES) as pages:
+                pages.remove("experiments")
+        raise
+    held.write(REPORT, experiment.to_text())
+    held.write(MARKDOWN, experiment_words.markdown_of_experiment(experiment))
+    try:
+        build_site([held.folder], site, say)
+    except UsageError as error:  # a `site` of the user's must not cost them the verdict
+        say(f"No page was written: {error}")
+        return experiment, None
+    return experiment, next(site.resolve().glob(f"experiments/{slug(experiment.meta.name)[:60]}*"))
+
+
 def _write_pages(sources: Sources, folder: Path) -> None:
     publishing = _start_asv(sources, folder)
     model, figures = Model(sources), Figures()
@@ -86,7 +115,7 @@ def _write_pages(sources: Sources, folder: Path) -> None:
     templates.globals.update(
         model=model, figures=figures, changes=changes, wording=wording, counted=counted, version=__version__
     )
-    templates.globals.update(recording_words=recording, experiment_words=experiment, training_words=training)
+    templates.globals.update(recording_words=recording, experiment_words=experiment_words, training_words=training)
     templates.filters.update(scope_of_training=training.scope, slug=slug)
 
     def write(page: str, template: str, **values: Any) -> None:

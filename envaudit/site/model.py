@@ -15,21 +15,12 @@ from envaudit.core.target import without_version
 from envaudit.core.text import slug
 from envaudit.history.results import Release, Timing, series_of
 from envaudit.recorder.results import Clip
-from envaudit.site.sources import (
-    PUBLISHED,
-    ComparisonSource,
-    ExperimentSource,
-    HistorySource,
-    Origin,
-    RecordingSource,
-    Sources,
-    TrainingSource,
-)
+from envaudit.site.sources import PUBLISHED, ComparisonSource, HistorySource, Origin, Source, Sources, TrainingSource
 from envaudit.stacks.cache import content_key
 
 _MOST_SCRIPT_BYTES = 1 << 20
 
-Paged = ComparisonSource | HistorySource | RecordingSource | ExperimentSource
+Paged = ComparisonSource | HistorySource | Source[Any]
 """What has a page of its own."""
 
 
@@ -95,12 +86,12 @@ class Model:
         self._pages: dict[int, str] = {}
         covered: dict[tuple[str, ...], set[str]] = defaultdict(set)
         for audit in reversed(sources.audits):
-            phases = set(audit.run.meta["protocol"]["phases"])
-            for row in audit.run.rows:
+            phases = set(audit.result.meta["protocol"]["phases"])
+            for row in audit.result.rows:
                 # An older row gives way only where newer ones repeat all its phases, lest they hide its finding.
                 if not phases <= covered[key := (audit.origin.place, *row.key)]:
                     covered[key] |= phases
-                    self.environment(row.id, row.kwargs).audited.append(AuditedRow(row, audit.run, audit.origin))
+                    self.environment(row.id, row.kwargs).audited.append(AuditedRow(row, audit.result, audit.origin))
         for followed in reversed(sources.histories):
             self._add_history(followed)
         for compared in reversed(sources.comparisons):
@@ -108,7 +99,7 @@ class Model:
             for pairing in compared.comparison.rows:
                 self.environment(pairing.id, pairing.kwargs).pairings.append((compared, pairing))
         for source in sources.experiments:
-            self._name(source, "experiments", source.experiment.meta.name)
+            self._name(source, "experiments", source.result.meta.name)
         for recorded in sources.recordings:
             self._name(recorded, "recordings", "grid")
         for trained in reversed(sources.trainings):
@@ -136,14 +127,11 @@ class Model:
 
     def environment(self, target_id: str, kwargs: dict[str, Any]) -> Environment:
         key = series_of(target_id, kwargs)
-        if key not in self.environments:
-            self.environments[key] = Environment(*key)
-        return self.environments[key]
+        return self.environments.setdefault(key, Environment(*key))
 
     def _name(self, item: Paged, kind: str, title: str) -> None:
-        self._pages[id(item)] = _page(
-            kind, title, json.dumps([item.origin.label, item.origin.started, len(self._pages)])
-        )
+        rest = json.dumps([item.origin.label, item.origin.started, len(self._pages)])
+        self._pages[id(item)] = _page(kind, title, rest)
 
     def page_of(self, item: Paged) -> str:
         return self._pages[id(item)]
@@ -233,9 +221,8 @@ def grid_of(followed: HistorySource) -> list[GridRow]:
         for pairing in sorted(compared.comparison.rows, key=lambda row: not row.behaviour.announced):
             verdict = pairing.behaviour.verdict
             if pairing.behaviour.announced and pairing.old_id and pairing.new_id:
-                cells(pairing.old_id, pairing.kwargs)[column] = GridCell(
-                    "replaced", f"by {pairing.new_id}", compared, pairing
-                )
+                remark = f"by {pairing.new_id}"
+                cells(pairing.old_id, pairing.kwargs)[column] = GridCell("replaced", remark, compared, pairing)
                 remark = f"{verdict} from {pairing.old_id}"
                 cells(pairing.new_id, pairing.kwargs)[column] = GridCell(Change.ADDED, remark, compared, pairing)
             else:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from envaudit.audit.results import Run, load_run
 from envaudit.compare.results import COMPARISON, Comparison, load_comparison
@@ -16,9 +16,8 @@ from envaudit.core.protocol import RECORDING
 from envaudit.core.secrets import publishable
 from envaudit.core.text import clean
 from envaudit.experiment.results import REPORT, Experiment, load_experiment
-from envaudit.history.outcome import moved_packages
 from envaudit.history.report import moved_line
-from envaudit.history.results import History, Release, load_history, series_of
+from envaudit.history.results import History, Release, load_history, moved_packages, series_of
 from envaudit.recorder.results import Clip, Recording, load_clips, load_recording
 from envaudit.runs.folder import HISTORY, RESULTS
 from envaudit.runs.machine import machine_words
@@ -28,6 +27,7 @@ PUBLISHED = "published"
 MARK = ".envaudit-site"
 """An empty file in the folder of a site."""
 _MOST_DEPTH = 6
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class AuditSource:
-    run: Run
+class Source(Generic[_Result]):
+    result: _Result
     origin: Origin
 
 
@@ -87,27 +87,15 @@ class TrainingSource:
     origin: Origin
 
 
-@dataclass(frozen=True)
-class RecordingSource:
-    recording: Recording
-    origin: Origin
-
-
-@dataclass(frozen=True)
-class ExperimentSource:
-    experiment: Experiment
-    origin: Origin
-
-
 @dataclass
 class Sources:
-    audits: list[AuditSource] = field(default_factory=list)
+    audits: list[Source[Run]] = field(default_factory=list)
     """Oldest first, as are the others."""
     comparisons: list[ComparisonSource] = field(default_factory=list)
     histories: list[HistorySource] = field(default_factory=list)
     trainings: list[TrainingSource] = field(default_factory=list)
-    recordings: list[RecordingSource] = field(default_factory=list)
-    experiments: list[ExperimentSource] = field(default_factory=list)
+    recordings: list[Source[Recording]] = field(default_factory=list)
+    experiments: list[Source[Experiment]] = field(default_factory=list)
     clips: dict[Path, list[Clip]] = field(default_factory=dict)
     """By the folder of their audit or comparison."""
     problems: list[str] = field(default_factory=list)
@@ -121,14 +109,7 @@ def find_sources(roots: Sequence[Path]) -> Sources:
                 _READERS[name](sources, folder)
         except StoreError as error:
             sources.problems.append(f"{folder.name}: {clean(error)}")
-    kinds = (
-        sources.audits,
-        sources.comparisons,
-        sources.histories,
-        sources.trainings,
-        sources.recordings,
-        sources.experiments,
-    )
+    kinds = [found for name, found in vars(sources).items() if name not in ("clips", "problems")]
     if not any(kinds):
         where = ", ".join(map(str, roots))
         raise UsageError("\n".join([f"there are no results in {where}; run `envaudit audit` first", *sources.problems]))
@@ -177,16 +158,14 @@ def _add_training(sources: Sources, folder: Path) -> None:
 
 def _add_audit(sources: Sources, folder: Path) -> None:
     run = load_run(folder)
-    sources.audits.append(AuditSource(run, Origin.of(folder, run.meta, run.meta["runtime"])))
+    sources.audits.append(Source(run, Origin.of(folder, run.meta, run.meta["runtime"])))
     _add_clips(sources, run)
 
 
 def _add_experiment(sources: Sources, folder: Path) -> None:
     experiment = load_experiment(folder)
     runtimes = dict.fromkeys((arm.source.stack or {}).get("runtime", "your own") for arm in experiment.arms)
-    sources.experiments.append(
-        ExperimentSource(experiment, Origin.of(folder, to_json(experiment.meta), " and ".join(runtimes)))
-    )
+    sources.experiments.append(Source(experiment, Origin.of(folder, to_json(experiment.meta), " and ".join(runtimes))))
 
 
 def _add_comparison(sources: Sources, folder: Path) -> None:
@@ -199,7 +178,7 @@ def _add_comparison(sources: Sources, folder: Path) -> None:
 def _add_recording(sources: Sources, folder: Path) -> None:
     recording = load_recording(folder)
     origin = Origin.of(folder, recording.meta, recording.meta.get("runtime", "your own program"))
-    sources.recordings.append(RecordingSource(recording, origin))
+    sources.recordings.append(Source(recording, origin))
 
 
 def _add_clips(sources: Sources, *runs: Run | Comparison) -> None:

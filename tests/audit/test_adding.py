@@ -192,7 +192,7 @@ def test_the_help_the_waivers_and_asv_know_them(variables, tmp_path):
 from envaudit.audit.checks import phases_finding
 from envaudit.audit.rows import Verdict
 from envaudit.commands import COMMANDS
-from envaudit.history.asv.catalogue import ENTRIES
+from envaudit.history.asv_benchmarks import ENTRIES
 assert "notes, lucky, arguments, perf" in COMMANDS["audit"].options["phases"].help
 assert phases_finding(Verdict.ALIASED) == ("aliasing", "arguments")
 assert ENTRIES["lucky"].title == "Leaks from a lucky seed" and "arguments" not in ENTRIES

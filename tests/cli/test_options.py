@@ -4,6 +4,7 @@ import dataclasses
 import json
 import pkgutil
 import re
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -121,7 +122,7 @@ def carries(arguments, option):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("envaudit.cli.progress.reserve_stdout", lambda: None)
+    monkeypatch.setattr(sys, "stdout", sys.stdout)  # a progress bar replaces it
     Path("configs.yaml").write_text("full: {Ant: {lower_thresholds: {reward: 1}}}")
 
 

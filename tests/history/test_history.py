@@ -12,17 +12,13 @@ from envaudit.core.errors import UsageError
 from envaudit.core.judgement import Judgement
 from envaudit.core.measurement import Measurement
 from envaudit.core.secrets import revealed
-from envaudit.history.asv.catalogue import MODULE, benchmarks_source
-from envaudit.history.asv.config import write_config
-from envaudit.history.asv.export import export
-from envaudit.history.asv.repository import write_repository
-from envaudit.history.asv.values import values_of
-from envaudit.history.conditions import open_history
+from envaudit.history.asv_benchmarks import MODULE, benchmarks_source, values_of
+from envaudit.history.asv_export import export
+from envaudit.history.asv_project import write_config, write_repository
+from envaudit.history.joining import merge_histories, open_history
 from envaudit.history.lines import parse_line
-from envaudit.history.merging import merge_histories
-from envaudit.history.outcome import Outcome
 from envaudit.history.report import history_json, summarise_history
-from envaudit.history.results import History, Release, Timing, load_history
+from envaudit.history.results import History, Outcome, Release, Timing, load_history
 from envaudit.runs.folder import LEDGER
 from envaudit.runs.machine import describe_machine
 from envaudit.stacks.spec import DEFAULT_FAMILIES, shipped_families

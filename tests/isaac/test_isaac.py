@@ -6,8 +6,7 @@ from logbook import write_series
 from warm import audit, envaudit
 
 from envaudit.core.errors import UsageError
-from envaudit.isaac.backends import backends_of, summary_box, write_backends
-from envaudit.isaac.benchmark import PRESET_VARIABLE, Benchmark, Phase, preset_of
+from envaudit.isaac import PRESET_VARIABLE, Benchmark, Phase, backends_of, preset_of, summary_box, write_backends
 
 HEAD = {"phase": "train", "workflow_name": "demo"}
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from harness import TESTS, asv, envaudit, generated_repository, git
 
-from envaudit.history.asv.config import write_config
+from envaudit.history.asv_project import write_config
 
 pytestmark = pytest.mark.slow
 

@@ -1,15 +1,27 @@
-"""A benchmark as Isaac Lab has it, made from a training's metrics or an audit's row: phases with Isaac Lab's names."""
+"""Results in the shapes of Isaac Lab's backends `json`, `omniperf`, `osmo` and `summary`, for its dashboards.
 
+A benchmark is made from a training's metrics or an audit's row, and has phases with Isaac Lab's names.
+"""
+
+import json
 import os
 import statistics
-from collections.abc import Sequence
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 from envaudit.audit.results import Run
 from envaudit.audit.rows import Row
+from envaudit.core.errors import require_one_of
+from envaudit.core.files import editing, write_atomically
 from envaudit.core.measurement import finite
+from envaudit.core.secrets import publishable, scrubbed
+from envaudit.core.text import counted, one_line, slug
+from envaudit.stacks.runtime import Say
 from envaudit.training.convergence import Status
 from envaudit.training.metrics import Metrics
 from envaudit.training.options import Checks
@@ -30,6 +42,18 @@ _RUNTIME = {
     "throughput": ("Total FPS", 1, "FPS"),
 }
 _TRAIN = {"reward": "Reward", "episode_length": "Episode Length", "success_rate": "Success Rate"}
+_OLD_NAMES = {
+    "jsonfilemetrics": "json",
+    "locallogmetrics": "json",
+    "omniperfkpifile": "omniperf",
+    "osmokpifile": "osmo",
+}
+BACKENDS = ("json", "omniperf", "osmo", "summary")
+_TYPES = {str: "string", int: "int", float: "float", dict: "dict"}
+WIDTH = 86
+_RULE = f"|{'-' * (WIDTH - 2)}|"
+_GROUPS = {"Collection": "Collection", "Learning": "Learning", "Step Times": "Time", "Throughput": "FPS", "Other": ""}
+"""A runtime figure goes to the first group whose word its name holds."""
 
 
 @dataclass
@@ -38,6 +62,10 @@ class Phase:
     metadata: dict[str, str | int | float | dict[str, Any]] = field(default_factory=dict)
     measurements: list[dict[str, Any]] = field(default_factory=list)
     """As the `json` backend has them, whose order of keys is part of the shape."""
+
+    @property
+    def singles(self) -> list[dict[str, Any]]:
+        return [measurement for measurement in self.measurements if measurement["type"] == "single"]
 
     def single(self, name: str, value: float | str | None, unit: str) -> None:
         """What was not measured is left out."""
@@ -167,3 +195,125 @@ def _of_row(row: Row, meta: dict[str, Any], workflow: str, preset: str) -> Bench
     packages = {stack["name"]: stack["packages"] for stack in meta["stacks"]}.get(row.stack, {})
     facts = {"task": row.id, "kwargs": row.kwargs or None, "stack": row.stack, "presets": preset}
     return Benchmark(workflow, [_info(workflow, facts), startup, runtime, audit, *_machine(meta, packages)])
+
+
+def write_benchmarks(named: Named, backends: list[str], folder: Path, tell: Say) -> None:
+    """The caller holds the folder. The files get names that nothing there has, with their titles if several."""
+    files = []
+    taken = Counter[str]()
+    for title, benchmark in named:
+        name = slug(scrubbed(title)[-80:])
+        taken[name] += 1
+        prefix = f"benchmark_{name}" if len(named) > 1 else "benchmark"
+        if taken[name] > 1:
+            prefix += f"-{taken[name]}"
+        files += write_backends(benchmark, backends, folder, prefix)
+        if "summary" in backends:
+            tell(summary_box(benchmark))
+    if len(files) > 1:
+        tell(f"Wrote {files[0]} and {counted(len(files) - 1, 'other file')}")
+    elif files:
+        tell(f"Wrote {files[0]}")
+
+
+def backends_of(names: Iterable[str]) -> list[str]:
+    words = [word for name in names for word in name.lower().replace(",", " ").split()]
+    backends = list(dict.fromkeys(_OLD_NAMES.get(word, word) for word in words))
+    for backend in backends:
+        require_one_of("backend", backend, BACKENDS)
+    return backends
+
+
+def write_backends(benchmark: Benchmark, backends: list[str], folder: Path, prefix: str = "benchmark") -> list[Path]:
+    """`summary` writes the file of `json`. Of several shapes, each has its name in the prefix."""
+    shapes = dict.fromkeys("json" if name == "summary" else name for name in backends)
+    written = []
+    benchmark = publishable(benchmark)
+    for shape in shapes:
+        start = f"{prefix}_{shape}" if len(shapes) > 1 else prefix
+        with editing(folder / prefix):  # so that nobody else takes the name that was found free
+            time = datetime.now()
+            while any(folder.glob(f"{(stem := f'{start}_{time:%Y-%m-%d_%H-%M-%S}')}*.json")):
+                time += timedelta(seconds=1)
+            for name, data in _files(benchmark, shape, stem).items():
+                written.append(folder / f"{name}.json")
+                write_atomically(written[-1], json.dumps(data, indent=4, allow_nan=False) + "\n")
+    return written
+
+
+def _files(benchmark: Benchmark, shape: str, stem: str) -> dict[str, Any]:
+    if shape == "json":
+        return {stem: [_in_full(phase, benchmark.workflow) for phase in benchmark.phases]}
+    if shape == "omniperf":
+        return {stem: {phase.name: _flat(phase, benchmark.workflow, True) for phase in benchmark.phases}}
+    return {f"{stem}_{phase.name}": _flat(phase, benchmark.workflow, False) for phase in benchmark.phases}
+
+
+def _metadata(phase: Phase, workflow: str) -> list[tuple[str, Any]]:
+    return [("phase", phase.name), ("workflow_name", workflow), *phase.metadata.items()]
+
+
+def _in_full(phase: Phase, workflow: str) -> dict[str, Any]:
+    start = f"{workflow} {phase.name} "
+    return {
+        "phase_name": phase.name,
+        "measurements": [{**measurement, "name": start + measurement["name"]} for measurement in phase.measurements],
+        "metadata": [
+            {"name": start + name, "data": data, "type": _TYPES[type(data)]}
+            for name, data in _metadata(phase, workflow)
+        ],
+    }
+
+
+def _flat(phase: Phase, workflow: str, with_statistics: bool) -> dict[str, Any]:
+    flat = {name: data for name, data in _metadata(phase, workflow) if not isinstance(data, dict)}
+    for measurement in phase.measurements:
+        if measurement["type"] == "single":
+            flat[measurement["name"]] = measurement["value"]
+        elif measurement["type"] == "statistical" and with_statistics:
+            flat.update({f"{measurement['name']}_{part}": measurement[part] for part in ("mean", "std", "n")})
+    return flat
+
+
+def summary_box(benchmark: Benchmark) -> str:
+    """What the `summary` backend shows in a console."""
+    phases = {phase.name: phase for phase in publishable(benchmark).phases}
+    sections = [["Summary Report".center(WIDTH - 4)], _facts(phases["benchmark_info"])]
+    sections.append(["Phase: runtime", *_runtime(phases["runtime"])])
+    for name in ("startup", "train", "audit"):
+        if name in phases:
+            sections.append([f"Phase: {name}", *(_line(**measurement) for measurement in phases[name].singles)])
+    if "hardware_info" in phases:
+        sections.append(["System:", *(f"  {line}" for line in _facts(phases["hardware_info"]))])
+    lines = [_RULE]
+    for section in sections:
+        parts = (part for line in section for part in textwrap.wrap(line, WIDTH - 4, subsequent_indent="    "))
+        lines += [*(f"| {part:{WIDTH - 4}} |" for part in parts), _RULE]
+    return "\n".join(lines)
+
+
+def _text(value: Any) -> str:
+    return f"{value:.2f}" if isinstance(value, float) else one_line(value)
+
+
+def _facts(phase: Phase) -> list[str]:
+    return [f"{name}: {_text(value)}" for name, value in phase.metadata.items()]
+
+
+def _line(name: str, value: Any, unit: str, type: str = "") -> str:
+    return f"  {name}: {_text(value)} {unit}".rstrip()
+
+
+def _runtime(phase: Phase) -> list[str]:
+    singles = {measurement["name"]: measurement for measurement in phase.singles}
+    groups = defaultdict(list)
+    for name, measurement in singles.items():
+        word, _, rest = name.partition(" ")
+        three = [singles.get(f"{part} {rest}") for part in ("Min", "Mean", "Max")]
+        group = next(title for title, mark in _GROUPS.items() if mark in name)
+        if measurement not in three or None in three:
+            groups[group].append(_line(**measurement))
+        elif word == "Min":
+            values = " / ".join(_text(part["value"]) for part in three if part)
+            groups[group].append(_line(f"{rest} (min/mean/max)", values, measurement["unit"]))
+    return [line for title in _GROUPS if title in groups for line in (f"{title}:", *groups[title])]

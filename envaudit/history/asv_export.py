@@ -14,20 +14,20 @@ from typing import Any
 from envaudit.core.errors import StoreError
 from envaudit.core.files import write_atomically, writing
 from envaudit.core.text import clean, slug
-from envaudit.history.asv.catalogue import ENTRIES, FAILURES, MODULE, VERSION
-from envaudit.history.asv.config import BENCHMARKS, EXPORT_FILES, PROJECTS, write_config
-from envaudit.history.asv.repository import seconds_of, write_repository
-from envaudit.history.asv.values import Values, parameter, values_of
-from envaudit.history.results import History, Release
-from envaudit.runs.claim import claim
+from envaudit.history.asv_benchmarks import ENTRIES, FAILURES, VERSION, Entry, Values, parameter, values_of
+from envaudit.history.asv_project import BENCHMARKS, EXPORT_FILES, PROJECTS, seconds_of, write_config, write_repository
+from envaudit.history.results import History
+from envaudit.runs.claim import Claim, claim
 from envaudit.runs.machine import machine_name
 from envaudit.stacks.cache import content_key, turn
 from envaudit.stacks.git import find_revision
 from envaudit.stacks.spec import Family, shipped_families
-from envaudit.training.results import Training
 
 _STATISTICS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
 _COLUMNS = ("result", "params", "version", *(f"stats_{name}" for name in _STATISTICS), "samples")
+
+Parameters = dict[Entry, list[str]]
+"""The environments of each entry that has any."""
 
 
 def export(histories: Sequence[History], family: Family | None = None) -> Path:
@@ -38,7 +38,9 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
     with turn(f"asv-{slug(name)}"), claim(folder, EXPORT_FILES, continued=[BENCHMARKS]) as held:
         releases = [release for history in histories for release in history.installed]
         targets = {target_id for release in releases for target_id in release.ids}
-        trained = {training.id for history in histories for training in _trainings(history)}
+        trained = {
+            run.id for history in histories for release in history.installed for run in history.trainings(release)
+        }
         options = {**histories[-1].meta["terms"], "targets": sorted(targets), "train": sorted(trained)}
         if histories[0].meta["lead"]:
             commits = write_repository(folder / "repository", name, family or shipped_families().get(name), releases)
@@ -50,45 +52,44 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
             branches = dict.fromkeys("HEAD" if tip in head.lineage() else tip[:10] for tip in tips)
             config = write_config(folder, name, options, head, list(branches))
         values = list(map(values_of, histories))
-        parameters = _parameters(values, folder / "results")
+        measured = _known(folder / BENCHMARKS).union(*(found for by_key in values for found in by_key.values()))
+        parameters: Parameters = {}
+        for entry in ENTRIES.values():
+            if environments := sorted(environment for of, environment in measured if of == entry.name):
+                parameters[entry] = environments
         held.write(BENCHMARKS, _json(_benchmarks(parameters)))
         for history, found in zip(histories, values, strict=True):
-            machine = _machine(history)
-            runtime = slug(history.meta["runtime"])
-            held.remove(f"results/{machine}")
-            held.write(f"results/{machine}/machine.json", _json({"version": 1, "machine": machine}))
-            for release in history.installed:
-                commit = commits[release.name]
-                file = {
-                    **_heading(release, machine, runtime, commit),
-                    "results": _results(found[release.key], parameters),
-                }
-                held.write(f"results/{machine}/{commit[:8]}-envaudit-{runtime}.json", _json(file))
+            _write_machine(history, found, parameters, commits, held)
     return config
 
 
-def _trainings(history: History) -> list[Training]:
-    return [training for release in history.installed for training in history.trainings(release)]
+def _write_machine(
+    history: History, values: dict[str, Values], parameters: Parameters, commits: dict[str, str], held: Claim
+) -> None:
+    machine = f"{machine_name(history.meta['machine'])}-{content_key(os.path.relpath(history.folder.resolve()))[:4]}"
+    runtime = slug(history.meta["runtime"])
+    held.remove(f"results/{machine}")
+    held.write(f"results/{machine}/machine.json", _json({"version": 1, "machine": machine}))
+    for release in history.installed:
+        file = {
+            "version": 2,
+            "commit_hash": commits[release.name],
+            "date": seconds_of(release) * 1000,
+            "env_name": f"envaudit-{runtime}",
+            "python": runtime,
+            "requirements": {},
+            "params": {"machine": machine, "python": runtime},
+            "result_columns": _COLUMNS,
+            "results": _results(values[release.key], parameters),
+        }
+        held.write(f"results/{machine}/{commits[release.name][:8]}-envaudit-{runtime}.json", _json(file))
 
 
-def _parameters(values: Sequence[dict[str, Values]], folder: Path) -> dict[str, list[str]]:
-    """The environments of each entry that has any."""
-    measured = _known(folder)
-    for by_release in values:
-        measured.update(*by_release.values())
-    found = {name: sorted(environment for entry, environment in measured if entry == name) for name in ENTRIES}
-    return {name: environments for name, environments in found.items() if environments}
-
-
-def _machine(history: History) -> str:
-    return f"{machine_name(history.meta['machine'])}-{content_key(os.path.relpath(history.folder.resolve()))[:4]}"
-
-
-def _known(folder: Path) -> set[tuple[str, str]]:
+def _known(file: Path) -> set[tuple[str, str]]:
     """The entries and environments of an `asv run`. asv publishes only those that its list of benchmarks names."""
     try:
-        benchmarks = json.loads((folder / "benchmarks.json").read_bytes())
-        found = ((name, benchmarks.get(f"{MODULE}.{entry.function}")) for name, entry in ENTRIES.items())
+        benchmarks = json.loads(file.read_bytes())
+        found = ((name, benchmarks.get(entry.full_name)) for name, entry in ENTRIES.items())
         known = {(name, ast.literal_eval(text)) for name, about in found if about for text in about["params"][0]}
         return {(name, environment) for name, environment in known if _is_publishable(environment)}
     except (OSError, ValueError, LookupError, TypeError, SyntaxError, AttributeError):
@@ -101,32 +102,32 @@ def _is_publishable(environment: str) -> bool:
     return parameter(target_id, json.loads(brace + rest) if brace else {}) == environment
 
 
-def _benchmarks(parameters: dict[str, list[str]]) -> dict[str, Any]:
+def _benchmarks(parameters: Parameters) -> dict[str, Any]:
     benchmarks = {
-        f"{MODULE}.{entry.function}": {
-            "name": f"{MODULE}.{entry.function}",
+        entry.full_name: {
+            "name": entry.full_name,
             "pretty_name": entry.title,
             "code": entry.line,
             "type": "track",
             "unit": entry.unit,
             "version": VERSION,
-            "params": [list(map(repr, parameters[entry.name]))],
+            "params": [list(map(repr, environments))],
             "param_names": ["environment"],
         }
-        for entry in map(ENTRIES.__getitem__, parameters)
+        for entry, environments in parameters.items()
     }
     return {**benchmarks, "version": 2}
 
 
-def _results(values: Values, parameters: dict[str, list[str]]) -> dict[str, Any]:
+def _results(values: Values, parameters: Parameters) -> dict[str, Any]:
     results = {}
-    for entry in map(ENTRIES.__getitem__, parameters):
-        samples = [values.get((entry.name, environment), ()) for environment in parameters[entry.name]]
+    for entry, environments in parameters.items():
+        samples = [values.get((entry.name, environment), ()) for environment in environments]
         found = list(map(_summary, samples))
         statistics = [[stats and stats[name] for _, stats in found] for name in _STATISTICS]
         kept = [list(taken) if len(taken) > 1 else None for taken in samples]
-        row = [[value for value, _ in found], [list(map(repr, parameters[entry.name]))], VERSION]
-        results[f"{MODULE}.{entry.function}"] = row if entry.unit == FAILURES else [*row, *statistics, kept]
+        row = [[value for value, _ in found], [list(map(repr, environments))], VERSION]
+        results[entry.full_name] = row if entry.unit == FAILURES else [*row, *statistics, kept]
     return results
 
 
@@ -139,34 +140,16 @@ def _summary(samples: Sequence[float]) -> tuple[float, dict[str, float] | None]:
     return samples[0] if samples else math.nan, None
 
 
-def _heading(release: Release, machine: str, runtime: str, commit: str) -> dict[str, Any]:
-    return {
-        "version": 2,
-        "commit_hash": commit,
-        "date": seconds_of(release) * 1000,
-        "env_name": f"envaudit-{runtime}",
-        "python": runtime,
-        "requirements": {},
-        "params": {"machine": machine, "python": runtime},
-        "result_columns": _COLUMNS,
-    }
-
-
 def _json(data: dict[str, Any]) -> str:
     return json.dumps(data, separators=(",", ":"))
 
 
 def publish(config: Path, out: Path) -> None:
     """asv empties `out` first."""
-    command = [sys.executable, "-m", "asv", "publish", "--no-pull", "--config", str(config.absolute())]
+    command = [sys.executable, "-m", "asv", "publish", "--no-pull"]
+    command += ["--config", str(config.absolute()), "--html-dir", str(out.absolute())]
     with writing(out), turn(f"asv-{config.parent.name}"):
-        done = subprocess.run(
-            [*command, "--html-dir", str(out.absolute())],
-            capture_output=True,
-            text=True,
-            errors="replace",
-            stdin=subprocess.DEVNULL,
-        )
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
     if done.returncode:
         raise StoreError(f"asv could not publish {config.parent.name}: {clean((done.stdout + done.stderr)[-400:])}")
     index = json.loads((out / "index.json").read_bytes())  # its pages put git's tags into HTML as they are

@@ -1,7 +1,9 @@
-"""What a history rests on, and which stored history new measurements may therefore join."""
+"""What a history rests on, and what may therefore join it: new measurements, or its other shards."""
 
+import functools
 import itertools
-from collections.abc import Collection
+import shutil
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,14 +13,17 @@ from envaudit.compare.options import CompareOptions
 from envaudit.core import protocol
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.errors import UsageError
+from envaudit.core.files import reading, writing
 from envaudit.core.secrets import concealed
 from envaudit.core.text import now, slug
-from envaudit.history.lines import Line
-from envaudit.history.results import HISTORIES, History, load_history
+from envaudit.history.lines import Line, oldest_first
+from envaudit.history.results import HISTORIES, History, Outcome, Timing, load_history
+from envaudit.runs.claim import claim
 from envaudit.runs.conditions.checking import placeable
 from envaudit.runs.conditions.inputs import Code, differing
-from envaudit.runs.folder import HISTORY
+from envaudit.runs.folder import DONE, HISTORY, HISTORY_FILES
 from envaudit.runs.machine import machine_name
+from envaudit.runs.shards import in_order, joined_meta
 from envaudit.stacks.docker.engine import base_name
 from envaudit.stacks.git import find_revision, git
 
@@ -64,7 +69,7 @@ def _meta(options: CompareOptions, line: Line) -> dict[str, Any]:
     }
 
 
-def conditions_of(meta: dict[str, Any]) -> dict[str, Any]:
+def _conditions_of(meta: dict[str, Any]) -> dict[str, Any]:
     """What all parts of one history have in common, also its shards, by names that a message can use."""
     about = {"the name": meta["name"], "the runtime": meta["runtime"], "the set of extras": meta.get("extras")}
     return {**about, **meta["terms"]}
@@ -73,19 +78,14 @@ def conditions_of(meta: dict[str, Any]) -> dict[str, Any]:
 def _changes(history: History, wanted: dict[str, Any], line: Line) -> list[str]:
     """What keeps measurements with the meta `wanted` from joining the history."""
     before, after = (
-        {**conditions_of(meta), "machine": machine_name(meta["machine"]), "shard": meta.get("shard")}
+        {**_conditions_of(meta), "machine": machine_name(meta["machine"]), "shard": meta.get("shard")}
         for meta in (history.meta, wanted)
     )
     before.pop("code", None)  # envaudit 0.1 stored digests of the user's code here; the audits now say what they used
     changed = [name.removeprefix("the ") for name in differing(before, after) if name in before]
-    edited = {name for code in codes_of(history, _fixed_files(line)) for name in code.edited()}
-    return [*changed, *(f"version of {file}" for file in sorted(edited)[:_MOST_NAMED])]
-
-
-def _fixed_files(line: Line) -> set[Path]:
-    """A commit fixes the files that git tracks."""
     tracked = [] if line.family else git(Path(), "ls-files", "-z").split("\0")
-    return {Path(name).resolve() for name in tracked}
+    edited = {name for code in _codes_of(history, {Path(name).resolve() for name in tracked}) for name in code.edited()}
+    return [*changed, *(f"version of {file}" for file in sorted(edited)[:_MOST_NAMED])]
 
 
 def _is_one_line(history: History, line: Line) -> bool:
@@ -99,7 +99,7 @@ def _is_one_line(history: History, line: Line) -> bool:
     return {release.commit for release in releases} <= tip.lineage()
 
 
-def codes_of(history: History, tracked: Collection[Path] = ()) -> list[Code]:
+def _codes_of(history: History, tracked: Collection[Path] = ()) -> list[Code]:
     """One for each audit, with the user's files alone. Version 0.1.0 also named the `tracked`, which commits fix."""
     codes = []
     for run in filter(None, map(history.audit, history.releases)):
@@ -109,3 +109,43 @@ def codes_of(history: History, tracked: Collection[Path] = ()) -> list[Code]:
             code = placeable(Code(untracked))
         codes.append(code)
     return codes
+
+
+def merge_histories(folders: Sequence[Path], out: Path) -> Outcome:
+    def code_of(part: History) -> Code:
+        with reading(part.folder):
+            return functools.reduce(Code.joined, _codes_of(part), Code())
+
+    parts = list(map(load_history, folders))
+    parts = in_order(parts, lambda part: _conditions_of(part.meta), lambda part: (part.folder / DONE).exists(), code_of)
+    if (out / HISTORY).exists():
+        raise UsageError(f"{out} holds a history already; give a different --out")
+    timings: list[Timing] = []
+    patterns = ("audits/*", "comparisons/*", "trainings/*/*")
+    # Two shards have the release at which they meet. Each of these folders takes its own ledger along.
+    sources = {
+        str(folder.relative_to(part.folder)): folder
+        for part in parts
+        for pattern in patterns
+        for folder in part.folder.glob(pattern)
+    }
+    with claim(out, HISTORY_FILES) as held, writing(out):
+        held.require(*sources)
+        for name, folder in sources.items():
+            shutil.copytree(folder, out / name)
+        for part in parts:
+            earlier = max((timing.batch for timing in timings), default=0)
+            timings += [replace(timing, batch=timing.batch + earlier) for timing in part.timings]
+        # A release that one machine could not install, and another could, counts as installed.
+        found = [release for part in parts for release in part.releases]
+        found.sort(key=lambda release: release.problem is None)
+        history = History(out, joined_meta(parts), oldest_first(found), tuple(timings))
+        history.save()
+    ends = history.comparison(history.releases[0], history.releases[-1]) if len(history.installed) > 2 else None
+    gaps = [  # shards that meet at a release which cannot be installed leave its neighbours uncompared
+        f"{old.name} and {new.name} have not been compared; `envaudit history` with this folder as --out does that"
+        for old, new in history.steps
+        if history.comparison(old, new) is None
+    ]
+    problems = [line for part in parts for line in (part.folder / DONE).read_text(encoding="utf-8").splitlines()]
+    return Outcome(history, list(history.releases), ends, [*gaps, *dict.fromkeys(problems)])

@@ -1,26 +1,29 @@
-"""Writes the config that stock asv commands need, for a family or for an author's own repository."""
+"""What stock asv commands need: a config, for a family or an author's own repository, and a family's repository."""
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import UsageError
-from envaudit.core.files import editing, reading, write_atomically
-from envaudit.core.secrets import concealed
+from envaudit.core.files import editing, reading, write_atomically, writing
+from envaudit.core.secrets import concealed, without_credentials
 from envaudit.core.text import slug
-from envaudit.history.asv.catalogue import MODULE, benchmarks_source
-from envaudit.history.asv.repository import BRANCH
+from envaudit.history.asv_benchmarks import MODULE, benchmarks_source
+from envaudit.history.lines import family_release, oldest_first
+from envaudit.history.results import Release
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import Kind
 from envaudit.runs.plan import Plan, list_targets, require_found
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings
-from envaudit.stacks.git import Revision, find_revision
+from envaudit.stacks.git import Revision, find_revision, git
 from envaudit.stacks.runtime import Say
-from envaudit.stacks.spec import parse_stack
+from envaudit.stacks.spec import DEFINITION, LOCK, Family, parse_stack
 from envaudit.stacks.textfile import read_text
 
 CONFIG = "asv.conf.json"
@@ -32,6 +35,8 @@ ENTRY_OPTIONS = (
     *("train", "seeds", "total_steps", "record"),
 )
 """Those that the key `envaudit` of an asv config may hold."""
+BRANCH = "releases"
+_MARK = "envaudit-releases"
 
 
 def _exported_files(folder: Path) -> Iterator[str]:
@@ -121,3 +126,46 @@ def configure_repository(options: dict[str, Any], say: Say) -> Path:
 def _require_no_config() -> None:
     if existing := next((name for name in (CONFIG, f"{CONFIG}c") if os.path.lexists(name)), None):
         raise UsageError(f"{existing} is there already; move it away, or edit its key `envaudit`")
+
+
+def write_repository(folder: Path, name: str, family: Family | None, more: Sequence[Release] = ()) -> dict[str, str]:
+    """asv can walk only commits, so each release gets one that holds the family's folder. Returns them by version.
+
+    Names and dates are fixed, so the same releases give the same hashes anywhere.
+    """
+    locked = [family_release(family, version) for version in family.locked_releases()] if family else []
+    releases = [release for release in oldest_first([*locked, *more]) if release.lock]
+    definition = without_credentials(read_text(family.folder / DEFINITION)) if family else 'requirements = ["numpy"]\n'
+    stream = b"".join(_commit(slug(name), release, definition) for release in releases)
+    mark = folder / _MARK
+    with writing(folder):
+        last = mark.read_bytes() if mark.is_file() else b""
+        # A family of the user's is known only to the command that names it, so what that wrote stays.
+        is_kept = family is None and all(f"refs/tags/{release.name}\n".encode() in last for release in releases)
+        if not last or not (is_kept or last == stream):
+            folder.mkdir(parents=True, exist_ok=True)
+            if not mark.is_file() and any(folder.iterdir()):
+                raise UsageError(f"{folder} was not written by envaudit, so it is left alone; move it")
+            mark.write_bytes(b"")
+            git(folder, "init", "--quiet", "--bare", "--template=", f"--initial-branch={BRANCH}")
+            ours = re.findall(rb"^reset (refs/tags/.+)$", last, re.MULTILINE)
+            git(folder, "update-ref", "--stdin", stdin=b"".join(b"delete %s\n" % tag for tag in ours))
+            git(folder, "fast-import", "--quiet", "--force", stdin=stream)
+            mark.write_bytes(stream)
+    tags = git(folder, "for-each-ref", "--format=%(refname:short) %(objectname)", "refs/tags")
+    return dict(line.split() for line in tags.splitlines())
+
+
+def seconds_of(release: Release) -> int:
+    return int(datetime.fromisoformat(release.date or "2000-01-01").replace(tzinfo=UTC).timestamp())
+
+
+def _commit(name: str, release: Release, definition: str) -> bytes:
+    def data(text: str) -> str:
+        return f"data {len(text.encode())}\n{text}\n"
+
+    files = "".join(
+        f"M 644 inline {name}/{file}\n{data(text)}" for file, text in ((DEFINITION, definition), (LOCK, release.lock))
+    )
+    head = f"commit refs/heads/{BRANCH}\nmark :1\ncommitter envaudit <> {seconds_of(release)} +0000\n"
+    return f"{head}{data(f'{name} {release.name}')}{files}reset refs/tags/{release.name}\nfrom :1\n\n".encode()
