@@ -51,12 +51,12 @@ def entry(name: str) -> Callable[[str], Any]:
     def track(environment: str) -> Any:
         os.chdir(request["folder"])
         target, kwargs = cases[environment]
+        chosen = {**asked, "targets": [target], "kwargs": [kwargs]}
         if name in OF_TRAINING:
-            kept = Path(request["scratch"], slug(environment))
-            return _trained({**asked, "targets": [target], "kwargs": [kwargs], "timeout": DAY_SECONDS}, name, kept)
+            return _trained({**chosen, "timeout": DAY_SECONDS}, name, Path(request["scratch"], slug(environment)))
         if name == FRAME_TIME:
-            return _recorded(RecordOptions.from_json({**asked, "targets": [target], "kwargs": [kwargs], **_GRID}))
-        options = Options.from_json({**asked, "targets": [target], "kwargs": [kwargs]})
+            return _recorded(RecordOptions.from_json({**chosen, **_GRID}))
+        options = Options.from_json(chosen)
         value = _count(options, name) if about.unit == FAILURES else _sample(options, name)
         if value is None and name == "probe" and not request["is_family"]:
             return 1  # a family's releases differ in their ids, but an author's environment should be there

@@ -1,7 +1,7 @@
 """Takes one target through the phases that may share the machine, and turns their evidence into its row."""
 
-from collections.abc import Callable, Hashable
-from concurrent.futures import CancelledError, Future
+from collections.abc import Hashable
+from concurrent.futures import CancelledError
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,7 @@ from envaudit.audit.checks import TABLE, Stage
 from envaudit.audit.checks.base import Context, checks_of
 from envaudit.audit.diagnosis.causes import with_cause
 from envaudit.audit.options import Options
-from envaudit.audit.reproducers.making import ReproducerMaker
+from envaudit.audit.reproducers.script import Setting, next_reproducer_path, reproducer_of
 from envaudit.audit.rows import Finding, Note, Row, Verdict
 from envaudit.audit.waivers import NONDETERMINISTIC, hiding_fields
 from envaudit.core import protocol
@@ -34,26 +34,15 @@ _MOST_DIVERGENCES = 3
 
 
 class TargetAudit:
-    def __init__(
-        self,
-        session: Session[Options],
-        subject: Subject,
-        folder: Path,
-        on_verdict: Callable[[Row], None] = lambda row: None,
-    ) -> None:
-        """`folder` is the run's, from which reproducers find the user's code. Nothing is written there.
-
-        `on_verdict` gets the row as it stands whenever a finding is proven and its diagnosis is about to start.
-        """
+    def __init__(self, session: Session[Options], subject: Subject, folder: Path) -> None:
+        """`folder` is the run's, from which reproducers find the user's code. Nothing is written there."""
         self.cases: list[Case] = []
         self.files: dict[str, bytes] = {}
         """The row's trace and reproducers, by their paths in that folder."""
-        target, stack = subject.target, subject.stack
-        self._row = Row(
-            target.id, subject.slug, stack.spec.name, target.group, stack.runtime, stack.image_id, target.kwargs
-        )
+        target, stack, slug = subject.target, subject.stack, subject.slug
+        self._row = Row(target.id, slug, stack.spec.name, target.group, stack.runtime, stack.image_id, target.kwargs)
         self._runner = PlayRunner(session, subject)
-        self._folder, self._phases, self._on_verdict = folder, session.options.planned_phases, on_verdict
+        self._folder, self._phases = folder, session.options.planned_phases
         self._waivers = session.options.read_waivers
         self._evidence = Evidence()
         """Of the current round."""
@@ -143,8 +132,9 @@ class TargetAudit:
         return remainder
 
     def _announce(self, *findings: Finding) -> None:
+        """Tells of the row as it stands, when a finding is proven and its diagnosis is about to start."""
         row = replace(self._row, coverage=self._evidence.coverage, **self._evidence.row_fields)
-        self._on_verdict(row.with_findings(*(case.finding for case in self._new_cases()), *findings))
+        self._runner.session.tell(row.with_findings(*(case.finding for case in self._new_cases()), *findings))
 
     def _new_cases(self) -> list[Case]:
         cases = (case for case in self._evidence.cases if case.identity not in self._concluded)
@@ -192,9 +182,9 @@ class TargetAudit:
                 if is_echo and not self._is_singled_out(case.finding):
                     return None
             is_local_code, is_masked = self._probed.is_local_code, self._evidence.is_masked
-            maker = ReproducerMaker(runner, self._row, self._folder, is_local_code, is_masked)
-            if (source := maker.make(case)) is not None:
-                path = maker.next_path
+            setting = Setting(runner, self._row.description, self._folder, is_local_code, is_masked)
+            if (source := reproducer_of(case, setting)) is not None:
+                path = next_reproducer_path(self._row)
                 self.files[path] = source.encode(errors="backslashreplace")
         except (CancelledError, EnvauditError):
             raise
@@ -218,19 +208,13 @@ def _run_stages(context: Context, stages: list[Stage], running: ExitStack) -> No
                     context.evidence.skip(phase, reason)
             elif check.runs_in_background:
                 apart = replace(context, evidence=Evidence())
-                running.callback(_join, aside(partial(check.run, apart)), apart.evidence, context.evidence)
+                running.callback(context.evidence.take_over, apart.evidence)
+                running.callback(aside(partial(check.run, apart)).result)
             else:
                 check.run(context)
                 finishing.append(check)
     for check in finishing:
         check.finish(context)
-
-
-def _join(run: Future[None], gathered: Evidence, evidence: Evidence) -> None:
-    try:
-        run.result()
-    finally:
-        evidence.take_over(gathered)
 
 
 def _lack_of_references(context: Context) -> str | None:

@@ -19,7 +19,10 @@ from envaudit.runs.shards import provenance
 def summarise(run: Run) -> str:
     several_stacks = len({row.stack for row in run.rows}) > 1
     unchecked = [row for row in run.rows if row.check.status in ("fail", "timeout")]
-    blocks = [_findings(run, row, several_stacks) for row in run.with_findings]
+    blocks = []
+    for row in run.with_findings:
+        heading = "  ".join(headline(row)) + (f"  ({row.stack})" if several_stacks else "")
+        blocks.append("\n  ".join([heading, *finding_lines(row, run.folder)]))
     blocks += [
         section("not_run", [f"{title(row)}: {one_line(row.not_run, 150)}" for row in run.rows if row.not_run]),
         section("Stale waivers", run.meta["stale_waivers"]),
@@ -33,13 +36,6 @@ def summarise(run: Run) -> str:
         f"{totals(run)}\n{scope(run)}\nResults: {run.folder}",
     ]
     return "\n\n".join(filter(None, blocks))
-
-
-def _findings(run: Run, row: Row, with_stack: bool) -> str:
-    heading = "  ".join(headline(row))
-    if with_stack:
-        heading += f"  ({row.stack})"
-    return "\n  ".join([heading, *finding_lines(row, run.folder)])
 
 
 def _notes(run: Run) -> list[str]:
@@ -59,9 +55,8 @@ def title(row: Row) -> str:
 
 
 def headline(row: Row) -> list[str]:
-    rate = row.findings[0].rate if row.findings else ()
     words = [title(row), row.verdict.value]
-    if rate:
+    if row.findings and (rate := row.findings[0].rate):
         words.append(f"{rate[0]} of {counted(rate[1], 'seed')}")
     if row.findings and not row.fails:
         words.append("waived")
@@ -73,15 +68,12 @@ def finding_lines(row: Row, folder: Path) -> list[str]:
 
 
 def lines_of(finding: Finding, folder: Path | None = None, named: bool = False) -> list[str]:
-    place = "" if finding.seed is None else f"seed {finding.seed}, step {finding.step}: "
-    lines = [f"{f'also {finding.kind.value}: ' if named else ''}{place}{finding.detail}"]
+    lines = [f"also {finding.kind.value}: {finding.placed}" if named else finding.placed]
     if finding.kind not in (Verdict.CRASHED, Verdict.TIMEOUT):
-        where = [
-            f" {word} {', '.join(names)}"
-            for word, names in (("at", finding.places), ("in", finding.attributes))
-            if names
-        ]
-        lines.append(f"cause: {finding.cause.value} ({REMEDIES[finding.cause].meaning}){''.join(where)}")
+        lines.append(f"cause: {finding.cause.value} ({REMEDIES[finding.cause].meaning})")
+        for word, names in (("at", finding.places), ("in", finding.attributes)):
+            if names:
+                lines[-1] += f" {word} {', '.join(names)}"
     if finding.fix:
         lines.append(f"fix: {finding.fix}")
     if finding.reproducer and folder is not None:

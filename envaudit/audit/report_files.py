@@ -16,7 +16,7 @@ from envaudit.render.text import escaped, fenced, junit_text
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import AUDIT_FILES, CSV, JUNIT, MARKDOWN, Kind
 
-NOT_MEASURED = "not measured"
+_REPORTS = Kind(AUDIT_FILES.command)
 COLUMNS = (
     *("id", "slug", "venv", "family", "package", "package_version", "licence", "observation_space", "action_space"),
     *("max_episode_steps", "check", "check_detail", "replay", "first_diverging_step", "diverged_seeds"),
@@ -35,19 +35,8 @@ _MEASURED = {
 }
 
 
-class CsvTable:
-    """Remembers the lines of its rows, as a run is written again and again while it grows."""
-
-    def __init__(self) -> None:
-        self._lines: dict[str, tuple[str, str]] = {}
-
-    def put(self, row: Row) -> None:
-        cells = _cells(row)
-        order = "\0".join((row.stack, row.group, row.id.lower()))
-        self._lines[row.slug] = (order, _line(cells.get(column) for column in COLUMNS))
-
-    def lines(self) -> list[str]:
-        return [_line(COLUMNS), *(line for _, line in sorted(self._lines.values()))]
+def csv_line(row: Row) -> str:
+    return _line(map(_cells(row).get, COLUMNS))
 
 
 def _line(cells: Iterable[object]) -> str:
@@ -83,7 +72,7 @@ def _cells(row: Row) -> dict[str, object]:
         cells.update(reproducer=first.reproducer, waived=None if row.fails else first.waived)
     for column, (name, scale, digits) in _MEASURED.items():
         value = row.measurements[name].value if name in row.measurements else None
-        cells[column] = NOT_MEASURED if value is None else round(value * scale, digits) or value * scale
+        cells[column] = "not measured" if value is None else round(value * scale, digits) or value * scale
     return cells
 
 
@@ -104,24 +93,22 @@ def _status(row: Row) -> str:
     return str(verdict.value)
 
 
-_REPORTS = Kind(AUDIT_FILES.command)
-
-
 class ReportFiles(Listener):
     def __init__(self) -> None:
-        self._table = CsvTable()
+        self._lines: dict[str, tuple[tuple[str, ...], str]] = {}
+        """The order and the line of each row, as a run is written again and again while it grows."""
 
     def stored(self, row: Row) -> None:
-        self._table.put(row)
+        self._lines[row.slug] = ((row.stack, row.group, row.id.lower()), csv_line(row))
 
     def saved(self, run: Run) -> None:
         with claim(run.folder, _REPORTS) as held:
-            held.write(CSV, self._table.lines())
+            held.write(CSV, [_line(COLUMNS), *(line for _, line in sorted(self._lines.values()))])
             held.remove(JUNIT, MARKDOWN)  # an earlier run's must not pass for those of an unfinished one
 
     def finished(self, run: Run) -> None:
         with claim(run.folder, _REPORTS) as held:
-            held.write(CSV, self._table.lines())
+            self.saved(run)
             held.write(JUNIT, junit_of(run))
             held.write(MARKDOWN, markdown_of(run))
 
@@ -154,9 +141,8 @@ def _case(row: Row) -> ElementTree.Element:
         message = f"{finding.kind.value}: {finding.detail}"
         ElementTree.SubElement(case, "failure", type=finding.kind.value, message=message).text = details
     elif row.findings:
-        ElementTree.SubElement(
-            case, "skipped", message=f"{row.verdict.value}, waived: {row.findings[0].waived}"
-        ).text = details
+        message = f"{row.verdict.value}, waived: {row.findings[0].waived}"
+        ElementTree.SubElement(case, "skipped", message=message).text = details
     elif row.not_run:
         ElementTree.SubElement(case, "error" if row.unjudged else "skipped", message=row.not_run)
     if said := "\n".join(filter(None, [describe_coverage(row), *(note.detail for note in row.notes)])):

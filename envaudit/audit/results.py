@@ -88,16 +88,21 @@ class Trace:
     trajectories: Sequence[Trajectory]
 
 
-def trace_file(slug: str, trace: Trace) -> dict[str, bytes]:
-    """Its content, by its path in a run's folder."""
-    trajectories = map(_without_private_text, trace.trajectories)
-    journals = [pack(BODY, journal_of(trajectory, BYTES_A_SEED)) for trajectory in trajectories]
-    head = pack_json({"schema": _TRACE_SCHEMA, "declared": trace.declared})
-    return {f"{TRACES}/{slug}{SUFFIX}": zlib.compress(b"".join([head, *journals]), 1)}
+def trace_path(slug: str) -> str:
+    """In a run's folder."""
+    return f"{TRACES}/{Path(slug).name}{SUFFIX}"
+
+
+def trace_content(trace: Trace) -> bytes:
+    parts = [pack_json({"schema": _TRACE_SCHEMA, "declared": trace.declared})]
+    for trajectory in trace.trajectories:
+        outcomes = tuple(outcome._replace(encoded=_scrubbed(outcome.encoded)) for outcome in trajectory.outcomes)
+        parts.append(pack(BODY, journal_of(replace(trajectory, outcomes=outcomes), BYTES_A_SEED)))
+    return zlib.compress(b"".join(parts), 1)
 
 
 def load_trace(folder: Path, slug: str) -> Trace | None:
-    path = folder / TRACES / (Path(slug).name + SUFFIX)
+    path = folder / trace_path(slug)
     if not path.is_file():
         return None
     with reading(path):
@@ -113,13 +118,8 @@ def load_trace(folder: Path, slug: str) -> Trace | None:
         return Trace(declared, [read_trajectories(journal)[0] for journal in journals])
 
 
-def _without_private_text(trajectory: Trajectory) -> Trajectory:
-    """Secrets and the home path are not stored."""
-    outcomes = (outcome._replace(encoded=_scrubbed(outcome.encoded)) for outcome in trajectory.outcomes)
-    return replace(trajectory, outcomes=tuple(outcomes))
-
-
 def _scrubbed(encoded: bytes) -> bytes:
+    """Without secrets and the home path in its text."""
     if not may_be_private(encoded):
         return encoded
     parts = []

@@ -1,12 +1,9 @@
 """The result of auditing one target, and its JSON form in `results.json`."""
 
-from __future__ import annotations
-
-import dataclasses
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from envaudit.core.causes import Cause
 from envaudit.core.codec import from_json, optional
@@ -57,6 +54,11 @@ class Finding:
     waived: str | None = None
     """Why it does not fail the run."""
 
+    @property
+    def placed(self) -> str:
+        """The detail, after its seed and step."""
+        return self.detail if self.seed is None else f"seed {self.seed}, step {self.step}: {self.detail}"
+
 
 @dataclass(frozen=True)
 class Note:
@@ -76,7 +78,7 @@ class Replay:
     """restored or differs."""
     first_diverging_step: int | None = None
     diverged_seeds: tuple[int, ...] = ()
-    digests: dict[str, str] = dataclasses.field(default_factory=dict)
+    digests: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of the trajectory of each seed that replayed."""
 
 
@@ -98,9 +100,9 @@ class Coverage:
     tolerance: float = 0.0
     left_out: tuple[str, ...] = ()
     """The fields that do not replay, without which the audit went on."""
-    skipped: dict[str, str] = dataclasses.field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
     """The phases that were asked for and could not run, with the reason."""
-    by_phase: dict[str, Any] = dataclasses.field(default_factory=dict)
+    by_phase: dict[str, Any] = field(default_factory=dict)
     """What any further check has covered: its own record, as JSON data."""
 
     def of(self, phase: str, kind: type[T]) -> T | None:
@@ -120,7 +122,7 @@ class Row:
     group: str
     runtime: str
     image_id: str | None = None
-    kwargs: dict[str, Any] = dataclasses.field(default_factory=dict)
+    kwargs: dict[str, Any] = field(default_factory=dict)
     phases: tuple[str, ...] = ()
     """The phases that are done with, which the verdict covers."""
     not_run: str | None = None
@@ -129,13 +131,13 @@ class Row:
     """That is why. Schema 1 has no key for it, and stores it as the first words of `not_run`."""
     unjudged: bool = False
     """The fault behind `not_run` is the user's or ours, so the run cannot pass."""
-    description: Description = dataclasses.field(default_factory=Description)
-    check: UpstreamCheck = dataclasses.field(default_factory=UpstreamCheck)
-    replay: Replay = dataclasses.field(default_factory=Replay)
-    coverage: Coverage = dataclasses.field(default_factory=Coverage)
+    description: Description = field(default_factory=Description)
+    check: UpstreamCheck = field(default_factory=UpstreamCheck)
+    replay: Replay = field(default_factory=Replay)
+    coverage: Coverage = field(default_factory=Coverage)
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
-    measurements: dict[str, Measurement] = dataclasses.field(default_factory=dict)
+    measurements: dict[str, Measurement] = field(default_factory=dict)
     reused: str | None = optional(None)
     """When an earlier run reached this verdict, if it was not sought again."""
 
@@ -153,13 +155,13 @@ class Row:
     def fails(self) -> bool:
         return any(finding.waived is None for finding in self.findings)
 
-    def with_findings(self, *findings: Finding) -> Row:
+    def with_findings(self, *findings: Finding) -> Self:
         """Adds the findings that say something new. The first of the result explains the verdict."""
         distinct: dict[str, Finding] = {}
         for finding in (*self.findings, *findings):
             distinct.setdefault(finding.detail, finding)
         ordered = sorted(distinct.values(), key=lambda finding: finding.kind.rank)
-        return dataclasses.replace(self, findings=tuple(ordered))
+        return replace(self, findings=tuple(ordered))
 
     def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
         del fields["needs_arguments"]
@@ -169,12 +171,7 @@ class Row:
     def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
         """A row that has lost its findings must not read as a pass."""
         needs_arguments = str(stored.get("not_run")).startswith(f"{Ending.NEEDS_ARGUMENTS.value} (")
-        return {
-            **stored,
-            "phases": stored["phases"],
-            "findings": stored["findings"],
-            "needs_arguments": needs_arguments,
-        }
+        return dict(stored, phases=stored["phases"], findings=stored["findings"], needs_arguments=needs_arguments)
 
 
 def row_key(stack: str, target_id: str, kwargs: dict[str, Any]) -> tuple[str, str, str]:

@@ -127,7 +127,7 @@ def _add_inputs(session: Session[Options], meta: dict[str, Any]) -> bool:
 
 def _first_pass(session: Session[Options], subject: Subject, folder: Path) -> tuple[Row, dict[str, bytes]]:
     def find() -> Answer:
-        target = TargetAudit(session, subject, folder, session.tell)
+        target = TargetAudit(session, subject, folder)
         return Answer(to_json(target.audit()), target.files)
 
     phases = session.options.planned_phases

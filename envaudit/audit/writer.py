@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from envaudit.audit.results import SCHEMA, Run, load_run, stored_options
+from envaudit.audit.results import SCHEMA, Run, load_run, stored_options, trace_path
 from envaudit.audit.rows import Row
 from envaudit.audit.waivers import Waiver, stale_waivers
 from envaudit.core.codec import from_json, to_json
@@ -53,13 +53,13 @@ class _Journal(Sequence[Row]):
     """
 
     def __init__(self, folder: Path, rows: Mapping[int, Row]) -> None:
-        self._path = folder / JOURNAL
+        self.path = folder / JOURNAL
         self._places: dict[int, tuple[int, int]] = {}
         """The start and the length of each position's line."""
         self._size = 0
-        write_atomically(self._path, self._placed(rows.items()))
-        with writing(self._path):
-            self._file = self._path.open("r+b", buffering=0)
+        write_atomically(self.path, self._placed(rows.items()))
+        with writing(self.path):
+            self._file = self.path.open("r+b", buffering=0)
         weakref.finalize(self, self._file.close)
 
     def _placed(self, rows: Iterable[tuple[int, Row]]) -> Iterator[bytes]:
@@ -69,7 +69,7 @@ class _Journal(Sequence[Row]):
             self._places[position], self._size = (self._size, len(line)), self._size + len(line)
 
     def put(self, position: int, row: Row) -> None:
-        with writing(self._path):
+        with writing(self.path):
             for line in self._placed([(position, row)]):
                 written = 0
                 while written < len(line):
@@ -89,10 +89,6 @@ class _Journal(Sequence[Row]):
 
     def texts(self) -> Iterator[str]:
         return map(self._text, self.positions)
-
-    def remove(self) -> None:
-        with writing(self._path):
-            self._path.unlink(missing_ok=True)
 
     def __len__(self) -> int:
         return len(self._places)
@@ -154,7 +150,8 @@ class RunWriter:
 
     def finish(self) -> Run:
         self.save()
-        self.rows.remove()
+        with writing(self.rows.path):
+            self.rows.path.unlink(missing_ok=True)
         self.listener.finished(self.run)
         return self.run
 
@@ -166,12 +163,6 @@ class RunWriter:
         with suppress(EnvauditError):  # the journal has them
             if self._unsaved:
                 self.save()
-
-
-def _files_of(row: Row) -> list[str]:
-    """Those that may belong to it, from the run's folder."""
-    scripts = [Path(finding.reproducer).name for finding in row.findings if finding.reproducer]
-    return [f"{TRACES}/{Path(row.slug).name}{SUFFIX}", *(f"{REPRODUCERS}/{name}" for name in scripts)]
 
 
 def merge_audits(folders: Sequence[Path], out: Path, listener: Listener) -> Run:
@@ -193,9 +184,10 @@ def merge_audits(folders: Sequence[Path], out: Path, listener: Listener) -> Run:
         writer.require_room({row.slug for _, row in rows})
         writer.begin({**meta, "finished": None}, request, {})
         for position, (index, row) in enumerate(rows):
-            paths = {name: runs[index].folder / name for name in _files_of(row)}
-            with reading(runs[index].folder):
-                files = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
+            folder, scripts = runs[index].folder, filter(None, (finding.reproducer for finding in row.findings))
+            names = [trace_path(row.slug), *(f"{REPRODUCERS}/{Path(script).name}" for script in scripts)]
+            with reading(folder):
+                files = {name: (folder / name).read_bytes() for name in names if (folder / name).is_file()}
             writer.put(position, row, files)
         join_logs([run.folder for run in runs], held)
         waivers = list(map(Waiver.of, request.get("waivers", ())))

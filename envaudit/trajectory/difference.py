@@ -129,9 +129,8 @@ def kind_of(node: Node) -> str:
 
 
 def _is_one_kind(left: Node, right: Node, leniency: Leniency) -> bool:
-    if next(unpack(left[1])) == next(unpack(right[1])):
-        return True
-    return leniency.spans_versions and kind_of(left) == kind_of(right)
+    has_one_name = next(unpack(left[1])) == next(unpack(right[1]))
+    return has_one_name or (leniency.spans_versions and kind_of(left) == kind_of(right))
 
 
 def _leaf_gaps(leaves: Leaves, tolerance: float) -> Iterable[Gap]:

@@ -33,10 +33,9 @@ def rgb(frame: Any) -> Any:
     """As uint8 of (height, width, 3), from that, grey or RGBA."""
     array = np.asarray(frame.cpu() if hasattr(frame, "cpu") else frame)
     shaped = array[..., None] if array.ndim == 2 else array
-    is_bytes = array.dtype == np.uint8 or (
-        array.dtype.kind in "iu" and array.size and 0 <= array.min() <= array.max() < 256
-    )
-    if not (is_bytes and array.size and shaped.ndim == 3 and shaped.shape[2] in (1, 3, 4)):
+    has_integers = array.size and array.dtype.kind in "iu"
+    is_bytes = has_integers and (array.dtype == np.uint8 or 0 <= array.min() <= array.max() < 256)
+    if not (is_bytes and shaped.ndim == 3 and shaped.shape[2] in (1, 3, 4)):
         found = f"{array.dtype} of {array.shape}" if array.ndim else repr(frame)[:40]
         raise UsageError(f"a frame must be uint8 of (height, width, 3), not {found}")
     return np.broadcast_to(shaped[..., :3].astype(np.uint8, copy=False), (*shaped.shape[:2], 3))

@@ -101,9 +101,8 @@ class PlayTerms:
 def pack_plays(plays: Iterable[Play]) -> bytes:
     parts = []
     for play in plays:
-        parts.append(
-            pack_json({**vars(play), "actions": play.actions is not None, "beside": None, "follows": ()}, BEGIN)
-        )
+        head = {**vars(play), "actions": play.actions is not None, "beside": None, "follows": ()}
+        parts.append(pack_json(head, BEGIN))
         parts.append(pack(ACTION, b"".join(play.actions or ())))
         parts.append(pack(_BESIDE, pack_plays([play.beside] if play.beside else [])))
         parts.append(pack(STATE, b"".join(play.follows)))

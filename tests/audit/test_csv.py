@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from envaudit.audit.report_files import CsvTable
+from envaudit.audit.report_files import COLUMNS, csv_line
 from envaudit.audit.rows import Finding, Row, Verdict
 from envaudit.core.target import Description, UpstreamCheck
 
@@ -12,8 +12,7 @@ MADE = Description(api="gymnasium")
 
 def line(**fields):
     row = Row(**{"id": "Arm-v0", "slug": "arm-v0", "stack": "core", "group": "", "runtime": "venv", **fields})
-    (table := CsvTable()).put(row)
-    (cells,) = csv.DictReader(io.StringIO("".join(table.lines())))
+    (cells,) = csv.DictReader(io.StringIO(csv_line(row)), COLUMNS)
     return cells
 
 

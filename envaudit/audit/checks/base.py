@@ -15,6 +15,8 @@ from envaudit.trajectory.rollout import Rollout, Side
 from envaudit.trajectory.steadiness import Remainder
 from envaudit.worker.observer import Observer
 
+_imported = functools.cache(pkgutil.resolve_name)
+
 
 @dataclass
 class Context:
@@ -68,11 +70,5 @@ def checks_of(phases: Collection[str]) -> dict[type[Check], list[str]]:
     checks: dict[type[Check], list[str]] = {}
     for phase in TABLE:
         if phase.name in phases and phase.check is not None:
-            checks.setdefault(_imported(phase.check), []).append(phase.name)
+            checks.setdefault(_imported(f"{__package__}.{phase.check}"), []).append(phase.name)
     return checks
-
-
-@functools.cache
-def _imported(name: str) -> type[Check]:
-    check: type[Check] = pkgutil.resolve_name(f"{__package__}.{name}")
-    return check

@@ -42,10 +42,8 @@ def timed(session: Session[Options], subject: Subject, row: Row) -> Row:
     package, imports = (subject.stack, subject.target.package, subject.target.folder), session.import_samples
     if package not in imports:
         imports[package] = _sample(session, replace(subject, preload=()), [ImportTimeJob()] * 3, (1, 1, 1))
-    measurements = {
-        name: _gather(name, imports[package] if name == "import_seconds" else replies, session.machine)
-        for name in COSTS
-    }
+    sources = {name: imports[package] if name == "import_seconds" else replies for name in COSTS}
+    measurements = {name: _gather(name, source, session.machine) for name, source in sources.items()}
     row = replace(row, measurements=measurements, phases=(*row.phases, "perf"))
     if replies[-1].failure:
         row = replace(row, notes=(*row.notes, Note("no-reproducer", "perf does not store the actions that it plays")))

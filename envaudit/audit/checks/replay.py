@@ -11,7 +11,7 @@ from functools import partial
 from envaudit.audit.cases import Case, Evidence, divergence_case, failure_case
 from envaudit.audit.checks.base import Check, Context, checks_of
 from envaudit.audit.diagnosis.leaks import settle
-from envaudit.audit.results import Trace, trace_file
+from envaudit.audit.results import Trace, trace_content, trace_path
 from envaudit.audit.rows import Coverage, Replay, Verdict
 from envaudit.core import protocol
 from envaudit.core.text import counted
@@ -58,7 +58,7 @@ class GenAndReplay(Check):
         if "replay" in context.phases and context.is_first_round:
             evidence.row_fields["replay"] = _summary(context.runner, results)
             trace = Trace(context.declared, [side.trajectory for side in context.references])
-            evidence.files.update(trace_file(context.runner.subject.slug, trace))
+            evidence.files[trace_path(context.runner.subject.slug)] = trace_content(trace)
 
     def finish(self, context: Context) -> None:
         """A reset that does not restore is a leak of its own only where nothing else explains it."""
@@ -131,13 +131,9 @@ def _summary(runner: PlayRunner[Settings], results: list[SeedResult]) -> Replay:
         reset_restore = "differs"
     elif None in restored:
         reset_restore = ""
-    return Replay(
-        status=status,
-        reset_restore=reset_restore,
-        first_diverging_step=min((finding.step or 0 for finding in diverged), default=None),
-        diverged_seeds=tuple(finding.seed or 0 for finding in diverged),
-        digests={str(trajectory.seed): trajectory.digest for trajectory in whole},
-    )
+    first_step = min((finding.step or 0 for finding in diverged), default=None)
+    digests = {str(trajectory.seed): trajectory.digest for trajectory in whole}
+    return Replay(status, reset_restore, first_step, tuple(finding.seed or 0 for finding in diverged), digests)
 
 
 def _play_seed(context: Context, seed: int) -> SeedResult:

@@ -46,15 +46,8 @@ class _Trial:
     compared: list[tuple[Side, Side]]
     suspects: list[tuple[Side, Side]]
 
-    @property
-    def is_clean(self) -> bool:
-        return not (self.suspects or self.rollout.failure or self.rollout.facts.sibling_failure is not None)
-
 
 class Leaks(Check):
-    def run(self, context: Context) -> None:
-        _LeakSearch(context).run()
-
     @staticmethod
     def coverage_words(coverage: Coverage) -> list[str]:
         words = []
@@ -66,9 +59,7 @@ class Leaks(Check):
             words.append(f"{counted(coverage.sibling_steps, 'step')} beside a sibling")
         return words
 
-
-class _LeakSearch:
-    def __init__(self, context: Context) -> None:
+    def run(self, context: Context) -> None:
         self._context, self._evidence, self._references = context, context.evidence, context.references
         self._options = context.runner.session.options
         self._runner = context.runner.varied(closes=False)
@@ -76,9 +67,7 @@ class _LeakSearch:
         first, *others = context.references
         self._long: list[Entry] = [(replace(first.play, rests=True), first)]
         self._long += [(_to_an_ending(self._cut(side, protocol.REPLAY_STEPS), side), side) for side in others]
-
-    def run(self) -> None:
-        reuse, siblings = (phase in self._context.phases for phase in ("reuse", "siblings"))
+        reuse, siblings = (phase in context.phases for phase in ("reuse", "siblings"))
         swept = self._sweep() if reuse else []
         long = self._long if reuse else self._long[:1]
         before: list[Entry] = []
@@ -86,18 +75,19 @@ class _LeakSearch:
             before = self._after_sibling(self._references[0].play.cut(10))
             long = [(replace(play, draws=GLOBAL_GENERATORS), side) for play, side in long]
             long[0] = (replace(long[0][0], beside=self._sibling(2)), long[0][1])
-        together = self._try("reuse" if reuse else "siblings", [*before, *_history(swept, long)])
+        phase = "reuse" if reuse else "siblings"
+        together = self._try(phase, [*before, *_history(swept, long)])
         if siblings:
             self._evidence.cover(sibling_steps=self._sibling(2).steps)
         if reuse:
             self._cover_reuse(together)
-        if not together.is_clean:
+        if together.suspects or together.rollout.failure or together.rollout.facts.sibling_failure is not None:
             if siblings:
                 self._try_siblings(together)
             if reuse:
                 self._try_reuse(swept)
             if not self._has_found and not (siblings and self._is_crowded(together)):
-                self._judge("reuse" if reuse else "siblings", together)
+                self._judge(phase, together)
         if reuse and self._evidence.is_masked and not self._has_found:
             self._try_illegal_moves()
 
@@ -200,11 +190,9 @@ class _LeakSearch:
         return bool(obstacle) and not trial.suspects
 
     def _cover_reuse(self, trial: _Trial) -> None:
-        sides = [side for side, _ in trial.compared]
-        steps = sum(side.trajectory.steps for side in sides)
-        self._evidence.cover(
-            reuse_seeds=len({side.trajectory.seed for side in sides}), reuse_steps=steps, illegal_moves=0
-        )
+        seeds = {side.trajectory.seed for side, _ in trial.compared}
+        steps = sum(side.trajectory.steps for side, _ in trial.compared)
+        self._evidence.cover(reuse_seeds=len(seeds), reuse_steps=steps, illegal_moves=0)
 
     def _try_reuse(self, swept: list[Entry]) -> None:
         trial = self._try("reuse", _history(swept, self._long))

@@ -85,10 +85,8 @@ class CauseFinder:
     def _vary(self, sources: list[Cause], retry: bool) -> Variation | None:
         """The variation that matters; the control if none does; None if the control does not repeat."""
         for keys in ((1,), _FURTHER_KEYS) if retry else ((1,),):
-            effects = self._effects(
-                [replace(self._control, source=source, key=key) for source in sources for key in keys]
-            )
-            if effects is None:
+            variations = [replace(self._control, source=source, key=key) for source in sources for key in keys]
+            if (effects := self._effects(variations)) is None:
                 return None
             if effects:
                 variation, effect = min(effects.items(), key=lambda effect: self._distance(effect[1]))
@@ -116,14 +114,12 @@ class CauseFinder:
         noise = self._runner.part(control, twin)
         if noise is not None and noise.step <= self._step:
             return None
-        found = {
-            variation: self._runner.part(control, side) for variation, side in zip(variations, varied, strict=True)
-        }
-        return {
-            variation: difference
-            for variation, difference in found.items()
-            if difference is not None and (noise is None or difference.step <= self._step)
-        }
+        effects = {}
+        for variation, side in zip(variations, varied, strict=True):
+            difference = self._runner.part(control, side)
+            if difference is not None and (noise is None or difference.step <= self._step):
+                effects[variation] = difference
+        return effects
 
     def _places(self, variation: Variation, sites: list[str]) -> tuple[str, ...]:
         """The lines whose own values matter: an environment may also read the clock only to log it."""
@@ -144,9 +140,8 @@ class CauseFinder:
 
     def _between_interpreters(self, first: Side, second: Side) -> Cause:
         """All else is pinned and forks agree, so two interpreters differ by their hash seed or by their addresses."""
-        others = [
-            (known, 2 * repeat + index) for index, known in enumerate((first, second)) for repeat in range(1, _REPEATS)
-        ]
+        others = [(first, copy) for copy in range(2, 2 * _REPEATS, 2)]
+        others += [(second, copy) for copy in range(3, 2 * _REPEATS, 2)]
         runs = together([partial(self._run, [self._control], known.rollout.hash_seed, copy) for known, copy in others])
         if not all(_ran(side) for (side,) in runs):
             return Cause.UNKNOWN
@@ -155,10 +150,8 @@ class CauseFinder:
             return Cause.HASH_ORDER
         # Two interpreters with one hash seed differ. It is their addresses only if each keeps to its own result.
         known, copy = odd[0] if odd else (first, 1)
-        ours, theirs = (
-            self._run([self._control] * _REPEATS, known.rollout.hash_seed, number)
-            for number in (int(known is second), copy)
-        )
+        ours = self._run([self._control] * _REPEATS, known.rollout.hash_seed, int(known is second))
+        theirs = self._run([self._control] * _REPEATS, known.rollout.hash_seed, copy)
         apart = self._runner.part(ours[0], theirs[0])
         is_steady = apart is not None and self._agree(ours, apart.step) and self._agree(theirs, apart.step)
         return Cause.ADDRESS_ORDER if is_steady else Cause.UNKNOWN

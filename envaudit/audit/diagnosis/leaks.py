@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from envaudit.audit.cases import Case, difference_finding, divergence_case
@@ -17,11 +18,7 @@ from envaudit.trajectory.difference import Difference
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.rollout import Side
 
-_GENERATOR_NAMES = {
-    Cause.GLOBAL_NUMPY_RNG: "np.random",
-    Cause.GLOBAL_PYTHON_RNG: "random",
-    Cause.GLOBAL_TORCH_RNG: "torch",
-}
+_LIBRARIES = {Cause.GLOBAL_NUMPY_RNG: "np.random", Cause.GLOBAL_PYTHON_RNG: "random", Cause.GLOBAL_TORCH_RNG: "torch"}
 _MARGIN_STEPS = 100
 """A shorter history may move the difference, so the play goes on this far beyond it."""
 _MOST_NAMED = 5
@@ -56,9 +53,10 @@ def settle(context: Context, phase: str, ours: Side, theirs: Side) -> Case | Non
 class _Leak:
     def __init__(self, runner: PlayRunner[Settings], phase: str, alone: Side, disturbed: Side) -> None:
         self._runner, self._phase, self._alone, self._shown = runner, phase, alone, disturbed
+        self._hash_seed = alone.rollout.hash_seed
 
     def _shows(self, history: Sequence[Play], play: Play) -> bool:
-        side = self._runner.play(f"{self._phase} narrow", self._alone.rollout.hash_seed, [*history, play]).last
+        side = self._runner.play(f"{self._phase} narrow", self._hash_seed, [*history, play]).last
         shows = self._runner.part(self._alone, side) is not None
         if shows:
             self._shown = side
@@ -73,13 +71,7 @@ class _Leak:
         finding = self._finding(difference)
         play = play.reaching(difference.steps_needed)
         finding = replace(finding, cause=cause, attributes=tuple(self._attributes(cause, history, play)))
-        case = Case(
-            finding,
-            (*history, play),
-            (self._alone.rollout.hash_seed,),
-            difference.gap,
-            remainder=self._runner.remainder,
-        )
+        case = Case(finding, (*history, play), (self._hash_seed,), difference.gap, remainder=self._runner.remainder)
         places = CauseFinder(self._runner, case).callers(cause) if cause in GLOBAL_GENERATORS else ()
         return case.with_finding(places=places)
 
@@ -97,18 +89,16 @@ class _Leak:
         *history, play = self._shown.scene
         allowance = Allowance(tries=60)
         if not history or ((play.draws or play.beside) and self._shows([], play)):
-            if (sibling := play.beside) is not None:
-                shortest(
-                    sibling.steps, lambda steps: self._shows([], replace(play, beside=sibling.cut(steps))), allowance
-                )
+            if (other := play.beside) is not None:
+                shortest(other.steps, lambda steps: self._shows([], replace(play, beside=other.cut(steps))), allowance)
             return
         history = shrink(history, lambda fewer: self._shows(fewer, play), allowance)
+
+        def shows_with(index: int, steps: int) -> bool:
+            return self._shows([*history[:index], history[index].cut(steps), *history[index + 1 :]], play)
+
         for index, earlier in enumerate(history):
-
-            def with_length(steps: int, index: int = index, earlier: Play = earlier) -> bool:
-                return self._shows([*history[:index], earlier.cut(steps), *history[index + 1 :]], play)
-
-            history[index] = earlier.cut(shortest(earlier.steps, with_length, allowance))
+            history[index] = earlier.cut(shortest(earlier.steps, partial(shows_with, index), allowance))
 
     def _cause(self) -> Cause:
         *history, play = self._shown.scene
@@ -128,13 +118,13 @@ class _Leak:
         is_own = cause is Cause.STATE_LEAK
         plays = [replace(earlier, instance=0) for earlier in history] if is_own else [*history, play]
         job = AttributesJob(self._runner.terms)
-        facts = self._runner.run(job, f"{self._phase} attributes", self._alone.rollout.hash_seed, plays).facts
+        facts = self._runner.run(job, f"{self._phase} attributes", self._hash_seed, plays).facts
         names = facts.own if is_own else facts.shared
 
         def cures(restored: list[str]) -> bool:
             whole = replace(self._shown.play, restores=tuple(restored))
             runner = self._runner.varied(is_tampered=True)
-            side = runner.play(f"{self._phase} restore", self._alone.rollout.hash_seed, [*history, whole]).last
+            side = runner.play(f"{self._phase} restore", self._hash_seed, [*history, whole]).last
             return side.trajectory.complete and self._runner.part(self._alone, side) is None
 
         if is_own:
@@ -152,18 +142,15 @@ def _circumstance(history: list[Play], play: Play) -> str:
     if own:
         steps = sum(earlier.steps for earlier in own)
         seeds = f"seed {own[0].seed}" if len(own) == 1 else counted(len(own), "seed")
-        if not steps:
-            parts.append(f"on one that was reset with {seeds}")
-        elif any(earlier.illegal_step is not None and earlier.steps > 0 for earlier in own):
-            parts.append(f"on one that played {counted(steps, 'step')} of {seeds}, one of them illegal")
-        else:
-            parts.append(f"on one that played {counted(steps, 'step')} of {seeds}")
+        done = f"played {counted(steps, 'step')} of {seeds}" if steps else f"was reset with {seeds}"
+        is_illegal = any(earlier.illegal_step is not None and earlier.steps > 0 for earlier in own)
+        parts.append(f"on one that {done}, one of them illegal" if is_illegal else f"on one that {done}")
     if len(own) < len(history):
         parts.append("after another instance was used")
     if play.beside:
         parts.append("when another instance is used or closed between its calls")
     if play.draws:
-        parts.append(f"when the caller also draws from {' and '.join(_GENERATOR_NAMES[name] for name in play.draws)}")
+        parts.append(f"when the caller also draws from {' and '.join(_LIBRARIES[name] for name in play.draws)}")
     return " and ".join(parts)
 
 

@@ -94,12 +94,14 @@ def pin_sources(variation: Variation) -> Callable[[], dict[str, list[str]]]:
     sites = Sites(variation)
     _pin_entropy(sites)
     _pin_generators(sites)
-    _pin_process_id(sites)
+    for offset, name in enumerate(("getpid", "getppid")):
+        # Past the largest id that a system gives out, so that a signal sent to it reaches nobody.
+        replace(os, name, lambda offset=offset: 2**23 + offset + 1237 * sites.note(Cause.PROCESS_ID)[1])
     if variation.pins_threads:
         pin_threads(sites.key(Cause.THREADS), on_start=partial(sites.note, Cause.THREADS))
     _pin_clocks(sites)
-    if sites.key(Cause.ADDRESS_ORDER):
-        _scatter(sites.key(Cause.ADDRESS_ORDER))
+    if key := sites.key(Cause.ADDRESS_ORDER):
+        _scatter(key)
     return lambda: {source.value: [site for site in calls if site] for source, calls in sites.calls.items()}
 
 
@@ -114,12 +116,6 @@ def _pin_entropy(sites: Sites) -> None:
     for owner, name in ((os, "urandom"), (os, "getrandom"), (random, "_urandom")):
         replace(owner, name, entropy)
     setattr(random.Random, "seed", seed)  # noqa: B010 (a method, to the type checker)
-
-
-def _pin_process_id(sites: Sites) -> None:
-    for offset, name in enumerate(("getpid", "getppid")):
-        # Past the largest id that a system gives out, so that a signal sent to it reaches nobody.
-        replace(os, name, lambda offset=offset: 2**23 + offset + 1237 * sites.note(Cause.PROCESS_ID)[1])
 
 
 def _pin_clocks(sites: Sites) -> None:
@@ -187,7 +183,7 @@ class _Generator:
         many more are drawn is not blamed for what the later lines then get."""
         site, key, _ = self._sites.note(self._source)
         if self._is_seeded:
-            draw: Callable[..., Any] = getattr(self._real, name)
+            draw = getattr(self._real, name)
             if not (key and self._sites.variation.varies_seeded):
                 return draw(*arguments, **keywords)
             # The real generator moves on as it would have, so that every other line keeps its values.

@@ -104,9 +104,8 @@ def _seeded_samples(env: Adapter) -> dict[str, str]:
     digests = {}
     for name, space in zip(("observation", "action"), env.spaces()):
         with contextlib.suppress(Exception):
-            if space.name not in ("Box", "Discrete"):
-                first, second = _sampled(space.native), _sampled(space.native)
-                digests.update({name: first} if first == second else {})
+            if space.name not in ("Box", "Discrete") and (digest := _sampled(space.native)) == _sampled(space.native):
+                digests[name] = digest
     return digests
 
 

@@ -1,26 +1,38 @@
-"""Writes the source of a case's reproducer."""
+"""Writes a case's reproducer, runs it in the subject's stack, and keeps it only if it shows the fault."""
 
+import os
 import re
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from envaudit.audit.cases import Case
+from envaudit.audit.in_stack.diagnosis import ScriptJob
 from envaudit.audit.reproducers import templates
 from envaudit.audit.reproducers.literals import actions_source, argument_source, field_source, is_name, named_source
-from envaudit.audit.rows import Verdict
+from envaudit.audit.rows import Row, Verdict
 from envaudit.core.causes import Cause
 from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.secrets import variables_for
-from envaudit.core.target import FACTORY, Description, Target
+from envaudit.core.target import FACTORY, Description, Target, module_of_file
 from envaudit.core.text import one_line
+from envaudit.runs.folder import REPRODUCERS
+from envaudit.runs.playing import PlayRunner
+from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import Form, Gap
 from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import FIELDS
-from envaudit.worker.apis import Adapter, api_named
+from envaudit.worker.apis import LIBRARIES, Adapter, api_named
 
+_MARGIN_STEPS = 10
+"""Chance may spare the step that differed, so a divergence is given this many more."""
+_FEW_ACTIONS = 12
+_CALLS_A_TIMEOUT = 10
+_NAMED_PACKAGES = (*LIBRARIES, "mujoco", "numpy")
 _PROCESSES = 10
+_NUMBER = re.compile(r"-?(\d[\d.]*(e[-+]?\d+)?|nan|inf)")
 _DRAWS = {
     Cause.GLOBAL_NUMPY_RNG: "np.random.random()",
     Cause.GLOBAL_PYTHON_RNG: "random.random()",
@@ -36,51 +48,132 @@ _STANDARD_MODULES = (
 class Setting:
     """What all the reproducers of one subject share."""
 
-    target: Target
+    runner: PlayRunner[Settings]
     description: Description
-    packages: str
-    folders: tuple[tuple[str, ...], tuple[str, ...]] | None
-    """Those before the installed packages and those after, from the script's folder; None if it needs none."""
-    leniency: Leniency
-    limits: Limits
-    closes: bool
+    folder: Path
+    """The run's."""
+    is_local_code: bool
+    is_masked: bool
 
 
-def script_of(case: Case, setting: Setting) -> str:
-    parts = [_make(setting.target)]
+def reproducer_of(case: Case, setting: Setting) -> str | None:
+    """The source of the simplest script that shows it."""
+    session, subject = setting.runner.session, setting.runner.subject
+    job = ScriptJob(variables_for(subject.target.kwargs))
+    for candidate in _candidates(case, setting):
+        source = _script_of(candidate, setting)
+        # The script holds the environment to the run's limits, and must have the room to say so. It shows no progress.
+        timeouts = 2 + sum(1 + play.steps for play in candidate.plays) // _CALLS_A_TIMEOUT
+        limits = Limits(timeouts * session.options.timeout + 30, 2 * session.options.memory_mb + 256)
+        reply = session.run(replace(subject, limits=limits), job, case.hash_seeds[0], source.encode(), "reproducer")
+        if reply.facts.status == 1 and _is_same_fault(case.failure, reply.facts.said):
+            return source
+    return None
+
+
+def next_reproducer_path(row: Row) -> str:
+    """In the run's folder."""
+    number = 1 + sum(bool(finding.reproducer) for finding in row.findings)
+    if number == 1 and "-" in row.slug:  # a name without a dash could shadow the module that it imports
+        return f"{REPRODUCERS}/{row.slug}.py"
+    return f"{REPRODUCERS}/{row.slug}--{number}.py"
+
+
+def _candidates(case: Case, setting: Setting) -> list[Case]:
+    """The simplest first."""
+    if not case.plays:
+        return [case]
+    index = _main_index(case)
+    whole = play = case.plays[index]
+    if case.finding.kind is Verdict.DIVERGED:
+        play = whole.cut((case.finding.step or 0) + _MARGIN_STEPS)
+    plays = [play, whole]
+    # One action for all is legal only without masks and dying agents; and a hang is waited for only once.
+    is_single = setting.description.agents is None and not setting.is_masked
+    if play.actions and play.steps > _FEW_ACTIONS and is_single and not _is_hang(case):
+        plays.insert(0, replace(play, actions=play.actions[:1] * play.steps))
+    before, after = case.plays[:index], case.plays[index + 1 :]
+    return [replace(case, plays=(*before, variant, *after)) for variant in dict.fromkeys(plays)]
+
+
+def _main_index(case: Case) -> int:
+    """Of the play that the finding is about."""
+    return 0 if case.finding.kind is Verdict.ALIASED else len(case.plays) - 1
+
+
+def _is_hang(case: Case) -> bool:
+    return case.failure is not None and case.failure.ending is Ending.TIMEOUT
+
+
+def _is_same_fault(failure: Failure | None, said: str) -> bool:
+    """A script also exits with 1 when it cannot run at all."""
+    if failure is None:
+        return templates.FAULT in said
+    if failure.ending is Ending.TIMEOUT:
+        return "Timeout (" in said
+    if _is_plain_error(failure):
+        place = failure.place
+        return failure.error_type in said and (place is None or f"line {place.line}, in {place.function}" in said)
+    return templates.FAULT in said and ("Traceback (most recent" not in said or "MemoryError" in said)
+
+
+def _script_of(case: Case, setting: Setting) -> str:
+    parts = [_make(setting.runner.subject.target)]
     if case.plays:
         parts.append(api_named(setting.description.api).play_source(setting.description))
     if case.script:
         parts += [templates.FAIL, case.script]
     else:
         if case.gap is not None:
-            parts += _comparing(case, case.gap, setting.leniency)
-        parts += [*_disturbances(case.plays, setting), _scenario(case, setting), *_main(case, setting)]
-    constants = [f"FIELDS = {FIELDS!r}".replace("'", '"')] if case.plays else []
-    constants += [f"{name} = {actions_source(play.actions or ())}" for name, play in _named_actions(case)]
-    if setting.folders is not None:
-        before, after = ("".join(f", HERE + {'/' + folder!r}" for folder in part) for part in setting.folders)
-        constants[:0] = [
-            "HERE = os.path.dirname(os.path.abspath(__file__))",
-            'CHOSEN = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))',
-            f"sys.path[:] = [*CHOSEN{before}, *sys.path{after}, os.getcwd()]\n",
+            parts += _comparing(case, case.gap, setting.runner.leniency)
+        parts += [
+            *_disturbances(case.plays, setting),
+            _scenario(case, setting),
+            _main(case, setting),
         ]
+    constants = [f"FIELDS = {FIELDS!r}".replace("'", '"')] if case.plays else []
+    for index, play in enumerate(case.plays):
+        if (name := _actions_name(case, index)) != "[]":
+            constants.append(f"{name} = {actions_source(play.actions or ())}")
+        if play.beside:
+            constants.append(f"SIBLING_{index + 1} = {actions_source(play.beside.actions or ())}")
+    if setting.is_local_code:
+        constants[:0] = _import_path(setting)
     body = "\n\n\n".join(filter(None, ["\n".join(constants), *(part.strip() for part in parts)]))
     imports = "\n".join(f"import {name}" for name in _STANDARD_MODULES if re.search(rf"(?<![\w.]){name}\.\w", body))
     numpy = "import numpy as np" if re.search(r"\bnp\.", body) else ""
     return "\n\n".join(filter(None, [_heading(case, setting), imports, numpy, body])) + "\n"
 
 
-def _heading(case: Case, setting: Setting) -> str:
-    finding = case.finding
-    place = "" if finding.seed is None else f"seed {finding.seed}, step {finding.step}: "
-    lines = [
-        f"{setting.target.id} is {finding.kind.value}: {place}{finding.detail}",
-        f"Found by envaudit with {setting.packages}.",
+def _import_path(setting: Setting) -> list[str]:
+    """The lines that put the user's folders before and after the installed packages, from the script's own."""
+    session, subject = setting.runner.session, setting.runner.subject
+    first, last = session.workspace.import_order(subject.stack.spec)
+    if (file := session.files.named.get(subject.target.id)) is not None:
+        own = Path(module_of_file(str(file))[0])
+        first, last = ([*first, own], last) if subject.stack.spec.interpreter else (first, [own, *last])
+    start = os.path.realpath(setting.folder / REPRODUCERS)
+
+    def listed(folders: list[Path]) -> str:
+        relative = dict.fromkeys(os.path.relpath(folder.resolve(), start) for folder in folders)
+        return "".join(f", HERE + {'/' + folder!r}" for folder in relative)
+
+    return [
+        "HERE = os.path.dirname(os.path.abspath(__file__))",
+        'CHOSEN = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))',
+        f"sys.path[:] = [*CHOSEN{listed(first)}, *sys.path{listed(last)}, os.getcwd()]\n",
     ]
+
+
+def _heading(case: Case, setting: Setting) -> str:
+    finding, subject = case.finding, setting.runner.subject
+    versions = setting.runner.session.packages[subject.stack]
+    names = dict.fromkeys((setting.description.package, *_NAMED_PACKAGES, "python"))
+    packages = ", ".join(f"{name} {versions[name]}" for name in names if name in versions)
+    lines = [f"{subject.target.id} is {finding.kind.value}: {finding.placed}", f"Found by envaudit with {packages}."]
     if finding.cause is not Cause.UNKNOWN:
         lines.insert(1, f"Cause: {' '.join((finding.cause.value, *finding.places, *finding.attributes))}")
-    if variables := variables_for(setting.target.kwargs):
+    if variables := variables_for(subject.target.kwargs):
         lines.append(f"It takes its secrets from the variables {', '.join(variables)}.")
     comments = [f"# {piece}" for line in lines for piece in textwrap.wrap(one_line(line, 1000), 116)]
     return "\n".join(['"""Exits with 1 while the fault is there, and with 0 once it is fixed."""', "", *comments])
@@ -114,19 +207,11 @@ def _comparing(case: Case, gap: Gap, leniency: Leniency) -> list[str]:
         gap.form if is_whole else Form.VALUE, f"repr({plain})"
     )
     differs = "ours != theirs"
-    if (
-        leniency.tolerance
-        and case.finding.kind is not Verdict.ALIASED
-        and _is_number(gap.left)
-        and _is_number(gap.right)
-    ):
+    is_aliased = case.finding.kind is Verdict.ALIASED
+    if leniency.tolerance and not is_aliased and _NUMBER.fullmatch(gap.left) and _NUMBER.fullmatch(gap.right):
         value, differs = plain, templates.BEYOND_TOLERANCE.substitute(tolerance=leniency.tolerance)
     parts = [templates.READ.substitute(field=field, value=value), templates.COMPARE.substitute(differs=differs)]
-    return parts if case.finding.kind is Verdict.ALIASED else [*parts, templates.RECORD]
-
-
-def _is_number(text: str) -> bool:
-    return re.fullmatch(r"-?(\d[\d.]*(e[-+]?\d+)?|nan|inf)", text) is not None
+    return parts if is_aliased else [*parts, templates.RECORD]
 
 
 def _disturbances(plays: tuple[Play, ...], setting: Setting) -> Iterator[str]:
@@ -138,16 +223,9 @@ def _disturbances(plays: tuple[Play, ...], setting: Setting) -> Iterator[str]:
 
 
 def _actions_name(case: Case, index: int) -> str:
-    is_main = index == (0 if case.finding.kind is Verdict.ALIASED else len(case.plays) - 1)
-    return "ACTIONS" if is_main else f"EARLIER_{index + 1}" if case.plays[index].actions else "[]"
-
-
-def _named_actions(case: Case) -> Iterator[tuple[str, Play]]:
-    for index, play in enumerate(case.plays):
-        if (name := _actions_name(case, index)) != "[]":
-            yield name, play
-        if play.beside:
-            yield f"SIBLING_{index + 1}", play.beside
+    if index == _main_index(case):
+        return "ACTIONS"
+    return f"EARLIER_{index + 1}" if case.plays[index].actions else "[]"
 
 
 def _scenario(case: Case, setting: Setting) -> str:
@@ -169,38 +247,37 @@ def _scenario(case: Case, setting: Setting) -> str:
         elif play.illegal_step is not None:
             lines += ["with contextlib.suppress(Exception):  # one of these moves is illegal", f"    list({calls})"]
         else:
-            is_hang = case.failure is not None and case.failure.ending is Ending.TIMEOUT
-            lines += [f"for _ in {calls}:", "    restart_timer()" if is_hang else "    pass"]
-        if play.closes and setting.closes and index < len(case.plays) - 1:
+            lines += [f"for _ in {calls}:", "    restart_timer()" if _is_hang(case) else "    pass"]
+        if play.closes and setting.runner.subject.closes and index < len(case.plays) - 1:
             lines.append(api.close_line.format(env=names[play.instance]))
     if case.fails_in_next_reset:
         lines.append(api.reset_line.format(env="env"))
     if not case.plays or (case.failure is not None and case.failure.stage == "make"):
-        lines += [api.close_line.format(env="env")] * any(play.closes for play in case.plays[-1:]) + ["env = make()"]
+        if case.plays and case.plays[-1].closes:
+            lines.append(api.close_line.format(env="env"))
+        lines.append("env = make()")
     fails_in_close = case.failure is not None and case.failure.stage == "close"
-    if fails_in_close or (setting.closes and kind is Verdict.DIVERGED):
+    if fails_in_close or (setting.runner.subject.closes and kind is Verdict.DIVERGED):
         lines.append(api.close_line.format(env="env"))
     return "\n    ".join(["def scenario():", *lines, *(["return values"] if case.gap is not None else [])])
 
 
-def _main(case: Case, setting: Setting) -> list[str]:
-    finding, failure = case.finding, case.failure
+def _main(case: Case, setting: Setting) -> str:
+    finding, failure, limits = case.finding, case.failure, setting.runner.session.options.limits
     if failure is None and finding.kind is Verdict.DIVERGED:
         first, *others = dict.fromkeys([*case.hash_seeds, *range(1, _PROCESSES + 1)])
         preparation = {Cause.CLOCK: templates.LATER_CLOCK, Cause.ADDRESS_ORDER: templates.OTHER_ADDRESSES}
-        return [
-            templates.DIVERGED.substitute(first=first, others=others, preparation=preparation.get(finding.cause, ""))
-        ]
+        return templates.DIVERGED.substitute(first=first, others=others, preparation=preparation.get(finding.cause, ""))
     if failure is None:
-        return [templates.LEAKY.substitute(seed=finding.seed) if finding.kind is Verdict.LEAKY else templates.ALIASED]
+        return templates.LEAKY.substitute(seed=finding.seed) if finding.kind is Verdict.LEAKY else templates.ALIASED
     if failure.ending is Ending.TIMEOUT:
-        return [templates.HANGS.substitute(seconds=f"{setting.limits.timeout_seconds:g}")]
+        return templates.HANGS.substitute(seconds=f"{limits.timeout_seconds:g}")
     if failure.ending is Ending.MEMORY:
-        watch = templates.MEMORY_WATCH.substitute(megabytes=setting.limits.memory_mb)
-        return [watch, templates.DIES.substitute(preparation=templates.START_MEMORY_WATCH)]
-    return [templates.RAISES if is_plain_error(failure) else templates.DIES.substitute(preparation="")]
+        watch = templates.MEMORY_WATCH.substitute(megabytes=limits.memory_mb)
+        return f"{watch}\n{templates.DIES.substitute(preparation=templates.START_MEMORY_WATCH)}"
+    return templates.RAISES if _is_plain_error(failure) else templates.DIES.substitute(preparation="")
 
 
-def is_plain_error(failure: Failure) -> bool:
+def _is_plain_error(failure: Failure) -> bool:
     """Whether a script shows it just by ending with its traceback."""
     return failure.was_raised and failure.error_type != "SystemExit"

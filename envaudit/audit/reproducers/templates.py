@@ -31,13 +31,11 @@ def compare(first, second):
             start = max(0, len(os.path.commonprefix([ours, theirs])) - 60)
             sys.exit(f"{FAULT}, at call {{call}}:\\n  {{ours[start:][:120]}}\\n  {{theirs[start:][:120]}}")
 """)
-BEYOND_TOLERANCE = Template(
-    "ours != theirs and (\n"
-    "            isinstance(ours, str)\n"
-    "            or isinstance(theirs, str)\n"
-    "            or not np.allclose(ours, theirs, rtol=0, atol=$tolerance, equal_nan=True)\n"
-    "        )"
-)
+BEYOND_TOLERANCE = Template("""ours != theirs and (
+            isinstance(ours, str)
+            or isinstance(theirs, str)
+            or not np.allclose(ours, theirs, rtol=0, atol=$tolerance, equal_nan=True)
+        )""")
 WITH_DRAWS = Template("""
 def with_draws(results):
     $draws
