@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from envaudit.audit.checks import PHASES
-from envaudit.audit.options import Options
+from envaudit.audit.options import Options, Waiver
 from envaudit.audit.report import summarise
 from envaudit.audit.report_files import ReportFiles
 from envaudit.audit.results import Run, load_run
 from envaudit.audit.rows import Finding, Row, Verdict
 from envaudit.audit.runner import run_audit
-from envaudit.audit.waivers import Waiver
 from envaudit.commands import COMMANDS
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pins.file import DEFAULT_FILE

@@ -10,8 +10,7 @@ from envaudit.core.jobs import Ending, Failure
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import Difference, Gap
-from envaudit.trajectory.play import Play
-from envaudit.trajectory.rollout import Rollout, Side
+from envaudit.trajectory.play import Play, Rollout, Side
 from envaudit.trajectory.steadiness import WHOLE, Remainder
 
 _NAMED_STAGES = ("import", "make", "close")

@@ -11,10 +11,9 @@ from envaudit.audit.cases import CannotJudge, Case, Evidence, failure_finding
 from envaudit.audit.checks import TABLE, Stage
 from envaudit.audit.checks.base import Context, checks_of
 from envaudit.audit.diagnosis.causes import with_cause
-from envaudit.audit.options import Options
+from envaudit.audit.options import NONDETERMINISTIC, Options, hiding_fields
 from envaudit.audit.reproducers.script import Setting, next_reproducer_path, reproducer_of
 from envaudit.audit.rows import Finding, Note, Row, Verdict
-from envaudit.audit.waivers import NONDETERMINISTIC, hiding_fields
 from envaudit.core import protocol
 from envaudit.core.causes import REMEDIES, Cause
 from envaudit.core.errors import EnvauditError

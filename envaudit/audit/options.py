@@ -1,11 +1,104 @@
-"""What an audit is asked to do."""
+"""What an audit is asked to do, and which findings it is asked to accept."""
 
-from dataclasses import dataclass
+import fnmatch
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 
-from envaudit.audit.checks import PHASES, with_needs
-from envaudit.audit.waivers import Waiver
+from envaudit.audit.checks import PHASES, phases_finding, with_needs
+from envaudit.audit.rows import Finding, Row, Verdict
+from envaudit.core.causes import Cause
 from envaudit.core.errors import UsageError, require_one_of
+from envaudit.core.text import one_line, suggestion
 from envaudit.runs.settings import Settings, lower_case_words, option
+from envaudit.trajectory.difference import Leniency, checked_field
+
+NONDETERMINISTIC = "it is registered as nondeterministic"
+_WAIVABLE = [verdict for verdict in Verdict if phases_finding(verdict)]
+_SPELLINGS = {"id": "target", "kind": "verdict"}
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """A finding that it covers stays in the result, with its verdict, and does not fail the run."""
+
+    target: str
+    """An id or a glob."""
+    reason: str
+    verdict: str | None = None
+    cause: str | None = None
+    field: str | None = None
+
+    @classmethod
+    def of(cls, table: Mapping[str, object]) -> "Waiver":
+        known, values = [declared.name for declared in fields(cls)], {}
+        for key, value in table.items():
+            name = _SPELLINGS.get(key.lower(), key.lower())
+            if name not in known:
+                raise UsageError(f"a waiver has the unknown key {key!r}.{suggestion(key, known)}")
+            if not isinstance(value, str):
+                raise UsageError(f"the {key} of a waiver must be a string")
+            values[name] = value.strip().lower() if name in ("verdict", "cause") else one_line(value, 2000)
+        if not values.get("target"):
+            raise UsageError("a waiver needs a target: an id or a glob")
+        if not values.get("reason"):
+            raise UsageError(f"the waiver for {values['target']} needs a reason")
+        if "verdict" in values:
+            require_one_of("verdict to waive", values["verdict"], [verdict.value for verdict in _WAIVABLE])
+        if "cause" in values:
+            require_one_of("cause", values["cause"], [cause.value for cause in Cause])
+        if "field" in values:
+            values["field"] = checked_field(values["field"])
+        return cls(**values)
+
+    def names(self, row: Row) -> bool:
+        return row.id == self.target or fnmatch.fnmatchcase(row.id, self.target)
+
+    def covers(self, row: Row, finding: Finding) -> bool:
+        return (
+            self.names(row)
+            and self.verdict in (None, finding.kind.value)
+            and self.cause in (None, finding.cause.value)
+            and (self.field is None or Leniency((self.field,)).ignores(finding.field or ""))
+        )
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.target, self.verdict, self.cause, self.field)))
+
+
+def waived(row: Row, waivers: Sequence[Waiver]) -> Row:
+    def reason(finding: Finding) -> str | None:
+        if row.description.nondeterministic and finding.kind in (Verdict.DIVERGED, Verdict.LEAKY):
+            return NONDETERMINISTIC
+        return next((waiver.reason for waiver in waivers if waiver.covers(row, finding)), None)
+
+    findings = tuple(replace(finding, waived=reason(finding)) for finding in row.findings)
+    return row if findings == row.findings else replace(row, findings=findings)
+
+
+def hiding_fields(row: Row, waivers: Sequence[Waiver]) -> list[str]:
+    """A finding names only the first field that differs. Where a narrow waiver covers it, others may lie behind."""
+    return [
+        waiver.field or re.sub(r"(\[\d+\])+$", "", finding.field)
+        for finding in row.findings
+        for waiver in waivers
+        if finding.field and (waiver.field or waiver.cause) and waiver.covers(row, finding)
+    ]
+
+
+def stale_waivers(waivers: Sequence[Waiver], rows: Sequence[Row]) -> list[str]:
+    """A waiver whose targets were searched for its kind of finding, and have none; or that names no target here."""
+    stale = []
+    for waiver in waivers:
+        named = [row for row in rows if waiver.names(row)]
+        needed = set(phases_finding(*(kind for kind in _WAIVABLE if waiver.verdict in (None, kind.value))))
+        if not named:
+            stale.append(f"{waiver}: no target of this run matches it")
+        elif not any(waiver.covers(row, finding) for row in named for finding in row.findings) and all(
+            needed <= set(row.phases) for row in named
+        ):
+            stale.append(f"{waiver}: no finding matches it; remove the waiver")
+    return stale
 
 
 def _waiver(table: object) -> dict[str, str]:

@@ -11,10 +11,9 @@ from typing import Any
 from envaudit import __version__
 from envaudit.audit.checks.perf import reason_not_to_time, timed, untimed
 from envaudit.audit.one_target import TargetAudit
-from envaudit.audit.options import Options
+from envaudit.audit.options import Options, stale_waivers, waived
 from envaudit.audit.results import Run, load_run
 from envaudit.audit.rows import Row, row_key
-from envaudit.audit.waivers import stale_waivers, waived
 from envaudit.audit.writer import Listener, RunWriter
 from envaudit.core import protocol
 from envaudit.core.codec import from_json, to_json

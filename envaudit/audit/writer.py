@@ -9,9 +9,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from envaudit.audit.options import Waiver, stale_waivers
 from envaudit.audit.results import SCHEMA, Run, load_run, stored_options, trace_path
 from envaudit.audit.rows import Row
-from envaudit.audit.waivers import Waiver, stale_waivers
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.errors import EnvauditError
 from envaudit.core.files import reading, record_line, record_pieces, write_atomically, writing

@@ -25,11 +25,9 @@ from envaudit.runs.playing import PlayRunner
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import Difference, Form
-from envaudit.trajectory.numbers import scale_of
-from envaudit.trajectory.play import Play
-from envaudit.trajectory.rollout import Side
+from envaudit.trajectory.numbers import newly_constant, scale_of
+from envaudit.trajectory.play import Play, Side
 from envaudit.trajectory.steadiness import WHOLE, Pair, survey
-from envaudit.trajectory.variety import newly_constant
 from envaudit.worker.jobs.probe import ProbeJob
 
 FURTHER_SEEDS, FURTHER_STEPS = MANY_SEEDS[:12], 300

@@ -15,13 +15,13 @@ from envaudit.trajectory.difference import (
     Form,
     Gap,
     Leaves,
+    Leniency,
     differing_elements,
     differing_leaves,
     element_path,
     outcome_gaps,
     value_gaps,
 )
-from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.numbers import Scale, as_numbers, precision_of
 from envaudit.trajectory.record import FIELDS, Outcome, Trajectory
 

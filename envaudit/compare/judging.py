@@ -8,10 +8,9 @@ from dataclasses import replace
 from envaudit.compare.drift import Drift, SizedGap
 from envaudit.compare.results import Behaviour, Change, Spot
 from envaudit.compare.rounding.jumps import real_change
-from envaudit.trajectory.leniency import Leniency
-from envaudit.trajectory.numbers import Scale
+from envaudit.trajectory.difference import Leniency
+from envaudit.trajectory.numbers import Scale, constant_fields, unmoved_fields
 from envaudit.trajectory.record import Trajectory
-from envaudit.trajectory.variety import constant_fields, unmoved_fields
 
 CURVE_POINTS = 60
 _MOST_LISTED = 8

@@ -12,9 +12,8 @@ from envaudit.runs.playing import PlayRunner
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.trajectory.numbers import Scale
-from envaudit.trajectory.play import Play
+from envaudit.trajectory.play import Play, Side
 from envaudit.trajectory.record import STATE, Trajectory
-from envaudit.trajectory.rollout import Side
 from envaudit.trajectory.steadiness import Pair
 from envaudit.worker.jobs.play import PlayJob
 

@@ -20,9 +20,8 @@ from envaudit.core.jobs import Ending, Failure
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
 from envaudit.trajectory.numbers import Scale
-from envaudit.trajectory.play import Play
+from envaudit.trajectory.play import Play, Side
 from envaudit.trajectory.record import Trajectory
-from envaudit.trajectory.rollout import Side
 from envaudit.trajectory.steadiness import WHOLE, Remainder, Survey, survey
 from envaudit.worker.jobs.probe import ProbeJob
 

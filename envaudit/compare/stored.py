@@ -19,11 +19,10 @@ from envaudit.compare.rounding.jumps import real_change
 from envaudit.compare.rounding.settling import needs_settling, not_shown
 from envaudit.core.errors import UsageError
 from envaudit.core.text import now
-from envaudit.trajectory.leniency import Leniency
-from envaudit.trajectory.numbers import scale_of
+from envaudit.trajectory.difference import Leniency
+from envaudit.trajectory.numbers import newly_constant, scale_of
 from envaudit.trajectory.record import Trajectory
 from envaudit.trajectory.steadiness import Remainder, is_info
-from envaudit.trajectory.variety import newly_constant
 
 MACHINE_DRIFT = 2.0
 """Two runs were not interleaved, and a shared machine's speed can move by this factor between them."""

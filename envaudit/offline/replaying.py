@@ -29,8 +29,8 @@ from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings
 from envaudit.trajectory.numbers import scale_of
+from envaudit.trajectory.play import Side
 from envaudit.trajectory.record import Trajectory
-from envaudit.trajectory.rollout import Side
 from envaudit.worker.apis import api_named
 
 _CONFIRMED = 3

@@ -35,9 +35,8 @@ from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec, own_interpreter, parse_stack, prepared_families, split_extras
 from envaudit.trajectory.difference import Difference, first_difference
 from envaudit.trajectory.pictures import Picture, read_pictures
-from envaudit.trajectory.play import Film, Play
+from envaudit.trajectory.play import Film, Play, Rollout, Side, parting
 from envaudit.trajectory.record import FIELDS
-from envaudit.trajectory.rollout import Rollout, Side, parting
 from envaudit.worker.jobs.play import PlayJob
 
 STEPS_BEFORE, STEPS_AFTER = 150, 150

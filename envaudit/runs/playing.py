@@ -7,10 +7,8 @@ from typing import Any, Generic, Self
 from envaudit.core import protocol
 from envaudit.core.jobs import Facts, Reply
 from envaudit.runs.session import Asked, Session, Subject
-from envaudit.trajectory.difference import Difference, Form
-from envaudit.trajectory.leniency import Leniency
-from envaudit.trajectory.play import Play, PlayTerms, pack_plays
-from envaudit.trajectory.rollout import Rollout, Side, parting
+from envaudit.trajectory.difference import Difference, Form, Leniency
+from envaudit.trajectory.play import Play, PlayTerms, Rollout, Side, pack_plays, parting
 from envaudit.trajectory.steadiness import WHOLE, Remainder
 from envaudit.worker.job import Job
 from envaudit.worker.jobs.play import PlayJob

@@ -22,7 +22,7 @@ from envaudit.core.secrets import concealed, from_home
 from envaudit.core.target import is_saved_policy
 from envaudit.core.text import assignment, one_line
 from envaudit.runs.shards import Shard
-from envaudit.trajectory.leniency import Leniency, checked_field
+from envaudit.trajectory.difference import Leniency, checked_field
 
 MAX_DEPTH = 32
 _Value = TypeVar("_Value")

@@ -1,9 +1,10 @@
-"""The one trajectory difference: where two trajectories first part, down to the element."""
+"""Where two trajectories first part, down to the element; and what a comparison lets pass."""
 
 from __future__ import annotations
 
 import functools
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
@@ -11,16 +12,62 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from envaudit.core.errors import UsageError
 from envaudit.core.frames import unpack
 from envaudit.core.secrets import scrubbed
-from envaudit.core.text import one_line
+from envaudit.core.text import one_line, suggestion
 from envaudit.trajectory import objects, tags
 from envaudit.trajectory.decoding import Node, array_of, decode, pairs_of
-from envaudit.trajectory.leniency import EXACT, Leniency
 from envaudit.trajectory.record import FIELDS, Outcome, Trajectory
 
+_KEY = re.compile(r"""\.?([^\s.\[\]]+)|\[\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\]]*?))\s*\]""")
 ABSENT = "absent"
 _SHOWN_CHARACTERS = 160
+
+
+@dataclass(frozen=True)
+class Leniency:
+    """For environments that are inexact by design."""
+
+    ignored: tuple[str, ...] = ()
+    """Fields, such as `info["episode"]` or `info.episode`, with all that is inside them. `*` is any key."""
+    tolerance: float = 0.0
+    """The largest absolute difference between two numbers that counts as none."""
+    spans_versions: bool = False
+    """The two sides have different code, in which a class may have moved to another module."""
+
+    def ignores(self, field: str) -> bool:
+        if not self.ignored:
+            return False
+        keys = keys_of(field)
+        return any(
+            len(pattern) <= len(keys) and all(wanted in ("*", key) for wanted, key in zip(pattern, keys))
+            for pattern in map(keys_of, self.ignored)
+        )
+
+    @property
+    def whole_fields(self) -> list[str]:
+        """The fields that must be looked into, so that a digest cannot stand for them."""
+        entered = {keys[0] for keys in map(keys_of, self.ignored) if len(keys) > 1}
+        return [field for field in FIELDS if self.tolerance or field in entered]
+
+
+EXACT = Leniency()
+
+
+@functools.lru_cache(maxsize=4096)
+def keys_of(field: str) -> tuple[str, ...]:
+    return tuple("".join(groups) for groups in _KEY.findall(field))
+
+
+def checked_field(text: str) -> str:
+    """A field as a user typed it, with its first word in lower case."""
+    first = re.split(r"[.\[]", text)[0]
+    if first.lower() not in FIELDS:
+        raise UsageError(f"the field {text} must start with one of {', '.join(FIELDS)}.{suggestion(first, FIELDS)}")
+    if _KEY.sub("", text):
+        raise UsageError(f'the field {text} cannot be read; write it as info["episode"]["t"] or info.episode.t')
+    return first.lower() + text[len(first) :]
 
 
 class Form(str, Enum):

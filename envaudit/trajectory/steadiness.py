@@ -10,10 +10,9 @@ from envaudit.core.frames import unpack
 from envaudit.core.text import few
 from envaudit.trajectory import tags
 from envaudit.trajectory.decoding import split_array
-from envaudit.trajectory.difference import Difference, Form, Gap, element_path
-from envaudit.trajectory.leniency import Leniency, keys_of
+from envaudit.trajectory.difference import Difference, Form, Gap, Leniency, element_path, keys_of
 from envaudit.trajectory.numbers import leaves
-from envaudit.trajectory.rollout import Side, parting
+from envaudit.trajectory.play import Side, parting
 
 MOST_INFO_FIELDS, MOST_OTHER_FIELDS = 64, 8
 """Past the first, all of the info is left out. Past the second, it is the state itself that does not replay."""

@@ -9,9 +9,8 @@ from typing import Any, ClassVar, Generic, NamedTuple, cast, get_args
 
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.jobs import Facts, Limits
-from envaudit.trajectory.play import Play, PlayTerms
+from envaudit.trajectory.play import Play, PlayTerms, Rollout
 from envaudit.trajectory.record import Outcome, OutcomeEncoder
-from envaudit.trajectory.rollout import Rollout
 from envaudit.worker.apis import Adapter, Returned
 
 

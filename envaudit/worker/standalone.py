@@ -15,8 +15,7 @@ from envaudit.core.codec import given_fields
 from envaudit.core.jobs import Ending, Facts, Failure, Limits, Reply
 from envaudit.core.target import Target, factory_file
 from envaudit.core.text import suggestion
-from envaudit.trajectory.play import Play, PlayTerms, pack_plays
-from envaudit.trajectory.rollout import Rollout, Side, parting
+from envaudit.trajectory.play import Play, PlayTerms, Rollout, Side, pack_plays, parting
 from envaudit.worker.job import Job
 from envaudit.worker.jobs.check import CheckJob
 from envaudit.worker.jobs.listing import ListJob

@@ -40,7 +40,7 @@ from envaudit.audit.checks.base import Check
 from envaudit.audit.in_stack.arguments import ActionObserver
 from envaudit.audit.rows import Finding, Verdict
 from envaudit.core.causes import Cause
-from envaudit.trajectory.rollout import Side
+from envaudit.trajectory.play import Side
 
 SCRIPT = """
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 import pytest
 
+from envaudit.audit.options import Waiver, stale_waivers, waived
 from envaudit.audit.rows import Finding, Row, Verdict
-from envaudit.audit.waivers import Waiver, stale_waivers, waived
 from envaudit.core.causes import Cause
 from envaudit.core.errors import UsageError
 

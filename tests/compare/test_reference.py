@@ -9,8 +9,7 @@ from envaudit.compare.drift import measure_drift
 from envaudit.compare.playing import Unjudged
 from envaudit.compare.reference import MOST_ROUNDS, DoesNotReplay, Reference, Unsteadiness, compare_with
 from envaudit.compare.rounding.settling import ComparedPlay
-from envaudit.trajectory.difference import first_difference
-from envaudit.trajectory.leniency import EXACT, Leniency
+from envaudit.trajectory.difference import EXACT, Leniency, first_difference
 from envaudit.trajectory.numbers import Scale
 from envaudit.trajectory.record import Outcome, OutcomeEncoder, Trajectory
 from envaudit.trajectory.steadiness import Remainder

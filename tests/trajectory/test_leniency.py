@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 
 from envaudit.core.errors import UsageError
 from envaudit.trajectory.decoding import node_of
-from envaudit.trajectory.difference import value_gaps
+from envaudit.trajectory.difference import Leniency, checked_field, value_gaps
 from envaudit.trajectory.encoding import Encoder
-from envaudit.trajectory.leniency import Leniency, checked_field
 
 
 def fields(left, right, **leniency):

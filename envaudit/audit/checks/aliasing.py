@@ -8,9 +8,8 @@ from envaudit.audit.in_stack.aliasing import AliasingObserver, Change
 from envaudit.audit.rows import Verdict
 from envaudit.core.causes import Cause
 from envaudit.trajectory.difference import Difference
-from envaudit.trajectory.play import Play
+from envaudit.trajectory.play import Play, Rollout, Side
 from envaudit.trajectory.record import FIELDS
-from envaudit.trajectory.rollout import Rollout, Side
 
 _JUDGED = ("observation", "info")
 _SHORTER_PLAYS = (1, 20)

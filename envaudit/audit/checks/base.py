@@ -11,7 +11,7 @@ from envaudit.audit.checks import TABLE
 from envaudit.audit.rows import Coverage, Finding
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
-from envaudit.trajectory.rollout import Rollout, Side
+from envaudit.trajectory.play import Rollout, Side
 from envaudit.trajectory.steadiness import Remainder
 from envaudit.worker.observer import Observer
 

@@ -6,7 +6,7 @@ from envaudit.audit.checks.base import Check, Context
 from envaudit.audit.in_stack.oddities import NotesJob, OddityObserver
 from envaudit.core import protocol
 from envaudit.core.text import counted
-from envaudit.trajectory.rollout import Side
+from envaudit.trajectory.play import Side
 from envaudit.trajectory.steadiness import is_info
 
 

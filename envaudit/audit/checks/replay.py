@@ -18,12 +18,10 @@ from envaudit.core.text import counted
 from envaudit.core.threads import together
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
-from envaudit.trajectory.difference import first_difference
-from envaudit.trajectory.leniency import EXACT
-from envaudit.trajectory.play import Play
-from envaudit.trajectory.rollout import Rollout, Side
+from envaudit.trajectory.difference import EXACT, first_difference
+from envaudit.trajectory.numbers import constant_fields
+from envaudit.trajectory.play import Play, Rollout, Side
 from envaudit.trajectory.steadiness import WHOLE, Pair, Remainder, is_info, survey
-from envaudit.trajectory.variety import constant_fields
 
 SPOT_STEPS = 100
 

@@ -15,9 +15,8 @@ from envaudit.core import protocol
 from envaudit.core.causes import GLOBAL_GENERATORS
 from envaudit.core.jobs import Ending
 from envaudit.core.text import counted
-from envaudit.trajectory.play import Play
+from envaudit.trajectory.play import Play, Rollout, Side
 from envaudit.trajectory.record import Trajectory
-from envaudit.trajectory.rollout import Rollout, Side
 
 _OUR_HASH_SEED, _SWEEP_HASH_SEED = protocol.CHECK_HASH_SEED, protocol.PROBE_HASH_SEED
 _SIBLING_STEPS = 300

@@ -15,9 +15,8 @@ from envaudit.core.threads import together
 from envaudit.runs.plan import cold
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
-from envaudit.trajectory.difference import Difference
-from envaudit.trajectory.leniency import keys_of
-from envaudit.trajectory.rollout import Played, Rollout, Side
+from envaudit.trajectory.difference import Difference, keys_of
+from envaudit.trajectory.play import Played, Rollout, Side
 from envaudit.worker.jobs.play import PlayJob
 
 _MARGIN_STEPS, _LEAST_MARGIN = 100, 10

@@ -15,8 +15,7 @@ from envaudit.core.text import counted
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import Difference
-from envaudit.trajectory.play import Play
-from envaudit.trajectory.rollout import Side
+from envaudit.trajectory.play import Play, Side
 
 _LIBRARIES = {Cause.GLOBAL_NUMPY_RNG: "np.random", Cause.GLOBAL_PYTHON_RNG: "random", Cause.GLOBAL_TORCH_RNG: "torch"}
 _MARGIN_STEPS = 100

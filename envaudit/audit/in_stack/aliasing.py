@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from envaudit.core.frames import unpack
-from envaudit.trajectory.difference import Gap, value_gaps
-from envaudit.trajectory.leniency import Leniency
+from envaudit.trajectory.difference import Gap, Leniency, value_gaps
 from envaudit.trajectory.record import FIELDS
 from envaudit.worker.observer import Call, Observer
 from envaudit.worker.process import processes

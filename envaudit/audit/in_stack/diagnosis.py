@@ -17,8 +17,7 @@ from pathlib import Path
 from envaudit.audit.in_stack.chance import REPLY, Variation, pin_sources
 from envaudit.core import frames
 from envaudit.core.jobs import Status
-from envaudit.trajectory.play import PlayTerms, unpack_plays
-from envaudit.trajectory.rollout import Played
+from envaudit.trajectory.play import Played, PlayTerms, unpack_plays
 from envaudit.worker import state
 from envaudit.worker.job import Job, NoFacts, Phase
 from envaudit.worker.jobs.play import Player, PlayJob

@@ -20,8 +20,7 @@ from envaudit.core.text import one_line
 from envaudit.runs.folder import REPRODUCERS
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
-from envaudit.trajectory.difference import Form, Gap
-from envaudit.trajectory.leniency import Leniency
+from envaudit.trajectory.difference import Form, Gap, Leniency
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import FIELDS
 from envaudit.worker.apis import LIBRARIES, Adapter, api_named

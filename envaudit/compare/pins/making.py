@@ -29,8 +29,7 @@ from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import shipped_families
 from envaudit.trajectory.numbers import scale_of
-from envaudit.trajectory.play import Play
-from envaudit.trajectory.rollout import Side
+from envaudit.trajectory.play import Play, Side
 from envaudit.trajectory.steadiness import is_info, survey
 from envaudit.worker.apis import LIBRARIES
 from envaudit.worker.jobs.probe import ProbeJob

@@ -21,9 +21,8 @@ from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
 from envaudit.trajectory.encoding import weights
 from envaudit.trajectory.numbers import Scale
-from envaudit.trajectory.play import Play
+from envaudit.trajectory.play import Play, Side
 from envaudit.trajectory.record import Trajectory
-from envaudit.trajectory.rollout import Side
 
 _FIELDS = ("observation", "reward", "terminated")
 _RANDOM_NUDGE = 3

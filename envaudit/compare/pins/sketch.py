@@ -19,9 +19,8 @@ from envaudit.compare.rounding.tables import Table
 from envaudit.core.frames import pack, unpack
 from envaudit.trajectory import tags
 from envaudit.trajectory.decoding import Node, split_array
-from envaudit.trajectory.difference import Form, Gap, kind_of, show
+from envaudit.trajectory.difference import Form, Gap, Leniency, kind_of, show
 from envaudit.trajectory.encoding import weights
-from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.numbers import Scale, as_numbers, leaves, precision_of, without_ignored
 from envaudit.trajectory.record import FIELDS, Outcome, Trajectory
 

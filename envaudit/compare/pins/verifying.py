@@ -27,10 +27,9 @@ from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import own_interpreter, parse_stack
-from envaudit.trajectory.leniency import keys_of
-from envaudit.trajectory.play import Play
+from envaudit.trajectory.difference import keys_of
+from envaudit.trajectory.play import Play, Side
 from envaudit.trajectory.record import FIELDS, Trajectory
-from envaudit.trajectory.rollout import Side
 from envaudit.trajectory.steadiness import WHOLE
 
 

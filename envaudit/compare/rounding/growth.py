@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from envaudit.compare.rounding.tables import Array, Table, fitted, rows_of
-from envaudit.trajectory.leniency import keys_of
+from envaudit.trajectory.difference import keys_of
 from envaudit.trajectory.numbers import Scale
 
 MARGIN = 4

@@ -14,7 +14,7 @@ from envaudit.compare.rounding.leaning import Lean, Profile, is_beyond, leaning_
 from envaudit.compare.rounding.tables import Table, rows_of
 from envaudit.core.text import counted
 from envaudit.core.threads import side_by_side
-from envaudit.trajectory.leniency import keys_of
+from envaudit.trajectory.difference import keys_of
 from envaudit.trajectory.numbers import Scale
 
 MANY_SEEDS = range(100, 148)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from envaudit.core.frames import unpack
+from envaudit.trajectory.difference import Leniency
 from envaudit.trajectory.encoding import SUMS, sums_of
-from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.numbers import as_numbers, leaves, without_ignored
 from envaudit.trajectory.record import FIELDS, Trajectory
 

@@ -18,11 +18,10 @@ from envaudit.core.codec import to_json
 from envaudit.core.frames import pack, pack_json
 from envaudit.trajectory import record
 from envaudit.trajectory.decoding import decode, node_of
+from envaudit.trajectory.difference import Leniency
 from envaudit.trajectory.encoding import action_encoder
-from envaudit.trajectory.leniency import Leniency
 from envaudit.trajectory.pictures import pack_picture
-from envaudit.trajectory.play import Play, PlayTerms, unpack_plays
-from envaudit.trajectory.rollout import Played
+from envaudit.trajectory.play import Play, Played, PlayTerms, unpack_plays
 from envaudit.worker import state
 from envaudit.worker.apis import Adapter, Choose, Returned, Space
 from envaudit.worker.apis.base import action_mask
