@@ -19,7 +19,7 @@ from envaudit.audit.writer import Listener
 from envaudit.compare.cost_sampler import FIRST_PARENTS, STEP, CostSampler, own_workload
 from envaudit.core.text import slug
 from envaudit.history.asv_benchmarks import ENTRIES, FAILURES, FRAME_TIME, OF_TRAINING, VERSION, failures_of, parameter
-from envaudit.history.timing import IMPORT, LEAST_ROUNDS, PEAK, import_sample, measurements_of
+from envaudit.history.batch import IMPORT, LEAST_ROUNDS, PEAK, import_sample, measurements_of
 from envaudit.recorder.options import RecordOptions
 from envaudit.recorder.runner import record_grid
 from envaudit.runs.plan import list_targets, warmed

@@ -13,7 +13,7 @@ from asv.console import log
 from asv.plugins.git import Git
 
 from envaudit.asv_entries import REQUEST_VARIABLE
-from envaudit.cli.config import checked
+from envaudit.cli.request import checked
 from envaudit.core.errors import EnvauditError, UsageError, require_one_of
 from envaudit.core.secrets import concealed, variables_for
 from envaudit.core.target import is_glob
@@ -85,10 +85,8 @@ class StackEnvironment(environment.Environment):  # type: ignore[misc]
         if commit_hash in self._built:
             return
         try:
-            with (
-                chdir(request["folder"]),
-                closing(Session(Settings.from_json({**self._options, "targets": []}), log.info)) as session,
-            ):
+            settings = Settings.from_json({**self._options, "targets": []})
+            with chdir(request["folder"]), closing(Session(settings, log.info)) as session:
                 session.open(parse_stack(request["options"]["stack"][0]))
         except (EnvauditError, OSError) as error:  # asv goes on to other commits only after this kind
             log.error(str(error))
@@ -100,12 +98,8 @@ class StackEnvironment(environment.Environment):  # type: ignore[misc]
             secrets = variables_for(self._options)
         except UsageError as error:
             raise util.UserError(f"the key `envaudit` of the config: {error}") from error
-        variables = {
-            **kwargs.pop("env", os.environ),
-            **secrets,
-            **self._global_env_vars,
-            REQUEST_VARIABLE: json.dumps(self._request()),
-        }
+        variables = {**kwargs.pop("env", os.environ), **secrets, **self._global_env_vars}
+        variables[REQUEST_VARIABLE] = json.dumps(self._request())
         return util.check_output([sys.executable, *args], env=variables, **kwargs)
 
     def _request(self) -> dict[str, Any]:

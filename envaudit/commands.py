@@ -55,9 +55,9 @@ class Command:
     example: str
     handler: str
     """A function below `envaudit.cli`. It takes a `Request` and the arguments, and returns the exit status."""
-    declaring: tuple[str, ...]
-    """The dataclasses that declare its options. The first that has a name counts, and `CommandOptions` is the last."""
     takes: str
+    declaring: tuple[str, ...] = ()
+    """The dataclasses that declare its options. The first that has a name counts, and `CommandOptions` is the last."""
     arguments: tuple[Argument, ...] = ()
     helps: Mapping[str, str | tuple[str, str]] = field(default_factory=dict)
     """For the options that mean something of their own here; as a pair, with the metavar."""
@@ -98,6 +98,9 @@ _JUDGED = """framework reward_tag episode_length_tag success_rate_tag throughput
 _TERMS = ("baseline", "metric", "margin", "success_margin", "phase")
 
 _TARGET = Argument("target", "TARGET", "One environment: an id or a factory.")
+_TRAINER = Argument(
+    "command", "[-- COMMAND...]", "Trains instead of PPO. {logdir}, {seed}, {target} and {steps} are filled in."
+)
 _STACKS = (
     Argument("old", "OLD", "A stack, such as core@1.2.3 or git:main."),
     Argument("new", "NEW", "Another stack, or the same one."),
@@ -123,9 +126,9 @@ _TABLE = (
         "With targets and no --stack, the stack is this interpreter. With neither, the four default families.",
         "'MiniGrid-Door*' --stack minigrid",
         "audit:audit_command",
-        (_AUDIT, _CHECKS),
         f"""targets stack venvs {_PLACE} kwargs suite limit {_PLAYS} waivers budget {_LIMITS} {_SPREAD} resume backend
         preset workflow {_RESULT}""",
+        (_AUDIT, _CHECKS),
         helps={"workflow": "Its name in the backends' files. Default: envaudit."},
     ),
     Command(
@@ -133,16 +136,16 @@ _TABLE = (
         "List the environments that `audit` would take.",
         "--stack pettingzoo",
         "audit:list_command",
-        (_SETTINGS,),
         f"targets stack venvs {_PLACE} suite limit {_LIMITS} json",
+        (_SETTINGS,),
     ),
     Command(
         "compare",
         "Say whether behaviour or costs changed between two stacks, or two stored runs.",
         "core@0.29.1 core@1.0.0 CartPole-v1",
         "compare:compare_command",
-        (_COMPARE,),
         f"targets {_PLACE} kwargs suite limit {_PLAYS} least_effect budget {_LIMITS} {_SPREAD} {_RESULT}",
+        (_COMPARE,),
         _STACKS,
         _COMPARED,
     ),
@@ -151,8 +154,8 @@ _TABLE = (
         "Name the package and release, or the commit, that made a change, a break or a slowdown.",
         "robotics robotics@latest FetchReach-v4",
         "compare:bisect_command",
-        (_COMPARE,),
         f"{_PLACE} kwargs {_PLAYS} least_effect budget {_LIMITS} {_RESULT}",
+        (_COMPARE,),
         (*_STACKS, _TARGET),
         _COMPARED,
     ),
@@ -161,16 +164,16 @@ _TABLE = (
         "Store the behaviour of environments in a small file, to commit. What is pinned and has changed is refused.",
         "my_pkg:make_env",
         "compare:pin_command",
-        (_SETTINGS,),
         f"targets pin_file accept steps stack venvs {_PLACE} kwargs suite limit policy ignore {_LIMITS} json exit_zero",
+        (_SETTINGS,),
     ),
     Command(
         "verify",
         "Check environments against their pin file. Rounding passes; a change under the same id fails.",
         "--accept",
         "compare:verify_command",
-        (_SETTINGS,),
         f"targets pin_file accept stack {_PLACE} kwargs {_LIMITS} {_RESULT}",
+        (_SETTINGS,),
         helps={"kwargs": "The secrets that the pins need, or all the arguments of a pin.", "out": "Write there too."},
         flags_only=("targets", "kwargs"),
     ),
@@ -180,9 +183,9 @@ _TABLE = (
         "What the history holds already is not measured again.",
         "core CartPole-v1 --releases 0.29.1,1.0.0",
         "history:history_command",
-        (_COMPARE, _AUDIT, _TRAIN),
         f"""targets releases train seeds seed total_steps ppo {_PLACE} kwargs suite limit {_PLAYS} waivers least_effect
         budget {_LIMITS} {_SPREAD} {_RESULT}""",
+        (_COMPARE, _AUDIT, _TRAIN),
         (Argument("line", "FAMILY|OLD..NEW", "A family, or a range of commits."),),
         {
             **_TIMING,
@@ -195,35 +198,33 @@ _TABLE = (
         "Join the shards of an audit, a comparison or a history into one result.",
         "shard-1 shard-2 --out whole",
         "history:merge_command",
-        (),
         _RESULT,
-        (Argument("folders", "FOLDER...", "The shards, or a folder of them."),),
+        arguments=(Argument("folders", "FOLDER...", "The shards, or a folder of them."),),
     ),
     Command(
         "asv-config",
         "Write asv.conf.json and benchmarks/, so that stock asv measures this repository's commits.",
         "my_pkg:make_env",
         "history:asv_config_command",
-        (_SETTINGS, _TRAIN),
         f"targets {_PLACE} kwargs policy ignore tolerance timeout train seeds total_steps record",
+        (_SETTINGS, _TRAIN),
     ),
     Command(
         "site",
         "Build the HTML site from stored audits, comparisons and histories.",
         "",
         "history:site_command",
-        (),
         "out",
-        (Argument("folders", "[FOLDER]...", "Where results are sought. Default: results."),),
-        {"out": "The site's folder. Default: results/site."},
+        arguments=(Argument("folders", "[FOLDER]...", "Where results are sought. Default: results."),),
+        helps={"out": "The site's folder. Default: results/site."},
     ),
     Command(
         "metrics",
         "Read reward, episode length, success rate and throughput from TensorBoard logs, and check convergence.",
         "logs --reward-threshold 475",
         "training:metrics_command",
-        (_CHECKS,),
         f"{_JUDGED} {_RESULT}",
+        (_CHECKS,),
         (Argument("places", "LOGDIR...", "Folders or event files."),),
     ),
     Command(
@@ -231,17 +232,10 @@ _TABLE = (
         "Train for real, in a stack with torch added. Time the start and the steps, and save the policy.",
         "CartPole-v1 --stack core --reward-threshold 475",
         "training:train_command",
-        (_TRAIN, _CHECKS),
         f"""stack {_PLACE} kwargs seeds seed total_steps logs algorithm inputs output evaluate postprocess agents gamma
         batch_size learning_rate ppo {_JUDGED} {_LIMITS} {_RESULT}""",
-        (
-            _TARGET,
-            Argument(
-                "command",
-                "[-- COMMAND...]",
-                "Trains instead of PPO. {logdir}, {seed}, {target} and {steps} are filled in.",
-            ),
-        ),
+        (_TRAIN, _CHECKS),
+        (_TARGET, _TRAINER),
         {"runtime": "Default: auto, which here is venv."},
     ),
     Command(
@@ -249,8 +243,8 @@ _TABLE = (
         "Show where the time of import, make, reset and step goes. With two stacks, show which functions gained time.",
         "CartPole-v1 --stack core@0.29.1 --stack core@1.0.0",
         "audit:profile_command",
-        ("profiling.runner:ProfileOptions",),
         f"stack venvs {_PLACE} kwargs policy top whitelist packages budget {_LIMITS} out json",
+        ("profiling.runner:ProfileOptions",),
         (_TARGET,),
         {"out": "Write profile.json there.", "budget": ("FACTOR", "Scales the number of calls that are profiled.")},
     ),
@@ -260,35 +254,37 @@ _TABLE = (
         "Given the folder of an audit or a comparison first, make a side-by-side clip of each finding or change in it.",
         "CartPole-v1 Acrobot-v1 --seconds 10",
         "record:record_command",
-        ("recorder.options:RecordOptions",),
         f"""targets seconds preset copies size fps columns steps_per_second realtime seed policy clip_rewards
         action_penalty least_steps ending_penalty best data device stack {_PLACE} kwargs limit {_LIMITS} {_RESULT}""",
+        ("recorder.options:RecordOptions",),
     ),
     Command(
         "instrument",
         "Make a disposable git worktree with a patch applied. The checkout never changes.",
         "their-repo patch.toml --out patched",
         "experiment:instrument_command",
-        (),
         "out rev dry_run json",
-        (Argument("repo", "REPO", "A git checkout."), Argument("patch", "PATCH", "A TOML file of [[edit]] tables.")),
-        {"out": "Where the worktree is made."},
+        arguments=(
+            Argument("repo", "REPO", "A git checkout."),
+            Argument("patch", "PATCH", "A TOML file of [[edit]] tables."),
+        ),
+        helps={"out": "Where the worktree is made."},
     ),
     Command(
         "doctor",
         "Say what this machine can do, and how to get what is missing.",
         "",
         "stacks:doctor_command",
-        (_SETTINGS,),
         "base json",
+        (_SETTINGS,),
     ),
     Command(
         "data collect",
         "Roll an environment out into RLlib's JSON lines, with seeds, action probabilities and the stack.",
         "CartPole-v1 --episodes 50 --out data",
         "data:collect_command",
-        (_DATA,),
         f"stack {_PLACE} kwargs policies agents greedy episodes steps episode_steps seed {_LIMITS} out json",
+        (_DATA,),
         (_TARGET,),
     ),
     Command(
@@ -296,27 +292,25 @@ _TABLE = (
         "Count a data set's steps, episodes and returns, and list its columns and its damage.",
         "data",
         "data:info_command",
-        (),
         "json",
-        (Argument("places", "DATA...", "Files, folders, globs or zips."),),
+        arguments=(Argument("places", "DATA...", "Files, folders, globs or zips."),),
     ),
     Command(
         "data convert",
         "Convert RLlib's JSON to Minari, or back, without loss.",
         "data --out minari/cartpole-v0",
         "data:convert_command",
-        (),
         "out to json",
-        (Argument("data", "DATA", "RLlib's JSON, or a Minari folder or id."),),
-        {"out": "The new data set's folder. Required."},
+        arguments=(Argument("data", "DATA", "RLlib's JSON, or a Minari folder or id."),),
+        helps={"out": "The new data set's folder. Required."},
     ),
     Command(
         "data replay",
         "Play a data set's actions in a stack, and name the first step and field that differ.",
         "data --stack core@latest",
         "data:replay_command",
-        (_DATA,),
         f"stack {_PLACE} kwargs episodes ignore tolerance {_LIMITS} {_RESULT}",
+        (_DATA,),
         _DATA_SET,
         {"episodes": "Only the first N."},
     ),
@@ -325,8 +319,8 @@ _TABLE = (
         "Estimate a policy's value from a data set, or by playing it.",
         "data --policy policy.npz --method is,wis,simulation",
         "data:evaluate_command",
-        (_DATA,),
         f"methods policies agents greedy gamma episodes episode_steps seed stack {_PLACE} kwargs {_LIMITS} json",
+        (_DATA,),
         _DATA_SET,
     ),
     Command(
@@ -334,8 +328,8 @@ _TABLE = (
         "Run each arm on each seed, and report. The same command resumes an interrupted run.",
         "examples/chunks/experiment.toml",
         "experiment:run_command",
-        (_SETTINGS,),
         f"runtime base {_LIMITS} {_RESULT}",
+        (_SETTINGS,),
         (Argument("spec", "SPEC", "The experiment's TOML file."),),
         {"out": "The run's folder. Default: results/experiments/NAME."},
     ),
@@ -344,8 +338,8 @@ _TABLE = (
         "Audit the evidence, and say whether each arm is better, worse, equivalent or inconclusive.",
         "results/experiments/chunks --margin 10",
         "experiment:report_command",
-        ("experiment.options:Terms",),
         f"{' '.join(_TERMS)} {_RESULT}",
+        ("experiment.options:Terms",),
         (Argument("places", "EVIDENCE...", "A run's folder, or files of rows."),),
         {
             "baseline": ("ARM", "Default: the first."),
@@ -362,17 +356,16 @@ _TABLE = (
         "Build the images of stacks, by default of the four default families. An unchanged one is only looked up.",
         "core atari",
         "stacks:build_command",
-        (_SETTINGS,),
         "stack base json",
+        (_SETTINGS,),
         (Argument("stacks", "[STACK]...", "As for --stack."),),
     ),
-    Command("images list", "List the images that envaudit made.", "--json", "stacks:list_command", (), "json"),
+    Command("images list", "List the images that envaudit made.", "--json", "stacks:list_command", "json"),
     Command(
         "images prune",
         "Remove the images that envaudit made, except the current one of each family.",
         "--all",
         "stacks:prune_command",
-        (),
         "everything",
     ),
 )

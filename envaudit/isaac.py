@@ -88,10 +88,8 @@ class Phase:
 class Benchmark:
     workflow: str
     phases: Sequence[Phase]
-
-
-Named = Sequence[tuple[str, Benchmark]]
-"""Each with the title that its files are named after."""
+    title: str = ""
+    """Its files are named after it."""
 
 
 def preset_of(given: str | None, command: Sequence[str] = ()) -> str:
@@ -101,9 +99,8 @@ def preset_of(given: str | None, command: Sequence[str] = ()) -> str:
 
 
 def _info(workflow: str, facts: dict[str, Any]) -> Phase:
-    stamp = datetime.now().isoformat()
     known = {name: value for name, value in facts.items() if value is not None}
-    return Phase("benchmark_info", {"workflow_name": workflow, "timestamp": stamp, **known})
+    return Phase("benchmark_info", {"workflow_name": workflow, "timestamp": datetime.now().isoformat(), **known})
 
 
 def _machine(meta: dict[str, Any], packages: dict[str, str]) -> list[Phase]:
@@ -113,23 +110,27 @@ def _machine(meta: dict[str, Any], packages: dict[str, str]) -> list[Phase]:
     return [Phase("hardware_info", {**hardware, "usable_cores": machine["cores"]}), Phase("version_info", versions)]
 
 
-def benchmarks_of_audit(run: Run, workflow: str, preset: str) -> Named:
-    return [(row.slug, _of_row(row, run.meta, workflow, preset)) for row in run.rows]
+def benchmarks_of_audit(run: Run, workflow: str, preset: str) -> list[Benchmark]:
+    return [_of_row(row, run.meta, workflow, preset) for row in run.rows]
 
 
-def benchmarks_of_logs(runs: Sequence[Metrics], checks: Checks, preset: str) -> Named:
+def benchmarks_of_logs(runs: Sequence[Metrics], checks: Checks, preset: str) -> list[Benchmark]:
     facts = {"task": checks.task, "max_iterations": checks.iterations, "presets": preset}
-    return [(str(run.log.path), _of_metrics(run, checks, facts)) for run in runs]
+    return [_of_metrics(run, checks, str(run.log.path), facts, None) for run in runs]
 
 
-def benchmarks_of_training(training: Training, runs: dict[int, Metrics], checks: Checks, preset: str) -> Named:
+def benchmarks_of_training(
+    training: Training, runs: dict[int, Metrics], checks: Checks, preset: str
+) -> list[Benchmark]:
     facts = {"task": training.id, "presets": preset}
     return [
-        (f"seed {seed}", _of_metrics(run, checks, {**facts, "seed": seed}, training.meta)) for seed, run in runs.items()
+        _of_metrics(run, checks, f"seed {seed}", {**facts, "seed": seed}, training.meta) for seed, run in runs.items()
     ]
 
 
-def _of_metrics(run: Metrics, checks: Checks, facts: dict[str, Any], meta: dict[str, Any] | None = None) -> Benchmark:
+def _of_metrics(
+    run: Metrics, checks: Checks, title: str, facts: dict[str, Any], meta: dict[str, Any] | None
+) -> Benchmark:
     """`meta` is that of the training, if it is known: a log says nothing of its machine."""
     startup, runtime, train = Phase("startup"), Phase("runtime"), Phase("train")
     for key, seconds in run.startup_seconds.items():
@@ -154,7 +155,7 @@ def _of_metrics(run: Metrics, checks: Checks, facts: dict[str, Any], meta: dict[
     _add_checks(train, run)
     workflow = checks.workflow or run.framework.name
     machine = _machine(meta, meta["stack"]["packages"]) if meta else []
-    return Benchmark(workflow, [_info(workflow, facts), startup, runtime, train, *machine])
+    return Benchmark(workflow, [_info(workflow, facts), startup, runtime, train, *machine], title)
 
 
 def _add_checks(train: Phase, run: Metrics) -> None:
@@ -194,17 +195,17 @@ def _of_row(row: Row, meta: dict[str, Any], workflow: str, preset: str) -> Bench
     audit.flag("Audit Passed", not (row.fails or row.not_run))
     packages = {stack["name"]: stack["packages"] for stack in meta["stacks"]}.get(row.stack, {})
     facts = {"task": row.id, "kwargs": row.kwargs or None, "stack": row.stack, "presets": preset}
-    return Benchmark(workflow, [_info(workflow, facts), startup, runtime, audit, *_machine(meta, packages)])
+    return Benchmark(workflow, [_info(workflow, facts), startup, runtime, audit, *_machine(meta, packages)], row.slug)
 
 
-def write_benchmarks(named: Named, backends: list[str], folder: Path, tell: Say) -> None:
+def write_benchmarks(benchmarks: list[Benchmark], backends: list[str], folder: Path, tell: Say) -> None:
     """The caller holds the folder. The files get names that nothing there has, with their titles if several."""
     files = []
     taken = Counter[str]()
-    for title, benchmark in named:
-        name = slug(scrubbed(title)[-80:])
+    for benchmark in benchmarks:
+        name = slug(scrubbed(benchmark.title)[-80:])
         taken[name] += 1
-        prefix = f"benchmark_{name}" if len(named) > 1 else "benchmark"
+        prefix = f"benchmark_{name}" if len(benchmarks) > 1 else "benchmark"
         if taken[name] > 1:
             prefix += f"-{taken[name]}"
         files += write_backends(benchmark, backends, folder, prefix)
@@ -249,20 +250,16 @@ def _files(benchmark: Benchmark, shape: str, stem: str) -> dict[str, Any]:
     return {f"{stem}_{phase.name}": _flat(phase, benchmark.workflow, False) for phase in benchmark.phases}
 
 
-def _metadata(phase: Phase, workflow: str) -> list[tuple[str, Any]]:
-    return [("phase", phase.name), ("workflow_name", workflow), *phase.metadata.items()]
-
-
 def _in_full(phase: Phase, workflow: str) -> dict[str, Any]:
     start = f"{workflow} {phase.name} "
-    return {
-        "phase_name": phase.name,
-        "measurements": [{**measurement, "name": start + measurement["name"]} for measurement in phase.measurements],
-        "metadata": [
-            {"name": start + name, "data": data, "type": _TYPES[type(data)]}
-            for name, data in _metadata(phase, workflow)
-        ],
-    }
+    measurements = [{**measurement, "name": start + measurement["name"]} for measurement in phase.measurements]
+    facts = _metadata(phase, workflow)
+    metadata = [{"name": start + name, "data": data, "type": _TYPES[type(data)]} for name, data in facts]
+    return {"phase_name": phase.name, "measurements": measurements, "metadata": metadata}
+
+
+def _metadata(phase: Phase, workflow: str) -> list[tuple[str, Any]]:
+    return [("phase", phase.name), ("workflow_name", workflow), *phase.metadata.items()]
 
 
 def _flat(phase: Phase, workflow: str, with_statistics: bool) -> dict[str, Any]:

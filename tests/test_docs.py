@@ -13,8 +13,8 @@ import pytest
 from harness import envaudit, needs_ffmpeg
 from manual import PAGES, ROOT, blocks_of, prepare_project, run_in_shell
 
-from envaudit.cli.config import load_config
 from envaudit.cli.main import parse
+from envaudit.cli.request import load_config
 from envaudit.experiment.options import load_spec
 from envaudit.experiment.patches import load_patch
 from envaudit.stacks.spec import load_family

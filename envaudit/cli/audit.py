@@ -7,11 +7,12 @@ from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
 from envaudit.audit.options import Options
-from envaudit.audit.report import summarise
+from envaudit.audit.report import describe_speed, summarise, title
+from envaudit.audit.report_files import ReportFiles
 from envaudit.audit.results import Run, stored_options
+from envaudit.audit.rows import Row
 from envaudit.audit.runner import run_audit
-from envaudit.cli.output import say, show, show_json
-from envaudit.cli.progress import ProgressListener
+from envaudit.cli.output import Bar, say, show, show_json
 from envaudit.cli.request import CHOOSE_STACKS, CHOOSE_TARGETS, Request, not_replaced, over
 from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
@@ -27,6 +28,18 @@ from envaudit.runs.scrubbing import holds_only_secrets, restored, scrubbed_json,
 from envaudit.runs.session import Session
 
 _M_ARENA_MAX = -8
+
+
+class ProgressListener(Bar, ReportFiles):
+    folder: Path | None = None
+
+    def advance(self, row: Row) -> None:
+        is_timing = self._stage == "perf"
+        self.tick(title(row), describe_speed(row) if is_timing else row.verdict.value, row.fails and not is_timing)
+
+    def saved(self, run: Run) -> None:
+        self.folder = run.folder
+        super().saved(run)
 
 
 def audit_command(request: Request) -> int:
@@ -50,8 +63,8 @@ def audit_command(request: Request) -> int:
                         listener.say("Secrets are not stored, so add the --kwargs or --stack that held them.")
                 raise
         if own.backend:
-            named = benchmarks_of_audit(run, request.values.get("workflow", "envaudit"), preset_of(own.preset))
-            write_benchmarks(named, backends_of(own.backend), run.folder, request.tell)
+            benchmarks = benchmarks_of_audit(run, request.values.get("workflow", "envaudit"), preset_of(own.preset))
+            write_benchmarks(benchmarks, backends_of(own.backend), run.folder, request.tell)
         return conclude(run, request)
 
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from envaudit.audit.results import load_run
-from envaudit.cli.output import show, show_json
-from envaudit.cli.progress import Bar
+from envaudit.cli.output import Bar, show, show_json
 from envaudit.cli.request import Request
 from envaudit.compare.bisection.report import summarise_bisection
 from envaudit.compare.bisection.runner import bisect
@@ -72,38 +71,36 @@ def _run_folder(text: str) -> Path | None:
 def pin_command(request: Request) -> int:
     settings = Settings.from_json(request.values)
     own = request.own
+    file = Path(own.pin_file or DEFAULT_FILE).expanduser()
     with closing(Bar()) as bar:
-        result = pin_targets(settings, _pin_file(request), own.steps, own.accept, bar)
+        result = pin_targets(settings, file, own.steps, own.accept, bar)
     if own.json:
         pinned = [{"id": pin.id, "kwargs": pin.kwargs} for pin in result.written]
         rows = to_json(result.checked.rows) if result.checked else []
         show_json({"schema": 1, "pinned": pinned, "refused": to_json(result.refusals), "environments": rows})
     elif result.checked is not None:
         show(summarise_comparison(result.checked))
-    return _conclude_pinning(result, request)
+    return _conclude_pinning(result, file, request)
 
 
 def verify_command(request: Request) -> int:
+    file = Path(request.own.pin_file or DEFAULT_FILE).expanduser()
     with claim(request.out, VERIFICATION_FILES) if request.out else nullcontext():
         with closing(Bar()) as bar:
-            result = verify_file(Settings.from_json(request.values), _pin_file(request), request.own.accept, bar)
+            result = verify_file(Settings.from_json(request.values), file, request.own.accept, bar)
         assert result.checked is not None
         comparison = replace(result.checked, folder=request.out)
         comparison.save()
         write_reports(comparison)
     request.report(comparison.to_text(), summarise_comparison(comparison))
-    return _conclude_pinning(result, request)
+    return _conclude_pinning(result, file, request)
 
 
-def _pin_file(request: Request) -> Path:
-    return Path(request.own.pin_file or DEFAULT_FILE).expanduser()
-
-
-def _conclude_pinning(result: Pinning, request: Request) -> int:
+def _conclude_pinning(result: Pinning, file: Path, request: Request) -> int:
     tell = request.tell
     for word, pins in (("Pinned in", result.written), ("Dropped from", result.dropped)):
         if pins:
-            tell(f"{word} {_pin_file(request)}: {', '.join(sorted({pin.id for pin in pins}))}")
+            tell(f"{word} {file}: {', '.join(sorted({pin.id for pin in pins}))}")
     for pin in result.written:
         if pin.ignored:
             tell(f"{pin.id} is pinned without {', '.join(pin.ignored)}")

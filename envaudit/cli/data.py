@@ -4,8 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 from envaudit.cli.compare import conclude
-from envaudit.cli.output import printable, say
-from envaudit.cli.progress import Bar
+from envaudit.cli.output import Bar, printable, say
 from envaudit.cli.request import Request
 from envaudit.compare.results import COMPARISON
 from envaudit.core.codec import to_json

@@ -4,8 +4,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from envaudit.cli.output import say, show, show_json
-from envaudit.cli.progress import Bar
+from envaudit.cli.output import Bar, say, show, show_json
 from envaudit.cli.request import Request
 from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError

@@ -6,8 +6,7 @@ from pathlib import Path
 from envaudit.audit.report_files import ReportFiles
 from envaudit.audit.writer import merge_audits
 from envaudit.cli import audit, compare
-from envaudit.cli.output import say, show
-from envaudit.cli.progress import Bar
+from envaudit.cli.output import Bar, say, show
 from envaudit.cli.request import Request
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.runner import merge_comparisons

@@ -17,9 +17,7 @@ from typing import Annotated, Any
 import typer
 
 from envaudit import __version__
-from envaudit.cli.config import load_config
 from envaudit.cli.output import say, show
-from envaudit.cli.request import flags_of, request_of
 from envaudit.commands import COMMANDS, GROUPS, Argument, Command
 from envaudit.core.errors import EnvauditError
 from envaudit.core.judgement import Judgement
@@ -31,6 +29,8 @@ Call = tuple[Command, dict[str, Any]]
 
 def run(words: Sequence[str]) -> int:
     command, parameters = parse(words)
+    from envaudit.cli.request import flags_of, load_config, request_of
+
     given = flags_of(command, parameters)  # first, so that a flag's secret takes the place of the file's
     request = request_of(command, given, load_config(Path.cwd()))
     names = [argument.name for argument in command.arguments if argument.name not in ("target", "command")]

@@ -4,7 +4,7 @@ import sys
 from contextlib import closing
 from typing import Any
 
-from envaudit.cli.progress import Bar
+from envaudit.cli.output import Bar
 from envaudit.cli.request import Request
 from envaudit.core.errors import UsageError
 from envaudit.isaac import backends_of, benchmarks_of_logs, benchmarks_of_training, preset_of, write_benchmarks
@@ -32,8 +32,8 @@ def metrics_command(request: Request, places: list[str]) -> int:
         runs = measure_logs(read_logs(places), checks)
         request.report(write_metrics(runs, held), f"{summarise_metrics(runs)}\n\nResults: {held.folder}")
         if request.own.backend:
-            named = benchmarks_of_logs(runs, checks, preset_of(request.own.preset))
-            write_benchmarks(named, backends_of(request.own.backend), held.folder, request.tell)
+            benchmarks = benchmarks_of_logs(runs, checks, preset_of(request.own.preset))
+            write_benchmarks(benchmarks, backends_of(request.own.backend), held.folder, request.tell)
     return request.exit_status(any(run.fails for run in runs), obstacles_of(runs))
 
 
@@ -48,7 +48,7 @@ def train_command(request: Request) -> int:
             training, runs = train_seeds(options, checks, held, bar)
         request.report(training.to_text(), summarise_training(training))
         if request.own.backend:
-            named = benchmarks_of_training(training, runs, checks, preset_of(request.own.preset, options.command))
-            write_benchmarks(named, backends_of(request.own.backend), held.folder, request.tell)
+            benchmarks = benchmarks_of_training(training, runs, checks, preset_of(request.own.preset, options.command))
+            write_benchmarks(benchmarks, backends_of(request.own.backend), held.folder, request.tell)
     failures = [f"seed {trial.seed}: {trial.failure}" for trial in training.trials if trial.failure]
     return request.exit_status(any(run.fails for run in runs.values()), failures or obstacles_of(list(runs.values())))

@@ -47,21 +47,19 @@ class Entry:
         return f'{self.function} = entry("{self.name}")'
 
 
-ENTRIES = {
-    entry.name: entry
-    for entry in (
-        *(Entry(phase.name, FAILURES, phase.asv_title) for phase in TABLE if phase.asv_title),
-        Entry("step_seconds", "seconds", "Time of a step"),
-        Entry("reset_seconds", "seconds", "Time of a reset"),
-        Entry("make_seconds", "seconds", "Time to make"),
-        Entry("import_seconds", "seconds", "Time to import"),
-        Entry("peak_memory_bytes", "bytes", "Peak memory"),
-        Entry(STEP_TIME, "seconds", "Time of a training step"),
-        Entry(STEPS_TO, "steps", "Training steps to the reward threshold"),
-        Entry(SECONDS_TO, "seconds", "Training time to the reward threshold"),
-        Entry(FRAME_TIME, "seconds", "The recorder's time for a frame of 16 copies"),
-    )
-}
+_ENTRIES = (
+    *(Entry(phase.name, FAILURES, phase.asv_title) for phase in TABLE if phase.asv_title),
+    Entry("step_seconds", "seconds", "Time of a step"),
+    Entry("reset_seconds", "seconds", "Time of a reset"),
+    Entry("make_seconds", "seconds", "Time to make"),
+    Entry("import_seconds", "seconds", "Time to import"),
+    Entry("peak_memory_bytes", "bytes", "Peak memory"),
+    Entry(STEP_TIME, "seconds", "Time of a training step"),
+    Entry(STEPS_TO, "steps", "Training steps to the reward threshold"),
+    Entry(SECONDS_TO, "seconds", "Training time to the reward threshold"),
+    Entry(FRAME_TIME, "seconds", "The recorder's time for a frame of 16 copies"),
+)
+ENTRIES = {entry.name: entry for entry in _ENTRIES}
 
 
 def benchmarks_source() -> str:

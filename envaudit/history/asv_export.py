@@ -144,8 +144,9 @@ def _json(data: dict[str, Any]) -> str:
     return json.dumps(data, separators=(",", ":"))
 
 
-def publish(config: Path, out: Path) -> None:
-    """asv empties `out` first."""
+def publish(histories: Sequence[History], out: Path) -> None:
+    """Exports them, and has asv make its site. asv empties `out` first."""
+    config = export(histories)
     command = [sys.executable, "-m", "asv", "publish", "--no-pull"]
     command += ["--config", str(config.absolute()), "--html-dir", str(out.absolute())]
     with writing(out), turn(f"asv-{config.parent.name}"):

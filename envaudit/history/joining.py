@@ -39,7 +39,19 @@ def open_history(options: CompareOptions, line: Line, out: Path | None, about: d
 
     `about` holds the machines, and the shard if it is one.
     """
-    meta = {**_meta(options, line), **about}
+    terms = to_json({name: getattr(options, name) for name in _TERMS})
+    terms["kwargs"] = list(map(concealed, terms["kwargs"]))
+    terms["base"] = base_name(options.base) if options.runtime == "docker" else None
+    meta = {
+        "envaudit": __version__,
+        "name": line.name,
+        "lead": line.family and line.family.lead,
+        "started": now(),
+        "runtime": options.runtime,
+        **({"extras": line.extras} if line.extras else {}),
+        "terms": {"protocol": protocol.VERSION, **terms},
+        **about,
+    }
     name = slug(line.name)
     numbered = (HISTORIES / (f"{name}-{number}" if number > 1 else name) for number in itertools.count(1))
     for folder in [out] if out else numbered:
@@ -52,21 +64,6 @@ def open_history(options: CompareOptions, line: Line, out: Path | None, about: d
                 raise UsageError(f"{folder} holds this history already; with --fresh, give a new folder as --out")
             return history
     raise UsageError(f"{out} holds a history with another {' and '.join(changed) or 'branch'}; give a different --out")
-
-
-def _meta(options: CompareOptions, line: Line) -> dict[str, Any]:
-    terms = to_json({name: getattr(options, name) for name in _TERMS})
-    terms["kwargs"] = list(map(concealed, terms["kwargs"]))
-    base = base_name(options.base) if options.runtime == "docker" else None
-    return {
-        "envaudit": __version__,
-        "name": line.name,
-        "lead": line.family and line.family.lead,
-        "started": now(),
-        "runtime": options.runtime,
-        **({"extras": line.extras} if line.extras else {}),
-        "terms": {"protocol": protocol.VERSION, **terms, "base": base},
-    }
 
 
 def _conditions_of(meta: dict[str, Any]) -> dict[str, Any]:

@@ -35,14 +35,12 @@ from envaudit.training.runner import Trainer
 MOST_IN_A_BATCH = 8
 """Each release keeps several interpreters alive while its batch is timed."""
 
+Waivers = Sequence[dict[str, Any]]
+Trainings = Sequence[TrainOptions]
+
 
 def follow(
-    options: CompareOptions,
-    line: Line,
-    out: Path | None,
-    progress: Progress,
-    waivers: Sequence[dict[str, Any]],
-    trainings: Sequence[TrainOptions],
+    options: CompareOptions, line: Line, out: Path | None, progress: Progress, waivers: Waivers, trainings: Trainings
 ) -> Outcome:
     if trainings:
         require_reader()
@@ -53,9 +51,7 @@ def follow(
     return replace(outcome, problems=problems)
 
 
-def _measure(
-    options: CompareOptions, whole: Line, out: Path | None, progress: Progress, waivers: Sequence[dict[str, Any]]
-) -> Outcome:
+def _measure(options: CompareOptions, whole: Line, out: Path | None, progress: Progress, waivers: Waivers) -> Outcome:
     line = whole
     with closing(open_session(options, progress.say)) as session:
         about = machines_of(session)
@@ -70,8 +66,7 @@ def _measure(
             held.require(DONE)
         for release in line.releases:
             known = _find(history.installed, release)
-            run = history.audit(known) if known and known.ids else None
-            if known is None or (known.ids and not (_is_finished(run) and _has_waivers(run, waivers))):
+            if known is None or (known.ids and not _is_audited(history.audit(known), waivers)):
                 release = _listed(options, line, release, progress)
                 _audit(Options.from_json({**vars(options), "waivers": waivers}), line, history, release, progress)
                 history = replace(history, releases=oldest_first([*history.releases, release]))
@@ -99,7 +94,11 @@ def _is_finished(result: Run | Comparison | None) -> bool:
     return result is not None and result.meta["finished"] is not None
 
 
-def _has_waivers(run: Run | None, waivers: Sequence[dict[str, Any]]) -> bool:
+def _is_audited(run: Run | None, waivers: Waivers) -> bool:
+    return _is_finished(run) and _has_waivers(run, waivers)
+
+
+def _has_waivers(run: Run | None, waivers: Waivers) -> bool:
     if run is None or not (run.folder / REQUEST).exists():
         return False
     return list(waivers) == list(stored_options(run.folder).get("waivers", []))

@@ -47,7 +47,7 @@ def _frame(axes: Any, grid_axis: str) -> None:
 def _timeline_figure() -> Any:
     """Axes cost more to make than to draw, so one pair serves all."""
     from matplotlib.figure import Figure
-    from matplotlib.ticker import FuncFormatter, MaxNLocator
+    from matplotlib.ticker import MaxNLocator
 
     figure = Figure(figsize=(5.6, 4.7))
     figure.subplots(2, 1, gridspec_kw={"left": 0.14, "right": 0.98, "top": 0.93, "bottom": 0.15, "hspace": 0.1})
@@ -55,9 +55,7 @@ def _timeline_figure() -> Any:
         _frame(axes, "y")
         axes.set_axisbelow(True)
         axes.yaxis.set_major_locator(MaxNLocator(4))
-        axes.yaxis.set_major_formatter(
-            FuncFormatter(lambda value, _: f"{value / 1e3:g}k" if value >= 1e4 else f"{value:g}")
-        )
+        axes.yaxis.set_major_formatter(lambda value, _: f"{value / 1e3:g}k" if value >= 1e4 else f"{value:g}")
         axes.yaxis.set_label_coords(-0.115, 0.5)
     figure.axes[0].set_xticks([])
     return figure
@@ -100,7 +98,7 @@ def timeline(labels: list[str], panels: list[tuple[str, list[Points]]], marks: d
 def log_curves(curves: Sequence[Curve], axis: str) -> Any:
     """`axis` says what the values are. They are drawn on a logarithmic scale, over steps."""
     from matplotlib.figure import Figure
-    from matplotlib.ticker import FuncFormatter, MaxNLocator
+    from matplotlib.ticker import MaxNLocator
 
     height = 3.2 + 0.21 * len(curves)
     figure = Figure(figsize=(5.6, height))
@@ -113,9 +111,7 @@ def log_curves(curves: Sequence[Curve], axis: str) -> Any:
     low, high = axes.get_ylim()
     axes.set(xlabel="step", ylabel=axis, ylim=(np.floor(low), np.ceil(high)))
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.yaxis.set_major_formatter(
-        FuncFormatter(lambda power, _: f"{10.0 ** min(power, 308):g}" if abs(power) < 4 else f"1e{power:.0f}")
-    )
+    axes.yaxis.set_major_formatter(lambda power, _: f"{10.0**power:g}" if abs(power) < 4 else f"1e{power:.0f}")
     _frame(axes, "both")
     labels = [f" {name[:60]}" for name, _ in curves]
     figure.legend(lines, labels, loc="lower left", frameon=False, fontsize=9.5, labelspacing=0.35, handlelength=3.5)

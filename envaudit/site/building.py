@@ -7,7 +7,6 @@ import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -27,7 +26,7 @@ from envaudit.experiment import report as experiment_words
 from envaudit.experiment.analysis import analyse
 from envaudit.experiment.options import Terms
 from envaudit.experiment.results import REPORT, Experiment, load_plan
-from envaudit.history.asv_export import export, publish
+from envaudit.history.asv_export import publish
 from envaudit.history.results import History
 from envaudit.recorder import report as recording
 from envaudit.runs.claim import Claim, claim
@@ -103,7 +102,12 @@ def write_experiment(
 
 
 def _write_pages(sources: Sources, folder: Path) -> None:
-    publishing = _start_asv(sources, folder)
+    histories: dict[str, list[History]] = defaultdict(list)
+    for followed in sources.histories:
+        if followed.history.installed:
+            histories[followed.history.meta["name"]].append(followed.history)
+    # asv makes its own site for each name while we make ours.
+    started = {name: aside(partial(publish, named, folder / "asv" / slug(name))) for name, named in histories.items()}
     model, figures = Model(sources), Figures()
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE / "templates"),
@@ -133,29 +137,16 @@ def _write_pages(sources: Sources, folder: Path) -> None:
         write(model.page_of(recorded), "recording.html", source=recorded)
     figures.draw(folder)
     asv = {}
-    for name, future in publishing.items():
+    for name, future in started.items():
         try:
-            asv[name] = future.result()
+            future.result()
+            asv[name] = f"asv/{slug(name)}/index.html"
         except EnvauditError as error:
             sources.problems.append(f"asv's pages of {name}: {clean(error)}")
     for followed in sources.histories:
         write(model.page_of(followed), "history.html", followed=followed, grid=grid_of(followed), asv=asv)
     write("method.html", "method.html")
     write("index.html", "index.html", columns=COLUMNS, asv=asv)
-
-
-def _start_asv(sources: Sources, folder: Path) -> dict[str, Future[str]]:
-    """asv's own site for each name, made by asv while ours is."""
-    groups: dict[str, list[History]] = defaultdict(list)
-    for followed in sources.histories:
-        if followed.history.installed:
-            groups[followed.history.meta["name"]].append(followed.history)
-
-    def published(name: str) -> str:
-        publish(export(groups[name]), folder / "asv" / slug(name))
-        return f"asv/{slug(name)}/index.html"
-
-    return {name: aside(partial(published, name)) for name in groups}
 
 
 def _linked_files(site: Path) -> Iterator[str]:

@@ -20,9 +20,6 @@ from envaudit.stacks.cache import content_key
 
 _MOST_SCRIPT_BYTES = 1 << 20
 
-Paged = ComparisonSource | HistorySource | Source[Any]
-"""What has a page of its own."""
-
 
 @dataclass(frozen=True)
 class AuditedRow:
@@ -34,9 +31,8 @@ class AuditedRow:
 
     def script(self, reproducer: str) -> str | None:
         path = (self.run.folder / reproducer).resolve()
-        if not (path.is_relative_to(self.run.folder.resolve()) and path.is_file()):
-            return None
-        if path.stat().st_size > _MOST_SCRIPT_BYTES:
+        is_inside = path.is_relative_to(self.run.folder.resolve())
+        if not (is_inside and path.is_file()) or path.stat().st_size > _MOST_SCRIPT_BYTES:
             return None
         return publishable_text(path.read_text(errors="replace"))
 
@@ -129,11 +125,11 @@ class Model:
         key = series_of(target_id, kwargs)
         return self.environments.setdefault(key, Environment(*key))
 
-    def _name(self, item: Paged, kind: str, title: str) -> None:
+    def _name(self, item: ComparisonSource | HistorySource | Source[Any], kind: str, title: str) -> None:
         rest = json.dumps([item.origin.label, item.origin.started, len(self._pages)])
         self._pages[id(item)] = _page(kind, title, rest)
 
-    def page_of(self, item: Paged) -> str:
+    def page_of(self, item: ComparisonSource | HistorySource | Source[Any]) -> str:
         return self._pages[id(item)]
 
     def clips_of(self, folder: Path, row: Row | Pairing) -> list[Clip]:

@@ -45,11 +45,12 @@ class Origin:
         return f"{self.label}, {self.machine}, {self.runtime}"
 
     @classmethod
-    def of(cls, folder: Path, meta: dict[str, Any], runtime: str) -> "Origin":
+    def of(cls, folder: Path, meta: dict[str, Any], *runtimes: str) -> "Origin":
         label = PUBLISHED if PUBLISHED in folder.absolute().parts[-4:] else "yours"
         machine = machine_words(meta["machine"]) if "machine" in meta else "not recorded"
         if len(machines := meta.get("machines", {})) > 1:
             machine = f"{len(machines)} machines: {'; '.join(sorted(set(map(machine_words, machines.values()))))}"
+        runtime = " and ".join(dict.fromkeys(filter(None, runtimes)))
         return cls(label, machine, runtime, str(meta["started"]), bool(meta.get("finished", True)))
 
 
@@ -100,6 +101,64 @@ class Sources:
     """By the folder of their audit or comparison."""
     problems: list[str] = field(default_factory=list)
 
+    def add_history(self, folder: Path) -> None:
+        history = load_history(folder)
+        origin = Origin.of(folder, history.meta, history.meta["runtime"])
+        steps = []
+        for step in history.steps:
+            if comparison := history.comparison(*step):
+                own_origin = replace(origin, is_finished=comparison.meta["finished"] is not None)
+                moved = moved_packages(history, *step)
+                steps.append(ComparisonSource(comparison, own_origin, step, moved_line(moved) if moved else ""))
+        audits = {release.key: run for release in history.installed if (run := history.audit(release))}
+        self.histories.append(HistorySource(history, origin, steps, audits))
+        self._add_clips(*audits.values(), *(step.comparison for step in steps))
+        trained = defaultdict(list)
+        for release in history.installed:
+            for training in history.trainings(release):
+                trained[series_of(training.id, training.kwargs)].append((release.name, training))
+        self.trainings += [TrainingSource(runs, origin) for runs in trained.values()]
+
+    def add_training(self, folder: Path) -> None:
+        training = load_training(folder)
+        origin = Origin.of(folder, training.meta, training.meta["runtime"])
+        self.trainings.append(TrainingSource([(training.meta["stack"]["name"], training)], origin))
+
+    def add_audit(self, folder: Path) -> None:
+        run = load_run(folder)
+        self.audits.append(Source(run, Origin.of(folder, run.meta, run.meta["runtime"])))
+        self._add_clips(run)
+
+    def add_experiment(self, folder: Path) -> None:
+        experiment = load_experiment(folder)
+        runtimes = [(arm.source.stack or {}).get("runtime", "your own") for arm in experiment.arms]
+        self.experiments.append(Source(experiment, Origin.of(folder, to_json(experiment.meta), *runtimes)))
+
+    def add_comparison(self, folder: Path) -> None:
+        comparison = load_comparison(folder)
+        runtimes = [comparison.meta[side]["runtime"] for side in ("old", "new")]
+        self.comparisons.append(ComparisonSource(comparison, Origin.of(folder, comparison.meta, *runtimes)))
+        self._add_clips(comparison)
+
+    def add_recording(self, folder: Path) -> None:
+        recording = load_recording(folder)
+        origin = Origin.of(folder, recording.meta, recording.meta.get("runtime", "your own program"))
+        self.recordings.append(Source(recording, origin))
+
+    def _add_clips(self, *runs: Run | Comparison) -> None:
+        self.clips.update({run.folder: load_clips(run.folder, run.meta["started"]) for run in runs if run.folder})
+
+
+_READERS = {
+    HISTORY: Sources.add_history,
+    TRAINING: Sources.add_training,
+    RESULTS: Sources.add_audit,
+    REPORT: Sources.add_experiment,
+    COMPARISON: Sources.add_comparison,
+    RECORDING: Sources.add_recording,
+}
+"""By the name of a result's file. Of several in one folder, the first counts."""
+
 
 def find_sources(roots: Sequence[Path]) -> Sources:
     sources = Sources()
@@ -109,7 +168,8 @@ def find_sources(roots: Sequence[Path]) -> Sources:
                 _READERS[name](sources, folder)
         except StoreError as error:
             sources.problems.append(f"{folder.name}: {clean(error)}")
-    kinds = [found for name, found in vars(sources).items() if name not in ("clips", "problems")]
+    kinds: list[list[Any]] = [sources.audits, sources.comparisons, sources.histories]
+    kinds += [sources.trainings, sources.recordings, sources.experiments]
     if not any(kinds):
         where = ", ".join(map(str, roots))
         raise UsageError("\n".join([f"there are no results in {where}; run `envaudit audit` first", *sources.problems]))
@@ -129,68 +189,3 @@ def _results(root: Path) -> Iterator[tuple[Path, str]]:
         if HISTORY in files or is_derived or is_deep:
             folders.clear()
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-
-
-def _add_history(sources: Sources, folder: Path) -> None:
-    history = load_history(folder)
-    origin = Origin.of(folder, history.meta, history.meta["runtime"])
-    steps = []
-    for step in history.steps:
-        if comparison := history.comparison(*step):
-            own_origin = replace(origin, is_finished=comparison.meta["finished"] is not None)
-            moved = moved_packages(history, *step)
-            steps.append(ComparisonSource(comparison, own_origin, step, moved_line(moved) if moved else ""))
-    audits = {release.key: run for release in history.installed if (run := history.audit(release))}
-    sources.histories.append(HistorySource(history, origin, steps, audits))
-    _add_clips(sources, *audits.values(), *(step.comparison for step in steps))
-    trained = defaultdict(list)
-    for release in history.installed:
-        for training in history.trainings(release):
-            trained[series_of(training.id, training.kwargs)].append((release.name, training))
-    sources.trainings += [TrainingSource(runs, origin) for runs in trained.values()]
-
-
-def _add_training(sources: Sources, folder: Path) -> None:
-    training = load_training(folder)
-    origin = Origin.of(folder, training.meta, training.meta["runtime"])
-    sources.trainings.append(TrainingSource([(training.meta["stack"]["name"], training)], origin))
-
-
-def _add_audit(sources: Sources, folder: Path) -> None:
-    run = load_run(folder)
-    sources.audits.append(Source(run, Origin.of(folder, run.meta, run.meta["runtime"])))
-    _add_clips(sources, run)
-
-
-def _add_experiment(sources: Sources, folder: Path) -> None:
-    experiment = load_experiment(folder)
-    runtimes = dict.fromkeys((arm.source.stack or {}).get("runtime", "your own") for arm in experiment.arms)
-    sources.experiments.append(Source(experiment, Origin.of(folder, to_json(experiment.meta), " and ".join(runtimes))))
-
-
-def _add_comparison(sources: Sources, folder: Path) -> None:
-    comparison = load_comparison(folder)
-    runtimes = dict.fromkeys(filter(None, (comparison.meta[side]["runtime"] for side in ("old", "new"))))
-    sources.comparisons.append(ComparisonSource(comparison, Origin.of(folder, comparison.meta, " and ".join(runtimes))))
-    _add_clips(sources, comparison)
-
-
-def _add_recording(sources: Sources, folder: Path) -> None:
-    recording = load_recording(folder)
-    origin = Origin.of(folder, recording.meta, recording.meta.get("runtime", "your own program"))
-    sources.recordings.append(Source(recording, origin))
-
-
-def _add_clips(sources: Sources, *runs: Run | Comparison) -> None:
-    sources.clips.update({run.folder: load_clips(run.folder, run.meta["started"]) for run in runs if run.folder})
-
-
-_READERS = {
-    HISTORY: _add_history,
-    TRAINING: _add_training,
-    RESULTS: _add_audit,
-    REPORT: _add_experiment,
-    COMPARISON: _add_comparison,
-    RECORDING: _add_recording,
-}
-"""By the name of a result's file. Of several in one folder, the first counts."""

@@ -1,8 +1,7 @@
 import pytest
 from warm import audit
 
-from envaudit.cli.config import load_config
-from envaudit.cli.request import over
+from envaudit.cli.request import load_config, over
 from envaudit.core.errors import UsageError
 
 CLEAN = 'targets = ["CartPole-v1"]\nphases = ["probe", "check"]\nexit-zero = true\n'

@@ -12,9 +12,8 @@ import pytest
 from warm import envaudit
 
 from envaudit import api
-from envaudit.cli.config import heading, load_config
 from envaudit.cli.main import parse, run
-from envaudit.cli.request import FROM_TOP, flags_of, request_of
+from envaudit.cli.request import FROM_TOP, flags_of, heading, load_config, request_of
 from envaudit.commands import COMMANDS, CommandOptions
 from envaudit.core.errors import UsageError
 from envaudit.runs.settings import options_of
