@@ -20,7 +20,7 @@ from pathlib import Path
 
 from envaudit.audit.checks import PHASES
 from envaudit.stacks.spec import DEFAULT_FAMILIES, parse_stack
-from envaudit.stacks.venv import VenvRuntime
+from envaudit.stacks.venv import build_venv
 from envaudit.worker.process.processes import proc_bytes
 
 BASELINE_PHASES = "probe,check,gen,replay,perf"
@@ -112,7 +112,7 @@ def main():
         work = (arguments.keep or Path(temporary)).resolve()
         (work / "venvs").mkdir(parents=True)
         for name in DEFAULT_FAMILIES:
-            python = VenvRuntime(print).build(parse_stack(name))
+            python = build_venv(parse_stack(name), print)
             (work / "venvs" / name).symlink_to(python.parent.parent)
         shared = ["--venvs", work / "venvs", "--workers", arguments.workers]
         command = [sys.executable, "-m", "envaudit"]

@@ -12,7 +12,7 @@ import numpy as np
 
 from envaudit.offline import JsonWriter, SampleBatch
 from envaudit.stacks.spec import parse_stack
-from envaudit.stacks.venv import VenvRuntime
+from envaudit.stacks.venv import build_venv
 
 TIMED = """import sys, time
 {}
@@ -46,7 +46,7 @@ def main():
             [sys.executable, "-m", "envaudit", "data", "info", folder], check=True, stdout=subprocess.DEVNULL
         )
         print(f"1 GB: peak {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MB")
-    ray = VenvRuntime(print).build(parse_stack("ray[rllib]==2.61.0"))
+    ray = build_venv(parse_stack("ray[rllib]==2.61.0"), print)
     for width in (4, 100):
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder), width, 50 << 20)

@@ -9,8 +9,7 @@ from envaudit.core.text import counted
 from envaudit.core.threads import together
 from envaudit.runs.machine import usable_cores
 from envaudit.stacks.docker.engine import connect
-from envaudit.stacks.docker.images import our_images, prune
-from envaudit.stacks.docker.runtime import DockerRuntime
+from envaudit.stacks.docker.images import ImageBuilder, our_images, prune
 from envaudit.stacks.doctor import examine
 from envaudit.stacks.spec import DEFAULT_FAMILIES, parse_stack
 
@@ -29,8 +28,8 @@ def doctor_command(request: Request) -> int:
 def build_command(request: Request, stacks: list[str] | None) -> int:
     named = [*(stacks or ()), *request.given.get("stack", ())]
     specs = [parse_stack(text) for text in named or request.values.get("stack") or DEFAULT_FAMILIES]
-    runtime = DockerRuntime(request.values.get("base"), say)
-    built = together([partial(runtime.image, spec) for spec in specs])
+    builder = ImageBuilder(request.values.get("base"), say)
+    built = together([partial(builder.image, spec) for spec in specs])
     images = [{"stack": spec.name, **to_json(image)} for spec, image in zip(specs, built, strict=True)]
     request.report({"schema": 1, "images": images}, "\n".join(f"{image['stack']}  {image['tag']}" for image in images))
     return 0

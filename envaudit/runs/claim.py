@@ -233,7 +233,8 @@ _held = _Held()
 @contextlib.contextmanager
 def claim(folder: Path | None, kind: Kind, continued: Iterable[str] = ()) -> Iterator[Claim]:
     """`continued` names files of ours that the command reads and carries on, so that an edit of them is not lost."""
-    made = _missing(folder or RUNS)
+    wanted = (folder or RUNS).absolute()
+    made = [path for path in (wanted, *wanted.parents) if not os.path.lexists(path)]
     if folder is None:
         folder = new_run_folder()
         made.insert(0, folder.absolute())
@@ -263,10 +264,6 @@ def claim(folder: Path | None, kind: Kind, continued: Iterable[str] = ()) -> Ite
 def _release(held: Claim, ledger: Ledger) -> None:
     with contextlib.suppress(OSError), contextlib.closing(ledger):  # on a full disk, the next claim does this
         held._seal()
-
-
-def _missing(folder: Path) -> list[Path]:
-    return [path for path in (folder.absolute(), *folder.absolute().parents) if not os.path.lexists(path)]
 
 
 def _parents(name: str) -> list[str]:

@@ -72,11 +72,9 @@ def new_run_folder() -> Path:
         RUNS.mkdir(parents=True, exist_ok=True)
         for number in itertools.count(1):
             folder = RUNS / (stamp if number == 1 else f"{stamp}-{number}")
-            try:
+            with contextlib.suppress(FileExistsError):
                 folder.mkdir(parents=True)
                 break
-            except FileExistsError:
-                continue
     return folder
 
 

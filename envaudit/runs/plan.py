@@ -30,7 +30,7 @@ from envaudit.stacks.spec import (
     shipped_families,
 )
 from envaudit.worker.apis import APIS, likely_api
-from envaudit.worker.jobs.listing import FailedImport, Listed, ListJob
+from envaudit.worker.jobs.listing import Listed, ListJob
 from envaudit.worker.jobs.vet import VetJob
 
 _notes: WeakKeyDictionary[Stack, list[str]] = WeakKeyDictionary()
@@ -38,17 +38,9 @@ _notes: WeakKeyDictionary[Stack, list[str]] = WeakKeyDictionary()
 _Group = tuple[Stack, str | None]
 
 
-@dataclass(frozen=True)
-class Listing:
+@dataclass(frozen=True, kw_only=True)
+class Listing(Listed):
     stack: Stack
-    python: str
-    packages: dict[str, str]
-    everything: list[Target]
-    found: dict[str, list[Target]]
-    known: list[str]
-    own_ids: list[str]
-    """The ids of a family's own environments, in all their versions."""
-    problems: list[FailedImport]
     notes: Sequence[str] = ()
     """Where the stack is not what a lock of its project says."""
 
@@ -72,8 +64,7 @@ def list_targets(session: Session[Settings], stack: Stack, targets: Sequence[str
         _notes[stack] = lock_notes(Project(spec.project), spec.extras) if spec.project else []
         for note in _notes[stack]:
             session.say(f"Note on {spec.name}: {note}")
-    about = (facts.known, facts.own_ids, facts.problems, _notes[stack])
-    return Listing(stack, facts.python, facts.packages, facts.everything, facts.found, *about)
+    return Listing(**vars(facts), stack=stack, notes=_notes[stack])
 
 
 def _ask(session: Session[Settings], stack: Stack, targets: list[str], tolerant: bool) -> Reply[Listed]:
@@ -142,12 +133,9 @@ def one_subject(session: Session[Settings]) -> tuple[Subject, Listing]:
 
 
 def _add_listings(session: Session[Settings], plan: Plan, specs: list[StackSpec], targets: list[str]) -> None:
-    errors = []
-    for result in together([partial(_list, session, spec, targets) for spec in specs]):
-        if isinstance(result, Listing):
-            plan.listings.append(result)
-        else:
-            errors.append(result)
+    results = together([partial(_list, session, spec, targets) for spec in specs])
+    plan.listings += [result for result in results if isinstance(result, Listing)]
+    errors = [result for result in results if isinstance(result, StackError)]
     if errors and not plan.listings:
         raise StackError("\n".join(map(str, errors)))
     plan.problems += [clean(error, 2000) for error in errors]
@@ -202,25 +190,25 @@ def _not_found(plan: Plan, target: str) -> str:
 
 
 def selected(session: Session[Settings], listing: Listing) -> list[Target]:
-    options, family = session.options, listing.stack.spec.family
-    if options.targets:
-        targets = list({target.id: target for matches in listing.found.values() for target in matches}.values())
-    elif options.suite == "standard":
-        if family is None or not family.standard:
-            raise UsageError(f"{listing.stack.spec.name} has no standard suite; only a family can define one")
-        targets = [target for target in listing.everything if target.id in family.standard]
-        if absent := set(family.standard) - {target.id for target in targets}:
-            session.say(f"Left out: {', '.join(sorted(absent))}, which {family.name} does not list")
-    else:
-        targets = listing.everything
-    return targets
+    if session.options.targets:
+        return list({target.id: target for matches in listing.found.values() for target in matches}.values())
+    if session.options.suite != "standard":
+        return listing.everything
+    family = listing.stack.spec.family
+    if family is None or not family.standard:
+        raise UsageError(f"{listing.stack.spec.name} has no standard suite; only a family can define one")
+    if absent := set(family.standard) - {target.id for target in listing.everything}:
+        session.say(f"Left out: {', '.join(sorted(absent))}, which {family.name} does not list")
+    return [target for target in listing.everything if target.id in family.standard]
 
 
 def warmed(session: Session[Settings], subjects: list[Subject]) -> list[Subject]:
     """Targets share parents only within one top-level package, so one package's imports never reach another's."""
     groups: dict[_Group, dict[str, None]] = {}
     for subject in subjects:
-        groups.setdefault(_group(subject), {}).update(dict.fromkeys(_modules(subject)))
+        target = subject.target
+        own = [] if target.folder else [*target.imports, target.module]
+        groups.setdefault(_group(subject), {}).update(dict.fromkeys([*likely_api(target).warm_imports, *own]))
     vetted = together([partial(session.call, _vetted, group[0], list(modules)) for group, modules in groups.items()])
     preloads = dict(zip(groups, vetted, strict=True))
     return [replace(subject, preload=preloads[_group(subject)]) for subject in subjects]
@@ -233,15 +221,8 @@ def cold(subject: Subject) -> Subject:
 
 
 def _group(subject: Subject) -> _Group:
-    target = subject.target
-    # A factory in a file is never preloaded, so all of them can share parents.
-    return subject.stack, None if target.folder else target.package
-
-
-def _modules(subject: Subject) -> list[str]:
-    target = subject.target
-    own = [] if target.folder else [*target.imports, target.module]
-    return [*likely_api(target).warm_imports, *own]
+    """A factory in a file is never preloaded, so all of them can share parents."""
+    return subject.stack, None if subject.target.folder else subject.target.package
 
 
 def _vetted(session: Session[Settings], stack: Stack, modules: list[str]) -> tuple[str, ...]:

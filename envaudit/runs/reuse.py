@@ -7,7 +7,7 @@ import threading
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from envaudit.core.accesses import Use
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.errors import StoreError
 from envaudit.core.files import write_atomically
-from envaudit.core.jobs import Ending, Failure, Reply
+from envaudit.core.jobs import Ending, Reply
 from envaudit.core.secrets import revealed
 from envaudit.core.text import now, texts_in
 from envaudit.runs.conditions.inputs import Input, Inputs
@@ -72,13 +72,12 @@ class _Kept:
 
 def is_lasting(reply: Reply[object]) -> bool:
     """The state of the machine had no part in it."""
-    return reply.worker_lost is None and not (reply.failure is not None and _may_pass(reply.failure))
-
-
-def _may_pass(failure: Failure) -> bool:
-    """What cannot be made may lack a download or a display, which the user is about to supply."""
-    is_of_setting_up = failure.stage in ("import", "make") and failure.ending is Ending.RAISED
-    return failure.ending in _OF_CHANCE or is_of_setting_up or failure.is_of_system
+    if failure := reply.failure:
+        # What cannot be made may lack a download or a display, which the user is about to supply.
+        is_of_setting_up = failure.stage in ("import", "make") and failure.ending is Ending.RAISED
+        if failure.ending in _OF_CHANCE or is_of_setting_up or failure.is_of_system:
+            return False
+    return reply.worker_lost is None
 
 
 class Reuse:
@@ -124,16 +123,14 @@ class Reuse:
         with once:
             if (stack, question) not in self._looked_up:
                 place = None if self._files.named else self._place([stack], question)
-                self._looked_up[stack, question] = self._recalled_or_asked(place, job, ask)
+                if answer := self.recall(place):
+                    reply, inputs = Reply(answer.facts), answer.inputs
+                else:
+                    reply, inputs = ask()
+                    is_kept = is_lasting(reply) and not reply.failure and job.is_whole(job.read(reply).facts)
+                    self.keep(place, Answer(reply.facts, inputs=inputs) if is_kept else None)
+                self._looked_up[stack, question] = reply, inputs
         return self._looked_up[stack, question]
-
-    def _recalled_or_asked(self, place: Path | None, job: Job[Any], ask: Callable[[], LookedUp]) -> LookedUp:
-        if answer := self.recall(place):
-            return Reply(answer.facts), answer.inputs
-        reply, inputs = ask()
-        is_kept = is_lasting(reply) and not reply.failure and job.is_whole(job.read(reply).facts)
-        self.keep(place, Answer(reply.facts, inputs=inputs) if is_kept else None)
-        return reply, inputs
 
     def _place(self, stacks: Sequence[Stack], question: object, kwargs: object = ()) -> Path | None:
         """None where the answer may depend on what can be edited: an interpreter, or a file among the `kwargs`."""
@@ -165,9 +162,10 @@ class Reuse:
         except (OSError, TypeError, ValueError, zlib.error):
             return None
         # Nothing tells whether a path was relative, so from another folder it must hold in both readings.
-        there = Inputs(dict(kept.states))
-        inputs = replace(there.moved(kept.folder, self._here), unseen=kept.unseen)
-        if self._tracker.changed(Inputs({**there.states, **inputs.states})):
+        inputs = Inputs(unseen=kept.unseen)
+        for (kind, path), state in kept.states:
+            inputs.states[Input(kind, Path(os.path.normpath(self._here / os.path.relpath(path, kept.folder))))] = state
+        if self._tracker.changed(Inputs({**dict(kept.states), **inputs.states})):
             return None
         return Answer(kept.facts, files, kept.found_at, inputs)
 
@@ -176,18 +174,14 @@ class Reuse:
         if place is None:
             return
         with suppress(StoreError, OSError):
-            if answer is None or not _can_be_checked(answer.inputs):
+            # Whoever works on their own code expects it to be run, and its reproducers hold the place of their run.
+            if answer is None or answer.inputs.has_own_code or answer.inputs.rewritten:
                 place.unlink(missing_ok=True)
                 return
             states = list(answer.inputs.states.items())
             kept = _Kept(answer.facts, list(answer.files), now(), self._here, states, answer.inputs.unseen)
             bodies = (frames.pack(frames.BODY, content) for content in answer.files.values())
             write_atomically(place, zlib.compress(b"".join([frames.pack_json(to_json(kept)), *bodies]), 1))
-
-
-def _can_be_checked(inputs: Inputs) -> bool:
-    """Whoever works on their own code expects it to be run, and its reproducers hold the place of their run."""
-    return not (inputs.has_own_code or inputs.rewritten)
 
 
 def _conditions(stack: Stack) -> list[object]:

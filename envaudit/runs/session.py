@@ -25,7 +25,7 @@ from envaudit.runs.settings import Settings
 from envaudit.runs.userfiles import UserFiles
 from envaudit.stacks.choice import ChosenRuntime
 from envaudit.stacks.pool import Lineage, Pool
-from envaudit.stacks.runtime import Budget, Say, Stack, Workspace
+from envaudit.stacks.runtime import Say, Stack, Workspace
 from envaudit.stacks.spec import StackSpec
 from envaudit.worker.job import Job
 from envaudit.worker.jobs.vet import VetJob
@@ -131,7 +131,7 @@ class Session(Generic[Asked]):
             return self.open_in(spec, workspace, checkout_key)
 
     def open_in(self, spec: StackSpec, workspace: Workspace, checkout_key: str = "") -> Stack:
-        stack = self.runtime.open(spec, workspace, Budget(self.workers, self.options.memory_mb))
+        stack = self.runtime.open(spec, workspace, self.workers, self.options.memory_mb)
         self._stacks.append(stack)
         self._reuse.add_stack(stack, workspace, checkout_key)
         return stack
@@ -203,7 +203,9 @@ class Session(Generic[Asked]):
         if not watchers:
             reply = self._run(lineage, request, body, name, label)
         else:
-            inherited = self._preloaded(subject)
+            # Parents are never watched, as timings descend from them too. A job of its own makes their imports.
+            modules = tuple(module for module in subject.preload if module != "numpy")
+            inherited = self._look_up(subject.stack, VetJob(modules))[1] if modules else Inputs()
             reply, inputs = self._run_watched(lineage, request, body, name, label, inherited.unseen)
             inputs.add(inherited)
         is_expected = subject.is_tampered and reply.failure is not None and reply.failure.ending is Ending.DIED
@@ -212,11 +214,6 @@ class Session(Generic[Asked]):
                 watched.inputs.add(inputs)
                 watched.is_lasting &= is_lasting(reply) or is_expected
         return job.read(reply)
-
-    def _preloaded(self, subject: Subject) -> Inputs:
-        """What its parents use when they import. They are never watched, as timings descend from them too."""
-        modules = tuple(name for name in subject.preload if name != "numpy")
-        return self._look_up(subject.stack, VetJob(modules))[1] if modules else Inputs()
 
     def is_warm(self, subject: Subject, hash_seed: int) -> bool:
         return self._pool.has_idle(Lineage(subject.stack, hash_seed, subject.preload, subject.copy))

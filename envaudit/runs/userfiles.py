@@ -34,8 +34,10 @@ class UserFiles:
     @contextmanager
     def for_stack(self, spec: StackSpec, options: Settings) -> Iterator[tuple[StackSpec, Workspace]]:
         """What to install, and the user's folders as the stack's own commit or copy of the project has them."""
-        policies = [file for spelling in options.all_policies for file in self.of_policy(spelling)]
-        modules, texts = self._modules(options), list(texts_in(revealed(options.kwargs)))
+        policies = [file for spelling in options.all_policies for file in self._of_policy(spelling)]
+        spellings = [*options.targets, *options.imports, *options.all_policies]
+        names = [spelling.partition(":")[0] for spelling in spellings if spelling not in self.named]
+        modules, texts = list(filter(is_module_name, names)), list(texts_in(revealed(options.kwargs)))
         if spec.revision is not None:
             with checked_out(spec) as checkout:
                 yield checkout.spec, checkout.workspace(self.workspace, policies, modules, texts)
@@ -46,15 +48,7 @@ class UserFiles:
                 require_current_install(self.workspace, modules)
             yield spec, self.workspace
 
-    def _modules(self, options: Settings) -> list[str]:
-        """Those that the options may name, other than by a file."""
-        spellings = [*options.targets, *options.imports, *options.all_policies]
-        names = [spelling.partition(":")[0] for spelling in spellings if spelling not in self.named]
-        return list(filter(is_module_name, names))
-
-    def of_policy(self, spelling: str | None) -> list[Path]:
-        if spelling is None:
-            return []
+    def _of_policy(self, spelling: str) -> list[Path]:
         if spelling in self.named:
             return [self.named[spelling]]
         return module_files(spelling.rpartition(":")[0], [*self.workspace.paths, self.workspace.folder])[-1:]

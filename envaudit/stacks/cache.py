@@ -14,6 +14,7 @@ from platformdirs.unix import Unix
 
 from envaudit.core.errors import StackError
 
+PACKAGE = Path(__file__).resolve().parents[1]
 _READY = ".ready"
 _STALE_SECONDS = 7 * 24 * 3600
 
@@ -80,9 +81,8 @@ def cached_folder(kind: str, key: str, build: Callable[[Path], None]) -> Path:
 @cache
 def code_digest() -> str:
     """Of envaudit's own source, which a version number does not fix in a checkout."""
-    package = Path(__file__).resolve().parents[1]
-    files = sorted(package.rglob("*.py"))
-    return content_key(*(content_key(file.relative_to(package).as_posix(), file.read_bytes()) for file in files))
+    files = sorted(PACKAGE.rglob("*.py"))
+    return content_key(*(content_key(file.relative_to(PACKAGE).as_posix(), file.read_bytes()) for file in files))
 
 
 def remove_stale(parent: Path) -> None:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import one_line
-from envaudit.stacks.runtime import Budget, Say, Stack, Workspace
+from envaudit.stacks.runtime import Say, Stack, Workspace
 from envaudit.stacks.spec import StackSpec
-from envaudit.stacks.venv import VenvRuntime
+from envaudit.stacks.venv import VenvStack, build_venv
 
 if TYPE_CHECKING:
-    from envaudit.stacks.docker.runtime import DockerRuntime
+    from envaudit.stacks.docker.images import ImageBuilder
 
 
 class ChosenRuntime:
@@ -19,7 +19,8 @@ class ChosenRuntime:
         self._wanted, self._base, self._say = wanted, base, say
         self._choosing = threading.Lock()
 
-    def open(self, spec: StackSpec, workspace: Workspace, budget: Budget) -> Stack:
+    def open(self, spec: StackSpec, workspace: Workspace, workers: int, memory_mb: int) -> Stack:
+        """`memory_mb` is that of each of the phases that run at once."""
         if spec.interpreter is not None and self._wanted == "docker":
             raise UsageError(
                 f"the stack {spec.name} is an interpreter, which runs as it is. "
@@ -28,13 +29,15 @@ class ChosenRuntime:
         with self._choosing:
             docker = self._docker if spec.interpreter is None and self._wanted != "venv" else None
         if docker is not None:
+            from envaudit.stacks.docker.runtime import DockerStack
+
             try:
-                return docker.open(spec, workspace, budget)
+                return DockerStack(docker, spec, workspace, workers, memory_mb)
             except StackError as error:
                 if self._wanted == "docker":
                     raise
                 self._say(f"Runtime of {spec.name}: venv, as {one_line(error, 300)}")
-        return VenvRuntime(self._say).open(spec, workspace, budget)
+        return VenvStack(spec, spec.interpreter or build_venv(spec, self._say), workspace)
 
     def do_without_docker(self) -> None:
         self._wanted = "venv"
@@ -50,17 +53,16 @@ class ChosenRuntime:
         return self._docker.base.uv_options if self._wanted != "venv" and self._docker is not None else ()
 
     @cached_property
-    def _docker(self) -> "DockerRuntime | None":
-        from envaudit.stacks.docker.runtime import DockerRuntime  # the SDK takes 0.1 s to import
+    def _docker(self) -> "ImageBuilder | None":
+        from envaudit.stacks.docker.images import ImageBuilder  # the SDK takes 0.1 s to import
 
         try:
-            runtime = DockerRuntime(self._base, self._say)
-            python = runtime.base.python
+            builder = ImageBuilder(self._base, self._say)
         except StackError as error:
             if self._wanted == "docker":
                 raise UsageError(f"--runtime docker: {error}") from error
             self._say(f"Runtime: venv, as {one_line(error, 300)}")
             return None
         if self._wanted == "auto":
-            self._say(f"Runtime: docker, as an engine answers and has a base image (Python {python})")
-        return runtime
+            self._say(f"Runtime: docker, as an engine answers and has a base image (Python {builder.base.python})")
+        return builder

@@ -58,8 +58,7 @@ class Checkout:
             return not os.path.lexists(self._place(file.parent if file.name == "__init__.py" else file))
 
         def is_helper(file: Path) -> bool:
-            folder, module = module_of_file(str(file))
-            is_in_project = self._place(Path(folder, module.partition(".")[0])).is_dir()
+            is_in_project = self._place(_top_of(file)).is_dir()
             if is_in_project and file.parent not in [tool.parent for tool in start]:
                 return False
             return is_lacking(file) and not (only_untracked and self._is_tracked(file))
@@ -158,7 +157,7 @@ def workspace_of(
         is_in_package = package is not None and package.is_dir()
         if is_in_package or (copy.is_file() and file not in policies):
             copies[file] = copy
-    folder, paths = _folder_in(users.folder, project), [_folder_in(path, project) for path in users.paths]
+    folder, paths = _folder_in(users.folder, project), tuple(_folder_in(path, project) for path in users.paths)
     factories = [file for file in users.files if file not in copies]
     for module in modules:
         if not module_files(module, [folder]):
@@ -169,14 +168,9 @@ def workspace_of(
     behind = [users.folder, *users.paths]
     if not Project(project).is_package:
         behind.insert(0, project)
-    return replace(
-        users,
-        folder=folder,
-        paths=tuple(paths),
-        files=tuple(copies.get(file, file) for file in users.files),
-        copies=tuple(copies.items()),
-        behind=tuple(path for path in behind if path not in (folder, *paths)),
-    )
+    behind = [path for path in behind if path not in (folder, *paths)]
+    files = tuple(copies.get(file, file) for file in users.files)
+    return replace(users, folder=folder, paths=paths, files=files, copies=tuple(copies.items()), behind=tuple(behind))
 
 
 def _top_of(file: Path) -> Path:

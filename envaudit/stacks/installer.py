@@ -17,6 +17,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
@@ -28,7 +29,8 @@ from envaudit.stacks.uv import BASE_PYTHON, uv
 
 INDEX, FLAT, FILES = "index", "flat", "files"
 _LINE = re.compile(rf"(?P<requirement>[\w.-][^#]*?)  # (?P<kind>{INDEX}|{FLAT}|{FILES}) (?P<urls>.+)")
-RESOLVING = ("--no-header", "--no-annotate", "--emit-index-url", "--emit-find-links", "--python", BASE_PYTHON)
+QUIET = ("--no-header", "--no-annotate", "--python", BASE_PYTHON)
+RESOLVING = (*QUIET, "--emit-index-url", "--emit-find-links")
 WITHOUT_DEFAULT_INDEX = {"UV_DEFAULT_INDEX": "", "UV_INDEX_URL": ""}
 """uv would let these overrule the index that a stack names for itself."""
 
@@ -98,14 +100,9 @@ def write_project(lines: Iterable[str], folder: Path) -> dict[str, str]:
 
 
 def pip(
-    *arguments: str | Path,
-    lines: Sequence[str],
-    doing: str,
-    variables: Mapping[str, str] | None = None,
-    folder: Path | None = None,
-    reads_project: bool = False,
+    *arguments: str | Path, lines: Sequence[str], doing: str, variables: Mapping[str, str] | None = None, **place: Any
 ) -> str:
-    """`uv pip` on the lines of a lock, each from where it says."""
+    """`uv pip` on the lines of a lock, each from where it says. `place` is `folder` and `reads_project` for `uv`."""
     bound = [line for line in lines if split_origin(line)[1]]
     variables = dict(variables or {})
     if names_index("\n".join(lines)):
@@ -116,11 +113,8 @@ def pip(
             variables.update(write_project(bound, scratch))
             arguments = (*arguments, scratch / "pyproject.toml")
         stdin = "".join(f"{line}\n" for line in lines if line not in bound)
-        command = ("pip", *arguments, "-")
         try:
-            return uv(
-                *command, stdin=stdin, doing=doing, variables=variables, folder=folder, reads_project=reads_project
-            )
+            return uv("pip", *arguments, "-", stdin=stdin, doing=doing, variables=variables, **place)
         except StackError as error:
             hints = [
                 f"\n{name} is taken only from {address_of(origin.urls[0])}, which may need a login"

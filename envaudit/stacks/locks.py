@@ -8,13 +8,15 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+from packaging.utils import parse_wheel_filename
+
 from envaudit.core.errors import StackError
 from envaudit.core.secrets import without_credentials
 from envaudit.core.text import suggestion
 from envaudit.stacks.cache import cached_folder, content_key
 from envaudit.stacks.copies import checked_out
-from envaudit.stacks.installer import name_of, pip, split_origin
-from envaudit.stacks.project import Project, project_requirement, project_wheel
+from envaudit.stacks.installer import QUIET, name_of, pip, split_origin
+from envaudit.stacks.project import Project, project_wheel
 from envaudit.stacks.project_locks import read_lock
 from envaudit.stacks.resolving import release_time, resolved, resolved_project
 from envaudit.stacks.spec import IMAGES, LATEST, LOCK, Family, StackSpec, shipped_families
@@ -26,7 +28,7 @@ DAYS_AFTER_RELEASE = 2
 TORCH_VARIABLE = "ENVAUDIT_TORCH"
 _MAY_MOVE = ("absl-py", "filelock", "fsspec", "packaging", "setuptools", "typing-extensions")
 """The only packages of a stack that give way to torch's needs. An old one of these would force an old torch."""
-_QUIET = ("--no-header", "--no-annotate", "--python", BASE_PYTHON)
+_VERSIONED = re.compile(r"[\w.-]+==")
 _HEAVY = re.compile(r"(torch|triton|nvidia-[\w-]+|cuda-[\w-]+)==")
 
 
@@ -86,8 +88,9 @@ def _project_lock(project: Project, spec: StackSpec, target: tuple[str, ...]) ->
             lines += resolved(["numpy"], spec.name, target, project.folder)
         return _text(lines)
     if own is None and not (project.settings or project.root.settings or project.indexes()):
-        requirements = ["numpy", project_requirement(project.folder, spec.extras)]
-        return _text(resolved(requirements, spec.name, target, Path.cwd()))
+        file = project_wheel(project.folder)
+        name = f"{parse_wheel_filename(file.name)[0]}{spec.extras} @ " if spec.extras else ""
+        return _text(resolved(["numpy", name + file.as_uri()], spec.name, target, Path.cwd()))
     kept, preferred = (own.bound(), own.versions()) if own else ([], [])
     return _text([*resolved_project(project, spec.extras, kept, preferred, spec.name, target), *wheel])
 
@@ -104,15 +107,17 @@ def with_torch(lock: str, name: str, target: tuple[str, ...]) -> str:
     # Our versions if they fit; else the newest that leave the whole stack as it is.
     choices = ([*loosened, *added], [*own, *map(name_of, added)])
     attempts = [(backend, wanted) for wanted in choices for backend in _backends()]
+    # An address may hold a password, so it is kept out of the cached lock.
+    left_out = [word for line in own if " @ " in line for word in ("--no-emit-package", name_of(line))]
 
     def resolve(folder: Path) -> None:
         # uv prefers the versions that its output file holds.
-        versions = [split_origin(line)[0] for line in (*own, *added) if _is_versioned(line)]
-        (folder / "lock").write_text("".join(f"{line}\n" for line in versions))
+        versions = [split_origin(line)[0] for line in (*own, *added) if _VERSIONED.match(line)]
+        (folder / "lock").write_text(_text(versions))
         for number, (backend, wanted) in enumerate(attempts, 1):
             try:
-                options = (*_QUIET, *target, *backend, "--output-file", str(folder / "lock"))
-                pip("compile", *options, *_leaving_out(own), lines=wanted, doing=f"adding torch to {name}")
+                options = (*QUIET, *target, *backend, "--output-file", str(folder / "lock"))
+                pip("compile", *options, *left_out, lines=wanted, doing=f"adding torch to {name}")
                 return
             except StackError:
                 if number == len(attempts):
@@ -120,19 +125,10 @@ def with_torch(lock: str, name: str, target: tuple[str, ...]) -> str:
 
     folder = cached_folder("locks", content_key(BASE_PYTHON, repr((target, attempts))), resolve)
     kept = {split_origin(line)[0].partition(";")[0].strip(): split_origin(line)[1] or "" for line in own}
-    versions = filter(_is_versioned, (folder / "lock").read_text().splitlines())
-    resolved = [f"{line}{kept.get(line, '')}" for line in versions]
+    versions = filter(_VERSIONED.match, (folder / "lock").read_text().splitlines())
+    chosen = [f"{line}{kept.get(line, '')}" for line in versions]
     # Options and local code keep the stack's own lines, which carry their digests.
-    return "".join(f"{line}\n" for line in (*(line for line in own if not _is_versioned(line)), *resolved))
-
-
-def _leaving_out(lines: list[str]) -> list[str]:
-    """uv's options that keep addresses out of the cached lock, as they may hold a password."""
-    return [word for line in lines if " @ " in line for word in ("--no-emit-package", name_of(line))]
-
-
-def _is_versioned(line: str) -> bool:
-    return re.match(r"[\w.-]+==", line) is not None
+    return _text([line for line in own if not _VERSIONED.match(line)] + chosen)
 
 
 def _backends() -> list[tuple[str, ...]]:

@@ -140,7 +140,7 @@ class Pool:
 
     def _attempt(self, lineage: Lineage, request: Request, body: bytes, fresh: bool = False) -> Reply[object]:
         parent = self._acquire(lineage, fresh)
-        kept = None
+        is_reusable = False
         try:
             if parent is not None and not parent.is_alive():  # it was lost while idle, which costs no phase
                 parent.channel.close()
@@ -148,13 +148,16 @@ class Pool:
             is_new = parent is None
             parent = parent or self._new_parent(lineage)
             try:
-                self._enlist(parent)
+                with self._changed:
+                    self._busy.add(parent)
+                    if self._closed:
+                        parent.channel.hang_up()
                 if is_new:
                     seconds = parent.prepare(request.limits.timeout_seconds)
                     with self._changed:
                         self.import_cpu_seconds += seconds
                 reply = parent.run(request, body)
-                kept = parent
+                is_reusable = True
                 return reply
             except ParentLost as lost:
                 last_words = clean(parent.channel.close())
@@ -162,7 +165,7 @@ class Pool:
                     raise CancelledError from lost
                 raise ParentLost(parent.channel.fate() or last_words or str(lost)) from lost
         finally:
-            self._release(lineage, parent, kept is not None)
+            self._release(lineage, parent, is_reusable)
 
     def _acquire(self, lineage: Lineage, fresh: bool) -> Parent | None:
         """Takes a core, and an idle parent; None says to start one."""
@@ -184,22 +187,15 @@ class Pool:
                     return parent
                 self._changed.wait(deadline - time.monotonic())
 
-    def _enlist(self, parent: Parent) -> None:
-        with self._changed:
-            self._busy.add(parent)
-            if self._closed:
-                parent.channel.hang_up()
-
-    def _release(self, lineage: Lineage, parent: Parent | None, reusable: bool) -> None:
+    def _release(self, lineage: Lineage, parent: Parent | None, is_reusable: bool) -> None:
         with self._changed:
             self._running[lineage] -= 1
-            surplus = []
             if parent is not None:
                 self._busy.discard(parent)
-                if reusable:
+                if is_reusable:
                     self._idle.append(parent)
-                while len(self._idle) > MOST_IDLE_PARENTS + self.workers:
-                    surplus.append(self._idle.pop(0))
+            most = MOST_IDLE_PARENTS + self.workers
+            surplus, self._idle = self._idle[:-most], self._idle[-most:]
             self._changed.notify_all()
         for oldest in surplus:
             oldest.channel.close()

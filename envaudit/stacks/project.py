@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name
 
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import texts_in
@@ -80,17 +80,15 @@ class Project:
 
     def sources(self) -> Iterator[tuple[str, Table]]:
         """By package, with absolute paths. A member has those of its workspace, unless it gives its own."""
-        owners = {canonicalize_name(name): (owner, name) for owner in (self.root, self) for name in owner._own_sources}
-        for package, (owner, name) in owners.items():
-            given = owner._own_sources[name]
+        declared = {}
+        for owner in (self.root, self):
+            for name, given in owner.settings.get("sources", {}).items():
+                declared[canonicalize_name(name)] = owner, given
+        for package, (owner, given) in declared.items():
             for source in given if isinstance(given, list) else [given]:
                 if "path" in source:
                     source = {**source, "path": Path(os.path.normpath(owner.folder / source["path"]))}
                 yield package, source
-
-    @property
-    def _own_sources(self) -> Table:
-        return dict(self.settings.get("sources", {}))
 
     def indexes(self) -> list[Table]:
         """Each with an absolute `url`, which holds the credentials that uv's variables give for its name."""
@@ -153,11 +151,6 @@ def project_name(folder: Path) -> str | None:
         return unnamed
     about = tables.get("project") or tables.get("tool", {}).get("poetry", {})
     return canonicalize_name(str(about["name"])) if "name" in about else unnamed
-
-
-def project_requirement(folder: Path, extras: str) -> str:
-    wheel = project_wheel(folder)
-    return f"{parse_wheel_filename(wheel.name)[0]}{extras} @ {wheel.as_uri()}" if extras else wheel.as_uri()
 
 
 def project_wheel(folder: Path) -> Path:

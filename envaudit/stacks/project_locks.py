@@ -32,8 +32,6 @@ _ALWAYS, _NEVER = "python_version >= '0'", "python_version < '0'"
 
 @dataclass(frozen=True)
 class LockedPackage:
-    """A package of a project's lock."""
-
     name: str
     version: str | None
     requirement: str
@@ -63,12 +61,11 @@ def _first_unmet(project: Project, extras: list[str], packages: list[LockedPacka
             if name in overridden:
                 continue
             package = locked.get(name)
-            sources = [source for owner, source in dependent.sources() if owner == name and _holds(source, chosen)]
-            if package is None:
-                if sources and _is_virtual(dependent, name, sources[0]):
-                    continue
-                return str(requirement)
-            if not _meets(package, requirement, dependent, sources[0] if sources else {}):
+            sources = (source for owner, source in dependent.sources() if owner == name and _holds(source, chosen))
+            source = next(sources, {})
+            if package is None and _is_virtual(dependent, name, source):
+                continue
+            if package is None or not _meets(package, requirement, dependent, source):
                 return str(requirement)
             if package.path is not None and package.path.is_dir():
                 needed = (Project(package.path), sorted(requirement.extras))
@@ -105,15 +102,10 @@ def _holds(source: Table, extras: list[str]) -> bool:
 
 def _is_virtual(dependent: Project, name: str, source: Table) -> bool:
     """A local project that is no package, which a lock's export leaves out."""
-    folders = []
-    if "path" in source:
-        folders = [source["path"]]
-    elif source.get("workspace"):
-        folders = dependent.root.members
-    for other in (Project(folder) for folder in folders if folder.is_dir()):
-        if canonicalize_name(other.tables.get("project", {}).get("name", "")) == name and not other.is_package:
-            return True
-    return False
+    members = dependent.root.members if source.get("workspace") else []
+    folders = [source["path"]] if "path" in source else members
+    virtual = [other for other in map(Project, folders) if not other.is_package]
+    return any(canonicalize_name(other.tables.get("project", {}).get("name", "")) == name for other in virtual)
 
 
 def _meets(package: LockedPackage, requirement: Requirement, dependent: Project, source: Table) -> bool:
@@ -260,9 +252,8 @@ def _of_pylock(project: Project, lock: Table, extras: list[str]) -> Iterator[Loc
                 url = f"{source['type']}+{url}@{source['commit-id']}"
             if "subdirectory" in source:
                 url += f"#subdirectory={source['subdirectory']}"
-            yield LockedPackage(
-                name, version, f"{name} @ {url}", marker, f"{url} {source.get('requested-revision', '')}"
-            )
+            asked = f"{url} {source.get('requested-revision', '')}"
+            yield LockedPackage(name, version, f"{name} @ {url}", marker, asked)
 
 
 def _without_choices(marker: str, chosen: dict[str, list[str]]) -> str:
@@ -277,9 +268,8 @@ def _without_choices(marker: str, chosen: dict[str, list[str]]) -> str:
 def _origin(project: Project, index: str, entry: Table, start: Path) -> Origin | None:
     """None for the public index, in whose place the user may have a mirror."""
     if "://" in index:
-        if address_of(index) == address_of(public_index()):
-            return project.origin_at(index)
-        return project.origin_at(index) or Origin(INDEX, (index,))
+        is_public = address_of(index) == address_of(public_index())
+        return project.origin_at(index) or (None if is_public else Origin(INDEX, (index,)))
     urls = []
     for file in filter(None, [*entry.get("wheels", ()), entry.get("sdist")]):
         url = file.get("url") or Path(os.path.normpath(start / file["path"])).as_uri()

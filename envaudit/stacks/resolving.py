@@ -15,6 +15,7 @@ from envaudit.core.errors import StackError
 from envaudit.stacks.cache import content_key, scratch_folder
 from envaudit.stacks.installer import (
     INDEX,
+    QUIET,
     RESOLVING,
     WITHOUT_DEFAULT_INDEX,
     Origin,
@@ -27,7 +28,6 @@ from envaudit.stacks.installer import (
 )
 from envaudit.stacks.project import PYPROJECT, Project, project_wheel
 from envaudit.stacks.textfile import read_text
-from envaudit.stacks.uv import BASE_PYTHON
 
 _LOCAL = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(?P<path>[./][^;]*?)\s*(?:;.*)?")
 _COMPILING = ("compile", *RESOLVING, "--emit-index-annotation")
@@ -73,14 +73,9 @@ def resolved_project(
     with scratch_folder() as scratch:
         # uv prefers the versions that its output file holds.
         (scratch / "lock.txt").write_text("\n".join(preferred))
-        pip(
-            *(*_COMPILING, *options, "--output-file", str(scratch / "lock.txt")),
-            lines=requirements,
-            variables=variables,
-            folder=project.folder,
-            reads_project=True,
-            doing=f"resolving {name}",
-        )
+        arguments = (*_COMPILING, *options, "--output-file", str(scratch / "lock.txt"))
+        doing = f"resolving {name}"
+        pip(*arguments, lines=requirements, doing=doing, variables=variables, folder=project.folder, reads_project=True)
         answer = (scratch / "lock.txt").read_text()
     lines = _lines(answer, requirements, [project], project.folder, project.root.folder)
     if project.root.settings.get("no-index"):
@@ -154,22 +149,16 @@ def releases_between(
         below = found[-1] if found else high
         wanted = "\n".join([*sources, f"{package}>{low}" + (f",<{below}" if below else "") + str(origin or "")])
         try:
-            version = _newest(wanted)
+            named = re.search(r"==(\S+)", _compile(wanted, "--prerelease", "disallow"))
         except StackError as error:
             # A release whose metadata cannot be built is still one, and the error names it.
             named = re.search(rf"Failed to (?:download and )?build `{re.escape(package)}==([^`]+)`", str(error))
             if named is None and "No solution found" not in str(error):
                 raise
-            version = named[1] if named else None
-        if not version or version in found:
+        if named is None or named[1] in found:
             break
-        found.append(version)
+        found.append(named[1])
     return found[::-1]
-
-
-def _newest(wanted: str) -> str | None:
-    match = re.search(r"==(\S+)", _compile(wanted, "--prerelease", "disallow"))
-    return match[1] if match else None
 
 
 def release_time(package: str, version: str) -> datetime:
@@ -185,5 +174,4 @@ def release_time(package: str, version: str) -> datetime:
 
 
 def _compile(wanted: str, *options: str) -> str:
-    fixed = ("--no-deps", "--no-header", "--no-annotate", "--python", BASE_PYTHON)
-    return pip("compile", *fixed, *options, lines=wanted.splitlines(), doing="asking the index")
+    return pip("compile", "--no-deps", *QUIET, *options, lines=wanted.splitlines(), doing="asking the index")

@@ -56,15 +56,6 @@ class Workspace:
         return list(self.paths), [self.folder, *self.behind]
 
 
-@dataclass(frozen=True)
-class Budget:
-    """What the phases of a run may use at once."""
-
-    workers: int
-    memory_mb: int
-    """Of each phase."""
-
-
 class Channel(Protocol):
     """The standard input and output of one worker."""
 
@@ -81,25 +72,31 @@ class Channel(Protocol):
 
     def fate(self) -> str:
         """What the runtime knows of why a closed worker was lost; empty if nothing."""
+        return ""
 
 
-class Stack(Protocol):
-    """A built stack."""
+@dataclass(eq=False)
+class Stack:
+    """A built stack. Unless its runtime says otherwise, its workers see this machine's files."""
 
     spec: StackSpec
     workspace: Workspace
     runtime: str
-    image_id: str | None
-    identity: str | None
+    image_id: str | None = None
+    identity: str | None = None
     """A digest of all that is installed. None for an interpreter, whose packages can be edited."""
 
     def path_of(self, path: Path) -> Path:
         """Where a worker finds a file or folder of the workspace."""
+        return path
 
     def source_of(self, folder: Path) -> Path:
         """The folder on this machine that workers really read in place of that one of the workspace."""
+        return folder
 
     def start(self, variables: Mapping[str, str]) -> Channel:
         """Starts a new interpreter that runs the worker."""
+        raise NotImplementedError
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Removes what stays once its channels are closed."""

@@ -13,14 +13,14 @@ from packaging.specifiers import SpecifierSet
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.secrets import revealed, without_credentials
 from envaudit.core.text import suggestion
+from envaudit.stacks.cache import PACKAGE
 from envaudit.stacks.git import Revision, find_revision
 from envaudit.stacks.textfile import known_keys, read_text, read_toml
 
 DEFAULT_FAMILIES = ("core", "robotics", "minigrid", "pettingzoo")
 DEFINITION, LOCK, CATALOG = "family.toml", "requirements.lock", "ids.txt"
 RELEASES = "releases"
-_PACKAGE = Path(__file__).resolve().parent.parent
-IMAGES = _PACKAGE / "images" if (_PACKAGE / "images").is_dir() else _PACKAGE.parent / "images"
+IMAGES = PACKAGE / "images" if (PACKAGE / "images").is_dir() else PACKAGE.parent / "images"
 _KEYS = ("requirements", "modules", "groups", "standard", "system")
 LATEST = "latest"
 PROJECT_FILES = ("pyproject.toml", "setup.py")

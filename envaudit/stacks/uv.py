@@ -36,12 +36,8 @@ def uv(
     settings = [] if reads_project else _configuration()
     voice = "--no-progress" if arguments[0] == "build" else "--quiet"  # which would hide what a backend says
     command = [find_uv_bin(), voice, "--color", "never", *settings, *map(str, arguments)]
-    environment = _environment()
-    for name, value in (variables or {}).items():
-        if value:
-            environment[name] = value
-        else:
-            environment.pop(name, None)
+    given = variables or {}
+    environment = {name: value for name, value in {**_environment(), **given}.items() if value or name not in given}
     result = subprocess.run(
         command, input=stdin, capture_output=True, text=True, errors="replace", env=environment, cwd=folder
     )

@@ -13,54 +13,36 @@ from pathlib import Path
 from envaudit.core.errors import StackError
 from envaudit.core.secrets import without_credentials
 from envaudit.core.text import one_line
-from envaudit.stacks.cache import cache_folder, cached_folder, content_key
+from envaudit.stacks.cache import PACKAGE, cache_folder, cached_folder, content_key
 from envaudit.stacks.installer import forget_addresses, install
 from envaudit.stacks.locks import lock_of
-from envaudit.stacks.runtime import Budget, Say, Workspace
+from envaudit.stacks.runtime import Channel, Say, Stack, Workspace
 from envaudit.stacks.spec import StackSpec
 from envaudit.stacks.uv import BASE_PYTHON, uv
 
-BOOT = Path(__file__).resolve().parent.parent / "worker" / "boot.py"
+BOOT = PACKAGE / "worker" / "boot.py"
 _EXIT_SECONDS = 15
 
 
-class VenvRuntime:
-    def __init__(self, say: Say) -> None:
-        self._say = say
+def build_venv(spec: StackSpec, say: Say) -> Path:
+    """Returns the interpreter."""
+    lock = lock_of(spec)
 
-    def open(self, spec: StackSpec, workspace: Workspace, budget: Budget) -> "VenvStack":
-        return VenvStack(spec, spec.interpreter or self.build(spec), workspace)
+    def build(folder: Path) -> None:
+        say(f"Installing {one_line(spec.name, 70)} into a virtual environment")
+        doing = f"installing {spec.name}"
+        uv("venv", "--no-project", "--python", BASE_PYTHON, folder, doing=doing)
+        install(lock, "--python", folder / "bin" / "python", doing=doing)
+        forget_addresses(*folder.glob("lib/*/site-packages"))
 
-    def build(self, spec: StackSpec) -> Path:
-        """Returns the interpreter."""
-        lock = lock_of(spec)
-
-        def build(folder: Path) -> None:
-            self._say(f"Installing {one_line(spec.name, 70)} into a virtual environment")
-            doing = f"installing {spec.name}"
-            uv("venv", "--no-project", "--python", BASE_PYTHON, folder, doing=doing)
-            install(lock, "--python", folder / "bin" / "python", doing=doing)
-            forget_addresses(*folder.glob("lib/*/site-packages"))
-
-        key = content_key(BASE_PYTHON, sys.version, without_credentials(lock))
-        return cached_folder("venvs", key, build) / "bin" / "python"
+    key = content_key(BASE_PYTHON, sys.version, without_credentials(lock))
+    return cached_folder("venvs", key, build) / "bin" / "python"
 
 
-class VenvStack:
-    runtime = "venv"
-    image_id: str | None = None
-
+class VenvStack(Stack):
     def __init__(self, spec: StackSpec, python: Path, workspace: Workspace) -> None:
-        self.spec = spec
+        super().__init__(spec, workspace, "venv", identity=None if spec.interpreter else python.parents[1].name)
         self.python = python
-        self.workspace = workspace
-        self.identity = None if spec.interpreter else python.parents[1].name
-
-    def path_of(self, path: Path) -> Path:
-        return path
-
-    def source_of(self, folder: Path) -> Path:
-        return folder
 
     def start(self, variables: Mapping[str, str]) -> "ProcessChannel":
         inherited = dict(os.environ)
@@ -74,11 +56,8 @@ class VenvStack:
         except OSError as error:
             raise StackError(f"the stack {self.spec.name} cannot be started: {error.strerror}") from error
 
-    def close(self) -> None:
-        """Nothing stays once the channels are closed."""
 
-
-class ProcessChannel:
+class ProcessChannel(Channel):
     def __init__(self, command: list[str], variables: dict[str, str], workspace: Workspace) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the channel)
         self._writing = threading.Lock()
@@ -124,6 +103,3 @@ class ProcessChannel:
         with self._errors as errors:
             errors.seek(max(0, errors.seek(0, os.SEEK_END) - 2000))
             return errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-
-    def fate(self) -> str:
-        return ""

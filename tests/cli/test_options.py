@@ -36,7 +36,7 @@ WORK = {
     "data replay": ("replay", ["data"]),
     "data evaluate": ("evaluate", ["data"]),
     "experiment run": ("run_experiment", ["spec.toml"]),
-    "images build": ("DockerRuntime", []),
+    "images build": ("ImageBuilder", []),
 }
 """The function to which each command hands its options, and the arguments that it needs."""
 PREPARATIONS = {

@@ -6,7 +6,7 @@ import pytest
 from harness import TESTS, audit, run_reproducer
 
 from envaudit.stacks.spec import parse_stack
-from envaudit.stacks.venv import VenvRuntime
+from envaudit.stacks.venv import build_venv
 
 pytestmark = pytest.mark.slow
 CASES = [
@@ -69,4 +69,4 @@ def test_case(case, tmp_path):
 
 
 def python_of(stack):
-    return VenvRuntime(print).build(parse_stack(stack))
+    return build_venv(parse_stack(stack), print)

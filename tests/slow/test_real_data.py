@@ -11,7 +11,7 @@ from harness import TESTS, ZOO, envaudit, same, samples
 from envaudit.offline import JsonReader, JsonWriter, SampleBatch, join_episodes
 from envaudit.offline.converting import MINARI
 from envaudit.stacks.spec import parse_stack
-from envaudit.stacks.venv import VenvRuntime
+from envaudit.stacks.venv import build_venv
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("data")]
 
@@ -50,9 +50,7 @@ minari.create_dataset_from_buffers("theirs-v0", [buffer], env=env, data_format="
 
 def run_in(spec, code, cwd):
     variables = {**os.environ, "MINARI_DATASETS_PATH": str(cwd), "RAY_USAGE_STATS_ENABLED": "0"}
-    done = subprocess.run(
-        [VenvRuntime(print).build(spec), "-c", code], cwd=cwd, env=variables, capture_output=True, text=True
-    )
+    done = subprocess.run([build_venv(spec, print), "-c", code], cwd=cwd, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 

@@ -13,7 +13,7 @@ from harness import TESTS, asv, decoded, envaudit, needs_ffmpeg
 
 from envaudit.recorder.results import load_recording
 from envaudit.stacks.spec import parse_stack
-from envaudit.stacks.venv import VenvRuntime
+from envaudit.stacks.venv import build_venv
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("torch"), needs_ffmpeg()]
 
@@ -32,7 +32,7 @@ def test_the_64_games(tmp_path):
 
 def test_torch_and_cuda_give_the_picture_of_numpy():
     pytest_of_ours = ("pytest==" + pytest.__version__, "pluggy", "iniconfig", "packaging", "pygments")
-    python = VenvRuntime(print).build(replace(parse_stack("gpu"), added=pytest_of_ours))
+    python = build_venv(replace(parse_stack("gpu"), added=pytest_of_ours), print)
     command = [python, "-m", "pytest", "--noconftest", "-p", "no:cacheprovider", "-k", "cpu or cuda", "-q"]
     variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
     done = subprocess.run(

@@ -11,7 +11,7 @@ from harness import TESTS
 from envaudit.core.errors import StackError
 from envaudit.stacks.cache import cache_folder, cached_folder
 from envaudit.stacks.spec import parse_stack
-from envaudit.stacks.venv import VenvRuntime
+from envaudit.stacks.venv import build_venv
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +35,7 @@ def build(tmp_path, text, encoding="utf-8", say=lambda line: None):
     write_wheel(tmp_path / "wheels", "numpy")
     path = tmp_path / "requirements.txt"
     path.write_bytes(f"--no-index\r\n--find-links wheels\r\n\r\n{text}\r\n".encode(encoding))
-    return VenvRuntime(say).build(parse_stack(str(path)))
+    return build_venv(parse_stack(str(path)), say)
 
 
 def test_one_lock_is_built_once_however_its_file_was_saved(tmp_path):

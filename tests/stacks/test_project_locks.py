@@ -15,7 +15,7 @@ from envaudit.stacks.project import Project
 from envaudit.stacks.project_locks import lock_notes
 from envaudit.stacks.spec import parse_stack
 from envaudit.stacks.uv import BASE_PYTHON, uv
-from envaudit.stacks.venv import VenvRuntime
+from envaudit.stacks.venv import build_venv
 
 PASSWORD = "FAKEpw123"
 
@@ -23,7 +23,7 @@ PASSWORD = "FAKEpw123"
 def installed(stack):
     """What each module says of its origin."""
     spec = parse_stack(str(stack)) if isinstance(stack, str | Path) else stack
-    venv = VenvRuntime(lambda line: None).build(spec).parents[1]
+    venv = build_venv(spec, lambda line: None).parents[1]
     return {file.stem: file.read_text() for file in venv.glob("lib/*/site-packages/[a-z]*.py") if file.stem != "numpy"}
 
 

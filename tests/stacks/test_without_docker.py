@@ -8,9 +8,8 @@ from harness import audit, envaudit
 from envaudit.core.errors import StackError
 from envaudit.stacks.choice import ChosenRuntime
 from envaudit.stacks.docker import engine
-from envaudit.stacks.runtime import Budget, Workspace
+from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.spec import parse_stack
-from envaudit.stacks.venv import VenvRuntime
 
 
 @pytest.fixture(autouse=True)
@@ -25,10 +24,10 @@ def test_docker_never_falls_back(tmp_path, stack, words):
 
 
 def test_auto_falls_back_and_says_why_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(VenvRuntime, "build", lambda self, spec: Path(sys.executable))
+    monkeypatch.setattr("envaudit.stacks.choice.build_venv", lambda spec, say: Path(sys.executable))
     said = []
     runtime = ChosenRuntime("auto", None, said.append)
-    stacks = [runtime.open(parse_stack(name), Workspace(tmp_path), Budget(1, 100)) for name in ("core", "atari")]
+    stacks = [runtime.open(parse_stack(name), Workspace(tmp_path), 1, 100) for name in ("core", "atari")]
     assert [stack.runtime for stack in stacks] == ["venv", "venv"]
     assert len(said) == 1 and said[0].startswith("Runtime: venv, as no Docker engine answers")
 

@@ -10,7 +10,7 @@ import socket
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -33,13 +33,8 @@ MOST_BYTES, MOST_FILES = 256 << 20, 50_000
 _LOCAL = re.compile(r"(?<!\+)file://[^\s#]+")
 
 
-@dataclass(frozen=True)
-class File:
-    content: bytes
-    mode: int
-
-
-Parcel = dict[Path, File]
+Parcel = dict[Path, tuple[bytes, int]]
+"""The content and the mode of each file."""
 
 
 def parcel_of(workspace: Workspace, with_folder: bool) -> Parcel:
@@ -74,11 +69,11 @@ def under(root: Path, path: Path) -> Path:
 
 def unpack(parcel: Parcel, root: Path) -> None:
     with writing(root):
-        for path, file in parcel.items():
+        for path, (content, mode) in parcel.items():
             if not (copy := under(root, path)).exists():
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                copy.write_bytes(file.content)
-                copy.chmod(file.mode)
+                copy.write_bytes(content)
+                copy.chmod(mode)
 
 
 def wheels_of(lock: str) -> dict[str, Parcel]:
@@ -92,7 +87,7 @@ def with_wheels(lock: str, wheels: dict[str, Parcel]) -> str:
 
     def address_here(address: re.Match[str]) -> str:
         parcel = wheels[address[0]]
-        key = content_key(*(content_key(os.fsencode(path), file.content) for path, file in sorted(parcel.items())))
+        key = content_key(*(content_key(os.fsencode(path), content) for path, (content, _) in sorted(parcel.items())))
         return under(cached_folder("shipped", key, partial(unpack, parcel)), _path(address[0])).as_uri()
 
     return _LOCAL.sub(address_here, lock)
@@ -115,12 +110,11 @@ def _packed(folders: Iterable[Path], files: Iterable[Path]) -> Parcel:
                     f"{folder} is too large to send to the nodes (over {MOST_BYTES >> 20} MB or {MOST_FILES:,} files). "
                     "Work from a smaller folder, and give the code's as --path or --stack"
                 )
-    return {path: _read(path) for path in paths}
-
-
-def _read(path: Path) -> File:
-    with reading(path):
-        return File(path.read_bytes(), path.stat().st_mode & 0o777 | 0o600)
+    parcel = {}
+    for path in paths:
+        with reading(path):
+            parcel[path] = path.read_bytes(), path.stat().st_mode & 0o777 | 0o600
+    return parcel
 
 
 @dataclass(frozen=True)
@@ -148,12 +142,14 @@ def converted(value: Any, convert: Callable[[Any], Any]) -> Any:
 
 
 class Node:
+    _session: Session[Settings]
+    """From `begin` on."""
+
     def __init__(self) -> None:
         self._cleanup, self._lock = ExitStack(), threading.Lock()
         self._said: list[str] = []
         self._news: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._stacks: dict[int, Stack] = {}
-        self._session: Session[Settings] | None = None
 
     def describe(self) -> tuple[str, str]:
         """Its code, and what the nodes on one machine have in common."""
@@ -169,10 +165,9 @@ class Node:
             error = raised
         with self._lock:
             said = [self._said.pop(0) for _ in range(len(self._said))]
-        session = self._session
-        if session is None:
+        if not hasattr(self, "_session"):
             return Report(value, error, said, [], {}, Inputs())
-        return Report(value, error, said, session.log.take(), session.cpu_seconds(), session.inputs)
+        return Report(value, error, said, self._session.log.take(), self._session.cpu_seconds(), self._session.inputs)
 
     def news(self) -> Any:
         """Waits for the next thing that a task tells."""
@@ -184,9 +179,8 @@ class Node:
         self._root = self._cleanup.enter_context(scratch_folder()).resolve()
         here = partial(under, self._root)
         copies = UserFiles({name: here(path) for name, path in files.named.items()}, moved(files.workspace, here, here))
-        session = self._session = self._cleanup.enter_context(
-            closing(Session(options, self._said.append, files=copies, root=self._root))
-        )
+        session = self._session = Session(options, self._said.append, files=copies, root=self._root)
+        self._cleanup.callback(session.close)
         session.hear = self._news.put
         (machine,) = session.machines.values()
         session.machine += f"@{node}"
@@ -194,7 +188,6 @@ class Node:
 
     def runtime(self, is_settled: bool) -> tuple[str, tuple[str, ...]]:
         """Its name and uv's options for it. `is_settled` says that the nodes must all use virtual environments."""
-        assert self._session is not None
         if is_settled:
             self._session.runtime.do_without_docker()
         return self._session.runtime.name, self._session.runtime.resolving
@@ -210,7 +203,6 @@ class Node:
         checkout_key: str,
     ) -> tuple[dict[str, str], str | None]:
         """`is_own` stands for the interpreter that runs envaudit. Returns what the stack is made of, and its image."""
-        assert self._session is not None
         workspace = moved(workspace, partial(under, self._root), partial(under, self._root))
         with self._lock:
             unpack(parcel, self._root)
@@ -227,7 +219,6 @@ class Node:
         return task(self._session, *converted(list(arguments), self._own))
 
     def _own(self, value: Any) -> Any:
-        assert self._session is not None
         if isinstance(value, Subject):
             stack = self._own(value.stack)
             return replace(value, stack=stack, target=self._session.files.located(stack, value.target))

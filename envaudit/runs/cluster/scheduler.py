@@ -14,7 +14,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from envaudit.core.errors import EnvauditError
 from envaudit.core.text import counted, one_line
-from envaudit.core.threads import aside, together
+from envaudit.core.threads import together
 from envaudit.runs.cluster.node import Node, Report
 from envaudit.runs.conditions.inputs import Inputs
 from envaudit.runs.progress import RunLog
@@ -97,16 +97,11 @@ class Scheduler:
             self._say(f"Node {node.name}: {line}")
         return report
 
-    def listen(self, hear: Callable[[Any], None]) -> None:
-        """Passes on what the nodes' tasks tell, for as long as each lives."""
-
-        def listen_to(node: RemoteNode) -> None:
-            with suppress(RayError):
-                while not self._is_closed:
-                    hear(ray.get(node.actor.news.remote()))
-
-        for node in self.live_nodes:
-            aside(partial(listen_to, node))
+    def listen(self, node: RemoteNode, hear: Callable[[Any], None]) -> None:
+        """Passes on what the node's tasks tell, for as long as it lives."""
+        with suppress(RayError):
+            while not self._is_closed:
+                hear(ray.get(node.actor.news.remote()))
 
     def ask_all(self, method: str, arguments: Callable[[RemoteNode], tuple[Any, ...]]) -> dict[RemoteNode, Any]:
         """An error that all nodes meet is the run's own. One that only some meet is that of the cluster."""

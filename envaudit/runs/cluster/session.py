@@ -13,7 +13,7 @@ import tempfile
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -24,7 +24,7 @@ from urllib.parse import urlsplit
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.files import write_atomically
 from envaudit.core.text import counted, one_line
-from envaudit.core.threads import in_threads
+from envaudit.core.threads import aside, in_threads
 from envaudit.runs.cluster.node import StackNumber, converted, moved, parcel_of, resolved_file, wheels_of
 from envaudit.runs.session import Asked, Session, Subject, T, Task
 from envaudit.runs.userfiles import UserFiles
@@ -36,28 +36,16 @@ _ANSWER_SECONDS = 10
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 
 
-@dataclass(eq=False)
-class ClusterStack:
-    """A stack that every node has opened."""
+@dataclass(eq=False, kw_only=True)
+class ClusterStack(Stack):
+    """A stack that every node has opened, and will close."""
 
     number: int
-    spec: StackSpec
-    workspace: Workspace
-    runtime: str
-    image_id: str | None
-    identity: str | None = None
 
-    def path_of(self, path: Path) -> NoReturn:
+    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
         raise TypeError("only a task can use a stack of the cluster")
 
-    def source_of(self, folder: Path) -> NoReturn:
-        raise TypeError("only a task can use a stack of the cluster")
-
-    def start(self, variables: Mapping[str, str]) -> NoReturn:
-        raise TypeError("only a task can use a stack of the cluster")
-
-    def close(self) -> None:
-        """The nodes close theirs."""
+    path_of = source_of = start = _refuse
 
 
 class ClusterSession(Session[Asked]):
@@ -72,17 +60,17 @@ class ClusterSession(Session[Asked]):
         self._scheduler = Scheduler(options.workers, say, self.log, self.add_inputs)
         named = {name: resolved_file(file) for name, file in self.files.named.items()}
         files = UserFiles(named, moved(self.workspace, Path.resolve, resolved_file))
-        is_fresh = options.is_fresh  # a variable of ours may say so, which the nodes lack
+        sent = replace(options, fresh=options.is_fresh)  # a variable of ours may say so, which the nodes lack
         try:
             self._scheduler.drop_unfit_nodes()
             found = self._scheduler.ask_all(
-                "begin",
-                lambda node: (replace(options, workers=node.workers, fresh=is_fresh), files, variables, node.name),
+                "begin", lambda node: (replace(sent, workers=node.workers), files, variables, node.name)
             )
         except BaseException:
             self._scheduler.close()
             raise
-        self._scheduler.listen(self.tell)
+        for node in self._scheduler.live_nodes:
+            aside(partial(self._scheduler.listen, node, self.tell))
         self.machines = {name: machine for machines in found.values() for name, machine in machines.items()}
         self.workers = sum(node.workers for node in found)
         say(f"Ray: {counted(len(found), 'node')} with {counted(self.workers, 'worker')}")
@@ -121,7 +109,7 @@ class ClusterSession(Session[Asked]):
                     f"the stack {spec.name} has {name} {made_of.get(name, 'nowhere')} on the node {first.name}, "
                     f"but {theirs.get(name, 'nowhere')} on {other.name}"
                 )
-        return ClusterStack(number, spec, workspace, made_of["runtime"], image_id)
+        return ClusterStack(spec, workspace, made_of["runtime"], image_id, number=number)
 
     def call(self, task: Task[T], *arguments: Any) -> T:
         return self._send(False, task, arguments)

@@ -133,10 +133,7 @@ def _hidden_copies(side: Side, places: list[Path]) -> dict[Path, _Copy | None]:
     session, subjects = side
     stack = subjects[0].stack
     found = session.call(_installed_copies, stack, list(subjects), places)
-    return {
-        places[position]: installed or _copy_in_project(stack.spec.project, places[position])
-        for position, installed in found.items()
-    }
+    return {places[index]: copy or _copy_in_project(stack.spec.project, places[index]) for index, copy in found.items()}
 
 
 def _installed_copies(

@@ -56,15 +56,6 @@ class Inputs:
             elif used not in self.rewritten and contradict(self.states[used], state):
                 self.states[used] = UNSETTLED
 
-    def moved(self, old: Path, new: Path) -> "Inputs":
-        """The same names, as they are found from another working directory."""
-        return Inputs(
-            {
-                Input(kind, Path(os.path.normpath(new / os.path.relpath(path, old)))): state
-                for (kind, path), state in self.states.items()
-            }
-        )
-
 
 def is_stamp(state: str) -> bool:
     """Whether it gives a file by its size and time, and not by its content."""
@@ -107,10 +98,15 @@ def _digest(path: Path) -> str:
     with suppress(OSError):
         return os.readlink(kept)
     digest = _hashed(path)
-    with suppress(OSError):
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        kept.symlink_to(digest)  # a link is made whole or not at all, also by two runs at once
+    _note(kept, digest)
     return digest
+
+
+def _note(place: Path, text: str) -> None:
+    """As a link, which is made whole or not at all, also by two runs at once."""
+    with suppress(OSError):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.symlink_to(text)
 
 
 def _hashed(path: Path) -> str:
@@ -225,9 +221,7 @@ def stored_name(path: Path) -> str:
     if not (Path(relative).is_relative_to(os.pardir) or is_in_home):
         return relative
     key = content_key(os.fsencode(relative))[:8]
-    with suppress(OSError):
-        _places().mkdir(parents=True, exist_ok=True)
-        (_places() / key).symlink_to(relative)
+    _note(cache_folder() / "places" / key, relative)
     if path.suffix == ".py":
         return f"{path.relative_to(module_of_file(str(path))[0])} ({key})"
     return f"{'~' if path == Path.home() else path.name} ({key})"
@@ -237,12 +231,8 @@ def _path_of(name: str) -> Path | None:
     if (match := _ELSEWHERE.fullmatch(name)) is None:
         return Path(os.path.abspath(name))
     with suppress(OSError):
-        return Path(os.path.abspath(os.readlink(_places() / match[2])))
+        return Path(os.path.abspath(os.readlink(cache_folder() / "places" / match[2])))
     return None
-
-
-def _places() -> Path:
-    return cache_folder() / "places"
 
 
 def differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:

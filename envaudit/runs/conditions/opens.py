@@ -43,7 +43,8 @@ class Opens:
         self._hearers: dict[Hear, set[Path]] = {}
         self._read: set[Path] = set()
         self._sources: set[Path] = set()
-        self._made: set[Path] = set()
+        self.made: set[Path] = set()
+        """What was written before anything read it, as an output is."""
         self._fd = -1
         if hasattr(self._libc, "inotify_init1"):
             self._fd = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -64,10 +65,6 @@ class Opens:
                     watch = self._libc.inotify_add_watch(self._fd, os.fsencode(inner), _WATCHED)
                     self._watches[watch] = self._folders[inner]
                     self._is_blind = watch < 0 and os.access(inner, os.R_OK)
-
-    def was_made(self, path: Path) -> bool:
-        """Whether it was written before anything read it, as an output is."""
-        return path in self._made
 
     @contextmanager
     def telling(self, hear: Hear) -> Iterator[None]:
@@ -111,11 +108,11 @@ class Opens:
     def _hear(self, path: Path, mask: int) -> None:
         if mask & _WRITES:
             if path not in self._read:
-                self._made.add(path)
+                self.made.add(path)
         elif mask & _IS_FOLDER:
             if mask & _ACCESS:
                 self._tell(Use.LISTED, path, self._hearers)
-        elif path not in self._made:
+        elif path not in self.made:
             self._read.add(path)
             if path.suffix == ".py":
                 self._sources.add(path)

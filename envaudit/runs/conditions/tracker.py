@@ -69,7 +69,8 @@ class Tracker:
         inputs = Inputs(unseen={*unseen, *(access.use for access in reported)} & {Use.NATIVE, Use.PROGRAM})
         first: dict[Input, Access] = {}
         written = set()
-        for path, access in (*self._placed(stack, reported), *self._unreported(opened, inputs.unseen)):
+        placed = [(path, access) for access in reported if access.path and (path := host_path(stack, access.path))]
+        for path, access in (*placed, *self._unreported(opened, inputs.unseen)):
             if access.use is Use.WRITTEN:
                 written.add(path)
             elif path not in written:
@@ -79,18 +80,16 @@ class Tracker:
                     first[used] = access
         self.written.update(written)
         altered = {path.parent for path in list(self.written)}
-        holders = {
-            folder
-            for path in {*(used.path.parent for used in first), *self._left_out}
-            for folder in (path, *path.parents)
-        }
+        innermost = {*(used.path.parent for used in first), *self._left_out}
+        holders = {folder for path in innermost for folder in (path, *path.parents)}
         for used, access in first.items():
             if used.kind is Kind.FILE and access.stamp == FOLDER and used.path in holders:
                 continue  # what lies in it says as much
             if any(map(used.path.is_relative_to, self._left_out)):
                 continue
             is_written = used.path in self.written
-            if access.use is Use.PROBED and (is_written or (inputs.unseen and self._was_made(used.path))):
+            is_output = inputs.unseen and self._opens is not None and used.path in self._opens.made
+            if access.use is Use.PROBED and (is_written or is_output):
                 continue
             if used.kind is Kind.MODULE and not holds(used.kind, used.path, ABSENT):
                 continue  # a package without an __init__.py, whose modules are reported
@@ -123,9 +122,6 @@ class Tracker:
     def changed(self, inputs: Inputs) -> list[Input]:
         return [used for used, state in inputs.states.items() if not holds(used.kind, self._local(used.path), state)]
 
-    def _was_made(self, path: Path) -> bool:
-        return self._opens is not None and self._opens.was_made(path)
-
     def _state(self, used: Input, access: Access) -> str:
         if used.kind is not Kind.FILE:
             return state_of(*used)
@@ -147,11 +143,6 @@ class Tracker:
         if path.suffix == ".py":
             return False
         return any(part.startswith(".") and part != os.pardir for part in parts) or is_secret_name(path.stem)
-
-    def _placed(self, stack: Stack, reported: Sequence[Access]) -> Iterator[tuple[Path, Access]]:
-        for access in reported:
-            if access.path and (path := host_path(stack, access.path)) is not None:
-                yield path, access
 
     def _unreported(self, opened: Sequence[Access], unseen: set[Use]) -> Iterator[tuple[Path, Access]]:
         """Only another program imports modules, or lists folders, without our hearing of it."""

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from docker.errors import APIError
 
@@ -15,20 +16,32 @@ from envaudit import __version__
 from envaudit.core.errors import UsageError
 from envaudit.core.secrets import without_credentials
 from envaudit.core.text import slug
-from envaudit.stacks.cache import code_digest, content_key, scratch_folder, turn
-from envaudit.stacks.docker.engine import REPOSITORY, Base, Engine, Label, asking, failure, image_id
+from envaudit.stacks.cache import PACKAGE, code_digest, content_key, scratch_folder, turn
+from envaudit.stacks.docker.engine import (
+    REPOSITORY,
+    Base,
+    Engine,
+    Label,
+    asking,
+    base_name,
+    connect,
+    failure,
+    image_id,
+    obtain_base,
+)
 from envaudit.stacks.installer import forget_addresses, install
 from envaudit.stacks.locks import heavy_part, light_part, lock_digest, lock_of
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import IMAGES, StackSpec, shipped_families
 from envaudit.stacks.uv import BASE_PYTHON
 
-_PACKAGE = Path(__file__).resolve().parents[2]
 _PACKAGES, _SYSTEM, _WORKER = range(3)
 """The stages of the Dockerfile."""
 _OFFLINE = {"network_mode": "none", "use_config_proxy": False}
 _ROLES = ("stack", "system", "packages", "torch", "base")
 """Each is built on the next."""
+_Fill = Callable[[Path], dict[Label, str]]
+"""Writes a build's files into a folder, and returns the image's labels."""
 
 
 @dataclass(frozen=True)
@@ -47,54 +60,83 @@ def worker_digest() -> str:
     return content_key(stages()[_WORKER], code_digest())
 
 
-def ensure_image(engine: Engine, base: Base, spec: StackSpec, say: Say) -> Image:
-    if spec.interpreter is not None:
-        raise UsageError(f"{spec.name} is an interpreter, which always runs as it is; it cannot become an image")
-    lock = lock_of(spec, base.uv_options)
-    family = spec.family
-    own = json.dumps({"modules": family.modules if family else [], "groups": family.groups if family else []})
-    packages_key = content_key(base.id, without_credentials(lock), stages()[_PACKAGES])
-    packages_tag = f"{REPOSITORY}/packages:{packages_key}"
-    system = _system_packages(spec, lock)
-    system_tag = f"{REPOSITORY}/system:{content_key(packages_key, system, stages()[_SYSTEM])}"
-    parent_tag = system_tag if system else packages_tag
-    name = slug(spec.name) if family else "stack"
-    tag = f"{REPOSITORY}/{name}:{content_key(parent_tag, worker_digest(), own)}"
+class ImageBuilder:
+    def __init__(self, base: str | None, say: Say) -> None:
+        self.engine, self.say = connect(), say
+        self.base = obtain_base(self.engine, base_name(base), say)
 
-    heavy = heavy_part(lock)
+    def image(self, spec: StackSpec) -> Image:
+        if spec.interpreter is not None:
+            raise UsageError(f"{spec.name} is an interpreter, which always runs as it is; it cannot become an image")
+        base = self.base
+        lock = lock_of(spec, base.uv_options)
+        family = spec.family
+        own = json.dumps({"modules": family.modules if family else [], "groups": family.groups if family else []})
+        packages_key = content_key(base.id, without_credentials(lock), stages()[_PACKAGES])
+        packages_tag = f"{REPOSITORY}/packages:{packages_key}"
+        system = _system_packages(spec, lock)
+        system_tag = f"{REPOSITORY}/system:{content_key(packages_key, system, stages()[_SYSTEM])}"
+        parent_tag = system_tag if system else packages_tag
+        name = slug(spec.name) if family else "stack"
+        tag = f"{REPOSITORY}/{name}:{content_key(parent_tag, worker_digest(), own)}"
+        heavy = heavy_part(lock)
 
-    def add_torch(folder: Path) -> dict[Label, str]:
-        return {Label.ROLE: "torch", Label.PACKAGES: " ".join(_install(folder / "packages", base, heavy, "torch"))}
+        def add_torch(folder: Path) -> dict[Label, str]:
+            return {Label.ROLE: "torch", Label.PACKAGES: " ".join(_install(folder / "packages", base, heavy, "torch"))}
 
-    def add_packages(folder: Path) -> dict[Label, str]:
-        versions = _install(folder / "packages", base, light_part(lock), spec.name)
-        versions = sorted([*versions, *(line.split()[0] for line in heavy.splitlines() if line[0] != "-")])
-        facts = {Label.LOCK: lock_digest(lock), Label.PYTHON: base.python, Label.PACKAGES: " ".join(versions)}
-        return {Label.ROLE: "packages", **facts}
+        def add_packages(folder: Path) -> dict[Label, str]:
+            versions = _install(folder / "packages", base, light_part(lock), spec.name)
+            versions = sorted([*versions, *(line.split()[0] for line in heavy.splitlines() if line[0] != "-")])
+            facts = {Label.LOCK: lock_digest(lock), Label.PYTHON: base.python, Label.PACKAGES: " ".join(versions)}
+            return {Label.ROLE: "packages", **facts}
 
-    def add_worker(folder: Path) -> dict[Label, str]:
-        for file in _PACKAGE.rglob("*.py"):
-            copy = folder / "worker" / "envaudit" / file.relative_to(_PACKAGE)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
-        (folder / "worker" / "family.json").write_text(own)
-        is_plain = (
-            family and not (spec.release or spec.with_torch or spec.added) and system == " ".join(sorted(family.system))
-        )
-        facts = {Label.FAMILY: family.name if family and is_plain else "", Label.PARENT: parent_tag}
-        return {Label.ROLE: "stack", Label.WORKER: worker_digest(), Label.VERSION: __version__, **facts}
+        def add_worker(folder: Path) -> dict[Label, str]:
+            for file in PACKAGE.rglob("*.py"):
+                copy = folder / "worker" / "envaudit" / file.relative_to(PACKAGE)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+            (folder / "worker" / "family.json").write_text(own)
+            is_varied = spec.release or spec.with_torch or spec.added
+            is_plain = family and not is_varied and system == " ".join(sorted(family.system))
+            facts = {Label.FAMILY: family.name if family and is_plain else "", Label.PARENT: parent_tag}
+            return {Label.ROLE: "stack", Label.WORKER: worker_digest(), Label.VERSION: __version__, **facts}
 
-    if (identity := image_id(engine, tag)) is not None:
-        return Image(tag, identity)
-    parent = base.id
-    if heavy:  # a layer of its own below the other packages, which every stack with this torch shares
-        torch_tag = f"{REPOSITORY}/torch:{content_key(base.id, without_credentials(heavy), stages()[_PACKAGES])}"
-        parent = _Stage(engine, say, "torch", torch_tag).ensure(parent, _PACKAGES, add_torch)
-    parent = _Stage(engine, say, f"the packages of {spec.name}", packages_tag).ensure(parent, _PACKAGES, add_packages)
-    if system:
-        marks = {Label.ROLE: "system", Label.PARENT: packages_tag}
-        parent = _Stage(engine, say, system, system_tag, system).ensure(parent, _SYSTEM, lambda _: marks)
-    return Image(tag, _Stage(engine, say, f"the image of {spec.name}", tag).ensure(parent, _WORKER, add_worker))
+        if (identity := image_id(self.engine, tag)) is not None:
+            return Image(tag, identity)
+        parent = base.id
+        if heavy:  # a layer of its own below the other packages, which every stack with this torch shares
+            torch_tag = f"{REPOSITORY}/torch:{content_key(base.id, without_credentials(heavy), stages()[_PACKAGES])}"
+            parent = self._build("torch", torch_tag, parent, _PACKAGES, add_torch)
+        parent = self._build(f"the packages of {spec.name}", packages_tag, parent, _PACKAGES, add_packages)
+        if system:
+            marks = {Label.ROLE: "system", Label.PARENT: packages_tag}
+            parent = self._build(system, system_tag, parent, _SYSTEM, lambda _: marks, system)
+        return Image(tag, self._build(f"the image of {spec.name}", tag, parent, _WORKER, add_worker))
+
+    def _build(self, title: str, tag: str, parent: str, stage: int, fill: _Fill, system: str = "") -> str:
+        """Returns the image's id. Only one that installs `system` packages is built with a network."""
+        engine, say = self.engine, self.say
+        with turn(slug(tag)):
+            if (found := image_id(engine, tag)) is not None:
+                return found
+            started = time.monotonic()
+            say(f"Building {title}")
+            # Docker keeps the proxy's variables out of an image's history.
+            options = {"rm": True, "forcerm": True, **({"buildargs": {"SYSTEM": system}} if system else _OFFLINE)}
+            building = f"building {title}"
+            dockerfile = f"FROM {parent}{stages()[stage]}"
+            output: list[str] = []
+            with scratch_folder() as folder, asking(building), _context(folder, tag, dockerfile, fill) as file:
+                for event in engine.build(fileobj=file, custom_context=True, tag=tag, decode=True, **options):
+                    if "error" in event:
+                        raise failure(building, f"{''.join(output)[-500:]} {event['error']}")
+                    text = event.get("stream", "")
+                    if step := re.match(r"Step (\d+/\d+) : (COPY|RUN)", text):
+                        doing = {"COPY": "copying", "RUN": "installing" if system else "compiling"}[step[2]]
+                        say(f"  {title}, step {step[1]}: {doing}")
+                    output = [] if text.startswith("Step") else [*output, text]
+                say(f"Built {tag} in {time.monotonic() - started:.0f} s")
+                return str(engine.inspect_image(tag)["Id"])
 
 
 def _system_packages(spec: StackSpec, lock: str) -> str:
@@ -116,49 +158,16 @@ def _install(prefix: Path, base: Base, lock: str, name: str) -> list[str]:
     return sorted(info.stem.replace("-", "==").replace("_", "-").lower() for info in site.glob("*.dist-info"))
 
 
-@dataclass(frozen=True)
-class _Stage:
-    engine: Engine
-    say: Say
-    title: str
-    tag: str
-    system: str = ""
-
-    def ensure(self, parent: str, number: int, fill: Callable[[Path], dict[Label, str]]) -> str:
-        """`fill` writes the build's files into a folder, and returns the image's labels."""
-        with turn(slug(self.tag)):
-            if (found := image_id(self.engine, self.tag)) is not None:
-                return found
-            started = time.monotonic()
-            self.say(f"Building {self.title}")
-            with scratch_folder() as folder, asking(f"building {self.title}"):
-                files = folder / "context"
-                files.mkdir()
-                marks = {**fill(files), Label.TAG: self.tag}
-                # One instruction for all labels: the API's own would add a step for each.
-                label = " ".join(f"{key}={_quoted(value)}" for key, value in marks.items())
-                (files / "Dockerfile").write_text(f"FROM {parent}{stages()[number]}\nLABEL {label}\n")
-                with tarfile.open(folder / "context.tar", "w", dereference=True) as archive:
-                    for path in sorted(files.iterdir()):
-                        archive.add(path, path.name, filter=_for_everyone)
-                self._build(folder / "context.tar")
-                self.say(f"Built {self.tag} in {time.monotonic() - started:.0f} s")
-                return str(self.engine.inspect_image(self.tag)["Id"])
-
-    def _build(self, context: Path) -> None:
-        output: list[str] = []
-        options: dict[str, object] = {"rm": True, "forcerm": True, "decode": True}
-        # Docker keeps the proxy's variables out of an image's history.
-        options.update({"buildargs": {"SYSTEM": self.system}} if self.system else _OFFLINE)
-        with context.open("rb") as file:
-            for event in self.engine.build(fileobj=file, custom_context=True, tag=self.tag, **options):
-                if "error" in event:
-                    raise failure(f"building {self.title}", f"{''.join(output)[-500:]} {event['error']}")
-                text = event.get("stream", "")
-                if step := re.match(r"Step (\d+/\d+) : (COPY|RUN)", text):
-                    doing = {"COPY": "copying", "RUN": "installing" if self.system else "compiling"}[step[2]]
-                    self.say(f"  {self.title}, step {step[1]}: {doing}")
-                output = [] if text.startswith("Step") else [*output, text]
+def _context(folder: Path, tag: str, dockerfile: str, fill: _Fill) -> BinaryIO:
+    files = folder / "context"
+    files.mkdir()
+    # One instruction for all labels: the API's own would add a step for each.
+    label = " ".join(f"{key}={_quoted(value)}" for key, value in {**fill(files), Label.TAG: tag}.items())
+    (files / "Dockerfile").write_text(f"{dockerfile}\nLABEL {label}\n")
+    with tarfile.open(folder / "context.tar", "w", dereference=True) as archive:
+        for path in sorted(files.iterdir()):
+            archive.add(path, path.name, filter=_for_everyone)
+    return (folder / "context.tar").open("rb")
 
 
 def _quoted(value: str) -> str:

@@ -20,10 +20,10 @@ from docker.types import DeviceRequest, Mount
 from envaudit.core.errors import StackError
 from envaudit.core.text import one_line
 from envaudit.stacks.cache import scratch_folder
-from envaudit.stacks.docker.engine import ENGINE_ERRORS, Base, Engine, Label, asking, base_name, connect, obtain_base
-from envaudit.stacks.docker.images import Image, ensure_image
+from envaudit.stacks.docker.engine import ENGINE_ERRORS, Engine, Label, asking
+from envaudit.stacks.docker.images import ImageBuilder
 from envaudit.stacks.project import walked_files
-from envaudit.stacks.runtime import Budget, Say, Workspace
+from envaudit.stacks.runtime import Channel, Stack, Workspace
 from envaudit.stacks.spec import StackSpec
 
 _SERVE = ["/opt/stack/bin/python", "/opt/worker/envaudit/worker/boot.py", "--serve"]
@@ -41,50 +41,36 @@ _NEEDED_BY_THE_IMAGE = (
 )
 
 
-class DockerRuntime:
-    def __init__(self, base: str | None, say: Say) -> None:
-        self.engine = connect()
-        self._base_name, self._say = base_name(base), say
-        self._base: Base | None = None
-        self._lock = threading.Lock()
-
-    @property
-    def base(self) -> Base:
-        with self._lock:
-            self._base = self._base or obtain_base(self.engine, self._base_name, self._say)
-            return self._base
-
-    def image(self, spec: StackSpec) -> Image:
-        return ensure_image(self.engine, self.base, spec, self._say)
-
-    def open(self, spec: StackSpec, workspace: Workspace, budget: Budget) -> "DockerStack":
-        return DockerStack(self.engine, self.image(spec), spec, workspace, budget, self._say)
-
-
-class DockerStack:
-    runtime = "docker"
-
-    def __init__(
-        self, engine: Engine, image: Image, spec: StackSpec, workspace: Workspace, budget: Budget, say: Say
-    ) -> None:
+class DockerStack(Stack):
+    def __init__(self, builder: ImageBuilder, spec: StackSpec, workspace: Workspace, workers: int, memory_mb: int):
         """The container starts with the first worker, so a run that reuses all its verdicts starts none."""
-        self.spec, self.workspace = spec, workspace
-        self.image_id: str | None = image.id
-        self.identity: str | None = image.id
-        self._engine, self._budget, self._say = engine, budget, say
+        image = builder.image(spec)
+        super().__init__(spec, workspace, "docker", image_id=image.id, identity=image.id)
+        self._engine, self._say = builder.engine, builder.say
+        self._workers, self._memory_mb = workers, memory_mb
         self._lock = threading.Lock()
         self._container = ""
         self._running = ExitStack()
+        folders = {workspace.folder, *workspace.paths, *workspace.behind}
+        folders.update(filter(Path.is_dir, workspace.package_folders))
+        folders.discard(Path("/"))  # the host's root is never shown
         with ExitStack() as cleanup, asking(f"starting a container of {spec.name}"):
-            self._mounts = Mounts(workspace, cleanup)
+            self._sources = {folder: _readable(folder, cleanup) for folder in sorted(folders)}
+            if workspace.output is not None and not os.getuid():
+                cleanup.callback(os.chown, workspace.output, workspace.output.stat().st_uid, -1)
+                os.chown(workspace.output, NOBODY, -1)
             cleanup.callback(self._running.close)
             self._cleanup = cleanup.pop_all()
 
     def path_of(self, path: Path) -> Path:
-        return self._mounts.path_of(path)
+        output = self.workspace.output
+        if output is not None and path.is_relative_to(output):
+            return _OUTPUT / path.relative_to(output)
+        holders = [folder for folder in self._sources if path.is_relative_to(folder)]
+        return _inside(holders[-1]) / path.relative_to(holders[-1]) if holders else path
 
     def source_of(self, folder: Path) -> Path:
-        return self._mounts.sources.get(folder, folder)
+        return self._sources.get(folder, folder)
 
     def _launch(self) -> None:
         self._running.close()
@@ -97,15 +83,21 @@ class DockerStack:
         return self._run_container(None)
 
     def _run_container(self, devices: list[Any] | None) -> None:
-        engine, workers = self._engine, self._budget.workers
+        engine, workers = self._engine, self._workers
+        mounts = [
+            Mount(str(_inside(folder)), str(source), type="bind", read_only=True)
+            for folder, source in self._sources.items()
+        ]
+        if self.workspace.output is not None:
+            mounts.append(Mount(str(_OUTPUT), str(self.workspace.output), type="bind"))
         # Each phase is held to its own limits inside. These are the walls behind them.
-        memory = f"{self._budget.memory_mb * workers + _PARENTS_MB}m"
+        memory = f"{self._memory_mb * workers + _PARENTS_MB}m"
         config = engine.create_host_config(
             network_mode="none",
             read_only=True,
             tmpfs={"/tmp": "rw,exec,nosuid,nodev,mode=1777,size=2g"},  # exec: for code compiled at run time
             shm_size="1g",
-            mounts=self._mounts.mounts,
+            mounts=mounts,
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
             init=True,
@@ -121,7 +113,7 @@ class DockerStack:
         self._container = engine.create_container(
             self.image_id,
             ["--keep"],
-            user=container_user(),
+            user=f"{os.getuid() or NOBODY}:{os.getgid() or NOBODY}",  # who can read their own folders; never root
             stdin_open=True,
             detach=False,
             environment={"HOME": "/tmp"},
@@ -155,7 +147,7 @@ class DockerStack:
         self._cleanup.close()
 
 
-class ExecChannel:
+class ExecChannel(Channel):
     def __init__(self, engine: Engine, container: str, command: str) -> None:
         self._engine, self._container = engine, container
         self._stream = engine.exec_start(command, socket=True)
@@ -165,7 +157,6 @@ class ExecChannel:
         self._poller.register(self._socket, select.POLLIN)
         self._header, self._errors = b"", b""
         self._kind, self._left = 0, 0
-        self._hung_up = False
 
     def write(self, data: bytes) -> None:
         self._socket.sendall(data)
@@ -191,7 +182,6 @@ class ExecChannel:
                 self._header = b""
 
     def hang_up(self) -> None:
-        self._hung_up = True
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
 
@@ -240,39 +230,6 @@ def _remove(engine: Engine, container: str) -> None:
             engine.wait(container, timeout=30, condition="removed")
 
 
-def container_user() -> str:
-    """The caller, who can read their own folders; never root."""
-    return f"{os.getuid() or NOBODY}:{os.getgid() or NOBODY}"
-
-
-class Mounts:
-    def __init__(self, workspace: Workspace, cleanup: ExitStack) -> None:
-        folders = {
-            workspace.folder,
-            *workspace.paths,
-            *workspace.behind,
-            *filter(Path.is_dir, workspace.package_folders),
-        }
-        self._folders = sorted(folders - {Path("/")})  # the host's root is never shown
-        self.sources = {folder: _readable(folder, cleanup) for folder in self._folders}
-        self.mounts = [
-            Mount(str(_inside(folder)), str(source), type="bind", read_only=True)
-            for folder, source in self.sources.items()
-        ]
-        self._output = output = workspace.output
-        if output is not None:
-            self.mounts.append(Mount(str(_OUTPUT), str(output), type="bind"))
-            if not os.getuid():
-                cleanup.callback(os.chown, output, output.stat().st_uid, -1)
-                os.chown(output, NOBODY, -1)
-
-    def path_of(self, path: Path) -> Path:
-        if self._output is not None and path.is_relative_to(self._output):
-            return _OUTPUT / path.relative_to(self._output)
-        holders = [folder for folder in self._folders if path.is_relative_to(folder)]
-        return _inside(holders[-1]) / path.relative_to(holders[-1]) if holders else path
-
-
 def _inside(folder: Path) -> Path:
     """A folder keeps its path, so that paths in --kwargs hold, unless it would hide a part of the image."""
     hides = any(Path(needed).is_relative_to(folder) for needed in _NEEDED_BY_THE_IMAGE)
@@ -281,7 +238,7 @@ def _inside(folder: Path) -> Path:
 
 def _readable(folder: Path, cleanup: ExitStack) -> Path:
     """Root's private folders are closed to the container's user, who gets a copy."""
-    if os.getuid() or all(map(_is_public, _importable(folder))):
+    if os.getuid() or all(path.stat().st_mode & stat.S_IROTH for path in _importable(folder) if path.exists()):
         return folder
     files = [name for name in walked_files(folder) if (folder / name).is_file()]
     if sum((folder / name).stat().st_size for name in files) > MAX_COPY_BYTES:
@@ -304,7 +261,3 @@ def _importable(folder: Path) -> Iterator[Path]:
     for marker in folder.glob("*/__init__.py"):
         yield marker.parent
         yield from marker.parent.rglob("*")
-
-
-def _is_public(path: Path) -> bool:
-    return not path.exists() or bool(path.stat().st_mode & stat.S_IROTH)
