@@ -101,6 +101,7 @@ _TARGET = Argument("target", "TARGET", "One environment: an id or a factory.")
 _TRAINER = Argument(
     "command", "[-- COMMAND...]", "Trains instead of PPO. {logdir}, {seed}, {target} and {steps} are filled in."
 )
+_REPO = Argument("repo", "REPO", "A git checkout.")
 _STACKS = (
     Argument("old", "OLD", "A stack, such as core@1.2.3 or git:main."),
     Argument("new", "NEW", "Another stack, or the same one."),
@@ -264,10 +265,7 @@ _TABLE = (
         "their-repo patch.toml --out patched",
         "experiment:instrument_command",
         "out rev dry_run json",
-        arguments=(
-            Argument("repo", "REPO", "A git checkout."),
-            Argument("patch", "PATCH", "A TOML file of [[edit]] tables."),
-        ),
+        arguments=(_REPO, Argument("patch", "PATCH", "A TOML file of [[edit]] tables.")),
         helps={"out": "Where the worktree is made."},
     ),
     Command(

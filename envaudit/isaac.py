@@ -54,6 +54,7 @@ WIDTH = 86
 _RULE = f"|{'-' * (WIDTH - 2)}|"
 _GROUPS = {"Collection": "Collection", "Learning": "Learning", "Step Times": "Time", "Throughput": "FPS", "Other": ""}
 """A runtime figure goes to the first group whose word its name holds."""
+_Facts = dict[str, Any]
 
 
 @dataclass
@@ -98,12 +99,12 @@ def preset_of(given: str | None, command: Sequence[str] = ()) -> str:
     return next(filter(None, [given, *named, os.environ.get(PRESET_VARIABLE)]), "default")
 
 
-def _info(workflow: str, facts: dict[str, Any]) -> Phase:
+def _info(workflow: str, facts: _Facts) -> Phase:
     known = {name: value for name, value in facts.items() if value is not None}
     return Phase("benchmark_info", {"workflow_name": workflow, "timestamp": datetime.now().isoformat(), **known})
 
 
-def _machine(meta: dict[str, Any], packages: dict[str, str]) -> list[Phase]:
+def _machine(meta: _Facts, packages: dict[str, str]) -> list[Phase]:
     machine = meta["machine"]
     hardware = {"cpu_name": machine["cpu"], "total_ram_gb": round(machine["memory_bytes"] / 2**30, 2)}
     versions: dict[str, Any] = {f"{name}_version": version for name, version in packages.items()}
@@ -128,9 +129,7 @@ def benchmarks_of_training(
     ]
 
 
-def _of_metrics(
-    run: Metrics, checks: Checks, title: str, facts: dict[str, Any], meta: dict[str, Any] | None
-) -> Benchmark:
+def _of_metrics(run: Metrics, checks: Checks, title: str, facts: _Facts, meta: _Facts | None) -> Benchmark:
     """`meta` is that of the training, if it is known: a log says nothing of its machine."""
     startup, runtime, train = Phase("startup"), Phase("runtime"), Phase("train")
     for key, seconds in run.startup_seconds.items():
@@ -172,7 +171,7 @@ def _add_checks(train: Phase, run: Metrics) -> None:
         train.metadata["success_status"] = str(run.success.status)
 
 
-def _of_row(row: Row, meta: dict[str, Any], workflow: str, preset: str) -> Benchmark:
+def _of_row(row: Row, meta: _Facts, workflow: str, preset: str) -> Benchmark:
     startup, runtime, audit = Phase("startup"), Phase("runtime"), Phase("audit")
     for phase, key, name, scale, unit in (
         (startup, "import_seconds", _STARTUP["imports"], 1000, "ms"),

@@ -58,7 +58,6 @@ def report_command(request: Request, places: list[str]) -> int:
 
 
 def _report(files: list[Path], home: Path | None, asked: dict[str, Any], held: Claim, request: Request) -> int:
-    """`home` is the folder with the plan."""
     from envaudit.site.building import write_experiment
 
     experiment, page = write_experiment(files, home, asked, held, say)

@@ -7,17 +7,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from envaudit.compare import cost_sampler
 from envaudit.compare.behaviour import examine
-from envaudit.compare.cost_sampler import (
-    COSTS,
-    FIRST_PARENTS,
-    STEP,
-    TIMES,
-    CostSampler,
-    SampleFailed,
-    Workload,
-    own_workload,
-)
+from envaudit.compare.cost_sampler import COSTS, FIRST_PARENTS, STEP, TIMES, CostSampler, SampleFailed, Workload
 from envaudit.compare.costs import CONFIDENCE, Terms, confirmed, is_open, judge_pair, measure, short, unmeasured
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import chosen_targets, pair_chosen, versions_of
@@ -184,7 +176,7 @@ def time_series(
     session: Session[Settings], subjects: list[Subject], pairs: list[tuple[int, int]], terms: Terms
 ) -> tuple[list[Measurements], list[dict[str, Cost]]]:
     """Times all subjects at once, and judges each pair of positions among them from those same rounds."""
-    entries = together([partial(own_workload, session, subject) for subject in subjects])
+    entries = together([partial(cost_sampler.own_workload, session, subject) for subject in subjects])
     while True:
         workloads = {position: entry for position, entry in enumerate(entries) if isinstance(entry, Workload)}
         places = {position: place for place, position in enumerate(workloads)}

@@ -38,8 +38,7 @@ from envaudit.site.sources import MARK, Sources, find_sources
 from envaudit.stacks.runtime import Say
 from envaudit.training import report as training
 
-RESULTS_FOLDER = Path("results")
-SITE = RESULTS_FOLDER / "site"
+SITE = Path("results", "site")
 _HERE = Path(__file__).parent
 _FOOTER = "<footer>Built by envaudit "
 _LINK = re.compile(r'<(?:a|img|link|script|video) [^<>]*?(?:href|src)="([^"#]+)')
@@ -64,7 +63,7 @@ def build_site(roots: Sequence[Path], out: Path, say: Say) -> Path:
         held = cleanup.enter_context(claim(out, SITE_FILES))
         if not (out / MARK).is_file() and set(os.listdir(out)) != {LEDGER}:
             raise UsageError(f"{out} holds something that is not a site; give a different --out")
-        sources = find_sources(roots or [RESULTS_FOLDER])
+        sources = find_sources(roots or [Path("results")])
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".site-", dir=out.parent)), "site")
         shutil.copytree(_HERE / "static", folder, copy_function=shutil.copyfile)
         folder.chmod(0o755)
