@@ -16,7 +16,7 @@ from asv_runner.benchmarks.mark import SkipNotImplemented
 from envaudit.audit.options import Options
 from envaudit.audit.runner import run_audit
 from envaudit.audit.writer import Listener
-from envaudit.compare.cost_sampler import FIRST_PARENTS, STEP, CostSampler, own_workload
+from envaudit.compare.costs import FIRST_PARENTS, STEP, CostSampler, own_workload
 from envaudit.core.text import slug
 from envaudit.history.asv_benchmarks import ENTRIES, FAILURES, FRAME_TIME, OF_TRAINING, VERSION, failures_of, parameter
 from envaudit.history.batch import IMPORT, LEAST_ROUNDS, PEAK, import_sample, measurements_of

@@ -18,8 +18,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from envaudit.compare.behaviour import examine
-from envaudit.compare.cost_sampler import COSTS, STEP, TIMES, Workload
-from envaudit.compare.costs import Terms, measure
+from envaudit.compare.costs import COSTS, STEP, TIMES, Terms, Workload, measure
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import pair_targets
 from envaudit.compare.results import Trend

@@ -19,8 +19,7 @@ from envaudit.core.errors import UsageError
 from envaudit.core.secrets import variable_of
 from envaudit.core.text import texts_in
 from envaudit.isaac import backends_of, benchmarks_of_audit, preset_of, write_benchmarks
-from envaudit.profiling.report import summarise_profile
-from envaudit.profiling.runner import ProfileOptions, profile
+from envaudit.profiling.runner import ProfileOptions, profile, summarise_profile
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import AUDIT_FILES, JOURNAL, PROFILE, PROFILE_FILES, REQUEST, RESULTS, RUNS, latest_run_folder
 from envaudit.runs.plan import make_plan

@@ -8,8 +8,7 @@ from pathlib import Path
 from envaudit.audit.results import load_run
 from envaudit.cli.output import Bar, show, show_json
 from envaudit.cli.request import Request
-from envaudit.compare.bisection.report import summarise_bisection
-from envaudit.compare.bisection.runner import bisect
+from envaudit.compare.bisection import bisect, summarise_bisection
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pins.file import DEFAULT_FILE
 from envaudit.compare.pins.runner import Pinning, pin_targets, verify_file

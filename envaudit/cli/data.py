@@ -17,7 +17,7 @@ from envaudit.offline.converting import convert
 from envaudit.offline.evaluating import evaluate
 from envaudit.offline.options import DataOptions
 from envaudit.offline.replaying import replay
-from envaudit.offline.report import summarise_contents, summarise_conversion, summarise_estimates
+from envaudit.offline.results import summarise_contents, summarise_conversion, summarise_estimates
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import REPLAY_FILES, Kind
 

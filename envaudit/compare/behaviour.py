@@ -3,17 +3,10 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from envaudit.audit.cases import require_judgeable
 from envaudit.compare.drift import Drift, measure_drift
 from envaudit.compare.judging import at, declared_changes, spot_of, with_coverage
-from envaudit.compare.playing import (
-    FURTHER_HASH_SEEDS,
-    draw,
-    following,
-    repeats,
-    require_judgeable,
-    runner_of,
-    states_of,
-)
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, draw, following, repeats, runner_of, states_of
 from envaudit.compare.reference import DoesNotReplay, Reference, compare_with, failed, of_probes
 from envaudit.compare.results import Behaviour, Change
 from envaudit.compare.rounding.leaning import Profile, profile_of

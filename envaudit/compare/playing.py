@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from envaudit.audit.cases import require_judgeable
 from envaudit.core import protocol
 from envaudit.core.frames import unpack
-from envaudit.core.jobs import Ending, Failure
 from envaudit.core.threads import together
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.session import Session, Subject
@@ -18,15 +18,6 @@ from envaudit.trajectory.steadiness import Pair
 from envaudit.worker.jobs.play import PlayJob
 
 FURTHER_HASH_SEEDS = protocol.SPOT_HASH_SEEDS[-2:]
-
-
-class Unjudged(Exception):
-    """A phase failed through the user's mistake or our own, not the environment's."""
-
-
-def require_judgeable(failure: Failure | None) -> None:
-    if failure is not None and failure.ending in (Ending.UNUSABLE, Ending.INTERNAL):
-        raise Unjudged(failure.message)
 
 
 def runner_of(session: Session[Settings], subject: Subject) -> PlayRunner[Settings]:

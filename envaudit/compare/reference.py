@@ -9,12 +9,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from envaudit.audit.cases import CannotJudge, require_judgeable
 from envaudit.compare.drift import Drift
 from envaudit.compare.judging import judge
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, Unjudged, nudged, repeats, require_judgeable
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, nudged, repeats
 from envaudit.compare.results import Behaviour, Change
+from envaudit.compare.rounding.controls import MOST_PLAYS, small_change, small_levels
 from envaudit.compare.rounding.settling import ComparedPlay, ProfiledPlay, RoundingTests, needs_settling
-from envaudit.compare.rounding.small import MOST_PLAYS, small_change, small_levels
 from envaudit.compare.rounding.tables import Table, table_of
 from envaudit.core.jobs import Ending, Failure
 from envaudit.runs.playing import PlayRunner
@@ -119,7 +120,7 @@ class Reference(ABC):
 def compare_with(reference: Reference) -> Behaviour:
     try:
         return reference.probe() or _of_what_replays(reference)
-    except Unjudged as error:
+    except CannotJudge as error:
         return Behaviour(Change.INCONCLUSIVE, str(error), unjudged=True)
 
 

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from envaudit.compare.behaviour import Examined, examine
-from envaudit.compare.cost_sampler import COSTS, GROWTH, STEP, TIMES, Workload
-from envaudit.compare.costs import Terms, measure, unmeasured
+from envaudit.compare.costs import COSTS, GROWTH, STEP, TIMES, Terms, Workload, measure, unmeasured
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
 from envaudit.compare.results import (

@@ -7,15 +7,13 @@ from typing import Any
 
 from envaudit.audit.results import Run, Trace, load_trace
 from envaudit.audit.rows import Row, Verdict
-from envaudit.compare.cost_sampler import GROWTH, TIMES
-from envaudit.compare.costs import short, unmeasured
+from envaudit.compare.costs import GROWTH, TIMES, short, unmeasured
 from envaudit.compare.drift import measure_drift
-from envaudit.compare.judging import judge
+from envaudit.compare.judging import judge, real_change
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import ADDED, REMOVED, match_ids, matches
 from envaudit.compare.reference import Unsteadiness
 from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, Trend, comparison_meta
-from envaudit.compare.rounding.jumps import real_change
 from envaudit.compare.rounding.settling import needs_settling, not_shown
 from envaudit.core.errors import UsageError
 from envaudit.core.text import now

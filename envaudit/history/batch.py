@@ -9,8 +9,23 @@ from functools import partial
 
 from envaudit.compare import cost_sampler
 from envaudit.compare.behaviour import examine
-from envaudit.compare.cost_sampler import COSTS, FIRST_PARENTS, STEP, TIMES, CostSampler, SampleFailed, Workload
-from envaudit.compare.costs import CONFIDENCE, Terms, confirmed, is_open, judge_pair, measure, short, unmeasured
+from envaudit.compare.costs import (
+    CONFIDENCE,
+    COSTS,
+    FIRST_PARENTS,
+    STEP,
+    TIMES,
+    CostSampler,
+    SampleFailed,
+    Terms,
+    Workload,
+    confirmed,
+    is_open,
+    judge_pair,
+    measure,
+    short,
+    unmeasured,
+)
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import chosen_targets, pair_chosen, versions_of
 from envaudit.compare.results import COMPARISON, Comparison, Cost, comparison_meta, package_changes

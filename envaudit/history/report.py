@@ -3,7 +3,7 @@
 import json
 
 from envaudit.audit.report import title
-from envaudit.compare import wording as changes
+from envaudit.compare import report as changes
 from envaudit.core.codec import to_json
 from envaudit.core.text import counted, one_line
 from envaudit.history.results import Moves, Outcome, Step

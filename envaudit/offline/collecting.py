@@ -10,11 +10,11 @@ from envaudit.core.errors import EnvauditError
 from envaudit.core.text import now
 from envaudit.offline.batches.batch import Batch
 from envaudit.offline.batches.files import ABOUT
-from envaudit.offline.batches.packing import pack
+from envaudit.offline.batches.lines import pack
 from envaudit.offline.batches.recording import PACKED, batch_of
 from envaudit.offline.batches.writer import JsonWriter
 from envaudit.offline.folder import about_text, claim_for_data
-from envaudit.offline.in_stack.collect import Collected, CollectJob, read_logs
+from envaudit.offline.in_stack.acting import Collected, CollectJob, read_logs
 from envaudit.offline.options import DEFAULT_EPISODES, DataOptions
 from envaudit.runs.plan import one_subject
 from envaudit.runs.progress import Progress

@@ -1,21 +1,131 @@
-"""Profiles one target in one stack, or in two with the same work."""
+"""Profiles one target in one stack, or in two with the same work, and chooses the functions to show."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import Any
 
-from envaudit.compare.cost_sampler import FIRST_PARENTS, CostSampler, SampleFailed, Workload, own_workload
-from envaudit.compare.pairing import pair_targets
+from envaudit.compare.costs import FIRST_PARENTS, CostSampler, SampleFailed, Workload, own_workload
+from envaudit.compare.pairing import matches, pair_targets
+from envaudit.compare.report import amount
 from envaudit.compare.runner import in_one_runtime, open_sides
+from envaudit.core.codec import to_json
 from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.text import one_line
 from envaudit.profiling.in_stack import ProfileJob, StageProfile
-from envaudit.profiling.results import STAGES, Profile, Stage, Time, chosen
+from envaudit.runs.machine import describe_machine
 from envaudit.runs.plan import one_subject
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings, option
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import parse_stack
 from envaudit.trajectory.play import pack_plays
+
+SCHEMA = 1
+STAGES = ("import", "make", "reset", "step")
+
+
+@dataclass(frozen=True)
+class Time:
+    """For one import, make, reset or step."""
+
+    calls: float = 0.0
+    own_seconds: float = 0.0
+    cumulative_seconds: float = 0.0
+    outside: bool = False
+    """Not of the environment's packages. Only their own calls of it count."""
+
+    @property
+    def charged_seconds(self) -> float:
+        """What an outside function calls is not listed, so its whole time is its share."""
+        return self.cumulative_seconds if self.outside else self.own_seconds
+
+
+@dataclass(frozen=True)
+class Function:
+    label: str
+    times: tuple[Time | None, ...]
+    """For each stack; None where it did not run. With none at all, the label is a pattern that matched nothing."""
+
+    @property
+    def is_placeholder(self) -> bool:
+        return not any(self.times)
+
+    @property
+    def gain_seconds(self) -> float:
+        return (self.times[-1] or Time()).charged_seconds - (self.times[0] or Time()).charged_seconds
+
+    def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {**fields, "placeholder": self.is_placeholder}
+
+
+@dataclass(frozen=True)
+class Stage:
+    count: int
+    """Of its calls in a round; 0 where it could not be profiled."""
+    total_seconds: tuple[float, ...]
+    """For each stack."""
+    functions: list[Function]
+
+
+@dataclass(frozen=True)
+class Profile:
+    sides: list[Subject]
+    stages: dict[str, Stage]
+
+    def to_json(self) -> dict[str, Any]:
+        stacks = [
+            {"name": side.stack.spec.name, "runtime": side.stack.runtime, "id": side.target.id} for side in self.sides
+        ]
+        meta = {"machine": describe_machine(), "stacks": stacks}
+        return {"schema": SCHEMA, "meta": meta, "stages": to_json(self.stages)}
+
+
+def chosen(sides: Sequence[dict[str, Time]], top: int, whitelist: Sequence[str]) -> list[Function]:
+    """Of one stack, those with most own time come first; of two, those that gained most."""
+    sides = _with_moves(*sides) if len(sides) == 2 else sides
+    labels = sorted({label for side in sides for label in side})
+    functions = [Function(label, tuple(side.get(label) for side in sides)) for label in labels]
+    if len(sides) > 1:
+        functions.sort(key=lambda function: -function.gain_seconds)
+    else:
+        functions.sort(key=lambda function: -(function.times[0] or Time()).own_seconds)
+    if not whitelist:
+        return functions[:top]
+    unmatched = [
+        pattern for pattern in dict.fromkeys(whitelist) if not any(matches(label, pattern) for label in labels)
+    ]
+    listed = [function for function in functions if any(matches(function.label, pattern) for pattern in whitelist)]
+    return listed + [Function(pattern, (None,) * len(sides)) for pattern in unmatched]
+
+
+def _with_moves(old: dict[str, Time], new: dict[str, Time]) -> list[dict[str, Time]]:
+    """A function that only moved, within its module or its package, has its new label on both sides."""
+    for key_of in (_in_module, _in_package):
+        gone, come = (_grouped(side.keys() - other.keys(), key_of) for side, other in ((old, new), (new, old)))
+        moves = {gone[key][0]: come[key][0] for key in gone if len(gone[key]) == len(come.get(key, ())) == 1}
+        old = {moves.get(label, label): time for label, time in old.items()}
+    return [old, new]
+
+
+def _grouped(labels: set[str], key_of: Callable[[str, str], str]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for label in labels:
+        module, _, name = label.partition(":")
+        if name and not name.startswith("<module>"):
+            groups[key_of(module, name)].append(label)
+    return groups
+
+
+def _in_module(module: str, name: str) -> str:
+    """Before Python 3.11 a label has a line number, and no class."""
+    return f"{module}:{name.partition(':')[0].rpartition('.')[2]}"
+
+
+def _in_package(module: str, name: str) -> str:
+    return f"{module.partition('.')[0]}:{name.partition(':')[0]}"
+
 
 ROUNDS = 8
 _WHOLE = ""
@@ -101,3 +211,45 @@ def _times_of_one(stage: StageProfile) -> dict[str, Time]:
 def _quietest(rounds: Sequence[dict[str, Time]]) -> dict[str, Time]:
     """A shared machine's speed moves between processes, which would show as a gain in every function."""
     return min(rounds, key=lambda times: times.get(_WHOLE, Time()).cumulative_seconds)
+
+
+def summarise_profile(profile: Profile) -> str:
+    heading = " -> ".join(f"{side.target.id} in {side.stack.spec.name}" for side in profile.sides)
+    method = [
+        f"Times are for one call, in the fastest of {ROUNDS} processes. cProfile inflates small calls.",
+        "* is outside the environment's packages, and counts only when they call it.",
+    ]
+    if len(profile.sides) > 1:
+        method.append("Two stacks are compared by own time, and by cumulative time for *.")
+    return "\n\n".join([heading, *(_block(name, stage) for name, stage in profile.stages.items()), "\n".join(method)])
+
+
+def _block(name: str, stage: Stage) -> str:
+    if not stage.count:
+        return f"{name}: not profiled, as a process can make only one"
+    titles = ("own", "cumulative", "calls") if len(stage.total_seconds) == 1 else ("gain", "OLD", "NEW", "calls")
+    rows = [(titles, "function"), *((_cells(function), _label(function)) for function in stage.functions)]
+    lines = ["".join(f"{cell:>12}" for cell in cells) + f"  {label}" for cells, label in rows]
+    return "\n".join([f"{name}: {' -> '.join(amount(total, 's') for total in stage.total_seconds)}", *lines])
+
+
+def _cells(function: Function) -> tuple[str, ...]:
+    old, new = function.times[0], function.times[-1]
+    if function.is_placeholder:
+        return ("-",) * (2 + len(function.times))
+    if len(function.times) == 1 and old:
+        return amount(old.own_seconds, "s"), amount(old.cumulative_seconds, "s"), _calls(old.calls)
+    gain = ("+" if function.gain_seconds >= 0 else "-") + amount(abs(function.gain_seconds), "s")
+    calls = " > ".join(dict.fromkeys(_calls(time.calls if time else 0) for time in (old, new)))
+    return gain, *(amount(time.charged_seconds, "s") if time else "-" for time in (old, new)), calls
+
+
+def _calls(count: float) -> str:
+    return f"{count:.0f}" if count >= 100 else f"{count:.3g}"
+
+
+def _label(function: Function) -> str:
+    if function.is_placeholder:
+        return f"{one_line(function.label)}  (placeholder: it matches no function that ran)"
+    is_outside = any(time and time.outside for time in function.times)
+    return one_line(function.label) + (" *" if is_outside else "")

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from envaudit.audit.cases import CannotJudge
 from envaudit.audit.checks import phases_finding
 from envaudit.audit.one_target import TargetAudit
 from envaudit.audit.options import Options
 from envaudit.audit.results import Run, load_run, stored_options
 from envaudit.audit.rows import Row, Verdict
-from envaudit.compare.playing import Unjudged, draw
+from envaudit.compare.playing import draw
 from envaudit.compare.results import Change, Comparison, Pairing, load_comparison
 from envaudit.compare.runner import in_one_runtime
 from envaudit.core.errors import EnvauditError, UsageError
@@ -103,7 +104,7 @@ def make_clips(
                 add_clip(folder, clip)
                 on_clip(clip)
                 clips.append(clip)
-        except Unjudged as error:
+        except CannotJudge as error:
             problems.append(str(error))
     return clips, problems
 

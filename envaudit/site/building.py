@@ -17,7 +17,7 @@ import jinja2
 
 from envaudit import __version__
 from envaudit.audit import report as wording
-from envaudit.compare import wording as changes
+from envaudit.compare import report as changes
 from envaudit.core.errors import DataError, EnvauditError, UsageError
 from envaudit.core.files import reading, writing
 from envaudit.core.text import clean, counted, slug

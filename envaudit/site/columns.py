@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from envaudit.audit.report import title
-from envaudit.compare.wording import amount
+from envaudit.compare.report import amount
 from envaudit.site.model import AuditedRow, Model
 
 

@@ -10,8 +10,8 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from envaudit.compare import wording as changes
-from envaudit.compare.cost_sampler import RESET, STEP
+from envaudit.compare import report as changes
+from envaudit.compare.costs import RESET, STEP
 from envaudit.compare.results import Change, Comparison
 from envaudit.core.target import split_version
 from envaudit.experiment.results import Experiment

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from envaudit.compare.wording import amount
+from envaudit.compare.report import amount
 from envaudit.core.codec import to_json
 from envaudit.core.measurement import Measurement
 from envaudit.core.secrets import scrubbed

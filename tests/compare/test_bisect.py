@@ -8,7 +8,7 @@ from harness import PROJECT, REPLAY, WALKER, compare, envaudit, generated_reposi
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envaudit.compare.bisection.culprits import among_commits, narrow
+from envaudit.compare.culprits import among_commits, narrow
 from envaudit.stacks.git import Revision
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envaudit.compare import costs
-from envaudit.compare.cost_sampler import GROWTH, STEP
+from envaudit.compare.costs import GROWTH, STEP
 from envaudit.compare.results import Cost, Trend
 from envaudit.stats import ratio_interval, trimmed_interval
 from envaudit.worker.jobs.sample import Sample

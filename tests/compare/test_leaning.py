@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from envaudit.compare.rounding.growth import excess
+from envaudit.compare.rounding.controls import excess
 from envaudit.compare.rounding.leaning import leans, profile_of
 from envaudit.stats import signed_rank_chance
 from envaudit.trajectory.encoding import sums_of

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from envaudit.audit.cases import CannotJudge
 from envaudit.compare.drift import measure_drift
-from envaudit.compare.playing import Unjudged
 from envaudit.compare.reference import MOST_ROUNDS, DoesNotReplay, Reference, Unsteadiness, compare_with
 from envaudit.compare.rounding.settling import ComparedPlay
 from envaudit.trajectory.difference import EXACT, Leniency, first_difference
@@ -116,7 +116,7 @@ def test_a_pass_stands_only_if_no_more_than_info_was_left_out(field, new, verdic
     assert behaviour.left_out == (() if behaviour.unjudged else (field,))
 
 
-@pytest.mark.parametrize(("error", "rounds"), [(DoesNotReplay, MOST_ROUNDS), (Unjudged, 1)])
+@pytest.mark.parametrize(("error", "rounds"), [(DoesNotReplay, MOST_ROUNDS), (CannotJudge, 1)])
 def test_what_cannot_be_played_is_no_pass(error, rounds):
     tried = []
 

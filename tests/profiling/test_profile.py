@@ -2,7 +2,7 @@ import json
 
 from warm import envaudit
 
-from envaudit.profiling.results import Time, chosen
+from envaudit.profiling.runner import Time, chosen
 
 SOURCE = """
 import time

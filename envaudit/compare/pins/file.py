@@ -11,9 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from envaudit.compare.pins.profiles import profile_from_text, profile_to_text
+import numpy as np
+
 from envaudit.compare.pins.sketch import CALLS, EXACT, NOTHING, Columns, Sketch
-from envaudit.compare.rounding.small import Levels
+from envaudit.compare.rounding.controls import Levels
+from envaudit.compare.rounding.leaning import FIGURES, Profile
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.files import parse_json, reading, write_atomically
@@ -28,6 +30,7 @@ FORM = 2
 DEFAULT_FILE = "envaudit.pin.json"
 MAX_FILE_BYTES = 64 << 20
 MAX_STEPS = EPISODE_STEPS
+PROFILED_FIELDS = ("observation", "reward", "terminated")
 _MAX_ACTION_BYTES = 256 << 20
 _WIDTH = 110
 
@@ -77,7 +80,7 @@ class Pin:
     steps: int
     """That were asked for. A play goes on beyond them until an episode has ended."""
     profiles: dict[int, dict[str, Any]] = field(default_factory=dict, compare=False)
-    """Of a chaotic environment, by seed."""
+    """Of many further plays of a chaotic environment, by seed. A later lean shows in them."""
     states: tuple[tuple[bytes, ...], ...] = ()
     """For each play of a chaotic environment whose state is small: its floats after each call."""
     levels: tuple[Levels, ...] = ()
@@ -90,13 +93,13 @@ class Pin:
         return self.id, json.dumps(self.kwargs, sort_keys=True)
 
     def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
-        profiles = {seed: textwrap.wrap(profile_to_text(profile), _WIDTH) for seed, profile in self.profiles.items()}
+        profiles = {seed: _packed_profile(profile) for seed, profile in self.profiles.items()}
         return {**fields, "profiles": profiles, "states": list(map(packed_values, self.states))}
 
     @staticmethod
     def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
         """The earliest pins have neither a form nor steps."""
-        profiles = {seed: profile_from_text("".join(lines)) for seed, lines in stored.get("profiles", {}).items()}
+        profiles = {seed: _unpacked_profile(lines) for seed, lines in stored.get("profiles", {}).items()}
         states = [_unpacked_values(lines, "states") for lines in stored.get("states", ())]
         return {"form": 1, "steps": stored["plays"][0]["steps"], **stored, "profiles": profiles, "states": states}
 
@@ -134,9 +137,22 @@ def save_pins(path: Path, pins: Iterable[Pin]) -> None:
     write_atomically(path, text)
 
 
-def packed_values(encoded: Iterable[bytes]) -> list[str]:
-    text = base64.b64encode(lzma.compress(b"".join(encoded), preset=6)).decode()
+def _base64_lines(data: bytes) -> list[str]:
+    text = base64.b64encode(data).decode()
     return [text[start : start + _WIDTH] for start in range(0, len(text), _WIDTH)]
+
+
+def _packed_profile(profile: Profile) -> list[str]:
+    return _base64_lines(np.array([profile[name] for name in PROFILED_FIELDS], "<f4").tobytes())
+
+
+def _unpacked_profile(lines: list[str]) -> Profile:
+    figures = np.frombuffer(base64.b64decode("".join(lines)), "<f4").reshape(len(PROFILED_FIELDS), FIGURES, 1)
+    return dict(zip(PROFILED_FIELDS, figures.astype(float), strict=True))
+
+
+def packed_values(encoded: Iterable[bytes]) -> list[str]:
+    return _base64_lines(lzma.compress(b"".join(encoded), preset=6))
 
 
 def _unpacked_values(lines: list[str], what: str) -> tuple[bytes, ...]:

@@ -1,41 +1,42 @@
 """Makes the pins of a stack's targets."""
 
+import math
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
-from envaudit.compare.pins.file import MAX_STEPS, Pin, PinnedPlay, packed_values
-from envaudit.compare.pins.profiles import is_chaotic, profile_seeds
+import numpy as np
+
+from envaudit.audit.cases import CannotJudge, require_judgeable
+from envaudit.compare.pins.file import MAX_STEPS, PROFILED_FIELDS, Pin, PinnedPlay, packed_values
 from envaudit.compare.pins.sketch import sketch_of
-from envaudit.compare.playing import (
-    FURTHER_HASH_SEEDS,
-    Unjudged,
-    draw,
-    repeats,
-    require_judgeable,
-    runner_of,
-    states_of,
-)
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, draw, nudged, repeats, runner_of, states_of
 from envaudit.compare.reference import MOST_ROUNDS
-from envaudit.compare.rounding.small import small_levels
-from envaudit.compare.rounding.tables import table_of
+from envaudit.compare.rounding.controls import grown_at, is_observed, small_levels
+from envaudit.compare.rounding.leaning import Profile, profile_of
+from envaudit.compare.rounding.settling import MANY_SEEDS
+from envaudit.compare.rounding.tables import rows_of, table_of
 from envaudit.core import protocol
 from envaudit.core.target import Description
-from envaudit.core.threads import in_threads, together
+from envaudit.core.threads import in_threads, side_by_side, together
 from envaudit.runs.plan import make_plan, warmed
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import shipped_families
-from envaudit.trajectory.numbers import scale_of
+from envaudit.trajectory.encoding import weights
+from envaudit.trajectory.numbers import Scale, scale_of
 from envaudit.trajectory.play import Play, Side
+from envaudit.trajectory.record import Trajectory
 from envaudit.trajectory.steadiness import is_info, survey
 from envaudit.worker.apis import LIBRARIES
 from envaudit.worker.jobs.probe import ProbeJob
 
 DEFAULT_STEPS = 300
 _LEVELS = 16
+_RANDOM_NUDGE = 3
 _MOST_STATE_BYTES = 128 << 10
 """In the file."""
 _MAIN_PACKAGES = ("python", "numpy", *LIBRARIES, "mujoco", "box2d", "pymunk", "ale-py")
@@ -75,14 +76,14 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
         if probe.failure is not None:
             raise _Unpinnable(f"it does not run: {probe.failure.message}")
         runner, sides = _steady_plays(runner, steps)
-    except Unjudged as error:
+    except CannotJudge as error:
         return Refusal(target.id, str(error), False)
     except _Unpinnable as error:
         return Refusal(target.id, str(error), True)
     scale, versions = scale_of(side.trajectory for side in sides), session.packages[subject.stack]
     family = subject.stack.spec.family
     names = ((probe.facts.description or Description()).package, *_MAIN_PACKAGES)
-    is_chaos = is_chaotic(runner, sides, scale)
+    is_chaos = _is_chaotic(runner, sides, scale)
     plays = []
     for side in sides:
         play, sketch = side.play, sketch_of(side.trajectory, scale, runner.leniency)
@@ -146,3 +147,42 @@ def _plays(runner: PlayRunner[Settings], steps: int) -> list[Side]:
     first = drawn(protocol.SEEDS[0], MAX_STEPS)
     most_steps = MAX_STEPS if first.trajectory.endings else 0
     return [first, *together([partial(drawn, seed, most_steps) for seed in protocol.SEEDS[1:]])]
+
+
+def _is_chaotic(runner: PlayRunner[Settings], sides: Sequence[Side], scale: Scale) -> bool:
+    """Whether a disturbance of its last digits grows fully within a play."""
+    for side in sides:
+        table = table_of(side.trajectory, runner.leniency)
+        if not any(is_observed(field) and (column % 1 > 0).any() for field, column in table.items()):
+            return False
+        control = table_of(nudged(runner, side.play, _RANDOM_NUDGE, scale), runner.leniency)
+        if grown_at(table, control, scale) < rows_of(table):
+            return True
+    return False
+
+
+def profile_seeds(
+    runner: PlayRunner[Settings], first: Play, scale: Scale, seeds: Sequence[int] = MANY_SEEDS
+) -> tuple[dict[int, Profile], list[Side]]:
+    """Plays the actions of the pin's first play with other seeds. Gives the profiles, and the plays that failed."""
+
+    def profiled(seed: int) -> Profile | Side:
+        side = runner.play(f"sample seed={seed}", 2, [replace(first, seed=seed)]).last
+        return side if side.rollout.failure else brief_profile(runner, side.trajectory, first.steps, scale)
+
+    results = side_by_side([partial(profiled, seed) for seed in seeds])
+    profiles = {seed: result for seed, result in zip(seeds, results, strict=True) if not isinstance(result, Side)}
+    return profiles, [result for result in results if isinstance(result, Side)]
+
+
+def brief_profile(runner: PlayRunner[Settings], trajectory: Trajectory, span: int, scale: Scale) -> Profile:
+    """Of one number a step for each field, as exact as the pin keeps it. To change it takes a new form of pin."""
+    table, brief = table_of(trajectory, runner.leniency), {}
+    for root in PROFILED_FIELDS:
+        columns = [column for field, column in sorted(table.items()) if field.startswith(root)]
+        numbers = np.nan_to_num(np.hstack(columns or [np.zeros((trajectory.steps + 1, 1))]))
+        if root == "observation":  # unlike weights, so that elements do not cancel; of one sign, so that levels add up
+            size = numbers.shape[1]
+            numbers = scale.floor * np.arcsinh(numbers / scale.floor) * abs(weights(0, size)) / math.sqrt(max(1, size))
+        brief[root] = numbers.sum(axis=1, keepdims=True)
+    return {field: figures.astype("<f4").astype(float) for field, figures in profile_of(brief, span).items()}

@@ -6,18 +6,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from envaudit.audit.cases import require_judgeable
 from envaudit.compare.judging import with_coverage
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import versions_of
 from envaudit.compare.pins.file import Pin, PinnedPlay
-from envaudit.compare.pins.profiles import brief_profile, profile_seeds
+from envaudit.compare.pins.making import brief_profile, profile_seeds
 from envaudit.compare.pins.sketch import Sketch, sketch_drift, sketch_of, sketch_table
-from envaudit.compare.playing import draw, following, nudged, require_judgeable, runner_of
+from envaudit.compare.playing import draw, following, nudged, runner_of
 from envaudit.compare.reference import Reference, compare_with, failed
 from envaudit.compare.results import Behaviour, Change, Comparison, Pairing, comparison_meta
+from envaudit.compare.rounding.controls import small_change
 from envaudit.compare.rounding.leaning import Profile
 from envaudit.compare.rounding.settling import ComparedPlay, ProfiledPlay
-from envaudit.compare.rounding.small import small_change
 from envaudit.compare.rounding.tables import Table
 from envaudit.core.text import now, slug
 from envaudit.core.threads import in_threads, together

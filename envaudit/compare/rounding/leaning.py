@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from envaudit.compare.rounding.growth import gathered_rounding
+from envaudit.compare.rounding.controls import gathered_rounding
 from envaudit.compare.rounding.tables import Array, Table, fitted
 from envaudit.stats import signed_rank_chance, signed_rank_scores
 from envaudit.trajectory.numbers import Scale

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from envaudit.compare.drift import Drift
-from envaudit.compare.judging import resting_on
+from envaudit.compare.judging import real_change, resting_on
 from envaudit.compare.results import Behaviour, Change
-from envaudit.compare.rounding.growth import FULL_GROWTH, Excess, excess, grown_at
-from envaudit.compare.rounding.jumps import real_change
+from envaudit.compare.rounding.controls import FULL_GROWTH, Excess, excess, grown_at
 from envaudit.compare.rounding.leaning import Lean, Profile, is_beyond, leaning_step, leans, profile_of, stray
 from envaudit.compare.rounding.tables import Table, rows_of
 from envaudit.core.text import counted

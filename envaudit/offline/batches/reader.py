@@ -15,8 +15,7 @@ from envaudit.core.errors import DataError, UsageError
 from envaudit.core.text import one_line
 from envaudit.offline.batches.batch import Batch
 from envaudit.offline.batches.files import MAX_LINE_BYTES, READ_ERRORS, Place, find_files, lines_of, streams_of
-from envaudit.offline.batches.lines import from_line
-from envaudit.offline.batches.packing import MAX_UNPACKED_BYTES
+from envaudit.offline.batches.lines import MAX_UNPACKED_BYTES, from_line
 
 MOST_PROBLEMS = 100
 """That are listed, of lines and of columns each. Further ones are counted."""

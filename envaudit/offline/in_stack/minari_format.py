@@ -28,7 +28,7 @@ from envaudit.offline.batches.batch import (
     stacked,
 )
 from envaudit.offline.batches.episodes import End, Episode, end_of, find_gaps, join_episodes, split_at
-from envaudit.offline.batches.packing import pack, unpack
+from envaudit.offline.batches.lines import pack, unpack
 from envaudit.offline.batches.recording import PACKED
 from envaudit.offline.batches.writer import JsonWriter
 from envaudit.offline.in_stack.convert import Converted

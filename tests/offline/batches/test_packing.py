@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays, boolean_dtypes, floating_dtypes, integer_dtypes
 
 from envaudit.offline import DataError
-from envaudit.offline.batches.packing import pack, unpack
+from envaudit.offline.batches.lines import pack, unpack
 from envaudit.offline.batches.unpickling import load
 
 ARRAYS = arrays(boolean_dtypes() | integer_dtypes() | floating_dtypes(), array_shapes(min_side=0, max_side=3))

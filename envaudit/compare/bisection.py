@@ -1,18 +1,19 @@
-"""Runs a bisection from start to finish."""
+"""Runs a bisection from start to finish, and words its result."""
 
 import json
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from envaudit.compare.bisection.culprits import Culprit, among_commits, among_packages
-from envaudit.compare.bisection.symptoms import Symptom, Tester, Trial, symptom_of
+from envaudit.compare import report
+from envaudit.compare.culprits import Culprit, Symptom, Tester, Trial, among_commits, among_packages, symptom_of
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import pair_targets
 from envaudit.compare.results import Comparison, Pairing, comparison_meta
 from envaudit.compare.runner import compare_pairs, open_sides
 from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
+from envaudit.core.text import counted, one_line
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import BISECTION_FILES, JUNIT, MARKDOWN
 from envaudit.runs.plan import Listing
@@ -110,3 +111,25 @@ def _is_confirmed(symptom: Symptom, evidence: Pairing) -> bool:
         return symptom_of(evidence) is not None
     cost = evidence.costs[symptom.cost]
     return cost.verdict.is_change and ((cost.ratio or 1) > 1) == (symptom.ratio > 1)
+
+
+def summarise_bisection(result: Bisection) -> str:
+    culprit, row = result.culprit, result.ends.rows[0]
+    if culprit is None:
+        return f"{report.summarise_comparison(result.ends)}\n\nNo difference was found, so there is nothing to bisect."
+    blocks = [
+        "\n".join(report.sides(result.ends)),
+        "\n  ".join(["  ".join(report.headline(row)), *report.lines(row)]),
+    ]
+    if skipped := [one_line(f"{trial.name}: {trial.detail}", 240) for trial in result.trials if trial.shows is None]:
+        blocks.append("\n  ".join(["Skipped:", *skipped]))
+    if culprit.range is not None:
+        lines = [f"Undecided: {culprit.detail}"]
+    else:
+        lines = [f"{'Culprit' if culprit.is_found else 'No culprit'}: {culprit.detail}"]
+    if culprit.last_without and culprit.package:
+        lines.append(f"{culprit.package} {culprit.last_without} does not show it")
+    if result.evidence is not None:
+        lines += report.lines(result.evidence)
+    tried = f"{counted(len(result.trials), 'stack')} tried\nResults: {result.ends.folder}"
+    return "\n\n".join([*blocks, "\n  ".join(lines), tried])

@@ -1,1 +1,0 @@
-"""Finds the package, release or commit that made a change."""
