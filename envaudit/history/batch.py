@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from envaudit.compare import cost_sampler
 from envaudit.compare.behaviour import examine
 from envaudit.compare.costs import (
     CONFIDENCE,
@@ -23,6 +22,7 @@ from envaudit.compare.costs import (
     is_open,
     judge_pair,
     measure,
+    own_workload,
     short,
     unmeasured,
 )
@@ -191,7 +191,7 @@ def time_series(
     session: Session[Settings], subjects: list[Subject], pairs: list[tuple[int, int]], terms: Terms
 ) -> tuple[list[Measurements], list[dict[str, Cost]]]:
     """Times all subjects at once, and judges each pair of positions among them from those same rounds."""
-    entries = together([partial(cost_sampler.own_workload, session, subject) for subject in subjects])
+    entries = together([partial(own_workload, session, subject) for subject in subjects])
     while True:
         workloads = {position: entry for position, entry in enumerate(entries) if isinstance(entry, Workload)}
         places = {position: place for place, position in enumerate(workloads)}
