@@ -15,8 +15,8 @@ from manual import PAGES, ROOT, blocks_of, prepare_project, run_in_shell
 
 from envaudit.cli.main import parse
 from envaudit.cli.request import load_config
+from envaudit.experiment.instrument import load_patch
 from envaudit.experiment.options import load_spec
-from envaudit.experiment.patches import load_patch
 from envaudit.stacks.spec import load_family
 
 NOT_RUN = {

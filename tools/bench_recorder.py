@@ -19,7 +19,7 @@ import time
 import numpy as np
 
 from envaudit.recorder import GridRecorder, Tiler, fit_layout
-from envaudit.recorder.library.labels import Labels
+from envaudit.recorder.library.painting import Labels
 
 SIZES = [(250, 160)] * 4 + [(214, 160), (220, 160), (230, 160)] + [(210, 160)] * 57
 

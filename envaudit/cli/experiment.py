@@ -9,12 +9,11 @@ from envaudit.cli.request import Request
 from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.text import counted, slug
+from envaudit.experiment.instrument import instrument, load_patch, preview, require_outside, revision_of
 from envaudit.experiment.options import Terms, load_spec
-from envaudit.experiment.patches import load_patch
 from envaudit.experiment.report import summarise_experiment
 from envaudit.experiment.results import EVIDENCE, EXPERIMENT_FILES, EXPERIMENTS, find_evidence
 from envaudit.experiment.runner import run_experiment
-from envaudit.experiment.worktrees import instrument, preview, require_outside, revision_of
 from envaudit.runs.claim import Claim, claim
 from envaudit.runs.settings import Settings
 from envaudit.stacks.cache import content_key

@@ -240,7 +240,7 @@ def _one_for_its_targets(value: Any, own: Mapping[str, Any], top: Mapping[str, A
 
 def _names_a_grid(value: Any, own: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
     """Any other is a label for the backends."""
-    from envaudit.recorder.library.presets import PRESETS
+    from envaudit.recorder.options import PRESETS
 
     return value.lower() in PRESETS
 

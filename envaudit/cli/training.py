@@ -12,7 +12,7 @@ from envaudit.runs.claim import claim
 from envaudit.runs.folder import METRICS_FILES, TRAINING_FILES
 from envaudit.training.logs import read_logs
 from envaudit.training.metrics import measure_logs, obstacles_of
-from envaudit.training.options import Checks, TrainOptions, in_chosen_runtime
+from envaudit.training.options import Checks, TrainOptions
 from envaudit.training.report import summarise_metrics, summarise_training, write_metrics
 from envaudit.training.runner import train_seeds
 
@@ -42,7 +42,7 @@ def train_command(request: Request) -> int:
     if "command" in request.given and "--" not in sys.argv:
         raise UsageError(f"train takes one target; a command goes after --, as in `train {target} -- python train.py`")
     checks = _checks(request, task=target)
-    options = in_chosen_runtime(TrainOptions.from_json(request.values))
+    options = TrainOptions.from_json(request.values)
     with claim(request.out, TRAINING_FILES) as held:
         with closing(Bar()) as bar:
             training, runs = train_seeds(options, checks, held, bar)

@@ -13,7 +13,6 @@ from envaudit.core.text import counted, now
 from envaudit.experiment.evidence import Arms, Episode, Key, read_paired
 from envaudit.experiment.options import METRICS, MOST_ARMS, Terms
 from envaudit.experiment.results import ArmResult, ArmSource, Contrast, Effect, Experiment, Figure, Meta, Plan
-from envaudit.stats import mean_interval, rate_interval
 
 CONFIDENCE = 0.95
 LEAST_PAIRS = 10
@@ -113,14 +112,13 @@ def judge_returns(
 ) -> Contrast:
     if len(differences) < 2:
         return Contrast(Effect.INCONCLUSIVE, _too_few(differences), reason="there are no two pairs with a return")
-    found = Figure(*astuple(mean_interval(differences, confidence)))
+    found = Figure(*astuple(stats.mean_interval(differences, confidence)))
     p_value = stats.sign_flip(differences, resamples)
     if len(differences) < LEAST_PAIRS:
         return Contrast(Effect.INCONCLUSIVE, found, p_value, f"a verdict on returns takes {LEAST_PAIRS} pairs")
     is_apart = not (found.low or 0) <= 0 <= (found.high or 0)
-    return _judged(
-        found, p_value, is_apart and p_value <= 1 - confidence, margin, _by_seed(differences, seeds, confidence)
-    )
+    by_seed = _by_seed(differences, seeds, confidence)
+    return _judged(found, p_value, is_apart and p_value <= 1 - confidence, margin, by_seed)
 
 
 def judge_successes(
@@ -143,7 +141,7 @@ def _by_seed(differences: Sequence[float], seeds: Sequence[int], confidence: flo
     for seed, difference in zip(seeds, differences, strict=False):
         groups[seed].append(difference)
     means = list(map(statistics.fmean, groups.values()))
-    return mean_interval(means, confidence) if 1 < len(means) < len(differences) else None
+    return stats.mean_interval(means, confidence) if 1 < len(means) < len(differences) else None
 
 
 def _judged(
@@ -164,12 +162,12 @@ def _judged(
     return Contrast(Effect.INCONCLUSIVE, found, p_value, f"no difference is shown, and {rest}")
 
 
-def _rate(successes: Sequence[bool]) -> Figure:
-    return Figure(*astuple(rate_interval(sum(successes), len(successes), CONFIDENCE))) if successes else _too_few(())
+def _rate(flags: Sequence[bool]) -> Figure:
+    return Figure(*astuple(stats.rate_interval(sum(flags), len(flags), CONFIDENCE))) if flags else _too_few(())
 
 
 def _mean(values: Sequence[float]) -> Figure:
-    return Figure(*astuple(mean_interval(values, CONFIDENCE))) if len(values) > 1 else _too_few(values)
+    return Figure(*astuple(stats.mean_interval(values, CONFIDENCE))) if len(values) > 1 else _too_few(values)
 
 
 def _too_few(values: Sequence[object]) -> Figure:

@@ -15,30 +15,27 @@ from envaudit.core.jobs import Ending
 from envaudit.core.secrets import concealed
 from envaudit.core.target import named_file
 from envaudit.core.text import slug
-from envaudit.experiment.in_stack.command import CommandJob
-from envaudit.experiment.in_stack.episode import EpisodeJob
-from envaudit.experiment.options import Spec
-from envaudit.experiment.patches import load_patch
-from envaudit.experiment.redaction import secrets_of, without_values
+from envaudit.experiment.in_stack import CommandJob, EpisodeJob
+from envaudit.experiment.instrument import instrument, load_patch, remove_worktree, revision_of
+from envaudit.experiment.options import Spec, secrets_of, without_values
 from envaudit.experiment.results import CUT, DONE, EVIDENCE, OUTPUTS, PLAN, REPORT, WORKTREES, Plan, PlannedArm, Source
-from envaudit.experiment.worktrees import instrument, remove_worktree, revision_of
-from envaudit.hooks.evidence import append_row, row_of
+from envaudit.hooks import append_row, row_of
 from envaudit.runs.claim import Claim
 from envaudit.runs.conditions.checking import changes, installed_code, placeable
 from envaudit.runs.conditions.inputs import Code, Inputs
 from envaudit.runs.folder import LEDGER, LOG, MARKDOWN
 from envaudit.runs.plan import list_targets, one_subject
-from envaudit.runs.session import Session, Subject
+from envaudit.runs.session import Session
 from envaudit.runs.settings import MAX_TIMEOUT_SECONDS, Settings
 from envaudit.stacks.docker.runtime import NOBODY
 from envaudit.stacks.git import git
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import own_interpreter, parse_stack
+from envaudit.worker.commands import OUTPUT
 
 PHASE = "rollout"
-_OUTPUT = "output.txt"
 _REPORTED, _OPENED = ".files-reported", ".files-opened"
-"""Beside it while a command runs: the files that it reports, and those that the kernel sees. A kill leaves them."""
+"""Beside a command's output: the files that it reports, and those that the kernel sees. A kill leaves them."""
 _NOT_THE_EPISODES = (Ending.UNUSABLE, Ending.INTERNAL, Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY)
 
 
@@ -53,7 +50,7 @@ class ArmRunner:
         asked = {key: value for key, value in to_json(arm).items() if key not in ("name", "timeout", "memory_mb")}
         self._secrets, self._asked = secrets_of(asked), without_values(asked)
         self._source = Source(chunk_length=arm.chunk_length)
-        self._tree = self._worktree(cleanup) if arm.has_worktree else None
+        self._tree = self._worktree(cleanup) if arm.repo or arm.rev or arm.patch else None
         roots = [str(root) for root in (self._tree / "src", self._tree) if root.is_dir()] if self._tree else []
         options = replace(
             shared,
@@ -67,7 +64,7 @@ class ArmRunner:
             memory_mb=arm.memory_mb or shared.memory_mb,
         )
         session = Session(options, say, output=folder if arm.command else None)
-        self._session = cleanup.enter_context(closing(session))
+        self.session = cleanup.enter_context(closing(session))
         held.keep_log(session.log)
         ours = (PLAN, EVIDENCE, REPORT, MARKDOWN, DONE, CUT, LOG, LEDGER, WORKTREES, f"{OUTPUTS}/{self._stem}")
         session.tracker.leave_out(*(place / name for place in (folder, folder.resolve()) for name in ours))
@@ -76,7 +73,7 @@ class ArmRunner:
             stack = session.open(parse_stack(arm.stack) if arm.stack else own_interpreter())
             self._listing = list_targets(session, stack, ())
         else:
-            self._subject, self._listing = one_subject(session)
+            self.subject, self._listing = one_subject(session)
         if self._listing.stack.spec.revision and not self._tree:
             self._source = replace(self._source, commit=self._listing.stack.spec.revision.commit)
         self._installed = installed_code(session, [self._listing.stack], suffix="")
@@ -108,24 +105,15 @@ class ArmRunner:
         file = named_file(spelling)
         return spelling if file is None else self._placed(file) + spelling.removeprefix(file)
 
-    @property
-    def side(self) -> tuple[Session[Settings], list[Subject]]:
-        """Of an arm without a command."""
-        return self._session, [self._subject]
-
     def describe(self) -> PlannedArm:
         self._depend_on(Inputs())
         return PlannedArm(self.arm.name, self._asked, self._source, self._listing.describe(), self._code)
-
-    def share_outputs(self, written: set[Path]) -> None:
-        """Arms may keep one table of results or one database, and what another arm adds to it is no edit."""
-        self._session.tracker.written = written
 
     def _depend_on(self, inputs: Inputs) -> None:
         with self._lock:
             before = dict(self._inputs.states)
             self._inputs.add(inputs)
-            self._inputs.add(self._session.tracker.restated(self._inputs))
+            self._inputs.add(self.session.tracker.restated(self._inputs))
             if self._inputs.states != before:
                 self._code = self._installed.with_inputs(self._inputs)
 
@@ -142,9 +130,9 @@ class ArmRunner:
         earlier = earlier if earlier.installed else placeable(earlier)
         inputs = earlier.inputs()[0]
         inputs.add(self._stopped)
-        inputs.add(self._session.tracker.restated(inputs))
+        inputs.add(self.session.tracker.restated(inputs))
         self._depend_on(inputs)
-        return changes(self._session, earlier.joined(Code.of(inputs)), self._installed)
+        return changes(self.session, earlier.joined(Code.of(inputs)), self._installed)
 
     def _inputs_in(self, place: Path, is_whole: bool) -> Inputs:
         with reading(place):
@@ -152,23 +140,23 @@ class ArmRunner:
         episodes = [position for position, access in enumerate(reported) if access.use is Use.EPISODE]
         if episodes and not is_whole:  # no row rests on what came later, such as the file that it failed for
             reported = reported[: episodes[-1]] + [access for access in reported if access.use is Use.WRITTEN]
-        return self._session.tracker.inputs_of(self._listing.stack, reported, opened)
+        return self.session.tracker.inputs_of(self._listing.stack, reported, opened)
 
     def play(self, plan: Plan, seed: int, save_plan: Callable[[], None]) -> str | None:
         """Records one episode, on a new instance in a new process. Returns its error."""
-        arm, policy = self.arm, self._session.policy(self._subject.stack)
+        arm, policy = self.arm, self.session.policy(self.subject.stack)
         job = EpisodeJob(seed, policy, arm.chunk_length, arm.episode_steps, arm.success_key, arm.success_return)
-        subject = replace(self._subject, slug=f"seed-{seed}")
-        with self._session.watching([subject]) as watched:
-            reply = self._session.run(subject, job, 1)
+        subject = replace(self.subject, slug=f"seed-{seed}")
+        with self.session.watching([subject]) as watched:
+            reply = self.session.run(subject, job, 1)
         facts, failure = reply.facts, reply.failure
         if failure is not None and (failure.ending in _NOT_THE_EPISODES or failure.stage in ("import", "make")):
             raise UsageError(f"the arm {arm.name} cannot play seed {seed}: {failure.message}")
-        source = {"run": plan.run, "arm": arm.name, "commit": self._source.commit, "patch": self._source.patch}
+        names: dict[str, str | None] = {"phase": plan.terms.phase or PHASE, "run": plan.run, "arm": arm.name}
+        names.update(commit=self._source.commit, patch=self._source.patch, task=plan.task or "")
         counts = {"actions": facts.actions, "chunk_length": arm.chunk_length, "action_width": facts.action_width}
         error = None if failure is None else failure.message
-        phase, task = plan.terms.phase or PHASE, plan.task or ""
-        row = row_of(source, phase, task, 0, seed, facts.success, facts.total, counts, error, facts.extra)
+        row = row_of(names, {"trial": 0, "seed": seed, **counts}, facts.success, facts.total, error, facts.extra)
         self._depend_on(watched.inputs)
         save_plan()
         with writing(self._folder / EVIDENCE):
@@ -182,9 +170,9 @@ class ArmRunner:
         values = {"seed": seeds[0]} if arm.runs_each_seed else {"seeds": ",".join(map(str, seeds))}
         known = {**values, **vars(self._source), "arm": arm.name, "run": plan.run, "task": plan.task}
         known.update(resumed_at=resumed_at, out=stack.path_of(place), evidence=stack.path_of(self._folder / EVIDENCE))
-        workspace = self._session.workspace
+        workspace = self.session.workspace
         known.update(here=stack.path_of(workspace.folder))
-        names = [str(place.relative_to(self._folder) / name) for name in (_OUTPUT, _REPORTED, _OPENED)]
+        names = [str(place.relative_to(self._folder) / name) for name in (OUTPUT, _REPORTED, _OPENED)]
         with writing(place):
             output, reported, opened = map(self._held.reserve, names)
             for path in (output, opened, reported):
@@ -197,7 +185,7 @@ class ArmRunner:
             with suppress(OSError), opened.open("ab") as log:
                 log.write(access.pack())
 
-        self._session.tracker.cover_named([*arm.command, *arm.variables.values()])
+        self.session.tracker.cover_named([*arm.command, *arm.variables.values()])
         job = CommandJob(
             command=arm.command,
             values={name: str(value) for name, value in known.items() if value is not None},
@@ -208,8 +196,8 @@ class ArmRunner:
             secrets=self._secrets,
             home=str(Path.home()),
         )
-        with self._session.tracker.telling(stack, note):
-            reply = self._session.ask(stack, job, label=f"command {arm.name}", limits=self._session.options.limits)
+        with self.session.tracker.telling(stack, note):
+            reply = self.session.ask(stack, job, label=f"command {arm.name}", limits=self.session.options.limits)
         if reply.failure is not None:
             raise EnvauditError(f"the arm {arm.name} failed: {reply.failure.message}. Its output is in {place}")
         self._depend_on(self._inputs_in(place, is_whole=True))

@@ -17,7 +17,7 @@ from envaudit.core.files import as_text, reading
 from envaudit.core.secrets import scrubbed
 from envaudit.core.text import counted, one_line
 from envaudit.experiment.results import Plan, Source
-from envaudit.hooks.evidence import MOST_LINE_BYTES, SCHEMA
+from envaudit.hooks import MOST_LINE_BYTES, SCHEMA
 
 _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("arm", "phase", "task"), (str,)),

@@ -1,17 +1,23 @@
-"""Reads the file that defines an experiment."""
+"""Reads the file that defines an experiment, and finds the secrets among an arm's keys.
 
+Those go to its command and environment, and into nothing stored.
+"""
+
+import itertools
 import json
 import math
 import re
 import shlex
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from envaudit.core.errors import UsageError, require_one_of
 from envaudit.core.protocol import EPISODE_STEPS
+from envaudit.core.secrets import concealed, revealed, scrubbed, variable_of
+from envaudit.core.text import texts_in
 from envaudit.stacks.textfile import known_keys, read_toml
 
 MOST_SEEDS, MOST_ARMS = 100_000, 32
@@ -31,6 +37,13 @@ _OF_THE_WHOLE: dict[str, tuple[type, ...]] = {
     "seeds": (int, list),
     "arm": (list,),
 }
+HIDDEN = "****"
+_MARKER = re.compile(r"\$\{ENVAUDIT_SECRET_\w+\}")
+_VALUE = r"""(?:"(?P<double>[^"]+)"|'(?P<single>[^']+)'|(?P<bare>(?:(?:Bearer|Basic) )?[^\s"',;&}]+))"""
+_WITHIN_A_WORD = re.compile(
+    rf"""(?=(?:(?<![\w-])(?P<key>[\w-]+)["']?\s*[=:]\s*|(?<!\S)(?P<flag>--?[\w-]+)\s+){_VALUE})"""
+)
+"""A word may be a shell's whole command line, a header or JSON."""
 
 
 @dataclass(frozen=True)
@@ -73,10 +86,6 @@ class Arm:
     memory_mb: int | None = None
 
     @property
-    def has_worktree(self) -> bool:
-        return bool(self.repo or self.rev or self.patch)
-
-    @property
     def runs_each_seed(self) -> bool:
         return not self.command or any("{seed}" in word for word in self.command)
 
@@ -85,14 +94,10 @@ class Arm:
 class Spec:
     name: str
     file: Path
+    """Its paths start beside this."""
     seeds: tuple[int, ...]
     arms: tuple[Arm, ...]
     terms: Terms
-
-    @property
-    def folder(self) -> Path:
-        """Where its paths start."""
-        return self.file.parent
 
 
 def load_spec(path: Path) -> Spec:
@@ -145,10 +150,7 @@ def _arm(shared: dict[str, Any], table: Any, number: int) -> Arm:
         (command or not (args or arm.variables), "has args or variables, but no command"),
         (not (arm.command and ours), f"has a command, which does not get {', '.join(ours)}"),
         (arm.command or arm.policy or arm.chunk_length is None, "has a chunk_length, but no policy"),
-        (
-            arm.episode_steps >= 1 and given.get("chunk_length", 1) >= 1,
-            "needs a chunk_length and episode_steps from 1 up",
-        ),
+        (min(arm.episode_steps, given.get("chunk_length", 1)) >= 1, "needs a chunk_length and episode_steps from 1 up"),
         (arm.success_key is None or arm.success_return is None, "has both success_key and success_return"),
         (all(re.fullmatch(r"[^=\0]+", key) for key in arm.variables), "has a variable with an impossible name"),
     ):
@@ -165,3 +167,56 @@ def _word(value: Any) -> str:
     if isinstance(value, list | dict) or "\0" in str(value):
         raise ValueError("it must be text or a number")
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def secrets_of(keys: Mapping[str, Any]) -> list[str]:
+    """Those in the command, the variables and the arguments. From now on they are taken out of all text too."""
+    words = [*keys["command"], *keys["variables"].values()]
+    named = [*keys["variables"].items(), *_options(keys["command"]), *_within(words)]
+    found = [value for name, value in named if _is_secret(name, value)]
+    found += texts_in([revealed(text) for text in texts_in(concealed(keys["kwargs"])) if variable_of(text)])
+    found += re.findall(r"://(?:[^\s/:@]*:)?([^\s/@]{4,})@", " ".join(words))
+    lines = [line for secret in found for line in secret.splitlines()]
+    return sorted({*found, *lines} - {"", HIDDEN}, key=len, reverse=True)
+
+
+def without_values(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """An arm's keys as they are stored. A new value of a secret is no change, as tokens expire."""
+    secrets = secrets_of(keys)
+
+    def hidden(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {name: hidden(item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(hidden, value))
+        if not isinstance(value, str):
+            return value
+        for secret in secrets:
+            value = re.sub(rf"(?<![\w.]){re.escape(secret)}(?!\w)", HIDDEN, value)
+        return _MARKER.sub(HIDDEN, scrubbed(value))
+
+    return dict(hidden({**keys, "kwargs": concealed(keys["kwargs"])}))
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """Of a URL only the login is one, so that another address is still a change."""
+    if value == HIDDEN or ("://" in value and not variable_of(concealed({name: "some value"})[name])):
+        return False
+    name = name.lstrip("-")
+    return bool(variable_of(concealed({name: int(value) if value.isdecimal() else value})[name]))
+
+
+def _options(words: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for word, following in itertools.pairwise([*words, "--"]):
+        if match := re.fullmatch(r"([\w.+-]+)=(.+)", word, re.DOTALL):
+            yield match[1], match[2]
+        elif re.fullmatch(r"--?[\w.-]+", word) and not following.startswith("--"):
+            yield word, following
+
+
+def _within(words: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for match in itertools.chain.from_iterable(map(_WITHIN_A_WORD.finditer, words)):
+        value = match["double"] or match["single"] or match["bare"]
+        if not value.startswith("--"):
+            yield match["key"] or match["flag"], value
+            yield match["key"] or match["flag"], value.rpartition(" ")[2]

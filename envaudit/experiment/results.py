@@ -169,9 +169,8 @@ class Experiment:
 
     def to_text(self) -> str:
         arms = [{"name": arm.name, "verdict": self.verdict(arm), **to_json(arm)} for arm in self.arms]
-        return (
-            json.dumps({"schema": SCHEMA, "meta": to_json(self.meta), "arms": arms}, indent=1, allow_nan=False) + "\n"
-        )
+        stored = {"schema": SCHEMA, "meta": to_json(self.meta), "arms": arms}
+        return json.dumps(stored, indent=1, allow_nan=False) + "\n"
 
 
 def load_experiment(folder: Path) -> Experiment:

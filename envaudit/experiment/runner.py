@@ -20,8 +20,7 @@ from envaudit.core.text import counted, now
 from envaudit.core.threads import in_threads
 from envaudit.experiment.arms import ArmRunner, remove_worktrees
 from envaudit.experiment.evidence import read_evidence
-from envaudit.experiment.options import Spec
-from envaudit.experiment.redaction import without_values
+from envaudit.experiment.options import Spec, without_values
 from envaudit.experiment.results import CUT, DONE, EVIDENCE, EXPERIMENT_FILES, PLAN, REPORT, Plan, load_plan
 from envaudit.runs.claim import Claim, claim
 from envaudit.runs.conditions.checking import require_own_code, terms_of_stack
@@ -36,7 +35,7 @@ def run_experiment(spec: Spec, shared: Settings, folder: Path, progress: Progres
     folder = folder.absolute()
     with ExitStack() as cleanup:
         held = cleanup.enter_context(claim(folder, EXPERIMENT_FILES, continued=[EVIDENCE, PLAN, DONE, CUT]))
-        cleanup.enter_context(chdir(spec.folder))
+        cleanup.enter_context(chdir(spec.file.parent))
         if not (folder / PLAN).exists() and (folder / EVIDENCE).exists():
             raise UsageError(f"{folder} holds evidence that is not of `experiment run`; give a different --out")
         held.require(PLAN, EVIDENCE, DONE, CUT, LOG)
@@ -46,18 +45,27 @@ def run_experiment(spec: Spec, shared: Settings, folder: Path, progress: Progres
             ArmRunner(spec, position, shared, held, folder, cleanup, progress.say) for position in range(len(spec.arms))
         ]
         for one, other in itertools.combinations([runner for runner in runners if not runner.arm.command], 2):
-            require_own_code(one.side, other.side)
+            require_own_code((one.session, [one.subject]), (other.session, [other.subject]))
         plan, earlier = _new_plan(spec), load_plan(folder)
         recorded = _recorded(held, folder, spec.terms.phase, progress)
-        written: set[Path] = set()
+        written: set[Path] = set()  # arms may keep one table or database, and what another adds to it is no edit
         for runner in runners:
-            runner.share_outputs(written)
+            runner.session.tracker.written = written
             runner.find_stopped_commands({seed for name, seed in recorded if name == runner.arm.name})
         if earlier is not None and recorded:
             _resume(earlier, plan, runners, recorded, held.folder)
             task = plan.task if earlier.task is None else earlier.task
             plan = replace(plan, run=earlier.run, started=earlier.started, task=task)
-        save_plan = _PlanFile(plan, runners, held).save
+        saved, lock = plan, threading.Lock()
+
+        def save_plan() -> None:
+            """Call it before a row is recorded, so that no row is on the disk without the files that it rests on."""
+            nonlocal saved
+            with lock:
+                if (current := replace(plan, arms=tuple(runner.describe() for runner in runners))) != saved:
+                    held.write(PLAN, current.to_text())
+                    saved = current
+
         save_plan()
         with writing(folder):
             held.reserve(EVIDENCE).touch()
@@ -92,20 +100,6 @@ def _new_plan(spec: Spec) -> Plan:
     targets = [arm.target or "" for arm in spec.arms]
     task = targets[0] if len(set(targets)) == 1 else " or ".join(dict.fromkeys(map(without_version, targets)))
     return Plan(__version__, spec.name, secrets.token_hex(6), now(), describe_machine(), spec.seeds, spec.terms, task)
-
-
-class _PlanFile:
-    def __init__(self, plan: Plan, runners: list[ArmRunner], held: Claim) -> None:
-        self._plan, self._runners, self._held = plan, runners, held
-        self._lock = threading.Lock()
-
-    def save(self) -> None:
-        """Call it before a row is recorded, so that no row is on the disk without the files that it rests on."""
-        with self._lock:
-            plan = replace(self._plan, arms=tuple(runner.describe() for runner in self._runners))
-            if plan != self._plan:
-                self._held.write(PLAN, plan.to_text())
-                self._plan = plan
 
 
 def _resume(earlier: Plan, plan: Plan, runners: list[ArmRunner], recorded: set[tuple[str, int]], folder: Path) -> None:

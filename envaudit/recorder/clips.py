@@ -20,9 +20,8 @@ from envaudit.compare.results import Change, Comparison, Pairing, load_compariso
 from envaudit.compare.runner import in_one_runtime
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.text import slug
-from envaudit.recorder.library.labels import GLYPH_WIDTH, Labels, render_text, shortened
-from envaudit.recorder.library.layout import fit_layout
-from envaudit.recorder.library.tiling import Tiler
+from envaudit.recorder.library.painting import GLYPH_WIDTH, Labels, render_text, shortened
+from envaudit.recorder.library.tiling import Tiler, fit_layout
 from envaudit.recorder.library.video import Video, find_programs, require_programs
 from envaudit.recorder.results import CLIP_FILES, CLIPS, Clip, add_clip
 from envaudit.runs.claim import Claim, claim
@@ -50,15 +49,13 @@ _MARK, _GREY = (235, 104, 20), (90, 98, 108)
 _TRIES = 4
 """Chance may let two processes agree."""
 
-SideRunner = PlayRunner[Settings]
-
 
 @dataclass(frozen=True)
 class ClipSide:
     """One side. The last play is filmed."""
 
     title: str
-    runner: SideRunner
+    runner: PlayRunner[Settings]
     hash_seed: int
     plays: tuple[Play, ...]
 
@@ -88,8 +85,7 @@ def make_clips(
     else:
         comparison = load_comparison(folder)
         started, scenes = comparison.meta["started"], scenes_of_comparison(comparison, given, say)
-    clips = []
-    problems = []
+    clips, problems = [], []
     with claim(folder, CLIP_FILES) as held, closing(scenes):
         try:
             for scene in scenes:
@@ -101,7 +97,7 @@ def make_clips(
                 except EnvauditError as error:
                     problems.append(f"{scene.id}: {error}")
                     continue
-                add_clip(folder, clip)
+                add_clip(held, clip)
                 on_clip(clip)
                 clips.append(clip)
         except CannotJudge as error:
@@ -200,7 +196,7 @@ def _subject(
     return Subject(listing.stack, replace(listing.found[name][0], kwargs=kwargs), slug(name), ("numpy",))
 
 
-def _prolonged(runner: SideRunner, play: Play, step: int) -> Play:
+def _prolonged(runner: PlayRunner[Settings], play: Play, step: int) -> Play:
     """A finding's play ends where the fault shows. Drawn actions show what comes of it."""
     known = play.actions or ()
     more = draw(runner, 1, Play(play.seed, step + STEPS_AFTER)).play.actions or ()

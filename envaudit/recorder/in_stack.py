@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import multiprocessing
 import os
 import signal
@@ -16,9 +17,7 @@ from typing import Any, TypeVar
 from envaudit.core.jobs import Ending, Failure, Request
 from envaudit.core.protocol import STOP_FILE
 from envaudit.core.target import Target
-from envaudit.recorder import GridRecorder, Scoring, Shaping
-from envaudit.recorder.library.logger import EpisodeLogger
-from envaudit.recorder.library.video import find_programs
+from envaudit.recorder import EpisodeLogger, GridRecorder, Scoring, Shaping
 from envaudit.trajectory.pictures import rgb
 from envaudit.worker.failures import Unusable, of_exception, of_process
 from envaudit.worker.job import Job, Phase
@@ -33,33 +32,19 @@ READY, FAILED, ALIVE = "ready", "failed", "alive"
 _Answer = TypeVar("_Answer")
 
 
-@dataclass(frozen=True)
-class Games:
-    """What is played: tile n has target n, and the seed + n."""
-
-    targets: tuple[Target, ...]
-    seed: int
-    policy: Target | None
-    saves_data: bool
-
-
 class _Game:
     logger: EpisodeLogger
 
-    def __init__(self, games: Games, phase: Phase[Any], seed: int) -> None:
+    def __init__(self, job: RecordJob, phase: Phase[Any], seed: int) -> None:
         self.env = env = EnvBuilder(phase, time.perf_counter, renders=True).make()
         env.require_one_environment()
-        choose = Policy(games.policy, seed) if games.policy else Sampler(seed)
-        self._calls = roll_out(env, seed, self._noted(chosen_actions(env, choose)))
+        choose = Policy(job.policy, seed) if job.policy else Sampler(seed)
+        actions, self._taken = itertools.tee(chosen_actions(env, choose))
+        self._calls = roll_out(env, seed, actions)
         next(self._calls)
-        if games.saves_data and env.agents() is not None:
+        if job.saves_data and env.agents() is not None:
             raise Unusable("--data is for one agent; `envaudit data collect` takes several")
         self.first_frame = rgb(env.render())
-
-    def _noted(self, actions: Iterator[Any]) -> Iterator[Any]:
-        for action in actions:
-            self._action = action
-            yield action
 
     def advance(self, steps: int, shows: bool) -> None:
         """An episode's last frame is shown: the reset waits for the next step."""
@@ -68,7 +53,7 @@ class _Game:
             if is_reset:
                 self.logger.reset(returned[0])
                 _, returned = next(self._calls)
-            self.logger.step(self._action, returned[0], *self.env.tally())
+            self.logger.step(next(self._taken), returned[0], *self.env.tally())
         if steps and shows:
             self.logger.show(self.env.render())
 
@@ -79,8 +64,8 @@ class GameWorker:
     It tells of an environment's failure at once, and goes on with the others.
     """
 
-    def __init__(self, games: Games, request: Request, tiles: range, connection: Connection) -> None:
-        self._plan, self._request, self._tiles, self._connection = games, request, tiles, connection
+    def __init__(self, job: RecordJob, request: Request, tiles: range, connection: Connection) -> None:
+        self._job, self._request, self._tiles, self._connection = job, request, tiles, connection
         self._journal = Journal.create()
         self._games: dict[int, _Game] = {}
 
@@ -93,8 +78,8 @@ class GameWorker:
         """Returns the size of each first frame."""
         for tile in self._tiles:
             with self._guarded(tile):
-                request = replace(self._request, target=self._plan.targets[tile])
-                self._games[tile] = _Game(self._plan, Phase(request, b"", self._journal), self._plan.seed + tile)
+                request = replace(self._request, target=self._job.targets[tile])
+                self._games[tile] = _Game(self._job, Phase(request, b"", self._journal), self._job.seed + tile)
         return {tile: game.first_frame.shape[:2] for tile, game in self._games.items()}
 
     def begin(self, loggers: list[EpisodeLogger]) -> None:
@@ -105,10 +90,11 @@ class GameWorker:
     def advance(self, steps: int, shows: bool = True) -> None:
         self._for_each_game(lambda game: game.advance(steps, shows))
 
-    def run_by_the_clock(self, steps_per_second: float, fps: int, seconds: float) -> None:
+    def run_by_the_clock(self) -> None:
         """Until the time is over or the next order comes. A tick that is missed is dropped."""
+        steps_per_second, fps = self._job.steps_per_second, self._job.fps
         start, tick, shown = time.monotonic(), 0, -1
-        while tick < round(seconds * steps_per_second):
+        while tick < round(self._job.frames / fps * steps_per_second):
             if self._connection.poll(max(0, start + tick / steps_per_second - time.monotonic())):
                 return
             frame = int((time.monotonic() - start) * fps)
@@ -139,21 +125,21 @@ class GameWorker:
 class GamePool:
     """Starts the workers, gives them orders, and notes which environments are lost."""
 
-    def __init__(self, games: Games, request: Request, workers: int, patience_seconds: float) -> None:
+    def __init__(self, job: RecordJob, request: Request) -> None:
         """Forks, so it must come before torch or any thread is started."""
         self.failures: dict[int, Failure] = {}
-        self._patience_seconds = patience_seconds
+        self._patience_seconds = job.patience_seconds
         self._workers: dict[Connection, tuple[int, range]] = {}
         self._unanswered: dict[Connection, int] = {}
         self._last_heard: dict[Connection, float] = {}
-        for number in range(workers):
+        for number in range(job.workers):
             ours, theirs = multiprocessing.Pipe()
-            tiles, pid = range(number, len(games.targets), workers), os.fork()
+            tiles, pid = range(number, len(job.targets), job.workers), os.fork()
             if pid == 0:
                 try:
                     for connection in (ours, *self._workers):
                         connection.close()
-                    GameWorker(games, request, tiles, theirs).serve()
+                    GameWorker(job, request, tiles, theirs).serve()
                 finally:
                     os._exit(1)
             theirs.close()
@@ -211,7 +197,11 @@ class Recorded:
 
 @dataclass(frozen=True)
 class RecordJob(Job[Recorded]):
-    games: Games
+    targets: tuple[Target, ...]
+    """Tile n has target n, and the seed + n."""
+    seed: int
+    policy: Target | None
+    saves_data: bool
     workers: int
     patience_seconds: float
     folder: str
@@ -229,8 +219,8 @@ class RecordJob(Job[Recorded]):
     meta: dict[str, Any]
 
     def run(self, phase: Phase[Recorded]) -> None:
-        pool = GamePool(self.games, phase.request, self.workers, self.patience_seconds)
-        names, fps, rate = [target.id for target in self.games.targets], self.fps, self.steps_per_second
+        pool = GamePool(self, phase.request)
+        names, fps, rate = [target.id for target in self.targets], self.fps, self.steps_per_second
         sizes = {tile: size for answer in pool.ask(GameWorker.make) for tile, size in answer.items()}
         for tile, failure in sorted(pool.failures.items()):
             raise Unusable(f"{names[tile]} cannot be recorded: {failure.message}")
@@ -243,9 +233,9 @@ class RecordJob(Job[Recorded]):
             columns=self.columns,
             shaping=self.shaping,
             scoring=self.scoring,
-            data=self.games.saves_data,
+            data=self.saves_data,
             device=self.device,
-            ffmpeg=self.programs or find_programs(),
+            ffmpeg=self.programs,
             meta=self.meta,
         )
 
@@ -259,9 +249,7 @@ class RecordJob(Job[Recorded]):
         with recorder:
             pool.ask(partial(GameWorker.begin, loggers=[recorder.logger(tile) for tile in range(len(names))]))
             if self.is_realtime:
-                pool.send(
-                    partial(GameWorker.run_by_the_clock, steps_per_second=rate, fps=fps, seconds=self.frames / fps)
-                )
+                pool.send(GameWorker.run_by_the_clock)
                 recorder.pace(self.frames, wait=is_over)
             else:
                 while recorder.frames < self.frames and not is_over():

@@ -5,14 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from envaudit.core.errors import UsageError, require_all, require_one_of
+from envaudit.recorder import ATARI_64, Scoring, Shaping
 from envaudit.recorder.library.grid import MOST_FPS
-from envaudit.recorder.library.layout import require_size
-from envaudit.recorder.library.logger import Shaping
-from envaudit.recorder.library.presets import PRESETS
-from envaudit.recorder.library.summary import Scoring
+from envaudit.recorder.library.tiling import require_size
 from envaudit.runs.settings import Settings, option
 
 MOST_SECONDS = 24 * 3600
+PRESETS = {
+    # One step is one frame of the console, so the games run at their own speed.
+    "atari64": (ATARI_64, {"frameskip": 1, "repeat_action_probability": 0.0, "full_action_space": True}, 60)
+}
+"""The targets of each, their arguments, and the steps a second."""
 
 
 @dataclass(frozen=True)
@@ -38,15 +41,13 @@ class RecordOptions(Settings):
         super().__post_init__()
         require_size(*self.pixels)
         _ = self.shaping, self.scoring
+        has_tiles = 1 <= self.copies <= 1024 and self.columns >= 0
         require_all(
             (1 <= self.fps <= MOST_FPS, f"--fps must be from 1 to {MOST_FPS}"),
             (0 < self.seconds <= MOST_SECONDS, f"--seconds must be above 0 and at most {MOST_SECONDS}"),
             (self.steps_per_second is None or 0 < self.steps_per_second <= 1e6, "--steps-per-second must be above 0"),
             (len(self.stack) <= 1, "a grid is recorded in one --stack"),
-            (
-                1 <= self.copies <= 1024 and self.columns >= 0,
-                "--copies must be from 1 to 1024, and --columns from 1 up",
-            ),
+            (has_tiles, "--copies must be from 1 to 1024, and --columns from 1 up"),
             (0 <= self.seed < 2**31, "--seed must be from 0 to 2147483647"),
         )
 
@@ -73,10 +74,10 @@ class RecordOptions(Settings):
         if self.preset is None:
             return self
         require_one_of("preset", self.preset.lower(), PRESETS)
-        preset = PRESETS[self.preset.lower()]
+        targets, arguments, steps_per_second = PRESETS[self.preset.lower()]
         return replace(
             self,
-            targets=self.targets or preset.targets,
-            kwargs=tuple({**preset.kwargs, **kwargs} for kwargs in self.kwargs or ({},)),
-            steps_per_second=self.steps_per_second or preset.steps_per_second,
+            targets=self.targets or targets,
+            kwargs=tuple({**arguments, **kwargs} for kwargs in self.kwargs or ({},)),
+            steps_per_second=self.steps_per_second or steps_per_second,
         )

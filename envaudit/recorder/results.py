@@ -9,7 +9,7 @@ from envaudit.core.codec import from_json, to_json
 from envaudit.core.files import read_json, reading, records_text
 from envaudit.core.protocol import RECORDING
 from envaudit.recorder.library.summary import GameSummary, Score, VideoSummary
-from envaudit.runs.claim import claim
+from envaudit.runs.claim import Claim
 from envaudit.runs.folder import Kind
 
 SCHEMA = 1
@@ -72,7 +72,6 @@ def _listed_clips(folder: Path) -> list[str]:
 CLIP_FILES = Kind("record", (_INDEX,), _listed_clips)
 
 
-def add_clip(folder: Path, clip: Clip) -> None:
-    with claim(folder, CLIP_FILES) as held:
-        clips = [*(other for other in load_clips(folder, clip.run_started) if other.file != clip.file), clip]
-        held.write(_INDEX, records_text({"schema": SCHEMA}, "clips", to_json(clips)))
+def add_clip(held: Claim, clip: Clip) -> None:
+    clips = [*(other for other in load_clips(held.folder, clip.run_started) if other.file != clip.file), clip]
+    held.write(_INDEX, records_text({"schema": SCHEMA}, "clips", to_json(clips)))

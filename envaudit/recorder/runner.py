@@ -13,10 +13,9 @@ from envaudit.core.jobs import Limits, Reply
 from envaudit.core.protocol import RECORDING, STOP_FILE
 from envaudit.core.text import counted
 from envaudit.core.threads import aside
-from envaudit.recorder.in_stack import Games, Recorded, RecordJob
-from envaudit.recorder.library.grid import STATISTICS, VIDEO, require_unused
-from envaudit.recorder.library.layout import fit_layout
-from envaudit.recorder.library.logger import DATA, EPISODES, STEPS
+from envaudit.recorder.in_stack import Recorded, RecordJob
+from envaudit.recorder.library.grid import FILES, STATISTICS, require_unused
+from envaudit.recorder.library.tiling import fit_layout
 from envaudit.recorder.library.video import find_programs, require_programs
 from envaudit.recorder.options import RecordOptions
 from envaudit.recorder.results import Recording, load_recording
@@ -48,7 +47,7 @@ def record_grid(options: RecordOptions, folder: Path, say: Say) -> tuple[Recordi
         held = cleanup.enter_context(claim(folder, RECORDING_FILES))
         require_unused(folder)
         held.remove(STOP_FILE)
-        for name in (RECORDING, VIDEO, STATISTICS, STEPS, EPISODES, DATA, STOP_FILE):
+        for name in (*FILES, STOP_FILE):
             held.reserve(name)
         session = cleanup.enter_context(contextlib.closing(Session(options, say, output=folder, equipped=equipped)))
         cleanup.callback(held.remove, STOP_FILE)
@@ -90,7 +89,10 @@ def _run(
         require_programs(programs)
     silent_seconds = 1 + 1 / rate if options.realtime else 0  # by the clock, a worker gives word once a second
     job = RecordJob(
-        Games(tuple(subject.target for subject in subjects), options.seed, policy, options.data),
+        targets=tuple(subject.target for subject in subjects),
+        seed=options.seed,
+        policy=policy,
+        saves_data=options.data,
         workers=workers,
         patience_seconds=options.timeout + silent_seconds,
         folder=str(stack.path_of(folder)),

@@ -1,21 +1,24 @@
-"""Whether a training has converged: by the tail of its reward, or by its success rate, live or from a log."""
+"""Whether a training has converged: by its reward, whose threshold may be in Isaac Lab's `configs.yaml`, or by its
+success rate, live or from a log.
+"""
 
+import math
+import re
 import statistics
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from envaudit.core.errors import UsageError
-from envaudit.core.measurement import finite
+from envaudit.core.errors import UsageError, require_one_of
+from envaudit.core.text import one_line
+from envaudit.stacks.textfile import read_text
 from envaudit.training.frameworks import SUCCESS_TAGS
-from envaudit.training.scalars import Figures, Series
+from envaudit.training.logs import EXTRA
 
-LEAST_TREND = 0.05
-"""Of the tail's mean. A line that moves less across the tail, or by less than thrice its standard error, is flat."""
 SUCCESS_THRESHOLD, SUCCESS_WINDOW = 0.3, 20
+_MOST_YAML_BYTES, _MOST_YAML_DEPTH = 1 << 20, 32
 
 
 class Status(StrEnum):
@@ -23,22 +26,6 @@ class Status(StrEnum):
     FAILED = "failed"
     DIVERGED = "diverged"
     NOT_JUDGED = "not_judged"
-
-
-@dataclass(frozen=True)
-class Rule:
-    cv_limit: float = 20.0
-    """In percent."""
-    std_limit: float = 0.0
-    """A tail that varies no more is steady whatever its CV, which says nothing about a reward near zero."""
-    least_window: int = 5
-
-
-@dataclass(frozen=True)
-class Trend:
-    word: str
-    slope: float
-    """Of the least-squares line through the tail, for each point."""
 
 
 @dataclass(frozen=True)
@@ -58,39 +45,6 @@ class Success:
     tail_mean: float | None = None
     first_converged_iteration: int | None = None
     warning: str | None = None
-
-
-def judge_convergence(reward: Figures, threshold: float, rule: Rule, source: str = "") -> Convergence:
-    """The mean of the tail must reach the threshold, and the tail must be steady."""
-    mean, std, cv = reward.tail_mean, reward.tail_std, reward.cv_percent
-    if mean is None:
-        return Convergence(Status.DIVERGED, "the tail holds NaN or infinity", threshold, source)
-    if reward.tail_points < rule.least_window or std is None:
-        detail = f"the tail has {reward.tail_points} of the {rule.least_window} points that are needed"
-        return Convergence(Status.NOT_JUDGED, detail, threshold, source)
-    is_high = mean >= threshold
-    is_steady = std <= rule.std_limit or (cv is not None and cv <= rule.cv_limit)
-    spread = f"a standard deviation of {std:.3g}" if cv is None else f"a CV of {cv:.4g}%"
-    detail = (
-        f"the tail's mean of {mean:.7g} {'reaches' if is_high else 'is under'} {threshold:.7g}, "
-        f"and it is {'steady' if is_steady else 'not steady'}, with {spread}"
-    )
-    return Convergence(Status.PASSED if is_high and is_steady else Status.FAILED, detail, threshold, source)
-
-
-@np.errstate(all="ignore")
-def trend_of(series: Series) -> Trend | None:
-    count = len(series.tail)
-    if count < 3:
-        return None
-    xs, ys = np.arange(count) - (count - 1) / 2, series.tail - series.tail.mean()
-    if (slope := finite(xs @ ys / (xs @ xs))) is None:
-        return None
-    error = np.sqrt(((ys - slope * xs) ** 2).sum() / (count - 2) / (xs @ xs))
-    moves = abs(slope) > 3 * error and abs(slope) * (count - 1) > LEAST_TREND * abs(series.tail.mean())
-    if not moves:
-        return Trend("flat", slope)
-    return Trend("rising" if slope > 0 else "falling", slope)
 
 
 class SuccessTracker:
@@ -169,3 +123,62 @@ class SuccessTracker:
         is_over = self.current_iteration > framework_count
         cause = "iterations are ended too often" if is_over else "some iterations recorded no success rate"
         return f"the tracker has {self.current_iteration} iterations and the framework {framework_count}: {cause}"
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    name: str
+    entries: dict[str, Any]
+
+    def reward(self, workflow: str, task: str) -> tuple[float | None, str]:
+        """With where it comes from, or why there is none."""
+        names = (f"{workflow}:{task}", task)
+        keys = [name for name in names if name in self.entries]
+        # Patterns are anchored only at the start; Isaac Lab's own files rely on that.
+        keys += [key for name in names for key in self.entries if not keys and self._pattern(key).match(name)]
+        if not keys:
+            return None, f"no key of {self.name} matches {names[0]}"
+        source, entry = f"the key {keys[0]} of {self.name}", self.entries[keys[0]]
+        lower = _lowered(entry).get("lower_thresholds")
+        if (value := _lowered(lower).get("reward")) is None:
+            return None, f"{source} has no reward under lower_thresholds"
+        try:
+            number = math.nan if isinstance(value, bool) else float(value)  # YAML 1.1 takes 1e3 for a string
+        except (TypeError, ValueError, OverflowError):
+            number = math.nan
+        if not math.isfinite(number):
+            raise UsageError(f"{source}: the reward must be a number")
+        return number, source
+
+    def _pattern(self, key: str) -> re.Pattern[str]:
+        try:
+            return re.compile(key)
+        except (re.error, RecursionError) as error:
+            raise UsageError(f"{self.name}: the key {one_line(key, 80)} is no regular expression: {error}") from error
+
+
+def _lowered(table: Any) -> dict[str, Any]:
+    return {str(key).lower(): value for key, value in table.items()} if isinstance(table, dict) else {}
+
+
+def load_thresholds(path: Path, mode: str) -> Thresholds:
+    try:
+        import yaml
+    except ImportError as error:
+        raise UsageError(EXTRA) from error
+    text = read_text(path, _MOST_YAML_BYTES)
+    try:
+        depth = 0
+        for event in yaml.parse(text, yaml.SafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > _MOST_YAML_DEPTH:
+                raise UsageError(f"{path} is nested more than {_MOST_YAML_DEPTH} deep")
+        modes = _lowered(yaml.safe_load(text))
+    except (yaml.YAMLError, ValueError) as error:
+        raise UsageError(f"{path} is not valid YAML: {one_line(error)}") from error
+    if not modes:
+        raise UsageError(f"{path} holds no mode, such as `full:`")
+    require_one_of("mode", mode.lower(), modes)
+    if not isinstance(entries := modes[mode.lower()], dict):
+        raise UsageError(f"{path}: the mode {mode} holds no tasks")
+    return Thresholds(f"{path.name} [{mode}]", {str(key): entry for key, entry in entries.items()})

@@ -16,7 +16,7 @@ from google_crc32c import value as crc32c
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.types_pb2 import DT_FLOAT, DT_STRING
 
-from envaudit.training.scalars import Damage, Log, Series
+from envaudit.training.logs import Damage, Log, Series
 
 CUT_OFF = "the last record is cut off; the file may still be being written"
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
@@ -106,9 +106,8 @@ def read_log(path: Path, files: Sequence[Path]) -> Log:
         if points.steps
     }
     first, names = min(started.values(), default=math.inf), tuple(file.name for file in ordered)
-    return Log(
-        path, names, series, tuple(reader.damage), reader.damaged_places, reader.replaced, first, reader.lost_its_end
-    )
+    lost_its_end = reader.points_at_damage == reader.count_points()
+    return Log(path, names, series, tuple(reader.damage), reader.damaged_places, reader.replaced, first, lost_its_end)
 
 
 def _first_time(file: Path) -> float:
@@ -124,20 +123,16 @@ class _Reader:
         self.tags: dict[str, _Points] = {}
         self.damage: list[Damage] = []
         self.damaged_places = self.replaced = 0
-        self._count_at_damage = -1
+        self.points_at_damage = -1
         self._plugins: dict[str, str] = {}
 
-    def _count(self) -> int:
+    def count_points(self) -> int:
         return self.replaced + sum(len(points.steps) for points in self.tags.values())
-
-    @property
-    def lost_its_end(self) -> bool:
-        return self._count_at_damage == self._count()
 
     def _note(self, damage: Damage) -> None:
         self.damaged_places += 1
         if damage.reason != CUT_OFF:
-            self._count_at_damage = self._count()
+            self.points_at_damage = self.count_points()
         if len(self.damage) < MOST_DAMAGE:
             self.damage.append(damage)
 

@@ -1,7 +1,7 @@
 """From a run's scalars to its metrics, and to the results of the checks that were asked for."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,19 +9,10 @@ import numpy as np
 from envaudit.core.codec import to_json
 from envaudit.core.measurement import finite
 from envaudit.core.text import suggestion
-from envaudit.training.convergence import (
-    SUCCESS_THRESHOLD,
-    Convergence,
-    Status,
-    Success,
-    SuccessTracker,
-    Trend,
-    judge_convergence,
-    trend_of,
-)
+from envaudit.training.convergence import SUCCESS_THRESHOLD, Convergence, Status, Success, SuccessTracker
 from envaudit.training.frameworks import FRAMEWORKS, KINDS, UNKNOWN, Framework, detect, find_tag
+from envaudit.training.logs import Figures, Log, Series, Trend, overall_rate, trend_of
 from envaudit.training.options import Checks
-from envaudit.training.scalars import Figures, Log, Series, overall_rate
 
 SCHEMA = 1
 STARTUP = ("launch", "imports", "make", "scene", "first_step", "total")
@@ -36,7 +27,7 @@ class Metrics:
     """By kind, and `collection` and `learning`: those that the log has."""
     figures: dict[str, Figures]
     missing: dict[str, str]
-    startup_seconds: dict[str, float] = field(default_factory=dict)
+    startup_seconds: dict[str, float]
     trend: Trend | None = None
     convergence: Convergence | None = None
     success: Success | None = None
@@ -52,11 +43,8 @@ class Metrics:
         return any(check.status in (Status.FAILED, Status.DIVERGED) for check in self.checks)
 
     def unjudged(self, reason: str) -> "Metrics":
-        convergence, success = self.convergence, self.success
-        if convergence:
-            convergence = replace(convergence, status=Status.NOT_JUDGED, detail=reason)
-        if success:
-            success = replace(success, status=Status.NOT_JUDGED, detail=reason)
+        convergence = replace(self.convergence, status=Status.NOT_JUDGED, detail=reason) if self.convergence else None
+        success = replace(self.success, status=Status.NOT_JUDGED, detail=reason) if self.success else None
         return replace(self, convergence=convergence, success=success)
 
     def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
@@ -87,9 +75,8 @@ def obstacles_of(runs: Sequence[Metrics]) -> list[str]:
     """Why they cannot count as a pass."""
     if not any(run.log.series for run in runs):
         return ["no scalar could be read"]
-    return [
-        f"{run.log.path}: {check.detail}" for run in runs for check in run.checks if check.status is Status.NOT_JUDGED
-    ]
+    checks = ((run.log.path, check) for run in runs for check in run.checks)
+    return [f"{path}: {check.detail}" for path, check in checks if check.status is Status.NOT_JUDGED]
 
 
 def measure_log(log: Log, checks: Checks, own_threshold: float | None = None) -> Metrics:
@@ -132,12 +119,27 @@ def threshold_of(checks: Checks, framework: Framework, own: float | None) -> tup
 
 
 def _convergence(metrics: Metrics, checks: Checks, own_threshold: float | None) -> Convergence:
+    """The mean of the reward's tail must reach the threshold, and the tail must be steady."""
     threshold, source = threshold_of(checks, metrics.framework, own_threshold)
     if threshold is None:
         return Convergence(Status.NOT_JUDGED, f"there is no threshold: {source}")
     if "reward" in metrics.missing:
         return Convergence(Status.NOT_JUDGED, f"there is no reward: {metrics.missing['reward']}", threshold, source)
-    return judge_convergence(metrics.figures["reward"], threshold, checks.rule, source)
+    reward = metrics.figures["reward"]
+    mean, std, cv = reward.tail_mean, reward.tail_std, reward.cv_percent
+    if mean is None:
+        return Convergence(Status.DIVERGED, "the tail holds NaN or infinity", threshold, source)
+    if reward.tail_points < checks.least_window or std is None:
+        detail = f"the tail has {reward.tail_points} of the {checks.least_window} points that are needed"
+        return Convergence(Status.NOT_JUDGED, detail, threshold, source)
+    is_high = mean >= threshold
+    is_steady = std <= checks.std_limit or (cv is not None and cv <= checks.cv_limit)  # near 0, a CV says nothing
+    spread = f"a standard deviation of {std:.3g}" if cv is None else f"a CV of {cv:.4g}%"
+    detail = (
+        f"the tail's mean of {mean:.7g} {'reaches' if is_high else 'is under'} {threshold:.7g}, "
+        f"and it is {'steady' if is_steady else 'not steady'}, with {spread}"
+    )
+    return Convergence(Status.PASSED if is_high and is_steady else Status.FAILED, detail, threshold, source)
 
 
 def _success(metrics: Metrics, checks: Checks) -> Success:

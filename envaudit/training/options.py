@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,10 +25,9 @@ from envaudit.runs.settings import (
     lower_case_words,
     option,
 )
-from envaudit.training.convergence import SUCCESS_WINDOW, Rule
+from envaudit.training.convergence import SUCCESS_WINDOW, Thresholds, load_thresholds
 from envaudit.training.frameworks import FRAMEWORKS
 from envaudit.training.in_stack.train import BatchPlan
-from envaudit.training.thresholds import Thresholds, load_thresholds
 
 DAY_SECONDS = 24 * 3600
 
@@ -37,8 +36,8 @@ def _tag(what: str) -> str | None:
     return option(None, "TAG", f"The tag of the {what}, if not the framework's.")
 
 
-def _as_isaac_lab(flag: str) -> tuple[str, str]:
-    """Its scripts spell flags with underscores."""
+def _spellings(flag: str) -> tuple[str, str]:
+    """Isaac Lab's scripts spell flags with underscores."""
     return flag, "--" + flag[2:].replace("-", "_")
 
 
@@ -50,27 +49,25 @@ class Checks(Declared):
     success_rate_tag: str | None = _tag("success rate")
     throughput_tag: str | None = _tag("throughput")
     check_convergence: bool = option(
-        False, "", "Fail unless the reward has converged.", _as_isaac_lab("--check-convergence")
+        False, "", "Fail unless the reward has converged.", _spellings("--check-convergence")
     )
     reward_threshold: float | None = option(
-        None, "R", "Check convergence against this reward.", _as_isaac_lab("--reward-threshold")
+        None, "R", "Check convergence against this reward.", _spellings("--reward-threshold")
     )
     thresholds: str | None = option(None, "FILE", "Or against that of an Isaac Lab configs.yaml.")
     mode: str = option("full", "NAME", "The section of that file.")
     task: str | None = option(None, "NAME", "For that file, and for the backends.")
     workflow: str | None = option(None, "NAME", "Likewise. Default: the framework.")
-    cv_limit: float = option(Rule.cv_limit, "PERCENT", "The most that the tail may vary.")
-    std_limit: float = option(Rule.std_limit, "R", "A tail that varies no more is steady anyway.")
-    least_window: int = option(Rule.least_window, "N", "A shorter tail is not judged.")
+    cv_limit: float = option(20.0, "PERCENT", "The most that the tail may vary.")
+    std_limit: float = option(0.0, "R", "A tail that varies no more is steady anyway.")
+    least_window: int = option(5, "N", "A shorter tail is not judged.")
     check_success: bool = option(
-        False, "", "Fail unless the success rate has converged.", _as_isaac_lab("--check-success")
+        False, "", "Fail unless the success rate has converged.", _spellings("--check-success")
     )
     success_threshold: float | None = option(
-        None, "RATE", "Check against this. Default: 0.3.", _as_isaac_lab("--success-threshold")
+        None, "RATE", "Check against this. Default: 0.3.", _spellings("--success-threshold")
     )
-    success_window: int = option(
-        SUCCESS_WINDOW, "N", "Iterations that must reach it.", _as_isaac_lab("--success-window")
-    )
+    success_window: int = option(SUCCESS_WINDOW, "N", "Iterations that must reach it.", _spellings("--success-window"))
     iterations: int | None = option(None, "N", "Warn unless the success rate has so many.")
 
     def __post_init__(self) -> None:
@@ -88,10 +85,6 @@ class Checks(Declared):
     @cached_property
     def table(self) -> Thresholds | None:
         return load_thresholds(Path(self.thresholds).expanduser(), self.mode) if self.thresholds else None
-
-    @property
-    def rule(self) -> Rule:
-        return Rule(self.cv_limit, self.std_limit, self.least_window)
 
     @property
     def asks_convergence(self) -> bool:
@@ -136,15 +129,13 @@ class TrainOptions(Settings):
         for method in self.evaluate:
             require_one_of("method", method, METHODS)
         has_data = any(files for files, _ in self.sources)
+        needs_data = self.algorithm == "bc" or set(WEIGHTED_METHODS) & set(self.evaluate)
         tuned = (self.inputs, self.output, self.evaluate, self.postprocess, self.agents, self.learning_rate)
         is_tuned = any(tuned) or (self.gamma, self.batch_size) != (TrainOptions.gamma, TrainOptions.batch_size)
         require_all(
             (self.learns_from_batches or not is_tuned, "--input and the options after it are for --algorithm pg or bc"),
             (not (self.learns_from_batches and (self.command or self.ppo)), "pg and bc take no command and no --ppo"),
-            (
-                has_data or not (self.algorithm == "bc" or set(WEIGHTED_METHODS) & set(self.evaluate)),
-                "bc, is and wis need --input",
-            ),
+            (has_data or not needs_data, "bc, is and wis need --input"),
             (0 <= self.gamma <= 1 and self.batch_size >= 1, "--gamma must be from 0 to 1, and --batch-size at least 1"),
             (self.learning_rate is None or 0 < self.learning_rate < 10, "--learning-rate must be above 0 and under 10"),
             (self.runtime != "docker" or self.output in (None, LOGDIR), "in Docker, --output can only be logdir"),
@@ -192,16 +183,9 @@ class TrainOptions(Settings):
     def batch_plan(self) -> BatchPlan | None:
         if not self.learns_from_batches:
             return None
-        return BatchPlan(
-            self.algorithm or "pg",
-            agent_patterns(self.agents),
-            self.inputs,
-            self.evaluate,
-            self.postprocess,
-            self.gamma,
-            self.batch_size,
-            self.learning_rate,
-        )
+        given = {field.name: getattr(self, field.name) for field in fields(BatchPlan)}
+        given.update(algorithm=self.algorithm or "pg", agents=agent_patterns(self.agents))
+        return BatchPlan(**given)
 
 
 def _weighted(text: str) -> tuple[str, float | None]:
@@ -210,8 +194,3 @@ def _weighted(text: str) -> tuple[str, float | None]:
         return (place, float(weight)) if place and not os.path.exists(text) else (text, None)
     except ValueError:
         return text, None
-
-
-def in_chosen_runtime(options: TrainOptions) -> TrainOptions:
-    """An image with torch takes minutes and gigabytes, so Docker is used only when it is asked for."""
-    return replace(options, runtime="venv") if options.runtime == "auto" else options

@@ -16,9 +16,9 @@ from envaudit.runs.claim import Claim
 from envaudit.runs.folder import METRICS, METRICS_PLOT
 from envaudit.runs.scrubbing import scrubbed_json
 from envaudit.training.frameworks import KINDS
+from envaudit.training.logs import Log, thinned
 from envaudit.training.metrics import SCHEMA, Metrics
 from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO, Training
-from envaudit.training.scalars import Log, thinned
 
 HEADINGS = {
     "final_reward": "last mean return",
@@ -61,8 +61,7 @@ def scope(training: Training) -> str:
     versions = [f"{name} {packages[name]}" for name in used if name in packages]
     algorithm = protocol.get("batches", {}).get("algorithm", "ppo").upper()
     what = "A command of the user's" if protocol["command"] else f"{algorithm} for {protocol['total_steps']:,} steps"
-    seeds = counted(len(training.trials), "seed")
-    return ", ".join([what, seeds, *versions]) + "."
+    return ", ".join([what, counted(len(training.trials), "seed"), *versions]) + "."
 
 
 def summarise_training(training: Training) -> str:
@@ -79,15 +78,14 @@ def summarise_training(training: Training) -> str:
     ]
     policies = [f"Policy: {path}" for path in sorted(training.folder.glob("seeds/*/policy*.npz"))]
     names = (name for trial in training.trials for name in trial.measurements if name.startswith("off_policy/"))
+    footer = [f"{scope(training)} Figures are medians, with their range.", *policies, f"Results: {training.folder}"]
     blocks = [
         section("Failed", [f"seed {trial.seed}: {trial.failure}" for trial in training.trials if trial.failure]),
         section(f"{training.id} in {training.meta['stack']['name']}{threshold}", lines({**HEADINGS, **_TIMES})),
         section("Discounted value, by the logged episodes", lines({name: name.partition("/")[2] for name in names})),
         section("Start-up", lines(_STARTUP)),
         section("Checks", verdicts),
-        "\n".join(
-            [f"{scope(training)} Figures are medians, with their range.", *policies, f"Results: {training.folder}"]
-        ),
+        "\n".join(footer),
     ]
     return "\n\n".join(filter(None, blocks))
 
@@ -115,9 +113,8 @@ def summarise_metrics(runs: Sequence[Metrics]) -> str:
 
 def _lines(run: Metrics) -> list[str]:
     log, points = run.log, sum(len(series.values) for series in run.log.series.values())
-    lines = [
-        f"{one_line(log.path)}  {run.framework.name}, {counted(points, 'point')} in {counted(len(log.series), 'tag')}"
-    ]
+    size = f"{counted(points, 'point')} in {counted(len(log.series), 'tag')}"
+    lines = [f"{one_line(log.path)}  {run.framework.name}, {size}"]
     present = {kind: run.figures[kind] for kind in KINDS if kind in run.figures}
     if present:
         lines.append(" " * 14 + "".join(f"{name.replace('_', ' '):>12}" for name in ("points", *_COLUMNS)))

@@ -1,7 +1,6 @@
 """A training benchmark: one environment in one stack, trained from several seeds."""
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +20,12 @@ STEP_TIME, STEPS_TO, SECONDS_TO = "train_step_seconds", "train_steps_to_threshol
 class Trial:
     seed: int
     failure: str | None = None
-    measurements: dict[str, Measurement] = dataclasses.field(default_factory=dict)
+    measurements: dict[str, Measurement] = field(default_factory=dict)
     curve: tuple[tuple[int, float], ...] = ()
     """Steps and rewards, thinned for a plot. The log has them all."""
     policy: str | None = None
     """A path inside the run's folder."""
-    metrics: dict[str, Any] = dataclasses.field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)
     """As `envaudit metrics --json` gives them for its log."""
 
 
@@ -46,7 +45,7 @@ class Training:
         if lacking := [seed.missing for seed in found if not seed.samples]:
             count = f" ({len(lacking)} of {len(found)} seeds)" if len(lacking) < len(found) else ""
             return Measurement(missing=f"{lacking[0]}{count}")
-        return dataclasses.replace(found[0], samples=tuple(seed.samples[0] for seed in found))
+        return replace(found[0], samples=tuple(seed.samples[0] for seed in found))
 
     def to_text(self) -> str:
         names = dict.fromkeys(name for trial in self.trials for name in trial.measurements)

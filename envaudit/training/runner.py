@@ -34,21 +34,22 @@ from envaudit.stacks.spec import StackSpec, parse_stack, shipped_families
 from envaudit.training.frameworks import SINGLE_EPISODES
 from envaudit.training.in_stack.evaluate import EvaluateJob, TrainableJob
 from envaudit.training.in_stack.train import TrainJob
-from envaudit.training.logs import find_runs, read_logs, require_reader
+from envaudit.training.logs import find_runs, read_logs, require_reader, thinned
 from envaudit.training.metrics import STARTUP, Metrics, measure_log, threshold_of
 from envaudit.training.options import Checks, TrainOptions
 from envaudit.training.report import plot_of_training
 from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO, TRAINING, Training, Trial, load_training
-from envaudit.training.scalars import Series, thinned
+from envaudit.worker.commands import OUTPUT
 
 EVALUATED_EPISODES, MEAN_EPISODES = 20, 100
-_OUTPUT = "output.txt"
 
 
 def train_seeds(
     options: TrainOptions, checks: Checks, held: Claim, progress: Progress
 ) -> tuple[Training, dict[int, Metrics]]:
     """Carries out `train`. Also returns the metrics of each seed's log."""
+    if options.runtime == "auto":  # an image with torch takes minutes and gigabytes, so Docker must be asked for
+        options = replace(options, runtime="venv")
     spec = choose_stack(options, progress.say)
     with closing(Trainer(options, checks, spec, held.folder, progress.say)) as trainer:
         progress.say(f"Training {options.targets[0]}; the logs grow in {held.folder}")
@@ -94,19 +95,20 @@ class Trainer:
                 require_no_data(path_of(options.output))
             plain = self._plain_session = cleanup.enter_context(closing(Session(options, say)))
             self._plain_subject = self._subject(list_targets(plain, plain.open(spec), options.targets))
-            self._own_threshold = self._probe()
+            target, is_ppo = self._plain_subject.target, not (options.command or options.learns_from_batches)
+            probe = plain.run(self._plain_subject, TrainableJob(is_ppo), 1)  # before torch is installed for nothing
+            if probe.failure:
+                raise UsageError(f"{target.id} cannot be trained: {probe.failure.message}")
+            self._own_threshold = probe.facts.reward_threshold
             held.remove(SEEDS, TRAINING_PLOT)
-            self.training = Training(
-                folder, {"finished": None}, self._plain_subject.target.id, self._plain_subject.target.kwargs
-            )
+            self.training = Training(folder, {"finished": None}, target.id, target.kwargs)
             with writing(self._logs):
                 held.reserve(SEEDS).mkdir(exist_ok=True)
             cleanup.callback(_remove_if_empty, self._logs)
             cleanup.callback(self._scrub_outputs)
             inputs = [file.absolute() for files, _ in options.sources for file in files or ()]
-            self._torch_session = cleanup.enter_context(
-                closing(Session(options, say, output=self._logs, inputs=inputs))
-            )
+            self._torch_session = Session(options, say, output=self._logs, inputs=inputs)
+            cleanup.callback(self._torch_session.close)
             held.keep_log(self._torch_session.log, anew=True)
             stack = self._torch_session.open(spec if spec.interpreter else replace(spec, with_torch=True))
             listing = list_targets(self._torch_session, stack, options.targets)
@@ -120,7 +122,7 @@ class Trainer:
     def _scrub_outputs(self) -> None:
         """Of the command, for the seeds that have no trial yet."""
         for seed in self._options.protocol["seeds"][len(self.training.trials) :]:
-            if (output := self._logs / str(seed) / _OUTPUT).is_file():
+            if (output := self._logs / str(seed) / OUTPUT).is_file():
                 scrub_file(output)
 
     def _subject(self, listing: Listing) -> Subject:
@@ -129,14 +131,6 @@ class Trainer:
         if len(found := listing.found[name]) > 1:
             raise UsageError(f"{name} matches {len(found)} environments; name one")
         return Subject(listing.stack, replace(found[0], kwargs=next(iter(self._options.kwargs), {})))
-
-    def _probe(self) -> float | None:
-        """Before torch is installed for nothing. Returns the reward at which the environment counts as solved."""
-        is_ppo = not (self._options.command or self._options.learns_from_batches)
-        reply = self._plain_session.run(self._plain_subject, TrainableJob(is_ppo), 1)
-        if reply.failure:
-            raise UsageError(f"{self._plain_subject.target.id} cannot be trained: {reply.failure.message}")
-        return reply.facts.reward_threshold
 
     def train(self, seed: int) -> Trial:
         options, folder, stack = self._options, self._logs / str(seed), self._torch_subject.stack
@@ -157,9 +151,7 @@ class Trainer:
             folder=str(stack.path_of(folder)),
             launched=time.time(),
         )
-        learner = replace(
-            self._torch_subject, copy=1 + len(self.training.trials)
-        )  # a new interpreter, whose launch is timed
+        learner = replace(self._torch_subject, copy=1 + len(self.training.trials))  # new, as its launch is timed
         reply = self._torch_session.run(learner, job, 1)
         self._scrub_outputs()
         if reply.failure and reply.failure.ending is Ending.UNUSABLE:
@@ -184,9 +176,8 @@ class Trainer:
             return replace(trial, failure=trial.failure or hint)
         runs = [measure_log(log, self._checks, self._own_threshold) for log in read_logs([folder])]
         if len(rewarded := [run.log.path.name for run in runs if "reward" in run.series]) > 1:
-            return replace(
-                trial, failure=f"it left several runs with a reward ({', '.join(rewarded)}); train takes one"
-            )
+            failure = f"it left several runs with a reward ({', '.join(rewarded)}); train takes one"
+            return replace(trial, failure=failure)
         metrics = max(runs, key=lambda run: ("reward" in run.series, len(run.figures)))
         log = replace(metrics.log, path=metrics.log.path.relative_to(self._logs.parent))
         startup = {}
@@ -209,10 +200,8 @@ class Trainer:
     def _evaluate(self, policy: Path) -> Measurement:
         """The saved arrays, in the stack as it is without torch."""
         reply = self._plain_session.run(self._plain_subject, EvaluateJob(EVALUATED_EPISODES), 1, policy.read_bytes())
-        returns = reply.facts.returns
-        return _single(
-            statistics.fmean(returns) if returns else None, "", _described(reply.failure) or "no episode ended", True
-        )
+        mean = statistics.fmean(reply.facts.returns) if reply.facts.returns else None
+        return _single(mean, "", _described(reply.failure) or "no episode ended", higher_is_better=True)
 
 
 def _require_unused(folder: Path) -> None:
@@ -234,24 +223,21 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 def measurements_of(metrics: Metrics, threshold: float | None) -> dict[str, Measurement]:
-    figures, reward = metrics.figures, metrics.series.get("reward")
-    if reward and reward.tag in SINGLE_EPISODES:
-        reward = _smoothed(reward)
-    found = {
-        f"startup_{name}_seconds": _single(
-            metrics.startup_seconds.get(name), "s", f"the log has no startup/{name}_seconds"
-        )
-        for name in STARTUP
-        if name != "scene" or name in metrics.startup_seconds
-    }
+    means = {kind: figures.mean for kind, figures in metrics.figures.items()}
+    if (reward := metrics.series.get("reward")) and reward.tag in SINGLE_EPISODES:
+        # As Stable-Baselines3 does it, so that one lucky episode reaches no threshold.
+        sums = np.convolve(reward.values, np.ones(MEAN_EPISODES))[: len(reward.values)]
+        reward = replace(reward, values=sums / np.minimum(MEAN_EPISODES, 1 + np.arange(len(sums))))
+    found, startup = {}, metrics.startup_seconds
+    for name in STARTUP:
+        if name != "scene" or name in startup:
+            found[f"startup_{name}_seconds"] = _single(startup.get(name), "s", f"the log has no startup/{name}_seconds")
     for kind in ("collection", "learning"):
-        found[f"{kind}_seconds"] = _single(
-            figures[kind].mean if kind in figures else None, "s", "the log does not hold it"
-        )
+        found[f"{kind}_seconds"] = _single(means.get(kind), "s", "the log does not hold it")
     for tag, series in metrics.log.series.items():
         if tag.startswith("off_policy/"):
             found[tag] = _single(finite(series.values[-1]), "", "it is not a finite number", higher_is_better=True)
-    rate = figures["throughput"].mean if "throughput" in figures else None
+    rate = means.get("throughput")
     if rate is None and reward and metrics.framework.step_unit == "steps" and reward.times[-1] > reward.times[0]:
         rate = finite((reward.steps[-1] - reward.steps[0]) / (reward.times[-1] - reward.times[0]))
     why = metrics.missing.get("throughput", "the log's throughput is not above 0")
@@ -268,12 +254,6 @@ def measurements_of(metrics: Metrics, threshold: float | None) -> dict[str, Meas
     else:
         why = f"{threshold:g} was not reached"
     return {**found, STEPS_TO: Measurement(missing=why), SECONDS_TO: Measurement(missing=why)}
-
-
-def _smoothed(episodes: Series) -> Series:
-    """As Stable-Baselines3 does it, so that one lucky episode reaches no threshold."""
-    sums = np.convolve(episodes.values, np.ones(MEAN_EPISODES))[: len(episodes.values)]
-    return replace(episodes, values=sums / np.minimum(MEAN_EPISODES, 1 + np.arange(len(sums))))
 
 
 def _single(value: float | None, unit: str, why_not: str, higher_is_better: bool = False) -> Measurement:

@@ -12,7 +12,7 @@ from pathlib import Path
 from envaudit.core.jobs import Ending, Failure, Status
 from envaudit.core.secrets import without_secrets
 from envaudit.core.text import clean, filled
-from envaudit.hooks.evidence import without
+from envaudit.hooks import without
 from envaudit.worker.failures import Unusable
 from envaudit.worker.process.journal import Journal
 

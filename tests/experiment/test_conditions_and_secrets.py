@@ -7,7 +7,7 @@ import pytest
 from harness import git, json_lines
 from warm import envaudit
 
-from envaudit.experiment.redaction import secrets_of, without_values
+from envaudit.experiment.options import secrets_of, without_values
 
 TWO = '[[arm]]\nname = "a"\n[[arm]]\nname = "b"\n'
 RECORD = "import os, sys\nfrom envaudit.hooks import record_episode\n"

@@ -10,25 +10,26 @@ import pytest
 from harness import TESTS, json_lines
 from warm import envaudit
 
+from envaudit import hooks
 from envaudit.core.errors import EnvauditError
 from envaudit.experiment.analysis import analyse
 from envaudit.experiment.options import Terms
 from envaudit.experiment.results import load_experiment, load_plan
-from envaudit.hooks import evidence, first_actions, first_tokens, record_episode
+from envaudit.hooks import first_actions, first_tokens, record_episode
 
 STORED = TESTS / "data" / "experiment-schema-1"
 WRITER = """
-import sys, threading, evidence
+import sys, threading, hooks
 def write(first):
     for seed in range(first, first + 10):
-        evidence.record_episode(phase="test", seed=seed, episode_return=0.1 + 0.2, filler="x" * 20000)
+        hooks.record_episode(phase="test", seed=seed, episode_return=0.1 + 0.2, filler="x" * 20000)
 for number in range(3):
     threading.Thread(target=write, args=[int(sys.argv[1]) + 10 * number]).start()
 """
 
 
 def test_many_writers_with_the_standard_library_alone(tmp_path):
-    shutil.copy(evidence.__file__, tmp_path)
+    shutil.copy(hooks.__file__, tmp_path)
     (tmp_path / "rows.jsonl").write_text('{"cut')
     variables = {"ENVAUDIT_EVIDENCE": "rows.jsonl", "ENVAUDIT_ARM": "a"}
     commands = ([sys.executable, "-S", "-c", WRITER, str(first)] for first in (0, 30, 60))

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from warm import envaudit
 
 from envaudit.core.errors import UsageError
-from envaudit.experiment.patches import Edit, plan_changes
-from envaudit.experiment.worktrees import instrument, revision_of
+from envaudit.experiment.instrument import Edit, instrument, plan_changes, revision_of
 
 MAIN = "import os\n\n\ndef run():\n    x = 1\n    x = 1\n    return x\n"
 GOOD = Edit(1, "main.py", "import os\n", "after", "import sys\n")

@@ -16,7 +16,7 @@ from harness import decoded, json_lines, needs_ffmpeg
 from envaudit.core.errors import UsageError
 from envaudit.offline import JsonReader, join_episodes
 from envaudit.recorder import GridRecorder, Scoring, Shaping
-from envaudit.recorder.library.shared_frames import COUNTERS, share_frames
+from envaudit.recorder.library.logger import COUNTERS, share_frames
 from envaudit.recorder.library.video import find_programs
 
 pytestmark = needs_ffmpeg()

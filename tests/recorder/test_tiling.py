@@ -8,7 +8,7 @@ import pytest
 from envaudit.core.errors import UsageError
 from envaudit.offline.batches.reader import JsonReader
 from envaudit.recorder import GridRecorder, Tiler, fit_layout
-from envaudit.recorder.library.labels import render_text
+from envaudit.recorder.library.painting import render_text
 from envaudit.recorder.library.video import find_programs
 
 

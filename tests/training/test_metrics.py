@@ -13,12 +13,11 @@ from warm import envaudit
 from envaudit.api import SuccessTracker
 from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
-from envaudit.training.logs import read_logs
+from envaudit.training.convergence import load_thresholds
+from envaudit.training.logs import Log, Series, read_logs
 from envaudit.training.metrics import measure_log, measure_logs
 from envaudit.training.options import Checks
 from envaudit.training.runner import measurements_of
-from envaudit.training.scalars import Log, Series
-from envaudit.training.thresholds import load_thresholds
 
 REWARD = "rollout/ep_rew_mean"
 

@@ -11,7 +11,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from os.path import lexists
 from pathlib import Path
 from typing import Any
 
@@ -23,43 +22,26 @@ from envaudit.core.protocol import RECORDING
 from envaudit.core.secrets import concealed, publishable, publishable_text
 from envaudit.core.target import without_version
 from envaudit.core.text import cell, now, slug
-from envaudit.recorder.library.layout import fit_layout
-from envaudit.recorder.library.logger import DATA, EPISODES, STEPS, EpisodeLogger, Shaping, write_episode
-from envaudit.recorder.library.painting import CallersFrames, Painter, choose_device
-from envaudit.recorder.library.shared_frames import share_frames
-from envaudit.recorder.library.summary import (
-    GameSummary,
-    Returns,
-    Scoring,
-    VideoSummary,
-    figures_of_game,
-    overall_badness,
-)
-from envaudit.recorder.library.tiling import Tiler
+from envaudit.recorder.library.logger import DATA, EPISODES, STEPS, EpisodeLogger, Shaping, share_frames, write_episode
+from envaudit.recorder.library.painting import CallersFrames, Labels, Painter, choose_device
+from envaudit.recorder.library.summary import GameSummary, Scorer, Scoring, VideoSummary, overall_badness
+from envaudit.recorder.library.tiling import Tiler, fit_layout
 from envaudit.recorder.library.video import Video
 
 SCHEMA = 1
 VIDEO, STATISTICS = "video.mp4", "statistics.csv"
+FILES = (RECORDING, VIDEO, STATISTICS, STEPS, EPISODES, DATA)
 STATISTICS_SECONDS, MOST_FPS = 15, 240
 
 
 def require_unused(folder: Path) -> None:
-    for name in (RECORDING, VIDEO, STATISTICS, STEPS, EPISODES, DATA):
-        if lexists(folder / name):
+    for name in FILES:
+        if os.path.lexists(folder / name):
             raise _taken(folder, name)
 
 
 def _taken(folder: Path, name: str) -> UsageError:
     return UsageError(f"{folder.name} holds {name} already; each recording needs a folder of its own")
-
-
-def _take(folder: Path) -> None:
-    """Of recorders that start at once, only one can make the folder of the steps."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        (folder / STEPS).mkdir()
-    except FileExistsError:
-        raise _taken(folder, STEPS) from None
 
 
 class GridRecorder:
@@ -101,21 +83,27 @@ class GridRecorder:
             raise UsageError(f"the frames a second must be a whole number from 1 to {MOST_FPS}")
         require_unused(self.folder)
         own = None if frames is None else CallersFrames(frames, sizes, lock)
-        self._device, self._refused_device = choose_device(device) if own is None else (_device_of(frames), None)
-        if own is not None:
+        if own is None:
+            self._device, self._refused_device = choose_device(device)
+        else:
+            self._device, self._refused_device = str(frames.device) if hasattr(frames, "clone") else "numpy", None
             Tiler(self.layout).tile(frames, sizes)  # refuses a wrong batch here, and not later in a thread
-        self._shaping, self._scoring, self._data = shaping, scoring, data
+        self._shaping, self._data = shaping, data
         self._meta: dict[str, Any] = {"envaudit": __version__, "started": now(), "finished": None, "realtime": realtime}
         self._meta.update(about, shaping=to_json(shaping), scoring=to_json(scoring))
         self._stems = [f"{tile:02}-{slug(name)}" for tile, name in enumerate(names)]
-        self._returns = [Returns(self.folder / EPISODES / f"{stem}.jsonl", scoring.best) for stem in self._stems]
+        self._scorers = [Scorer(self.folder / EPISODES / f"{stem}.jsonl", scoring) for stem in self._stems]
         self._loggers: dict[int, EpisodeLogger] = {}
         self._stopping, self._pacer = threading.Event(), None
         self._frames_at_last_row = -1
         with ExitStack() as cleanup, writing(self.folder):
             room = (1, 1) if own else map(max, zip(*sizes))
             self._shared = cleanup.enter_context(share_frames(len(names), *room))
-            _take(self.folder)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                (self.folder / STEPS).mkdir()  # of recorders that start at once, only one can
+            except FileExistsError:
+                raise _taken(self.folder, STEPS) from None
             try:
                 self._video = Video(self.folder / VIDEO, size, fps, [ffmpeg] if isinstance(ffmpeg, str) else ffmpeg)
             except BaseException:
@@ -123,7 +111,7 @@ class GridRecorder:
                 raise
             cleanup.callback(self._video.close)
             titles = [without_version(name).rpartition("/")[2].rpartition(":")[2] for name in names]
-            self._painter = Painter(self._shared, own, self.layout, titles, self._video, self._device)
+            self._painter = Painter(self._shared, own, Labels(self.layout, titles), self._video, self._device)
             (self.folder / EPISODES).mkdir()
             self._save(self._shared.read())
             self._cleanup: ExitStack | None = cleanup.pop_all()
@@ -193,9 +181,9 @@ class GridRecorder:
     def _conclude(self) -> None:
         self._meta["finished"] = now()
         counters = self._shared.read()
-        for returns, own in zip(self._returns, counters):
+        for scorer, own in zip(self._scorers, counters):
             if own["episode_length"]:  # its logger died, or was not closed
-                write_episode(returns.path, own)
+                write_episode(scorer.path, own)
         if self._frames_at_last_row != self.frames:
             self._add_statistics(counters)
         self._save(counters)
@@ -214,7 +202,7 @@ class GridRecorder:
     def _save(self, counters: Any) -> None:
         games, video, painter, layout = {}, self._video, self._painter, self.layout
         for tile, (name, stem) in enumerate(zip(self.names, self._stems)):
-            figures = figures_of_game(counters[tile], self._returns[tile], self._scoring)
+            figures = self._scorers[tile].figures(counters[tile])
             games[name] = GameSummary(tile, layout.box(tile), stem, self.failures.get(tile), **figures)
         summary = VideoSummary(
             VIDEO,
@@ -265,7 +253,3 @@ def _sizes(given: Any, count: int) -> list[tuple[int, int]]:
     if len(sizes) != count or min(map(min, sizes), default=1) < 1:
         raise UsageError("give frame_sizes as (height, width), or as one such pair for each name")
     return sizes
-
-
-def _device_of(frames: Any) -> str:
-    return str(frames.device) if hasattr(frames, "clone") else "numpy"

@@ -1,14 +1,17 @@
-"""The log of one environment: its steps, its episodes and, if they are asked for, its transitions."""
+"""The log of one environment's steps, episodes and transitions, and the memory in which it shows its latest frame."""
 
 from __future__ import annotations
 
 import copy
 import csv
+import fcntl
 import json
 import math
+import mmap
 import os
-from collections.abc import Mapping
-from contextlib import ExitStack
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
@@ -21,14 +24,87 @@ from envaudit.core.measurement import finite
 from envaudit.offline.batches.batch import SampleBatch, size_of, stacked
 from envaudit.offline.batches.recording import PACKED
 from envaudit.offline.batches.writer import JsonWriter
-from envaudit.recorder.library.shared_frames import COUNTERS, SharedFrames
+from envaudit.trajectory.pictures import fitted
 
+_COUNTS = (
+    *("steps", "episodes", "terminations", "truncations", "non_finite_rewards", "height", "width"),
+    *("episode", "episode_length", "episode_non_finite"),
+)
+_SUMS = ("reward", "shaped_reward", "episode_reward", "episode_shaped_reward")
+COUNTERS = np.dtype([*((name, np.int64) for name in _COUNTS), *((name, np.float64) for name in _SUMS)])
+_MOST_SHARED_GB = 4
 STEPS, EPISODES, DATA = "steps", "episodes", "data"
 _STEP_COLUMNS = ("episode", "step", "action", "reward", "shaped_reward", "terminated", "truncated")
 _ONE_PROCESS = "a tile has one logger, which stays in the process that logged its first step"
 _DATA_COLUMNS = ("eps_id", "t", "obs", "actions", "new_obs", "rewards", "terminateds", "truncateds")
 _MOST_ROWS, _MOST_BYTES = 500, 1 << 20
 """Of one line of data. A long episode takes several, so that memory does not grow with it."""
+
+
+class SharedFrames:
+    """The latest frame and the counters of each environment.
+
+    A copy, by pickle or fork, opens the same memory with a lock of its own. Writers hold the lock together, as each has
+    its own slot; a reader holds it alone. The system frees the lock of a process that dies.
+    """
+
+    def __init__(self, path: str, status: os.stat_result, shape: tuple[int, int, int]) -> None:
+        self._path, self._status, self.shape = path, status, shape
+        self._pid = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedFrames, (self._path, self._status, self.shape)
+
+    @contextmanager
+    def _locked(self, how: int) -> Iterator[None]:
+        if self._pid != os.getpid():
+            # Once the recorder is closed, its descriptor's path can lead to any other file.
+            if not os.path.exists(self._path) or not os.path.samestat(os.stat(self._path), self._status):
+                raise UsageError("the recorder of this logger is closed")
+            self._file, self._pid = open(self._path, "r+b"), os.getpid()  # noqa: SIM115 (lives as long as this)
+            memory, count = mmap.mmap(self._file.fileno(), 0), self.shape[0]
+            self._counters = np.ndarray(count, COUNTERS, memory)
+            self._frames = np.ndarray((*self.shape, 3), np.uint8, memory, count * COUNTERS.itemsize)
+        fcntl.flock(self._file, how)
+        try:
+            yield
+        finally:
+            fcntl.flock(self._file, fcntl.LOCK_UN)
+
+    def write(self, slot: int, counters: Any, frame: Any = None) -> None:
+        if frame is not None:
+            frame = fitted(frame, *self.shape[1:])
+            counters["height"], counters["width"] = frame.shape[:2]
+        with self._locked(fcntl.LOCK_SH):
+            self._counters[slot] = counters
+            if frame is not None:
+                self._frames[slot, : frame.shape[0], : frame.shape[1]] = frame
+
+    def read(self, frames: Any = None) -> Any:
+        """The counters. The frames of the same moment are copied into `frames`."""
+        with self._locked(fcntl.LOCK_EX):
+            if frames is not None:
+                np.copyto(frames, self._frames)
+            return self._counters.copy()
+
+    def close(self) -> None:
+        if self._pid:
+            self._file.close()
+            self._pid = 0
+
+
+@contextmanager
+def share_frames(count: int, height: int, width: int) -> Iterator[SharedFrames]:
+    size = count * (COUNTERS.itemsize + height * width * 3)
+    if size > _MOST_SHARED_GB << 30 or min(height, width) < 1:
+        raise UsageError(f"{count} frames of {height} by {width} must have pixels, and at most {_MOST_SHARED_GB} GB")
+    # Linux's nameless memory is gone after kill -9, and needs no room in /dev/shm.
+    is_nameless = hasattr(os, "memfd_create") and os.path.isdir(f"/proc/{os.getpid()}/fd")
+    with open(os.memfd_create("frames"), "r+b") if is_nameless else tempfile.NamedTemporaryFile() as file:
+        file.truncate(size)
+        path = f"/proc/{os.getpid()}/fd/{file.fileno()}" if is_nameless else file.name
+        with closing(SharedFrames(path, os.stat(path), (count, height, width))) as shared:
+            yield shared
 
 
 @dataclass(frozen=True)

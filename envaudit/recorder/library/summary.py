@@ -82,47 +82,48 @@ class Scoring:
         )
 
 
-class Returns:
-    """Those of one tile's episodes that ended. Its file is read once, as it grows."""
+class Scorer:
+    """Scores one tile from its counters and the episodes that ended. Their file is read once, as it grows."""
 
-    def __init__(self, path: Path, best: int) -> None:
-        self.path, self._most, self._offset = path, best, 0
-        self.count, self.total, self.shaped_total = 0, 0.0, 0.0
-        self.best: list[float] = []
+    def __init__(self, path: Path, scoring: Scoring) -> None:
+        self.path, self._scoring, self._offset = path, scoring, 0
+        self._count, self._total, self._shaped_total = 0, 0.0, 0.0
+        self._best: list[float] = []
 
-    def catch_up(self) -> None:
+    def _catch_up(self) -> None:
         with suppress(FileNotFoundError), self.path.open("rb") as lines:
             lines.seek(self._offset)
             for line in takewhile(lambda line: line.endswith(b"\n"), lines):
                 self._offset += len(line)
                 episode = json.loads(line)
                 if not episode["partial"] and episode["return"] is not None:
-                    self.count += 1
-                    self.total += episode["return"]
-                    self.shaped_total += episode["shaped_return"] or 0
-                    (heapq.heappush if len(self.best) < self._most else heapq.heappushpop)(self.best, episode["return"])
+                    self._count += 1
+                    self._total += episode["return"]
+                    self._shaped_total += episode["shaped_return"] or 0
+                    push = heapq.heappush if len(self._best) < self._scoring.best else heapq.heappushpop
+                    push(self._best, episode["return"])
 
-
-def figures_of_game(counters: Any, returns: Returns, scoring: Scoring) -> dict[str, Any]:
-    """The fields of a `GameSummary` from `steps` on."""
-    returns.catch_up()
-    counts = {name: int(counters[name]) for name in _COUNTED}
-    steps, ended, none_ended = counts["steps"], returns.count, _too_few("no episode has ended")
-    net = (float(counters["shaped_reward"]) - scoring.ending_penalty * counts["episodes"]) / max(1, steps)
-    scores = {
-        "net_reward_per_step": _value(net) if steps else _too_few("no step was taken"),
-        "badness": _too_few(f"{steps} steps; it takes more than {scoring.least_steps}"),
-        "mean_return": _value(returns.total / ended) if ended else none_ended,
-        "mean_shaped_return": _value(returns.shaped_total / ended) if ended else none_ended,
-        "best_total": _too_few(f"{ended} of {scoring.best} episodes have ended"),
-    }
-    if steps > scoring.least_steps:
-        scores["badness"] = _value(min(WORST_BADNESS, max(BEST_BADNESS, 1 / net)) if net > 0 else WORST_BADNESS)
-    if ended >= scoring.best:
-        scores["best_total"] = _value(sum(sorted(returns.best)))
-    if broken := counts["non_finite_rewards"]:
-        scores = dict.fromkeys(scores, Score(missing="non-finite rewards", detail=f"{broken} steps had one"))
-    return {**counts, **{name: finite(counters[name]) for name in ("reward", "shaped_reward")}, **scores}
+    def figures(self, counters: Any) -> dict[str, Any]:
+        """The fields of a `GameSummary` from `steps` on."""
+        self._catch_up()
+        scoring = self._scoring
+        counts = {name: int(counters[name]) for name in _COUNTED}
+        steps, ended, none_ended = counts["steps"], self._count, _too_few("no episode has ended")
+        net = (float(counters["shaped_reward"]) - scoring.ending_penalty * counts["episodes"]) / max(1, steps)
+        scores = {
+            "net_reward_per_step": _value(net) if steps else _too_few("no step was taken"),
+            "badness": _too_few(f"{steps} steps; it takes more than {scoring.least_steps}"),
+            "mean_return": _value(self._total / ended) if ended else none_ended,
+            "mean_shaped_return": _value(self._shaped_total / ended) if ended else none_ended,
+            "best_total": _too_few(f"{ended} of {scoring.best} episodes have ended"),
+        }
+        if steps > scoring.least_steps:
+            scores["badness"] = _value(min(WORST_BADNESS, max(BEST_BADNESS, 1 / net)) if net > 0 else WORST_BADNESS)
+        if ended >= scoring.best:
+            scores["best_total"] = _value(sum(sorted(self._best)))
+        if broken := counts["non_finite_rewards"]:
+            scores = dict.fromkeys(scores, Score(missing="non-finite rewards", detail=f"{broken} steps had one"))
+        return {**counts, **{name: finite(counters[name]) for name in ("reward", "shaped_reward")}, **scores}
 
 
 def overall_badness(games: Collection[GameSummary]) -> Score:

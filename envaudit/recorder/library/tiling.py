@@ -1,4 +1,4 @@
-"""Scales a batch of frames of different sizes into their tiles, all at once.
+"""Where each tile lies in the picture, and how frames of different sizes are scaled into their tiles, all at once.
 
 An output line is a weighted sum of the few input lines that it covers. A table names those lines for the whole grid, so
 scaling and placing are one gather for each term. The weights are integers: numpy, torch and CUDA give the same bytes.
@@ -8,19 +8,84 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from envaudit.core.errors import UsageError
-from envaudit.recorder.library.layout import Layout
 
+MOST_TILES, MOST_SIDE, LEAST_TILE_SIDE = 1024, 4096, 8
+_COLUMNS = {64: 12}
+"""Counts with a layout of their own, in a wide picture."""
 _SHIFT = 7
 """Weights add up to 2 to this power, so that a sum fits in int16, the narrowest type in which torch multiplies."""
 _CACHED_BYTES = 96 << 10
 
 Taps = tuple[Any, Any]
 """For each term and output line: the input line, and its weight."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Rows fill from the top. The last row, and the whole grid, are centred."""
+
+    count: int
+    columns: int
+    tile_width: int
+    tile_height: int
+    width: int
+    height: int
+
+    @property
+    def rows(self) -> int:
+        return -(-self.count // self.columns)
+
+    @property
+    def corner(self) -> tuple[int, int]:
+        return (self.width - self.columns * self.tile_width) // 2, (self.height - self.rows * self.tile_height) // 2
+
+    def cell(self, tile: int) -> tuple[int, int]:
+        """Its row and column."""
+        row, column = divmod(tile, self.columns)
+        if row == self.rows - 1:
+            column += (self.rows * self.columns - self.count) // 2
+        return row, column
+
+    def box(self, tile: int) -> tuple[int, int, int, int]:
+        """Left, top, width and height, in pixels."""
+        (row, column), (left, top) = self.cell(tile), self.corner
+        return left + column * self.tile_width, top + row * self.tile_height, self.tile_width, self.tile_height
+
+
+def require_size(width: int, height: int) -> None:
+    if not all(16 <= side <= MOST_SIDE and side % 2 == 0 for side in (width, height)):
+        raise UsageError(f"the video's width and height must be even, and from 16 to {MOST_SIDE}")
+
+
+def fit_layout(
+    count: int, size: tuple[int, int] = (1920, 1080), aspect: float = 1.0, columns: int = 0, stretch: float = 4 / 3
+) -> Layout:
+    """The layout with the largest tiles that stretch frames of this width over height by at most `stretch`."""
+    width, height = size
+    require_size(width, height)
+    if not 1 <= count <= MOST_TILES:
+        raise UsageError(f"a grid holds from 1 to {MOST_TILES} environments, not {count}")
+
+    def with_columns(number: int) -> Layout:
+        across, down = width // number, height // -(-count // number)
+        across, down = min(across, int(down * aspect * stretch)), min(down, int(across / aspect * stretch))
+        return Layout(count, number, across // 2 * 2, down // 2 * 2, width, height)
+
+    def merit(layout: Layout) -> tuple[float, int]:
+        """The area of a frame that is fitted into a tile unstretched; then the fewest blanks."""
+        return min(layout.tile_width, layout.tile_height * aspect), -layout.rows * layout.columns
+
+    columns = min(count, columns) or (_COLUMNS.get(count, 0) if width > height else 0)
+    layout = max(map(with_columns, [columns] if columns > 0 else range(1, count + 1)), key=merit)
+    if min(layout.tile_width, layout.tile_height) < LEAST_TILE_SIDE:
+        raise UsageError(f"{count} tiles of at least {LEAST_TILE_SIDE} pixels a side do not fit in {width}x{height}")
+    return layout
 
 
 class Tiler:
@@ -36,9 +101,8 @@ class Tiler:
         """
         layout, shape = self.layout, tuple(frames.shape)
         if len(shape) != 4 or (shape[0], shape[3]) != (layout.count, 3) or not str(frames.dtype).endswith("uint8"):
-            raise UsageError(
-                f"the frames must be uint8 of ({layout.count}, height, width, 3), not {frames.dtype} of {shape}"
-            )
+            wanted = f"uint8 of ({layout.count}, height, width, 3)"
+            raise UsageError(f"the frames must be {wanted}, not {frames.dtype} of {shape}")
         self._plan(frames, np.broadcast_to(shape[1:3] if sizes is None else sizes, (layout.count, 2)))
         rows, down = layout.rows, layout.tile_height
         grid = _mix(frames.reshape(-1, shape[2] * 3), self._down).reshape(rows, down, -1)
@@ -57,10 +121,8 @@ class Tiler:
         if grid.device.type == "cpu":
             return grid.contiguous().numpy()
         if self._pinned is None:
-            torch = sys.modules["torch"]
-            self._pinned = torch.empty(
-                grid.shape, dtype=torch.uint8, device="cpu", pin_memory=grid.device.type == "cuda"
-            )
+            torch, is_cuda = sys.modules["torch"], grid.device.type == "cuda"
+            self._pinned = torch.empty(grid.shape, dtype=torch.uint8, device="cpu", pin_memory=is_cuda)
         return self._pinned.copy_(grid).numpy()
 
     def _plan(self, frames: Any, sizes: Any) -> None:

@@ -117,10 +117,9 @@ class Video:
             errors.seek(0)
             said = _first_line(errors.read(4000))
         # Some versions exit with 0 after a failed write.
-        has_failed = status or "No space left" in said
-        return (
-            f"ffmpeg ended with status {status} after {self.frames} frames: {said}".rstrip(": ") if has_failed else None
-        )
+        if status or "No space left" in said:
+            return f"ffmpeg ended with status {status} after {self.frames} frames: {said}".rstrip(": ")
+        return None
 
 
 def _run(command: list[str], data: bytes, seconds: float) -> str | None:

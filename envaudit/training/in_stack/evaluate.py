@@ -37,9 +37,8 @@ class TrainableJob(Job[Trainable]):
             if env.has_agents or env.is_batch:
                 raise Unusable(f"PPO takes a single Gymnasium environment, not the {env.api} API; {instead}")
             if observation is None or action is None or action["kind"] == "parts":
-                raise Unusable(
-                    f"PPO cannot take its {'observation' if observation is None else 'action'} space; {instead}"
-                )
+                space = "observation" if observation is None else "action"
+                raise Unusable(f"PPO cannot take its {space} space; {instead}")
         threshold = env.reward_threshold()
         if threshold is not None and math.isfinite(threshold):
             phase.report(Trainable(float(threshold)))

@@ -18,7 +18,7 @@ from typing import Any
 
 import envaudit
 from envaudit.core.accesses import ABSENT, Access, Use, stamp_of
-from envaudit.hooks.evidence import MARK
+from envaudit.hooks import MARK
 
 INSTALLED = re.compile(r"/(site|dist)-packages(/|$)")
 _PYTHONS = os.path.dirname(os.__file__)

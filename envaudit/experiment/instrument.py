@@ -1,19 +1,30 @@
-"""Reads a patch, and plans its edits in memory. Whatever is in doubt is refused."""
+"""Reads a patch, plans its edits in memory, and applies them to a disposable git worktree.
 
+Whatever is in doubt is refused. A worktree is there whole, or not at all.
+"""
+
+import contextlib
 import difflib
+import hashlib
 import io
 import itertools
 import json
+import os
 import re
+import shutil
 import tomllib
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from envaudit.core.errors import UsageError
-from envaudit.core.files import as_text
+from envaudit.core.codec import to_json
+from envaudit.core.errors import StackError, UsageError
+from envaudit.core.files import as_text, editing, write_atomically, writing
 from envaudit.core.text import counted, one_line
+from envaudit.hooks import MARK, SCHEMA
+from envaudit.stacks.cache import scratch_folder
+from envaudit.stacks.git import Revision, find_revision, git
 from envaudit.stacks.textfile import known_keys, read_toml
 
 MOST_FILE_BYTES, MOST_EDITS = 16 << 20, 1000
@@ -43,10 +54,6 @@ class Change:
     """Inside the tree, with links resolved."""
     old: str
     new: str
-
-    @property
-    def content(self) -> bytes:
-        return self.new.encode(errors="surrogateescape")
 
 
 def load_patch(path: Path) -> list[Edit]:
@@ -138,13 +145,14 @@ def _require_compiling(change: Change, edits: Sequence[Edit]) -> None:
     is_python = suffix in (".py", ".pyi", ".pyw") or bool(re.match(r"#!.*python", change.old))
 
     def problem(text: str) -> str | None:
+        content = text.encode(errors="surrogateescape")
         try:
             with warnings.catch_warnings(action="ignore"):
                 if is_python:
-                    compile(text.encode(errors="surrogateescape"), change.file, "exec", dont_inherit=True)
+                    compile(content, change.file, "exec", dont_inherit=True)
                 elif suffix in (".json", ".toml"):
-                    saved = io.BytesIO(text.encode(errors="surrogateescape"))
-                    (json if suffix == ".json" else tomllib).loads(as_text(saved, errors="surrogateescape").read())
+                    saved = as_text(io.BytesIO(content), errors="surrogateescape").read()
+                    (json if suffix == ".json" else tomllib).loads(saved)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             return f"{type(error).__name__}: {one_line(error)}"
         return None
@@ -163,3 +171,82 @@ def diff_of(changes: Sequence[Change]) -> bytes:
         for line in difflib.unified_diff(old, new, f"a/{change.file}", f"b/{change.file}"):
             lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
     return "".join(lines).encode(errors="surrogateescape")
+
+
+@dataclass(frozen=True)
+class Mark:
+    """What a patched worktree says of itself, in the file that `record_episode` reads."""
+
+    schema: int
+    commit: str
+    diff_sha256: str | None
+    files: list[str]
+
+
+def revision_of(repository: Path, name: str) -> Revision:
+    try:
+        git(repository, "rev-parse", "--show-toplevel")
+    except StackError as error:
+        raise UsageError(f"{repository} is not the checkout of a git repository: {error}") from error
+    revision = find_revision(name, repository)
+    if (revision.repository / MARK).exists():
+        raise UsageError(f"{repository} is already patched, by `envaudit instrument`; give the original repository")
+    return revision
+
+
+def require_outside(revision: Revision, out: Path) -> None:
+    """A worktree inside the checkout would change it, unless git ignores that place."""
+    if out.resolve().is_relative_to(revision.repository):
+        try:
+            git(revision.repository, "check-ignore", "--quiet", "--", f"{out.resolve()}/")
+        except StackError as error:
+            raise UsageError(f"{out} is inside the checkout, which must not change; give another --out") from error
+
+
+def preview(revision: Revision, edits: Sequence[Edit]) -> tuple[Mark, bytes]:
+    with scratch_folder() as scratch:
+        try:
+            return instrument(revision, edits, scratch / "tree")
+        finally:
+            remove_worktree(revision.repository, scratch / "tree")
+
+
+def instrument(revision: Revision, edits: Sequence[Edit], out: Path) -> tuple[Mark, bytes]:
+    """Also returns the diff."""
+    out = out.absolute()
+    made = [folder for folder in out.parents if not folder.exists()]
+    with editing(out), writing(out):
+        if os.path.lexists(out) and (out.is_symlink() or not out.is_dir() or any(out.iterdir())):
+            reason = "is already patched" if (out / MARK).exists() else "is there already"
+            raise UsageError(f"{out} {reason}; remove it (git worktree remove --force), or give another --out")
+        was_there, is_added = out.exists(), False
+        try:
+            # --force takes over the entry of an earlier worktree at this place, whose folder was deleted.
+            git(revision.repository, "worktree", "add", "--quiet", "--force", "--detach", out, revision.commit)
+            is_added = True
+            if os.path.lexists(out / MARK):
+                raise UsageError(f"the commit {revision.short} is already patched: it holds {MARK}")
+            changes = plan_changes(out, edits)
+            for change in changes:
+                (out / change.file).write_bytes(change.new.encode(errors="surrogateescape"))
+            diff = diff_of(changes)
+            digest = hashlib.sha256(diff).hexdigest() if changes else None
+            mark = Mark(SCHEMA, revision.commit, digest, [change.file for change in changes])
+            write_atomically(out / MARK, json.dumps(to_json(mark), indent=1) + "\n")
+        except BaseException:
+            if is_added or (out / ".git").exists():  # else the entry at this place is the user's, and locked
+                remove_worktree(revision.repository, out)
+            with contextlib.suppress(OSError):
+                if was_there:
+                    out.mkdir(exist_ok=True)
+                for folder in made:
+                    folder.rmdir()
+            raise
+    return mark, diff
+
+
+def remove_worktree(repository: Path, tree: Path) -> None:
+    """Only this one's entry goes; `git worktree prune` would take the user's stale ones too."""
+    shutil.rmtree(tree, ignore_errors=True)
+    with contextlib.suppress(StackError):
+        git(repository, "worktree", "remove", "--force", "--force", tree)

@@ -1,4 +1,8 @@
-"""Leaves one durable JSON line for each episode, in the file that ENVAUDIT_EVIDENCE names."""
+"""What patched code calls. The names in `__all__` are public, and need only the standard library.
+
+`record_episode` leaves one durable JSON line for each episode, in the file that ENVAUDIT_EVIDENCE names.
+`first_actions` and `first_tokens` are for a policy that predicts K actions, of which only the first k are executed.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,8 @@ import sys
 from collections.abc import Sequence
 from datetime import datetime, timezone
 from typing import Any
+
+__all__ = ["first_actions", "first_tokens", "is_recorded", "record_episode"]
 
 SCHEMA = 1
 MARK = ".envaudit-instrument.json"
@@ -50,7 +56,8 @@ def record_episode(
     if mark:
         source.update(commit=mark["commit"], patch=mark["diff_sha256"])
     counts = {"actions": actions, "chunk_length": chunk_length, "action_width": action_width}
-    row = row_of(source, phase, _task(task), trial, seed, success, episode_return, counts, error, extra)
+    names = {"phase": str(phase), **source, "task": _task(task)}
+    row = row_of(names, {"trial": trial, "seed": seed, **counts}, success, episode_return, error, extra)
     hidden = json.loads(os.environ.get(HIDDEN_VARIABLE, "[]"))
     sys.audit("envaudit.episode")
     append_row(path, {**row, "error": without(hidden, row["error"]), "extra": without(hidden, row["extra"])})
@@ -79,16 +86,7 @@ def is_recorded(*, phase: str, seed: int | None, task: str | None = None, trial:
 
 
 def row_of(
-    source: dict[str, Any],
-    phase: str,
-    task: str,
-    trial: Any,
-    seed: Any,
-    success: Any,
-    total: Any,
-    counts: dict[str, Any],
-    error: object,
-    extra: dict[str, Any],
+    names: dict[str, Any], integers: dict[str, Any], success: Any, total: Any, error: object, extra: Any
 ) -> dict[str, Any]:
     success = _plain(success)
     total = None if total is None else float(total)
@@ -98,9 +96,9 @@ def row_of(
         success, error = None, error or f"success is {success!r}"
     if total is not None and not math.isfinite(total):
         total, error = None, error or f"the return is {total}"
-    row = {"schema": SCHEMA, "time": datetime.now(timezone.utc).isoformat(), "phase": str(phase), **source}
-    row.update(task=task, trial=_whole(trial), seed=_whole(seed), success=None if success is None else bool(success))
-    row.update({"return": total}, **{name: _whole(count) for name, count in counts.items()})
+    row = {"schema": SCHEMA, "time": datetime.now(timezone.utc).isoformat(), **names}
+    row.update({name: _whole(number) for name, number in integers.items()})
+    row.update({"success": None if success is None else bool(success), "return": total})
     return {**row, "error": str(error) if error else None, "extra": _plain(extra)}
 
 
@@ -167,3 +165,27 @@ def _keys(path: str, size: int) -> set[tuple[Any, ...]]:
     with open(path, "rb") as file:
         rows = map(json.loads, filter(bytes.strip, file.read(size).splitlines()))
         return {tuple(row[key] for key in ("arm", "phase", "task", "trial", "seed")) for row in rows}
+
+
+def first_actions(actions: Any, length: int, width: int) -> Any:
+    """From (K, width) or (batch, K, width), the first `length` actions. It takes arrays and tensors alike."""
+    shape = tuple(actions.shape)
+    if len(shape) not in (2, 3) or shape[-1] != width:
+        raise ValueError(f"the actions have the shape {shape}, not (K, {width}) or (batch, K, {width})")
+    require_length(length, shape[-2])
+    return actions[..., :length, :]
+
+
+def first_tokens(tokens: Any, actions: Any, length: int, width: int) -> Any:
+    """The tokens of the first `length` of these predicted actions: `width` for each, one action after another."""
+    first_actions(actions, length, width)
+    shape, wanted = tuple(tokens.shape), (*actions.shape[:-2], actions.shape[-2] * width)
+    if shape != wanted:
+        raise ValueError(f"the tokens have the shape {shape}, but actions of {tuple(actions.shape)} need {wanted}")
+    return tokens[..., : length * width]
+
+
+def require_length(length: int, predicted: int) -> None:
+    if isinstance(length, bool) or not 1 <= operator.index(length) <= predicted:
+        allowed = f"from 1 to the {predicted} actions that were predicted"
+        raise ValueError(f"the chunk length must be {allowed}, not {length}")

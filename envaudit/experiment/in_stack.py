@@ -1,27 +1,41 @@
-"""Plays one episode of an experiment, and reports its exact return and the actions that were executed."""
+"""An experiment's two jobs: one episode of an arm, or the arm's own command."""
 
 from __future__ import annotations
 
 import itertools
+import json
+import os
+import re
+import sys
+import tempfile
 import time
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from envaudit.core.accesses import Use
+from envaudit.core.secrets import is_secret_name
 from envaudit.core.target import Target
-from envaudit.hooks.chunks import require_length
+from envaudit.core.text import filled
+from envaudit.hooks import HIDDEN_VARIABLE, require_length
 from envaudit.worker.apis import Adapter, Choose, Space
+from envaudit.worker.commands import run_command
 from envaudit.worker.failures import Unusable
-from envaudit.worker.job import Job, Phase
+from envaudit.worker.job import Job, NoFacts, Phase
 from envaudit.worker.loop import chosen_actions, roll_out
 from envaudit.worker.making import EnvBuilder
 from envaudit.worker.policy import Policy
+from envaudit.worker.process import watching
 from envaudit.worker.sampling import Sampler
 
 _SUCCESS_KEYS = ("is_success", "success")
+_PACKAGE = Path(__file__).resolve().parents[1]
+_WATCHED_PYTHON = re.compile(r"python3? (?!(-\w+ )*-\w*[EIS])")
+"""With one of these options it would not run our `sitecustomize`."""
 
 
 class Chunked:
@@ -64,6 +78,8 @@ class Episode:
 
 @dataclass(frozen=True)
 class EpisodeJob(Job[Episode]):
+    """Reports the exact return, and the actions that were executed."""
+
     seed: int
     policy: Target | None
     chunk_length: int | None
@@ -104,3 +120,37 @@ def _said_success(env: Adapter, key: str | None) -> bool | None:
     infos = [info for info in env.infos() if isinstance(info, Mapping)]
     said = [info[name] for info in infos for name in ([key] if key else _SUCCESS_KEYS) if name in info]
     return all(np.all(np.equal(flag, 1)) for flag in said) if said else None
+
+
+@dataclass(frozen=True)
+class CommandJob(Job[NoFacts]):
+    """The command can import `envaudit.hooks`, and reports the files that it uses."""
+
+    command: tuple[str, ...]
+    values: dict[str, str]
+    """What stands for each `{name}` in the command."""
+    variables: dict[str, str]
+    start: str
+    """The folder that it starts in."""
+    paths: list[str]
+    log: str
+    """The file to which its processes add the files that they use."""
+    secrets: list[str]
+    home: str
+
+    def run(self, phase: Phase[NoFacts]) -> None:
+        skipped = watching.ours()
+        os.chdir(self.start)
+        with tempfile.TemporaryDirectory() as ours, open(self.log, "ab") as log:
+            watch = watching.Watch(watching.appender(log.fileno()), skipped)
+            watch.note_named(filled(word, self.values) for word in (*self.command, *self.variables.values()))
+            if not _WATCHED_PYTHON.match(" ".join(self.command)):
+                watch.note(Use.PROGRAM)
+            inherited = [value for name, value in os.environ.items() if is_secret_name(name) and len(value) >= 8]
+            secrets = {*self.secrets, *(value for value in inherited if not os.path.isabs(value))}
+            hidden = [*([text, "****"] for text in sorted(secrets, key=len, reverse=True)), [self.home, "~"]]
+            os.environ.update(self.variables, ENVAUDIT_WATCH=json.dumps([self.log, sys.prefix, skipped]))
+            os.environ[HIDDEN_VARIABLE] = json.dumps(hidden)
+            Path(ours, "envaudit").symlink_to(_PACKAGE)  # the package alone, without what is installed beside it
+            paths = [str(Path(__file__).with_name("startup")), *self.paths, ours]
+            run_command(self.command, self.values, paths, Path(self.values["out"]), phase.journal, hidden)

@@ -1,1 +1,0 @@
-"""An experiment's jobs, which run beside the environment."""
