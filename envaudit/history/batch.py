@@ -7,25 +7,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from envaudit.compare import costs
 from envaudit.compare.behaviour import examine
-from envaudit.compare.costs import (
-    CONFIDENCE,
-    COSTS,
-    FIRST_PARENTS,
-    STEP,
-    TIMES,
-    CostSampler,
-    SampleFailed,
-    Terms,
-    Workload,
-    confirmed,
-    is_open,
-    judge_pair,
-    measure,
-    own_workload,
-    short,
-    unmeasured,
-)
+from envaudit.compare.costs import CONFIDENCE, COSTS, FIRST_PARENTS, STEP, TIMES, CostSampler, Terms, Workload
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import chosen_targets, pair_chosen, versions_of
 from envaudit.compare.results import COMPARISON, Comparison, Cost, comparison_meta, package_changes
@@ -163,9 +147,9 @@ class Batch:
             ]
             history = replace(history, timings=(*history.timings, *timings))
             history.save()
-            for (position, number, _, _), costs in zip(series.rows, judged, strict=True):
+            for (position, number, _, _), timed in zip(series.rows, judged, strict=True):
                 rows = list(self._comparisons[position].rows)
-                rows[number] = replace(rows[number], costs={**rows[number].costs, **costs})
+                rows[number] = replace(rows[number], costs={**rows[number].costs, **timed})
                 self._comparisons[position] = replace(self._comparisons[position], rows=tuple(rows))
                 self._comparisons[position].save()
             self._progress.tick(names[index][0], "timed")
@@ -173,7 +157,9 @@ class Batch:
 
 
 def measurements_of(sampler: CostSampler, place: int) -> Measurements:
-    samples = {name: tuple(short(sample.value) for sample in sampler.samples[place][name]) for name in (*TIMES, PEAK)}
+    samples = {
+        name: tuple(costs.short(sample.value) for sample in sampler.samples[place][name]) for name in (*TIMES, PEAK)
+    }
     return {
         name: Measurement("B" if name == PEAK else "s", samples=values, machine=sampler.machine)
         if values
@@ -184,14 +170,14 @@ def measurements_of(sampler: CostSampler, place: int) -> Measurements:
 
 def import_sample(session: Session[Settings], subject: Subject) -> float | None:
     seconds = session.run(replace(subject, preload=()), ImportTimeJob(), 1).facts.import_seconds
-    return seconds and short(seconds)
+    return seconds and costs.short(seconds)
 
 
 def time_series(
     session: Session[Settings], subjects: list[Subject], pairs: list[tuple[int, int]], terms: Terms
 ) -> tuple[list[Measurements], list[dict[str, Cost]]]:
     """Times all subjects at once, and judges each pair of positions among them from those same rounds."""
-    entries = together([partial(own_workload, session, subject) for subject in subjects])
+    entries = together([partial(costs.own_workload, session, subject) for subject in subjects])
     while True:
         workloads = {position: entry for position, entry in enumerate(entries) if isinstance(entry, Workload)}
         places = {position: place for place, position in enumerate(workloads)}
@@ -203,7 +189,7 @@ def time_series(
         try:
             sampler = _sampled(session, list(workloads.values()), list(alike.values()), terms)
             break
-        except SampleFailed as error:  # the others are sampled again without it
+        except costs.SampleFailed as error:  # the others are sampled again without it
             entries = [str(error) if entry is error.workload else entry for entry in entries]
     imports = _import_times(session, [subjects[position] for position in places])
     measurements = [
@@ -212,16 +198,17 @@ def time_series(
         else dict.fromkeys((*TIMES, IMPORT, PEAK), Measurement(missing=str(entry)))
         for position, entry in enumerate(entries)
     ]
-    costs = []
+    verdicts = []
     for old, new in pairs:
         if (old, new) in alike:
             judged = _judged(sampler, alike[old, new], terms)
-            costs.append(confirmed(session, workloads[old], workloads[new], judged, terms))
+            verdicts.append(costs.confirmed(session, workloads[old], workloads[new], judged, terms))
         elif (play := examine(session, subjects[old], subjects[new]).play) is None:
-            costs.append(unmeasured(TIMES, "the two sides cannot play the same actions"))
+            verdicts.append(costs.unmeasured(TIMES, "the two sides cannot play the same actions"))
         else:  # two neighbours that drew different actions get rounds of their own, on the older one's
-            costs.append(measure(session, Workload(subjects[old], play), Workload(subjects[new], play), TIMES, terms))
-    return measurements, costs
+            before, after = Workload(subjects[old], play), Workload(subjects[new], play)
+            verdicts.append(costs.measure(session, before, after, TIMES, terms))
+    return measurements, verdicts
 
 
 def _sampled(
@@ -231,7 +218,7 @@ def _sampled(
 
     def still_open() -> list[str]:
         verdicts = [_judged(sampler, pair, terms) for pair in pairs]
-        return [name for name in TIMES if not sampler.rounds or any(is_open(costs[name]) for costs in verdicts)]
+        return [name for name in TIMES if not sampler.rounds or any(costs.is_open(pair[name]) for pair in verdicts)]
 
     if workloads:
         sampler.run(_LOOKS, terms.seconds * max(1, len(workloads) / 3), still_open)
@@ -239,7 +226,7 @@ def _sampled(
 
 
 def _judged(sampler: CostSampler, places: tuple[int, int], terms: Terms) -> dict[str, Cost]:
-    return {name: judge_pair(sampler, places, name, terms.least_effect, CONFIDENCE) for name in TIMES}
+    return {name: costs.judge_pair(sampler, places, name, terms.least_effect, CONFIDENCE) for name in TIMES}
 
 
 def _import_times(session: Session[Settings], subjects: list[Subject]) -> list[Measurement]:
