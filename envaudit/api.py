@@ -30,9 +30,10 @@ from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.judgement import Judgement
 from envaudit.core.text import suggestion
 from envaudit.runs.claim import claim
+from envaudit.runs.declaring import Option, options_of
 from envaudit.runs.folder import AUDIT_FILES, COMPARISON_FILES
 from envaudit.runs.progress import Progress
-from envaudit.runs.settings import Option, Settings, options_of
+from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import parse_stack
 from envaudit.training.convergence import SuccessTracker
 

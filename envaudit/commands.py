@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from envaudit.runs.settings import Declared, Option, lower_case, option, options_of, words
+from envaudit.runs.declaring import Declared, Option, lower_case, option, options_of, words
 
 
 @dataclass(frozen=True)

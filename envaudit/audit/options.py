@@ -10,7 +10,8 @@ from envaudit.audit.rows import Finding, Row, Verdict
 from envaudit.core.causes import Cause
 from envaudit.core.errors import UsageError, require_one_of
 from envaudit.core.text import one_line, suggestion
-from envaudit.runs.settings import Settings, lower_case_words, option
+from envaudit.runs.declaring import lower_case_words, option
+from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import Leniency, checked_field
 
 NONDETERMINISTIC = "it is registered as nondeterministic"

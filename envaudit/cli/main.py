@@ -21,7 +21,7 @@ from envaudit.cli.output import say, show
 from envaudit.commands import COMMANDS, GROUPS, Argument, Command
 from envaudit.core.errors import EnvauditError
 from envaudit.core.judgement import Judgement
-from envaudit.runs.settings import Option
+from envaudit.runs.declaring import Option
 
 Call = tuple[Command, dict[str, Any]]
 """A command, and the arguments and flags that it was given."""

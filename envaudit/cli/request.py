@@ -14,7 +14,7 @@ from envaudit.commands import COMMANDS, GROUPS, Command, CommandOptions
 from envaudit.core.errors import UsageError
 from envaudit.core.judgement import Judgement
 from envaudit.core.text import one_line, suggestion
-from envaudit.runs.settings import Option
+from envaudit.runs.declaring import Option
 from envaudit.stacks.textfile import parse_toml, read_text
 
 _SPELLINGS = {"target": "targets", "stacks": "stack", "paths": "path", "waiver": "waivers"}

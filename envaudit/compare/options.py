@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from envaudit.audit.options import PhaseOptions
 from envaudit.core.errors import UsageError
-from envaudit.runs.settings import option
+from envaudit.runs.declaring import option
 
 
 @dataclass(frozen=True)

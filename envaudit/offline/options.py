@@ -7,7 +7,8 @@ from envaudit.core.errors import require_all, require_one_of
 from envaudit.core.protocol import EPISODE_STEPS
 from envaudit.core.text import assignment
 from envaudit.offline.batches.estimators import METHODS
-from envaudit.runs.settings import Settings, agent_patterns, agents_option, gamma_option, lower_case_words, option
+from envaudit.runs.declaring import lower_case_words, option
+from envaudit.runs.settings import Settings, agent_patterns, agents_option, gamma_option
 
 DEFAULT_EPISODES = 20
 

@@ -14,10 +14,11 @@ from envaudit.core.codec import to_json
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.text import one_line
 from envaudit.profiling.in_stack import ProfileJob, StageProfile
+from envaudit.runs.declaring import option
 from envaudit.runs.machine import describe_machine
 from envaudit.runs.plan import one_subject
 from envaudit.runs.session import Session, Subject
-from envaudit.runs.settings import Settings, option
+from envaudit.runs.settings import Settings
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import parse_stack
 from envaudit.trajectory.play import pack_plays

@@ -8,7 +8,8 @@ from envaudit.core.errors import UsageError, require_all, require_one_of
 from envaudit.recorder import ATARI_64, Scoring, Shaping
 from envaudit.recorder.library.grid import MOST_FPS
 from envaudit.recorder.library.tiling import require_size
-from envaudit.runs.settings import Settings, option
+from envaudit.runs.declaring import option
+from envaudit.runs.settings import Settings
 
 MOST_SECONDS = 24 * 3600
 PRESETS = {

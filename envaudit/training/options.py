@@ -13,18 +13,9 @@ from envaudit.offline.batches.estimators import METHODS, WEIGHTED_METHODS
 from envaudit.offline.batches.files import find_files
 from envaudit.offline.batches.reader import SAMPLER
 from envaudit.offline.batches.writer import LOGDIR
+from envaudit.runs.declaring import Declared, json_object, lower_case, lower_case_words, option
 from envaudit.runs.scrubbing import storable_words
-from envaudit.runs.settings import (
-    Declared,
-    Settings,
-    agent_patterns,
-    agents_option,
-    gamma_option,
-    json_object,
-    lower_case,
-    lower_case_words,
-    option,
-)
+from envaudit.runs.settings import Settings, agent_patterns, agents_option, gamma_option
 from envaudit.training.convergence import SUCCESS_WINDOW, Thresholds, load_thresholds
 from envaudit.training.frameworks import FRAMEWORKS
 from envaudit.training.in_stack.train import BatchPlan

@@ -16,7 +16,7 @@ from envaudit.cli.main import parse, run
 from envaudit.cli.request import FROM_TOP, flags_of, heading, load_config, request_of
 from envaudit.commands import COMMANDS, CommandOptions
 from envaudit.core.errors import UsageError
-from envaudit.runs.settings import options_of
+from envaudit.runs.declaring import options_of
 
 WORK = {
     "audit": ("run_audit", []),
