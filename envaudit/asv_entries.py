@@ -66,9 +66,8 @@ def entry(name: str) -> Callable[[str], Any]:
 
     track.__name__ = about.function
     vars(track).update(params=[list(cases)], param_names=["environment"], unit=about.unit, version=VERSION)
-    vars(track).update(pretty_name=about.title, pretty_source=about.line, timeout=DAY_SECONDS)
+    vars(track).update(pretty_name=about.title, pretty_source=about.line, timeout=DAY_SECONDS, skip_benchmark=not cases)
     vars(track).update(rounds=LEAST_ROUNDS if about.unit == "seconds" and name not in (*OF_TRAINING, FRAME_TIME) else 1)
-    vars(track).update(skip_benchmark=not cases)
     return track
 
 

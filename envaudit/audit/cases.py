@@ -103,10 +103,8 @@ class Evidence:
         """That of a check which ran apart. Of its coverage, only what `cover_own` and `skip` were given counts."""
         self.add(*other.cases)
         self.notes.update({**other.notes, **self.notes})
-        self.cover(
-            skipped={**other.coverage.skipped, **self.coverage.skipped},
-            by_phase={**other.coverage.by_phase, **self.coverage.by_phase},
-        )
+        theirs, ours = other.coverage, self.coverage
+        self.cover(skipped=theirs.skipped | ours.skipped, by_phase=theirs.by_phase | ours.by_phase)
         self.row_fields.update(other.row_fields)
         self.files.update(other.files)
 

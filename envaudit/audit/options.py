@@ -93,11 +93,10 @@ def stale_waivers(waivers: Sequence[Waiver], rows: Sequence[Row]) -> list[str]:
     for waiver in waivers:
         named = [row for row in rows if waiver.names(row)]
         needed = set(phases_finding(*(kind for kind in _WAIVABLE if waiver.verdict in (None, kind.value))))
+        is_used = any(waiver.covers(row, finding) for row in named for finding in row.findings)
         if not named:
             stale.append(f"{waiver}: no target of this run matches it")
-        elif not any(waiver.covers(row, finding) for row in named for finding in row.findings) and all(
-            needed <= set(row.phases) for row in named
-        ):
+        elif not is_used and all(needed <= set(row.phases) for row in named):
             stale.append(f"{waiver}: no finding matches it; remove the waiver")
     return stale
 

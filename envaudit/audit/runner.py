@@ -22,14 +22,7 @@ from envaudit.core.secrets import concealed, revealed
 from envaudit.core.text import now
 from envaudit.core.threads import aside
 from envaudit.runs.claim import claim
-from envaudit.runs.conditions.checking import (
-    changes,
-    installed_code,
-    placeable,
-    project_digest,
-    shard_digest,
-    stack_terms,
-)
+from envaudit.runs.conditions import checking
 from envaudit.runs.conditions.inputs import Code, differing
 from envaudit.runs.folder import AUDIT_FILES
 from envaudit.runs.plan import make_plan, warmed
@@ -48,8 +41,7 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
     """The rows of the result are read from the disk as they are asked for."""
     started, waivers, phases = now(), options.read_waivers, options.planned_phases
     revealed(options.kwargs)  # a secret that the caller must give again is asked for before anything is changed
-    with ExitStack() as cleanup:
-        held = cleanup.enter_context(claim(out, AUDIT_FILES))
+    with claim(out, AUDIT_FILES) as held, ExitStack() as cleanup:
         session = cleanup.enter_context(closing(open_session(options, listener.say, "replay" in phases)))
         meta, subjects = _planned(session, started)
         writer = cleanup.enter_context(closing(RunWriter(held, listener)))
@@ -59,8 +51,8 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
         pending = {position: subject for position, subject in enumerate(subjects) if position not in kept}
         writer.require_room({subject.slug for subject in pending.values()})
         _add_inputs(session, meta)
+        held.keep_log(session.log, anew=not kept)
         writer.begin(meta, asdict(options), {position: waived(row, waivers) for position, row in kept.items()})
-        session.log.keep_in(held.folder)
 
         listener.begin("audit", len(pending))
         _audit_all(session, pending, held.folder.resolve(), writer)
@@ -153,12 +145,12 @@ def _planned(session: Session[Options], started: str) -> tuple[dict[str, Any], l
         **machines_of(session),
         "protocol": _protocol(session.options),
         "stacks": stacks,
-        **to_json(installed_code(session, list(dict.fromkeys(subject.stack for subject in plan.subjects)))),
+        **to_json(checking.installed_code(session, list(dict.fromkeys(subject.stack for subject in plan.subjects)))),
         _UNDIAGNOSED: [],
     }
     if session.options.shard:
         meta["shard"] = shard.describe([(s.stack.spec.name, s.target.id, s.target.kwargs) for s in plan.subjects])
-        meta["shard"]["code"] = shard_digest(session.options, [listing.stack.spec for listing in plan.listings])
+        meta["shard"]["code"] = checking.shard_digest(session.options, [found.stack.spec for found in plan.listings])
     return meta, subjects
 
 
@@ -194,7 +186,7 @@ def _resumed(session: Session[Options], earlier: Run, meta: dict[str, Any], subj
     if "installed" not in earlier.meta:
         code, projects = _of_version_0_1(code, subjects)
         changed += projects
-    changed += [f"{name} was edited" for name in changes(session, code, from_json(Code, meta))]
+    changed += [f"{name} was edited" for name in checking.changes(session, code, from_json(Code, meta))]
     positions = {row_key(s.stack.spec.name, s.target.id, s.target.kwargs): index for index, s in enumerate(subjects)}
     changed += [f"{row.id} in {row.stack} is no longer among the targets" for row in rows if row.key not in positions]
     if changed:
@@ -207,7 +199,7 @@ def _resumed(session: Session[Options], earlier: Run, meta: dict[str, Any], subj
 
 def _terms(meta: dict[str, Any]) -> dict[str, Any]:
     about = {"cpu": meta["machine"]["cpu"], "the shard": meta.get("shard")}
-    return {**about, **meta["protocol"], **stack_terms(meta["stacks"])}
+    return {**about, **meta["protocol"], **checking.stack_terms(meta["stacks"])}
 
 
 def _of_version_0_1(code: Code, subjects: Sequence[Subject]) -> tuple[Code, list[str]]:
@@ -215,6 +207,6 @@ def _of_version_0_1(code: Code, subjects: Sequence[Subject]) -> tuple[Code, list
     files, changed = dict(code.files), []
     for spec in {subject.stack.spec for subject in subjects}:
         name = f"the project {spec.name}"
-        if name in files and files.pop(name) != project_digest(spec, (".py",)):
+        if name in files and files.pop(name) != checking.project_digest(spec, (".py",)):
             changed.append(f"{name} was edited")
-    return placeable(Code(files)), changed
+    return checking.placeable(Code(files)), changed

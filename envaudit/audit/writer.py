@@ -17,7 +17,7 @@ from envaudit.core.errors import EnvauditError
 from envaudit.core.files import reading, record_line, record_pieces, write_atomically, writing
 from envaudit.runs.claim import Claim, claim
 from envaudit.runs.conditions.checking import stack_terms
-from envaudit.runs.folder import AUDIT_FILES, JOURNAL, LOG, REPRODUCERS, REQUEST, RESULTS, SUFFIX, TRACES
+from envaudit.runs.folder import AUDIT_FILES, JOURNAL, REPRODUCERS, REQUEST, RESULTS, SUFFIX, TRACES
 from envaudit.runs.progress import Progress
 from envaudit.runs.scrubbing import storable
 from envaudit.runs.shards import gathered, in_order, join_logs, joined_meta
@@ -77,18 +77,15 @@ class _Journal(Sequence[Row]):
                 os.fsync(self._file.fileno())
 
     def at(self, position: int) -> Row:
-        return from_json(Row, json.loads(self._text(position)))
+        return from_json(Row, json.loads(self.text_at(position)))
 
-    def _text(self, position: int) -> str:
+    def text_at(self, position: int) -> str:
         start, length = self._places[position]
         return os.pread(self._file.fileno(), length, start).decode().partition(" ")[2][:-2]
 
     @property
     def positions(self) -> list[int]:
         return sorted(self._places)
-
-    def texts(self) -> Iterator[str]:
-        return map(self._text, self.positions)
 
     def __len__(self) -> int:
         return len(self._places)
@@ -120,9 +117,6 @@ class RunWriter:
 
     def begin(self, meta: dict[str, Any], request: dict[str, Any], kept: Mapping[int, Row]) -> None:
         """Starts the run with the rows kept from an interrupted one. Any other earlier content is replaced."""
-        log = self._claim.reserve(LOG)
-        with writing(log):
-            log.open("a" if kept else "w").close()
         if not kept:
             self._claim.remove(TRACES, REPRODUCERS)
         self._claim.reserve(JOURNAL)
@@ -145,7 +139,7 @@ class RunWriter:
 
     def save(self) -> None:
         head = {"schema": SCHEMA, "meta": self.meta}
-        self._claim.write(RESULTS, record_pieces(head, "environments", self.rows.texts()))
+        self._claim.write(RESULTS, record_pieces(head, "environments", map(self.rows.text_at, self.rows.positions)))
         self._unsaved = 0
 
     def finish(self) -> Run:
@@ -160,8 +154,8 @@ class RunWriter:
         return Run(self._claim.folder, self.meta, self.rows)
 
     def close(self) -> None:
-        with suppress(EnvauditError):  # the journal has them
-            if self._unsaved:
+        if self._unsaved:
+            with suppress(EnvauditError):  # the journal has them
                 self.save()
 
 

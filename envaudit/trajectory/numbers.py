@@ -156,14 +156,11 @@ def _constant(path: str, groups: _Groups, precision: float = 0.0) -> Iterator[tu
         for key in sorted(parts):
             place = f"{path}[{key}]" if isinstance(key, int) else child_path(path, key)
             yield from _constant(place, list(parts[key].values()), precision)
-    elif kinds == {tags.ARRAY} and _are_of_one_form(groups):
-        masks = [_constant_elements([payload for _, payload in values], precision) for values in groups]
-        yield path, np.logical_and.reduce(masks)
-
-
-def _are_of_one_form(groups: _Groups) -> bool:
-    """Whether all these arrays have the same dtype and shape."""
-    return len({tuple(payload[:80].split(b";", 2)[:2]) for values in groups for _, payload in values}) == 1
+    elif kinds == {tags.ARRAY}:
+        dtypes_and_shapes = {tuple(payload[:80].split(b";", 2)[:2]) for values in groups for _, payload in values}
+        if len(dtypes_and_shapes) == 1:
+            masks = [_constant_elements([payload for _, payload in values], precision) for values in groups]
+            yield path, np.logical_and.reduce(masks)
 
 
 def _constant_elements(payloads: list[bytes], precision: float) -> np.ndarray[Any, Any]:

@@ -86,19 +86,17 @@ def survey(pairs: Sequence[Pair], leniency: Leniency, known: Remainder = WHOLE) 
     """Each pair made the same calls in two processes. Leaves out one difference after another, until none is left."""
     found: list[Unsteady] = []
     remainder: Remainder | None = known
-    while remainder is not None and (first := _earliest(pairs, leniency, remainder)) is not None:
-        found.append(first)
-        remainder = _behind(first, leniency)
+    while remainder is not None:
+        unsteady = []
+        for pair in pairs:
+            difference = parting(*pair, remainder.added_to(leniency))
+            if difference is not None and (remainder.steps is None or difference.step <= remainder.steps):
+                unsteady.append(Unsteady(pair, difference, remainder))
+        if not unsteady:
+            break
+        found.append(min(unsteady, key=lambda candidate: candidate.difference.step))
+        remainder = _behind(found[-1], leniency)
     return Survey(tuple(found), remainder)
-
-
-def _earliest(pairs: Sequence[Pair], leniency: Leniency, remainder: Remainder) -> Unsteady | None:
-    found = []
-    for pair in pairs:
-        difference = parting(*pair, remainder.added_to(leniency))
-        if difference is not None and (remainder.steps is None or difference.step <= remainder.steps):
-            found.append(Unsteady(pair, difference, remainder))
-    return min(found, key=lambda unsteady: unsteady.difference.step, default=None)
 
 
 def _behind(unsteady: Unsteady, leniency: Leniency) -> Remainder | None:

@@ -136,7 +136,14 @@ class Leaks(Check):
         return [(side.play.bare, side) for side in self._without_history(plays)]
 
     def _play_on_new(self, plays: Sequence[Play], forks: bool) -> Rollout:
-        rollout = self._context.runner.play("reuse new", _SWEEP_HASH_SEED, _on_new_instances(plays, forks))
+        """In reverse order, so that what the process has done before differs too from what the used instance saw."""
+        placed = []
+        for number, play in enumerate(reversed(plays)):
+            if forks and number >= _MADE_IN_TURN:
+                placed.append(replace(play, instance=_MADE_IN_TURN, is_forked=True))
+            else:
+                placed.append(replace(play, instance=number, closes=True))
+        rollout = self._context.runner.play("reuse new", _SWEEP_HASH_SEED, placed)
         if rollout.facts.fork_failed:  # which may be the fork's doing
             return self._play_on_new(plays, forks=False)
         return rollout
@@ -256,14 +263,3 @@ def _sweep_plays(budget: float, known: Sequence[Trajectory], most_steps: int) ->
             length = max(int(next(lengths) * mean), int(seed % 14 != 13))
         plays.append(Play(seed, min(length, most_steps), rests=True))
     return plays
-
-
-def _on_new_instances(plays: Sequence[Play], forks: bool) -> list[Play]:
-    """In reverse order, so that what the process has done before differs too from what the used instance saw."""
-    placed = []
-    for number, play in enumerate(reversed(plays)):
-        if forks and number >= _MADE_IN_TURN:
-            placed.append(replace(play, instance=_MADE_IN_TURN, is_forked=True))
-        else:
-            placed.append(replace(play, instance=number, closes=True))
-    return placed

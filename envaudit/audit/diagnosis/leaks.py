@@ -67,9 +67,8 @@ class _Leak:
         cause = self._cause()
         *history, play = self._shown.scene
         difference = self._runner.with_values(self._difference(), self._alone, self._shown)
-        finding = self._finding(difference)
         play = play.reaching(difference.steps_needed)
-        finding = replace(finding, cause=cause, attributes=tuple(self._attributes(cause, history, play)))
+        finding = replace(self._finding(difference), cause=cause, attributes=self._attributes(cause, history, play))
         case = Case(finding, (*history, play), (self._hash_seed,), difference.gap, remainder=self._runner.remainder)
         places = CauseFinder(self._runner, case).callers(cause) if cause in GLOBAL_GENERATORS else ()
         return case.with_finding(places=places)
@@ -110,10 +109,10 @@ class _Leak:
                 return generator
         return Cause.SHARED_STATE if is_pure or not is_own else Cause.UNKNOWN
 
-    def _attributes(self, cause: Cause, history: list[Play], play: Play) -> list[str]:
+    def _attributes(self, cause: Cause, history: list[Play], play: Play) -> tuple[str, ...]:
         """Those that cure a state leak when they get a new instance's values; or the shared ones that changed."""
         if cause not in (Cause.STATE_LEAK, Cause.SHARED_STATE):
-            return []
+            return ()
         is_own = cause is Cause.STATE_LEAK
         plays = [replace(earlier, instance=0) for earlier in history] if is_own else [*history, play]
         job = AttributesJob(self._runner.terms)
@@ -132,7 +131,7 @@ class _Leak:
                 names = shrink(names, cures, allowance)
             else:  # some attributes cannot be moved without others
                 names = next(([name] for name in names if allowance.take() and cures([name])), [])
-        return names if len(names) <= _MOST_NAMED else []
+        return tuple(names) if len(names) <= _MOST_NAMED else ()
 
 
 def _circumstance(history: list[Play], play: Play) -> str:

@@ -100,7 +100,7 @@ def _misfit(field: str, space: Space, value: Any) -> str:
 
 
 def _seeded_samples(env: Adapter) -> dict[str, str]:
-    """A digest of what each space gives after `seed(0)`. A space that does not repeat in one process is left out."""
+    """A space that does not repeat in one process is left out."""
     digests = {}
     for name, space in zip(("observation", "action"), env.spaces()):
         with contextlib.suppress(Exception):

@@ -125,11 +125,7 @@ def _script_of(case: Case, setting: Setting) -> str:
     else:
         if case.gap is not None:
             parts += _comparing(case, case.gap, setting.runner.leniency)
-        parts += [
-            *_disturbances(case.plays, setting),
-            _scenario(case, setting),
-            _main(case, setting),
-        ]
+        parts += [*_disturbances(case.plays, setting), _scenario(case, setting), _main(case, setting)]
     constants = [f"FIELDS = {FIELDS!r}".replace("'", '"')] if case.plays else []
     for index, play in enumerate(case.plays):
         if (name := _actions_name(case, index)) != "[]":
@@ -179,12 +175,10 @@ def _heading(case: Case, setting: Setting) -> str:
 
 
 def _make(target: Target) -> str:
-    arguments = [
-        f"{name}={argument_source(value)}"
-        if is_name(name) and "." not in name
-        else f"**{argument_source({name: value})}"
-        for name, value in target.kwargs.items()
-    ]
+    arguments = []
+    for name, value in target.kwargs.items():
+        is_keyword = is_name(name) and "." not in name
+        arguments.append(f"{name}={argument_source(value)}" if is_keyword else f"**{argument_source({name: value})}")
     if target.maker == FACTORY:
         library, is_plain = target.module, is_name(f"{target.module}.{target.name}")
         maker = f"{library}.{target.name}" if is_plain else named_source(library, target.name)
@@ -202,9 +196,8 @@ def _comparing(case: Case, gap: Gap, leniency: Leniency) -> list[str]:
     # A whole array is compared, as chance may hit another element next time; unless some of it is to be ignored.
     field, is_whole = field_source(gap.array if gap.array and not leniency.ignored else gap.field)
     plain = 'value.tolist() if hasattr(value, "tolist") else value'
-    value = {Form.MEMBERS: "sorted(map(repr, value))", Form.PRESENCE: '"present"', Form.COURSE: '"present"'}.get(
-        gap.form if is_whole else Form.VALUE, f"repr({plain})"
-    )
+    readings = {Form.MEMBERS: "sorted(map(repr, value))", Form.PRESENCE: '"present"', Form.COURSE: '"present"'}
+    value = readings.get(gap.form if is_whole else Form.VALUE, f"repr({plain})")
     differs = "ours != theirs"
     is_aliased = case.finding.kind is Verdict.ALIASED
     if leniency.tolerance and not is_aliased and _NUMBER.fullmatch(gap.left) and _NUMBER.fullmatch(gap.right):
