@@ -9,7 +9,7 @@ from envaudit.cli import audit, compare
 from envaudit.cli.output import Bar, say, show
 from envaudit.cli.request import Request
 from envaudit.compare.options import CompareOptions
-from envaudit.compare.runner import merge_comparisons
+from envaudit.compare.results import merge_comparisons
 from envaudit.core.errors import UsageError
 from envaudit.history.asv_export import export
 from envaudit.history.asv_project import configure_repository

@@ -11,7 +11,6 @@ from envaudit.compare.reference import DoesNotReplay, Reference, compare_with, f
 from envaudit.compare.results import Behaviour, Change
 from envaudit.compare.rounding.leaning import Profile, profile_of
 from envaudit.compare.rounding.settling import MANY_SEEDS, ComparedPlay, ProfiledPlay
-from envaudit.compare.rounding.tables import Table
 from envaudit.core import protocol
 from envaudit.core.threads import side_by_side, together
 from envaudit.runs.playing import PlayRunner
@@ -186,11 +185,10 @@ class _StackReference(Reference):
             raise DoesNotReplay
 
     def _compared(self, played: _Played, steps: int = protocol.EPISODE_STEPS) -> ComparedPlay:
-        def tables() -> tuple[Table, Table]:
-            return self.table(played.old.trajectory), self.table(played.new.trajectory)
-
+        old, new = played.old.trajectory, played.new.trajectory
         control = partial(self.control, played.old.play.cut(steps))
-        return ComparedPlay(played.drift, tables, control, cut=partial(self._compared, played))
+        cut = partial(self._compared, played)
+        return ComparedPlay(played.drift, lambda: (self.table(old), self.table(new)), control, cut)
 
     def _profiled(self, play: Play, span: int) -> ProfiledPlay:
         old, new = self._sides(play)
@@ -198,15 +196,12 @@ class _StackReference(Reference):
             self._failed_profiles.append(self._measured(old, new))
         # OLD's episode may end first, and NEW has no actions beyond it; so both are cut at the first end of either.
         rows = 1 + next(iter(new.trajectory.endings), new.trajectory.steps)
-        drawn = old.play
+        control = partial(self.control, old.play)
 
         def profile(side: Side) -> Profile:
             return profile_of({field: column[:rows] for field, column in self.table(side.trajectory).items()}, span)
 
-        def control(nudge: int) -> Profile:
-            return profile_of(self.control(drawn, nudge), span)
-
-        return ProfiledPlay(play.seed, profile(old), profile(new), control)
+        return ProfiledPlay(play.seed, profile(old), profile(new), lambda nudge: profile_of(control(nudge), span))
 
     def _with_values(self, behaviour: Behaviour, played: _Played) -> Behaviour | None:
         """Where only digests were kept, the step is played again for its element.

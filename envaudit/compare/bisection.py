@@ -1,7 +1,7 @@
 """Runs a bisection from start to finish, and words its result."""
 
 import json
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -62,9 +62,7 @@ def bisect(options: CompareOptions, old: StackSpec, new: StackSpec, out: Path | 
     if options.runtime == "auto":
         options = replace(options, runtime="venv")
         progress.say("Runtime: venv, as each candidate would need an image of its own")
-    with ExitStack() as cleanup:
-        held = cleanup.enter_context(claim(out, BISECTION_FILES))
-        session = cleanup.enter_context(closing(Session(options, progress.say)))
+    with claim(out, BISECTION_FILES) as held, closing(Session(options, progress.say)) as session:
         sides = open_sides(session, [old, new])
         if (count := len(pair_targets(session, *sides))) != 1:
             raise UsageError(f"bisect takes one environment, with one set of arguments; this is {count}")
@@ -101,32 +99,21 @@ def _searched(
         return Bisection(ends, symptom, culprit, tuple(tester.trials))
     around = [tester.listings.get(name, side) for name, side in zip(culprit.stacks, sides, strict=True)]
     evidence = (ends if around == sides else _compared(session, around, None, symptom.cost is not None)).rows[0]
-    if not _is_confirmed(symptom, evidence):
+    is_confirmed = symptom.is_like(evidence.costs[symptom.cost]) if symptom.cost else symptom_of(evidence) is not None
+    if not is_confirmed:
         culprit = Culprit(f"the search led to {culprit.detail}, which by itself does not show it.")
     return Bisection(ends, symptom, culprit, tuple(tester.trials), evidence)
-
-
-def _is_confirmed(symptom: Symptom, evidence: Pairing) -> bool:
-    if symptom.cost is None:
-        return symptom_of(evidence) is not None
-    cost = evidence.costs[symptom.cost]
-    return cost.verdict.is_change and ((cost.ratio or 1) > 1) == (symptom.ratio > 1)
 
 
 def summarise_bisection(result: Bisection) -> str:
     culprit, row = result.culprit, result.ends.rows[0]
     if culprit is None:
         return f"{report.summarise_comparison(result.ends)}\n\nNo difference was found, so there is nothing to bisect."
-    blocks = [
-        "\n".join(report.sides(result.ends)),
-        "\n  ".join(["  ".join(report.headline(row)), *report.lines(row)]),
-    ]
+    blocks = ["\n".join(report.sides(result.ends)), "\n  ".join(["  ".join(report.headline(row)), *report.lines(row)])]
     if skipped := [one_line(f"{trial.name}: {trial.detail}", 240) for trial in result.trials if trial.shows is None]:
         blocks.append("\n  ".join(["Skipped:", *skipped]))
-    if culprit.range is not None:
-        lines = [f"Undecided: {culprit.detail}"]
-    else:
-        lines = [f"{'Culprit' if culprit.is_found else 'No culprit'}: {culprit.detail}"]
+    heading = "Culprit" if culprit.is_found else "No culprit"
+    lines = [f"{'Undecided' if culprit.range else heading}: {culprit.detail}"]
     if culprit.last_without and culprit.package:
         lines.append(f"{culprit.package} {culprit.last_without} does not show it")
     if result.evidence is not None:

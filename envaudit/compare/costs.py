@@ -39,6 +39,9 @@ _SUSPECT_BYTES, _CLEAR_BYTES, _MOST_BATCHES = 8 << 10, 4 << 20, 32
 """Where such a batch grows by the first, batches are made long enough to grow by the second, up to so many times."""
 _PILOT = SampleJob(steps=8, resets=2, makes=1)
 
+Samples = list[Sample]
+Costs = dict[str, Cost]
+
 
 class SampleFailed(Exception):
     def __init__(self, workload: "Workload", failure: Failure) -> None:
@@ -58,13 +61,9 @@ class CostSampler:
     """One sample a process. Rounds go forward and backward in turn, so that the machine's drift reaches all alike."""
 
     def __init__(self, session: Session[Settings], workloads: Sequence[Workload], parents: tuple[int, ...]) -> None:
-        self._session, self._workloads, self._parents = session, workloads, parents
-        self.samples: list[dict[str, list[Sample]]] = [defaultdict(list) for _ in workloads]
+        self.session, self._workloads, self._parents = session, workloads, parents
+        self.samples: list[dict[str, Samples]] = [defaultdict(list) for _ in workloads]
         self.rounds = 0
-
-    @property
-    def machine(self) -> str:
-        return self._session.machine
 
     def run(self, looks: Sequence[int], seconds: float, still_open: Callable[[], Collection[str]]) -> None:
         """After each number of rounds in `looks`, goes on with the costs that are still open, while time is left."""
@@ -80,16 +79,15 @@ class CostSampler:
             if not (names := [name for name in still_open() if name in names]):
                 return
 
-    def control(self, name: str) -> tuple[list[Sample], list[Sample]]:
+    def control(self, name: str) -> tuple[Samples, Samples]:
         """Pairs of one stack against itself: the last sample of a round and the first of the next, by two parents."""
         ends = [self.samples[-1][name], self.samples[0][name]]
         turns = range(len(ends[0]) - 1)
         return [ends[turn % 2][turn] for turn in turns], [ends[turn % 2][turn + 1] for turn in turns]
 
     def _watched_work(self) -> SampleJob:
-        samples = together(
-            [partial(self._sample, workload, self._parents[-1], _WATCHED) for workload in self._workloads]
-        )
+        parent = self._parents[-1]
+        samples = together([partial(self._sample, workload, parent, _WATCHED) for workload in self._workloads])
         growth = int(max(sample[GROWTH].value for sample in samples))
         batches = max(1, min(_MOST_BATCHES, _CLEAR_BYTES // growth)) if growth >= _SUSPECT_BYTES else 1
         return replace(_WATCHED, steps=batches * _WATCHED.steps, resets=batches * _WATCHED.resets)
@@ -98,7 +96,7 @@ class CostSampler:
         """Seconds a call on the slowest side. This also starts the parents, side by side."""
         first, *others = self._parents
         later = [(workload, parent) for parent in others for workload in self._workloads]
-        cold = [(workload, parent) for workload, parent in later if not self._session.is_warm(workload.subject, parent)]
+        cold = [(workload, parent) for workload, parent in later if not self.session.is_warm(workload.subject, parent)]
         work, paces = _PILOT, {}
         for _ in range(2):  # a process's first calls are slow, and would make the samples short
             jobs = [*((workload, first) for workload in self._workloads), *cold]
@@ -119,7 +117,7 @@ class CostSampler:
 
     def _sample(self, workload: Workload, parent: int, work: SampleJob) -> dict[str, Sample]:
         body = pack_plays([workload.play.cut(max(1, work.steps))])
-        reply = self._session.run(workload.subject, work, parent, body, "perf")
+        reply = self.session.run(workload.subject, work, parent, body, "perf")
         if reply.failure is not None:
             raise SampleFailed(workload, reply.failure)
         return reply.facts.by_cost
@@ -169,13 +167,11 @@ class Terms:
         return cls(least_percent / 100, environments * costs, budget * max(4, min(8, 120 / max(1, environments))))
 
 
-def unmeasured(names: Collection[str], reason: str) -> dict[str, Cost]:
+def unmeasured(names: Collection[str], reason: str) -> Costs:
     return dict.fromkeys(names, Cost(reason=reason))
 
 
-def measure(
-    session: Session[Settings], old: Workload, new: Workload, names: Sequence[str], terms: Terms
-) -> dict[str, Cost]:
+def measure(session: Session[Settings], old: Workload, new: Workload, names: Sequence[str], terms: Terms) -> Costs:
     """`names` are times, which need the machine to themselves, or else memory growth."""
     try:
         first = _sampled(CostSampler(session, (old, new), FIRST_PARENTS), names, terms, CONFIDENCE)
@@ -189,14 +185,12 @@ def measure(
     return costs
 
 
-def confirmed(
-    session: Session[Settings], old: Workload, new: Workload, first: dict[str, Cost], terms: Terms
-) -> dict[str, Cost]:
+def confirmed(session: Session[Settings], old: Workload, new: Workload, first: Costs, terms: Terms) -> Costs:
     """New samples from new parents decide on what was flagged, allowing for every cost of the run and every look."""
     flagged = [name for name, cost in first.items() if cost.verdict.is_change]
     if not flagged:
         return first
-    confidence = corrected(CONFIDENCE, terms.comparisons * len(looks_of(flagged)))
+    confidence = corrected(CONFIDENCE, terms.comparisons * len(_looks_of(flagged)))
     try:
         second = _sampled(CostSampler(session, (old, new), SECOND_PARENTS), flagged, terms, confidence)
     except SampleFailed as error:
@@ -209,22 +203,22 @@ def confirmed(
     return {**first, **second}
 
 
-def _failed(names: Collection[str], error: SampleFailed, new: Workload) -> dict[str, Cost]:
+def _failed(names: Collection[str], error: SampleFailed, new: Workload) -> Costs:
     return dict.fromkeys(names, Cost(reason=str(error), unjudged=error.workload is new))
 
 
-def looks_of(names: Collection[str]) -> tuple[int, ...]:
+def _looks_of(names: Collection[str]) -> tuple[int, ...]:
     return MEMORY_LOOKS if GROWTH in names else TIME_LOOKS
 
 
-def _sampled(sampler: CostSampler, names: Sequence[str], terms: Terms, confidence: float) -> dict[str, Cost]:
-    def judged() -> dict[str, Cost]:
+def _sampled(sampler: CostSampler, names: Sequence[str], terms: Terms, confidence: float) -> Costs:
+    def judged() -> Costs:
         return {name: judge_pair(sampler, (0, 1), name, terms.least_effect, confidence) for name in names}
 
     def still_open() -> list[str]:
         return [name for name, cost in judged().items() if not sampler.rounds or is_open(cost)]
 
-    sampler.run(looks_of(names), terms.seconds, still_open)
+    sampler.run(_looks_of(names), terms.seconds, still_open)
     return judged()
 
 
@@ -239,22 +233,17 @@ def judge_pair(
     if len(old) != len(new) or len(old) < 2:
         return Cost(reason="a process can make only one")
     cost = judge_samples(name, old, new, sampler.control(name), least_effect, confidence)
-    ours, theirs = (side and replace(side, machine=sampler.machine) for side in (cost.old, cost.new))
+    ours, theirs = (side and replace(side, machine=sampler.session.machine) for side in (cost.old, cost.new))
     return replace(cost, old=ours, new=theirs)
 
 
 def judge_samples(
-    name: str,
-    old: Sequence[Sample],
-    new: Sequence[Sample],
-    control: tuple[Sequence[Sample], Sequence[Sample]],
-    least_effect: float,
-    confidence: float,
+    name: str, old: Samples, new: Samples, control: tuple[Samples, Samples], least_effect: float, confidence: float
 ) -> Cost:
     is_memory = name == GROWTH
     floor = LEAST_GROWTH_BYTES if is_memory else 1e-9
 
-    def ratio_of(left: Sequence[Sample], right: Sequence[Sample], confidence: float) -> Interval:
+    def ratio_of(left: Samples, right: Samples, confidence: float) -> Interval:
         values = log_ratios(*([max(sample.value, floor) for sample in side] for side in (left, right)))
         yardsticks = log_ratios(*([sample.yardstick for sample in side] for side in (left, right)))
         return ratio_interval(values, confidence, yardsticks)
@@ -275,10 +264,8 @@ def judge_samples(
         reason = f"the machine is noisy: a stack against itself gave {noise.low:.2f} to {noise.high:.2f} times"
     else:
         reason = f"the interval holds the least effect of {least_effect * 100:g}%"
-    ours, theirs = (
-        Measurement("B" if is_memory else "s", samples=tuple(short(sample.value) for sample in side))
-        for side in (old, new)
-    )
+    unit = "B" if is_memory else "s"
+    ours, theirs = (Measurement(unit, samples=tuple(short(sample.value) for sample in side)) for side in (old, new))
     figures = tuple(map(short, astuple(noise))) if noise else ()
     ratio, low, high = map(short, astuple(found))
     return Cost(verdict, ratio, low, high, confidence, figures, reason, old=ours, new=theirs)

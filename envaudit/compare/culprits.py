@@ -14,7 +14,7 @@ from envaudit.compare.behaviour import Examined, examine
 from envaudit.compare.costs import Terms, Workload, measure
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
-from envaudit.compare.results import Behaviour, Change, Pairing
+from envaudit.compare.results import Behaviour, Change, Cost, Pairing
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import clean, one_line
 from envaudit.runs.plan import Listing, list_targets
@@ -36,6 +36,7 @@ _WITHOUT = {
     Change.CHANGED: (Change.SAME, Change.ROUNDING),
 }
 """The verdicts that prove a symptom absent. For the others, any verdict does for which the environment ran."""
+_STOPPED_REPLAYING = ("new",)
 _RAN = (Change.SAME, Change.ROUNDING, Change.CHANGED)
 
 
@@ -45,6 +46,9 @@ class Symptom:
     cost: str | None = None
     """Its name, where the symptom is a cost."""
     ratio: float = 1.0
+
+    def is_like(self, cost: Cost) -> bool:
+        return cost.verdict.is_change and ((cost.ratio or 1) > 1) == (self.ratio > 1)
 
 
 @dataclass(frozen=True)
@@ -60,17 +64,13 @@ def symptom_of(row: Pairing) -> Symptom | None:
     behaviour = row.behaviour
     costs = [Symptom(behaviour, name, cost.ratio or 1) for name, cost in row.costs.items() if cost.verdict.is_change]
     worst = max(costs, key=lambda symptom: symptom.ratio, default=None)
-    if behaviour.verdict in _FAULTS or _stopped_replaying(behaviour):
+    if behaviour.verdict in _FAULTS or behaviour.unsteady == _STOPPED_REPLAYING:
         return Symptom(behaviour)
     if worst is not None and worst.ratio > 1:
         return worst
     if behaviour.verdict in _WITHOUT:
         return Symptom(behaviour)
     return min(costs, key=lambda symptom: symptom.ratio, default=None)
-
-
-def _stopped_replaying(behaviour: Behaviour) -> bool:
-    return behaviour.unsteady == ("new",)
 
 
 class Tester:
@@ -99,10 +99,8 @@ class Tester:
         return shows
 
     def _try(self, pair: Pair) -> tuple[bool | None, str]:
-        examined = (
-            examine(self._session, pair.old, pair.new) if pair.old and pair.new else Examined(pair.lone_behaviour)
-        )
-        symptom = self._symptom
+        session, symptom = self._session, self._symptom
+        examined = examine(session, pair.old, pair.new) if pair.old and pair.new else Examined(pair.lone_behaviour)
         found = examined.behaviour
         words = f"{found.verdict}: {found.detail}" if found.detail else found.verdict
         if symptom.cost is None:
@@ -111,13 +109,13 @@ class Tester:
             return None, words
         # Halfway between the two ends, so that a small change on the way is not taken for this one.
         bar = math.sqrt(max(symptom.ratio, 1 / symptom.ratio))
-        terms = replace(Terms.of(0, 1, 1, self._session.options.budget), least_effect=bar - 1)
+        terms = replace(Terms.of(0, 1, 1, session.options.budget), least_effect=bar - 1)
         sides = (Workload(pair.old, examined.play), Workload(pair.new, examined.play))
-        cost = measure(self._session, *sides, [symptom.cost], terms)[symptom.cost]
+        cost = measure(session, *sides, [symptom.cost], terms)[symptom.cost]
         if cost.ratio is None or cost.low is None or cost.high is None:
             return None, cost.reason
         words = f"{cost.ratio:.2f} times, {cost.low:.3g} to {cost.high:.3g}"
-        if cost.verdict.is_change and (cost.ratio > 1) == (symptom.ratio > 1):
+        if symptom.is_like(cost):
             return True, words
         is_clear = cost.high < bar if symptom.ratio > 1 else cost.low > 1 / bar
         return (False, words) if is_clear else (None, f"{words}; {cost.reason}")
@@ -127,7 +125,7 @@ def _has(found: Behaviour, sought: Behaviour) -> bool | None:
     if found.verdict is sought.verdict is Change.BROKEN:  # an error of another kind is another fault
         return found.error_type == sought.error_type or None
     if found.verdict is sought.verdict is Change.INCONCLUSIVE:
-        return _stopped_replaying(found) or None
+        return found.unsteady == _STOPPED_REPLAYING or None
     if found.verdict is sought.verdict or (found.verdict, sought.verdict) == (Change.CHANGED, Change.ROUNDING):
         return True
     return False if found.verdict in _WITHOUT.get(sought.verdict, _RAN) else None
@@ -251,15 +249,17 @@ def among_packages(tester: Tester, old: Listing, new: Listing) -> Culprit:
     before, after = replace(before, sources=sources), replace(after, sources=sources)
     names = [name for name in {**before.lines, **after.lines} if before.lines.get(name) != after.lines.get(name)]
     names.sort(key=lambda name: name not in before.lines or name not in after.lines)  # those that moved come first
-    is_all_that_differs = len(names) == 1 and old.python == new.python and before.workspace == after.workspace
+    if len(names) == 1 and old.python == new.python and before.workspace == after.workspace:  # it is all that differs
+        return _among_releases(tester, before, "OLD", names[0], (before, after), ("", ""))
     answers: dict[str, list[bool | None]] = {name: [] for name in names}
     # A package that needs a newer neighbour cannot go into OLD by itself, but can be taken back out of NEW.
     for base, other, sought, word in ((before, after, True, "OLD"), (after, before, False, "NEW")):
         for name in names:
             line = other.lines.get(name)
-            spec = base.having(name, line, other.origins.get(name), f"{word} {_with(name, line)}")
-            if is_all_that_differs:
-                return _among_releases(tester, base, word, name, (before, after), ("", ""))
+            title = f"{word} without {name}"
+            if line is not None:
+                title = f"{word} with the other {name}" if "://" in line else f"{word} with {line}"
+            spec = base.having(name, line, other.origins.get(name), title)
             answers[name].append(tester.shows(spec, base.workspace))
             if answers[name][-1] is sought:
                 ends = ("", spec.name) if sought else (spec.name, "")
@@ -268,12 +268,6 @@ def among_packages(tester: Tester, old: Listing, new: Listing) -> Culprit:
     if skipped := [name for name in names if answers[name] == [None, None]]:
         return Culprit(f"{', '.join(skipped)} could not be tried alone, and no other single package does it.{python}")
     return Culprit(("no single package does it." if names else "the stacks have the same packages.") + python)
-
-
-def _with(name: str, line: str | None) -> str:
-    if line is None:
-        return f"without {name}"
-    return f"with the other {name}" if "://" in line else f"with {line}"
 
 
 def _among_releases(

@@ -9,19 +9,9 @@ import numpy as np
 
 from envaudit.compare.rounding.tables import Array
 from envaudit.core.frames import unpack
-from envaudit.trajectory import tags
+from envaudit.trajectory import difference, tags
 from envaudit.trajectory.decoding import split_array
-from envaudit.trajectory.difference import (
-    Form,
-    Gap,
-    Leaves,
-    Leniency,
-    differing_elements,
-    differing_leaves,
-    element_path,
-    outcome_gaps,
-    value_gaps,
-)
+from envaudit.trajectory.difference import Form, Gap, Leaves, Leniency, outcome_gaps, value_gaps
 from envaudit.trajectory.numbers import Scale, as_numbers, precision_of
 from envaudit.trajectory.record import FIELDS, Outcome, Trajectory
 
@@ -93,7 +83,7 @@ def _widest(
     for root, left, right in zip(FIELDS, unpack(ours.encoded), unpack(theirs.encoded), strict=True):
         sized = partial(SizedGap, ours.step, ours.is_reset, root)
         found = []
-        for place in differing_leaves(root, left, right, leniency):
+        for place in difference.differing_leaves(root, left, right, leniency):
             if isinstance(place, Gap):
                 if not leniency.ignores(place.field):
                     found.append(sized(place))
@@ -150,13 +140,13 @@ def _of_elements(
         sizes = abs(old - new)
         shares = sizes / np.maximum(np.maximum(abs(old), abs(new)), scale.floor) if "f" in kinds else np.ones(len(old))
     if ours.dtype == theirs.dtype:
-        differs = differing_elements(ours, theirs, tolerance)
+        differs = difference.differing_elements(ours, theirs, tolerance)
     else:
         differs = np.array([not (tolerance and sizes[0] <= tolerance)])
     differs &= ~(np.isnan(old) & np.isnan(new))
     shares = np.where(differs, np.fmin(shares, 1.0), -1.0)  # a NaN or an infinity on one side is 1
     for index in np.argsort(-shares, kind="stable")[: int(differs.sum())]:
-        place = element_path(path, int(index), shape) if shape else path
+        place = difference.element_path(path, int(index), shape) if shape else path
         if not leniency.ignores(place):
             gap = Gap(place, str(ours[index]), str(theirs[index]), Form.VALUE)
             size = float(sizes[index]) if math.isfinite(sizes[index]) and ours.dtype.kind != "b" else None

@@ -104,9 +104,8 @@ def at(behaviour: Behaviour, spot: Spot, is_reset: bool) -> Behaviour:
     when = "in the reset after this step, " if is_reset and spot.step else ""
     gap = "" if spot.gap is None else f" (a gap of {spot.gap:.3g})"
     detail = f"{when}{spot.field} was {spot.old}, is {spot.new}{gap}"
-    return replace(
-        behaviour, detail=detail, seed=spot.seed, step=spot.step, field=spot.field, values=(spot.old, spot.new)
-    )
+    values = (spot.old, spot.new)
+    return replace(behaviour, detail=detail, seed=spot.seed, step=spot.step, field=spot.field, values=values)
 
 
 def spot_of(drift: Drift, sized: SizedGap) -> Spot:

@@ -1,7 +1,7 @@
 """Decides which target of one side is held against which of the other."""
 
 import fnmatch
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ _FURTHER_VERSIONS = 20
 ADDED = Behaviour(Change.ADDED, "OLD does not have it")
 REMOVED = Behaviour(Change.REMOVED, "NEW does not have it")
 
+Names = Collection[str]
 Ids = tuple[str, str | None, str | None]
 """Of a row, of its target on OLD, and of that on NEW."""
 
@@ -30,6 +31,7 @@ class Pair:
     id: str
     old: Subject | None
     new: Subject | None
+    kwargs: dict[str, Any]
     problem: FailedImport | None = None
     """An import that fails only on the side that lacks the target."""
 
@@ -37,12 +39,6 @@ class Pair:
         old_id, new_id = (side.target.id if side else None for side in (self.old, self.new))
         announced = None not in (old_id, new_id) and old_id != new_id
         return Pairing(self.id, old_id, new_id, replace(behaviour, announced=announced), self.kwargs)
-
-    @property
-    def kwargs(self) -> dict[str, Any]:
-        some = self.old or self.new
-        assert some is not None
-        return some.target.kwargs
 
     @property
     def lone_behaviour(self) -> Behaviour:
@@ -66,18 +62,11 @@ def versions_of(spelling: str) -> list[str]:
     if (span := version_span(spelling)) is None:
         return [spelling]
     start, end = span
-    return [
-        f"{spelling[:start]}{number}{spelling[end:]}" for number in range(int(spelling[start:end]) + _FURTHER_VERSIONS)
-    ]
+    numbers = range(int(spelling[start:end]) + _FURTHER_VERSIONS)
+    return [f"{spelling[:start]}{number}{spelling[end:]}" for number in numbers]
 
 
-def match_ids(
-    olds: Iterable[str],
-    news: Iterable[str],
-    in_old: Collection[str],
-    in_new: Collection[str],
-    named: Collection[str] = (),
-) -> list[Ids]:
+def match_ids(olds: Names, news: Names, in_old: Names, in_new: Names, named: Names = ()) -> list[Ids]:
     """An id meets itself where it can. Else it meets the nearest later version, or the nearest earlier one."""
     rows: dict[str, Ids] = {}
     for name in olds:
@@ -103,9 +92,8 @@ def pair_targets(session: Session[Settings], old: Listing, new: Listing) -> list
 
 def pair_chosen(session: Session[Settings], old: Listing, new: Listing, chosen: list[dict[str, Target]]) -> list[Pair]:
     options = session.options
-    known = together(
-        [partial(_with_relatives, session, old, *chosen), partial(_with_relatives, session, new, *chosen[::-1])]
-    )
+    with_relatives = partial(_with_relatives, session)
+    known = together([partial(with_relatives, old, *chosen), partial(with_relatives, new, *chosen[::-1])])
     ids = match_ids(chosen[0], chosen[1], known[0], known[1], set(options.targets))[: options.limit or None]
     subjects = [
         Subject(listing.stack, targets[name], slug(name))
@@ -129,7 +117,7 @@ def pair_chosen(session: Session[Settings], old: Listing, new: Listing, chosen: 
         return next((failed for failed in own if failed.module in modules), None)
 
     return [
-        Pair(title, side(old, before, kwargs), side(new, after, kwargs), problem(before, after))
+        Pair(title, side(old, before, kwargs), side(new, after, kwargs), kwargs, problem(before, after))
         for title, before, after in ids
         for kwargs in options.kwargs or ({},)
     ]

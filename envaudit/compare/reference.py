@@ -119,21 +119,18 @@ class Reference(ABC):
 
 def compare_with(reference: Reference) -> Behaviour:
     try:
-        return reference.probe() or _of_what_replays(reference)
+        if (probed := reference.probe()) is not None:
+            return probed
+        for _ in range(MOST_ROUNDS):
+            try:
+                behaviour = reference.replay() or _of_plays(reference)
+                return reference.unsteadiness.applied_to(behaviour)
+            except DoesNotReplay:
+                if reference.unsteadiness.remainder is None:
+                    break
+        return reference.unsteadiness.behaviour()
     except CannotJudge as error:
         return Behaviour(Change.INCONCLUSIVE, str(error), unjudged=True)
-
-
-def _of_what_replays(reference: Reference) -> Behaviour:
-    for _ in range(MOST_ROUNDS):
-        try:
-            behaviour = reference.replay() or _of_plays(reference)
-        except DoesNotReplay:
-            if reference.unsteadiness.remainder is None:
-                break
-        else:
-            return reference.unsteadiness.applied_to(behaviour)
-    return reference.unsteadiness.behaviour()
 
 
 def _of_plays(reference: Reference) -> Behaviour:

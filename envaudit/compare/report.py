@@ -33,11 +33,7 @@ def headline(row: Pairing) -> list[str]:
 
 
 def lines(row: Pairing) -> list[str]:
-    costs = [describe_cost(name, cost) for name, cost in row.costs.items() if cost.verdict.is_change]
-    return [*behaviour_lines(row.behaviour), *costs]
-
-
-def behaviour_lines(behaviour: Behaviour) -> list[str]:
+    behaviour = row.behaviour
     place = "" if behaviour.seed is None else f"seed {behaviour.seed}, step {behaviour.step}: "
     found = [place + behaviour.detail] if behaviour.detail else []
     first, largest = behaviour.first, behaviour.largest
@@ -50,7 +46,8 @@ def behaviour_lines(behaviour: Behaviour) -> list[str]:
     found += [text for text in behaviour.declared if text != behaviour.detail]
     if behaviour.became_constant:
         found.append(f"became constant: {few(behaviour.became_constant)}")
-    return found + [f"note: {note}" for note in behaviour.notes] + warnings(behaviour)
+    found += [f"note: {note}" for note in behaviour.notes] + warnings(behaviour)
+    return found + [describe_cost(name, cost) for name, cost in row.costs.items() if cost.verdict.is_change]
 
 
 def warnings(behaviour: Behaviour) -> list[str]:
@@ -89,13 +86,10 @@ def sides(comparison: Comparison) -> list[str]:
     found = []
     for word in ("old", "new"):
         side = comparison.meta[word]
-        found.append(one_line(f"{word.upper()}: {side['name']}{_commit(side)}", 110))
+        commit = f" ({side['commit'][:10]})" if "commit" in side and side["commit"][:7] not in side["name"] else ""
+        found.append(one_line(f"{word.upper()}: {side['name']}{commit}", 110))
         found += [one_line(f"In {word.upper()}, {note}") for note in side.get("notes", ())]
     return found
-
-
-def _commit(side: dict[str, str]) -> str:
-    return f" ({side['commit'][:10]})" if "commit" in side and side["commit"][:7] not in side["name"] else ""
 
 
 def package_lines(comparison: Comparison) -> list[str]:
@@ -208,10 +202,8 @@ def _markdown(comparison: Comparison) -> str:
     outcome = comparison.judgement.value
     facts = [*sides(comparison), *totals(comparison), scope(comparison)]
     blocks = [f"## envaudit compare: {outcome}", "\n".join(f"- {escaped(line)}" for line in facts)]
-    for heading, items in (
-        ("Packages that differ", package_lines(comparison)),
-        ("Could not judge", comparison.obstacles),
-    ):
+    lists = {"Packages that differ": package_lines(comparison), "Could not judge": comparison.obstacles}
+    for heading, items in lists.items():
         if items:
             blocks += [f"### {heading}", "\n".join(f"- {escaped(item)}" for item in items)]
     for row in comparison.news:

@@ -1,6 +1,7 @@
 """A comparison of two sides, what it records about them, and its JSON form in `comparison.json`."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -16,8 +17,10 @@ from envaudit.core.judgement import Judgement
 from envaudit.core.measurement import Measurement
 from envaudit.core.text import now
 from envaudit.runs.claim import claim
+from envaudit.runs.conditions.checking import stack_terms
 from envaudit.runs.folder import COMPARISON_FILES
 from envaudit.runs.machine import describe_machine
+from envaudit.runs.shards import gathered, in_order, join_logs, joined_meta
 
 SCHEMA = 1
 COMPARISON = "comparison.json"
@@ -49,10 +52,6 @@ class Trend(StrEnum):
     SMALLER = "smaller"
     INCONCLUSIVE = "inconclusive"
     SAME = "same"
-
-    @property
-    def is_worse(self) -> bool:
-        return self in (Trend.SLOWER, Trend.LARGER)
 
     @property
     def is_change(self) -> bool:
@@ -146,7 +145,8 @@ class Pairing:
     @property
     def fails(self) -> bool:
         verdict = self.behaviour.verdict
-        is_worse = verdict is Change.CHANGED or any(cost.verdict.is_worse for cost in self.costs.values())
+        trends = {cost.verdict for cost in self.costs.values()}
+        is_worse = verdict is Change.CHANGED or Trend.SLOWER in trends or Trend.LARGER in trends
         return verdict in (Change.BROKEN, Change.REMOVED) or (is_worse and not self.behaviour.announced)
 
     @property
@@ -198,9 +198,8 @@ class Comparison:
     def obstacles(self) -> list[str]:
         """Why it cannot count as a pass, whatever it found."""
         reasons = [f"{row.id}: {row.behaviour.detail}" for row in self.rows if row.behaviour.unjudged]
-        reasons += dict.fromkeys(
-            f"{row.id}: {cost.reason}" for row in self.rows for cost in row.costs.values() if cost.unjudged
-        )
+        of_costs = (f"{row.id}: {cost.reason}" for row in self.rows for cost in row.costs.values() if cost.unjudged)
+        reasons += dict.fromkeys(of_costs)
         verdicts = {row.behaviour.verdict for row in self.rows}
         if not reasons and verdicts <= {Change.INCONCLUSIVE, Change.ADDED} and verdicts != {Change.ADDED}:
             return ["no environment could be compared"]
@@ -224,6 +223,20 @@ def load_comparison(folder: Path) -> Comparison:
     data = read_json(folder / COMPARISON, SCHEMA)
     with reading(folder / COMPARISON):
         return Comparison(folder, data["meta"], from_json(tuple[Pairing, ...], data["environments"]))
+
+
+def merge_comparisons(folders: Sequence[Path], out: Path) -> Comparison:
+    def conditions(part: Comparison) -> dict[str, Any]:
+        sides = [{**part.meta[side], "name": f"{side.upper()} {part.meta[side]['name']}"} for side in ("old", "new")]
+        return {**part.meta["protocol"], **stack_terms(sides)}
+
+    parts = in_order(list(map(load_comparison, folders)), conditions, lambda part: bool(part.meta["finished"]))
+    rows = tuple(row for _, row in gathered(parts, [part.rows for part in parts]))
+    comparison = Comparison(out, joined_meta(parts), rows)
+    with claim(out, COMPARISON_FILES) as held:
+        held.write(COMPARISON, comparison.to_text())
+        join_logs(folders, held)
+    return comparison
 
 
 def comparison_meta(options: CompareOptions, old: dict[str, Any], new: dict[str, Any], **more: Any) -> dict[str, Any]:
@@ -254,8 +267,5 @@ def comparison_meta(options: CompareOptions, old: dict[str, Any], new: dict[str,
 def package_changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[str | None]]:
     """The version on each side of whatever differs; null where a side lacks it."""
     before, after = ({"python": side["python"], **side["packages"]} for side in (old, new))
-    return {
-        name: [before.get(name), after.get(name)]
-        for name in sorted({*before, *after})
-        if before.get(name) != after.get(name)
-    }
+    versions = {name: [before.get(name), after.get(name)] for name in sorted({*before, *after})}
+    return {name: pair for name, pair in versions.items() if pair[0] != pair[1]}

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,21 +12,12 @@ from envaudit.compare.behaviour import Examined, examine
 from envaudit.compare.costs import COSTS, GROWTH, STEP, TIMES, Terms, Workload, measure, unmeasured
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
-from envaudit.compare.results import (
-    COMPARISON,
-    Behaviour,
-    Change,
-    Comparison,
-    Cost,
-    Pairing,
-    comparison_meta,
-    load_comparison,
-)
+from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, comparison_meta
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.text import now
 from envaudit.core.threads import together
 from envaudit.runs.claim import claim
-from envaudit.runs.conditions.checking import installed_code, shard_digest, stack_terms
+from envaudit.runs.conditions.checking import installed_code, shard_digest
 from envaudit.runs.conditions.inputs import Code
 from envaudit.runs.folder import COMPARISON_FILES, JUNIT, MARKDOWN
 from envaudit.runs.plan import Listing, list_targets
@@ -34,10 +25,9 @@ from envaudit.runs.progress import Progress
 from envaudit.runs.reuse import Answer
 from envaudit.runs.session import Session, Subject, machines_of, open_session
 from envaudit.runs.settings import Settings
-from envaudit.runs.shards import Shard, gathered, in_order, join_logs, joined_meta
+from envaudit.runs.shards import Shard
 from envaudit.stacks.spec import StackSpec
 from envaudit.trajectory.play import Play, pack_plays, unpack_plays
-from envaudit.worker.jobs.listing import FailedImport
 
 _Options = TypeVar("_Options", bound=Settings)
 NOT_YET = "the run has not measured it yet"
@@ -52,9 +42,8 @@ def compare_stacks(
     kept: tuple[Pairing, ...] = (),
 ) -> Comparison:
     """`kept` are the rows of an interrupted comparison of the same stacks, with the same options."""
-    with ExitStack() as cleanup:
-        held = cleanup.enter_context(claim(out, COMPARISON_FILES))
-        session = cleanup.enter_context(closing(open_session(in_one_runtime(options, [old, new]), progress.say)))
+    settings = in_one_runtime(options, [old, new])
+    with claim(out, COMPARISON_FILES) as held, closing(open_session(settings, progress.say)) as session:
         sides = open_sides(session, [old, new])
         about = {"workers": session.workers, **machines_of(session)}
         meta = comparison_meta(options, *(side.describe() for side in sides), **about)
@@ -118,11 +107,12 @@ def compare_untimed(
     rows = {position: earlier[_key(pair)] for position, pair in enumerate(pairs) if _key(pair) in earlier}
     due = [index for index in range(len(pairs)) if index not in rows or rows[index].costs[STEP].reason == NOT_YET]
     comparison = Comparison(start.folder, {**start.meta, "planned": len(pairs)}, tuple(rows.values()))
-    terms, plays = _terms(options, pairs, start.meta), {}
+    terms = _terms(options, pairs, start.meta) if options.measures_costs else None
+    plays = {}
     comparison.save()
     progress.begin("behaviour", len(due))
     due_pairs = [pairs[position] for position in due]
-    tasks = ((pair.id, pair.old, pair.new, pair.problem, options, terms) for pair in due_pairs)
+    tasks = ((pair.old, pair.new, replace(pair, old=None, new=None), terms) for pair in due_pairs)
     for index, (row, play) in session.spread(_untimed, tasks, lambda workers: workers + 1):
         position = due[index]
         rows[position] = row
@@ -145,22 +135,22 @@ def _terms(options: CompareOptions, pairs: Sequence[Pair], meta: dict[str, Any])
 
 
 def _untimed(
-    session: Session[Settings],
-    name: str,
-    old: Subject | None,
-    new: Subject | None,
-    problem: FailedImport | None,
-    options: CompareOptions,
-    terms: Terms,
+    session: Session[Settings], old: Subject | None, new: Subject | None, pair: Pair, terms: Terms | None
 ) -> tuple[Pairing, Play | None]:
-    pair = Pair(name, old, new, problem)
+    """The subjects come apart from their pair, as only so are they sent to a cluster. Without `terms`, no costs."""
+    pair = replace(pair, old=old, new=new)
     examined, reused = _reused_or_examined(session, old, new) if old and new else (Examined(pair.lone_behaviour), None)
-    reason = reason_not_to_measure(options, pair, examined)
-    costs = unmeasured(COSTS, reason or NOT_YET)
-    play = None if reason else examined.play
-    if old and new and play:
-        costs.update(measure(session, Workload(old, play), Workload(new, play), [GROWTH], terms))
-    return replace(pair.row(examined.behaviour), costs=costs, reused=reused), play
+    row, play = replace(pair.row(examined.behaviour), reused=reused), examined.play
+    if terms is None:
+        reason = "the perf phase was not asked for"
+    elif not (old and new and play) or examined.behaviour.verdict is Change.BROKEN:
+        reason = "the two sides cannot play the same actions"
+    elif old.stack.runtime != new.stack.runtime:
+        reason = "the two sides have different runtimes"
+    else:
+        growth = measure(session, Workload(old, play), Workload(new, play), [GROWTH], terms)
+        return replace(row, costs={**unmeasured(COSTS, NOT_YET), **growth}), play
+    return replace(row, costs=unmeasured(COSTS, reason)), None
 
 
 def _reused_or_examined(session: Session[Settings], old: Subject, new: Subject) -> tuple[Examined, str | None]:
@@ -169,33 +159,8 @@ def _reused_or_examined(session: Session[Settings], old: Subject, new: Subject) 
         return Answer(to_json(examined.behaviour), {"plays": pack_plays(filter(None, [examined.play]))})
 
     answer = session.answer([old, new], "compare", find)
-    behaviour = from_json(Behaviour, answer.facts)
-    return Examined(behaviour, *unpack_plays(answer.files["plays"])), answer.reused
+    return Examined(from_json(Behaviour, answer.facts), *unpack_plays(answer.files["plays"])), answer.reused
 
 
 def _timed(session: Session[Settings], old: Subject, new: Subject, play: Play, terms: Terms) -> dict[str, Cost]:
     return measure(session, Workload(old, play), Workload(new, play), TIMES, terms)
-
-
-def reason_not_to_measure(options: CompareOptions, pair: Pair, examined: Examined) -> str | None:
-    if not options.measures_costs:
-        return "the perf phase was not asked for"
-    if not (pair.old and pair.new and examined.play) or examined.behaviour.verdict is Change.BROKEN:
-        return "the two sides cannot play the same actions"
-    if pair.old.stack.runtime != pair.new.stack.runtime:
-        return "the two sides have different runtimes"
-    return None
-
-
-def merge_comparisons(folders: Sequence[Path], out: Path) -> Comparison:
-    def conditions(part: Comparison) -> dict[str, Any]:
-        sides = [{**part.meta[side], "name": f"{side.upper()} {part.meta[side]['name']}"} for side in ("old", "new")]
-        return {**part.meta["protocol"], **stack_terms(sides)}
-
-    parts = in_order(list(map(load_comparison, folders)), conditions, lambda part: bool(part.meta["finished"]))
-    rows = tuple(row for _, row in gathered(parts, [part.rows for part in parts]))
-    comparison = Comparison(out, joined_meta(parts), rows)
-    with claim(out, COMPARISON_FILES) as held:
-        held.write(COMPARISON, comparison.to_text())
-        join_logs(folders, held)
-    return comparison

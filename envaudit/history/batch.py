@@ -161,7 +161,7 @@ def measurements_of(sampler: CostSampler, place: int) -> Measurements:
         name: tuple(costs.short(sample.value) for sample in sampler.samples[place][name]) for name in (*TIMES, PEAK)
     }
     return {
-        name: Measurement("B" if name == PEAK else "s", samples=values, machine=sampler.machine)
+        name: Measurement("B" if name == PEAK else "s", samples=values, machine=sampler.session.machine)
         if values
         else Measurement(missing="a process can make only one")
         for name, values in samples.items()

@@ -30,33 +30,26 @@ def play(session: Session[DataOptions], subject: Subject) -> Iterator[tuple[Batc
     options, first_id, steps = session.options, secrets.randbits(48), 0
     sources = {name: session.policy(subject.stack, spelling) for name, spelling in options.by_id.items()}
     count = options.episodes or (None if options.steps else DEFAULT_EPISODES)
+    agents = agent_patterns(options.agents)
     played = 0
     while played != count:
         size = min(_MOST_IN_A_JOB, count - played) if count else _MOST_IN_A_JOB
-        chunk = list(range(options.seed + played, options.seed + played + size))
-        job = CollectJob(
-            tuple(chunk),
-            sources,
-            agent_patterns(options.agents),
-            options.episode_steps,
-            options.greedy,
-            describes_spaces=not steps,
-            enough_steps=min(_JOB_STEPS, options.steps - steps) if options.steps else _JOB_STEPS,
-        )
+        seeds = tuple(range(options.seed + played, options.seed + played + size))
+        enough_steps = min(_JOB_STEPS, options.steps - steps) if options.steps else _JOB_STEPS
+        is_first = not steps
+        job = CollectJob(seeds, sources, agents, options.episode_steps, options.greedy, is_first, enough_steps)
         reply = session.run(subject, job, 1)
         facts = reply.facts
         trajectories = [episode for episode in read_trajectories(reply.journal) if episode.complete]
         for episode, logs in zip(trajectories, read_logs(reply.journal), strict=False):
             batch = batch_of(episode, facts.api, first_id + episode.seed, dict(facts.policies), logs)
-            if not episode.endings and len(episode.actions) < options.episode_steps:
-                session.say(
-                    f"The episode of seed {episode.seed} fills 1 GB, and is cut at step {len(episode.actions):,}"
-                )
+            if not episode.endings and (last := len(episode.actions)) < options.episode_steps:
+                session.say(f"The episode of seed {episode.seed} fills 1 GB, and is cut at step {last:,}")
             yield batch, bool(episode.endings), facts
             if (steps := steps + batch.count) >= (options.steps or float("inf")):
                 return
         if reply.failure:
-            seed = chunk[min(len(trajectories), len(chunk) - 1)]
+            seed = seeds[min(len(trajectories), len(seeds) - 1)]
             raise EnvauditError(f"{subject.target.id} stopped at seed {seed}: {reply.failure.message}")
         played += len(trajectories)  # a worker stops once it has enough steps, or its journal is full
 

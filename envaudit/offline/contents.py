@@ -2,8 +2,6 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,43 +14,24 @@ from envaudit.offline.folder import fit_to_store, load_about
 from envaudit.offline.results import Contents, Missing, Tally
 
 
-@dataclass
-class _Seen:
-    steps: int = 0
-    lines: int = 0
-    is_multi_agent: bool = False
-    columns: dict[str, Any] = field(default_factory=dict)
-
-
-def _watched(reader: JsonReader, seen: _Seen) -> Iterator[Batch]:
-    for batch in reader:
-        seen.steps += batch.count
-        seen.lines += 1
-        seen.is_multi_agent |= isinstance(batch, MultiAgentBatch)
-        for rows in batch.policy_batches.values():
-            for name in rows.keys() - seen.columns.keys():
-                is_regular = length_of(rows[name]) is not None
-                seen.columns[name] = _forms(rows[name]) if is_regular else "no rows"
-        yield batch
-
-
-def _forms(column: Any) -> str:
-    def form(array: Any) -> str:
-        return f"{array.dtype}{list(array.shape[1:]) or ''}"
-
-    return str(mapped(form, column)).replace("'", "")
-
-
 @np.errstate(all="ignore")
 def contents_of(reader: JsonReader) -> Contents:
     """An episode is a distinct `eps_id`, or else one agent's rows up to an end. Its return is all its agents'."""
-    seen, ends = _Seen(), Counter[str]()
+    seen, ends = Counter[str](), Counter[str]()
+    columns: dict[str, str] = {}
+
+    def watched(batch: Batch) -> Batch:
+        seen.update(steps=batch.count, lines=1, multi_agent_lines=isinstance(batch, MultiAgentBatch))
+        for rows in batch.policy_batches.values():
+            columns.update({name: _form(rows[name]) for name in rows.keys() - columns.keys()})
+        return batch
+
     returns: dict[Any, float] = defaultdict(float)
     unfinished, seeded = set(), set()
     policies: dict[str, Tally] = defaultdict(Tally)
     agents: dict[str, Tally] = defaultdict(Tally)
     numbers = Counter[tuple[str, Any]]()
-    for episode in join_episodes(_watched(reader, seen), ("rewards", "seed", "agent_id")):
+    for episode in join_episodes(map(watched, reader), ("rewards", "seed", "agent_id")):
         rows, who = episode.batch, (episode.policy, episode.agent_index)
         numbers[who] += 1
         key = ("number", numbers[who]) if episode.id is None else episode.id
@@ -70,23 +49,29 @@ def contents_of(reader: JsonReader) -> Contents:
             tally.reward_sum = None if tally.reward_sum is None else finite(tally.reward_sum + total)
     about = fit_to_store(load_about(reader.files))
     return Contents(
-        steps=seen.steps,
+        steps=seen["steps"],
         episodes=len(returns),
         reward_sum=finite(sum(returns.values())),
         skipped_lines=reader.skipped_lines,
         skipped_columns=reader.skipped_columns,
         files=len(reader.files),
-        lines=seen.lines,
+        lines=seen["lines"],
         unfinished_episodes=len(unfinished),
         seeded_episodes=len(seeded),
         ends=dict(ends),
         returns=_figures([value for key, value in returns.items() if key not in unfinished]),
-        policies=dict(sorted(policies.items())) if seen.is_multi_agent else {},
-        agents=dict(sorted(agents.items())) if seen.is_multi_agent else {},
-        columns=dict(sorted(seen.columns.items())),
+        policies=dict(sorted(policies.items())) if seen["multi_agent_lines"] else {},
+        agents=dict(sorted(agents.items())) if seen["multi_agent_lines"] else {},
+        columns=dict(sorted(columns.items())),
         problems=reader.problems,
         about={name: about[name] for name in ("target", "kwargs", "policies", "stack") if name in about},
     )
+
+
+def _form(column: Any) -> str:
+    if length_of(column) is None:
+        return "no rows"
+    return str(mapped(lambda array: f"{array.dtype}{list(array.shape[1:]) or ''}", column)).replace("'", "")
 
 
 def _figures(returns: list[float]) -> dict[str, float] | Missing:

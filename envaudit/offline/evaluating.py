@@ -9,17 +9,10 @@ import numpy as np
 
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.frames import pack
+from envaudit.offline.batches import estimators
 from envaudit.offline.batches.batch import Batch, SampleBatch, log_probabilities, pick
 from envaudit.offline.batches.episodes import join_episodes
-from envaudit.offline.batches.estimators import (
-    WEIGHTED_METHODS,
-    Estimate,
-    importance_sampling,
-    lack_of_coverage,
-    log_ratios,
-    mean_return,
-    require_weighable,
-)
+from envaudit.offline.batches.estimators import WEIGHTED_METHODS, Estimate, log_ratios, mean_return
 from envaudit.offline.batches.reader import JsonReader
 from envaudit.offline.collecting import play
 from envaudit.offline.folder import load_about
@@ -30,7 +23,6 @@ from envaudit.offline.results import Evaluation, Missing
 from envaudit.runs.plan import one_subject
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session
-from envaudit.stacks.runtime import Stack
 from envaudit.stacks.spec import own_interpreter, parse_stack
 from envaudit.trajectory import tags
 from envaudit.trajectory.encoding import action_encoder
@@ -47,8 +39,8 @@ def evaluate(options: DataOptions, reader: JsonReader, progress: Progress) -> Ev
         if len(options.policies) != 1:
             raise UsageError("is and wis need one --policy")
         episodes = _weighted_episodes(options, reader, progress, notes)
-        estimates = importance_sampling(episodes, options.gamma)
-        if reason := lack_of_coverage(episodes):
+        estimates = estimators.importance_sampling(episodes, options.gamma)
+        if reason := estimators.lack_of_coverage(episodes):
             notes.append(reason)
             for name in WEIGHTED_METHODS:
                 estimates[name] = replace(estimates[name], value=None, low=None, high=None)
@@ -81,8 +73,13 @@ def _weighted_episodes(
         stack = session.open(parse_stack(options.stack[0]) if options.stack else own_interpreter())
         for chunk, body in _in_jobs(finished()):
             is_certain = is_certain and not any(log_probabilities(rows).any() for rows in chunk)
-            targets = _log_probabilities(session, stack, spelling, body)
-            found += [(rows["rewards"], log_ratios(rows, logs)) for rows, logs in zip(chunk, targets, strict=True)]
+            source = session.policy(stack, spelling)
+            assert source is not None
+            reply = session.ask(stack, ProbabilitiesJob(source, options.greedy), body, "policy")
+            if reply.failure:
+                raise EnvauditError(reply.failure.message)
+            for rows, logs in zip(chunk, reply.facts.logs, strict=True):
+                found.append((rows["rewards"], log_ratios(rows, logs)))
     if wanted and wanted not in policies:
         raise UsageError(f"the data has no policy {wanted}; it has {', '.join(sorted(policies))}")
     if unfinished:
@@ -100,7 +97,7 @@ def _weighted_episodes(
 def _in_jobs(episodes: Iterator[SampleBatch]) -> Iterator[tuple[list[SampleBatch], bytes]]:
     chunk, body, encode = [], bytearray(), action_encoder().encode
     for rows in episodes:
-        require_weighable(rows)
+        estimators.require_weighable(rows)
         chunk.append(rows)
         pairs = (encode((pick(rows["obs"], row), pick(rows["actions"], row))) for row in range(rows.count))
         body += pack(tags.LIST, b"".join(pairs))
@@ -111,21 +108,10 @@ def _in_jobs(episodes: Iterator[SampleBatch]) -> Iterator[tuple[list[SampleBatch
         yield chunk, bytes(body)
 
 
-def _log_probabilities(session: Session[DataOptions], stack: Stack, spelling: str, body: bytes) -> list[list[float]]:
-    source = session.policy(stack, spelling)
-    assert source is not None
-    reply = session.ask(stack, ProbabilitiesJob(source, session.options.greedy), body, "policy")
-    if reply.failure:
-        raise EnvauditError(reply.failure.message)
-    return reply.facts.logs
-
-
 def _simulated(options: DataOptions, progress: Progress, notes: list[str]) -> dict[str, Estimate]:
     with closing(Session(options, progress.say)) as session:
-        played = [
-            (_return(batch, options.gamma), _return(batch, 1), ended)
-            for batch, ended, _ in play(session, one_subject(session)[0])
-        ]
+        episodes = play(session, one_subject(session)[0])
+        played = [(_return(batch, options.gamma), _return(batch, 1), ended) for batch, ended, _ in episodes]
     values, returns, ended = zip(*played, strict=True)
     if cut := ended.count(False):
         notes.append(f"{cut} simulated episodes were cut before their end, and count as they were")

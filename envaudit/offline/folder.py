@@ -49,7 +49,8 @@ def _concealed_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
 def load_about(files: Sequence[Path]) -> dict[str, Any]:
     """Empty where the files have none, or were made in different ways."""
     found = list(map(_about_of, {file if file.suffix.lower() == ".zip" else file.parent for file in files}))
-    if not found[0] or any(_making(about) != _making(found[0]) for about in found):
+    makings = [[about.get(name) for name in ("target", "kwargs", "stack")] for about in found]
+    if not found[0] or any(making != makings[0] for making in makings):
         return {}
     about = fit_to_store(found[0])  # an older note may hold secrets, which then serve in this process alone
     about.update(revealed({name: about[name] for name in ("target", "imports") if name in about}))
@@ -65,10 +66,6 @@ def _about_of(place: Path) -> dict[str, Any]:
                     return parse_json(place / names[0], member.read(_MOST_BYTES), SCHEMA)
     file = (place.parent if place.is_file() else place) / ABOUT
     return read_json(file, SCHEMA) if file.is_file() else {}
-
-
-def _making(about: dict[str, Any]) -> list[Any]:
-    return [about.get(name) for name in ("target", "kwargs", "stack")]
 
 
 @contextlib.contextmanager

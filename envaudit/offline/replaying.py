@@ -39,12 +39,20 @@ from envaudit.trajectory.play import Play, Side
 from envaudit.trajectory.record import FIELDS, Outcome, OutcomeEncoder, Trajectory
 from envaudit.worker.apis import api_named
 
+_CONFIRMED = 3
+"""The first episodes that differ are played in other interpreters too, to see that the target replays at all."""
+_CHUNK_EPISODES, _CHUNK_BYTES, _KEPT_BYTES = 64, 32 << 20, 64 << 20
+MOST_DIFFERING = 30
+"""So many episodes that differ settle the verdict, if it is a change."""
+
 Agents = dict[Any, SampleBatch]
 """One episode's rows, by agent. A lone agent is None."""
 
 
 @dataclass(frozen=True)
 class Logged:
+    """One episode of a data set, on its way back to a trajectory."""
+
     agents: Agents
     is_finished: bool
     has_gaps: bool = False
@@ -86,12 +94,11 @@ class Logged:
 def logged_episodes(batches: Iterable[Batch]) -> Iterator[Logged]:
     for is_single, lines in groupby(batches, is_single_agent):
         for parts in group_episodes(lines):
-            agents = {None if is_single else _agent_of(part.batch, n): part.batch for n, part in enumerate(parts)}
+            agents: Agents = {}
+            for number, part in enumerate(parts):
+                name = part.batch["agent_id"][:1].tolist()[0] if "agent_id" in part.batch else number
+                agents[None if is_single else name] = part.batch
             yield Logged(agents, all(part.end is not End.OPEN for part in parts), any(part.has_gaps for part in parts))
-
-
-def _agent_of(rows: SampleBatch, number: int) -> Any:
-    return rows["agent_id"][:1].tolist()[0] if "agent_id" in rows else number
 
 
 def _steps(rows: SampleBatch) -> Sequence[int]:
@@ -154,13 +161,6 @@ def _trajectory(calls: dict[int, dict[Any, list[Any]]], play: Play) -> Trajector
         fields = call.get(None) or [{agent: own[index] for agent, own in call.items()} for index in range(len(FIELDS))]
         outcomes.append(Outcome(step, step == 0, encode(fields)))
     return Trajectory(play.seed, play.actions or (), tuple(outcomes))
-
-
-_CONFIRMED = 3
-"""The first episodes that differ are played in other interpreters too, to see that the target replays at all."""
-_CHUNK_EPISODES, _CHUNK_BYTES, _KEPT_BYTES = 64, 32 << 20, 64 << 20
-MOST_DIFFERING = 30
-"""So many episodes that differ settle the verdict, if it is a change."""
 
 
 def with_recorded_target(options: DataOptions, about: dict[str, Any]) -> DataOptions:

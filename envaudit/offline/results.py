@@ -12,6 +12,10 @@ from envaudit.offline.in_stack.convert import Converted
 from envaudit.render.text import number, section
 
 SCHEMA = 1
+_MOST_PROBLEMS = 8
+_NAMES = {"behaviour": "the data's own policy", "return": "undiscounted return"}
+FEW_EFFECTIVE_EPISODES = 10
+_TOO_FEW = "the policy is far from the data's, or the episodes are few: trust neither estimate nor interval"
 
 
 class _Versioned:
@@ -70,12 +74,6 @@ class Conversion:
         return {"schema": SCHEMA, **fields, **counts}
 
 
-_MOST_PROBLEMS = 8
-_NAMES = {"behaviour": "the data's own policy", "return": "undiscounted return"}
-FEW_EFFECTIVE_EPISODES = 10
-_TOO_FEW = "the policy is far from the data's, or the episodes are few: trust neither estimate nor interval"
-
-
 def summarise_contents(found: Contents) -> str:
     if isinstance(found.returns, Missing):
         returns = found.returns.missing
@@ -111,9 +109,8 @@ def summarise_conversion(conversion: Conversion) -> str:
     blocks = [_damage(counts.problems, counts.skipped_lines, 0)]
     if split := counts.split_episodes:
         blocks.append(f"Steps are missing in {counted(split, 'episode')}, which had to be split at each gap.")
-    blocks.append(
-        f"Wrote {counted(counts.steps, 'step')} in {counted(counts.episodes, 'episode')} to {conversion.path}"
-    )
+    size = f"{counted(counts.steps, 'step')} in {counted(counts.episodes, 'episode')}"
+    blocks.append(f"Wrote {size} to {conversion.path}")
     return "\n\n".join(filter(None, blocks))
 
 

@@ -11,34 +11,38 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from envaudit.worker.apis import LIBRARIES
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.making import EnvBuilder
 
+WHOLE = ""
+"""The label of a stage's total."""
 _IMPORTERS = ("<frozen importlib", "importlib:", "<built-in method builtins.__import__")
 """All that is imported lies below these, many times over. The installed packages that they load are listed instead."""
 
 
-class Calls(NamedTuple):
-    number: int = 0
+@dataclass(frozen=True)
+class Time:
+    """For one import, make, reset or step."""
+
+    calls: float = 0.0
     own_seconds: float = 0.0
     cumulative_seconds: float = 0.0
-    is_outside: bool = False
+    outside: bool = False
+    """Not of the environment's packages. Only their own calls of it count."""
 
-
-@dataclass(frozen=True)
-class StageProfile:
-    count: int
-    """How often the stage was run."""
-    seconds: float
-    functions: dict[str, Calls]
+    @property
+    def charged_seconds(self) -> float:
+        """What an outside function calls is not listed, so its whole time is its share."""
+        return self.cumulative_seconds if self.outside else self.own_seconds
 
 
 @dataclass(frozen=True)
 class Profiled:
-    stages: dict[str, StageProfile] = field(default_factory=dict)
+    stages: dict[str, dict[str, Time]] = field(default_factory=dict)
+    """The times by label, of each stage that could be run."""
 
 
 @dataclass(frozen=True)
@@ -50,20 +54,20 @@ class ProfileJob(Job[Profiled]):
 
     def run(self, phase: Phase[Profiled]) -> None:
         profiles: dict[str, cProfile.Profile] = defaultdict(cProfile.Profile)
-        counts = _play(phase, self.counts, profiles) if phase.body else _import(phase, profiles)
+        if phase.body:
+            counts = _play(phase, self.counts, profiles)
+        else:
+            counts = {"import": 1}
+            with profiles["import"]:
+                EnvBuilder(phase, time.perf_counter)
         # The libraries' wrappers are part of the environment that a user gets.
         labels = _Labels({phase.subject.package, *LIBRARIES, *self.packages})
         stages = {}
         for stage, count in counts.items():
             entries = profiles[stage].getstats()
-            stages[stage] = StageProfile(count, sum(entry.inlinetime for entry in entries), labels.times(entries))
+            whole = Time(cumulative_seconds=sum(entry.inlinetime for entry in entries) / count)
+            stages[stage] = {**labels.times(entries, count), WHOLE: whole}
         phase.report(Profiled(stages))
-
-
-def _import(phase: Phase[Profiled], profiles: dict[str, cProfile.Profile]) -> dict[str, int]:
-    with profiles["import"]:
-        EnvBuilder(phase, time.perf_counter)
-    return {"import": 1}
 
 
 def _play(phase: Phase[Profiled], counts: dict[str, int], profiles: dict[str, cProfile.Profile]) -> dict[str, int]:
@@ -94,9 +98,9 @@ def _play(phase: Phase[Profiled], counts: dict[str, int], profiles: dict[str, cP
             with profiles["make"]:
                 env = builder.make()
         except Exception:  # some simulators start only once in a process
-            return {**counts, "make": 0}
+            return {stage: count for stage, count in counts.items() if stage != "make"}
         builder.close(env)
-    return dict(counts)
+    return counts
 
 
 class _Labels:
@@ -117,18 +121,16 @@ class _Labels:
         module = self._modules.get(code.co_filename) or os.path.basename(code.co_filename)
         return f"{module}:{getattr(code, 'co_qualname', None) or f'{code.co_name}:{code.co_firstlineno}'}"
 
-    def times(self, entries: Iterable[Any]) -> dict[str, Calls]:
-        """Of a function outside the packages, only the calls from inside count."""
-        found: dict[str, Calls] = {}
+    def times(self, entries: Iterable[Any], count: int) -> dict[str, Time]:
+        """For one of `count` calls of the stage. Of a function outside the packages, only calls from inside count."""
+        found: dict[str, Time] = {}
 
         def add(entry: Any, is_outside: bool) -> None:
             label = self._label(entry.code)
-            earlier = found.get(label, Calls(is_outside=is_outside))
-            found[label] = earlier._replace(
-                number=earlier.number + entry.callcount,
-                own_seconds=earlier.own_seconds + entry.inlinetime,
-                cumulative_seconds=earlier.cumulative_seconds + entry.totaltime,
-            )
+            earlier = found.get(label, Time(outside=is_outside))
+            calls = earlier.calls + entry.callcount / count
+            own = earlier.own_seconds + entry.inlinetime / count
+            found[label] = Time(calls, own, earlier.cumulative_seconds + entry.totaltime / count, earlier.outside)
 
         for entry in entries:
             if self._is_own(entry.code):

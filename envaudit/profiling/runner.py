@@ -13,7 +13,7 @@ from envaudit.compare.runner import in_one_runtime, open_sides
 from envaudit.core.codec import to_json
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.text import one_line
-from envaudit.profiling.in_stack import ProfileJob, StageProfile
+from envaudit.profiling.in_stack import WHOLE, ProfileJob, Time
 from envaudit.runs.declaring import option
 from envaudit.runs.machine import describe_machine
 from envaudit.runs.plan import one_subject
@@ -25,22 +25,9 @@ from envaudit.trajectory.play import pack_plays
 
 SCHEMA = 1
 STAGES = ("import", "make", "reset", "step")
-
-
-@dataclass(frozen=True)
-class Time:
-    """For one import, make, reset or step."""
-
-    calls: float = 0.0
-    own_seconds: float = 0.0
-    cumulative_seconds: float = 0.0
-    outside: bool = False
-    """Not of the environment's packages. Only their own calls of it count."""
-
-    @property
-    def charged_seconds(self) -> float:
-        """What an outside function calls is not listed, so its whole time is its share."""
-        return self.cumulative_seconds if self.outside else self.own_seconds
+ROUNDS = 8
+_WORK = {"make": (0.02, 20), "reset": (0.02, 500), "step": (0.08, 5000)}
+"""The seconds that a round's calls would take without the profiler, and their greatest number."""
 
 
 @dataclass(frozen=True)
@@ -94,9 +81,7 @@ def chosen(sides: Sequence[dict[str, Time]], top: int, whitelist: Sequence[str])
         functions.sort(key=lambda function: -(function.times[0] or Time()).own_seconds)
     if not whitelist:
         return functions[:top]
-    unmatched = [
-        pattern for pattern in dict.fromkeys(whitelist) if not any(matches(label, pattern) for label in labels)
-    ]
+    unmatched = dict.fromkeys(pattern for pattern in whitelist if not any(matches(name, pattern) for name in labels))
     listed = [function for function in functions if any(matches(function.label, pattern) for pattern in whitelist)]
     return listed + [Function(pattern, (None,) * len(sides)) for pattern in unmatched]
 
@@ -126,13 +111,6 @@ def _in_module(module: str, name: str) -> str:
 
 def _in_package(module: str, name: str) -> str:
     return f"{module.partition('.')[0]}:{name.partition(':')[0]}"
-
-
-ROUNDS = 8
-_WHOLE = ""
-"""The label of a stage's total."""
-_WORK = {"make": (0.02, 20), "reset": (0.02, 500), "step": (0.08, 5000)}
-"""The seconds that a round's calls would take without the profiler, and their greatest number."""
 
 
 @dataclass(frozen=True)
@@ -174,11 +152,16 @@ def profile(options: ProfileOptions, say: Say) -> Profile:
                 rounds[place].append({**imported, **_round(session, side, pack_plays([entry.play]), counts)})
     stages = {}
     for stage in STAGES:
-        times = [_quietest([by_stage.get(stage, {}) for by_stage in side]) for side in rounds]
+        # A shared machine's speed moves between processes, which would show as a gain in every function.
+        times = [min((by_stage.get(stage, {}) for by_stage in side), key=_total_seconds) for side in rounds]
         count = counts.get(stage, 1) if all(stage in by_stage for side in rounds for by_stage in side) else 0
-        totals = tuple(side.pop(_WHOLE, Time()).cumulative_seconds for side in times)
+        totals = tuple(side.pop(WHOLE, Time()).cumulative_seconds for side in times)
         stages[stage] = Stage(count, totals, chosen(times, options.top, options.whitelist))
     return Profile(sides, stages)
+
+
+def _total_seconds(times: dict[str, Time]) -> float:
+    return times.get(WHOLE, Time()).cumulative_seconds
 
 
 def _sides(session: Session[ProfileOptions]) -> list[Subject]:
@@ -198,20 +181,7 @@ def _round(
     reply = session.run(side, ProfileJob(counts, session.options.packages), 1, body)
     if reply.failure:
         raise EnvauditError(f"{side.target.id} cannot be profiled in {side.stack.spec.name}: {reply.failure.message}")
-    return {name: _times_of_one(stage) for name, stage in reply.facts.stages.items() if stage.count}
-
-
-def _times_of_one(stage: StageProfile) -> dict[str, Time]:
-    times = {
-        label: Time(calls / stage.count, own / stage.count, cumulative / stage.count, is_outside)
-        for label, (calls, own, cumulative, is_outside) in stage.functions.items()
-    }
-    return {**times, _WHOLE: Time(cumulative_seconds=stage.seconds / stage.count)}
-
-
-def _quietest(rounds: Sequence[dict[str, Time]]) -> dict[str, Time]:
-    """A shared machine's speed moves between processes, which would show as a gain in every function."""
-    return min(rounds, key=lambda times: times.get(_WHOLE, Time()).cumulative_seconds)
+    return reply.facts.stages
 
 
 def summarise_profile(profile: Profile) -> str:

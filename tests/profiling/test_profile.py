@@ -2,7 +2,8 @@ import json
 
 from warm import envaudit
 
-from envaudit.profiling.runner import Time, chosen
+from envaudit.profiling.in_stack import Time
+from envaudit.profiling.runner import chosen
 
 SOURCE = """
 import time

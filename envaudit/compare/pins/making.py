@@ -60,9 +60,8 @@ def make_pins(settings: Settings, steps: int, progress: Progress) -> list[Pin | 
         subjects = warmed(session, plan.subjects)
         progress.begin("pin", len(subjects))
         made: list[Pin | Refusal] = [Refusal("a stack", problem, False) for problem in plan.problems]
-        for _, result in in_threads(
-            [partial(_pin, session, subject, steps) for subject in subjects], session.workers + 1
-        ):
+        calls = [partial(_pin, session, subject, steps) for subject in subjects]
+        for _, result in in_threads(calls, session.workers + 1):
             made.append(result)
             progress.tick(result.id, "pinned" if isinstance(result, Pin) else "refused")
         return made

@@ -159,13 +159,7 @@ def _make(settings: Settings, due: dict[_Key, _Terms], progress: Progress) -> tu
     made = []
     for (kwargs, terms), names in groups.items():
         asked = replace(settings, targets=tuple(names), suite="all", limit=0, kwargs=(json.loads(kwargs),))
-        asked = replace(
-            asked,
-            stack=settings.stack or terms.family,
-            imports=terms.imports,
-            policy=terms.policy,
-            ignore=terms.ignored,
-        )
-        made += make_pins(asked, terms.steps, progress)
+        asked = replace(asked, imports=terms.imports, policy=terms.policy, ignore=terms.ignored)
+        made += make_pins(replace(asked, stack=settings.stack or terms.family), terms.steps, progress)
     refusals = [refusal for refusal in made if isinstance(refusal, Refusal)]
     return {pin.key: pin for pin in made if isinstance(pin, Pin)}, refusals

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,16 +31,19 @@ CALLS, EXACT = "calls", " exact"
 Columns = dict[str, list[str]]
 
 
+class _Words(NamedTuple):
+    number: str
+    exact: str
+
+
 @dataclass(frozen=True)
 class Sketch:
     columns: Columns
     digest: str
     """Of every bit that is compared."""
 
-
-class _Words(NamedTuple):
-    number: str
-    exact: str
+    def words_at(self, root: str, call: int) -> _Words:
+        return _Words(*(self.columns[name][call] if name in self.columns else NOTHING for name in (root, root + EXACT)))
 
 
 def sketch_of(trajectory: Trajectory, scale: Scale, leniency: Leniency) -> Sketch:
@@ -78,10 +81,8 @@ def _words(root: str, node: Node, scale: Scale, leniency: Leniency) -> tuple[str
             wide = array.astype(np.float64).reshape(-1)
             finite = np.isfinite(wide)
             exact.update(np.where(finite, 0, wide).tobytes())
-            terms.append(
-                weights(zlib.crc32(path.encode()) % 1009, wide.size)
-                * np.arcsinh(np.where(finite, wide, 0) / scale.floor)
-            )
+            compressed = np.arcsinh(np.where(finite, wide, 0) / scale.floor)
+            terms.append(weights(zlib.crc32(path.encode()) % 1009, wide.size) * compressed)
             bits += wide.tobytes()
             if leaf[0] == tags.SUMMED_ARRAY:
                 exact.update(str(split_array(leaf[1])[1]).encode())
@@ -89,7 +90,10 @@ def _words(root: str, node: Node, scale: Scale, leniency: Leniency) -> tuple[str
         else:
             exact.update(array.tobytes() if array.ndim else str(int(array)).encode())
     has_parts = exact.digest() != hashlib.sha256().digest()
-    return _projection(terms, scale), exact.hexdigest()[:8] if has_parts else NOTHING, bits
+    joined = np.concatenate(terms) if terms else np.zeros(0)
+    decimals = 12 if scale.precision > 1e-9 else 14
+    number = f"{math.fsum(joined) / math.sqrt(joined.size):.{decimals}f}" if joined.size else NOTHING
+    return number, exact.hexdigest()[:8] if has_parts else NOTHING, bits
 
 
 def _kind(leaf: Node, leniency: Leniency) -> bytes:
@@ -97,14 +101,6 @@ def _kind(leaf: Node, leniency: Leniency) -> bytes:
     if leaf[0] in (tags.INSTANCE, tags.NAME) and leniency.spans_versions:
         return kind_of(leaf).encode()
     return pack(*(next(unpack(leaf[1])) if leaf[0] == tags.INSTANCE else leaf))
-
-
-def _projection(terms: list[np.ndarray[Any, Any]], scale: Scale) -> str:
-    joined = np.concatenate(terms) if terms else np.zeros(0)
-    if not joined.size:
-        return NOTHING
-    decimals = 12 if scale.precision > 1e-9 else 14
-    return f"{math.fsum(joined) / math.sqrt(joined.size):.{decimals}f}"
 
 
 def sketch_drift(pinned: Sketch, now: Sketch, trajectory: Trajectory, scale: Scale, roots: Collection[str]) -> Drift:
@@ -120,7 +116,7 @@ def sketch_drift(pinned: Sketch, now: Sketch, trajectory: Trajectory, scale: Sca
             break
         gaps = []
         for root, node in zip(FIELDS, unpack(outcome.encoded), strict=True):
-            old, new = _words_at(pinned, root, index), _words_at(now, root, index)
+            old, new = pinned.words_at(root, index), now.words_at(root, index)
             if root in roots and old != new:
                 gaps.append(_sized_gap(outcome, root, node, old, new, scale))
         if gaps:
@@ -146,21 +142,11 @@ def sketch_table(sketch: Sketch, scale: Scale, roots: Collection[str]) -> Table:
     calls = [index for index, call in enumerate(sketch.columns[CALLS]) if call == "step" or index == 0]
     table = {}
     for root in set(roots) & set(sketch.columns):
-        words = (sketch.columns[root][index] for index in calls)
-        table[root] = np.array([[_number(word, scale)] for word in words])
+        table[root] = np.full((len(calls), 1), np.nan)
+        for row, word in enumerate(sketch.columns[root][index] for index in calls):
+            if word != NOTHING:
+                table[root][row] = float(word[1:]) if word.startswith("=") else float(word) * scale.floor
     return table
-
-
-def _number(word: str, scale: Scale) -> float:
-    if word == NOTHING:
-        return math.nan
-    return float(word[1:]) if word.startswith("=") else float(word) * scale.floor
-
-
-def _words_at(sketch: Sketch, root: str, index: int) -> _Words:
-    return _Words(
-        *(sketch.columns[name][index] if name in sketch.columns else NOTHING for name in (root, root + EXACT))
-    )
 
 
 def _shown(word: str) -> str:

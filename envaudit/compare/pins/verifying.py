@@ -44,9 +44,8 @@ def verify_pins(settings: Settings, path: Path, pins: Sequence[Pin], progress: P
         found, listings = {}, []
         for stack in dict.fromkeys(stack_of(settings, pin) for pin in pins):
             names = list(dict.fromkeys(pin.id for pin in pins if stack_of(settings, pin) == stack))
-            listings.append(
-                list_targets(session, session.open(parse_stack(stack[0]) if stack else own_interpreter()), names)
-            )
+            spec = parse_stack(stack[0]) if stack else own_interpreter()
+            listings.append(list_targets(session, session.open(spec), names))
             found.update(_subjects(session, listings[-1], names))
         meta = _meta(options, path, pins, listings[0])
         rows: dict[int, Pairing] = {}
@@ -60,10 +59,8 @@ def verify_pins(settings: Settings, path: Path, pins: Sequence[Pin], progress: P
 def _meta(options: CompareOptions, path: Path, pins: Sequence[Pin], listing: Listing) -> dict[str, object]:
     pinned = {name: version for pin in pins for name, version in pin.packages.items()}
     old = {"name": path.name, "runtime": None, "python": pinned.pop("python", None), "packages": pinned}
-    new = {
-        **listing.describe(),
-        "packages": {name: version for name, version in listing.packages.items() if name in pinned},
-    }
+    packages = {name: version for name, version in listing.packages.items() if name in pinned}
+    new = {**listing.describe(), "packages": packages}
     ignored = tuple(dict.fromkeys(field for pin in pins for field in pin.ignored))
     return comparison_meta(replace(options, ignore=ignored), old, new, source="pins")
 

@@ -48,10 +48,8 @@ def pick(column: Column, rows: Any) -> Any:
 
 def size_of(value: Any) -> int:
     """Roughly its bytes, of a column or of one value."""
-    if isinstance(value, np.ndarray) and value.dtype.kind != "O":
-        return int(value.nbytes)
     if isinstance(value, np.ndarray):
-        return sum(map(size_of, value.flat))
+        return sum(map(size_of, value.flat)) if value.dtype.kind == "O" else int(value.nbytes)
     if isinstance(value, dict):
         return sum(map(size_of, value.values()))
     if isinstance(value, (list, tuple)):
@@ -127,9 +125,8 @@ class SampleBatch(dict[str, Column]):
 
     def take(self, rows: Any) -> SampleBatch:
         """By a slice or an array of indices. Columns that do not have a row for each step are left out."""
-        return SampleBatch(
-            {name: pick(column, rows) for name, column in self.items() if length_of(column) == self.count}
-        )
+        names = [name for name, column in self.items() if length_of(column) == self.count]
+        return SampleBatch({name: pick(self[name], rows) for name in names})
 
     def split_by_episode(self) -> list[SampleBatch]:
         """Wherever the episode or the agent changes, and after each end."""
@@ -148,13 +145,10 @@ class SampleBatch(dict[str, Column]):
             return batches[0]
         names = [name for name in batches[0] if all(length_of(batch.get(name)) == batch.count for batch in batches)]
         try:
-            return SampleBatch({name: _joined([batch[name] for batch in batches]) for name in names})
+            columns = [{name: batch[name] for name in names} for batch in batches]
+            return SampleBatch(mapped(lambda *parts: np.concatenate(parts), *columns))
         except (ValueError, LookupError, TypeError) as error:
             raise DataError(f"batches of different shapes cannot be joined: {error}") from error
-
-
-def _joined(columns: list[Column]) -> Column:
-    return mapped(lambda *parts: np.concatenate(parts), *columns)
 
 
 def _is_name(value: Any) -> bool:

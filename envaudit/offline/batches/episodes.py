@@ -12,16 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from envaudit.offline.batches.batch import (
-    DEFAULT_POLICY,
-    FLAGS,
-    Batch,
-    Column,
-    MultiAgentBatch,
-    SampleBatch,
-    mapped,
-    pick,
-)
+from envaudit.offline.batches.batch import DEFAULT_POLICY, FLAGS, Batch, MultiAgentBatch, SampleBatch, mapped, pick
 from envaudit.trajectory.encoding import Encoder
 
 _NEEDED = ("eps_id", "agent_index", "t", *FLAGS)
@@ -134,18 +125,14 @@ def _joined(policy: str, episode: Any, agent: Any, pieces: list[_Piece], is_sing
     if is_single and "t" in pieces[0].first and pieces[0].first["t"][0] > 0:
         gaps.append(0)
     for number, piece in enumerate(pieces):
-        if number and _is_gap(pieces[number - 1], piece, is_single):
-            gaps.append(start)
+        if number and (before := pieces[number - 1].last).keys() & piece.first.keys():
+            seam = SampleBatch.concat([SampleBatch(before), SampleBatch(piece.first)])
+            if find_gaps(seam, is_single):
+                gaps.append(start)
         gaps += [start + row for row in piece.gaps]
         start += piece.rows.count
     rows = SampleBatch.concat([piece.rows for piece in pieces])
     return Episode(policy, episode, agent, rows, pieces[-1].end, tuple(gaps))
-
-
-def _is_gap(before: _Piece, after: _Piece, is_single: bool) -> bool:
-    if not before.last.keys() & after.first.keys():
-        return False
-    return bool(find_gaps(SampleBatch.concat([SampleBatch(before.last), SampleBatch(after.first)]), is_single))
 
 
 def group_episodes(batches: Iterable[Batch]) -> Iterator[list[Episode]]:
@@ -222,7 +209,7 @@ def split_at(rows: SampleBatch, gaps: list[int]) -> list[SampleBatch]:
     return [rows.take(slice(start, stop)) for start, stop in zip([0, *gaps], [*gaps, rows.count])]
 
 
-def _differing_rows(left: Column, right: Column, count: int) -> Any:
+def _differing_rows(left: Any, right: Any, count: int) -> Any:
     """Values are compared and dtypes are not, as a column that was not packed has lost its own."""
     differing, encode = np.zeros(count, bool), Encoder(math.inf).encode
 

@@ -20,9 +20,14 @@ try:
     from pybase64 import b64decode  # several times as fast
 except ImportError:
     b64decode = base64.b64decode  # type: ignore[assignment]
+try:
+    from orjson import loads as _loads_fast
+except ImportError:
+    _loads_fast = json.loads  # type: ignore[assignment]
 
 MAX_UNPACKED_BYTES = 1 << 30
 _CHUNK_BYTES = 1 << 20
+_PART_BYTES = 16 << 20
 
 
 def _lz4() -> Any:
@@ -46,10 +51,9 @@ def unpack(text: str, most_bytes: int = MAX_UNPACKED_BYTES) -> Column:
         declared = frame.get_frame_info(packed)["content_size"]
         context, parts, size, is_whole = frame.create_decompression_context(), [], 0, False
         rest = memoryview(packed)
+        chunk_bytes = min(declared + 1, _CHUNK_BYTES) if declared else _CHUNK_BYTES
         while not is_whole and max(size, declared) <= most_bytes:
-            part, used, is_whole = frame.decompress_chunk(
-                context, rest, min(declared + 1 if declared else _CHUNK_BYTES, _CHUNK_BYTES)
-            )
+            part, used, is_whole = frame.decompress_chunk(context, rest, chunk_bytes)
             if not (part or used or is_whole):
                 raise ValueError("it is cut off")
             parts.append(part)
@@ -62,14 +66,6 @@ def unpack(text: str, most_bytes: int = MAX_UNPACKED_BYTES) -> Column:
     if not data.startswith(b"\x80"):
         raise DataError("it holds no pickle; before February 2020 RLlib packed with pyarrow, which is not read")
     return load(data)
-
-
-try:
-    from orjson import loads as _loads_fast
-except ImportError:
-    _loads_fast = json.loads  # type: ignore[assignment]
-
-_PART_BYTES = 16 << 20
 
 
 def to_line(batch: Batch, packed: Collection[str]) -> str:

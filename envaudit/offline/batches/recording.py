@@ -88,14 +88,12 @@ def _single(calls: list[list[Any]], actions: list[Any]) -> Iterator[_Row]:
 
 def _parallel(calls: list[list[Any]], actions: list[Any]) -> Iterator[_Row]:
     for step, chosen in enumerate(actions):
-        before, after = calls[step], calls[step + 1]
+        before = calls[step]
+        after = [field if isinstance(field, dict) else {} for field in calls[step + 1]]
         for agent, action in chosen.items():
             if agent in before[0]:  # where an agent gets no last observation, its one before stands again
                 defaults: tuple[Any, ...] = (before[0][agent], 0.0, False, False, {})
-                got = [
-                    field.get(agent, default) if isinstance(field, dict) else default
-                    for field, default in zip(after, defaults)
-                ]
+                got = [field.get(agent, default) for field, default in zip(after, defaults)]
                 yield agent, step, before[0][agent], action, got
 
 

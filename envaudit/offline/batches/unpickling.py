@@ -36,13 +36,7 @@ _VALUES = {
 }
 _BYTES = {"SHORT_BINBYTES": 2, "BINBYTES": 5, "BINBYTES8": 9, "BYTEARRAY8": 9}
 """How far the bytes lie behind their opcode."""
-_NEW: dict[str, Any] = {
-    "NEWTRUE": lambda: True,
-    "NEWFALSE": bool,
-    "EMPTY_TUPLE": tuple,
-    "EMPTY_LIST": list,
-    "EMPTY_DICT": dict,
-}
+_EMPTY: dict[str, Any] = {"EMPTY_TUPLE": tuple, "EMPTY_LIST": list, "EMPTY_DICT": dict}
 
 
 @dataclass
@@ -99,8 +93,10 @@ def _run(data: bytes, spans: list[tuple[int, int]]) -> Any:
             memo[len(memo) if argument is None else argument] = stack[-1]
         elif name in ("BINGET", "LONG_BINGET"):
             stack.append(memo[argument])
-        elif name in _NEW:
-            stack.append(_NEW[name]())
+        elif name in ("NEWTRUE", "NEWFALSE"):
+            stack.append(name == "NEWTRUE")
+        elif name in _EMPTY:
+            stack.append(_EMPTY[name]())
         elif name == "MARK":
             below.append(stack)
             stack = []
@@ -135,10 +131,8 @@ def _gather(stack: list[Any], name: str, items: list[Any]) -> None:
         list.extend(stack[-1], items)
     else:
         for key in items[::2]:  # hashing a deeply nested key would overflow the interpreter's own stack
-            if not all(
-                part is None or isinstance(part, (str, int, float, bytes))
-                for part in (key if type(key) is tuple else [key])
-            ):
+            parts = key if type(key) is tuple else [key]
+            if not all(part is None or isinstance(part, (str, int, float, bytes)) for part in parts):
                 raise DataError("its pickle has a key that is neither a name nor a number")
         dict.update(stack[-1], zip(items[::2], items[1::2]))
 

@@ -36,25 +36,21 @@ class JsonWriter:
     def write(self, batch: Batch) -> None:
         """A batch too large for one line takes several. A new file is begun once the last has reached the size."""
         for line in fitting_lines(batch, self._packed):
-            self._write_line(line)
-
-    def _write_line(self, line: bytes) -> None:
-        try:
-            if self._file is None or self._file.tell() >= self._most_bytes:
-                self.close()
-                self._file = self._create()
-            self._file.write(line)
-            self._file.flush()
-        except OSError as error:
-            self._file = None  # so that a later line does not continue a cut one
-            raise StoreError(f"{self.folder} cannot be written: {error.strerror}") from error
+            try:
+                if self._file is None or self._file.tell() >= self._most_bytes:
+                    self.close()
+                    self._file = self._create()
+                self._file.write(line)
+                self._file.flush()
+            except OSError as error:
+                self._file = None  # so that a later line does not continue a cut one
+                raise StoreError(f"{self.folder} cannot be written: {error.strerror}") from error
 
     def _create(self) -> BinaryIO:
         self.folder.mkdir(parents=True, exist_ok=True)
         while True:
-            path = (
-                self.folder / f"output-{time.strftime('%Y-%m-%d_%H-%M-%S')}_worker-{self._worker}_{self._number}.json"
-            )
+            stamp = time.strftime("%Y-%m-%d_%H-%M-%S")
+            path = self.folder / f"output-{stamp}_worker-{self._worker}_{self._number}.json"
             self._number += 1
             try:
                 file = path.open("xb")

@@ -19,14 +19,7 @@ from envaudit.offline.batches.batch import DEFAULT_POLICY, pick, stacked
 from envaudit.trajectory import record
 from envaudit.trajectory.decoding import decode
 from envaudit.trajectory.encoding import action_encoder
-from envaudit.trajectory.record import (
-    FIELDS,
-    INLINE_FIELD_FACTOR,
-    WHOLE_ARRAY_BYTES,
-    Outcome,
-    OutcomeEncoder,
-    Trajectory,
-)
+from envaudit.trajectory.record import FIELDS, Outcome, OutcomeEncoder, Trajectory
 from envaudit.worker.apis import Adapter
 from envaudit.worker.apis.base import action_mask
 from envaudit.worker.apis.spaces import Kind, Space
@@ -41,6 +34,9 @@ from envaudit.worker.sampling import Sampler
 
 MOST_EPISODE_BYTES = 980 << 20
 """An episode is cut before its record passes this, so that one journal holds it, and also its replay."""
+_FULL_JOURNAL_BYTES = 16 << 20
+_MOST_BOUNDS = 1 << 20
+_LOGS = b"$"
 
 Source = Union[ArrayPolicy, Target, None]
 """None takes legal actions at random."""
@@ -111,19 +107,14 @@ def _log_uniform(space: Space, mask: Any) -> float | None:
         if (spans := space.spans()) is None:
             return None
         return -float(np.log(np.extract(spans > 0, spans)).sum())
-    sizes = (
-        layout.get("sizes") or [2] * int(np.prod(layout["shape"])) if layout["kind"] in ("choices", "flags") else None
-    )
+    if layout["kind"] not in ("choices", "flags"):
+        return None
+    sizes = layout.get("sizes") or [2] * int(np.prod(layout["shape"]))
     return -float(np.log(sizes).sum()) if sizes else None
 
 
 def play_episode(
-    env: Adapter,
-    seed: int,
-    policies: Mapping[Any, str],
-    sources: Mapping[str, Source],
-    steps: int,
-    greedy: bool = False,
+    env: Adapter, seed: int, policies: dict[Any, str], sources: Mapping[str, Source], steps: int, greedy: bool = False
 ) -> tuple[Trajectory, Logs]:
     """Up to so many steps and MOST_EPISODE_BYTES, every value kept whole; and each agent's log probabilities."""
     actors = {name: Actor(source, seed + (n << 32), greedy) for n, (name, source) in enumerate(sources.items())}
@@ -146,8 +137,8 @@ def play_episode(
     for is_reset, returned in roll_out(env, seed, map(stored, itertools.islice(chosen_actions(env, choose), steps))):
         outcomes.append(Outcome(len(actions), is_reset, encoder.encode(returned)))
         if encoder.has_digests:
-            most = WHOLE_ARRAY_BYTES >> 20
-            raise Unusable(f"a data set holds arrays of up to {most} MB and fields of {INLINE_FIELD_FACTOR * most} MB")
+            most, factor = record.WHOLE_ARRAY_BYTES >> 20, record.INLINE_FIELD_FACTOR
+            raise Unusable(f"a data set holds arrays of up to {most} MB and fields of {factor * most} MB")
         if env.over and not is_reset:
             return Trajectory(seed, tuple(actions), tuple(outcomes), endings=(len(actions),)), logs
         step_bytes = len(outcomes[-1].encoded) + (0 if is_reset else len(actions[-1]))
@@ -183,11 +174,6 @@ class ProbabilitiesJob(Job[Probabilities]):
         phase.report(Probabilities(cast(list[list[float]], found)))
 
 
-_LOGS = b"$"
-_MOST_BOUNDS = 1 << 20
-_FULL_JOURNAL_BYTES = 16 << 20
-
-
 @dataclass(frozen=True)
 class Collected:
     api: str = ""
@@ -200,7 +186,7 @@ class Collected:
 
 @dataclass(frozen=True)
 class CollectJob(Job[Collected]):
-    """The journal holds each episode, and its actions' log probabilities for `read_logs`."""
+    """Plays each seed on a new instance, so that it replays alone. The journal also has the logs for `read_logs`."""
 
     seeds: tuple[int, ...]
     sources: dict[str, Target | None]
@@ -219,9 +205,8 @@ class CollectJob(Job[Collected]):
             env = builder.make()
             policies = policies_of(env, self.agents)
             if unused := loaded.keys() - {"", *policies.values()}:
-                raise Unusable(
-                    f"no agent has the policy {min(unused)}; theirs are {', '.join(dict.fromkeys(policies.values()))}"
-                )
+                theirs = ", ".join(dict.fromkeys(policies.values()))
+                raise Unusable(f"no agent has the policy {min(unused)}; theirs are {theirs}")
             sources = {name: loaded.get(name, loaded.get("")) for name in policies.values()}
             trajectory, logs = play_episode(env, seed, policies, sources, self.steps, self.greedy)
             if number == 0:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import secrets
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import minari
@@ -17,16 +17,7 @@ from minari.dataset.minari_storage import MinariStorage, is_image_space
 from minari.serialization import deserialize_space
 
 from envaudit.core.errors import DataError
-from envaudit.offline.batches.batch import (
-    Batch,
-    MultiAgentBatch,
-    SampleBatch,
-    length_of,
-    mapped,
-    objects,
-    pick,
-    stacked,
-)
+from envaudit.offline.batches.batch import Batch, SampleBatch, length_of, mapped, objects, pick, stacked
 from envaudit.offline.batches.episodes import End, Episode, end_of, find_gaps, join_episodes, split_at
 from envaudit.offline.batches.lines import pack, unpack
 from envaudit.offline.batches.recording import PACKED
@@ -39,6 +30,7 @@ _MINARIS = ("obs", "new_obs", "actions", "rewards", "terminateds", "truncateds")
 
 
 def write(batches: Iterable[Batch], folder: str, name: str, about: dict[str, Any]) -> Converted:
+    data = Path(folder, "data")
     storage, episodes, steps, split = None, 0, 0, 0
     for episode in join_episodes(map(_single, batches)):
         buffers = _buffers(episode, episodes)
@@ -48,24 +40,19 @@ def write(batches: Iterable[Batch], folder: str, name: str, about: dict[str, Any
                 deserialize_space(stored) if stored else _space_of(column)
                 for stored, column in zip(known, (buffers[0].observations, buffers[0].actions))
             )
-            storage = MinariStorage.new(
-                os.path.join(folder, "data"), observed, acted, data_format="hdf5", jpeg_encoding=False
-            )
+            storage = MinariStorage.new(data, observed, acted, data_format="hdf5", jpeg_encoding=False)
         storage.update_episodes(buffers)
         episodes, steps = episodes + len(buffers), steps + episode.batch.count
         split += len(buffers) > 1
     assert storage is not None
     metadata = {**about.pop("minari", {}), "dataset_id": name, "minari_version": minari.__version__}
-    path = os.path.join(folder, "data", "metadata.json")
-    with open(path) as file:
-        metadata = {**metadata, **json.load(file), _ABOUT: json.dumps(about)}
-    with open(path, "w") as file:
-        json.dump(metadata, file)
+    file = data / "metadata.json"
+    file.write_text(json.dumps({**metadata, **json.loads(file.read_text()), _ABOUT: json.dumps(about)}))
     return Converted(episodes=episodes, steps=steps, split_episodes=split)
 
 
 def _single(batch: Batch) -> SampleBatch:
-    if isinstance(batch, MultiAgentBatch) and len(batch.policy_batches) != 1:
+    if len(batch.policy_batches) != 1:
         raise DataError("Minari has no place for several policies")
     (rows,) = batch.policy_batches.values()
     if len(set(rows.get("agent_index", ()))) > 1:
@@ -89,9 +76,7 @@ def _buffer(rows: SampleBatch, number: int, has_start: bool) -> Any:
     observations = mapped(lambda before, after: np.concatenate([before, after[-1:]]), rows["obs"], rows["new_obs"])
     encode = Encoder().encode
     follows = encode(pick(observations, slice(1, None))) == encode(rows["new_obs"])
-    extras = {
-        name: column for name, column in rows.items() if name not in _MINARIS or (name == "new_obs" and not follows)
-    }
+    extras = {name: rows[name] for name in rows if name not in _MINARIS or (name == "new_obs" and not follows)}
     end, ends = end_of(rows), rows.ends
     terminations = rows.get("terminateds", ends & (end is not End.TRUNCATED))
     truncations = rows.get("truncateds", ends & (end is End.TRUNCATED))
@@ -142,29 +127,21 @@ def _space_of(column: Any) -> Any:
         if not all(isinstance(text, str) for text in column):
             raise DataError("Minari cannot store observations or actions whose rows differ in shape")
         return spaces.Text(1 << 16, min_length=0, charset="".join(map(chr, range(32, 127))))
-    kind = column.dtype.kind
-    low, high = (
-        (-np.inf, np.inf)
-        if kind == "f"
-        else (0, 1)
-        if kind == "b"
-        else (np.iinfo(column.dtype).min, np.iinfo(column.dtype).max)
-    )
+    bounds = {"f": (-np.inf, np.inf), "b": (0, 1)}.get(column.dtype.kind)
+    low, high = bounds or (np.iinfo(column.dtype).min, np.iinfo(column.dtype).max)
     return spaces.Box(low, high, column.shape[1:], column.dtype)
 
 
 def read(source: str, folder: str) -> Converted:
-    storage = MinariStorage.read(os.path.join(source, "data"))
+    storage = MinariStorage.read(Path(source, "data"))
     steps, numbers = 0, range(storage.total_episodes)
     first_id = secrets.randbits(48)  # so that two data sets can be read together
     with JsonWriter(folder, packed_columns=PACKED) as writer:
-        for number, episode, facts in zip(
-            numbers, storage.get_episodes(numbers), storage.get_episode_metadata(numbers)
-        ):
+        episodes = zip(storage.get_episodes(numbers), storage.get_episode_metadata(numbers))
+        for number, (episode, facts) in enumerate(episodes):
             writer.write(batch := _batch(first_id + number, episode, facts))
             steps += batch.count
-    with open(os.path.join(source, "data", "metadata.json")) as file:
-        metadata = json.load(file)
+    metadata = json.loads(Path(source, "data", "metadata.json").read_text())
     about = json.loads(metadata.pop(_ABOUT, "{}"))
     if metadata.get("jpeg_encoding", True) and _has_images(storage.observation_space):
         about["is_lossy"] = True
@@ -186,11 +163,9 @@ def _batch(number: int, episode: dict[str, Any], facts: dict[str, Any]) -> Sampl
     def as_arrays(column: Any) -> Any:
         return mapped(lambda part: objects(part) if isinstance(part, list) else part, column)
 
-    observations, infos, count = (
-        as_arrays(episode["observations"]),
-        dict(episode.get("infos") or {}),
-        len(episode["rewards"]),
-    )
+    observations = as_arrays(episode["observations"])
+    infos = dict(episode.get("infos") or {})
+    count = len(episode["rewards"])
     if length_of(observations) != count + 1:
         raise DataError(f"episode {episode['id']} does not have one observation more than it has steps")
     columns = {"obs": pick(observations, slice(-1)), "new_obs": pick(observations, slice(1, None))}
