@@ -8,8 +8,10 @@ from harness import PROJECT, REPLAY, WALKER, compare, envaudit, generated_reposi
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envaudit.compare.culprits import among_commits, narrow
+from envaudit.compare.culprits import _has, among_commits, narrow
+from envaudit.compare.pairing import Pair
 from envaudit.stacks.git import Revision
+from envaudit.worker.jobs.listing import FailedImport
 
 
 @given(st.integers(2, 60), st.data())
@@ -138,3 +140,14 @@ def test_the_package_and_then_its_release(tmp_path):
     found = [culprit[key] for key in ("package", "version", "last_without", "untried")]
     assert found == ["envaudit-test-walker", None, "1.8", ["1.9"]]
     assert culprit["range"] == {"after": "1.8", "up_to": "1.10", "candidates": ["1.9", "1.10"]}
+
+
+def test_an_error_is_known_by_its_type_and_not_by_its_words():
+    def lone(error_type, message, side):
+        sides = {"old": None, "new": None, side: object()}
+        return Pair("A-v0", **sides, kwargs={}, problem=FailedImport("Mine", error_type, message)).lone_behaviour
+
+    assert lone("ModuleNotFoundError", "it is gone", "new").verdict == "inconclusive"
+    assert lone("ValueError", "not a ModuleNotFoundError", "new").verdict == "fixed"
+    sought = lone("ValueError", "One thing", "old")
+    assert [_has(lone(name, "Another", "old"), sought) for name in ("ValueError", "KeyError")] == [True, None]
