@@ -116,7 +116,7 @@ def scenes_of_audit(run: Run, given: dict[str, Any], say: Say) -> Generator[Scen
     for row in rows:
         options = Options.from_json({**stored, **given, "targets": [row.id], "suite": "all", "phases": phases})
         about = next(stack for stack in run.meta["stacks"] if stack["name"] == row.stack)
-        with closing(Session(options, say, equipped=_with_video)) as session:
+        with closing(Session(options, say, equipped=lambda spec: replace(spec, with_video=True))) as session:
             specs = prepared_families(Path(options.venvs)) if options.venvs else list(map(parse_stack, options.stack))
             spec = specs[0] if "stack" in given else next((spec for spec in specs if spec.name == row.stack), None)
             subject = _subject(session, spec or _spec(about), about, row.id, row.kwargs)
@@ -151,7 +151,7 @@ def scenes_of_comparison(comparison: Comparison, given: dict[str, Any], say: Say
     stored = {name: terms[name] for name in ("policy", "imports", "path", "tolerance")} | {"ignore": terms["ignored"]}
     ids = [name for row in rows for name in (row.old_id, row.new_id)]
     options = in_one_runtime(Settings.from_json({**stored, **given, "targets": ids}), specs)
-    with closing(Session(options, say, equipped=_with_video)) as session:
+    with closing(Session(options, say, equipped=lambda spec: replace(spec, with_video=True))) as session:
         for row in rows:
             seed, step = row.behaviour.seed, row.behaviour.step
             if seed is None or step is None:
@@ -162,21 +162,15 @@ def scenes_of_comparison(comparison: Comparison, given: dict[str, Any], say: Say
                 for spec, side, name in zip(specs, ("old", "new"), (row.old_id, row.new_id), strict=True)
             )
             plays = (draw(old, 1, Play(seed, step + STEPS_AFTER)).play,)
-            sides = (
-                ClipSide(f"OLD {meta['old']['name']}", old, 1, plays),
-                ClipSide(f"NEW {meta['new']['name']}", new, 1, plays),
-            )
+            left = ClipSide(f"OLD {meta['old']['name']}", old, 1, plays)
+            right = ClipSide(f"NEW {meta['new']['name']}", new, 1, plays)
             name = f"{slug(row.id)}-{comparison.rows.index(row)}" if row.kwargs else slug(row.id)
-            yield Scene(row.id, row.kwargs, "", Change.CHANGED.value, name, sides, step, row.behaviour.field)
+            yield Scene(row.id, row.kwargs, "", Change.CHANGED.value, name, (left, right), step, row.behaviour.field)
 
 
 def _is_chosen(row: Row | Pairing, given: dict[str, Any]) -> bool:
     wanted: Sequence[str] = given.get("targets", ())
     return not wanted or any(row.id == pattern or fnmatchcase(row.id, pattern) for pattern in wanted)
-
-
-def _with_video(spec: StackSpec) -> StackSpec:
-    return replace(spec, with_video=True)
 
 
 def _spec(about: dict[str, Any]) -> StackSpec:

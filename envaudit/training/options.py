@@ -27,9 +27,9 @@ def _tag(what: str) -> str | None:
     return option(None, "TAG", f"The tag of the {what}, if not the framework's.")
 
 
-def _spellings(flag: str) -> tuple[str, str]:
-    """Isaac Lab's scripts spell flags with underscores."""
-    return flag, "--" + flag[2:].replace("-", "_")
+def _isaac(name: str, default: Any, metavar: str, help: str) -> Any:
+    """An option that Isaac Lab's scripts have too. They spell its flag with underscores."""
+    return option(default, metavar, help, (f"--{name}", f"--{name.replace('-', '_')}"))
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,8 @@ class Checks(Declared):
     episode_length_tag: str | None = _tag("episode length")
     success_rate_tag: str | None = _tag("success rate")
     throughput_tag: str | None = _tag("throughput")
-    check_convergence: bool = option(
-        False, "", "Fail unless the reward has converged.", _spellings("--check-convergence")
-    )
-    reward_threshold: float | None = option(
-        None, "R", "Check convergence against this reward.", _spellings("--reward-threshold")
-    )
+    check_convergence: bool = _isaac("check-convergence", False, "", "Fail unless the reward has converged.")
+    reward_threshold: float | None = _isaac("reward-threshold", None, "R", "Check convergence against this reward.")
     thresholds: str | None = option(None, "FILE", "Or against that of an Isaac Lab configs.yaml.")
     mode: str = option("full", "NAME", "The section of that file.")
     task: str | None = option(None, "NAME", "For that file, and for the backends.")
@@ -52,13 +48,9 @@ class Checks(Declared):
     cv_limit: float = option(20.0, "PERCENT", "The most that the tail may vary.")
     std_limit: float = option(0.0, "R", "A tail that varies no more is steady anyway.")
     least_window: int = option(5, "N", "A shorter tail is not judged.")
-    check_success: bool = option(
-        False, "", "Fail unless the success rate has converged.", _spellings("--check-success")
-    )
-    success_threshold: float | None = option(
-        None, "RATE", "Check against this. Default: 0.3.", _spellings("--success-threshold")
-    )
-    success_window: int = option(SUCCESS_WINDOW, "N", "Iterations that must reach it.", _spellings("--success-window"))
+    check_success: bool = _isaac("check-success", False, "", "Fail unless the success rate has converged.")
+    success_threshold: float | None = _isaac("success-threshold", None, "RATE", "Check against this. Default: 0.3.")
+    success_window: int = _isaac("success-window", SUCCESS_WINDOW, "N", "Iterations that must reach it.")
     iterations: int | None = option(None, "N", "Warn unless the success rate has so many.")
 
     def __post_init__(self) -> None:

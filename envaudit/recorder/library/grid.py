@@ -44,7 +44,7 @@ def _taken(folder: Path, name: str) -> UsageError:
     return UsageError(f"{folder.name} holds {name} already; each recording needs a folder of its own")
 
 
-class GridRecorder:
+class GridRecorder(AbstractContextManager["GridRecorder"]):
     """Call `capture` for each frame of the video; or, with `realtime`, a thread does so by the clock."""
 
     def __init__(
@@ -222,9 +222,6 @@ class GridRecorder:
         text = json.dumps({"schema": SCHEMA, **to_json(found)}, indent=1, allow_nan=False)
         self.result = json.loads(text)
         write_atomically(self.folder / RECORDING, text + "\n")
-
-    def __enter__(self) -> GridRecorder:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.close()

@@ -11,7 +11,7 @@ import mmap
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
@@ -131,7 +131,7 @@ def write_episode(path: Path, counters: Any, terminated: bool = False, truncated
         file.write(json.dumps(record) + "\n")
 
 
-class EpisodeLogger:
+class EpisodeLogger(AbstractContextManager["EpisodeLogger"]):
     """Use one in one thread. Until its first step it can be sent to another process."""
 
     def __init__(
@@ -226,9 +226,6 @@ class EpisodeLogger:
             for part in filter(None, (file, self._data, self._shared)):
                 cleanup.callback(part.close)  # type: ignore[attr-defined]
             self._end_episode(False, False)
-
-    def __enter__(self) -> EpisodeLogger:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
