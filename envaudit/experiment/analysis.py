@@ -55,7 +55,7 @@ def analyse(files: Sequence[Path], plan: Plan | None, terms: Terms, folder: Path
         old, new, first = columns[baseline], columns[name], next(iter(arms[name].values()))
         source = ArmSource(**vars(first.source), run=first.run, stack=stacks.get(name))
         errors = [f"{key} ({row.place}): {row.error}" for key, row in sorted(arms[name].items()) if row.error]
-        figures = {"success": _rate(new["success"]), "return": _mean(new["return"]), "actions": _mean(new["actions"])}
+        figures = {column: _figure(column, values) for column, values in new.items()}
         contrasts, differences = ({}, []) if name == baseline else _contrasts(old, new, meta, seeds, broken)
         results.append(ArmResult(name, source, errors, figures, contrasts, differences))
     return Experiment(folder, meta, results)
@@ -162,11 +162,9 @@ def _judged(
     return Contrast(Effect.INCONCLUSIVE, found, p_value, f"no difference is shown, and {rest}")
 
 
-def _rate(flags: Sequence[bool]) -> Figure:
-    return Figure(*astuple(stats.rate_interval(sum(flags), len(flags), CONFIDENCE))) if flags else _too_few(())
-
-
-def _mean(values: Sequence[float]) -> Figure:
+def _figure(metric: str, values: Sequence[Any]) -> Figure:
+    if metric == "success" and values:
+        return Figure(*astuple(stats.rate_interval(sum(values), len(values), CONFIDENCE)))
     return Figure(*astuple(stats.mean_interval(values, CONFIDENCE))) if len(values) > 1 else _too_few(values)
 
 

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Collection
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from envaudit.core.target import named_file
 from envaudit.core.text import slug
 from envaudit.experiment.in_stack import CommandJob, EpisodeJob
 from envaudit.experiment.instrument import instrument, load_patch, remove_worktree, revision_of
-from envaudit.experiment.options import Spec, secrets_of, without_values
+from envaudit.experiment.options import Arm, Spec, secrets_of, without_values
 from envaudit.experiment.results import CUT, DONE, EVIDENCE, OUTPUTS, PLAN, REPORT, WORKTREES, Plan, PlannedArm, Source
 from envaudit.hooks import append_row, row_of
 from envaudit.runs.claim import Claim
@@ -41,12 +41,11 @@ _NOT_THE_EPISODES = (Ending.UNUSABLE, Ending.INTERNAL, Ending.NEEDS_ARGUMENTS, E
 
 class ArmRunner:
     def __init__(
-        self, spec: Spec, position: int, shared: Settings, held: Claim, folder: Path, cleanup: ExitStack, say: Say
+        self, spec: Spec, arm: Arm, shared: Settings, held: Claim, folder: Path, cleanup: ExitStack, say: Say
     ) -> None:
         """The current folder is the spec's, and `folder` the absolute path of the one that is held."""
-        arm = spec.arms[position]
         self.arm, self._held, self._folder = arm, held, folder
-        self._stem = f"{position + 1}-{slug(arm.name)}"
+        self._stem = f"{spec.arms.index(arm) + 1}-{slug(arm.name)}"
         asked = {key: value for key, value in to_json(arm).items() if key not in ("name", "timeout", "memory_mb")}
         self._secrets, self._asked = secrets_of(asked), without_values(asked)
         self._source = Source(chunk_length=arm.chunk_length)
@@ -63,8 +62,8 @@ class ArmRunner:
             timeout=arm.timeout or (MAX_TIMEOUT_SECONDS if arm.command else shared.timeout),
             memory_mb=arm.memory_mb or shared.memory_mb,
         )
-        session = Session(options, say, output=folder if arm.command else None)
-        self.session = cleanup.enter_context(closing(session))
+        self.session = session = Session(options, say, output=folder if arm.command else None)
+        cleanup.callback(session.close)
         held.keep_log(session.log)
         ours = (PLAN, EVIDENCE, REPORT, MARKDOWN, DONE, CUT, LOG, LEDGER, WORKTREES, f"{OUTPUTS}/{self._stem}")
         session.tracker.leave_out(*(place / name for place in (folder, folder.resolve()) for name in ours))

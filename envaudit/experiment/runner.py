@@ -41,9 +41,7 @@ def run_experiment(spec: Spec, shared: Settings, folder: Path, progress: Progres
         held.require(PLAN, EVIDENCE, DONE, CUT, LOG)
         remove_worktrees(held, folder)
         cleanup.callback(remove_worktrees, held, folder)
-        runners = [
-            ArmRunner(spec, position, shared, held, folder, cleanup, progress.say) for position in range(len(spec.arms))
-        ]
+        runners = [ArmRunner(spec, arm, shared, held, folder, cleanup, progress.say) for arm in spec.arms]
         for one, other in itertools.combinations([runner for runner in runners if not runner.arm.command], 2):
             require_own_code((one.session, [one.subject]), (other.session, [other.subject]))
         plan, earlier = _new_plan(spec), load_plan(folder)

@@ -99,13 +99,12 @@ def measure_log(log: Log, checks: Checks, own_threshold: float | None = None) ->
     for name in STARTUP:
         if (logged := log.series.get(f"startup/{name}_seconds")) and np.isfinite(logged.values[-1]):
             startup[name] = float(logged.values[-1])
-    metrics = Metrics(log, framework, series, figures, missing, startup)
-    metrics = replace(
-        metrics,
-        trend=trend_of(series["reward"]) if "reward" in series else None,
-        convergence=_convergence(metrics, checks, own_threshold) if checks.asks_convergence else None,
-        success=_success(metrics, checks) if checks.asks_success or "success_rate" in series else None,
-    )
+    trend = trend_of(series["reward"]) if "reward" in series else None
+    metrics = Metrics(log, framework, series, figures, missing, startup, trend)
+    if checks.asks_convergence:
+        metrics = replace(metrics, convergence=_convergence(metrics, checks, own_threshold))
+    if checks.asks_success or "success_rate" in series:
+        metrics = replace(metrics, success=_success(metrics, checks))
     return metrics.unjudged("the end of the log is damaged") if log.lost_its_end else metrics
 
 

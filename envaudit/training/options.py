@@ -21,6 +21,7 @@ from envaudit.training.frameworks import FRAMEWORKS
 from envaudit.training.in_stack.train import BatchPlan
 
 DAY_SECONDS = 24 * 3600
+_read_ppo = json_object("ppo", '{"learning_rate": 0.001}')
 
 
 def _tag(what: str) -> str | None:
@@ -84,12 +85,7 @@ class TrainOptions(Settings):
     seeds: int = option(3, "N", "How many seeds to train from.")
     seed: int = option(0, "N", "The first seed to train from. Default: 0.")
     total_steps: int = option(150_000, "N", "Of one seed's training.")
-    ppo: dict[str, Any] = option(
-        {},
-        "JSON",
-        "Arguments of Stable-Baselines3's PPO, and n_envs.",
-        read=json_object("ppo", '{"learning_rate": 0.001}'),
-    )
+    ppo: dict[str, Any] = option({}, "JSON", "Arguments of Stable-Baselines3's PPO, and n_envs.", read=_read_ppo)
     command: tuple[str, ...] = ()
     logs: str | None = option(None, "DIR", "Where the command writes, if not to {logdir}.")
     algorithm: str | None = option(

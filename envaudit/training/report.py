@@ -126,7 +126,13 @@ def _lines(run: Metrics) -> list[str]:
         cv = "no CV" if reward.cv_percent is None else f"CV {reward.cv_percent:.2f}%"
         trend = f", {run.trend.word} ({run.trend.slope:+.3g} a point)" if run.trend else ""
         lines.append(f"reward's tail: {counted(reward.tail_points, 'point')}, {cv}{trend}")
-    return lines + _checks(run) + _damage(run.log) + _tags(run)
+    lines += _checks(run) + _damage(log)
+    if run.missing:
+        tags = [one_line(tag, 80) for tag in sorted(log.series)]
+        more = f" and {len(tags) - _MOST_TAGS} more, which --json lists" if len(tags) > _MOST_TAGS else ""
+        text = f"tags that are there: {', '.join(tags[:_MOST_TAGS]) or 'none'}{more}"
+        lines += textwrap.wrap(text, 116, subsequent_indent="  ", break_long_words=False)
+    return lines
 
 
 def _checks(run: Metrics) -> list[str]:
@@ -156,13 +162,6 @@ def _damage(log: Log) -> list[str]:
     if log.damaged_places > _MOST_DAMAGE:
         lines.append(f"and {log.damaged_places - _MOST_DAMAGE:,} more damaged places")
     return lines
-
-
-def _tags(run: Metrics) -> list[str]:
-    tags = [one_line(tag, 80) for tag in sorted(run.log.series)]
-    more = f" and {len(tags) - _MOST_TAGS} more, which --json lists" if len(tags) > _MOST_TAGS else ""
-    text = f"tags that are there: {', '.join(tags[:_MOST_TAGS]) or 'none'}{more}"
-    return textwrap.wrap(text, 116, subsequent_indent="  ", break_long_words=False) if run.missing else []
 
 
 def plot_of_metrics(runs: Sequence[Metrics]) -> str | None:

@@ -19,22 +19,16 @@ import numpy as np
 from envaudit.core.errors import DataError, EnvauditError
 from envaudit.core.protocol import EPISODE_STEPS, POLICY_FILE
 from envaudit.core.text import slug
+from envaudit.offline.batches import estimators
 from envaudit.offline.batches.batch import DEFAULT_POLICY, Batch, MultiAgentBatch, SampleBatch, log_probabilities, pick
 from envaudit.offline.batches.episodes import batch_of_agents, group_episodes
-from envaudit.offline.batches.estimators import (
-    WEIGHTED_METHODS,
-    importance_sampling,
-    lack_of_coverage,
-    log_ratios,
-    require_weighable,
-)
 from envaudit.offline.batches.postprocessing import postprocess
 from envaudit.offline.batches.reader import SAMPLER, JsonReader, MixedInput
 from envaudit.offline.batches.recording import PACKED, batch_of
 from envaudit.offline.batches.writer import JsonWriter
 from envaudit.offline.in_stack.acting import play_episode, policies_of
 from envaudit.training.in_stack.train import Trained, TrainJob
-from envaudit.worker.apis import Space
+from envaudit.worker.apis import Adapter, Space
 from envaudit.worker.failures import Unusable
 from envaudit.worker.job import Phase
 from envaudit.worker.making import EnvBuilder
@@ -71,15 +65,13 @@ def train(job: TrainJob, phase: Phase[Trained], launch_seconds: float, imports_s
 
 
 class _Learner:
-    def __init__(self, job: TrainJob, env: Any, log: Any) -> None:
+    def __init__(self, job: TrainJob, env: Adapter, log: Any) -> None:
         assert job.batches is not None
         self._job, self._plan, self._env, self._log = job, job.batches, env, log
         torch.manual_seed(job.seed)
         self._policies, spaces = policies_of(env, self._plan.agents), env.all_spaces()
         rate = self._plan.learning_rate or (0.003 if self._plan.algorithm == "bc" else 0.01)
-        self._networks = {
-            name: Network(spaces[agent][0], spaces[agent][1], rate) for agent, name in self._policies.items()
-        }
+        self._networks = {name: Network(*spaces[agent], rate) for agent, name in self._policies.items()}
         self._seeds, self._first_id = itertools.count(job.seed << 24), secrets.randbits(48)
         self._returns: deque[tuple[float, int]] = deque(maxlen=RECENT_EPISODES)
         self._logged: deque[tuple[str, SampleBatch]] = deque(maxlen=ESTIMATED_EPISODES)
@@ -172,24 +164,24 @@ class _Learner:
                 self._sample()
         for tag, values in zip(("ep_rew_mean", "ep_len_mean"), zip(*self._returns)):
             self._log.add_scalar(f"rollout/{tag}", statistics.fmean(values), steps)
-        if set(WEIGHTED_METHODS).isdisjoint(methods):
+        if set(estimators.WEIGHTED_METHODS).isdisjoint(methods):
             return
         for name in {name for name, _ in self._logged}:
             episodes = [self._weighted(name, rows) for policy, rows in self._logged if policy == name]
-            found = importance_sampling(episodes, self._plan.gamma, resamples=0)
+            found = estimators.importance_sampling(episodes, self._plan.gamma, resamples=0)
             means = {method: found[method].value for method in ("behaviour", *methods) if method in found}
-            self._uncovered[name] = lack_of_coverage(episodes)
+            self._uncovered[name] = estimators.lack_of_coverage(episodes)
             if self._uncovered[name]:
-                means.update(dict.fromkeys(means.keys() & WEIGHTED_METHODS))
+                means.update(dict.fromkeys(means.keys() & estimators.WEIGHTED_METHODS))
             for method, value in {**means, "effective_episodes": found["is"].effective_episodes}.items():
                 self._write(f"off_policy/{method}", name, np.nan if value is None else value, steps)
 
     def _weighted(self, name: str, rows: SampleBatch) -> tuple[Any, Any]:
-        require_weighable(rows)
+        estimators.require_weighable(rows)
         policy = self._acting[name]
         pairs = ((pick(rows["obs"], step), pick(rows["actions"], step)) for step in range(rows.count))
         logs = [policy.log_probability(observation, action) for observation, action in pairs]
-        return rows["rewards"], log_ratios(rows, logs)
+        return rows["rewards"], estimators.log_ratios(rows, logs)
 
     def warnings(self) -> list[str]:
         idle = [name for name in self._networks if name not in self._trained]
