@@ -79,7 +79,7 @@ def _subject(session: Session[Settings]) -> Subject | None:
 
 
 def _count(options: Options, phase: str) -> int | None:
-    with closing(Session(options, Listener().say)) as session:
+    with Session(options, Listener().say) as session:
         if _subject(session) is None:
             return None
     with tempfile.TemporaryDirectory() as folder:
@@ -87,7 +87,7 @@ def _count(options: Options, phase: str) -> int | None:
 
 
 def _sample(options: Options, name: str) -> float | None:
-    with closing(Session(options, Listener().say)) as session:
+    with Session(options, Listener().say) as session:
         subject = _subject(session)
         if subject is None:
             return None
@@ -103,7 +103,7 @@ def _sample(options: Options, name: str) -> float | None:
 
 def _recorded(options: RecordOptions) -> dict[str, Any]:
     samples = []
-    with closing(Session(options, Listener().say)) as session:
+    with Session(options, Listener().say) as session:
         if _subject(session) is None:
             raise SkipNotImplemented(f"this commit does not have {options.targets[0]}")
     for _ in range(_TRIES):
@@ -116,7 +116,7 @@ def _trained(asked: dict[str, Any], name: str, folder: Path) -> dict[str, Any]:
     """The three entries share one training, which the plugin forgets when it checks a commit out."""
     options, say = TrainOptions.from_json(asked), Listener().say
     if not ((folder / TRAINING).is_file() and load_training(folder).meta["finished"]):
-        with closing(Session(options, say)) as session:
+        with Session(options, say) as session:
             if _subject(session) is None:
                 raise SkipNotImplemented(f"this commit does not have {options.targets[0]}")
         shutil.rmtree(folder, ignore_errors=True)

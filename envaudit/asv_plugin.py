@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import sys
-from contextlib import chdir, closing
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +86,7 @@ class StackEnvironment(environment.Environment):  # type: ignore[misc]
             return
         try:
             settings = Settings.from_json({**self._options, "targets": []})
-            with chdir(request["folder"]), closing(Session(settings, log.info)) as session:
+            with chdir(request["folder"]), Session(settings, log.info) as session:
                 session.open(parse_stack(request["options"]["stack"][0]))
         except (EnvauditError, OSError) as error:  # asv goes on to other commits only after this kind
             log.error(str(error))

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import warm
 
 from envaudit.recorder.library.video import find_programs
 from envaudit.trajectory.encoding import Encoder
@@ -46,8 +47,11 @@ class Outcome:
 
 
 def envaudit(*arguments, cwd, variables=None):
-    command = [*COMMAND, *map(str, arguments)]
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, env={**os.environ, **(variables or {})})
+    words, all_variables = list(map(str, arguments)), {**os.environ, **(variables or {})}
+    if "PYTHONPATH" in (variables or {}):  # which a warm interpreter has read already
+        done = subprocess.run([*COMMAND, *words], cwd=cwd, capture_output=True, text=True, env=all_variables)
+    else:
+        done = warm.run(words, cwd, all_variables)
     return outcome_of(done.returncode, done.stdout, done.stderr, cwd)
 
 

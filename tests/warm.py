@@ -1,7 +1,7 @@
 """Runs the command in a fork of an interpreter that has imported it already, which saves half a second a call.
 
 Each call still has a process, a folder, an environment and an exit of its own. Calls share the hash seed and the
-imports, so a test of how the program starts takes `harness.envaudit` instead.
+imports, so a test of how the program starts runs `harness.COMMAND` itself.
 """
 
 import atexit
@@ -16,23 +16,13 @@ import tempfile
 from pathlib import Path
 
 
-def envaudit(*arguments, cwd, variables=None):
-    """As `harness.envaudit`."""
-    from harness import outcome_of  # here, so that the interpreter that forks has no pytest
-
+def run(arguments, cwd, variables):
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, "stdout"), Path(folder, "stderr")]
-        call = [list(map(str, arguments)), os.path.abspath(cwd), {**os.environ, **(variables or {})}, outputs]
+        call = [arguments, os.path.abspath(cwd), variables, outputs]
         print(json.dumps(call, default=str), file=_server().stdin, flush=True)
         status = int(_server().stdout.readline())
-        return outcome_of(status, *(path.read_text() for path in outputs), cwd)
-
-
-def audit(*arguments, cwd, variables=None):
-    """As `harness.audit`."""
-    from harness import ZOO
-
-    return envaudit("audit", "--path", ZOO, "--out", "out", *arguments, cwd=cwd, variables=variables)
+        return subprocess.CompletedProcess(arguments, status, *(path.read_text() for path in outputs))
 
 
 @functools.cache

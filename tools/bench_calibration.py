@@ -13,7 +13,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,7 +64,7 @@ def main():
     folder = os.path.dirname(os.path.abspath(__file__))
     options = CompareOptions(("slowed:make",), path=(folder,), kwargs=tuple({"id": name} for name in IDS))
     terms, counts = Terms.of(options.least_effect, 1, len(COSTS), options.budget), {}
-    with closing(Session(options, print)) as session:
+    with Session(options, print) as session:
         pairs = pair_targets(session, *open_sides(session, [own_interpreter()] * 2))
         plays = [examine(session, pair.old, pair.new).play for pair in pairs]
         turns = {case: itertools.cycle(zip(pairs, plays, strict=True)) for case in set(plan)}

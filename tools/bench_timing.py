@@ -8,7 +8,6 @@ A shared machine's speed can halve for seconds at a time, so the two alternate a
 import argparse
 import statistics
 import subprocess
-from contextlib import closing
 
 from envaudit.audit.options import Options
 from envaudit.runs.plan import make_plan, warmed
@@ -49,7 +48,7 @@ def main():
     parser.add_argument("--stack", default="core")
     parser.add_argument("--rounds", type=int, default=21)
     arguments = parser.parse_args()
-    with closing(Session(Options(tuple(arguments.ids), (arguments.stack,), runtime="venv"), print)) as session:
+    with Session(Options(tuple(arguments.ids), (arguments.stack,), runtime="venv"), print) as session:
         for subject in warmed(session, make_plan(session).subjects):
             command = [
                 subject.stack.python,

@@ -4,7 +4,6 @@ python tools/lock_families.py [--keep] [FOLDER...]
 """
 
 import argparse
-from contextlib import closing
 from pathlib import Path
 
 from envaudit.audit.options import Options
@@ -34,7 +33,7 @@ def main():
             (family.folder / LOCK).write_text(lock)
         if "torch==" in (family.folder / LOCK).read_text():
             continue  # no target should lead to an install of 6 GB
-        with closing(Session(Options(stack=(str(family.folder),), runtime="venv"), print)) as session:
+        with Session(Options(stack=(str(family.folder),), runtime="venv"), print) as session:
             own = make_plan(session).listings[0].own_ids
         (family.folder / CATALOG).write_text("".join(f"{name}\n" for name in own))
         print(f"{family.name}: {len(own)} ids")

@@ -42,7 +42,7 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
     started, waivers, phases = now(), options.read_waivers, options.planned_phases
     revealed(options.kwargs)  # a secret that the caller must give again is asked for before anything is changed
     with claim(out, AUDIT_FILES) as held, ExitStack() as cleanup:
-        session = cleanup.enter_context(closing(open_session(options, listener.say, "replay" in phases)))
+        session = cleanup.enter_context(open_session(options, listener.say, "replay" in phases))
         meta, subjects = _planned(session, started)
         writer = cleanup.enter_context(closing(RunWriter(held, listener)))
         kept = _resumed(session, load_run(held.folder), meta, subjects) if resume else {}

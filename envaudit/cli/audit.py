@@ -96,7 +96,7 @@ def conclude(run: Run, request: Request) -> int:
 
 
 def list_command(request: Request) -> int:
-    with closing(Session(Options.from_json(request.values), say)) as session:
+    with Session(Options.from_json(request.values), say) as session:
         plan = make_plan(session)
     rows = [
         {"id": subject.target.id, "stack": subject.stack.spec.name, "group": subject.target.group}

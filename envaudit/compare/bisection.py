@@ -1,7 +1,6 @@
 """Runs a bisection from start to finish, and words its result."""
 
 import json
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -62,7 +61,7 @@ def bisect(options: CompareOptions, old: StackSpec, new: StackSpec, out: Path | 
     if options.runtime == "auto":
         options = replace(options, runtime="venv")
         progress.say("Runtime: venv, as each candidate would need an image of its own")
-    with claim(out, BISECTION_FILES) as held, closing(Session(options, progress.say)) as session:
+    with claim(out, BISECTION_FILES) as held, Session(options, progress.say) as session:
         sides = open_sides(session, [old, new])
         if (count := len(pair_targets(session, *sides))) != 1:
             raise UsageError(f"bisect takes one environment, with one set of arguments; this is {count}")

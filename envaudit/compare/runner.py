@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -43,7 +42,7 @@ def compare_stacks(
 ) -> Comparison:
     """`kept` are the rows of an interrupted comparison of the same stacks, with the same options."""
     settings = in_one_runtime(options, [old, new])
-    with claim(out, COMPARISON_FILES) as held, closing(open_session(settings, progress.say)) as session:
+    with claim(out, COMPARISON_FILES) as held, open_session(settings, progress.say) as session:
         sides = open_sides(session, [old, new])
         about = {"workers": session.workers, **machines_of(session)}
         meta = comparison_meta(options, *(side.describe() for side in sides), **about)

@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -108,7 +107,7 @@ def configure_repository(options: dict[str, Any], say: Say) -> Path:
     if not settings.targets:
         raise UsageError("name the environments, as in `envaudit asv-config my_pkg:make_env`")
     _require_no_config()
-    with closing(Session(settings, say)) as session:
+    with Session(settings, say) as session:
         listing = list_targets(session, session.open(parse_stack("git:HEAD")), settings.targets)
         require_found(Plan([listing]), list(settings.targets))
     targets = list(dict.fromkeys(target.id for name in settings.targets for target in listing.found[name]))

@@ -53,7 +53,7 @@ def follow(
 
 def _measure(options: CompareOptions, whole: Line, out: Path | None, progress: Progress, waivers: Waivers) -> Outcome:
     line = whole
-    with closing(open_session(options, progress.say)) as session:
+    with open_session(options, progress.say) as session:
         about = machines_of(session)
         if options.shard:
             line, about["shard"] = stretch_of(whole, Shard.of(options.shard))
@@ -75,7 +75,7 @@ def _measure(options: CompareOptions, whole: Line, out: Path | None, progress: P
         start, end = (names.index(release.name) for release in (line.releases[0], line.releases[-1]))
         asked = list(history.releases[start : end + 1])
         for releases in _batches(history, Outcome(history, asked).installed):
-            with closing(open_session(options, progress.say)) as session:
+            with open_session(options, progress.say) as session:
                 history = Batch(session, line, releases, progress).run(history)
         outcome = Outcome(history, asked)
         first, last = whole.releases[0], outcome.releases[-1]
@@ -107,7 +107,7 @@ def _has_waivers(run: Run | None, waivers: Waivers) -> bool:
 def _listed(options: CompareOptions, line: Line, release: Release, progress: Progress) -> Release:
     try:
         if release.problem is None:
-            with closing(open_session(options, progress.say)) as session:
+            with open_session(options, progress.say) as session:
                 return replace(release, ids=tuple(open_release(session, line.stack_of(release))[1]))
     except StackError as error:
         release = replace(release, problem=clean(error, 600))

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
 from envaudit import __version__
@@ -58,7 +57,7 @@ def collect(options: DataOptions, folder: Path, progress: Progress) -> None:
     pack(None)  # says at once if the extra is missing
     with (
         claim_for_data(folder, "data collect") as held,
-        closing(Session(options, progress.say)) as session,
+        Session(options, progress.say) as session,
         JsonWriter(folder, packed_columns=PACKED) as writer,
     ):
         subject, listing = one_subject(session)

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 from envaudit.core.errors import DataError, UsageError
@@ -36,7 +35,7 @@ def convert(source: str, out: Path, to: str | None, say: Say) -> Conversion:
         out /= f"{slug(files[0].parent.resolve().name)}-v0"
     about = json.dumps({} if minari else fit_to_store(load_about(files)))
     options = Settings(runtime="venv", timeout=MAX_TIMEOUT_SECONDS, memory_mb=_MEMORY_MB)
-    with claim_for_data(out, "data convert") as held, writing(out), closing(Session(options, say)) as session:
+    with claim_for_data(out, "data convert") as held, writing(out), Session(options, say) as session:
         stack = session.open(own_interpreter() if all(map(importlib.util.find_spec, _MODULES)) else MINARI)
         with tempfile.TemporaryDirectory(prefix=".convert-", dir=out.absolute()) as scratch:
             paths = [str(file.absolute()) for file in files]

@@ -1,7 +1,6 @@
 """A policy's value: from a data set by importance sampling, and by playing it."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -69,7 +68,7 @@ def _weighted_episodes(
             else:
                 unfinished += 1
 
-    with closing(Session(options, progress.say)) as session:
+    with Session(options, progress.say) as session:
         stack = session.open(parse_stack(options.stack[0]) if options.stack else own_interpreter())
         for chunk, body in _in_jobs(finished()):
             is_certain = is_certain and not any(log_probabilities(rows).any() for rows in chunk)
@@ -109,7 +108,7 @@ def _in_jobs(episodes: Iterator[SampleBatch]) -> Iterator[tuple[list[SampleBatch
 
 
 def _simulated(options: DataOptions, progress: Progress, notes: list[str]) -> dict[str, Estimate]:
-    with closing(Session(options, progress.say)) as session:
+    with Session(options, progress.say) as session:
         episodes = play(session, one_subject(session)[0])
         played = [(_return(batch, options.gamma), _return(batch, 1), ended) for batch, ended, _ in episodes]
     values, returns, ended = zip(*played, strict=True)

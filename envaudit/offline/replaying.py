@@ -4,7 +4,6 @@ import itertools
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -181,7 +180,7 @@ def replay(options: DataOptions, name: str, reader: JsonReader, folder: Path | N
     if about.get("is_lossy") and not options.ignore:
         raise UsageError(f"the images of {name} were stored as JPEG, and cannot match; leave them out with --ignore")
     options = with_recorded_target(options, about)
-    with closing(Session(options, progress.say)) as session:
+    with Session(options, progress.say) as session:
         subject, listing = one_subject(session)
         runner = PlayRunner[Settings](session, replace(subject, keeps_all=True), spans_versions=True)
         behaviour = compare_with(_DataReference(runner, about, itertools.chain([first], episodes)))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -132,7 +131,7 @@ class ProfileOptions(Settings):
 def profile(options: ProfileOptions, say: Say) -> Profile:
     if len(options.stack) == 2:
         options = in_one_runtime(options, list(map(parse_stack, options.stack)))
-    with closing(Session(options, say)) as session:
+    with Session(options, say) as session:
         sides = _sides(session)
         entry = own_workload(session, sides[0])
         if isinstance(entry, str):

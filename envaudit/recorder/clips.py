@@ -116,7 +116,7 @@ def scenes_of_audit(run: Run, given: dict[str, Any], say: Say) -> Generator[Scen
     for row in rows:
         options = Options.from_json({**stored, **given, "targets": [row.id], "suite": "all", "phases": phases})
         about = next(stack for stack in run.meta["stacks"] if stack["name"] == row.stack)
-        with closing(Session(options, say, equipped=lambda spec: replace(spec, with_video=True))) as session:
+        with Session(options, say, equipped=lambda spec: replace(spec, with_video=True)) as session:
             specs = prepared_families(Path(options.venvs)) if options.venvs else list(map(parse_stack, options.stack))
             spec = specs[0] if "stack" in given else next((spec for spec in specs if spec.name == row.stack), None)
             subject = _subject(session, spec or _spec(about), about, row.id, row.kwargs)
@@ -151,7 +151,7 @@ def scenes_of_comparison(comparison: Comparison, given: dict[str, Any], say: Say
     stored = {name: terms[name] for name in ("policy", "imports", "path", "tolerance")} | {"ignore": terms["ignored"]}
     ids = [name for row in rows for name in (row.old_id, row.new_id)]
     options = in_one_runtime(Settings.from_json({**stored, **given, "targets": ids}), specs)
-    with closing(Session(options, say, equipped=lambda spec: replace(spec, with_video=True))) as session:
+    with Session(options, say, equipped=lambda spec: replace(spec, with_video=True)) as session:
         for row in rows:
             seed, step = row.behaviour.seed, row.behaviour.step
             if seed is None or step is None:

@@ -49,7 +49,7 @@ def record_grid(options: RecordOptions, folder: Path, say: Say) -> tuple[Recordi
         held.remove(STOP_FILE)
         for name in (*FILES, STOP_FILE):
             held.reserve(name)
-        session = cleanup.enter_context(contextlib.closing(Session(options, say, output=folder, equipped=equipped)))
+        session = cleanup.enter_context(Session(options, say, output=folder, equipped=equipped))
         cleanup.callback(held.remove, STOP_FILE)
         held.keep_log(session.log)
         plan = make_plan(session)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from envaudit.core.accesses import Access, Use, read_accesses
 from envaudit.core.errors import StackError, UsageError
@@ -275,6 +275,12 @@ class Session(Generic[Asked]):
         seconds = dict(self._cpu_seconds)
         seconds["environment_imports"] += self._pool.import_cpu_seconds
         return seconds
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def close(self) -> None:
         self._pool.close()

@@ -66,7 +66,7 @@ def choose_stack(options: TrainOptions, say: Say) -> StackSpec:
     """Before torch is added. An interpreter is taken only if it can train as it is."""
     if options.stack:
         return parse_stack(options.stack[0])
-    with closing(Session(options, say)) as session:
+    with Session(options, say) as session:
         plan = list_stacks(session, list(options.targets))
     require_found(plan, list(options.targets))
     (target,) = options.targets
@@ -93,7 +93,7 @@ class Trainer:
             if options.output not in (None, LOGDIR):
                 cleanup.enter_context(claim(path_of(options.output), Kind(TRAINING_FILES.command)))
                 require_no_data(path_of(options.output))
-            plain = self._plain_session = cleanup.enter_context(closing(Session(options, say)))
+            plain = self._plain_session = cleanup.enter_context(Session(options, say))
             self._plain_subject = self._subject(list_targets(plain, plain.open(spec), options.targets))
             target, is_ppo = self._plain_subject.target, not (options.command or options.learns_from_batches)
             probe = plain.run(self._plain_subject, TrainableJob(is_ppo), 1)  # before torch is installed for nothing

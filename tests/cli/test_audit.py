@@ -5,8 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import COMMAND, TESTS, ZOO, outcome_of
-from warm import audit, envaudit
+from harness import COMMAND, TESTS, ZOO, audit, envaudit, outcome_of
 
 PROBE = ("--phases", "probe")
 FORMS = ["mine.py:make", "mine:make", "faultzoo:Zoo/Case02-v0", "CartPole-v0", "FrozenLake*"]

@@ -6,8 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import COMMAND, TESTS
-from warm import audit, envaudit
+from harness import COMMAND, TESTS, audit, envaudit
 
 from envaudit import api
 from envaudit.cli.main import run

@@ -1,5 +1,5 @@
 import pytest
-from warm import audit
+from harness import audit
 
 from envaudit.cli.request import load_config, over
 from envaudit.core.errors import UsageError

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from warm import envaudit
+from harness import envaudit
 
 from envaudit import api
 from envaudit.cli.main import parse, run

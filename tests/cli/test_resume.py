@@ -3,8 +3,7 @@ import shutil
 import signal
 
 import pytest
-from harness import REPLAY, eventually, processes_marked, start_audit
-from warm import audit, envaudit
+from harness import REPLAY, audit, envaudit, eventually, processes_marked, start_audit
 
 from envaudit.audit.results import load_run
 

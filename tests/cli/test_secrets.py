@@ -6,7 +6,7 @@ import shlex
 import sys
 
 import pytest
-from warm import envaudit
+from harness import envaudit
 
 from envaudit.core.secrets import revealed
 from envaudit.runs.scrubbing import restored, scrubbed_json, storable, storable_words

@@ -2,8 +2,7 @@ import json
 import shutil
 
 import pytest
-from harness import REPLAY, ZOO, generated_repository, run_reproducer, zoo_answers
-from warm import envaudit
+from harness import REPLAY, ZOO, envaudit, generated_repository, run_reproducer, zoo_answers
 
 from envaudit.history.results import load_history
 

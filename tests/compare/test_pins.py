@@ -2,10 +2,9 @@ import json
 import shutil
 
 import pytest
-from harness import REPLAY, TESTS
+from harness import REPLAY, TESTS, envaudit
 from hypothesis import given
 from hypothesis import strategies as st
-from warm import envaudit
 
 from envaudit.api import assert_replays
 from envaudit.compare.pins.file import load_pins, packed_words, save_pins, unpacked_words

@@ -2,8 +2,7 @@ import json
 import shutil
 
 import pytest
-from harness import REPLAY, TESTS
-from warm import envaudit
+from harness import REPLAY, TESTS, envaudit
 
 from envaudit.audit.results import load_run
 from envaudit.compare.options import CompareOptions

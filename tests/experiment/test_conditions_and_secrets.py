@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import git, json_lines
-from warm import envaudit
+from harness import envaudit, git, json_lines
 
 from envaudit.experiment.options import secrets_of, without_values
 

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from harness import TESTS, json_lines
-from warm import envaudit
+from harness import TESTS, envaudit, json_lines
 
 from envaudit import hooks
 from envaudit.core.errors import EnvauditError

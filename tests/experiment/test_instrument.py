@@ -3,10 +3,9 @@ import json
 import subprocess
 
 import pytest
-from harness import COMMAND, git
+from harness import COMMAND, envaudit, git
 from hypothesis import given
 from hypothesis import strategies as st
-from warm import envaudit
 
 from envaudit.core.errors import UsageError
 from envaudit.experiment.instrument import Edit, instrument, plan_changes, revision_of

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import gymnasium
 import pytest
-from harness import COMMAND, ZOO, eventually, git, json_lines, processes_marked
-from warm import envaudit
+from harness import COMMAND, ZOO, envaudit, eventually, git, json_lines, processes_marked
 
 from envaudit.core.errors import UsageError
 from envaudit.experiment.options import load_spec

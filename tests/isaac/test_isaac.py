@@ -2,8 +2,8 @@ import json
 import re
 
 import pytest
+from harness import audit, envaudit
 from logbook import write_series
-from warm import audit, envaudit
 
 from envaudit.core.errors import UsageError
 from envaudit.isaac import PRESET_VARIABLE, Benchmark, Phase, backends_of, preset_of, summary_box, write_backends

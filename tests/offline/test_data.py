@@ -3,8 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import TESTS
-from warm import envaudit
+from harness import TESTS, envaudit
 
 from envaudit.core.errors import UsageError
 from envaudit.offline import JsonReader, JsonWriter, SampleBatch

@@ -1,6 +1,6 @@
 import json
 
-from warm import envaudit
+from harness import envaudit
 
 from envaudit.profiling.in_stack import Time
 from envaudit.profiling.runner import chosen

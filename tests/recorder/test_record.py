@@ -7,8 +7,7 @@ import gymnasium as gym
 import numpy as np
 import painted
 import pytest
-from harness import COMMAND, REPLAY, TESTS, ZOO, compare, decoded, eventually, json_lines, needs_ffmpeg
-from warm import audit, envaudit
+from harness import COMMAND, REPLAY, TESTS, ZOO, audit, compare, decoded, envaudit, eventually, json_lines, needs_ffmpeg
 
 from envaudit.core.codec import to_json
 from envaudit.recorder.library.video import find_programs

@@ -60,7 +60,7 @@ def watched(tmp_path_factory):
     factories = (f"def {name}():\n    {use}\n    return gym.make('CartPole-v1')\n" for name, (use, _) in USES.items())
     (folder / "uses.py").write_text(HEAD + "".join(factories))
     options = Settings(targets=tuple(f"uses:{name}" for name in USES), workers=1)
-    with chdir(folder), closing(Session(options, print)) as session:
+    with chdir(folder), Session(options, print) as session:
         subjects = {subject.target.name: subject for subject in warmed(session, make_plan(session).subjects)}
 
         def inputs_of(name):

@@ -4,11 +4,10 @@ import statistics
 
 import numpy as np
 import pytest
-from harness import samples
+from harness import envaudit, samples
 from hypothesis import given
 from hypothesis import strategies as st
 from logbook import write_series
-from warm import envaudit
 
 from envaudit.api import SuccessTracker
 from envaudit.core.codec import to_json

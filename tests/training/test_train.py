@@ -6,8 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from harness import REPLAY
-from warm import audit, envaudit
+from harness import REPLAY, audit, envaudit
 
 from envaudit.core.errors import StackError
 from envaudit.stacks import locks

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -55,7 +54,7 @@ class _Unpinnable(Exception):
 
 
 def make_pins(settings: Settings, steps: int, progress: Progress) -> list[Pin | Refusal]:
-    with closing(Session(settings, progress.say)) as session:
+    with Session(settings, progress.say) as session:
         plan = make_plan(session)
         subjects = warmed(session, plan.subjects)
         progress.begin("pin", len(subjects))

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -78,7 +77,7 @@ def pin_targets(settings: Settings, path: Path, steps: int | None, accept: bool,
         if not earlier:
             raise UsageError("name the targets to pin, as in `envaudit pin my_pkg:make_env`")
         return verify_file(settings, path, accept, progress)
-    with closing(Session(settings, progress.say)) as session:
+    with Session(settings, progress.say) as session:
         plan = make_plan(session)
     if plan.problems:
         raise StackError("\n".join(plan.problems))

@@ -1,7 +1,6 @@
 """Holds a stack against pins, each of which is the reference of one target."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -40,7 +39,7 @@ def verify_pins(settings: Settings, path: Path, pins: Sequence[Pin], progress: P
     # What is compared, and how, was settled when the pins were made.
     fixed = {"targets": ids, "imports": imports, "suite": "all", "phases": ["replay"], "policy": None, "ignore": []}
     options = CompareOptions.from_json({**vars(settings), **fixed, "tolerance": 0.0})
-    with closing(Session(options, progress.say)) as session:
+    with Session(options, progress.say) as session:
         found, listings = {}, []
         for stack in dict.fromkeys(stack_of(settings, pin) for pin in pins):
             names = list(dict.fromkeys(pin.id for pin in pins if stack_of(settings, pin) == stack))
