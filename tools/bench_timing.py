@@ -12,7 +12,7 @@ import subprocess
 from envaudit.audit.options import Options
 from envaudit.runs.plan import make_plan, warmed
 from envaudit.runs.session import Session
-from envaudit.worker.jobs.perf import PerfJob
+from envaudit.worker.jobs.costs import PerfJob
 
 IDS = ["CartPole-v1", "MountainCarContinuous-v0", "Taxi-v4", "LunarLander-v3", "Ant-v5", "HumanoidStandup-v5"]
 BARE_LOOP = """

@@ -21,7 +21,7 @@ from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.stats import Interval, corrected, log_ratios, ratio_interval
 from envaudit.trajectory.play import Play, pack_plays
-from envaudit.worker.jobs.sample import Sample, SampleJob
+from envaudit.worker.jobs.costs import Sample, SampleJob
 
 STEP, RESET, MAKE, GROWTH = "step_seconds", "reset_seconds", "make_seconds", "memory_growth_bytes"
 TIMES = (STEP, RESET, MAKE)

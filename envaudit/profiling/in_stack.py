@@ -72,8 +72,7 @@ class ProfileJob(Job[Profiled]):
 
 def _play(phase: Phase[Profiled], counts: dict[str, int], profiles: dict[str, cProfile.Profile]) -> dict[str, int]:
     from envaudit.trajectory.play import unpack_plays
-    from envaudit.worker.jobs.perf import play_until
-    from envaudit.worker.jobs.sample import repeated_calls
+    from envaudit.worker.jobs.costs import play_until, repeated_calls
 
     builder = EnvBuilder(phase, time.perf_counter)
     (play,) = unpack_plays(phase.body)

@@ -7,7 +7,7 @@ import sys
 import time
 
 from envaudit.core.protocol import CLOCK_VARIABLE
-from envaudit.worker.process import child, guardian, server
+from envaudit.worker.process import guardian, server, supervisor
 
 
 def main(arguments: list[str]) -> None:
@@ -17,7 +17,7 @@ def main(arguments: list[str]) -> None:
     if mode == "--serve":
         guardian.guard(server.serve)
     elif mode == "--job":
-        child.run_spawned(*map(int, rest))
+        supervisor.run_spawned(*map(int, rest))
     elif mode == "--keep":  # a container lives as long as this command, which ends with the host's connection
         sys.stdin.buffer.read()
     else:

@@ -18,8 +18,8 @@ from envaudit.core.text import suggestion
 from envaudit.trajectory.play import Play, PlayTerms, Rollout, Side, pack_plays, parting
 from envaudit.worker.job import Job
 from envaudit.worker.jobs.check import CheckJob
+from envaudit.worker.jobs.costs import PerfJob
 from envaudit.worker.jobs.listing import ListJob
-from envaudit.worker.jobs.perf import PerfJob
 from envaudit.worker.jobs.play import PlayJob
 from envaudit.worker.jobs.probe import ProbeJob
 from envaudit.worker.process import processes

@@ -12,7 +12,7 @@ from envaudit.compare import costs
 from envaudit.compare.costs import GROWTH, STEP
 from envaudit.compare.results import Cost, Trend
 from envaudit.stats import ratio_interval, trimmed_interval
-from envaudit.worker.jobs.sample import Sample
+from envaudit.worker.jobs.costs import Sample
 
 
 def samples(rng, mean, noise, count=24):

@@ -6,7 +6,7 @@ import pytest
 
 from envaudit.worker.apis import Stopwatch
 from envaudit.worker.apis.gymnasium import Gymnasium
-from envaudit.worker.jobs import perf
+from envaudit.worker.jobs import costs
 from envaudit.worker.loop import roll_out
 
 
@@ -32,5 +32,5 @@ def test_resets_count_toward_speed_and_drawing_actions_does_not():
             env.now += 5
             yield action
 
-    tally = perf.play_until(roll_out(Gymnasium(env, watch), 0, slow_actions()), watch, lambda t: t.steps == 100)
+    tally = costs.play_until(roll_out(Gymnasium(env, watch), 0, slow_actions()), watch, lambda t: t.steps == 100)
     assert (tally.step_seconds, tally.seconds) == pytest.approx((0.1, 0.14))

@@ -11,8 +11,8 @@ from envaudit.core.jobs import Facts, Reply
 from envaudit.core.measurement import Measurement
 from envaudit.runs.session import Session, Subject
 from envaudit.worker.job import Job
+from envaudit.worker.jobs.costs import Costs, PerfJob
 from envaudit.worker.jobs.import_time import ImportTime, ImportTimeJob
-from envaudit.worker.jobs.perf import Costs, PerfJob
 
 COSTS = {
     "steps_per_second": Measurement("steps/s", higher_is_better=True),

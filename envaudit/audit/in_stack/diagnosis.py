@@ -21,7 +21,7 @@ from envaudit.trajectory.play import Played, PlayTerms, unpack_plays
 from envaudit.worker import state
 from envaudit.worker.job import Job, NoFacts, Phase
 from envaudit.worker.jobs.play import Player, PlayJob
-from envaudit.worker.process import child, processes
+from envaudit.worker.process import processes, supervisor
 from envaudit.worker.process.journal import Journal
 from envaudit.worker.process.supervisor import reply_of
 
@@ -84,7 +84,7 @@ def _vary(job: PlayJob, phase: Phase[Played], variation: Variation) -> None:
         finally:
             phase.report(Played(sites=sites()))
 
-    child.finish(work, phase.journal)
+    supervisor.finish(work, phase.journal)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,6 @@ class Checked:
     check: UpstreamCheck | None = None
 
 
-@dataclass(frozen=True)
 class CheckJob(Job[Checked]):
     def run(self, phase: Phase[Checked]) -> None:
         # Warnings count from `make` on. Those of an import would come and go with what was imported before.

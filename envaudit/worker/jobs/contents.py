@@ -101,7 +101,6 @@ class Versions:
     """Python is among them."""
 
 
-@dataclass(frozen=True)
 class VersionsJob(Job[Versions]):
     def run(self, phase: Phase[Versions]) -> None:
         phase.report(Versions({**packages.versions(), "python": platform.python_version()}))

@@ -17,7 +17,6 @@ class ImportTime:
     import_seconds: float | None = None
 
 
-@dataclass(frozen=True)
 class ImportTimeJob(Job[ImportTime]):
     def run(self, phase: Phase[ImportTime]) -> None:
         stay_on_one_core()

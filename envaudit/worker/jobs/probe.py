@@ -23,7 +23,6 @@ class Probed:
     """Its spaces and limits, part by part."""
 
 
-@dataclass(frozen=True)
 class ProbeJob(Job[Probed]):
     def run(self, phase: Phase[Probed]) -> None:
         target = phase.subject

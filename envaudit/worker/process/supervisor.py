@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import faulthandler
+import io
 import os
 import random
+import resource
 import select
 import signal
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NoReturn
 
 from envaudit.core import frames
-from envaudit.core.codec import to_json
-from envaudit.core.jobs import Ending, Failure, Limits, Reply, Request
+from envaudit.core.codec import from_json, to_json
+from envaudit.core.jobs import Ending, Failure, Limits, Reply, Request, Status
 from envaudit.core.secrets import concealed
+from envaudit.core.text import texts_in
 from envaudit.worker import failures
-from envaudit.worker.process import child, processes
+from envaudit.worker.job import Phase, job_of
+from envaudit.worker.process import processes, watching
 from envaudit.worker.process.forking import can_fork
 from envaudit.worker.process.journal import Journal, read_reports
 
@@ -79,7 +86,7 @@ class Supervisor:
                 for fd in (errors, *self._private_fds):
                     os.close(fd)
                 random.setstate(state)
-                child.run(request, body, journal)
+                _run_child(request, body, journal)
             finally:
                 os._exit(1)
         return pid
@@ -161,3 +168,33 @@ def _excess(pid: int, journal: Journal, limits: Limits, whole_tree: bool) -> Fai
     if journal.size > MAX_JOURNAL_BYTES:
         return Failure(Ending.INTERNAL, f"the phase's record passed the limit of {MAX_JOURNAL_BYTES >> 20} MB")
     return None
+
+
+def _run_child(request: Request, body: bytes, journal: Journal) -> NoReturn:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler.enable(2, all_threads=False)
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")  # if memory runs out before our own limit acts, the kernel ends this process first
+    warnings.simplefilter("ignore")
+    if request.is_watched:
+        watch = watching.Watch(watching.appender(journal.fd), watching.ours())
+        watch.note_named(texts_in(request.target and request.target.kwargs))
+        watch.start()
+    finish(lambda: job_of(request).run(Phase(request, body, journal)), journal)
+
+
+def finish(work: Callable[[], None], journal: Journal) -> NoReturn:
+    """Does the work, notes how it ended, and ends the process."""
+    try:
+        work()
+        journal.report_status(Status(is_done=True))
+    except BaseException as error:
+        journal.report_status(Status(failure=failures.of_exception(error, journal.stage)))
+    os._exit(0)  # native libraries and leftover threads can hang an ordinary exit
+
+
+def run_spawned(request_fd: int, journal_fd: int) -> NoReturn:
+    head, body = frames.read_message(io.BytesIO(Journal(request_fd).take()).read)
+    os.set_inheritable(journal_fd, False)
+    sys.path[:] = head["path"]
+    _run_child(from_json(Request, head["request"]), body, Journal(journal_fd))
