@@ -31,7 +31,7 @@ from envaudit.core.judgement import Judgement
 from envaudit.core.text import suggestion
 from envaudit.runs.claim import claim
 from envaudit.runs.declaring import Option, options_of
-from envaudit.runs.folder import AUDIT_FILES, COMPARISON_FILES
+from envaudit.runs.folder import COMPARISON_FILES
 from envaudit.runs.progress import Progress
 from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import parse_stack
@@ -69,8 +69,7 @@ def audit(*targets: Named, out: str | Path | None = None, **options: Any) -> Run
     The options are those of the command, named as in a config file. One value may stand for a list of one.
     """
     asked = Options.from_json(_values("audit", targets, options))
-    with claim(None if out is None else Path(out), AUDIT_FILES) as held:
-        run = run_audit(asked, held.folder, False, ReportFiles())
+    run = run_audit(asked, None if out is None else Path(out), False, ReportFiles())
     return replace(run, rows=tuple(run.rows))
 
 

@@ -59,7 +59,7 @@ def _cells(row: Row) -> dict[str, object]:
         "diverged_seeds": " ".join(map(str, row.replay.diverged_seeds)),
         "reset_restore": row.replay.reset_restore,
         "status": _status(row),
-        "error": _error(row),
+        "error": row.failure,
         "verdict": row.verdict.value,
         "kwargs": dumps(row.kwargs) if row.kwargs else "",
         "runtime": row.runtime,
@@ -76,18 +76,13 @@ def _cells(row: Row) -> dict[str, object]:
     return cells
 
 
-def _error(row: Row) -> str:
-    failures = (finding.detail for finding in row.findings if finding.kind in (Verdict.CRASHED, Verdict.TIMEOUT))
-    return next(failures, row.not_run or "")
-
-
 def _status(row: Row) -> str:
     """The verdict and the upstream check in one word."""
     verdict = row.verdict
     if verdict is Verdict.NOT_RUN:
         return "not run: needs arguments" if row.needs_arguments else f"not run: {row.not_run}"
     if verdict is Verdict.CRASHED:
-        return "check_failed" if row.description.api else f"not run: make failed ({_error(row)})"
+        return "check_failed" if row.description.api else f"not run: make failed ({row.failure})"
     if verdict is Verdict.IDENTICAL:
         return {"fail": "check_failed", "timeout": "timeout"}.get(row.check.status, "identical")
     return str(verdict.value)

@@ -16,7 +16,7 @@ from envaudit.core.judgement import Judgement
 from envaudit.core.secrets import may_be_private, scrubbed
 from envaudit.runs.folder import JOURNAL, REQUEST, RESULTS, SUFFIX, TRACES
 from envaudit.trajectory import tags
-from envaudit.trajectory.record import Trajectory, journal_of, read_trajectories
+from envaudit.trajectory.record import Trajectory, frames_of, read_trajectories
 
 SCHEMA = 1
 _TRACE_SCHEMA = 1
@@ -97,7 +97,7 @@ def trace_content(trace: Trace) -> bytes:
     parts = [pack_json({"schema": _TRACE_SCHEMA, "declared": trace.declared})]
     for trajectory in trace.trajectories:
         outcomes = tuple(outcome._replace(encoded=_scrubbed(outcome.encoded)) for outcome in trajectory.outcomes)
-        parts.append(pack(BODY, journal_of(replace(trajectory, outcomes=outcomes), BYTES_A_SEED)))
+        parts.append(pack(BODY, b"".join(frames_of(replace(trajectory, outcomes=outcomes), BYTES_A_SEED))))
     return zlib.compress(b"".join(parts), 1)
 
 

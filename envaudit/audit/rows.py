@@ -155,6 +155,12 @@ class Row:
     def fails(self) -> bool:
         return any(finding.waived is None for finding in self.findings)
 
+    @property
+    def failure(self) -> str | None:
+        """How it crashed or hung, or else why it was not run."""
+        failures = (finding.detail for finding in self.findings if finding.kind in (Verdict.CRASHED, Verdict.TIMEOUT))
+        return next(failures, self.not_run)
+
     def with_findings(self, *findings: Finding) -> Self:
         """Adds the findings that say something new. The first of the result explains the verdict."""
         distinct: dict[str, Finding] = {}

@@ -78,12 +78,11 @@ def _side(run: Run) -> dict[str, Any]:
 def _behaviour(old: Run, new: Run, ours: Row | None, theirs: Row | None, leniency: Leniency) -> Behaviour:
     if ours is None or theirs is None:
         return ADDED if theirs else REMOVED
-    was, now_is = _failure(ours), _failure(theirs)
-    if now_is and not was:
-        return Behaviour(Change.BROKEN, now_is)
-    if was:
-        is_fixed = not (now_is or ours.not_run)
-        return Behaviour(Change.FIXED if is_fixed else Change.INCONCLUSIVE, f"OLD failed: {was}")
+    if theirs.failure and not ours.failure:
+        return Behaviour(Change.BROKEN, theirs.failure)
+    if ours.failure:
+        is_fixed = not (theirs.failure or ours.not_run)
+        return Behaviour(Change.FIXED if is_fixed else Change.INCONCLUSIVE, f"OLD failed: {ours.failure}")
     unsteadiness = _unsteadiness(ours, theirs)
     if unsteadiness.remainder is None:
         return unsteadiness.behaviour()
@@ -108,11 +107,6 @@ def _unsteadiness(ours: Row, theirs: Row) -> Unsteadiness:
     )
     is_regression = bool(new) and (not old or (is_confined and remainder.left_out != ours.coverage.left_out))
     return Unsteadiness(remainder if is_confined and remainder.lacks_only_info else None, old, new, is_regression)
-
-
-def _failure(row: Row) -> str | None:
-    failures = (finding.detail for finding in row.findings if finding.kind in (Verdict.CRASHED, Verdict.TIMEOUT))
-    return next(failures, row.not_run)
 
 
 def _of_traces(ours: Row, theirs: Row, before: Trace | None, after: Trace | None, leniency: Leniency) -> Behaviour:

@@ -66,7 +66,8 @@ def _measure(options: CompareOptions, whole: Line, out: Path | None, progress: P
             held.require(DONE)
         for release in line.releases:
             known = _find(history.installed, release)
-            if known is None or (known.ids and not _is_audited(history.audit(known), waivers)):
+            run = history.audit(known) if known and known.ids else None
+            if known is None or (known.ids and not (_is_finished(run) and _has_waivers(run, waivers))):
                 release = _listed(options, line, release, progress)
                 _audit(Options.from_json({**vars(options), "waivers": waivers}), line, history, release, progress)
                 history = replace(history, releases=oldest_first([*history.releases, release]))
@@ -92,10 +93,6 @@ def _find(releases: Sequence[Release], wanted: Release) -> Release | None:
 
 def _is_finished(result: Run | Comparison | None) -> bool:
     return result is not None and result.meta["finished"] is not None
-
-
-def _is_audited(run: Run | None, waivers: Waivers) -> bool:
-    return _is_finished(run) and _has_waivers(run, waivers)
 
 
 def _has_waivers(run: Run | None, waivers: Waivers) -> bool:

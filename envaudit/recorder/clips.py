@@ -26,13 +26,13 @@ from envaudit.recorder.library.video import Video, find_programs, require_progra
 from envaudit.recorder.results import CLIP_FILES, CLIPS, Clip, add_clip
 from envaudit.runs.claim import Claim, claim
 from envaudit.runs.folder import REQUEST, RESULTS
-from envaudit.runs.plan import Plan, list_targets, require_found
+from envaudit.runs.plan import Plan, list_targets, prepared_families, require_found
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.scrubbing import restored
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.stacks.runtime import Say
-from envaudit.stacks.spec import StackSpec, own_interpreter, parse_stack, prepared_families, split_extras
+from envaudit.stacks.spec import StackSpec, own_interpreter, parse_stack, split_extras
 from envaudit.trajectory.difference import Difference, first_difference
 from envaudit.trajectory.pictures import Picture, read_pictures
 from envaudit.trajectory.play import Film, Play, Rollout, Side, parting

@@ -23,27 +23,16 @@ A file that belongs to the user and that we edit, such as a pin file, is read an
 
 import contextlib
 import hashlib
+import itertools
 import os
 import threading
 from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
 from pathlib import Path, PurePosixPath
 
 from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import write_atomically, writing
-from envaudit.runs.folder import (
-    FOLDER,
-    GROWING,
-    LEDGER,
-    LOG,
-    RUNS,
-    Entry,
-    Kind,
-    Ledger,
-    digest_of,
-    has_lost_its_form,
-    has_our_form,
-    new_run_folder,
-)
+from envaudit.runs.folder import FOLDER, GROWING, LEDGER, LOG, RUNS, Entry, Kind, Ledger, digest_of, has_lost_its_form
 from envaudit.runs.progress import RunLog
 
 _RESULTS = {"audit": "an audit", "compare": "a comparison"}
@@ -150,8 +139,8 @@ class Claim:
         if any(entry.command == self._command for entry in self._ledger.entries.values()):
             return []
         names = []
-        if kind.names and kind.names[0] not in self._ledger.entries and has_our_form(self._root / kind.names[0]):
-            names += [name for name in kind.names if has_our_form(self._root / name)]
+        if kind.names and kind.names[0] not in self._ledger.entries:
+            names += kind.names_in_our_form(self._root)
         if LOG in kind.names and digest_of(self._root / LOG) == hashlib.sha256().hexdigest():
             names.append(LOG)  # empty, as a run that was stopped at once left it
         if kind.recognise is not None:
@@ -236,7 +225,7 @@ def claim(folder: Path | None, kind: Kind, continued: Iterable[str] = ()) -> Ite
     wanted = (folder or RUNS).absolute()
     made = [path for path in (wanted, *wanted.parents) if not os.path.lexists(path)]
     if folder is None:
-        folder = new_run_folder()
+        folder = _new_run_folder()
         made.insert(0, folder.absolute())
     place, claims = os.path.realpath(folder), _held.claims
     if place in claims:
@@ -259,6 +248,18 @@ def claim(folder: Path | None, kind: Kind, continued: Iterable[str] = ()) -> Ite
                 if held._names() == {LOG}:  # with no result, it would only keep other commands out
                     held.remove(LOG)
             raise
+
+
+def _new_run_folder() -> Path:
+    stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
+    with writing(RUNS):
+        RUNS.mkdir(parents=True, exist_ok=True)
+        for number in itertools.count(1):
+            folder = RUNS / (stamp if number == 1 else f"{stamp}-{number}")
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir(parents=True)
+                break
+    return folder
 
 
 def _release(held: Claim, ledger: Ledger) -> None:

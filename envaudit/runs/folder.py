@@ -3,18 +3,15 @@
 import contextlib
 import fcntl
 import hashlib
-import itertools
 import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from envaudit.core.errors import StoreError, UsageError
-from envaudit.core.files import writing
 from envaudit.core.protocol import RECORDING
 
 RESULTS, REQUEST, LOG = "results.json", "request.json", "run-log.txt"
@@ -65,17 +62,9 @@ class Kind:
     recognise: Callable[[Path], Iterable[str]] | None = None
     """Gives the further files that are plainly this command's in a folder without a ledger."""
 
-
-def new_run_folder() -> Path:
-    stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
-    with writing(RUNS):
-        RUNS.mkdir(parents=True, exist_ok=True)
-        for number in itertools.count(1):
-            folder = RUNS / (stamp if number == 1 else f"{stamp}-{number}")
-            with contextlib.suppress(FileExistsError):
-                folder.mkdir(parents=True)
-                break
-    return folder
+    def names_in_our_form(self, folder: Path) -> list[str]:
+        found = [name for name in self.names if has_our_form(folder / name)]
+        return found if self.names[0] in found else []
 
 
 def latest_run_folder() -> Path | None:

@@ -20,15 +20,7 @@ from envaudit.runs.userfiles import path_in
 from envaudit.stacks.project import Project
 from envaudit.stacks.project_locks import lock_notes
 from envaudit.stacks.runtime import Stack
-from envaudit.stacks.spec import (
-    DEFAULT_FAMILIES,
-    Family,
-    StackSpec,
-    own_interpreter,
-    parse_stack,
-    prepared_families,
-    shipped_families,
-)
+from envaudit.stacks.spec import DEFAULT_FAMILIES, Family, StackSpec, own_interpreter, parse_stack, shipped_families
 from envaudit.worker.apis import APIS, likely_api
 from envaudit.worker.jobs.listing import Listed, ListJob
 from envaudit.worker.jobs.vet import VetJob
@@ -99,6 +91,16 @@ def list_stacks(session: Session[Settings], targets: list[str]) -> Plan:
     else:
         _add_listings(session, plan, [parse_stack(name) for name in DEFAULT_FAMILIES], targets)
     return plan
+
+
+def prepared_families(folder: Path) -> list[StackSpec]:
+    """The families that have a virtual environment of their name in the folder."""
+    families = shipped_families()
+    pythons = {name: folder.absolute() / name / "bin" / "python" for name in families}
+    specs = [StackSpec(name, python, families[name]) for name, python in pythons.items() if python.exists()]
+    if not specs:
+        raise UsageError(f"--venvs {folder} holds no family; expected, for example, {folder / 'core/bin/python'}")
+    return specs
 
 
 def require_found(plan: Plan, targets: list[str]) -> None:

@@ -12,25 +12,14 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from envaudit.core.errors import StackError
+from envaudit.stacks import installer
 from envaudit.stacks.cache import content_key, scratch_folder
-from envaudit.stacks.installer import (
-    INDEX,
-    QUIET,
-    RESOLVING,
-    WITHOUT_DEFAULT_INDEX,
-    Origin,
-    address_of,
-    name_of,
-    names_index,
-    origins_of,
-    pip,
-    public_index,
-)
+from envaudit.stacks.installer import Origin, address_of, pip
 from envaudit.stacks.project import PYPROJECT, Project, project_wheel
 from envaudit.stacks.textfile import read_text
 
 _LOCAL = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(?P<path>[./][^;]*?)\s*(?:;.*)?")
-_COMPILING = ("compile", *RESOLVING, "--emit-index-annotation")
+_COMPILING = ("compile", *installer.RESOLVING, "--emit-index-annotation")
 _PLAIN_FORM = ("--no-generate-hashes", "--no-universal", "--strip-extras")
 """The form of uv's answer, which a project's settings could change."""
 MOST_RELEASES = 1000
@@ -41,7 +30,7 @@ def resolved(
 ) -> list[str]:
     """Relative paths start from `folder`."""
     text = _with_included(file, []) if file else "\n".join(requirements)
-    variables = WITHOUT_DEFAULT_INDEX if names_index(text) else {}
+    variables = installer.WITHOUT_DEFAULT_INDEX if installer.names_index(text) else {}
     arguments = [*_COMPILING, *target, *([str(file)] if file else [])]
     answer = pip(*arguments, lines=requirements, variables=variables, folder=folder, doing=f"resolving {name}")
     lines = _lines(answer, requirements, [], folder, file.parent if file else folder)
@@ -64,7 +53,7 @@ def resolved_project(
         options += [f"--extra={extra}" for extra in re.findall(r"[\w.-]+", extras)]
     variables = {}
     if any(index.get("default") for index in project.indexes()):
-        variables.update(WITHOUT_DEFAULT_INDEX)
+        variables.update(installer.WITHOUT_DEFAULT_INDEX)
     # These come before the public index, where a stranger may own the name of a private package.
     for index in project.indexes_of_other_tools():
         variable, separator = ("UV_FIND_LINKS", ",") if index["format"] == "flat" else ("UV_INDEX", " ")
@@ -110,16 +99,16 @@ def _lines(answer: str, asked: Sequence[str], projects: list[Project], folder: P
     projects = [*projects, *(Project(path.resolve()) for path in paths.values() if path.is_dir())]
     options = [_option(line, projects, links_start) for line, _ in entries if line.startswith("--")]
     searched = {address_of(option.partition(" ")[2]) for option in options}
-    known = origins_of(asked)
-    lines = [option for option in options if option != f"--index-url {public_index()}"]
+    known = installer.origins_of(asked)
+    lines = [option for option in options if option != f"--index-url {installer.public_index()}"]
     for line, index in entries:
         if line in paths:
             if not paths[line].is_dir() or Project(paths[line]).is_package:
                 lines.append(local_line(paths[line]))
         elif not line.startswith("--"):
-            origin = known.get(name_of(line)) or _declared(index, projects)
+            origin = known.get(installer.name_of(line)) or _declared(index, projects)
             if index and origin is None and address_of(index) not in searched:
-                origin = Origin(INDEX, (index,))
+                origin = Origin(installer.INDEX, (index,))
             lines.append(f"{line}{origin if index and origin else ''}")
     return lines
 
@@ -174,4 +163,4 @@ def release_time(package: str, version: str) -> datetime:
 
 
 def _compile(wanted: str, *options: str) -> str:
-    return pip("compile", "--no-deps", *QUIET, *options, lines=wanted.splitlines(), doing="asking the index")
+    return pip("compile", "--no-deps", *installer.QUIET, *options, lines=wanted.splitlines(), doing="asking the index")

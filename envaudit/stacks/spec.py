@@ -203,13 +203,3 @@ def _folder(text: str, path: Path) -> StackSpec:
     if any((path / name).is_file() for name in PROJECT_FILES):
         return StackSpec(text, project=path)
     raise UsageError(f"the folder {text} is no stack: it has no pyproject.toml, setup.py, {DEFINITION} or pyvenv.cfg")
-
-
-def prepared_families(folder: Path) -> list[StackSpec]:
-    """The families that have a virtual environment of their name in the folder."""
-    families = shipped_families()
-    pythons = {name: folder.absolute() / name / "bin" / "python" for name in families}
-    specs = [StackSpec(name, python, families[name]) for name, python in pythons.items() if python.exists()]
-    if not specs:
-        raise UsageError(f"--venvs {folder} holds no family; expected, for example, {folder / 'core/bin/python'}")
-    return specs

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable
+import math
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -85,18 +86,18 @@ class OutcomeEncoder:
         return self._brief.unread | self._whole.unread
 
 
-def journal_of(trajectory: Trajectory, most_bytes: int) -> bytes:
-    """As a worker writes it. One that does not fit is cut off, and reads back as unfinished."""
-    parts, size = [pack_json(trajectory.seed, BEGIN)], 0
+def frames_of(trajectory: Trajectory, most_bytes: float = math.inf) -> Iterator[bytes]:
+    """As a worker writes it, call by call. One that does not fit is cut off, and reads back as unfinished."""
+    yield pack_json(trajectory.seed, BEGIN)
     for outcome in trajectory.outcomes:
         action = b"" if outcome.is_reset else pack(ACTION, trajectory.actions[outcome.step - 1])
-        parts.append(action + pack(RESET if outcome.is_reset else STEP, outcome.encoded))
-        size += len(parts[-1])
-        if size > most_bytes:
-            return b"".join(parts)
+        frames = action + pack(RESET if outcome.is_reset else STEP, outcome.encoded)
+        yield frames
+        most_bytes -= len(frames)
+        if most_bytes < 0:
+            return
     if trajectory.complete:
-        parts.append(pack_json(trajectory.endings, END))
-    return b"".join(parts)
+        yield pack_json(trajectory.endings, END)
 
 
 def read_trajectories(journal: bytes) -> list[Trajectory]:

@@ -1,13 +1,18 @@
-"""What a worker process does, by its first argument."""
+"""What the top process of a worker does, by its first argument."""
 
 from __future__ import annotations
 
 import os
+import select
+import shutil
 import sys
+import tempfile
 import time
+import traceback
 
 from envaudit.core.protocol import CLOCK_VARIABLE
-from envaudit.worker.process import guardian, server, supervisor
+from envaudit.worker.process import processes, supervisor
+from envaudit.worker.process.server import serve
 
 
 def main(arguments: list[str]) -> None:
@@ -15,7 +20,7 @@ def main(arguments: list[str]) -> None:
     del sys.argv[1:]  # an environment may parse the command line
     _shift_clock(int(os.environ.get(CLOCK_VARIABLE) or 0))
     if mode == "--serve":
-        guardian.guard(server.serve)
+        _guard()
     elif mode == "--job":
         supervisor.run_spawned(*map(int, rest))
     elif mode == "--keep":  # a container lives as long as this command, which ends with the host's connection
@@ -32,3 +37,41 @@ def _shift_clock(seconds: int) -> None:
 
         read = time.time
         set_wall_clock(lambda: read() + seconds)
+
+
+def _guard() -> None:
+    """Forks the server, and stays above it. It runs no foreign code, so it can always clean up.
+
+    When the host's end of standard input closes, for whatever reason, or when the server dies, it ends every
+    process below it and removes their temporary folder. If it is killed itself, as Ray does with all children of a
+    lost worker, the server does that in its place.
+    """
+    processes.adopt_orphans()
+    folder = os.environ["TMPDIR"] = tempfile.mkdtemp(prefix="envaudit-")
+    tempfile.tempdir = None
+    ended = processes.ChildSignal()
+    guardian, server = os.getpid(), os.fork()
+    if server == 0:
+        try:
+            ended.close()
+            serve(guardian)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            if os.getppid() != guardian:
+                _clean_up(folder)
+            os._exit(1)
+    try:
+        poller = select.poll()
+        poller.register(0, select.POLLHUP)
+        poller.register(ended.fd, select.POLLIN)
+        while 0 not in dict(poller.poll()) and not os.waitpid(server, os.WNOHANG)[0]:
+            ended.clear()
+    finally:
+        _clean_up(folder)
+    os._exit(0)
+
+
+def _clean_up(folder: str) -> None:
+    processes.end_descendants()
+    shutil.rmtree(folder, ignore_errors=True)

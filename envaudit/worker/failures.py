@@ -114,10 +114,6 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
 
 
-def _last_frame(error: BaseException) -> FrameType | None:
-    return next(reversed([frame for frame, _ in traceback.walk_tb(error.__traceback__)]), None)
-
-
 def _lacks_dependency(error: BaseException) -> bool:
     """A missing package is a dependency. A missing name or submodule of an installed package is a break."""
     if not any(_speaks_of_imports(link) for link in (error, error.__cause__)):
@@ -135,12 +131,12 @@ def _speaks_of_imports(error: BaseException | None) -> bool:
 def _lacks_arguments(error: BaseException) -> bool:
     """A bad call counts only where the caller passed the user's arguments on; elsewhere it is the code's own bug."""
     origin = list(_chain(error))[-1]
-    frame = _last_frame(origin)
-    if not isinstance(origin, TypeError) or not _BAD_CALL.search(str(origin)) or frame is None:
+    frames = [frame for frame, _ in traceback.walk_tb(origin.__traceback__)]
+    if not isinstance(origin, TypeError) or not _BAD_CALL.search(str(origin)) or not frames:
         return False
-    if _calls_environments(frame):
-        return True
-    return bool(frame.f_code.co_flags & inspect.CO_VARKEYWORDS) and frame.f_code.co_name != "__init__"
+    code = frames[-1].f_code
+    passes_on = bool(code.co_flags & inspect.CO_VARKEYWORDS) and code.co_name != "__init__"
+    return passes_on or _calls_environments(frames[-1])
 
 
 def _calls_environments(frame: FrameType) -> bool:

@@ -97,24 +97,19 @@ class Sampler:
 class OneIllegalMove:
     """Chooses as `choose` does, but for one move that the mask forbids."""
 
-    def __init__(self, choose: Choose, earliest: int, on_move: Callable[[], None]) -> None:
+    def __init__(self, choose: Choose, earliest: int) -> None:
         self._choose = choose
         self._wait = earliest
-        self._on_move = on_move
-        self._made = False
+        self.has_moved = False
 
     def __call__(self, agent: Any, space: Space, observation: Any, info: Any) -> Any:
         self._wait -= 1
         mask = action_mask(observation, info)
-        if self._wait < 0 and not self._made and _is_flat(mask, space) and not np.all(mask):
-            self._made = True
-            self._on_move()
+        is_flat = mask is not None and space.shape == () and np.shape(mask) == (space.sizes,)
+        if self._wait < 0 and not self.has_moved and is_flat and not np.all(mask):
+            self.has_moved = True
             return space.dtype.type(space.starts + np.flatnonzero(np.logical_not(mask))[0])
         return self._choose(agent, space, observation, info)
-
-
-def _is_flat(mask: Any, space: Space) -> bool:
-    return mask is not None and space.shape == () and np.shape(mask) == (space.sizes,)
 
 
 def _in_blocks(draw: Callable[[], Iterable[Any]]) -> Iterator[Any]:

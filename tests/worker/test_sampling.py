@@ -8,8 +8,8 @@ from gymnasium import spaces
 from envaudit.worker.apis import Stopwatch, adapt
 from envaudit.worker.apis.farama import read_space
 from envaudit.worker.apis.spaces import Space, box, compound, discrete
-from envaudit.worker.declared import declared_by
 from envaudit.worker.failures import Unusable
+from envaudit.worker.jobs.probe import declared_by
 from envaudit.worker.sampling import Sampler
 
 SPACES = [

@@ -13,7 +13,7 @@ from typing import Any, Union, cast
 
 import numpy as np
 
-from envaudit.core.frames import pack, pack_json, unpack
+from envaudit.core.frames import pack_json, unpack
 from envaudit.core.target import Target, is_saved_policy
 from envaudit.offline.batches.batch import DEFAULT_POLICY, pick, stacked
 from envaudit.trajectory import record
@@ -23,13 +23,12 @@ from envaudit.trajectory.record import FIELDS, Outcome, OutcomeEncoder, Trajecto
 from envaudit.worker.apis import Adapter
 from envaudit.worker.apis.base import action_mask
 from envaudit.worker.apis.spaces import Kind, Space
-from envaudit.worker.declared import declared_by
 from envaudit.worker.failures import Unusable
 from envaudit.worker.job import Job, Phase
+from envaudit.worker.jobs.probe import declared_by
 from envaudit.worker.loop import chosen_actions, roll_out
 from envaudit.worker.making import EnvBuilder
 from envaudit.worker.policy import ArrayPolicy, Policy, layout_of
-from envaudit.worker.process.journal import Journal
 from envaudit.worker.sampling import Sampler
 
 MOST_EPISODE_BYTES = 980 << 20
@@ -213,7 +212,9 @@ class CollectJob(Job[Collected]):
                 spaces = list(map(_described, env.spaces())) if self.describes_spaces else None
                 phase.report(Collected(env.api, declared_by(env), tuple(policies.items()), spaces))
             phase.journal.write(pack_json(list(logs.items()), _LOGS))
-            size += _write(trajectory, phase.journal)
+            for frames in record.frames_of(trajectory):  # a second copy of a long episode would not fit in memory
+                phase.journal.write(frames)
+            size += sum(len(outcome.encoded) for outcome in trajectory.outcomes)
             builder.close(env)
             steps += len(trajectory.actions)
             if size > _FULL_JOURNAL_BYTES or steps >= self.enough_steps:  # the other seeds are for the next job
@@ -223,17 +224,6 @@ class CollectJob(Job[Collected]):
 def read_logs(journal: bytes) -> list[Logs]:
     """One for each episode, in order."""
     return [dict(json.loads(payload)) for tag, payload in unpack(journal) if tag == _LOGS]
-
-
-def _write(trajectory: Trajectory, journal: Journal) -> int:
-    """Step by step, as a second copy of a long episode of images would not fit in memory. Returns its bytes."""
-    journal.write(pack_json(trajectory.seed, record.BEGIN))
-    for outcome in trajectory.outcomes:
-        if not outcome.is_reset:
-            journal.hold(pack(record.ACTION, trajectory.actions[outcome.step - 1]))
-        journal.write(pack(record.RESET if outcome.is_reset else record.STEP, outcome.encoded))
-    journal.write(pack_json(trajectory.endings, record.END))
-    return sum(len(outcome.encoded) for outcome in trajectory.outcomes)
 
 
 def _described(space: Space) -> dict[str, Any] | None:

@@ -27,7 +27,7 @@ from envaudit.runs.userfiles import UserFiles, visible_files
 from envaudit.stacks.cache import cached_folder, code_digest, content_key, scratch_folder
 from envaudit.stacks.runtime import Stack, Workspace
 from envaudit.stacks.spec import StackSpec
-from envaudit.worker.jobs.contents import VersionsJob
+from envaudit.worker.jobs.listing import VersionsJob
 
 MOST_BYTES, MOST_FILES = 256 << 20, 50_000
 _LOCAL = re.compile(r"(?<!\+)file://[^\s#]+")

@@ -117,7 +117,8 @@ def base_name(given: str | None) -> str:
     return LOCAL if name.lower() == LOCAL else name
 
 
-def obtain_base(engine: Engine, name: str, say: Say) -> Base:
+def obtain_base(engine: Engine, given: str | None, say: Say) -> Base:
+    name = base_name(given)
     identity = _local(engine, say) if name == LOCAL else image_id(engine, name) or _pull_or_make(engine, name, say)
 
     def examine(folder: Path) -> None:

@@ -17,18 +17,7 @@ from envaudit.core.errors import UsageError
 from envaudit.core.secrets import without_credentials
 from envaudit.core.text import slug
 from envaudit.stacks.cache import PACKAGE, code_digest, content_key, scratch_folder, turn
-from envaudit.stacks.docker.engine import (
-    REPOSITORY,
-    Base,
-    Engine,
-    Label,
-    asking,
-    base_name,
-    connect,
-    failure,
-    image_id,
-    obtain_base,
-)
+from envaudit.stacks.docker.engine import REPOSITORY, Engine, Label, asking, connect, failure, image_id, obtain_base
 from envaudit.stacks.installer import forget_addresses, install
 from envaudit.stacks.locks import heavy_part, light_part, lock_digest, lock_of
 from envaudit.stacks.runtime import Say
@@ -63,7 +52,7 @@ def worker_digest() -> str:
 class ImageBuilder:
     def __init__(self, base: str | None, say: Say) -> None:
         self.engine, self.say = connect(), say
-        self.base = obtain_base(self.engine, base_name(base), say)
+        self.base = obtain_base(self.engine, base, say)
 
     def image(self, spec: StackSpec) -> Image:
         if spec.interpreter is not None:
@@ -82,10 +71,10 @@ class ImageBuilder:
         heavy = heavy_part(lock)
 
         def add_torch(folder: Path) -> dict[Label, str]:
-            return {Label.ROLE: "torch", Label.PACKAGES: " ".join(_install(folder / "packages", base, heavy, "torch"))}
+            return {Label.ROLE: "torch", Label.PACKAGES: " ".join(self._install(folder, heavy, "torch"))}
 
         def add_packages(folder: Path) -> dict[Label, str]:
-            versions = _install(folder / "packages", base, light_part(lock), spec.name)
+            versions = self._install(folder, light_part(lock), spec.name)
             versions = sorted([*versions, *(line.split()[0] for line in heavy.splitlines() if line[0] != "-")])
             facts = {Label.LOCK: lock_digest(lock), Label.PYTHON: base.python, Label.PACKAGES: " ".join(versions)}
             return {Label.ROLE: "packages", **facts}
@@ -112,6 +101,15 @@ class ImageBuilder:
             marks = {Label.ROLE: "system", Label.PARENT: packages_tag}
             parent = self._build(system, system_tag, parent, _SYSTEM, lambda _: marks, system)
         return Image(tag, self._build(f"the image of {spec.name}", tag, parent, _WORKER, add_worker))
+
+    def _install(self, folder: Path, lock: str, name: str) -> list[str]:
+        """Installs on the host, where proxies, certificates and index passwords are set up already."""
+        site = folder / "packages" / "lib" / f"python{self.base.python.rpartition('.')[0]}" / "site-packages"
+        options = ("--python", BASE_PYTHON, *self.base.uv_options, "--target", str(site))
+        install(lock, *options, doing=f"installing {name}")
+        shutil.rmtree(site / "bin", ignore_errors=True)  # scripts that name the host's interpreter
+        forget_addresses(site)
+        return sorted(info.stem.replace("-", "==").replace("_", "-").lower() for info in site.glob("*.dist-info"))
 
     def _build(self, title: str, tag: str, parent: str, stage: int, fill: _Fill, system: str = "") -> str:
         """Returns the image's id. Only one that installs `system` packages is built with a network."""
@@ -146,16 +144,6 @@ def _system_packages(spec: StackSpec, lock: str) -> str:
         if re.search(r"^mujoco==", lock, re.MULTILINE):
             names.update(["libosmesa6", "libgl1"])
     return " ".join(sorted(names))
-
-
-def _install(prefix: Path, base: Base, lock: str, name: str) -> list[str]:
-    """Installs on the host, where proxies, certificates and index passwords are set up already."""
-    site = prefix / "lib" / f"python{base.python.rpartition('.')[0]}" / "site-packages"
-    options = ("--python", BASE_PYTHON, *base.uv_options, "--target", str(site))
-    install(lock, *options, doing=f"installing {name}")
-    shutil.rmtree(site / "bin", ignore_errors=True)  # scripts that name the host's interpreter
-    forget_addresses(site)
-    return sorted(info.stem.replace("-", "==").replace("_", "-").lower() for info in site.glob("*.dist-info"))
 
 
 def _context(folder: Path, tag: str, dockerfile: str, fill: _Fill) -> BinaryIO:

@@ -16,12 +16,7 @@ from envaudit.worker.apis.spaces import Space
 
 __all__ = ["Adapter", "Choose", "Returned", "Space", "Stopwatch"]
 
-APIS: tuple[type[Adapter], ...] = (
-    Gymnasium,
-    Vector,
-    Aec,
-    Parallel,
-)
+APIS: tuple[type[Adapter], ...] = (Gymnasium, Vector, Aec, Parallel)
 """An id belongs to the first API that lists it. An object belongs to the last that recognises it, as a later API may
 build on an earlier one."""
 

@@ -1,4 +1,4 @@
-"""Says what a stack has installed: versions, digests of the files, and where modules come from."""
+"""Says what a stack has installed: digests of the files, and where modules come from."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from pathlib import Path
 from envaudit.core.accesses import stamp_of
 from envaudit.core.files import file_digests
 from envaudit.core.target import Target
-from envaudit.worker import importing, packages
+from envaudit.worker import importing
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.process.watching import INSTALLED
 
@@ -93,17 +93,6 @@ class OriginsJob(Job[Origins]):
             used = importing.place_of(importlib.util.find_spec(name))
             origins[name] = Origin(str(used.parent) if used else None, file_digests(installed) if installed else None)
         phase.report(Origins(origins))
-
-
-@dataclass(frozen=True)
-class Versions:
-    packages: dict[str, str] = field(default_factory=dict)
-    """Python is among them."""
-
-
-class VersionsJob(Job[Versions]):
-    def run(self, phase: Phase[Versions]) -> None:
-        phase.report(Versions({**packages.versions(), "python": platform.python_version()}))
 
 
 def _files(record: Path, is_editable: bool) -> Iterator[tuple[str, str]]:

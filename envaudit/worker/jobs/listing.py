@@ -7,6 +7,7 @@ import importlib.machinery
 import importlib.util
 import os
 import platform
+import re
 import sys
 import time
 from collections.abc import Iterable
@@ -16,7 +17,6 @@ from typing import Any
 
 from envaudit.core.jobs import Status
 from envaudit.core.target import FACTORY, Target, factory_file, is_glob, is_module_name, module_of_file, split_version
-from envaudit.worker import packages
 from envaudit.worker.apis import APIS
 from envaudit.worker.apis.farama import group_of
 from envaudit.worker.failures import Unusable, describe
@@ -59,7 +59,7 @@ class ListJob(Job[Listed]):
     """A module of the user's that cannot be imported is one of the problems, and no error."""
 
     def run(self, phase: Phase[Listed]) -> None:
-        phase.report(Listed(platform.python_version(), packages.versions()))
+        phase.report(Listed(platform.python_version(), _versions()))
         if importlib.util.find_spec("numpy") is None:
             raise Unusable("numpy is not installed there")
         started = time.process_time()
@@ -98,6 +98,26 @@ class ListJob(Job[Listed]):
         if not self.groups:
             return targets
         return [target for group in self.groups for target in targets if target.group == group]
+
+
+@dataclass(frozen=True)
+class Versions:
+    packages: dict[str, str] = field(default_factory=dict)
+    """Python is among them."""
+
+
+class VersionsJob(Job[Versions]):
+    def run(self, phase: Phase[Versions]) -> None:
+        phase.report(Versions({**_versions(), "python": platform.python_version()}))
+
+
+def _versions() -> dict[str, str]:
+    found: dict[str, str] = {}
+    for distribution in metadata.distributions():
+        about = distribution.metadata
+        if about and "Name" in about:
+            found.setdefault(re.sub(r"[-_.]+", "-", about["Name"]).lower(), about["Version"] or "")
+    return dict(sorted(found.items()))
 
 
 class Registry:

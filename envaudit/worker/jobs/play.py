@@ -22,18 +22,17 @@ from envaudit.trajectory.difference import Leniency
 from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.pictures import pack_picture
 from envaudit.trajectory.play import Play, Played, PlayTerms, unpack_plays
-from envaudit.worker import state
 from envaudit.worker.apis import Adapter, Choose, Returned, Space
 from envaudit.worker.apis.base import action_mask
 from envaudit.worker.failures import Unusable, describe
-from envaudit.worker.floats import FloatState, Nudge, snapshot, toward
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.loop import chosen_actions, roll_out
 from envaudit.worker.making import EnvBuilder
 from envaudit.worker.observer import Call, observers_of
 from envaudit.worker.policy import Policy
-from envaudit.worker.process import forking
+from envaudit.worker.process import processes
 from envaudit.worker.sampling import OneIllegalMove, Sampler
+from envaudit.worker.state import FloatState, Nudge, restore, snapshot, toward
 
 _DRAWS: dict[Cause, Callable[[], object]] = {
     Cause.GLOBAL_NUMPY_RNG: np.random.random,
@@ -75,9 +74,9 @@ class Player:
         for observer in self._observers:
             observer.attach(terms, phase.request.limits, partial(self._report_observed, observer.name()))
         self._instances: dict[int, Adapter] = {}
-        self._descriptors = forking.count_descriptors()
+        self._descriptors = processes.count_descriptors()
         self._played = 0
-        self._illegal_moves = 0
+        self._rule_breakers: list[OneIllegalMove] = []
         self._is_masked = False
 
     def _report_observed(self, name: str, facts: object) -> None:
@@ -94,7 +93,7 @@ class Player:
         if not play.is_forked:
             self._play(play)
         # What observers saw in a fork would be lost with it.
-        elif env.can_be_copied and not self._observers and forking.is_copyable(self._descriptors):
+        elif env.can_be_copied and not self._observers and processes.is_copyable(self._descriptors):
             self._play_in_fork(play)
         else:
             self._play(replace(play, closes=True))
@@ -106,15 +105,15 @@ class Player:
             return self.builder.watch.seconds
 
         try:
-            self.builder.watch.seconds = forking.in_fork(work)
-        except forking.ForkFailed as error:
+            self.builder.watch.seconds = processes.in_fork(work)
+        except processes.ForkFailed as error:
             self._journal.report(Played(fork_failed=True))
             raise Unusable("a copy of it failed") from error
 
     def _play(self, play: Play) -> None:
         env = self.instance(play.instance)
         if play.restores:
-            state.restore(env, self.builder.make(), play.restores)
+            restore(env, self.builder.make(), play.restores)
         self._journal.write(pack_json(play.seed, record.BEGIN))
         for observer in self._observers:
             observer.before_play(env, play)
@@ -134,7 +133,8 @@ class Player:
         for observer in self._observers:
             observer.finish()
         unread = tuple(sorted(self._encoder.unread))
-        self._journal.report(Played(unread=unread, masked=self._is_masked, illegal_moves=self._illegal_moves))
+        illegal_moves = sum(breaker.has_moved for breaker in self._rule_breakers)
+        self._journal.report(Played(unread=unread, masked=self._is_masked, illegal_moves=illegal_moves))
         for env in self._instances.values():
             self.builder.close(env)
         self.builder.report_seconds()
@@ -216,9 +216,10 @@ class Player:
         """A drawn action is stored and read back before use, so the first play gets just what a replay will."""
         choose = self._chooser(play.seed)
         if env.has_mask_method():
-            self._journal.report(Played(ran_foreign_code=True))
+            self._note_foreign_code()
         if play.illegal_step is not None:
-            choose = OneIllegalMove(choose, play.illegal_step, self._count_illegal_move)
+            choose = OneIllegalMove(choose, play.illegal_step)
+            self._rule_breakers.append(choose)
         actions = map(_with_decoded, map(action_encoder().encode, chosen_actions(env, choose)))
         yield from islice(actions, play.steps)
         for _ in range(play.steps, play.most_steps):
@@ -226,21 +227,18 @@ class Player:
                 return
             yield next(actions)
 
-    def _count_illegal_move(self) -> None:
-        self._illegal_moves += 1
+    def _note_foreign_code(self) -> None:
+        self._journal.report(Played(ran_foreign_code=True))
 
     def _chooser(self, seed: int) -> Choose:
-        def note_foreign_code() -> None:
-            self._journal.report(Played(ran_foreign_code=True))
-
         def choose(agent: Any, space: Space, observation: Any, info: Any) -> Any:
             if action_mask(observation, info) is not None:
                 self._is_masked = True
             return source(agent, space, observation, info)
 
-        source: Choose = Sampler(seed, note_foreign_code, self._terms.levels)
+        source: Choose = Sampler(seed, self._note_foreign_code, self._terms.levels)
         if self._terms.policy is not None:
-            note_foreign_code()
+            self._note_foreign_code()
             source = Policy(self._terms.policy, seed)
         return choose
 

@@ -5,11 +5,9 @@ Such a module is left for each phase to import after its fork, which is slower a
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import os
 import random
-import threading
 import time
 from dataclasses import dataclass
 
@@ -50,8 +48,6 @@ class VetJob(Job[Vetted]):
 
 def _process_state() -> tuple[object, ...]:
     """What a fork loses (threads), what it shares (open files, children), and what would leak between targets."""
-    threads, descriptors = threading.active_count(), 0
-    with contextlib.suppress(OSError):
-        threads, descriptors = len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
+    threads, descriptors = processes.count_threads(), processes.count_descriptors()
     numpy_state = [np.asarray(part).tobytes() for part in np.random.get_state()]
     return threads, descriptors, processes.has_children(), os.getcwd(), random.getstate(), numpy_state, np.geterr()

@@ -1,1 +1,1 @@
-"""The processes of a worker: its guardian, the warm parent, and the child of each job with its limits."""
+"""The processes of a worker: the warm parent, and the child of each job with its limits."""

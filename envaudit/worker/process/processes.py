@@ -1,20 +1,26 @@
-"""Finding, weighing and ending the processes below this one."""
+"""Forking, finding, weighing and ending the processes below this one."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
+import mmap
 import os
+import random
 import resource
 import signal
+import struct
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Callable
 
 _PR_SET_CHILD_SUBREAPER = 36
 _HAS_PROC = os.path.exists("/proc/self/stat")
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 _PATIENCE_SECONDS = 10
+_SECONDS = struct.Struct("d")
 
 
 def adopt_orphans() -> None:
@@ -137,3 +143,51 @@ class ChildSignal:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.close(self.fd)
         os.close(self._writer)
+
+
+class ForkFailed(Exception):
+    """The copy raised or died."""
+
+
+def can_fork() -> bool:
+    """macOS's system libraries do not survive a fork."""
+    return sys.platform != "darwin" and os.environ.get("ENVAUDIT_START") != "spawn"
+
+
+def count_descriptors() -> int:
+    return _count("/proc/self/fd")
+
+
+def count_threads() -> int:
+    return max(threading.active_count(), _count("/proc/self/task"))
+
+
+def is_copyable(descriptors: int) -> bool:
+    """A fork loses threads, and shares children and open files with the original. `descriptors` were open before any
+    instance was made."""
+    return can_fork() and count_threads() == 1 and not has_children() and count_descriptors() <= descriptors
+
+
+def _count(folder: str) -> int:
+    with contextlib.suppress(OSError):
+        return len(os.listdir(folder))
+    return 0
+
+
+def in_fork(work: Callable[[], float]) -> float:
+    """Returns the number that the work does. A copy of a new instance is far cheaper than making another."""
+    state = random.getstate()  # Python reseeds `random` in a forked child
+    with mmap.mmap(-1, _SECONDS.size) as shared:
+        pid = os.fork()
+        if pid == 0:
+            status = 1
+            try:
+                random.setstate(state)
+                shared[:] = _SECONDS.pack(work())
+                end_descendants()
+                status = 0
+            finally:
+                os._exit(status)
+        if os.waitpid(pid, 0)[1]:
+            raise ForkFailed
+        return float(_SECONDS.unpack(shared)[0])

@@ -19,7 +19,6 @@ from envaudit.core.protocol import WARM_VARIABLE
 from envaudit.worker import importing
 from envaudit.worker.job import job_of
 from envaudit.worker.process import processes
-from envaudit.worker.process.forking import can_fork
 from envaudit.worker.process.supervisor import Supervisor
 
 
@@ -38,7 +37,7 @@ def serve(guardian: int) -> None:
     processes.adopt_orphans()
     is_warm = bool(os.environ.pop(WARM_VARIABLE, None))
     own_path = list(sys.path)
-    if is_warm and can_fork():
+    if is_warm and processes.can_fork():
         with contextlib.suppress(ImportError):  # while the host finds out what else to import
             importlib.import_module("envaudit.worker.jobs.play")
     with contextlib.suppress(EOFError, BrokenPipeError):
@@ -51,7 +50,7 @@ def serve(guardian: int) -> None:
             send(message)
             head, body = frames.read_message(requests.read)
             request = from_json(Request, head)
-            if is_warm and can_fork():
+            if is_warm and processes.can_fork():
                 _load_job(request, own_path)
             message = supervisor.run(request, body).to_message()
 
@@ -69,7 +68,7 @@ def _prepare(settings: dict[str, Any]) -> float:
     warnings.simplefilter("ignore")
     importing.arrange(settings["first_paths"], settings["last_paths"])
     started = time.process_time()
-    for name in settings["preload"] if can_fork() else ():
+    for name in settings["preload"] if processes.can_fork() else ():
         with contextlib.suppress(Exception):  # a phase that needs the module meets the error again, and reports it
             importlib.import_module(name)
     seconds = time.process_time() - started

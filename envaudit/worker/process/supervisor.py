@@ -25,7 +25,6 @@ from envaudit.core.text import texts_in
 from envaudit.worker import failures
 from envaudit.worker.job import Phase, job_of
 from envaudit.worker.process import processes, watching
-from envaudit.worker.process.forking import can_fork
 from envaudit.worker.process.journal import Journal, read_reports
 
 MAX_PROCESSES = 256
@@ -49,7 +48,7 @@ class Supervisor:
         makes progress, it calls `keep_alive` now and then."""
         self._keep_alive = keep_alive
         self._guardian = guardian
-        self._start = self._fork if forks and can_fork() else self._spawn
+        self._start = self._fork if forks and processes.can_fork() else self._spawn
         self._private_fds = private_fds
         self._ended = processes.ChildSignal()
         self._tail = b""
