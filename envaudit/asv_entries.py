@@ -22,12 +22,13 @@ from envaudit.history.asv_benchmarks import ENTRIES, FAILURES, FRAME_TIME, OF_TR
 from envaudit.history.batch import IMPORT, LEAST_ROUNDS, PEAK, import_sample, measurements_of
 from envaudit.recorder.options import RecordOptions
 from envaudit.recorder.runner import record_grid
+from envaudit.runs.folder import TRAINING
 from envaudit.runs.plan import list_targets, warmed
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import parse_stack
 from envaudit.training.options import DAY_SECONDS, Checks, TrainOptions
-from envaudit.training.results import TRAINING, load_training
+from envaudit.training.results import load_training
 from envaudit.training.runner import Trainer
 
 REQUEST_VARIABLE = "ENVAUDIT_ASV_REQUEST"

@@ -1,6 +1,5 @@
 """What an audit is asked to do, and which findings it is asked to accept."""
 
-import fnmatch
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -9,6 +8,7 @@ from envaudit.audit.checks import PHASES, phases_finding, with_needs
 from envaudit.audit.rows import Finding, Row, Verdict
 from envaudit.core.causes import Cause
 from envaudit.core.errors import UsageError, require_one_of
+from envaudit.core.target import matches
 from envaudit.core.text import one_line, suggestion
 from envaudit.runs.declaring import lower_case_words, option
 from envaudit.runs.settings import Settings
@@ -52,12 +52,9 @@ class Waiver:
             values["field"] = checked_field(values["field"])
         return cls(**values)
 
-    def names(self, row: Row) -> bool:
-        return row.id == self.target or fnmatch.fnmatchcase(row.id, self.target)
-
     def covers(self, row: Row, finding: Finding) -> bool:
         return (
-            self.names(row)
+            matches(row.id, self.target)
             and self.verdict in (None, finding.kind.value)
             and self.cause in (None, finding.cause.value)
             and (self.field is None or Leniency((self.field,)).ignores(finding.field or ""))
@@ -91,7 +88,7 @@ def stale_waivers(waivers: Sequence[Waiver], rows: Sequence[Row]) -> list[str]:
     """A waiver whose targets were searched for its kind of finding, and have none; or that names no target here."""
     stale = []
     for waiver in waivers:
-        named = [row for row in rows if waiver.names(row)]
+        named = [row for row in rows if matches(row.id, waiver.target)]
         needed = set(phases_finding(*(kind for kind in _WAIVABLE if waiver.verdict in (None, kind.value))))
         is_used = any(waiver.covers(row, finding) for row in named for finding in row.findings)
         if not named:

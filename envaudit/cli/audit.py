@@ -98,10 +98,8 @@ def conclude(run: Run, request: Request) -> int:
 def list_command(request: Request) -> int:
     with Session(Options.from_json(request.values), say) as session:
         plan = make_plan(session)
-    rows = [
-        {"id": subject.target.id, "stack": subject.stack.spec.name, "group": subject.target.group}
-        for subject in plan.subjects
-    ]
+    targets = [(subject.target, subject.stack.spec) for subject in plan.subjects]
+    rows = [{"id": target.id, "stack": spec.name, "group": target.group} for target, spec in targets]
     width = max(len(row["id"]) for row in rows)
     lines = [f"{row['id']:{width}}  {row['stack']}  {row['group']}" for row in rows]
     request.report({"schema": 1, "environments": rows}, "\n".join(lines))

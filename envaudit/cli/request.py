@@ -3,7 +3,6 @@
 The config file is `envaudit.toml`, or the table `[tool.envaudit]` of `pyproject.toml`.
 """
 
-import fnmatch
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +12,7 @@ from envaudit.cli.output import printable, say, show, show_json
 from envaudit.commands import COMMANDS, GROUPS, Command, CommandOptions
 from envaudit.core.errors import UsageError
 from envaudit.core.judgement import Judgement
+from envaudit.core.target import matches
 from envaudit.core.text import one_line, suggestion
 from envaudit.runs.declaring import Option
 from envaudit.stacks.textfile import parse_toml, read_text
@@ -229,8 +229,7 @@ def _for_its_targets(value: Any, own: Mapping[str, Any], top: Mapping[str, Any])
     if "targets" not in own and not _without_preset(value, own, top):
         return False
     return "targets" not in top or all(
-        any(name == pattern or fnmatch.fnmatchcase(name, pattern) for pattern in top["targets"])
-        for name in own.get("targets", ())
+        any(matches(name, pattern) for pattern in top["targets"]) for name in own.get("targets", ())
     )
 
 

@@ -1,6 +1,5 @@
 """Decides which target of one side is held against which of the other."""
 
-import fnmatch
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
@@ -50,11 +49,6 @@ class Pair:
         if self.problem.error_type == "ModuleNotFoundError":
             return Behaviour(Change.INCONCLUSIVE, f"it cannot run on OLD: {self.problem}")
         return Behaviour(Change.FIXED, str(self.problem))
-
-
-def matches(name: str, pattern: str) -> bool:
-    """A name with brackets is no pattern for itself."""
-    return name == pattern or fnmatch.fnmatchcase(name, pattern)
 
 
 def versions_of(spelling: str) -> list[str]:

@@ -127,9 +127,6 @@ def scope(comparison: Comparison) -> str:
     return one_line(" ".join(sentences), 2000)
 
 
-_REPEATED = (("--import", "imports"), ("--path", "path"))
-
-
 def summarise_comparison(comparison: Comparison) -> str:
     packages = package_lines(comparison)
     differing = "\n  ".join(["Packages that differ:", *packages]) if packages else "Packages that differ: none"
@@ -148,7 +145,8 @@ def _pointer(comparison: Comparison) -> str:
         return ""
     row, protocol = slower[0], comparison.meta["protocol"]
     words = [row.id, *(word for side in ("old", "new") for word in ("--stack", str(comparison.meta[side]["name"])))]
-    words += [word for flag, key in _REPEATED for value in protocol.get(key, ()) for word in (flag, value)]
+    for flag, key in (("--import", "imports"), ("--path", "path")):
+        words += [word for value in protocol.get(key, ()) for word in (flag, value)]
     if row.kwargs:
         words += ["--kwargs", json.dumps(row.kwargs)]
     if protocol.get("policy"):

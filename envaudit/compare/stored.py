@@ -11,11 +11,12 @@ from envaudit.compare.costs import GROWTH, TIMES, short, unmeasured
 from envaudit.compare.drift import measure_drift
 from envaudit.compare.judging import judge, real_change
 from envaudit.compare.options import CompareOptions
-from envaudit.compare.pairing import ADDED, REMOVED, match_ids, matches
+from envaudit.compare.pairing import ADDED, REMOVED, match_ids
 from envaudit.compare.reference import Unsteadiness
 from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, Trend, comparison_meta
 from envaudit.compare.rounding.settling import needs_settling, not_shown
 from envaudit.core.errors import UsageError
+from envaudit.core.target import matches
 from envaudit.core.text import now
 from envaudit.trajectory.difference import Leniency
 from envaudit.trajectory.numbers import newly_constant, scale_of
@@ -100,11 +101,8 @@ def _unsteadiness(ours: Row, theirs: Row) -> Unsteadiness:
     diverged = [row for row in (ours, theirs) if row.replay.status == "diverged"]
     old, new = (row.findings[0].detail if row in diverged else None for row in (ours, theirs))
     remainder = Remainder(tuple(dict.fromkeys((*ours.coverage.left_out, *theirs.coverage.left_out))))
-    is_confined = all(
-        row.coverage.left_out
-        and all(is_info(finding.field) for finding in row.findings if finding.kind is Verdict.DIVERGED)
-        for row in diverged
-    )
+    fields = [finding.field for row in diverged for finding in row.findings if finding.kind is Verdict.DIVERGED]
+    is_confined = all(row.coverage.left_out for row in diverged) and all(map(is_info, fields))
     is_regression = bool(new) and (not old or (is_confined and remainder.left_out != ours.coverage.left_out))
     return Unsteadiness(remainder if is_confined and remainder.lacks_only_info else None, old, new, is_regression)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import os
 import re
 from dataclasses import dataclass, field
@@ -35,6 +36,11 @@ class Target:
 
 def is_glob(spelling: str) -> bool:
     return ":" not in spelling and any(mark in spelling for mark in "*?[")
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A name with brackets is no pattern for itself."""
+    return name == pattern or fnmatch.fnmatchcase(name, pattern)
 
 
 def is_module_name(spelling: str) -> bool:

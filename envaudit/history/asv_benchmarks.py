@@ -112,9 +112,8 @@ def _add_batch(values: dict[str, Values], name: str, timings: Sequence[Timing]) 
         (values[timing.release], (name, parameter(timing.id, timing.kwargs)), timing.measurements[name].samples)
         for timing in timings
     ]
-    ratios = [
-        statistics.median(known[key]) / statistics.median(samples) for known, key, samples in found if key in known
-    ]
+    repeated = [(known[key], samples) for known, key, samples in found if key in known]
+    ratios = [statistics.median(earlier) / statistics.median(later) for earlier, later in repeated]
     scale = statistics.geometric_mean(ratios) if ratios and ENTRIES[name].unit == "seconds" else 1
     for known, key, samples in found:
         known.setdefault(key, [sample * scale for sample in samples])

@@ -38,9 +38,8 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
     with turn(f"asv-{slug(name)}"), claim(folder, EXPORT_FILES, continued=[BENCHMARKS]) as held:
         releases = [release for history in histories for release in history.installed]
         targets = {target_id for release in releases for target_id in release.ids}
-        trained = {
-            run.id for history in histories for release in history.installed for run in history.trainings(release)
-        }
+        trainings = (history.trainings(release) for history in histories for release in history.installed)
+        trained = {run.id for runs in trainings for run in runs}
         options = {**histories[-1].meta["terms"], "targets": sorted(targets), "train": sorted(trained)}
         if histories[0].meta["lead"]:
             commits = write_repository(folder / "repository", name, family or shipped_families().get(name), releases)

@@ -157,15 +157,11 @@ class Batch:
 
 
 def measurements_of(sampler: CostSampler, place: int) -> Measurements:
-    samples = {
-        name: tuple(costs.short(sample.value) for sample in sampler.samples[place][name]) for name in (*TIMES, PEAK)
-    }
-    return {
-        name: Measurement("B" if name == PEAK else "s", samples=values, machine=sampler.session.machine)
-        if values
-        else Measurement(missing="a process can make only one")
-        for name, values in samples.items()
-    }
+    found = dict.fromkeys((*TIMES, PEAK), Measurement(missing="a process can make only one"))
+    for name in (*TIMES, PEAK):
+        if samples := tuple(costs.short(sample.value) for sample in sampler.samples[place][name]):
+            found[name] = Measurement("B" if name == PEAK else "s", samples=samples, machine=sampler.session.machine)
+    return found
 
 
 def import_sample(session: Session[Settings], subject: Subject) -> float | None:

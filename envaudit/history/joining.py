@@ -118,14 +118,9 @@ def merge_histories(folders: Sequence[Path], out: Path) -> Outcome:
     if (out / HISTORY).exists():
         raise UsageError(f"{out} holds a history already; give a different --out")
     timings: list[Timing] = []
-    patterns = ("audits/*", "comparisons/*", "trainings/*/*")
+    places = itertools.product([part.folder for part in parts], ("audits/*", "comparisons/*", "trainings/*/*"))
     # Two shards have the release at which they meet. Each of these folders takes its own ledger along.
-    sources = {
-        str(folder.relative_to(part.folder)): folder
-        for part in parts
-        for pattern in patterns
-        for folder in part.folder.glob(pattern)
-    }
+    sources = {str(folder.relative_to(root)): folder for root, pattern in places for folder in root.glob(pattern)}
     with claim(out, HISTORY_FILES) as held, writing(out):
         held.require(*sources)
         for name, folder in sources.items():

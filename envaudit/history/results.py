@@ -23,8 +23,8 @@ from envaudit.core.secrets import concealed
 from envaudit.core.target import is_glob, without_version
 from envaudit.core.text import one_line, slug
 from envaudit.runs.claim import Claim, claim
-from envaudit.runs.folder import DONE, HISTORY, HISTORY_FILES, RESULTS
-from envaudit.training.results import TRAINING, Training, load_training
+from envaudit.runs.folder import DONE, HISTORY, HISTORY_FILES, RESULTS, TRAINING
+from envaudit.training.results import Training, load_training
 
 SCHEMA = 1
 HISTORIES = Path("results", "history")

@@ -107,9 +107,8 @@ class _Labels:
         self._packages = packages
         files = ((name, getattr(module, "__dict__", {}).get("__file__")) for name, module in list(sys.modules.items()))
         # Of two names for one file, the shorter is the one that it was imported by.
-        self._modules = {
-            file: name for name, file in sorted(files, key=lambda pair: -len(pair[0])) if isinstance(file, str)
-        }
+        longest_first = sorted(files, key=lambda pair: -len(pair[0]))
+        self._modules = {file: name for name, file in longest_first if isinstance(file, str)}
 
     def _is_own(self, code: Any) -> bool:
         return not isinstance(code, str) and self._modules.get(code.co_filename, "").partition(".")[0] in self._packages

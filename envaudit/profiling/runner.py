@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from envaudit.compare.costs import FIRST_PARENTS, CostSampler, SampleFailed, Workload, own_workload
-from envaudit.compare.pairing import matches, pair_targets
+from envaudit.compare.pairing import pair_targets
 from envaudit.compare.report import amount
 from envaudit.compare.runner import in_one_runtime, open_sides
 from envaudit.core.codec import to_json
 from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.target import matches
 from envaudit.core.text import one_line
 from envaudit.profiling.in_stack import WHOLE, ProfileJob, Time
 from envaudit.runs.declaring import option

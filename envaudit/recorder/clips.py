@@ -3,7 +3,6 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from envaudit.compare.playing import draw
 from envaudit.compare.results import Change, Comparison, Pairing, load_comparison
 from envaudit.compare.runner import in_one_runtime
 from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.target import matches
 from envaudit.core.text import slug
 from envaudit.recorder.library.painting import GLYPH_WIDTH, Labels, render_text, shortened
 from envaudit.recorder.library.tiling import Tiler, fit_layout
@@ -170,7 +170,7 @@ def scenes_of_comparison(comparison: Comparison, given: dict[str, Any], say: Say
 
 def _is_chosen(row: Row | Pairing, given: dict[str, Any]) -> bool:
     wanted: Sequence[str] = given.get("targets", ())
-    return not wanted or any(row.id == pattern or fnmatchcase(row.id, pattern) for pattern in wanted)
+    return not wanted or any(matches(row.id, pattern) for pattern in wanted)
 
 
 def _spec(about: dict[str, Any]) -> StackSpec:

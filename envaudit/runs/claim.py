@@ -203,9 +203,8 @@ class Claim:
             reason = f"was not written by `envaudit {self._command}`"
         elif entry.command != self._command:
             result = _RESULTS.get(entry.command, f"the result of `envaudit {entry.command}`")
-            return UsageError(
-                f"{self.folder} holds {result}, whose {name} would be overwritten; give a different --out"
-            )
+            problem = f"{self.folder} holds {result}, whose {name} would be overwritten"
+            return UsageError(f"{problem}; give a different --out")
         else:
             reason = "was changed after envaudit wrote it"
         return UsageError(f"{self.folder / name} {reason}, so it is left alone; move it, or give a different --out")

@@ -19,9 +19,9 @@ from envaudit.experiment.results import REPORT, Experiment, load_experiment
 from envaudit.history.report import moved_line
 from envaudit.history.results import History, Release, load_history, moved_packages, series_of
 from envaudit.recorder.results import Clip, Recording, load_clips, load_recording
-from envaudit.runs.folder import HISTORY, RESULTS
+from envaudit.runs.folder import HISTORY, RESULTS, TRAINING
 from envaudit.runs.machine import machine_words
-from envaudit.training.results import TRAINING, Training, load_training
+from envaudit.training.results import Training, load_training
 
 PUBLISHED = "published"
 MARK = ".envaudit-site"

@@ -87,11 +87,8 @@ def _requirements(project: Project, extras: list[str]) -> list[Requirement]:
         requirements = [Requirement(text) for text in texts]
     except InvalidRequirement as error:
         raise StackError(f"{project.folder.name} has a dependency that cannot be read: {error}") from error
-    return [
-        requirement
-        for requirement in requirements
-        if not requirement.marker or any(requirement.marker.evaluate({"extra": extra}) for extra in ("", *extras))
-    ]
+    settings = [{"extra": extra} for extra in ("", *extras)]
+    return [needed for needed in requirements if not needed.marker or any(map(needed.marker.evaluate, settings))]
 
 
 def _holds(source: Table, extras: list[str]) -> bool:

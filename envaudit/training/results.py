@@ -8,11 +8,10 @@ from envaudit.core.codec import from_json, to_json
 from envaudit.core.files import read_json, reading, records_text
 from envaudit.core.measurement import Measurement
 from envaudit.runs.claim import claim
-from envaudit.runs.folder import TRAINING_FILES
+from envaudit.runs.folder import TRAINING, TRAINING_FILES
 from envaudit.runs.scrubbing import scrubbed_json
 
 SCHEMA = 1
-TRAINING = TRAINING_FILES.names[0]
 STEP_TIME, STEPS_TO, SECONDS_TO = "train_step_seconds", "train_steps_to_threshold", "train_seconds_to_threshold"
 
 

@@ -23,7 +23,7 @@ from envaudit.core.text import now
 from envaudit.offline.batches.files import path_of, require_no_data
 from envaudit.offline.batches.writer import LOGDIR
 from envaudit.runs.claim import Claim, claim
-from envaudit.runs.folder import SEEDS, TRAINING_FILES, TRAINING_PLOT, Kind
+from envaudit.runs.folder import SEEDS, TRAINING, TRAINING_FILES, TRAINING_PLOT, Kind
 from envaudit.runs.machine import describe_machine
 from envaudit.runs.plan import Listing, Plan, list_stacks, list_targets, require_found
 from envaudit.runs.progress import Progress
@@ -38,7 +38,7 @@ from envaudit.training.logs import find_runs, read_logs, require_reader, thinned
 from envaudit.training.metrics import STARTUP, Metrics, measure_log, threshold_of
 from envaudit.training.options import Checks, TrainOptions
 from envaudit.training.report import plot_of_training
-from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO, TRAINING, Training, Trial, load_training
+from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO, Training, Trial, load_training
 from envaudit.worker.commands import OUTPUT
 
 EVALUATED_EPISODES, MEAN_EPISODES = 20, 100

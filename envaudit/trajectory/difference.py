@@ -40,10 +40,8 @@ class Leniency:
         if not self.ignored:
             return False
         keys = keys_of(field)
-        return any(
-            len(pattern) <= len(keys) and all(wanted in ("*", key) for wanted, key in zip(pattern, keys))
-            for pattern in map(keys_of, self.ignored)
-        )
+        patterns = (pattern for pattern in map(keys_of, self.ignored) if len(pattern) <= len(keys))
+        return any(all(wanted in ("*", key) for wanted, key in zip(pattern, keys)) for pattern in patterns)
 
     @property
     def whole_fields(self) -> list[str]:

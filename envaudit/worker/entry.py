@@ -18,7 +18,11 @@ from envaudit.worker.process.server import serve
 def main(arguments: list[str]) -> None:
     mode, *rest = arguments or [""]
     del sys.argv[1:]  # an environment may parse the command line
-    _shift_clock(int(os.environ.get(CLOCK_VARIABLE) or 0))
+    if shift_seconds := int(os.environ.get(CLOCK_VARIABLE) or 0):
+        from envaudit.worker.process.stand_in import set_wall_clock
+
+        read = time.time
+        set_wall_clock(lambda: read() + shift_seconds)
     if mode == "--serve":
         _guard()
     elif mode == "--job":
@@ -29,14 +33,6 @@ def main(arguments: list[str]) -> None:
         from envaudit.worker import standalone
 
         sys.exit(standalone.main(arguments))
-
-
-def _shift_clock(seconds: int) -> None:
-    if seconds:
-        from envaudit.worker.process.stand_in import set_wall_clock
-
-        read = time.time
-        set_wall_clock(lambda: read() + seconds)
 
 
 def _guard() -> None:

@@ -71,7 +71,8 @@ def of_process(status: int, passed: Failure | None, errors: str, stage: str) -> 
     if passed is not None:
         return replace(passed, message=passed.message + _words_for(place), stage=stage, place=place)
     code = os.waitstatus_to_exitcode(status)
-    killer = _signal_name(-code) if code < 0 else ""
+    names = {known.value: known.name for known in signal.Signals}
+    killer = names.get(-code, f"signal {-code}") if code < 0 else ""
     message = f"the process died of {killer}" if killer else f"the process exited with status {code}"
     if code == -signal.SIGKILL:
         message += ", which the kernel also sends when memory runs out"
@@ -80,10 +81,6 @@ def of_process(status: int, passed: Failure | None, errors: str, stage: str) -> 
     if last_lines:
         message += f"; its last output: {clean(last_lines[-1], 160)}"
     return Failure(Ending.DIED, message, stage, killer, place)
-
-
-def _signal_name(number: int) -> str:
-    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
 
 
 def _place_of(error: BaseException) -> Place | None:

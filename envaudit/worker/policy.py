@@ -46,10 +46,9 @@ class Policy:
                 )
 
     def __call__(self, agent: Any, space: Space, observation: Any, info: Any) -> Any:
-        offered = {"info": _copied(info) if "info" in self._wanted else None}
-        offered.update(
-            agent=agent, action_space=space if isinstance(self._call, ArrayPolicy) else space.native, rng=self._rng
-        )
+        action_space = space if isinstance(self._call, ArrayPolicy) else space.native
+        info = _copied(info) if "info" in self._wanted else None
+        offered = {"info": info, "agent": agent, "action_space": action_space, "rng": self._rng}
         try:
             action = self._call(_copied(observation), **{name: offered[name] for name in self._wanted})
             return _without_tensors(action, space, type(observation))

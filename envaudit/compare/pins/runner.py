@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from envaudit.compare.pairing import matches
 from envaudit.compare.pins.file import MAX_STEPS, Pin, load_pins, save_pins
 from envaudit.compare.pins.making import DEFAULT_STEPS, Refusal, make_pins
 from envaudit.compare.pins.verifying import stack_of, verify_pins
@@ -14,6 +13,7 @@ from envaudit.compare.results import Change, Comparison, Pairing
 from envaudit.core.errors import StackError, StoreError, UsageError
 from envaudit.core.files import editing
 from envaudit.core.secrets import concealed, revealed
+from envaudit.core.target import matches
 from envaudit.core.text import suggestion
 from envaudit.runs.plan import make_plan
 from envaudit.runs.progress import Progress

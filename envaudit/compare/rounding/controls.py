@@ -49,11 +49,8 @@ def excess(old: Table, new: Table, controls: Sequence[Table], scale: Scale) -> E
         steps = np.arange(len(ours))
         is_reached = spread[-1] > 0
         rounding = scale.precision * _sizes(ours, theirs, scale)
-        allowed = np.where(
-            is_reached,
-            np.maximum(rounding, MARGIN * spread[np.minimum(steps + _LEAD_STEPS, len(ours) - 1)]),
-            gathered_rounding(ours, theirs, scale),
-        )
+        ahead = spread[np.minimum(steps + _LEAD_STEPS, len(ours) - 1)]
+        allowed = np.where(is_reached, np.maximum(rounding, MARGIN * ahead), gathered_rounding(ours, theirs, scale))
         is_beyond = (abs(ours - theirs) > allowed)[:rows]
         for reached in (True, False):
             if (beyond := np.flatnonzero((is_beyond & (is_reached == reached)).any(axis=1))).size:

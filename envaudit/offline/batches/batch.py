@@ -76,9 +76,8 @@ def stacked(values: Sequence[Any]) -> Column:
 
 
 def _is_numeric(value: Any) -> bool:
-    return isinstance(value, (bool, int, float)) or (
-        isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc"
-    )
+    is_numpy = isinstance(value, (np.ndarray, np.generic))
+    return isinstance(value, (bool, int, float)) or (is_numpy and value.dtype.kind in "biufc")
 
 
 def as_column(value: Any) -> Column:

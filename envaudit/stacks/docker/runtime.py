@@ -84,10 +84,8 @@ class DockerStack(Stack):
 
     def _run_container(self, devices: list[Any] | None) -> None:
         engine, workers = self._engine, self._workers
-        mounts = [
-            Mount(str(_inside(folder)), str(source), type="bind", read_only=True)
-            for folder, source in self._sources.items()
-        ]
+        sources = self._sources.items()
+        mounts = [Mount(str(_inside(folder)), str(source), type="bind", read_only=True) for folder, source in sources]
         if self.workspace.output is not None:
             mounts.append(Mount(str(_OUTPUT), str(self.workspace.output), type="bind"))
         # Each phase is held to its own limits inside. These are the walls behind them.

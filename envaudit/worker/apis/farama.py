@@ -55,9 +55,8 @@ class FaramaAdapter(Adapter):
 
     @classmethod
     def resembles(cls, env: Any) -> bool:
-        return not isinstance(env, type) and all(
-            hasattr(env, name) for name in ("reset", "step", cls.telling_attribute)
-        )
+        needed = ("reset", "step", cls.telling_attribute)
+        return not isinstance(env, type) and all(hasattr(env, name) for name in needed)
 
     def __init__(self, env: Any, watch: Stopwatch, is_guessed: bool = False) -> None:
         super().__init__(env, watch, is_guessed)
