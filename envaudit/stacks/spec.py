@@ -47,7 +47,7 @@ class Family:
     def lead(self) -> str:
         """The package whose releases are the family's."""
         try:
-            return Requirement(self.requirements[0]).name
+            return Requirement(self._at(self.requirements[0])).name
         except InvalidRequirement as error:
             raise UsageError(f"the first requirement of the family {self.name} names no package: {error}") from error
 
@@ -58,7 +58,8 @@ class Family:
 
     def _at(self, text: str, version: str | None = None) -> str:
         try:
-            requirement = Requirement(text)
+            # The versions go first, as `Requirement` refuses old forms of them, and a comment after them.
+            requirement = Requirement(re.sub(r"^([^;@]*?)\(?[<>=!~][^;]*", r"\1", text))
             requirement.specifier = SpecifierSet(f"=={version}" if version else "")
         except ValueError as error:
             if version:

@@ -64,6 +64,14 @@ def test_a_release_frees_every_other_version_and_keeps_extras_markers_and_paths(
         family.requirements_at("3.x")
 
 
+def test_a_release_frees_versions_in_an_old_form_or_with_a_comment(tmp_path):
+    family = Family(tmp_path, ("arm>=1.0.*", "mujoco<3  # too new", "engine @ https://example.org/e.whl?v=1"))
+    assert family.lead == "arm"
+    lead, other, linked = family.requirements_at("2.0")
+    assert (lead, other) == ("arm==2.0", "mujoco")
+    assert linked.endswith("https://example.org/e.whl?v=1")
+
+
 def test_extras_follow_a_project_and_its_commits(tmp_path, monkeypatch):
     generated_repository(tmp_path / "project", 2)
     monkeypatch.chdir(tmp_path / "project")
