@@ -77,7 +77,7 @@ def read_evidence(path: Path, phase: str | None = None, title: str | None = None
                 return
             if line.strip():
                 try:
-                    row = _of_our_schema(json.loads(line))
+                    row = _of_our_schema(json.loads(line.removeprefix("\ufeff")))  # joined files have one each
                     if phase in (None, row.get("phase")):
                         yield _episode(place, row)
                 except (json.JSONDecodeError, RecursionError):

@@ -12,6 +12,7 @@ from harness import TESTS, envaudit, json_lines
 from envaudit import hooks
 from envaudit.core.errors import EnvauditError
 from envaudit.experiment.analysis import analyse
+from envaudit.experiment.evidence import read_evidence
 from envaudit.experiment.options import Terms
 from envaudit.experiment.results import load_experiment, load_plan
 from envaudit.hooks import first_actions, first_tokens, record_episode
@@ -107,6 +108,11 @@ def test_a_plan_shows_what_all_arms_lack_and_an_error_withholds_the_verdict(tmp_
     assert (whole.verdict(whole.arms[1]), whole.arms[1].contrasts["return"].difference.value) == ("better", 1)
     broken = analysed([{**rows()[0], "return": None, "error": "it fell"}, *rows()[1:]], tmp_path)
     assert broken.verdict(broken.arms[1]) == "inconclusive" and "it fell" in broken.obstacles[0]
+
+
+def test_joined_files_may_each_have_a_byte_order_mark(tmp_path):
+    (tmp_path / "rows.jsonl").write_bytes(b"".join(f"{json.dumps(row)}\n".encode("utf-8-sig") for row in rows()))
+    assert [row for row in read_evidence(tmp_path / "rows.jsonl") if isinstance(row, str)] == []
 
 
 def test_rows_of_the_older_schema(tmp_path):

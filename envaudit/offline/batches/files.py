@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import glob
 import os
 import re
@@ -84,14 +85,16 @@ def streams_of(file: Path) -> Iterator[tuple[str, IO[bytes]]]:
 
 def lines_of(stream: Any) -> Iterator[bytes | None]:
     """None stands for a line that is longer than the limit."""
-    text = as_text(stream, errors="surrogateescape", newline="\n")
+    # UTF-8 stays bytes: decoding it and encoding it again would slow a pass by a third.
+    is_utf16 = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    text = as_text(stream) if is_utf16 else None
 
     def read_line(most: int) -> bytes:
-        return text.readline(most).encode(errors="surrogateescape")
+        return text.readline(most).encode() if text else bytes(stream.readline(most))
 
     while line := read_line(MAX_LINE_BYTES + 1):
         if len(line) <= MAX_LINE_BYTES:
-            yield line
+            yield line.removeprefix(codecs.BOM_UTF8)  # files that were joined have one each
             continue
         while line and not line.endswith(b"\n"):
             line = read_line(1 << 20)

@@ -105,6 +105,12 @@ def test_empty_files_blank_lines_uris_zips_and_other_encodings(tmp_path):
     assert numbers(JsonReader(tmp_path)) == [3]
 
 
+def test_joined_files_may_each_have_a_byte_order_mark(tmp_path):
+    (tmp_path / "f").write_bytes(b"".join(f"\n{line(number)}".encode("utf-8-sig") for number in range(2)))
+    reader = JsonReader(tmp_path / "f")
+    assert (numbers(reader), reader.skipped_lines) == ([0, 1], 0)
+
+
 def test_corrupt_lines_are_counted_once_and_located(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_LINE_BYTES", 5000)
     uneven = json.dumps({"type": "SampleBatch", "actions": [1], "rewards": [1, 2]})
