@@ -72,3 +72,20 @@ def test_a_space_that_is_resized_in_place_is_followed():
     env.env.action_space.n = 2
     assert {env.next_action(sampler) for _ in range(20)} == {0, 1}
     assert declared_by(env)["action_space"] == "Discrete(2)"
+
+
+def test_a_space_that_cannot_be_read_or_printed_is_still_played():
+    class OnDevice:
+        def __array__(self, *_, **__):
+            raise TypeError("copy it to the host first")
+
+    class Custom(spaces.Space):
+        nvec = OnDevice()
+
+        def sample(self):
+            return 7
+
+        def __repr__(self):
+            raise NotImplementedError
+
+    assert set(draw(Custom())) == {7} and str(read_space(Custom())) == "Custom"

@@ -139,7 +139,9 @@ def group_of(module: str) -> str:
 
 class _GymnasiumSpace(Space):
     def __str__(self) -> str:
-        return str(self.native)
+        with contextlib.suppress(Exception):  # a space that cannot be printed has not crashed its environment
+            return str(self.native)
+        return self.name
 
     def contains(self, value: Any) -> bool:
         return bool(self.native.contains(value))
@@ -177,7 +179,7 @@ def read_space(native: Any) -> Space:
     elif isinstance(found.get("spaces"), (tuple, list)):
         parts = tuple(map(read_space, found["spaces"]))
     sizes = text = None
-    with contextlib.suppress(KeyError, ValueError):
+    with contextlib.suppress(Exception):
         sizes = np.asarray(found["nvec" if "nvec" in found else "n"])
     if "character_set" in found:
         text = (_attribute(native, "min_length"), _attribute(native, "max_length"), found["character_set"])
