@@ -1,6 +1,8 @@
 import json
 import shutil
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from harness import REPLAY, TESTS, envaudit
 from hypothesis import given
@@ -8,7 +10,10 @@ from hypothesis import strategies as st
 
 from envaudit.api import assert_replays
 from envaudit.compare.pins.file import load_pins, packed_words, save_pins, unpacked_words
+from envaudit.compare.pins.verifying import _PinReference
+from envaudit.compare.results import Behaviour, Change
 from envaudit.core.errors import EnvauditError
+from envaudit.core.jobs import Ending, Failure
 
 STORED = TESTS / "data" / "pin-schema-1.json"
 FILE = "envaudit.pin.json"
@@ -135,3 +140,12 @@ def test_a_crash_in_a_play_of_the_lean_test_does_not_pass(stacks, tmp_path):
         (found,) = (row["behaviour"] for row in json.loads(run.stdout)["environments"])
         assert (run.status, found["verdict"]) == (1, "broken"), found
         assert (found["seed"], found["step"], found["error_type"]) == (130, 80, "AssertionError")
+
+
+def test_a_play_that_hung_is_not_played_again_for_its_small_values():
+    runner, hung = Mock(), Mock(raised=None, rollout=Mock(failure=Failure(Ending.TIMEOUT, "no progress")))
+    reference = _PinReference(runner, Mock(levels=[{"reward": 1e-6}] * 3))
+    reference._sides = reference._inexact = [hung] * 3
+    reference.table = lambda trajectory: {"reward": np.array([[2e-6]])}
+    behaviour = reference.with_small_values(Behaviour(Change.SAME))
+    assert behaviour.verdict is Change.ROUNDING and not runner.play.called

@@ -125,6 +125,8 @@ class _PinReference(Reference):
             behaviour = replace(behaviour, verdict=Change.ROUNDING, detail="it differs by less than the pin keeps")
         if not (behaviour.verdict is Change.ROUNDING and any(self._pin.levels)) or self.unsteadiness.remainder != WHOLE:
             return behaviour
+        if any(side.rollout.failure and not side.raised for side in self._sides):
+            return behaviour  # it hung or died, and each control would do so again
         news = [self.table(side.trajectory) for side in self._sides]
         controls = [partial(self.control, side.play) for side in self._sides]
         return small_change(behaviour, self._pin.levels, news, controls) or behaviour
