@@ -16,12 +16,15 @@ from asv_runner.benchmarks.mark import SkipNotImplemented
 from envaudit.audit.options import Options
 from envaudit.audit.runner import run_audit
 from envaudit.audit.writer import Listener
-from envaudit.compare.costs import FIRST_PARENTS, STEP, CostSampler, own_workload
+from envaudit.core.jobs import Failure
+from envaudit.core.measurement import IMPORT, INSTRUCTIONS, PEAK, STEP
 from envaudit.core.text import slug
 from envaudit.history.asv_benchmarks import ENTRIES, FAILURES, FRAME_TIME, OF_TRAINING, VERSION, failures_of, parameter
-from envaudit.history.batch import IMPORT, LEAST_ROUNDS, PEAK, import_sample, measurements_of
+from envaudit.history.batch import LEAST_ROUNDS
 from envaudit.recorder.options import RecordOptions
 from envaudit.recorder.runner import record_grid
+from envaudit.runs.costs.counting import count
+from envaudit.runs.costs.timing import FIRST_PARENTS, CostSampler, import_sample, own_workload
 from envaudit.runs.folder import TRAINING
 from envaudit.runs.plan import list_targets, warmed
 from envaudit.runs.session import Session, Subject
@@ -58,7 +61,7 @@ def entry(name: str) -> Callable[[str], Any]:
         if name == FRAME_TIME:
             return _recorded(RecordOptions.from_json({**chosen, **_GRID}))
         options = Options.from_json(chosen)
-        value = _count(options, name) if about.unit == FAILURES else _sample(options, name)
+        value = _failures(options, name) if about.unit == FAILURES else _sample(options, name)
         if value is None and name == "probe" and not request["is_family"]:
             return 1  # a family's releases differ in their ids, but an author's environment should be there
         if value is None:  # an error would make `asv continuous` give up; a count says that it is broken
@@ -79,7 +82,7 @@ def _subject(session: Session[Settings]) -> Subject | None:
     return Subject(listing.stack, replace(found[0], kwargs=kwargs), slug(name)) if found else None
 
 
-def _count(options: Options, phase: str) -> int | None:
+def _failures(options: Options, phase: str) -> int | None:
     with Session(options, Listener().say) as session:
         if _subject(session) is None:
             return None
@@ -95,11 +98,13 @@ def _sample(options: Options, name: str) -> float | None:
         if name == IMPORT:
             return import_sample(session, subject)
         workload = own_workload(session, warmed(session, [subject])[0])
-        if isinstance(workload, str):
+        if isinstance(workload, Failure):
             return None
+        if name in INSTRUCTIONS.values():
+            return count(session, workload).measurements()[name].value
         sampler = CostSampler(session, [workload], FIRST_PARENTS[:1])
-        sampler.run([_TRIES], 0, lambda: [STEP if name == PEAK else name])
-        return min(measurements_of(sampler, 0)[name].samples, default=None)
+        sampler.add_rounds([STEP if name == PEAK else name], _TRIES)
+        return min(sampler.measurements(0)[name].samples, default=None)
 
 
 def _recorded(options: RecordOptions) -> dict[str, Any]:

@@ -127,8 +127,8 @@ _TABLE = (
         "With targets and no --stack, the stack is this interpreter. With neither, the four default families.",
         "'MiniGrid-Door*' --stack minigrid",
         "audit:audit_command",
-        f"""targets stack venvs {_PLACE} kwargs suite limit {_PLAYS} waivers budget {_LIMITS} {_SPREAD} resume backend
-        preset workflow {_RESULT}""",
+        f"""targets stack venvs {_PLACE} kwargs suite limit {_PLAYS} waivers budget counter {_LIMITS} {_SPREAD}
+        resume backend preset workflow {_RESULT}""",
         (_AUDIT, _CHECKS),
         helps={"workflow": "Its name in the backends' files. Default: envaudit."},
     ),
@@ -145,7 +145,7 @@ _TABLE = (
         "Say whether behaviour or costs changed between two stacks, or two stored runs.",
         "core@0.29.1 core@1.0.0 CartPole-v1",
         "compare:compare_command",
-        f"targets {_PLACE} kwargs suite limit {_PLAYS} least_effect budget {_LIMITS} {_SPREAD} {_RESULT}",
+        f"targets {_PLACE} kwargs suite limit {_PLAYS} least_effect budget counter {_LIMITS} {_SPREAD} {_RESULT}",
         (_COMPARE,),
         _STACKS,
         _COMPARED,
@@ -155,7 +155,7 @@ _TABLE = (
         "Name the package and release, or the commit, that made a change, a break or a slowdown.",
         "robotics robotics@latest FetchReach-v4",
         "compare:bisect_command",
-        f"{_PLACE} kwargs {_PLAYS} least_effect budget {_LIMITS} {_RESULT}",
+        f"{_PLACE} kwargs {_PLAYS} least_effect budget counter {_LIMITS} {_RESULT}",
         (_COMPARE,),
         (*_STACKS, _TARGET),
         _COMPARED,
@@ -185,7 +185,7 @@ _TABLE = (
         "core CartPole-v1 --releases 0.29.1,1.0.0",
         "history:history_command",
         f"""targets releases train seeds seed total_steps ppo {_PLACE} kwargs suite limit {_PLAYS} waivers least_effect
-        budget {_LIMITS} {_SPREAD} {_RESULT}""",
+        budget counter {_LIMITS} {_SPREAD} {_RESULT}""",
         (_COMPARE, _AUDIT, _TRAIN),
         (Argument("line", "FAMILY|OLD..NEW", "A family, or a range of commits."),),
         {

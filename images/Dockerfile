@@ -1,9 +1,18 @@
-# The image of any stack. envaudit installs the lock on the host, into packages/, so a build needs no network and
-# never sees a credential. It builds each stage on its own, so a change to the worker repeats only the last.
+# The image of any stack. envaudit installs the lock on the host, into packages/, so only apt uses a network and a
+# build never sees a credential. It builds each stage on its own, so a change to the worker repeats only the last.
 # Every instruction costs seconds on some storage drivers: keep them few, and fit for the builder before BuildKit.
 ARG BASE=python:3.11-slim
 
-FROM ${BASE} AS packages
+# Valgrind counts instructions. One such layer serves all images of a base, and only the tool callgrind is kept.
+# Without a network or apt the image is built all the same, and its costs are judged by time alone.
+FROM ${BASE} AS valgrind
+USER 0
+RUN command -v valgrind || { apt-get update -qq -o Acquire::Retries=0 -o Acquire::http::Timeout=20 \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends valgrind \
+    && find /usr/libexec/valgrind -name '*-linux*' ! -name 'callgrind-*64-linux' ! -name 'vgpreload_core-*64-linux.so' -delete; \
+    rm -rf /var/lib/apt/lists/*; }
+
+FROM valgrind AS packages
 ENTRYPOINT ["/opt/stack/bin/python", "/opt/worker/envaudit/worker/boot.py"]
 USER 0
 COPY packages/ /opt/stack/
@@ -13,7 +22,7 @@ RUN python3 -m venv --without-pip /opt/stack && chmod a+x /root \
     && { /opt/stack/bin/python -W ignore -m compileall -qq -j 0 -x '/tests/' /opt/stack/lib || true; }
 USER 65534:65534
 
-# Only for a stack that needs Debian's packages, such as ffmpeg. It is the one stage with a network.
+# Only for a stack that needs Debian's packages, such as ffmpeg.
 FROM packages AS system
 USER 0
 ARG SYSTEM

@@ -8,6 +8,7 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 os.environ.setdefault("ENVAUDIT_BASE", "local")  # no test pulls an image
 os.environ.setdefault("ENVAUDIT_FRESH", "1")  # or takes the verdicts of an earlier test run
+os.environ.setdefault("ENVAUDIT_COUNTER", "none")  # or waits for Valgrind, unless it is about counts
 os.environ.setdefault("ENVAUDIT_TORCH", "index")  # or asks a host other than the index for torch
 
 

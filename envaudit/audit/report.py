@@ -97,7 +97,11 @@ def describe_speed(row: Row) -> str:
     speed, reset = (row.measurements[name] for name in ("steps_per_second", "reset_seconds"))
     if speed.value is None or reset.value is None:
         return f"not measured ({speed.missing or reset.missing})"
-    return f"{speed.value:,.{0 if speed.value >= 100 else 1}f} steps/s, reset {reset.value * 1e3:,.3f} ms"
+    words = f"{speed.value:,.{0 if speed.value >= 100 else 1}f} steps/s, reset {reset.value * 1e3:,.3f} ms"
+    instructions = row.measurements.get("step_instructions")
+    if instructions and instructions.value:
+        words += f", {instructions.value:,.0f} instructions a step"
+    return words
 
 
 def totals(run: Run) -> str:

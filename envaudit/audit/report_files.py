@@ -11,12 +11,14 @@ from envaudit.audit.report import describe_coverage, finding_lines, headline, sc
 from envaudit.audit.results import Run
 from envaudit.audit.rows import Row, Verdict
 from envaudit.audit.writer import Listener
+from envaudit.core.measurement import INSTRUCTIONS
 from envaudit.core.text import cell
 from envaudit.render.text import escaped, fenced, junit_text
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import AUDIT_FILES, CSV, JUNIT, MARKDOWN, Kind
 
 _REPORTS = Kind(AUDIT_FILES.command)
+
 COLUMNS = (
     *("id", "slug", "venv", "family", "package", "package_version", "licence", "observation_space", "action_space"),
     *("max_episode_steps", "check", "check_detail", "replay", "first_diverging_step", "diverged_seeds"),
@@ -24,6 +26,7 @@ COLUMNS = (
     *("verdict", "cause", "field", "seed", "step", "finding", "kwargs", "api", "agents", "runtime", "image_id"),
     *("step_latency_ms", "make_latency_ms", "import_ms", "peak_memory_mb", "licence_sha256"),
     *("reproducer", "waived", "notes"),
+    *INSTRUCTIONS.values(),
 )
 _MEASURED = {
     "steps_per_second": ("steps_per_second", 1, 1),
@@ -32,6 +35,7 @@ _MEASURED = {
     "make_latency_ms": ("make_seconds", 1e3, 3),
     "import_ms": ("import_seconds", 1e3, 1),
     "peak_memory_mb": ("peak_memory_bytes", 2**-20, 1),
+    **{name: (name, 1, 0) for name in INSTRUCTIONS.values()},
 }
 
 
@@ -72,7 +76,7 @@ def _cells(row: Row) -> dict[str, object]:
         cells.update(reproducer=first.reproducer, waived=None if row.fails else first.waived)
     for column, (name, scale, digits) in _MEASURED.items():
         value = row.measurements[name].value if name in row.measurements else None
-        cells[column] = "not measured" if value is None else round(value * scale, digits) or value * scale
+        cells[column] = "not measured" if value is None else round(value * scale, digits or None) or value * scale
     return cells
 
 

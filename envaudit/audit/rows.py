@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 from envaudit.core.causes import Cause
 from envaudit.core.codec import from_json, optional
 from envaudit.core.jobs import Ending
-from envaudit.core.measurement import Measurement
+from envaudit.core.measurement import Counts, Measurement
 from envaudit.core.secrets import concealed
 from envaudit.core.target import Description, UpstreamCheck
 
@@ -138,6 +138,8 @@ class Row:
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
     measurements: dict[str, Measurement] = field(default_factory=dict)
+    counts: Counts | None = optional(None)
+    """What the measurements of instructions come from, so that two stored runs can be compared by them."""
     reused: str | None = optional(None)
     """When an earlier run reached this verdict, if it was not sought again."""
 

@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from envaudit import __version__
-from envaudit.audit.checks.perf import reason_not_to_time, timed, untimed
+from envaudit.audit.checks.perf import prepared, reason_not_to_time, timed, untimed
 from envaudit.audit.one_target import TargetAudit
 from envaudit.audit.options import Options, stale_waivers, waived
 from envaudit.audit.results import Run, load_run
@@ -33,6 +33,8 @@ from envaudit.runs.shards import Shard
 _NOT_YET = "the run has not timed it yet"
 _SUBJECTS_A_WORKER = 3
 """Subjects in flight for each worker, so that a core has other work while a parent is busy."""
+_TIMED_AT_ONCE = 64
+"""So many are counted side by side and then timed in turn. Their actions are in memory meanwhile."""
 _UNDIAGNOSED = "undiagnosed"
 """In `meta`, the slugs of the rows that were saved before their diagnosis and are not finished."""
 
@@ -60,8 +62,8 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
         rows = zip(writer.rows.positions, writer.rows, strict=True)
         due = [position for position, row in rows if "perf" not in row.phases and not reason_not_to_time(row, phases)]
         listener.begin("perf", len(due))
-        for index, row in session.in_turn(timed, ((subjects[position], writer.rows.at(position)) for position in due)):
-            _keep(session, writer, due[index], row, {})
+        for start in range(0, len(due), _TIMED_AT_ONCE):
+            _time_all(session, {position: subjects[position] for position in due[start:][:_TIMED_AT_ONCE]}, writer)
 
         del meta[_UNDIAGNOSED]
         meta.update(finished=now(), cpu_seconds=session.cpu_seconds())
@@ -85,6 +87,14 @@ def _audit_all(session: Session[Options], subjects: Mapping[int, Subject], folde
         index, (row, files) = upcoming.result()
         awaited.pop(row.slug, None)
         _keep(session, writer, positions[index], row, files)
+
+
+def _time_all(session: Session[Options], subjects: Mapping[int, Subject], writer: RunWriter) -> None:
+    ready = dict(session.spread(prepared, ([subject] for subject in subjects.values()), lambda workers: workers + 1))
+    positions = list(subjects)
+    tasks = ((subjects[position], writer.rows.at(position), ready[index]) for index, position in enumerate(positions))
+    for index, row in session.in_turn(timed, tasks):
+        _keep(session, writer, positions[index], row, {})
 
 
 def _keep_undiagnosed(writer: RunWriter, position: int, row: Row) -> None:

@@ -5,18 +5,23 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from envaudit.compare.behaviour import Examined, examine
-from envaudit.compare.costs import Terms, Workload, measure
+from envaudit.compare.costs.judging import judge_counts
+from envaudit.compare.costs.measuring import Terms, measure
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
-from envaudit.compare.results import Behaviour, Change, Cost, Pairing
+from envaudit.compare.results import Behaviour, Change, Cost, Evidence, Pairing
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import clean, one_line
+from envaudit.core.threads import together
+from envaudit.runs.costs.counting import count
+from envaudit.runs.costs.timing import Workload
 from envaudit.runs.plan import Listing, list_targets
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session
@@ -46,6 +51,8 @@ class Symptom:
     cost: str | None = None
     """Its name, where the symptom is a cost."""
     ratio: float = 1.0
+    is_counted: bool = False
+    """The ratio is of instructions, so the search needs no timing."""
 
     def is_like(self, cost: Cost) -> bool:
         return cost.verdict.is_change and ((cost.ratio or 1) > 1) == (self.ratio > 1)
@@ -62,7 +69,11 @@ class Trial:
 def symptom_of(row: Pairing) -> Symptom | None:
     """The worst thing that happened."""
     behaviour = row.behaviour
-    costs = [Symptom(behaviour, name, cost.ratio or 1) for name, cost in row.costs.items() if cost.verdict.is_change]
+    costs = [
+        Symptom(behaviour, name, cost.ratio or 1, cost.decided_by is Evidence.INSTRUCTIONS)
+        for name, cost in row.costs.items()
+        if cost.verdict.is_change
+    ]
     worst = max(costs, key=lambda symptom: symptom.ratio, default=None)
     if behaviour.verdict in _FAULTS or behaviour.unsteady == _STOPPED_REPLAYING:
         return Symptom(behaviour)
@@ -111,7 +122,13 @@ class Tester:
         bar = math.sqrt(max(symptom.ratio, 1 / symptom.ratio))
         terms = replace(Terms.of(0, 1, 1, session.options.budget), least_effect=bar - 1)
         sides = (Workload(pair.old, examined.play), Workload(pair.new, examined.play))
-        cost = measure(session, *sides, [symptom.cost], terms)[symptom.cost]
+        if symptom.is_counted:
+            before, after = together([partial(count, session, side) for side in sides])
+            counted = judge_counts(symptom.cost, [before], [after], bar - 1)
+            if counted.ratio is not None:
+                shows = counted.ratio > bar if symptom.ratio > 1 else counted.ratio < 1 / bar
+                return shows, f"{counted.ratio:.2f} times the instructions"
+        cost = measure(session, *sides, {symptom.cost: None}, terms)[symptom.cost]
         if cost.ratio is None or cost.low is None or cost.high is None:
             return None, cost.reason
         words = f"{cost.ratio:.2f} times, {cost.low:.3g} to {cost.high:.3g}"
@@ -300,12 +317,12 @@ def _among_releases(
     return Culprit(f"{name} {versions[bad]}", name, versions[bad], None, versions[good], stacks=stacks)
 
 
-def narrow(count: int, shows: Callable[[int], bool | None]) -> tuple[int, int]:
+def narrow(length: int, shows: Callable[[int], bool | None]) -> tuple[int, int]:
     """The last index known to be without the symptom, and the first known to have it. All between were skipped.
 
-    Index 0 is without it and index `count - 1` has it. `shows` gives None for one that cannot be tried.
+    Index 0 is without it and index `length - 1` has it. `shows` gives None for one that cannot be tried.
     """
-    good, bad = 0, count - 1
+    good, bad = 0, length - 1
     skipped: set[int] = set()
     while untried := [index for index in range(good + 1, bad) if index not in skipped]:
         index = untried[(len(untried) - 1) // 2]

@@ -26,11 +26,8 @@ def runner_of(session: Session[Settings], subject: Subject) -> PlayRunner[Settin
 
 
 def draw(runner: PlayRunner[Settings], hash_seed: int, play: Play, levels: int | None = None) -> Side:
-    """A play with new actions. A policy or a custom space may disturb the environment, so theirs is played again."""
-    side = runner.play(f"gen seed={play.seed}", hash_seed, [play], levels).last
+    side = runner.draw(hash_seed, play, levels)
     require_judgeable(side.rollout.failure)
-    if side.rollout.facts.ran_foreign_code and side.trajectory.complete:
-        return runner.play(f"replay seed={play.seed}", hash_seed, [side.play]).last
     return side
 
 

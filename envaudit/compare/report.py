@@ -1,24 +1,19 @@
 """A comparison in words, for the terminal, `summary.md`, `junit.xml` and the site: changes only, worst first."""
 
 import json
+import math
 import shlex
 from collections import Counter
 from collections.abc import Callable
 from xml.etree import ElementTree
 
-from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, Spot, Trend
+from envaudit.compare.costs.words import bound, describe_cost, reasons_for
+from envaudit.compare.results import COST_NAMES, Behaviour, Change, Comparison, Cost, Pairing, Spot, Trend
 from envaudit.core.text import counted, few, one_line
 from envaudit.render.text import FEW_ROWS, escaped, fenced, junit_text, section
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import COMPARISON_FILES, JUNIT, MARKDOWN
 from envaudit.runs.shards import provenance
-
-COST_NAMES = {
-    "step_seconds": "step",
-    "reset_seconds": "reset",
-    "make_seconds": "make",
-    "memory_growth_bytes": "memory growth",
-}
 
 
 def title(row: Pairing) -> str:
@@ -47,7 +42,12 @@ def lines(row: Pairing) -> list[str]:
     if behaviour.became_constant:
         found.append(f"became constant: {few(behaviour.became_constant)}")
     found += [f"note: {note}" for note in behaviour.notes] + warnings(behaviour)
-    return found + [describe_cost(name, cost) for name, cost in row.costs.items() if cost.verdict.is_change]
+    for name, cost in row.costs.items():
+        if cost.verdict.is_change:
+            found.append(describe_cost(name, cost))
+        if cost.verdict is Trend.SLOWER:
+            found += [one_line(f"{COST_NAMES[name]}: {reason}") for reason in reasons_for(name, cost)]
+    return found
 
 
 def warnings(behaviour: Behaviour) -> list[str]:
@@ -65,21 +65,6 @@ def warnings(behaviour: Behaviour) -> list[str]:
 def _spot(spot: Spot) -> str:
     size = f"{spot.old} against {spot.new}" if spot.gap is None else f"{spot.gap:.3g}"
     return f"{size} in {spot.field}, at seed {spot.seed}, step {spot.step}"
-
-
-def describe_cost(name: str, cost: Cost) -> str:
-    words = f"{COST_NAMES[name]}: {cost.verdict}"
-    if cost.ratio is not None and cost.old and cost.new:
-        # Not NEW's median too: where the machine's speed moves, the ratio of the two medians is not that of the pairs.
-        before = amount(cost.old.value or 0, cost.old.unit)
-        words += f", {cost.ratio:.2f} times ({cost.low:.3g} to {cost.high:.3g}) OLD's {before}"
-    return f"{words}; {cost.reason}" if cost.reason else words
-
-
-def amount(value: float, unit: str) -> str:
-    steps = {"s": ((1, "s"), (1e-3, "ms"), (1e-6, "µs")), "B": ((2**30, "GB"), (2**20, "MB"), (2**10, "kB"))}
-    size, word = next((step for step in steps.get(unit, ()) if value >= step[0]), steps.get(unit, ((1, unit),))[-1])
-    return f"{value / size:,.0f} {word}" if value >= 100 * size else f"{value / size:.3g} {word}"
 
 
 def sides(comparison: Comparison) -> list[str]:
@@ -109,8 +94,26 @@ def totals(comparison: Comparison) -> list[str]:
     trends = Counter(cost.verdict for row in rows for cost in row.costs.values() if cost.ratio is not None)
     if trends:
         words = ", ".join(f"{trends[trend]} {trend}" for trend in Trend if trends[trend])
+        if comparison.open_costs:
+            words += f". Of the inconclusive, {_bounds(comparison)}"
         found.append(f"{counted(trends.total(), 'cost')}: {words}")
     return found
+
+
+def cost_cell(comparison: Comparison, name: str, cost: Cost) -> str:
+    """What goes with its verdict in a table."""
+    return bound(name, cost, comparison.least_percent) or " by ".join(
+        filter(None, [f"{cost.ratio:.2f}", cost.decided_by])
+    )
+
+
+def _bounds(comparison: Comparison) -> str:
+    highs = [cost.high or 0 for row in comparison.rows for cost in row.costs.values() if cost.is_open]
+    others = [high for high in highs if high > 1 + comparison.least_percent / 100]
+    words = [f"{len(highs) - len(others)} did not grow"] if len(others) < len(highs) else []
+    if others:
+        words.append(f"{len(others)} grew by at most {math.ceil(100 * (max(others) - 1))}%")
+    return " and ".join(words)
 
 
 def scope(comparison: Comparison) -> str:
@@ -119,12 +122,22 @@ def scope(comparison: Comparison) -> str:
     sentences = [f"{counted(steps, 'step')} compared, {source}."]
     if terms["costs"]:
         sentences.append(f"Costs within {terms['least_effect_percent']:g}% are the same.")
+        sentences += _counting(comparison)
     if terms["ignored"]:
         sentences.append(f"Ignored: {', '.join(terms['ignored'])}.")
     if terms["tolerance"]:
         sentences.append(f"Numbers within a tolerance of {terms['tolerance']:g} count as equal.")
     sentences += provenance(comparison.meta, sum(bool(row.reused) for row in comparison.rows))
     return one_line(" ".join(sentences), 2000)
+
+
+def _counting(comparison: Comparison) -> list[str]:
+    every = [cost.instructions for row in comparison.rows for cost in row.costs.values() if cost.instructions]
+    counters = dict.fromkeys(found.counter.partition(" (")[0] for found in every if found.counter)
+    sentences = [f"Instructions were counted ({name})." for name in counters]
+    for reason, number in Counter(found.reason for found in every if found.ratio is None).most_common(3):
+        sentences.append(f"{counted(number, 'cost')} had no count, as {reason}.")
+    return sentences
 
 
 def summarise_comparison(comparison: Comparison) -> str:
@@ -181,8 +194,8 @@ def _other_costs(comparison: Comparison) -> list[str]:
         for name, cost in row.costs.items():
             if cost.verdict.is_change:
                 continue
-            if cost.ratio is not None and (not is_brief or (cost.remeasured and cost.reason)):
-                found.append(f"{title(row)}: {describe_cost(name, cost)}")
+            if cost.ratio is not None and (not is_brief or cost.unjudged or (cost.remeasured and cost.reason)):
+                found.append(f"{title(row)}: {describe_cost(name, cost, comparison.least_percent)}")
             elif cost.reason:
                 reasons[cost.reason.partition(":")[0]] += 1
     return found + [f"{count} inconclusive: {reason}" for reason, count in reasons.most_common()]
@@ -190,7 +203,7 @@ def _other_costs(comparison: Comparison) -> list[str]:
 
 def write_reports(comparison: Comparison) -> None:
     if comparison.folder is not None:
-        cases = list(map(_case, comparison.rows))
+        cases = [case for row in comparison.rows for case in (_case(row), *_open_cases(comparison, row))]
         with claim(comparison.folder, COMPARISON_FILES) as held:
             held.write(MARKDOWN, _markdown(comparison))
             held.write(JUNIT, junit_text(cases, comparison.meta["started"], comparison.obstacles))
@@ -198,6 +211,8 @@ def write_reports(comparison: Comparison) -> None:
 
 def _markdown(comparison: Comparison) -> str:
     outcome = comparison.judgement.value
+    if comparison.open_costs:
+        outcome += f", with {counted(comparison.open_costs, 'cost')} left open"
     facts = [*sides(comparison), *totals(comparison), scope(comparison)]
     blocks = [f"## envaudit compare: {outcome}", "\n".join(f"- {escaped(line)}" for line in facts)]
     lists = {"Packages that differ": package_lines(comparison), "Could not judge": comparison.obstacles}
@@ -210,8 +225,11 @@ def _markdown(comparison: Comparison) -> str:
             blocks.append(fenced(details))
     table = [f"| Environment | Behaviour | {' | '.join(COST_NAMES.values())} | Warnings |", "|---" * 7 + "|"]
     for row in comparison.rows:
-        costs = (row.costs.get(name) for name in COST_NAMES)
-        words = [f"{cost.verdict} ({cost.ratio:.2f})" if cost and cost.ratio else "not measured" for cost in costs]
+        costs = ((name, row.costs.get(name)) for name in COST_NAMES)
+        words = [
+            f"{cost.verdict} ({cost_cell(comparison, name, cost)})" if cost and cost.ratio else "not measured"
+            for name, cost in costs
+        ]
         cells = [title(row), row.behaviour.verdict, *words, "".join(warnings(row.behaviour))]
         table.append(f"| {' | '.join(map(escaped, cells))} |")
     return "\n\n".join([*blocks, "<details><summary>All environments</summary>", "\n".join(table), "</details>"]) + "\n"
@@ -227,3 +245,16 @@ def _case(row: Pairing) -> ElementTree.Element:
     elif details:
         ElementTree.SubElement(case, "system-out").text = f"{message}\n{details}"
     return case
+
+
+def _open_cases(comparison: Comparison, row: Pairing) -> list[ElementTree.Element]:
+    cases = []
+    for name, cost in row.costs.items():
+        if cost.is_open:
+            case = ElementTree.Element(
+                "testcase", classname="envaudit.compare", name=f"{title(row)}, {COST_NAMES[name]}"
+            )
+            tag = "error" if cost.unjudged and not row.behaviour.announced else "skipped"
+            ElementTree.SubElement(case, tag, message=describe_cost(name, cost, comparison.least_percent))
+            cases.append(case)
+    return cases

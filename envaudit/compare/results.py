@@ -14,7 +14,7 @@ from envaudit.core import protocol
 from envaudit.core.codec import from_json, optional, to_json
 from envaudit.core.files import read_json, reading, record_line, record_pieces
 from envaudit.core.judgement import Judgement
-from envaudit.core.measurement import Measurement
+from envaudit.core.measurement import GROWTH, MAKE, RESET, STEP, Measurement
 from envaudit.core.text import now
 from envaudit.runs.claim import claim
 from envaudit.runs.conditions.checking import stack_terms
@@ -24,6 +24,7 @@ from envaudit.runs.shards import gathered, in_order, join_logs, joined_meta
 
 SCHEMA = 1
 COMPARISON = "comparison.json"
+COST_NAMES = {STEP: "step", RESET: "reset", MAKE: "make", GROWTH: "memory growth"}
 
 
 class Change(StrEnum):
@@ -109,11 +110,51 @@ class Behaviour:
     """Of what broke it: the name of the exception's class, or of the signal."""
 
 
+class Evidence(StrEnum):
+    TIME = "time"
+    INSTRUCTIONS = "instructions"
+
+
+class GainOf(StrEnum):
+    CALLS = "calls"
+    BYTECODES = "bytecodes"
+    INSTRUCTIONS = "instructions"
+
+
+@dataclass(frozen=True)
+class Gain:
+    """A function that does more in NEW. The figures are for one step, reset or make."""
+
+    function: str
+    of: GainOf
+    old: float
+    new: float
+
+
+@dataclass(frozen=True)
+class Counted:
+    """What the instructions alone say about a cost."""
+
+    verdict: Trend = Trend.INCONCLUSIVE
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    old: int | None = None
+    new: int | None = None
+    """For one call."""
+    calls: int = 0
+    counter: str = ""
+    reason: str = ""
+    """Why it is inconclusive."""
+    gains: tuple[Gain, ...] = optional(())
+    """Of native libraries."""
+
+
 @dataclass(frozen=True)
 class Cost:
     verdict: Trend = Trend.INCONCLUSIVE
     ratio: float | None = None
-    """NEW / OLD."""
+    """NEW / OLD: of the instructions where those decided, and else of the samples."""
     low: float | None = None
     high: float | None = None
     confidence: float | None = None
@@ -124,9 +165,22 @@ class Cost:
     remeasured: bool = False
     """It was flagged, and these are the figures of the second measurement."""
     unjudged: bool = False
-    """NEW failed while it was measured, which must not pass."""
+    """NEW failed while it was measured, or may be much slower. Neither must pass."""
     old: Measurement | None = None
     new: Measurement | None = None
+    decided_by: Evidence | None = optional(None)
+    instructions: Counted | None = optional(None)
+    time: tuple[float, ...] = optional(())
+    """The ratio, low and high of the samples, where the instructions decided."""
+    waiting: tuple[float, ...] = optional(())
+    """The seconds of a call in which OLD, and NEW, did not compute."""
+    gains: tuple[Gain, ...] = optional(())
+    """Why it is slower."""
+
+    @property
+    def is_open(self) -> bool:
+        """It was measured, and has no verdict."""
+        return self.verdict is Trend.INCONCLUSIVE and self.ratio is not None
 
 
 @dataclass(frozen=True)
@@ -198,12 +252,25 @@ class Comparison:
     def obstacles(self) -> list[str]:
         """Why it cannot count as a pass, whatever it found."""
         reasons = [f"{row.id}: {row.behaviour.detail}" for row in self.rows if row.behaviour.unjudged]
-        of_costs = (f"{row.id}: {cost.reason}" for row in self.rows for cost in row.costs.values() if cost.unjudged)
-        reasons += dict.fromkeys(of_costs)
+        unjudged = [(row, name, cost) for row in self.rows for name, cost in row.costs.items() if cost.unjudged]
+        for row, name, cost in unjudged:
+            if cost.high is None:
+                reasons.append(f"{row.id}: {cost.reason}")
+            elif not row.behaviour.announced:  # or even a slowdown would pass
+                reasons.append(f"{row.id}: a {COST_NAMES[name]} may be up to {cost.high - 1:.0%} slower; {cost.reason}")
+        reasons = list(dict.fromkeys(reasons))
         verdicts = {row.behaviour.verdict for row in self.rows}
         if not reasons and verdicts <= {Change.INCONCLUSIVE, Change.ADDED} and verdicts != {Change.ADDED}:
             return ["no environment could be compared"]
         return reasons
+
+    @property
+    def least_percent(self) -> float:
+        return float(self.meta["protocol"]["least_effect_percent"])
+
+    @property
+    def open_costs(self) -> int:
+        return sum(cost.is_open for row in self.rows for cost in row.costs.values())
 
     @property
     def judgement(self) -> Judgement:

@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from envaudit.compare.behaviour import Examined, examine
-from envaudit.compare.costs import COSTS, GROWTH, STEP, TIMES, Terms, Workload, measure, unmeasured
+from envaudit.compare.costs.measuring import COSTS, AllCounted, Terms, count_both, measure, measure_growth, unmeasured
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
 from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, comparison_meta
 from envaudit.core.codec import from_json, to_json
+from envaudit.core.measurement import GROWTH, STEP, TIMES
 from envaudit.core.text import now
 from envaudit.core.threads import together
 from envaudit.runs.claim import claim
 from envaudit.runs.conditions.checking import installed_code, shard_digest
 from envaudit.runs.conditions.inputs import Code
+from envaudit.runs.costs.timing import Workload
 from envaudit.runs.folder import COMPARISON_FILES, JUNIT, MARKDOWN
 from envaudit.runs.plan import Listing, list_targets
 from envaudit.runs.progress import Progress
@@ -81,7 +83,10 @@ def compare_pairs(
     comparison, plays = compare_untimed(session, options, pairs, start, progress)
     rows, due, terms = list(comparison.rows), sorted(plays), _terms(options, pairs, start.meta)
     progress.begin("perf", len(due))
-    tasks = ((pairs[position].old, pairs[position].new, plays[position], terms) for position in due)
+    tasks = (
+        (pairs[position].old, pairs[position].new, plays[position], counted_of(rows[position]), terms)
+        for position in due
+    )
     for index, costs in session.in_turn(_timed, tasks):
         position = due[index]
         rows[position] = row = replace(rows[position], costs={**rows[position].costs, **costs})
@@ -98,7 +103,7 @@ def compare_pairs(
 def compare_untimed(
     session: Session[Settings], options: CompareOptions, pairs: Sequence[Pair], start: Comparison, progress: Progress
 ) -> tuple[Comparison, dict[int, Play]]:
-    """All that may share the machine: behaviour and memory growth. Also gives the actions of what can be timed.
+    """All that may share the machine: behaviour, counts and memory growth. Also gives the actions of what can be timed.
 
     The rows of `start` stay. Those that are still to be timed are played again, for their actions.
     """
@@ -147,8 +152,10 @@ def _untimed(
     elif old.stack.runtime != new.stack.runtime:
         reason = "the two sides have different runtimes"
     else:
-        growth = measure(session, Workload(old, play), Workload(new, play), [GROWTH], terms)
-        return replace(row, costs={**unmeasured(COSTS, NOT_YET), **growth}), play
+        sides = Workload(old, play), Workload(new, play)
+        counted = count_both(session, *sides, terms.least_effect)
+        costs = {name: Cost(reason=NOT_YET, instructions=counted[name]) for name in TIMES}
+        return replace(row, costs={**costs, GROWTH: measure_growth(session, *sides, terms)}), play
     return replace(row, costs=unmeasured(COSTS, reason)), None
 
 
@@ -161,5 +168,11 @@ def _reused_or_examined(session: Session[Settings], old: Subject, new: Subject) 
     return Examined(from_json(Behaviour, answer.facts), *unpack_plays(answer.files["plays"])), answer.reused
 
 
-def _timed(session: Session[Settings], old: Subject, new: Subject, play: Play, terms: Terms) -> dict[str, Cost]:
-    return measure(session, Workload(old, play), Workload(new, play), TIMES, terms)
+def counted_of(row: Pairing) -> AllCounted:
+    return {name: row.costs[name].instructions for name in TIMES}
+
+
+def _timed(
+    session: Session[Settings], old: Subject, new: Subject, play: Play, counted: AllCounted, terms: Terms
+) -> dict[str, Cost]:
+    return measure(session, Workload(old, play), Workload(new, play), counted, terms)

@@ -7,15 +7,27 @@ from typing import Any
 
 from envaudit.audit.results import Run, Trace, load_trace
 from envaudit.audit.rows import Row, Verdict
-from envaudit.compare.costs import GROWTH, TIMES, short, unmeasured
+from envaudit.compare.costs.judging import MOST_UNSEEN, judge_counts
+from envaudit.compare.costs.measuring import unmeasured
 from envaudit.compare.drift import measure_drift
 from envaudit.compare.judging import judge, real_change
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import ADDED, REMOVED, match_ids
 from envaudit.compare.reference import Unsteadiness
-from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, Trend, comparison_meta
+from envaudit.compare.results import (
+    Behaviour,
+    Change,
+    Comparison,
+    Cost,
+    Counted,
+    Evidence,
+    Pairing,
+    Trend,
+    comparison_meta,
+)
 from envaudit.compare.rounding.settling import needs_settling, not_shown
 from envaudit.core.errors import UsageError
+from envaudit.core.measurement import GROWTH, TIMES, short
 from envaudit.core.target import matches
 from envaudit.core.text import now
 from envaudit.trajectory.difference import Leniency
@@ -146,16 +158,34 @@ def _as_far_as_alike(old: Trajectory, new: Trajectory) -> Trajectory:
 def _costs(options: CompareOptions, old: Run, new: Run, ours: Row | None, theirs: Row | None) -> dict[str, Cost]:
     growth = unmeasured([GROWTH], "an audit does not measure it")
     if not options.measures_costs:
-        reason = "the perf phase was not asked for"
-    elif ours is None or theirs is None:
-        reason = "only one run has it"
-    elif _machine(old, ours) != _machine(new, theirs):
-        reason = "the runs were made on different machines"
+        return {**unmeasured(TIMES, "the perf phase was not asked for"), **growth}
+    if ours is None or theirs is None:
+        return {**unmeasured(TIMES, "only one run has it"), **growth}
+    least_effect = options.least_effect / 100
+    if _machine(old, ours) != _machine(new, theirs):
+        costs = unmeasured(TIMES, "the runs were made on different machines")
     elif ours.runtime != theirs.runtime:
-        reason = "the runs have different runtimes"
+        costs = unmeasured(TIMES, "the runs have different runtimes")
     else:
-        return {**{name: _cost(name, ours, theirs, options.least_effect / 100) for name in TIMES}, **growth}
-    return {**unmeasured(TIMES, reason), **growth}
+        costs = {name: _cost(name, ours, theirs, least_effect) for name in TIMES}
+    if ours.counts and theirs.counts:
+        for name, timed in costs.items():
+            costs[name] = _with_counts(timed, judge_counts(name, [ours.counts], [theirs.counts], least_effect))
+    return {**costs, **growth}
+
+
+def _with_counts(timed: Cost, counted: Counted) -> Cost:
+    """Counts need no one machine. They can show a change, but no sameness, as nothing guards what they miss."""
+    cost = replace(timed, instructions=counted)
+    if timed.verdict.is_change or counted.ratio is None:
+        return cost
+    if counted.verdict is Trend.SAME:
+        return replace(cost, unjudged=False, reason=f"the instructions are the same, but {timed.reason}")
+    if not counted.verdict.is_change:
+        return cost
+    time = tuple(figure for figure in (timed.ratio, timed.low, timed.high) if figure is not None)
+    found = Cost(counted.verdict, counted.ratio, counted.low, counted.high, old=timed.old, new=timed.new)
+    return replace(found, decided_by=Evidence.INSTRUCTIONS, instructions=counted, time=time)
 
 
 def _machine(run: Run, row: Row) -> object:
@@ -176,4 +206,7 @@ def _cost(name: str, ours: Row, theirs: Row, least_effect: float) -> Cost:
     else:
         verdict, reason = Trend.INCONCLUSIVE, f"the runs were not interleaved; {_ADVICE}"
     ratio = statistics.median(new.samples) / statistics.median(old.samples)
-    return Cost(verdict, short(ratio), short(low), short(high), reason=reason, old=old, new=new)
+    cost = Cost(verdict, short(ratio), short(low), short(high), reason=reason, old=old, new=new)
+    if verdict.is_change:
+        return replace(cost, decided_by=Evidence.TIME)
+    return replace(cost, unjudged=low > 1 + max(MOST_UNSEEN, least_effect))

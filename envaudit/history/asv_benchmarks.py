@@ -20,7 +20,7 @@ from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO
 MODULE = "envaudit_phases"
 VERSION = f"envaudit-{protocol.VERSION}"
 """asv drops the results of another version, and by default would not notice a change in how we measure."""
-FAILURES = "failures"
+FAILURES, COUNT = "failures", "instructions"
 OF_TRAINING = (STEP_TIME, STEPS_TO, SECONDS_TO)
 FRAME_TIME = "recorder_frame_seconds"
 Values = dict[tuple[str, str], Sequence[float]]
@@ -52,6 +52,9 @@ _ENTRIES = (
     Entry("step_seconds", "seconds", "Time of a step"),
     Entry("reset_seconds", "seconds", "Time of a reset"),
     Entry("make_seconds", "seconds", "Time to make"),
+    Entry("step_instructions", COUNT, "Instructions of a step"),
+    Entry("reset_instructions", COUNT, "Instructions of a reset"),
+    Entry("make_instructions", COUNT, "Instructions to make"),
     Entry("import_seconds", "seconds", "Time to import"),
     Entry("peak_memory_bytes", "bytes", "Peak memory"),
     Entry(STEP_TIME, "seconds", "Time of a training step"),
@@ -97,16 +100,21 @@ def values_of(history: History) -> dict[str, Values]:
     batches: dict[tuple[int, tuple[str, str]], list[Timing]] = defaultdict(list)
     for timing in history.timings:
         batches[timing.batch, series_of(timing.id, timing.kwargs)].append(timing)
+    first_counters: dict[str, set[str | None]] = {}
     for _, timings in sorted(batches.items()):
         for name in timings[0].measurements:
-            _add_batch(values, name, [timing for timing in timings if timing.measurements[name].samples])
+            if measured := [timing for timing in timings if timing.measurements[name].samples]:
+                _add_batch(values, name, measured, first_counters)
     return values
 
 
-def _add_batch(values: dict[str, Values], name: str, timings: Sequence[Timing]) -> None:
+def _add_batch(
+    values: dict[str, Values], name: str, timings: Sequence[Timing], first_counters: dict[str, set[str | None]]
+) -> None:
     """asv knows nothing of batches, and would take the machine's drift between two for a change.
 
-    So times are scaled until the release that is in both batches reads as it did in the earlier one.
+    So times are scaled until the release that is in both batches reads as it did in the earlier one. Counts are too,
+    if they come from another counter than the first batch's.
     """
     found = [
         (values[timing.release], (name, parameter(timing.id, timing.kwargs)), timing.measurements[name].samples)
@@ -114,6 +122,9 @@ def _add_batch(values: dict[str, Values], name: str, timings: Sequence[Timing]) 
     ]
     repeated = [(known[key], samples) for known, key, samples in found if key in known]
     ratios = [statistics.median(earlier) / statistics.median(later) for earlier, later in repeated]
-    scale = statistics.geometric_mean(ratios) if ratios and ENTRIES[name].unit == "seconds" else 1
+    counters = {timing.measurements[name].counter for timing in timings}
+    has_moved = ENTRIES[name].unit == "seconds" or (name in first_counters and first_counters[name] != counters)
+    first_counters.setdefault(name, counters)
+    scale = statistics.geometric_mean(ratios) if ratios and has_moved else 1
     for known, key, samples in found:
         known.setdefault(key, [sample * scale for sample in samples])

@@ -7,31 +7,42 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from envaudit.compare import costs
 from envaudit.compare.behaviour import examine
-from envaudit.compare.costs import CONFIDENCE, COSTS, FIRST_PARENTS, STEP, TIMES, CostSampler, Terms, Workload
+from envaudit.compare.costs.judging import CONFIDENCE
+from envaudit.compare.costs.measuring import (
+    COSTS,
+    AllCounted,
+    Costs,
+    Terms,
+    concluded,
+    judge_pair,
+    measure,
+    sample_until_settled,
+    unmeasured,
+)
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import chosen_targets, pair_chosen, versions_of
-from envaudit.compare.results import COMPARISON, Comparison, Cost, comparison_meta, package_changes
-from envaudit.compare.runner import NOT_YET, compare_untimed
-from envaudit.core.measurement import Measurement
+from envaudit.compare.results import COMPARISON, Comparison, comparison_meta, package_changes
+from envaudit.compare.runner import NOT_YET, compare_untimed, counted_of
+from envaudit.core.measurement import IMPORT, INSTRUCTIONS, PEAK, STEP, TIMES, Measurement
 from envaudit.core.target import Target
 from envaudit.core.text import now, slug
 from envaudit.core.threads import together
 from envaudit.history.lines import Line
 from envaudit.history.results import History, Release, Timing, series_of
 from envaudit.runs.claim import claim
+from envaudit.runs.costs.counting import count
+from envaudit.runs.costs.timing import FIRST_PARENTS, CostSampler, SampleFailed, Workload, import_times, own_workload
 from envaudit.runs.folder import COMPARISON_FILES
 from envaudit.runs.plan import Listing, list_targets, warmed
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject, machines_of
 from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import parse_stack
-from envaudit.worker.jobs.import_time import ImportTimeJob
 
 _Member = tuple[int, str]
 """The position of a release in the batch, and an id there."""
-IMPORT, PEAK = "import_seconds", "peak_memory_bytes"
+_MEASURED = (*TIMES, IMPORT, PEAK, *INSTRUCTIONS.values())
 LEAST_ROUNDS = 10
 """asv can find no significance in six samples a side, and little in fewer than ten."""
 _LOOKS = (LEAST_ROUNDS, 16, 24, 32, 48, 64)
@@ -52,6 +63,15 @@ def open_release(session: Session[Settings], stack: str) -> tuple[Listing, dict[
     return listing, dict(list(targets.items())[: session.options.limit or None])
 
 
+@dataclass(frozen=True)
+class _Pair:
+    """Two positions among the subjects of a series, and what their counts say."""
+
+    old: int
+    new: int
+    counted: AllCounted
+
+
 @dataclass
 class _Series:
     """The versions of one environment."""
@@ -60,10 +80,13 @@ class _Series:
     rows: list[tuple[int, int, _Member, _Member]] = field(default_factory=list)
     """Those that wait for their times: the positions of the comparison and of the row, and its two sides."""
 
-    def entries(self) -> tuple[list[Subject], list[tuple[int, int]]]:
+    def entries(self, comparisons: Sequence[Comparison]) -> tuple[list[Subject], list[_Pair]]:
         """Its subjects in order, and the positions there of each row's sides."""
         members = sorted(self.subjects)
-        pairs = [(members.index(old), members.index(new)) for _, _, old, new in self.rows]
+        pairs = [
+            _Pair(members.index(old), members.index(new), counted_of(comparisons[position].rows[number]))
+            for position, number, old, new in self.rows
+        ]
         return [self.subjects[member] for member in members], pairs
 
 
@@ -138,7 +161,7 @@ class Batch:
         history = replace(history, meta={**history.meta, "machines": machines})
         names = list(due)
         self._progress.begin("perf", len(due))
-        tasks = ((*series.entries(), terms) for series in due.values())
+        tasks = ((*series.entries(self._comparisons), terms) for series in due.values())
         for index, (measured, judged) in self._session.in_turn(time_series, tasks):
             series = due[names[index]]
             timings = [
@@ -156,86 +179,50 @@ class Batch:
         return history
 
 
-def measurements_of(sampler: CostSampler, place: int) -> Measurements:
-    found = dict.fromkeys((*TIMES, PEAK), Measurement(missing="a process can make only one"))
-    for name in (*TIMES, PEAK):
-        if samples := tuple(costs.short(sample.value) for sample in sampler.samples[place][name]):
-            found[name] = Measurement("B" if name == PEAK else "s", samples=samples, machine=sampler.session.machine)
-    return found
-
-
-def import_sample(session: Session[Settings], subject: Subject) -> float | None:
-    seconds = session.run(replace(subject, preload=()), ImportTimeJob(), 1).facts.import_seconds
-    return seconds and costs.short(seconds)
-
-
 def time_series(
-    session: Session[Settings], subjects: list[Subject], pairs: list[tuple[int, int]], terms: Terms
-) -> tuple[list[Measurements], list[dict[str, Cost]]]:
+    session: Session[Settings], subjects: list[Subject], pairs: list[_Pair], terms: Terms
+) -> tuple[list[Measurements], list[Costs]]:
     """Times all subjects at once, and judges each pair of positions among them from those same rounds."""
-    entries = together([partial(costs.own_workload, session, subject) for subject in subjects])
+    drawn = together([partial(own_workload, session, subject) for subject in subjects])
+    entries = [entry if isinstance(entry, Workload) else f"{entry.ending.value}: {entry.message}" for entry in drawn]
     while True:
         workloads = {position: entry for position, entry in enumerate(entries) if isinstance(entry, Workload)}
         places = {position: place for place, position in enumerate(workloads)}
-        alike = {
-            (old, new): (places[old], places[new])
-            for old, new in pairs
-            if old in workloads and new in workloads and workloads[old].play == workloads[new].play
-        }
+        alike = [
+            pair
+            for pair in pairs
+            if pair.old in workloads and pair.new in workloads and workloads[pair.old].play == workloads[pair.new].play
+        ]
+        sampler = CostSampler(session, list(workloads.values()), FIRST_PARENTS)
         try:
-            sampler = _sampled(session, list(workloads.values()), list(alike.values()), terms)
+            judged = _sampled(sampler, places, alike, terms) if workloads else []
             break
-        except costs.SampleFailed as error:  # the others are sampled again without it
+        except SampleFailed as error:  # the others are sampled again without it
             entries = [str(error) if entry is error.workload else entry for entry in entries]
-    imports = _import_times(session, [subjects[position] for position in places])
-    measurements = [
-        {**measurements_of(sampler, places[position]), IMPORT: imports[places[position]]}
-        if position in places
-        else dict.fromkeys((*TIMES, IMPORT, PEAK), Measurement(missing=str(entry)))
-        for position, entry in enumerate(entries)
-    ]
+    imports = import_times(session, [subjects[position] for position in places], LEAST_ROUNDS)
+    counts = together([partial(count, session, workload) for workload in workloads.values()])
+    measurements = [dict.fromkeys(_MEASURED, Measurement(missing=str(entry))) for entry in entries]
+    for position, place in places.items():
+        measurements[position] = {**sampler.measurements(place), IMPORT: imports[place], **counts[place].measurements()}
     verdicts = []
-    for old, new in pairs:
-        if (old, new) in alike:
-            judged = _judged(sampler, alike[old, new], terms)
-            verdicts.append(costs.confirmed(session, workloads[old], workloads[new], judged, terms))
-        elif (play := examine(session, subjects[old], subjects[new]).play) is None:
-            verdicts.append(costs.unmeasured(TIMES, "the two sides cannot play the same actions"))
+    for pair in pairs:
+        old, new = subjects[pair.old], subjects[pair.new]
+        if pair in alike:
+            first = judged[alike.index(pair)]
+            verdicts.append(concluded(session, workloads[pair.old], workloads[pair.new], first, terms))
+        elif (play := examine(session, old, new).play) is None:
+            verdicts.append(unmeasured(TIMES, "the two sides cannot play the same actions"))
         else:  # two neighbours that drew different actions get rounds of their own, on the older one's
-            before, after = Workload(subjects[old], play), Workload(subjects[new], play)
-            verdicts.append(costs.measure(session, before, after, TIMES, terms))
+            verdicts.append(measure(session, Workload(old, play), Workload(new, play), pair.counted, terms))
     return measurements, verdicts
 
 
-def _sampled(
-    session: Session[Settings], workloads: list[Workload], pairs: list[tuple[int, int]], terms: Terms
-) -> CostSampler:
-    sampler = CostSampler(session, workloads, FIRST_PARENTS)
+def _sampled(sampler: CostSampler, places: dict[int, int], pairs: list[_Pair], terms: Terms) -> list[Costs]:
+    def judged() -> list[Costs]:
+        return [
+            judge_pair(sampler, (places[pair.old], places[pair.new]), pair.counted, terms.least_effect, CONFIDENCE)
+            for pair in pairs
+        ]
 
-    def still_open() -> list[str]:
-        verdicts = [_judged(sampler, pair, terms) for pair in pairs]
-        return [name for name in TIMES if not sampler.rounds or any(costs.is_open(pair[name]) for pair in verdicts)]
-
-    if workloads:
-        sampler.run(_LOOKS, terms.seconds * max(1, len(workloads) / 3), still_open)
-    return sampler
-
-
-def _judged(sampler: CostSampler, places: tuple[int, int], terms: Terms) -> dict[str, Cost]:
-    return {name: costs.judge_pair(sampler, places, name, terms.least_effect, CONFIDENCE) for name in TIMES}
-
-
-def _import_times(session: Session[Settings], subjects: list[Subject]) -> list[Measurement]:
-    """Once for each package of each release."""
-    samples = session.import_samples
-    keys = [(subject.stack, subject.target.package) for subject in subjects]
-    due = {key: subject for key, subject in zip(keys, subjects, strict=True) if key not in samples}
-    for number in range(LEAST_ROUNDS):
-        for key, subject in list(due.items())[:: -1 if number % 2 else 1]:
-            samples.setdefault(key, []).append(import_sample(session, subject))
-    return [
-        Measurement(missing="the import failed")
-        if None in samples[key]
-        else Measurement("s", samples=tuple(filter(None, samples[key])), machine=session.machine)
-        for key in keys
-    ]
+    for_all = replace(terms, seconds=terms.seconds * max(1, len(places) / 3))
+    return sample_until_settled(sampler, list(TIMES), _LOOKS, for_all, judged)

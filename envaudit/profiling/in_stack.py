@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import cProfile
 import itertools
-import os
 import re
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from envaudit.core.labels import Labels
+from envaudit.core.measurement import MAKE, RESET, STEP
 from envaudit.worker.apis import LIBRARIES
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.making import EnvBuilder
 
+COST_OF = {"step": STEP, "reset": RESET, "make": MAKE}
+"""The stages after the import."""
 WHOLE = ""
 """The label of a stage's total."""
 _IMPORTERS = ("<frozen importlib", "importlib:", "<built-in method builtins.__import__")
@@ -32,6 +34,10 @@ class Time:
     cumulative_seconds: float = 0.0
     outside: bool = False
     """Not of the environment's packages. Only their own calls of it count."""
+    bytecodes: float = 0.0
+    """Its own, counted exactly. Only where two stacks are compared."""
+    spread_seconds: float = 0.0
+    """How much more it was charged in its slowest process."""
 
     @property
     def charged_seconds(self) -> float:
@@ -72,59 +78,35 @@ class ProfileJob(Job[Profiled]):
 
 def _play(phase: Phase[Profiled], counts: dict[str, int], profiles: dict[str, cProfile.Profile]) -> dict[str, int]:
     from envaudit.trajectory.play import unpack_plays
-    from envaudit.worker.jobs.costs import play_until, repeated_calls
+    from envaudit.worker.workbench import MadeOnlyOnce, Workbench
 
-    builder = EnvBuilder(phase, time.perf_counter)
-    (play,) = unpack_plays(phase.body)
-    env = builder.make()
-    play_until(repeated_calls(env, play), builder.watch, lambda tally: tally.steps > 0)  # first calls fill caches
-    step = env.step
-
-    def profiled(action: Any) -> Any:
-        with profiles["step"]:
-            return step(action)
-
-    vars(env)["step"] = profiled
-    steps = (is_reset for is_reset, _ in repeated_calls(env, play) if not is_reset)
-    for _ in itertools.islice(steps, counts["step"]):
-        pass
-    for seed in range(counts["reset"]):
-        with profiles["reset"]:
-            env.reset(seed)
-    builder.close(env)
-    for _ in range(counts["make"]):
-        try:
-            with profiles["make"]:
-                env = builder.make()
-        except Exception:  # some simulators start only once in a process
-            return {stage: count for stage, count in counts.items() if stage != "make"}
-        builder.close(env)
+    bench = Workbench(phase, unpack_plays(phase.body)[0], time.perf_counter)
+    bench.warm_up(STEP, 1)
+    try:
+        for stage, cost in COST_OF.items():
+            for call in itertools.islice(bench.calls(cost), counts[stage]):
+                with profiles[stage]:
+                    call()
+    except MadeOnlyOnce:
+        return {stage: count for stage, count in counts.items() if stage != "make"}
+    bench.close()
     return counts
 
 
-class _Labels:
+class _Labels(Labels):
     def __init__(self, packages: set[str]) -> None:
+        super().__init__()
         self._packages = packages
-        files = ((name, getattr(module, "__dict__", {}).get("__file__")) for name, module in list(sys.modules.items()))
-        # Of two names for one file, the shorter is the one that it was imported by.
-        longest_first = sorted(files, key=lambda pair: -len(pair[0]))
-        self._modules = {file: name for name, file in longest_first if isinstance(file, str)}
 
     def _is_own(self, code: Any) -> bool:
-        return not isinstance(code, str) and self._modules.get(code.co_filename, "").partition(".")[0] in self._packages
-
-    def _label(self, code: Any) -> str:
-        if isinstance(code, str):
-            return re.sub(r" at 0x[0-9a-f]+", "", code)
-        module = self._modules.get(code.co_filename) or os.path.basename(code.co_filename)
-        return f"{module}:{getattr(code, 'co_qualname', None) or f'{code.co_name}:{code.co_firstlineno}'}"
+        return self.package(code) in self._packages
 
     def times(self, entries: Iterable[Any], count: int) -> dict[str, Time]:
         """For one of `count` calls of the stage. Of a function outside the packages, only calls from inside count."""
         found: dict[str, Time] = {}
 
         def add(entry: Any, is_outside: bool) -> None:
-            label = self._label(entry.code)
+            label = self.label(entry.code)
             earlier = found.get(label, Time(outside=is_outside))
             calls = earlier.calls + entry.callcount / count
             own = earlier.own_seconds + entry.inlinetime / count
@@ -134,8 +116,8 @@ class _Labels:
             if self._is_own(entry.code):
                 add(entry, False)
                 for call in entry.calls or ():
-                    if not (self._is_own(call.code) or self._label(call.code).startswith(_IMPORTERS)):
+                    if not (self._is_own(call.code) or self.label(call.code).startswith(_IMPORTERS)):
                         add(call, True)
-            elif re.fullmatch(r"\w+:<module>(:1)?", self._label(entry.code)) and "-packages" in entry.code.co_filename:
+            elif re.fullmatch(r"\w+:<module>(:1)?", self.label(entry.code)) and "-packages" in entry.code.co_filename:
                 add(entry, True)
         return found

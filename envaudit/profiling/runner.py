@@ -1,19 +1,20 @@
 """Profiles one target in one stack, or in two with the same work, and chooses the functions to show."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from envaudit.compare.costs import FIRST_PARENTS, CostSampler, SampleFailed, Workload, own_workload
 from envaudit.compare.pairing import pair_targets
-from envaudit.compare.report import amount
 from envaudit.compare.runner import in_one_runtime, open_sides
 from envaudit.core.codec import to_json
 from envaudit.core.errors import EnvauditError, UsageError
+from envaudit.core.jobs import Failure
+from envaudit.core.labels import with_moves
 from envaudit.core.target import matches
 from envaudit.core.text import one_line
-from envaudit.profiling.in_stack import WHOLE, ProfileJob, Time
+from envaudit.profiling.in_stack import COST_OF, WHOLE, ProfileJob, Time
+from envaudit.render.text import amount
+from envaudit.runs.costs.timing import FIRST_PARENTS, CostSampler, SampleFailed, Workload, own_workload
 from envaudit.runs.declaring import option
 from envaudit.runs.machine import describe_machine
 from envaudit.runs.plan import one_subject
@@ -22,10 +23,12 @@ from envaudit.runs.settings import Settings
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import parse_stack
 from envaudit.trajectory.play import pack_plays
+from envaudit.worker.jobs.functions import FunctionsJob
 
 SCHEMA = 1
 STAGES = ("import", "make", "reset", "step")
 ROUNDS = 8
+_MOST_TRACED = 250
 _WORK = {"make": (0.02, 20), "reset": (0.02, 500), "step": (0.08, 5000)}
 """The seconds that a round's calls would take without the profiler, and their greatest number."""
 
@@ -43,6 +46,15 @@ class Function:
     @property
     def gain_seconds(self) -> float:
         return (self.times[-1] or Time()).charged_seconds - (self.times[0] or Time()).charged_seconds
+
+    @property
+    def sure_gain_seconds(self) -> float:
+        """The gain that the machine's load cannot have made: the share of its time that its further calls or bytecodes
+        stand for, or else by how much NEW took longer than OLD did in its slowest process."""
+        old, new = self.times[0] or Time(), self.times[-1] or Time()
+        pairs = ((old.calls, new.calls), (old.bytecodes, new.bytecodes))
+        share = max((1 - before / after for before, after in pairs if after), default=0)
+        return max(0, share * new.charged_seconds, self.gain_seconds - old.spread_seconds)
 
     def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
         return {**fields, "placeholder": self.is_placeholder}
@@ -71,12 +83,12 @@ class Profile:
 
 
 def chosen(sides: Sequence[dict[str, Time]], top: int, whitelist: Sequence[str]) -> list[Function]:
-    """Of one stack, those with most own time come first; of two, those that gained most."""
-    sides = _with_moves(*sides) if len(sides) == 2 else sides
+    """Of one stack, those with most own time come first; of two, those that surely gained most."""
+    sides = [dict(with_moves(*sides)), sides[1]] if len(sides) == 2 else sides
     labels = sorted({label for side in sides for label in side})
     functions = [Function(label, tuple(side.get(label) for side in sides)) for label in labels]
     if len(sides) > 1:
-        functions.sort(key=lambda function: -function.gain_seconds)
+        functions.sort(key=lambda function: (-function.sure_gain_seconds, -function.gain_seconds))
     else:
         functions.sort(key=lambda function: -(function.times[0] or Time()).own_seconds)
     if not whitelist:
@@ -84,33 +96,6 @@ def chosen(sides: Sequence[dict[str, Time]], top: int, whitelist: Sequence[str])
     unmatched = dict.fromkeys(pattern for pattern in whitelist if not any(matches(name, pattern) for name in labels))
     listed = [function for function in functions if any(matches(function.label, pattern) for pattern in whitelist)]
     return listed + [Function(pattern, (None,) * len(sides)) for pattern in unmatched]
-
-
-def _with_moves(old: dict[str, Time], new: dict[str, Time]) -> list[dict[str, Time]]:
-    """A function that only moved, within its module or its package, has its new label on both sides."""
-    for key_of in (_in_module, _in_package):
-        gone, come = (_grouped(side.keys() - other.keys(), key_of) for side, other in ((old, new), (new, old)))
-        moves = {gone[key][0]: come[key][0] for key in gone if len(gone[key]) == len(come.get(key, ())) == 1}
-        old = {moves.get(label, label): time for label, time in old.items()}
-    return [old, new]
-
-
-def _grouped(labels: set[str], key_of: Callable[[str, str], str]) -> dict[str, list[str]]:
-    groups = defaultdict(list)
-    for label in labels:
-        module, _, name = label.partition(":")
-        if name and not name.startswith("<module>"):
-            groups[key_of(module, name)].append(label)
-    return groups
-
-
-def _in_module(module: str, name: str) -> str:
-    """Before Python 3.11 a label has a line number, and no class."""
-    return f"{module}:{name.partition(':')[0].rpartition('.')[2]}"
-
-
-def _in_package(module: str, name: str) -> str:
-    return f"{module.partition('.')[0]}:{name.partition(':')[0]}"
 
 
 @dataclass(frozen=True)
@@ -135,8 +120,8 @@ def profile(options: ProfileOptions, say: Say) -> Profile:
     with Session(options, say) as session:
         sides = _sides(session)
         entry = own_workload(session, sides[0])
-        if isinstance(entry, str):
-            raise EnvauditError(f"{sides[0].target.id} cannot be profiled: {entry}")
+        if isinstance(entry, Failure):
+            raise EnvauditError(f"{sides[0].target.id} cannot be profiled: {entry.ending.value}: {entry.message}")
         try:
             paces = CostSampler(session, [Workload(side, entry.play) for side in sides], FIRST_PARENTS[:1]).paces()
         except SampleFailed as error:
@@ -145,23 +130,43 @@ def profile(options: ProfileOptions, say: Say) -> Profile:
             stage: max(1, min(most, round(options.budget * seconds / max(paces.get(f"{stage}_seconds", 1), 1e-9))))
             for stage, (seconds, most) in _WORK.items()
         }
+        body = pack_plays([entry.play])
+        bytecodes = [_bytecodes(session, side, body, counts) if len(sides) > 1 else {} for side in sides]
         rounds: list[list[dict[str, dict[str, Time]]]] = [[] for _ in sides]
         for number in range(ROUNDS):
             for place, side in list(enumerate(sides))[:: -1 if number % 2 else 1]:
                 imported = _round(session, replace(side, preload=()), b"", counts)
-                rounds[place].append({**imported, **_round(session, side, pack_plays([entry.play]), counts)})
+                rounds[place].append({**imported, **_round(session, side, body, counts)})
     stages = {}
     for stage in STAGES:
-        # A shared machine's speed moves between processes, which would show as a gain in every function.
-        times = [min((by_stage.get(stage, {}) for by_stage in side), key=_total_seconds) for side in rounds]
+        times = [
+            _fastest([by_stage.get(stage, {}) for by_stage in side], exact.get(stage, {}))
+            for side, exact in zip(rounds, bytecodes, strict=True)
+        ]
         count = counts.get(stage, 1) if all(stage in by_stage for side in rounds for by_stage in side) else 0
         totals = tuple(side.pop(WHOLE, Time()).cumulative_seconds for side in times)
         stages[stage] = Stage(count, totals, chosen(times, options.top, options.whitelist))
     return Profile(sides, stages)
 
 
-def _total_seconds(times: dict[str, Time]) -> float:
-    return times.get(WHOLE, Time()).cumulative_seconds
+def _fastest(rounds: list[dict[str, Time]], bytecodes: dict[str, float]) -> dict[str, Time]:
+    """A shared machine's speed moves between processes, which would show as a gain in every function."""
+    found = {}
+    for label, time in min(rounds, key=lambda times: times.get(WHOLE, Time()).cumulative_seconds).items():
+        slowest = max(times.get(label, Time()).charged_seconds for times in rounds)
+        found[label] = replace(time, bytecodes=bytecodes.get(label, 0), spread_seconds=slowest - time.charged_seconds)
+    return found
+
+
+def _bytecodes(
+    session: Session[ProfileOptions], side: Subject, body: bytes, counts: dict[str, int]
+) -> dict[str, dict[str, float]]:
+    """By stage and label, for one call of the stage."""
+    found = {}
+    for stage, cost in COST_OF.items():
+        traced = session.run(side, FunctionsJob(cost, min(counts[stage], _MOST_TRACED)), 1, body).facts
+        found[stage] = {label: work.bytecodes / max(1, traced.calls) for label, work in traced.work.items()}
+    return found
 
 
 def _sides(session: Session[ProfileOptions]) -> list[Subject]:
@@ -192,6 +197,7 @@ def summarise_profile(profile: Profile) -> str:
     ]
     if len(profile.sides) > 1:
         method.append("Two stacks are compared by own time, and by cumulative time for *.")
+        method.append("Gains that more calls or bytecodes explain, or that every process showed, come first.")
     return "\n\n".join([heading, *(_block(name, stage) for name, stage in profile.stages.items()), "\n".join(method)])
 
 

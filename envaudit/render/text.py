@@ -41,6 +41,12 @@ def escaped(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("@", "@&#8203;")
 
 
+def amount(value: float, unit: str) -> str:
+    steps = {"s": ((1, "s"), (1e-3, "ms"), (1e-6, "µs")), "B": ((2**30, "GB"), (2**20, "MB"), (2**10, "kB"))}
+    size, word = next((step for step in steps.get(unit, ()) if value >= step[0]), steps.get(unit, ((1, unit),))[-1])
+    return f"{value / size:,.0f} {word}" if value >= 100 * size else f"{value / size:.3g} {word}"
+
+
 def junit_text(cases: list[ElementTree.Element], started: str, obstacles: list[str]) -> str:
     """A `junit.xml`, around the test cases of any command."""
     root = ElementTree.Element("testsuites")

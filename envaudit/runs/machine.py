@@ -4,6 +4,9 @@ import contextlib
 import hashlib
 import os
 import platform
+import random
+import socket
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,23 @@ from envaudit.core.text import slug
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def claimed_core() -> Iterator[int | None]:
+    """A core that no other run of envaudit times on. None if all are taken, or processes cannot be bound to one."""
+    cores = list(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    # Runs in two containers do not see each other's claims, and should not both start with the same core.
+    random.SystemRandom().shuffle(cores)
+    for core in cores:
+        with socket.socket(socket.AF_UNIX) as claim:
+            try:  # such a name is no file, is seen by all users, and is free again however its owner ends
+                claim.bind(f"\0envaudit-core-{core}")
+            except OSError:
+                continue
+            yield core
+            return
+    yield None
 
 
 def describe_machine() -> dict[str, Any]:

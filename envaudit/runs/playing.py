@@ -69,6 +69,13 @@ class PlayRunner(Generic[Asked]):
         job = PlayJob(replace(self.terms, levels=levels, observers=named(observers)))
         return Rollout.of(hash_seed, plays, self.run(job, label, hash_seed, plays))
 
+    def draw(self, hash_seed: int, play: Play, levels: int | None = None) -> Side:
+        """With new actions. A policy or a custom space may disturb the environment, so theirs are played again."""
+        side = self.play(f"gen seed={play.seed}", hash_seed, [play], levels).last
+        if side.rollout.facts.ran_foreign_code and side.trajectory.complete:
+            return self.play(f"replay seed={play.seed}", hash_seed, [side.play]).last
+        return side
+
     def part(self, left: Side, right: Side) -> Difference | None:
         return parting(left, right, self.leniency)
 

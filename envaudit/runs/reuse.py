@@ -85,7 +85,7 @@ class Reuse:
         self._options, self._tracker, self._files = options, tracker, files
         self._here = tracker.original(files.workspace.folder)
         self._paths = [os.path.relpath(path, files.workspace.folder) for path in files.workspace.paths]
-        self._folders: dict[tuple[Stack, ...], Path] = {}
+        self._folders: dict[tuple[object, ...], Path] = {}
         self._checkout_keys: dict[Stack, str] = {}
         self._looked_up: dict[tuple[Stack, str], LookedUp] = {}
         self._asking: dict[tuple[Stack, str], threading.Lock] = {}
@@ -104,7 +104,7 @@ class Reuse:
         if checkout_key and workspace.moved:
             self._tracker.leave_out(workspace.moved[1])
 
-    def place_of(self, subjects: Sequence["Subject"], question: object) -> Path | None:
+    def place_of(self, subjects: Sequence["Subject"], question: object, on_any_machine: bool = False) -> Path | None:
         """Where the answer about these subjects is kept. None for a factory or a policy in a file of the user's."""
         if self._options.policy in self._files.named or any(subject.target.folder for subject in subjects):
             return None
@@ -113,7 +113,7 @@ class Reuse:
             stack = subject.stack
             about.append((stack.spec.name, self._checkout_keys[stack], subject.slug, revealed(to_json(subject.target))))
         kwargs = revealed([subject.target.kwargs for subject in subjects])
-        return self._place([subject.stack for subject in subjects], [question, about], kwargs)
+        return self._place([subject.stack for subject in subjects], [question, about], kwargs, on_any_machine)
 
     def look_up(self, stack: Stack, job: Job[Any], ask: Callable[[], LookedUp]) -> LookedUp:
         """Calls `ask` at most once for a job about a whole stack, and not at all if an earlier run has its facts."""
@@ -132,18 +132,20 @@ class Reuse:
                 self._looked_up[stack, question] = reply, inputs
         return self._looked_up[stack, question]
 
-    def _place(self, stacks: Sequence[Stack], question: object, kwargs: object = ()) -> Path | None:
+    def _place(
+        self, stacks: Sequence[Stack], question: object, kwargs: object = (), on_any_machine: bool = False
+    ) -> Path | None:
         """None where the answer may depend on what can be edited: an interpreter, or a file among the `kwargs`."""
         folders = [stack.workspace.folder for stack in stacks]
         if any(stack.identity is None for stack in stacks) or any(_is_file(text, folders) for text in texts_in(kwargs)):
             return None
-        if tuple(stacks) not in self._folders:
-            self._folders[tuple(stacks)] = self._folder(stacks)
+        if (key := (on_any_machine, *stacks)) not in self._folders:
+            self._folders[key] = self._folder(stacks, None if on_any_machine else describe_machine())
         terms = [getattr(self._options, name) for name in _TERMS]
-        return self._folders[tuple(stacks)] / content_key(json.dumps([terms, self._paths, question]))
+        return self._folders[key] / content_key(json.dumps([terms, self._paths, question]))
 
-    def _folder(self, stacks: Sequence[Stack]) -> Path:
-        conditions = json.dumps([code_digest(), describe_machine(), list(map(_conditions, stacks))])
+    def _folder(self, stacks: Sequence[Stack], machine: object) -> Path:
+        conditions = json.dumps([code_digest(), machine, list(map(_conditions, stacks))])
         folder = cache_folder() / "answers" / content_key(conditions)
         with suppress(OSError):
             if folder.exists():

@@ -5,20 +5,21 @@ import importlib.util
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 from envaudit.core.accesses import Access, Use, read_accesses
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.jobs import Ending, Facts, Limits, Reply, Request
+from envaudit.core.measurement import Counts
 from envaudit.core.secrets import revealed
 from envaudit.core.target import Target
 from envaudit.core.text import texts_in
 from envaudit.core.threads import in_threads, together
 from envaudit.runs.conditions.inputs import Inputs
 from envaudit.runs.conditions.tracker import Tracker
-from envaudit.runs.machine import describe_machine, machine_name, usable_cores
+from envaudit.runs.machine import claimed_core, describe_machine, machine_name, usable_cores
 from envaudit.runs.progress import RunLog
 from envaudit.runs.reuse import Answer, LookedUp, Reuse, is_lasting
 from envaudit.runs.settings import Settings
@@ -61,6 +62,10 @@ class Subject:
     """Every value is."""
     is_tampered: bool = False
     """Its state is altered on purpose, so that its death is an answer and no mishap."""
+    under_valgrind: bool = False
+
+    def lineage(self, hash_seed: int) -> Lineage:
+        return Lineage(self.stack, hash_seed, self.preload, self.copy, self.under_valgrind)
 
 
 @dataclass(eq=False)
@@ -100,6 +105,10 @@ class Session(Generic[Asked]):
         """The versions in each stack that was listed, Python's among them."""
         self.import_samples: dict[tuple[object, ...], list[Any]] = {}
         """A package's import is timed once for all its environments."""
+        self.counters: dict[Stack, Any] = {}
+        """What counts instructions in each stack that was asked."""
+        self.counts: dict[tuple[object, ...], Counts] = {}
+        """A stack that is held against several others is counted once."""
         self.machine = machine_name(describe_machine())
         self.machines = {self.machine: describe_machine()}
         """Where its tasks run."""
@@ -115,7 +124,7 @@ class Session(Generic[Asked]):
         self._reuse = Reuse(options, self.tracker, self.files)
         self._watched: list[_Watched] = []
         self._stacks: list[Stack] = []
-        self._checkouts = contextlib.ExitStack()
+        self._held = contextlib.ExitStack()
         self._lock = threading.Lock()
         self._builders = threading.Semaphore(self.workers)
         self._cpu_seconds = dict.fromkeys(("environment_calls", "environment_imports", "diagnosis"), 0.0)
@@ -123,7 +132,7 @@ class Session(Generic[Asked]):
     def open(self, spec: StackSpec) -> Stack:
         with self._builders:
             revision = spec.revision
-            spec, workspace = self._checkouts.enter_context(self.files.for_stack(self._equipped(spec), self.options))
+            spec, workspace = self._held.enter_context(self.files.for_stack(self._equipped(spec), self.options))
             checkout_key = ""
             if revision is not None:
                 checkout_key, copied = self._reuse.key_of(revision, workspace)
@@ -140,6 +149,11 @@ class Session(Generic[Asked]):
     def runtime_name(self) -> str:
         """That of the stacks that it builds."""
         return self.runtime.name
+
+    @cached_property
+    def core(self) -> int | None:
+        """The one that its timings run on."""
+        return self._held.enter_context(claimed_core())
 
     def call(self, task: Task[T], *arguments: Any) -> T:
         return task(self, *arguments)
@@ -170,9 +184,11 @@ class Session(Generic[Asked]):
         with self._lock:
             self._inputs.add(inputs)
 
-    def answer(self, subjects: Sequence[Subject], question: object, find: Callable[[], Answer]) -> Answer:
+    def answer(
+        self, subjects: Sequence[Subject], question: object, find: Callable[[], Answer], on_any_machine: bool = False
+    ) -> Answer:
         """That of an earlier run where it still holds, or else the one that is found now. Never for a timing."""
-        place = self._reuse.place_of(subjects, question)
+        place = self._reuse.place_of(subjects, question, on_any_machine)
         if answer := self._reuse.recall(place):
             self.log.write(subjects[-1].target.id, "reused", "", f"of {answer.reused}", "")
         else:
@@ -198,10 +214,10 @@ class Session(Generic[Asked]):
         """Runs the job on the subject, in a fork of the interpreter with this hash seed."""
         request = job.request(subject.target, subject.limits or self.options.limits, subject.closes)
         name, label = subject.target.id, label or job.label
-        lineage = Lineage(subject.stack, hash_seed, subject.preload, subject.copy)
+        lineage = subject.lineage(hash_seed)
         watchers = [watched for watched in list(self._watched) if (subject.stack, subject.slug) in watched.subjects]
-        if not watchers:
-            reply = self._run(lineage, request, body, name, label)
+        if not watchers or job.is_measurement:
+            reply, inputs = self._run(lineage, request, body, name, label), Inputs()
         else:
             # Parents are never watched, as timings descend from them too. A job of its own makes their imports.
             modules = tuple(module for module in subject.preload if module != "numpy")
@@ -216,7 +232,7 @@ class Session(Generic[Asked]):
         return job.read(reply)
 
     def is_warm(self, subject: Subject, hash_seed: int) -> bool:
-        return self._pool.has_idle(Lineage(subject.stack, hash_seed, subject.preload, subject.copy))
+        return self._pool.has_idle(subject.lineage(hash_seed))
 
     def policy(self, stack: Stack, spelling: str | None = None) -> Target | None:
         """Where a worker of the stack finds that policy, or else the one of the options."""
@@ -286,7 +302,7 @@ class Session(Generic[Asked]):
         self._pool.close()
         self.tracker.close()
         together([stack.close for stack in self._stacks])
-        self._checkouts.close()
+        self._held.close()
 
 
 def facts_about(stack: Stack, reply: Reply[Facts]) -> Facts:

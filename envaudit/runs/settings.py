@@ -17,6 +17,7 @@ from envaudit.trajectory.difference import Leniency, checked_field
 
 SUITES = ("all", "standard")
 RUNTIMES = ("auto", "docker", "venv")
+COUNTERS = ("auto", "valgrind", "none")
 EXECUTORS = ("local", "ray")
 MAX_BUDGET_SECONDS = 600
 MAX_TIMEOUT_SECONDS = 7 * 24 * 3600
@@ -70,6 +71,9 @@ class Settings(Declared):
     ignore: tuple[str, ...] = option((), "FIELD", "Do not compare this field, such as info.time. Repeatable.")
     tolerance: float = option(0.0, "GAP", "Numbers at most this far apart count as equal.")
     budget: float = option(1.0, "FACTOR", "Scales the counts of further seeds and steps.")
+    counter: str | None = option(
+        None, "|".join(COUNTERS), "What counts instructions. Default: ENVAUDIT_COUNTER, or auto.", read=lower_case
+    )
     executor: str = option("local", "|".join(EXECUTORS), "Where the work is done.", read=lower_case)
     address: str | None = option(None, "HOST:PORT", "Of a Ray cluster, or auto. Default: RAY_ADDRESS, or this machine.")
     shard: str | None = option(None, "I/N", "Only this part of the work, from 1/N to N/N. See `merge`.")
@@ -82,6 +86,7 @@ class Settings(Declared):
         require_one_of("suite", self.suite, SUITES)
         require_one_of("runtime", self.runtime, RUNTIMES)
         require_one_of("executor", self.executor, EXECUTORS)
+        require_one_of("counter", self.chosen_counter, COUNTERS)
         Shard.of(self.shard)
         for ignored in self.ignore:
             checked_field(ignored)
@@ -109,6 +114,10 @@ class Settings(Declared):
     @property
     def is_fresh(self) -> bool:
         return self.fresh or os.environ.get("ENVAUDIT_FRESH", "") not in ("", "0")
+
+    @property
+    def chosen_counter(self) -> str:
+        return self.counter or os.environ.get("ENVAUDIT_COUNTER", "").strip().lower() or "auto"
 
     @property
     def limits(self) -> Limits:

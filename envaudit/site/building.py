@@ -29,6 +29,7 @@ from envaudit.experiment.results import REPORT, Experiment, load_plan
 from envaudit.history.asv_export import publish
 from envaudit.history.results import History
 from envaudit.recorder import report as recording
+from envaudit.render.text import amount
 from envaudit.runs.claim import Claim, claim
 from envaudit.runs.folder import LEDGER, MARKDOWN, Kind
 from envaudit.site.columns import COLUMNS
@@ -116,7 +117,13 @@ def _write_pages(sources: Sources, folder: Path) -> None:
         lstrip_blocks=True,
     )
     templates.globals.update(
-        model=model, figures=figures, changes=changes, wording=wording, counted=counted, version=__version__
+        model=model,
+        figures=figures,
+        changes=changes,
+        quantity=amount,
+        wording=wording,
+        counted=counted,
+        version=__version__,
     )
     templates.globals.update(recording_words=recording, experiment_words=experiment_words, training_words=training)
     templates.filters.update(scope_of_training=training.scope, slug=slug)

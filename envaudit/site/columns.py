@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from envaudit.audit.report import title
-from envaudit.compare.report import amount
+from envaudit.render.text import amount
 from envaudit.site.model import AuditedRow, Model
 
 
@@ -42,10 +42,11 @@ def _verdict(audited: AuditedRow, model: Model) -> Cell:
 
 
 def _speed(audited: AuditedRow, model: Model) -> Cell:
-    speed = audited.row.measurements.get("steps_per_second")
-    if speed is None or not speed.value:
+    step = audited.row.measurements.get("step_seconds")
+    if step is None or not step.value:
         return _NOT_MEASURED
-    return Cell(f"{speed.value:,.0f}" if speed.value >= 10 else f"{speed.value:.2f}", speed.value)
+    speed = 1 / step.value
+    return Cell(f"{speed:,.0f}" if speed >= 10 else f"{speed:.2f}", speed)
 
 
 def _reset(audited: AuditedRow, model: Model) -> Cell:

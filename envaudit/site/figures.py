@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from envaudit.compare import report as changes
-from envaudit.compare.costs import RESET, STEP
 from envaudit.compare.results import Change, Comparison
+from envaudit.core.measurement import RESET, STEP
 from envaudit.core.target import split_version
 from envaudit.experiment.results import Experiment
 from envaudit.history.results import Timing

@@ -12,6 +12,7 @@ from envaudit.core.errors import StackError
 from envaudit.stacks.cache import cache_folder
 from envaudit.stacks.docker.engine import LOCAL, LOCAL_TAG, Engine, base_name, connect, image_id
 from envaudit.stacks.uv import uv
+from envaudit.worker.process.counters import CannotCount, find_counter
 
 QUIET_PERCENT = 5
 _LEAST_FREE_BYTES = 3 << 30
@@ -38,6 +39,7 @@ def examine(base: str | None, cores: int) -> list[Item]:
         *items,
         _program("GPU", ["nvidia-smi", "-L"], "install NVIDIA's driver if there is a card; an audit needs none"),
         _program("ffmpeg", ["ffmpeg", "-version"], "apt install ffmpeg, or brew install ffmpeg; an audit needs none"),
+        _counter(),
         Item("cores", True, f"{cores} usable, load {os.getloadavg()[0]:.1f}"),
         _cache(),
         _noise(),
@@ -61,6 +63,17 @@ def _program(name: str, command: list[str], remedy: str) -> Item:
     except (OSError, subprocess.SubprocessError):
         return Item(name, False, f"{command[0]} is not installed, or does not run", remedy)
     return Item(name, True, done.stdout.partition("\n")[0].partition(" Copyright")[0])
+
+
+def _counter() -> Item:
+    """That of virtual environments and interpreters. An image has its own Valgrind."""
+    try:
+        return Item("instructions", True, f"counted by {find_counter()}")
+    except CannotCount as error:
+        remedy = "use --runtime docker, whose images have Valgrind"
+        if platform.system() == "Linux":
+            remedy = f"install Valgrind (apt install valgrind, dnf install valgrind, or from conda-forge), or {remedy}"
+        return Item("instructions", False, f"{error}, so costs are judged by time alone", remedy)
 
 
 def _cache() -> Item:

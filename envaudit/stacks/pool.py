@@ -12,7 +12,7 @@ from envaudit.core import frames
 from envaudit.core.codec import to_json
 from envaudit.core.errors import StackError
 from envaudit.core.jobs import Ending, Failure, Reply, Request, Status
-from envaudit.core.protocol import HASH_SEEDS, WARM_VARIABLE, variables_of
+from envaudit.core.protocol import HASH_SEEDS, VALGRIND_VARIABLE, WARM_VARIABLE, variables_of
 from envaudit.core.secrets import revealed
 from envaudit.core.text import clean
 from envaudit.core.threads import aside
@@ -23,6 +23,8 @@ GRACE_SECONDS = 30
 PATIENCE_SECONDS = 1.0
 """How long a core may stand idle while a job waits for a busy parent, before a second such parent is started."""
 MOST_IDLE_PARENTS = 40
+MOST_IDLE_COUNTERS = 6
+"""A parent under Valgrind takes several times the memory."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Lineage:
     preload: tuple[str, ...] = ()
     copy: int = 0
     """Tells apart interpreters that differ by nothing but their addresses."""
+    under_valgrind: bool = False
+    """Only counts descend from such a parent. Valgrind hides some instructions, so results can have other bits."""
 
 
 class ParentLost(Exception):
@@ -45,8 +49,9 @@ class Parent:
 
     def __init__(self, lineage: Lineage) -> None:
         self.lineage = lineage
-        warmth = {WARM_VARIABLE: "1" if lineage.preload else ""}
-        self.channel = lineage.stack.start({**variables_of(lineage.hash_seed), **warmth})
+        switches = {WARM_VARIABLE: bool(lineage.preload), VALGRIND_VARIABLE: lineage.under_valgrind}
+        variables = {name: "1" if is_on else "" for name, is_on in switches.items()}
+        self.channel = lineage.stack.start({**variables_of(lineage.hash_seed), **variables})
 
     def prepare(self, timeout_seconds: float) -> float:
         """Has the parent make its imports. Returns their CPU time."""
@@ -114,8 +119,9 @@ class Pool:
             return any(idle.lineage == lineage for idle in self._idle)
 
     def _new_parent(self, lineage: Lineage) -> Parent:
+        can_be_spare = lineage.preload and not lineage.under_valgrind
         with self._changed:
-            spare = self._spares.pop((lineage.stack, lineage.hash_seed), None) if lineage.preload else None
+            spare = self._spares.pop((lineage.stack, lineage.hash_seed), None) if can_be_spare else None
         if spare is None:
             return Parent(lineage)
         spare.lineage = lineage
@@ -194,8 +200,10 @@ class Pool:
                 self._busy.discard(parent)
                 if is_reusable:
                     self._idle.append(parent)
-            most = MOST_IDLE_PARENTS + self.workers
-            surplus, self._idle = self._idle[:-most], self._idle[-most:]
+            counting = [idle for idle in self._idle if idle.lineage.under_valgrind]
+            others = [idle for idle in self._idle if not idle.lineage.under_valgrind]
+            surplus = counting[: -MOST_IDLE_COUNTERS - self.workers] + others[: -MOST_IDLE_PARENTS - self.workers]
+            self._idle = [idle for idle in self._idle if idle not in surplus]
             self._changed.notify_all()
         for oldest in surplus:
             oldest.channel.close()

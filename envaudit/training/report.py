@@ -5,13 +5,12 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from envaudit.compare.report import amount
 from envaudit.core.codec import to_json
 from envaudit.core.measurement import Measurement
 from envaudit.core.secrets import scrubbed
 from envaudit.core.text import counted, one_line
 from envaudit.render import plots
-from envaudit.render.text import number, section
+from envaudit.render.text import amount, number, section
 from envaudit.runs.claim import Claim
 from envaudit.runs.folder import METRICS, METRICS_PLOT
 from envaudit.runs.scrubbing import scrubbed_json

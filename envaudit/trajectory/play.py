@@ -154,11 +154,13 @@ class Rollout:
     facts: Played
     seconds: float = 0.0
     worker_lost: str | None = None
+    environment_seconds: float = 0.0
 
     @classmethod
     def of(cls, hash_seed: int, plays: Sequence[Play], reply: Reply[Played]) -> Rollout:
         trajectories = tuple(read_trajectories(reply.journal))
-        return cls(hash_seed, tuple(plays), trajectories, reply.failure, reply.facts, reply.seconds, reply.worker_lost)
+        about = reply.seconds, reply.worker_lost, reply.status.environment_seconds
+        return cls(hash_seed, tuple(plays), trajectories, reply.failure, reply.facts, *about)
 
     @property
     def last(self) -> Side:

@@ -9,8 +9,10 @@ import sys
 import tempfile
 import time
 import traceback
+from collections.abc import Callable
+from typing import NoReturn
 
-from envaudit.core.protocol import CLOCK_VARIABLE
+from envaudit.core.protocol import CLOCK_VARIABLE, VALGRIND_VARIABLE
 from envaudit.worker.process import processes, supervisor
 from envaudit.worker.process.server import serve
 
@@ -25,6 +27,8 @@ def main(arguments: list[str]) -> None:
         set_wall_clock(lambda: read() + shift_seconds)
     if mode == "--serve":
         _guard()
+    elif mode == "--serve-below":
+        _serve_below(int(rest[0]))
     elif mode == "--job":
         supervisor.run_spawned(*map(int, rest))
     elif mode == "--keep":  # a container lives as long as this command, which ends with the host's connection
@@ -48,15 +52,7 @@ def _guard() -> None:
     ended = processes.ChildSignal()
     guardian, server = os.getpid(), os.fork()
     if server == 0:
-        try:
-            ended.close()
-            serve(guardian)
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            if os.getppid() != guardian:
-                _clean_up(folder)
-            os._exit(1)
+        _serve_below(guardian, ended.close)
     try:
         poller = select.poll()
         poller.register(0, select.POLLHUP)
@@ -66,6 +62,23 @@ def _guard() -> None:
     finally:
         _clean_up(folder)
     os._exit(0)
+
+
+def _serve_below(guardian: int, prepare: Callable[[], None] = lambda: None) -> NoReturn:
+    folder = os.environ["TMPDIR"]
+    try:
+        prepare()
+        if os.environ.pop(VALGRIND_VARIABLE, None):
+            from envaudit.worker.process.counters import become_valgrind
+
+            become_valgrind([sys.executable, sys.argv[0], "--serve-below", str(guardian)])
+        serve(guardian)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        if os.getppid() != guardian:
+            _clean_up(folder)
+        os._exit(1)
 
 
 def _clean_up(folder: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pkgutil
 import re
 from dataclasses import dataclass, replace
-from typing import Any, Generic, cast, get_args
+from typing import Any, ClassVar, Generic, cast, get_args
 
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.jobs import Ending, Facts, Failure, Limits, Reply, Request
@@ -45,6 +45,9 @@ class Job(Generic[Facts]):
     `Facts` is a dataclass with a default for each field, as a phase may end before it has reported it. The host
     imports a job's module too, so that imports the stack's packages only inside its functions.
     """
+
+    is_measurement: ClassVar[bool] = False
+    """The files that it uses are never watched, as that would add to what it measures."""
 
     def run(self, phase: Phase[Facts]) -> None:
         raise NotImplementedError

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import os
 import sys
@@ -13,12 +14,13 @@ from typing import Any
 from envaudit.core import protocol
 from envaudit.core.codec import given_fields
 from envaudit.core.jobs import Ending, Facts, Failure, Limits, Reply
+from envaudit.core.measurement import RATE, STEP, TIMES
 from envaudit.core.target import Target, factory_file
 from envaudit.core.text import suggestion
 from envaudit.trajectory.play import Play, PlayTerms, Rollout, Side, pack_plays, parting
 from envaudit.worker.job import Job
 from envaudit.worker.jobs.check import CheckJob
-from envaudit.worker.jobs.costs import PerfJob
+from envaudit.worker.jobs.costs import PILOT_CALLS, TimingJob, calls_for
 from envaudit.worker.jobs.listing import ListJob
 from envaudit.worker.jobs.play import PlayJob
 from envaudit.worker.jobs.probe import ProbeJob
@@ -26,7 +28,7 @@ from envaudit.worker.process import processes
 from envaudit.worker.process.supervisor import Supervisor
 
 PHASES = ("list", "probe", "check", "gen", "replay", "perf")
-_JOBS: dict[str, Job[Any]] = {"probe": ProbeJob(), "check": CheckJob(), "perf": PerfJob(seed=0)}
+_JOBS: dict[str, Job[Any]] = {"probe": ProbeJob(), "check": CheckJob()}
 _FAMILY = Path(__file__).resolve().parents[2] / "family.json"
 _FAULTS = (Ending.RAISED, Ending.DIED, Ending.MEMORY, Ending.TIMEOUT)
 
@@ -92,6 +94,8 @@ class _Runner:
             reply = self._run(_JOBS[phase], target)
             seconds = reply.status.environment_seconds
             return {**given_fields(reply.facts), "environment_seconds": seconds, "failure": reply.failure}
+        if phase == "perf":
+            return self._timed(target)
         seeds, failure = [], None
         for seed in protocol.SEEDS:
             result, failure = self._play(target, seed, compare=phase == "replay")
@@ -105,10 +109,25 @@ class _Runner:
             verdict = "diverged"
         return {"replay": verdict, "seeds": seeds, "failure": failure}
 
-    def _play(self, target: Target, seed: int, compare: bool) -> tuple[dict[str, Any], Failure | None]:
-        def roll(hash_seed: int, play: Play) -> Rollout:
-            return Rollout.of(hash_seed, [play], self._run(PlayJob(PlayTerms()), target, hash_seed, pack_plays([play])))
+    def _timed(self, target: Target) -> dict[str, Any]:
+        drawn = self._roll(target, 1, Play(0, protocol.REPLAY_STEPS))
+        if drawn.failure:
+            return {"environment_seconds": drawn.environment_seconds, "failure": drawn.failure}
+        calls = PILOT_CALLS
+        for _ in range(3):  # the first two find out how many calls make a sample
+            reply = self._run(TimingJob(calls), target, body=pack_plays([Side(drawn).play]))
+            values = {name: sample.value for name, sample in reply.facts.by_cost.items()}
+            if reply.failure:
+                break
+            calls = calls_for(TIMES, values)
+        rate = {RATE: 1 / values[STEP]} if values.get(STEP) else {}
+        return {**rate, **values, "environment_seconds": reply.status.environment_seconds, "failure": reply.failure}
 
+    def _roll(self, target: Target, hash_seed: int, play: Play) -> Rollout:
+        return Rollout.of(hash_seed, [play], self._run(PlayJob(PlayTerms()), target, hash_seed, pack_plays([play])))
+
+    def _play(self, target: Target, seed: int, compare: bool) -> tuple[dict[str, Any], Failure | None]:
+        roll = functools.partial(self._roll, target)
         ours, theirs = protocol.HASH_SEED_PAIRS[seed]
         left = roll(ours, Play(seed, protocol.REPLAY_STEPS))
         drawn = Side(left).trajectory

@@ -24,10 +24,10 @@ from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import IMAGES, StackSpec, shipped_families
 from envaudit.stacks.uv import BASE_PYTHON
 
-_PACKAGES, _SYSTEM, _WORKER = range(3)
+_VALGRIND, _PACKAGES, _SYSTEM, _WORKER = range(4)
 """The stages of the Dockerfile."""
 _OFFLINE = {"network_mode": "none", "use_config_proxy": False}
-_ROLES = ("stack", "system", "packages", "torch", "base")
+_ROLES = ("stack", "system", "packages", "torch", "valgrind", "base")
 """Each is built on the next."""
 _Fill = Callable[[Path], dict[Label, str]]
 """Writes a build's files into a folder, and returns the image's labels."""
@@ -61,7 +61,8 @@ class ImageBuilder:
         lock = lock_of(spec, base.uv_options)
         family = spec.family
         own = json.dumps({"modules": family.modules if family else [], "groups": family.groups if family else []})
-        packages_key = content_key(base.id, without_credentials(lock), stages()[_PACKAGES])
+        below = content_key(base.id, stages()[_VALGRIND])
+        packages_key = content_key(below, without_credentials(lock), stages()[_PACKAGES])
         packages_tag = f"{REPOSITORY}/packages:{packages_key}"
         system = _system_packages(spec, lock)
         system_tag = f"{REPOSITORY}/system:{content_key(packages_key, system, stages()[_SYSTEM])}"
@@ -92,9 +93,10 @@ class ImageBuilder:
 
         if (identity := image_id(self.engine, tag)) is not None:
             return Image(tag, identity)
-        parent = base.id
+        valgrind_tag = f"{REPOSITORY}/valgrind:{below}"
+        parent = self._build("Valgrind", valgrind_tag, base.id, _VALGRIND, lambda _: {Label.ROLE: "valgrind"})
         if heavy:  # a layer of its own below the other packages, which every stack with this torch shares
-            torch_tag = f"{REPOSITORY}/torch:{content_key(base.id, without_credentials(heavy), stages()[_PACKAGES])}"
+            torch_tag = f"{REPOSITORY}/torch:{content_key(below, without_credentials(heavy), stages()[_PACKAGES])}"
             parent = self._build("torch", torch_tag, parent, _PACKAGES, add_torch)
         parent = self._build(f"the packages of {spec.name}", packages_tag, parent, _PACKAGES, add_packages)
         if system:
@@ -112,7 +114,7 @@ class ImageBuilder:
         return sorted(info.stem.replace("-", "==").replace("_", "-").lower() for info in site.glob("*.dist-info"))
 
     def _build(self, title: str, tag: str, parent: str, stage: int, fill: _Fill, system: str = "") -> str:
-        """Returns the image's id. Only one that installs `system` packages is built with a network."""
+        """Returns the image's id. Only one that installs with apt is built with a network."""
         engine, say = self.engine, self.say
         with turn(slug(tag)):
             if (found := image_id(engine, tag)) is not None:
@@ -120,7 +122,9 @@ class ImageBuilder:
             started = time.monotonic()
             say(f"Building {title}")
             # Docker keeps the proxy's variables out of an image's history.
-            options = {"rm": True, "forcerm": True, **({"buildargs": {"SYSTEM": system}} if system else _OFFLINE)}
+            uses_apt = stage in (_VALGRIND, _SYSTEM)
+            options = {"rm": True, "forcerm": True, "buildargs": {"SYSTEM": system} if system else {}}
+            options.update({} if uses_apt else _OFFLINE)
             building = f"building {title}"
             dockerfile = f"FROM {parent}{stages()[stage]}"
             output: list[str] = []
@@ -130,7 +134,7 @@ class ImageBuilder:
                         raise failure(building, f"{''.join(output)[-500:]} {event['error']}")
                     text = event.get("stream", "")
                     if step := re.match(r"Step (\d+/\d+) : (COPY|RUN)", text):
-                        doing = {"COPY": "copying", "RUN": "installing" if system else "compiling"}[step[2]]
+                        doing = {"COPY": "copying", "RUN": "installing" if uses_apt else "compiling"}[step[2]]
                         say(f"  {title}, step {step[1]}: {doing}")
                     output = [] if text.startswith("Step") else [*output, text]
                 say(f"Built {tag} in {time.monotonic() - started:.0f} s")
@@ -203,7 +207,7 @@ def our_images(engine: Engine) -> list[Entry]:
                 families.add(family)
                 parents.add(marks[Label.PARENT])
         else:
-            current = role == "base" or tag in parents or (role == "packages" and lock in unbuilt)
+            current = role in ("base", "valgrind") or tag in parents or (role == "packages" and lock in unbuilt)
             if current and role == "system":
                 parents.add(marks[Label.PARENT])
         if current:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from envaudit.core.jobs import Status
 from envaudit.worker.importing import reach
 from envaudit.worker.job import Job, Phase
-from envaudit.worker.process.processes import stay_on_one_core
+from envaudit.worker.process.clock import OwnClock
+from envaudit.worker.process.processes import stay_on_core
 
 
 @dataclass(frozen=True)
@@ -17,12 +18,15 @@ class ImportTime:
     import_seconds: float | None = None
 
 
+@dataclass(frozen=True)
 class ImportTimeJob(Job[ImportTime]):
+    core: int | None = None
+
     def run(self, phase: Phase[ImportTime]) -> None:
-        stay_on_one_core()
+        stay_on_core(self.core)
         phase.journal.enter("import")
         reach(phase.subject)
-        started, cpu_started = time.perf_counter(), time.process_time()
+        clock, cpu_started = OwnClock(), time.process_time()
         importlib.import_module(phase.subject.package)
-        phase.report(ImportTime(time.perf_counter() - started))
+        phase.report(ImportTime(clock()))
         phase.journal.report_status(Status(import_cpu_seconds=time.process_time() - cpu_started))

@@ -32,9 +32,19 @@ def adopt_orphans() -> None:
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def stay_on_one_core() -> None:
-    with contextlib.suppress(AttributeError, OSError):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+def stay_on_core(core: int | None) -> None:
+    if core is not None:
+        with contextlib.suppress(OSError):  # a container may have other cores than the host
+            os.sched_setaffinity(0, {core})
+
+
+def is_parent() -> bool:
+    """As `has_children`, but it leaves an ended child for its owner to find. False where the system cannot tell."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except (ChildProcessError, AttributeError):
+        return False
+    return True
 
 
 def has_children() -> bool:
@@ -46,8 +56,9 @@ def has_children() -> bool:
 
 
 def children_cpu_seconds() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
+    """Of those that have ended."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def descendants() -> list[int]:

@@ -1,0 +1,1 @@
+"""Whether a cost differs between two stacks, and why."""

@@ -1,0 +1,1 @@
+"""What the calls of an environment cost: their time, and their number of instructions."""
