@@ -52,7 +52,7 @@ bench: .venv/.tools
 	$(BIN)/python tools/bench_audit.py $(ARGS)
 	$(BIN)/python tools/bench_scale.py
 	$(BIN)/python tools/bench_timing.py
-	$(BIN)/python tools/bench_calibration.py
+	$(BIN)/python tools/bench_calibration.py sizes all
 	$(BIN)/python tools/bench_site.py
 	$(BIN)/python tools/bench_events.py
 	$(BIN)/python tools/bench_reader.py

@@ -10,15 +10,16 @@ import statistics
 import subprocess
 
 from envaudit.audit.options import Options
+from envaudit.core.measurement import STEP
+from envaudit.runs.costs.timing import FIRST_PARENTS, CostSampler, own_workload
 from envaudit.runs.plan import make_plan, warmed
 from envaudit.runs.session import Session
-from envaudit.worker.jobs.costs import PerfJob
 
 IDS = ["CartPole-v1", "MountainCarContinuous-v0", "Taxi-v4", "LunarLander-v3", "Ant-v5", "HumanoidStandup-v5"]
 BARE_LOOP = """
 import importlib, os, sys, time, gymnasium
-os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-for name in sys.argv[2:]:
+os.sched_setaffinity(0, {int(sys.argv[2])})
+for name in sys.argv[3:]:
     importlib.import_module(name)
 env = gymnasium.make(sys.argv[1], disable_env_checker=True)
 env.reset(seed=0)
@@ -28,7 +29,9 @@ def speed(steps):
     for action in actions:
         _, _, terminated, truncated, _ = env.step(action)
         if terminated or truncated:
+            started -= time.perf_counter()
             env.reset()
+            started += time.perf_counter()
     return steps / (time.perf_counter() - started)
 steps = max(1000, int(speed(300) / 10))
 for _ in sys.stdin:
@@ -57,13 +60,14 @@ def main():
                 "-c",
                 BARE_LOOP,
                 subject.target.id,
+                str(session.core),
                 *subject.target.imports,
             ]
+            sampler, pairs = CostSampler(session, [own_workload(session, subject)], FIRST_PARENTS), []
             with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as bare:
-                pairs = [
-                    (bare_speed(bare), session.run(subject, PerfJob(seed), 1).facts.steps_per_second)
-                    for seed in range(arguments.rounds)
-                ]
+                for _ in range(arguments.rounds):
+                    sampler.add_rounds([STEP], 1)
+                    pairs.append((bare_speed(bare), 1 / sampler.samples[0][STEP][-1].value))
             low, median, high = statistics.quantiles([ours / theirs for theirs, ours in pairs], n=4)
             print(f"{subject.target.id:28} ours / bare loop {median:.3f} (quartiles {low:.3f} to {high:.3f})")
 

@@ -29,6 +29,7 @@ from envaudit.stacks.pool import Lineage, Pool
 from envaudit.stacks.runtime import Say, Stack, Workspace
 from envaudit.stacks.spec import StackSpec
 from envaudit.worker.job import Job
+from envaudit.worker.jobs.counts import Found
 from envaudit.worker.jobs.vet import VetJob
 
 Asked = TypeVar("Asked", bound=Settings, covariant=True)
@@ -105,7 +106,7 @@ class Session(Generic[Asked]):
         """The versions in each stack that was listed, Python's among them."""
         self.import_samples: dict[tuple[object, ...], list[Any]] = {}
         """A package's import is timed once for all its environments."""
-        self.counters: dict[Stack, Any] = {}
+        self.counters: dict[Stack, Found] = {}
         """What counts instructions in each stack that was asked."""
         self.counts: dict[tuple[object, ...], Counts] = {}
         """A stack that is held against several others is counted once."""

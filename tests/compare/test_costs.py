@@ -1,6 +1,7 @@
 """The verdicts on costs, from made-up samples and from planted faults far beyond any noise."""
 
 import platform
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -8,11 +9,17 @@ from harness import compare
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envaudit.compare import costs
-from envaudit.compare.costs import GROWTH, STEP
-from envaudit.compare.results import Cost, Trend
+from envaudit.compare.costs import judging, measuring
+from envaudit.compare.costs.explaining import native_gains, python_gains
+from envaudit.compare.costs.words import bound, describe_cost
+from envaudit.compare.options import CompareOptions
+from envaudit.compare.report import summarise_comparison, write_reports
+from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, Trend, comparison_meta
+from envaudit.core.codec import from_json, to_json
+from envaudit.core.measurement import GROWTH, RESET, STEP, Counts
 from envaudit.stats import ratio_interval, trimmed_interval
 from envaudit.worker.jobs.costs import Sample
+from envaudit.worker.jobs.functions import Work
 
 
 def samples(rng, mean, noise, count=24):
@@ -22,7 +29,7 @@ def samples(rng, mean, noise, count=24):
 def judged(ratio, noise=0.01, control_noise=0.01, name=STEP, scale=1.0):
     rng = np.random.default_rng(0)
     control = (samples(rng, 1, control_noise), samples(rng, 1, control_noise))
-    return costs.judge_samples(
+    return judging.judge_samples(
         name, samples(rng, scale, noise), samples(rng, scale * ratio, noise), control, 0.05, 0.95
     )
 
@@ -45,18 +52,167 @@ def test_growth_that_an_allocator_explains_is_the_same():
     assert judged(10, name=GROWTH, scale=1 << 20).verdict is Trend.LARGER
 
 
+def counts(*per_call, counter="valgrind", actions="a"):
+    """One count of a step, with so many instructions a call up to each of its marks."""
+    marks = tuple((4 << place, round(each * (4 << place))) for place, each in enumerate(per_call))
+    return Counts(counter, actions, {STEP: marks})
+
+
+def counted(ratio, least=0.05):
+    return judging.judge_counts(STEP, [counts(1e5)], [counts(1e5 * ratio)], least)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "least", "verdict"),
+    [
+        (1.04, 0.05, "same"),
+        (1.06, 0.05, "slower"),
+        (0.94, 0.05, "faster"),
+        (1.025, 0.02, "slower"),
+        (1.008, 0.005, "inconclusive"),
+        (1, 0.005, "inconclusive"),
+    ],
+)
+def test_counts_are_held_against_the_least_effect_and_their_noise(ratio, least, verdict):
+    assert counted(ratio, least).verdict == verdict
+
+
+def test_counts_are_compared_over_the_same_calls():
+    found = judging.judge_counts(STEP, [counts(100, 100, 900)], [counts(100, 102)], 0.05)
+    assert (found.verdict, found.calls, found.ratio) == ("same", 8, 1.02)
+
+
+@pytest.mark.parametrize(
+    ("new", "reason"),
+    [
+        ([counts(120), counts(160)], "a count varies by 33.3%"),
+        ([counts(200, counter="processor")], "different counters"),
+        ([counts(200, actions="b")], "different actions"),
+        ([Counts(missing={STEP: "no Valgrind"})], "no Valgrind"),
+    ],
+)
+def test_counts_that_prove_nothing(new, reason):
+    found = judging.judge_counts(STEP, [counts(110)], new, 0.05)
+    assert found.verdict is Trend.INCONCLUSIVE and reason in found.reason
+
+
+def timed(low, high):
+    verdict = "slower" if low > 1.05 else "faster" if high < 1 / 1.05 else "inconclusive"
+    return Cost(Trend("same" if 1 / 1.05 <= low <= high <= 1.05 else verdict), (low * high) ** 0.5, low, high)
+
+
+@pytest.mark.parametrize(
+    ("instructions", "time", "verdict", "decided_by", "unjudged"),
+    [
+        (1.08, (0.9, 1.3), "slower", "instructions", False),
+        (1.08, (1.02, 1.04), "slower", "instructions", False),
+        (1.3, (0.98, 1.02), "same", "time", False),
+        (1.6, (0.93, 1.07), "inconclusive", None, False),
+        (1.3, (0.7, 0.8), "faster", "time", False),
+        (1, (1.8, 2.2), "slower", "time", False),
+        (0.7, (1.8, 2.2), "slower", "time", False),
+        (1, (0.85, 1.2), "same", "instructions", False),
+        (1, (1.02, 1.2), "inconclusive", None, False),
+        (1, (0.8, 1.4), "inconclusive", None, True),
+        (0.7, (0.6, 1.4), "inconclusive", None, True),
+        (0.7, (0.6, 1.1), "faster", "instructions", False),
+        (0.7, (0.98, 1.02), "same", "time", False),
+        (None, (1.1, 1.4), "slower", "time", False),
+        (None, (0.9, 1.2), "inconclusive", None, False),
+        (None, (0.9, 1.3), "inconclusive", None, True),
+    ],
+)
+def test_one_verdict_from_both_kinds_of_evidence(instructions, time, verdict, decided_by, unjudged):
+    cost = judging.weigh(timed(*time), instructions and counted(instructions), 0.05)
+    assert (cost.verdict, cost.decided_by, cost.unjudged) == (verdict, decided_by, unjudged)
+    assert from_json(Cost, to_json(cost)) == cost
+
+
+@given(st.floats(0.3, 3), st.floats(0.3, 3), st.floats(1, 3))
+def test_what_may_be_a_quarter_slower_never_passes(instructions, low, width):
+    cost = judging.weigh(timed(low, low * width), counted(instructions), 0.05)
+    assert low * width <= 1.25 or cost.unjudged or cost.verdict is Trend.SLOWER
+
+
 def test_only_the_second_measurement_can_flag(monkeypatch):
     asked = []
 
     def second(sampler, names, terms, confidence):
-        asked.append((names, confidence))
+        asked.append((list(names), confidence))
         return {"a": Cost(Trend.SLOWER), "b": Cost(Trend.SAME), "c": Cost(Trend.FASTER)}
 
-    monkeypatch.setattr(costs, "_sampled", second)
+    monkeypatch.setattr(measuring, "_sampled", second)
     first = {**dict.fromkeys("abc", Cost(Trend.SLOWER)), "d": Cost(Trend.SAME)}
-    found = costs.confirmed(None, None, None, first, costs.Terms(0.05, 100, 1))
+    found = measuring.confirmed(None, None, None, first, measuring.Terms(0.05, 100, 1))
     assert [cost.verdict for cost in found.values()] == ["slower", "same", "inconclusive", "same"]
-    assert asked == [(["a", "b", "c"], pytest.approx(1 - 0.05 / 100 / len(costs.TIME_LOOKS)))]
+    assert asked == [(["a", "b", "c"], pytest.approx(1 - 0.05 / 100 / len(measuring.TIME_LOOKS)))]
+
+
+@pytest.mark.parametrize(("again", "verdict"), [((0.98, 1.02), "same"), ((1.01, 1.15), "slower")])
+def test_times_overrule_more_instructions_only_twice_over(monkeypatch, again, verdict):
+    first, second = ({STEP: judging.weigh(timed(*time), counted(1.08), 0.05)} for time in ((0.98, 1.02), again))
+    monkeypatch.setattr(measuring, "_sampled", lambda *_: second)
+    assert measuring.confirmed(None, None, None, first, measuring.Terms(0.05, 100, 1))[STEP].verdict == verdict
+
+
+class Rounds:
+    """A sampler whose rounds each take a second."""
+
+    def __init__(self):
+        self.rounds = self.spent_seconds = 0
+        self.taken = {STEP: 0, RESET: 0}
+
+    def add_rounds(self, names, count):
+        self.rounds = self.spent_seconds = self.rounds + count
+        self.taken.update({name: self.taken[name] + count for name in names})
+
+
+@pytest.mark.parametrize(("time", "rounds"), [((0.98, 1.02), 8), ((0.9, 1.1), 12), ((1.0, 1.2), 42), ((0.7, 1.3), 42)])
+def test_a_cost_that_looks_slower_gets_more_samples(time, rounds):
+    sampler, costs = Rounds(), {STEP: judging.weigh(timed(*time), None, 0.05), RESET: timed(1, 1)}
+    terms = measuring.Terms(0.05, 1, 10)
+    measuring.sample_until_settled(sampler, [STEP, RESET], measuring.TIME_LOOKS, terms, lambda: [costs])
+    assert sampler.taken == {STEP: rounds, RESET: 8}
+
+
+@pytest.mark.parametrize(
+    ("time", "words"), [((0.8, 1.04), "not slower"), ((0.92, 1.1), "within 10%"), ((0.9, 1.4), "up to 40% slower")]
+)
+def test_an_open_cost_gives_its_bound(time, words):
+    assert bound(STEP, timed(*time), 5) == words and words in describe_cost(STEP, timed(*time), 5)
+
+
+@pytest.mark.parametrize(
+    ("time", "heading", "tags"),
+    [
+        ((0.98, 1.02), "passed", []),
+        ((0.9, 1.1), "passed, with 1 cost left open", ["skipped"]),
+        ((0.9, 1.4), "could not judge, with 1 cost left open", ["error"]),
+    ],
+)
+def test_reports_do_not_pass_over_an_open_cost(tmp_path, time, heading, tags):
+    side = {"name": "a", "runtime": "venv", "python": "3.11", "packages": {}}
+    row = Pairing("E", "E", "E", Behaviour(Change.SAME), costs={STEP: judging.weigh(timed(*time), None, 0.05)})
+    comparison = Comparison(tmp_path, comparison_meta(CompareOptions(), side, side), (row,))
+    write_reports(comparison)
+    assert (tmp_path / "summary.md").read_text().splitlines()[0] == f"## envaudit compare: {heading}"
+    assert [found.tag for found in ElementTree.parse(tmp_path / "junit.xml").findall(".//testcase/*")] == tags
+    assert ("grew by at most" in summarise_comparison(comparison)) == bool(tags)
+
+
+def test_the_call_that_was_added_comes_before_what_it_calls():
+    old = {"m:step": Work(10, 100, 9100), "m:encode": Work(10, 2000, 9000), "m:cell": Work(500, 7000, 7000)}
+    new = {"m:step": Work(10, 140, 18140), "m:encode": Work(20, 4000, 18000), "m:cell": Work(1000, 14000, 14000)}
+    gains = [(gain.function, gain.of, gain.old, gain.new) for gain in python_gains(old, new, 10)]
+    assert gains == [("m:encode", "calls", 1, 2), ("m:cell", "calls", 50, 100)]
+    assert python_gains(old, old, 10) == []
+
+
+def test_native_gains_leave_out_the_interpreter():
+    old = Counts(functions={STEP: {"python3:eval": 1000, "libsim:solve": 400, "libsim:collide": 100}})
+    new = Counts(functions={STEP: {"python3:eval": 9000, "libsim:solve": 410, "libsim:collide": 300}})
+    (gain,) = native_gains(old, new, STEP, 10)
+    assert (gain.function, gain.old, gain.new) == ("libsim (most in collide)", 50, 71)
 
 
 @pytest.mark.parametrize("count", [4, 8, 30])

@@ -51,6 +51,14 @@ def test_a_whitelist_flags_what_it_does_not_find():
     assert [each.label for each in chosen([times], 1, [])] == ["a:g"]
 
 
+def test_more_calls_come_before_time_that_the_load_explains():
+    old = {"a:untouched": Time(1, 50, 50, spread_seconds=40), "a:encode": Time(1, 10, 10, spread_seconds=8)}
+    new = {"a:untouched": Time(1, 80, 80), "a:encode": Time(2, 17, 17)}
+    assert [each.label for each in chosen([old, new], 5, [])] == ["a:encode", "a:untouched"]
+    new["a:untouched"] = Time(1, 200, 200)  # as in a native function that really became slower
+    assert chosen([old, new], 5, [])[0].label == "a:untouched"
+
+
 def test_a_function_that_only_moved_gains_nothing():
     (moved,) = chosen([{"p.old:W.step": Time(1, 2, 2)}, {"p.new:W.step": Time(1, 2, 2)}], 5, [])
     assert (moved.label, moved.gain_seconds) == ("p.new:W.step", 0)

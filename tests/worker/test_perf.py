@@ -1,36 +1,167 @@
-"""The arithmetic of timing, on a clock that the environment moves."""
+"""The arithmetic of timing and counting, on clocks and counters that the test moves."""
 
-import itertools
+import collections
+import contextlib
+import os
+import types
 
 import pytest
 
-from envaudit.worker.apis import Stopwatch
-from envaudit.worker.apis.gymnasium import Gymnasium
-from envaudit.worker.jobs import costs
-from envaudit.worker.loop import roll_out
+from envaudit.core.jobs import Request
+from envaudit.core.measurement import RESET, STEP
+from envaudit.core.target import FACTORY, Target
+from envaudit.runs.costs.counting import as_far_as_alike
+from envaudit.runs.machine import claimed_core
+from envaudit.trajectory.encoding import action_encoder
+from envaudit.trajectory.play import Play
+from envaudit.worker.job import Phase
+from envaudit.worker.jobs.costs import time_calls
+from envaudit.worker.jobs.counts import Mark
+from envaudit.worker.jobs.functions import Tracer
+from envaudit.worker.process import clock, counters
+from envaudit.worker.process.clock import Usage, split_idle
+from envaudit.worker.process.journal import Journal
+from envaudit.worker.workbench import Workbench
+
+
+class Ticks:
+    now = waited_seconds = 0.0
+
+    def __call__(self):
+        return self.now
 
 
 class Ticking:
-    now, steps = 0.0, 0
+    action_space, steps = None, 0
+
+    def __init__(self, ticks):
+        self.ticks = ticks
 
     def reset(self, seed=None):
-        self.now += 0.004
+        self.ticks.now += 0.004
         return 0, {}
 
     def step(self, action):
-        self.now += 0.001
+        self.ticks.now += 0.001
+        self.ticks.waited_seconds += 0.00025
         self.steps += 1
         return 0, 0.0, self.steps % 10 == 0, False, {}
 
 
-def test_resets_count_toward_speed_and_drawing_actions_does_not():
-    env = Ticking()
-    watch = Stopwatch(lambda: env.now)
+def test_the_resets_between_episodes_are_no_part_of_a_step(monkeypatch):
+    ticks, journal = Ticks(), Journal.create()
+    monkeypatch.setattr("envaudit.worker.making._creator", lambda target: lambda: Ticking(ticks))
+    phase = Phase(Request("", {}, Target("t", FACTORY, "t", "t", "t")), b"", journal)
+    bench = Workbench(phase, Play(0, 30, (action_encoder().encode(0),) * 30), ticks)
+    step, reset = time_calls(bench, ticks, STEP, 100), time_calls(bench, ticks, RESET, 8)
+    journal.take()
+    assert (step.value, step.waited, reset.value, reset.waited) == pytest.approx((0.001, 0.00025, 0.004, 0))
 
-    def slow_actions():
-        for action in itertools.count():
-            env.now += 5
-            yield action
 
-    tally = costs.play_until(roll_out(Gymnasium(env, watch), 0, slow_actions()), watch, lambda t: t.steps == 100)
-    assert (tally.step_seconds, tally.seconds) == pytest.approx((0.1, 0.14))
+@pytest.mark.parametrize(
+    ("after", "lost", "waited"),
+    [
+        (Usage(10, 0, 0), 0, 0),
+        (Usage(2, 0, 8), 8, 0),  # others had the core
+        (Usage(2, 0, 0), 8, 0),  # the host of a virtual machine had it
+        (Usage(2, 1, 0), 0, 8),  # it slept
+        (Usage(2, 1, 5), 5, 3),  # it slept, and then had to queue
+        (Usage(20, 1, 0), 0, 0),  # two threads on two cores
+    ],
+)
+def test_waiting_is_told_from_the_time_of_other_jobs(after, lost, waited):
+    assert split_idle(Usage(0, 0, 0), after, 10) == (lost, waited)
+
+
+@pytest.mark.parametrize(("has_children", "readings"), [(False, [1, 3, 6]), (True, [1, 10, 15])])
+def test_the_clock_stands_still_while_others_have_the_core(monkeypatch, has_children, readings):
+    now = types.SimpleNamespace(wall=0, usage=Usage(0, 0, 0))
+    monkeypatch.setattr(clock, "perf_counter", lambda: now.wall)
+    monkeypatch.setattr(clock.OwnClock, "_read_usage", lambda _: now.usage)
+    monkeypatch.setattr(clock.processes, "is_parent", lambda: has_children)
+    own, found = clock.OwnClock(), []
+    for now.wall, now.usage in ((1, Usage(1, 0, 0)), (10, Usage(3, 0, 7)), (15, Usage(4, 1, 9))):
+        found.append(own())
+    assert found == readings and own.waited_seconds == readings[-1] - 4
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="processes cannot be bound to a core")
+def test_two_runs_never_time_on_one_core():
+    with contextlib.ExitStack() as runs:
+        cores = [runs.enter_context(claimed_core()) for _ in range(len(os.sched_getaffinity(0)) + 1)]
+    taken = [core for core in cores if core is not None]  # other tests may hold some
+    assert cores[-1] is None and len(set(taken)) == len(taken) and set(taken) <= os.sched_getaffinity(0)
+
+
+def test_a_counter_of_the_kernel_counts_only_while_it_is_on():
+    """Few test machines count instructions. The kernel's count of CPU nanoseconds is read in the same way."""
+    try:
+        counter = counters.ProcessorCounter(event=(1, 1))
+    except counters.CannotCount as error:
+        pytest.skip(str(error))
+    with contextlib.closing(counter):
+        sum(range(100_000))
+        before = counter.take()
+        counter.toggle()
+        sum(range(100_000))
+        counter.toggle()
+        during = counter.take()
+        sum(range(100_000))
+        assert (before, counter.take()) == (0, 0) and during > 0
+
+
+DUMP = """
+summary: 160
+ob=/lib/libsim.so.3.2
+fl=???
+fn=solve.part.0
+0 100
+cob=/lib/libm.so.6
+cfn=exp
+calls=2 0
+0 40
++2 10
+fn=solve'2
+* 10
+ob=/lib/libm.so.6
+fn=0x0000000000012345
+12 40
+"""
+
+
+def test_a_function_is_not_charged_with_what_it_calls():
+    assert counters.functions_in(DUMP) == collections.Counter({"libsim:solve": 120, "libm:": 40})
+
+
+def test_a_count_holds_as_far_as_the_play_went_as_it_does_uncounted():
+    counted = [Mark(4, (0, 1.0), 40), Mark(8, (0, 2.0), 80), Mark(16, (1, 3.0), 160), Mark(32, (1, 4.0), 320)]
+    rehearsed = [Mark(4, (0, 1.0)), Mark(8, (0, 2.0 + 1e-9)), Mark(16, (0, 3.0)), Mark(32, (1, 4.0))]
+    assert as_far_as_alike(counted, rehearsed) == counted[:2]
+
+
+def inner(times):
+    for _ in range(times):
+        len("")
+
+
+def outer(times):
+    inner(times)
+    inner(times)
+
+
+def test_calls_and_bytecodes_are_counted_exactly():
+    found = []
+    for times in (10, 20, 30):
+        tracer = Tracer()
+        tracer.switch()
+        outer(times)
+        tracer.switch()
+        found.append({label.rpartition(":")[2]: work for label, work in tracer.work().items()})
+    assert [(each["outer"].calls, each["inner"].calls, each["builtins.len"].calls) for each in found] == [
+        (1, 2, 20),
+        (1, 2, 40),
+        (1, 2, 60),
+    ]
+    first, second, third = (each["inner"].bytecodes for each in found)
+    assert second - first == third - second > 0
+    assert found[0]["outer"].below == found[0]["outer"].bytecodes + first

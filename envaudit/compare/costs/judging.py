@@ -78,8 +78,8 @@ def judge_counts(name: str, old: Sequence[Counts], new: Sequence[Counts], least_
         verdict = Trend.SAME
     else:
         reason = f"a count varies by {noise - 1:.1%}, which is more than the least effect"
-    figures = map(short, (ratio, ratio / noise, ratio * noise))
-    return Counted(verdict, *figures, round(before), round(after), calls, every[0].counter, reason)
+    ratio, low, high = map(short, (ratio, ratio / noise, ratio * noise))
+    return Counted(verdict, ratio, low, high, round(before), round(after), calls, every[0].counter, reason)
 
 
 def weigh(timed: Cost, counted: Counted | None, least_effect: float) -> Cost:
@@ -95,9 +95,10 @@ def weigh(timed: Cost, counted: Counted | None, least_effect: float) -> Cost:
         return by_time
     if objection := _objection(Interval(timed.ratio, timed.low, timed.high), counted, least_effect):
         return by_time if timed.verdict is Trend.SAME else replace(by_time, reason=objection)
-    figures = {"ratio": counted.ratio, "low": counted.low, "high": counted.high}
     cost = replace(by_time, verdict=counted.verdict, decided_by=Evidence.INSTRUCTIONS, reason="", unjudged=False)
-    return replace(cost, time=(timed.ratio, timed.low, timed.high), **figures)  # type: ignore[arg-type]
+    return replace(
+        cost, time=(timed.ratio, timed.low, timed.high), ratio=counted.ratio, low=counted.low, high=counted.high
+    )
 
 
 def _most_unseen(least_effect: float) -> float:

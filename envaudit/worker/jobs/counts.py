@@ -197,7 +197,7 @@ def _course(bench: Workbench, name: str) -> tuple[float, ...]:
     if name == MAKE:
         return ()
     observation, reward, *_ = bench.env.returned
-    sums = []
+    sums: list[float] = []
     for _, leaf in leaves("", node_of(Encoder(1 << 16, sums_floats=True).encode((observation, reward)))):
         if (numbers := as_numbers(leaf)) is not None:
             values = np.arcsinh(np.nan_to_num(numbers.astype(float).ravel()))

@@ -98,7 +98,8 @@ class Tracer:
             self._counts[".".join(filter(None, [getattr(function, "__module__", None), name]))][0] += 1
 
     def work(self) -> dict[str, Work]:
-        labels, found = Labels(), defaultdict(Work)
+        labels = Labels()
+        found: dict[str, Work] = defaultdict(Work)
         for code, counts in self._counts.items():
             label = labels.label(code)
             found[label] = Work(*map(sum, zip(found[label], counts)))
