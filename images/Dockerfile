@@ -3,14 +3,17 @@
 # Every instruction costs seconds on some storage drivers: keep them few, and fit for the builder before BuildKit.
 ARG BASE=python:3.11-slim
 
-# Valgrind counts instructions. One such layer serves all images of a base, and only the tool callgrind is kept.
+# Valgrind counts instructions. One such layer serves all images of a base. Its tool callgrind needs no other package, so
+# it is only unpacked. Bookworm's own cannot run MuJoCo 4, so that base gets trixie's from the same mirror.
 # Without a network or apt the image is built all the same, and its costs are judged by time alone.
 FROM ${BASE} AS valgrind
 USER 0
-RUN command -v valgrind || { apt-get update -qq -o Acquire::Retries=0 -o Acquire::http::Timeout=20 \
-    && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends valgrind \
+RUN command -v valgrind || { mkdir /tmp/apt && cd /tmp/apt && cp -r /etc/apt/. . \
+    && find . -path './sources.list*' -type f -exec sed -i s/bookworm/trixie/g {} + \
+    && apt="apt-get -qq -o Dir::Etc=/tmp/apt -o Acquire::Retries=0 -o Acquire::http::Timeout=20" \
+    && { $apt update; $apt download valgrind; } && dpkg -x valgrind_*.deb / \
     && find /usr/libexec/valgrind -name '*-linux*' ! -name 'callgrind-*64-linux' ! -name 'vgpreload_core-*64-linux.so' -delete; \
-    rm -rf /var/lib/apt/lists/*; }
+    cd /; rm -rf /tmp/apt /var/lib/apt/lists/* /var/cache/apt/*.bin /usr/share/doc/valgrind; }
 
 FROM valgrind AS packages
 ENTRYPOINT ["/opt/stack/bin/python", "/opt/worker/envaudit/worker/boot.py"]

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import statistics
 import subprocess
@@ -68,12 +69,17 @@ def _program(name: str, command: list[str], remedy: str) -> Item:
 def _counter() -> Item:
     """That of virtual environments and interpreters. An image has its own Valgrind."""
     try:
-        return Item("instructions", True, f"counted by {find_counter()}")
+        counter = find_counter()
     except CannotCount as error:
         remedy = "use --runtime docker, whose images have Valgrind"
         if platform.system() == "Linux":
             remedy = f"install Valgrind (apt install valgrind, dnf install valgrind, or from conda-forge), or {remedy}"
         return Item("instructions", False, f"{error}, so costs are judged by time alone", remedy)
+    release = re.match(r"valgrind-(\d+)\.(\d+)", counter)
+    if release and tuple(map(int, release.groups())) < (3, 24):
+        remedy = "install 3.24 or later, as from conda-forge, or use --runtime docker"
+        return Item("instructions", False, f"counted by {counter}, which may be too old for MuJoCo 4", remedy)
+    return Item("instructions", True, f"counted by {counter}")
 
 
 def _cache() -> Item:

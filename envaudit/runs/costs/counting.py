@@ -21,6 +21,8 @@ FIRST_HASH_SEED, SECOND_HASH_SEED = 1, 3
 _MOST_START_SECONDS, _MOST_CALL_SECONDS = 8.0, 0.5
 """Of CPU time. Under Valgrind the start takes five times as long, and a call fifty times."""
 _COURSE_TOLERANCE = 1e-4
+_HELPED = "other threads or processes do part of the work"
+_UNKNOWN_INSTRUCTION = "this Valgrind does not know an instruction that the environment uses; a newer one may"
 
 
 def counter_of(session: Session[Settings], stack: Stack) -> Found:
@@ -72,6 +74,8 @@ def _counted(
     limits = Limits(max(given.timeout_seconds, Limits().timeout_seconds), given.memory_mb + 1024)
     job = CountJob(most, under_valgrind, lists_functions=calls is not None)
     counted = session.run(replace(subject, under_valgrind=under_valgrind, limits=limits), job, hash_seed, body)
+    if counted.failure and under_valgrind and counted.failure.error_type == "SIGILL":
+        return Counts(missing={**dict.fromkeys(most, _UNKNOWN_INSTRUCTION), **missing})
     if counted.failure:
         return Counts(missing={**dict.fromkeys(most, _failed(counted.failure)), **missing})
     reached = {name: marks[-1].calls for name, marks in counted.facts.by_cost.items()}
@@ -89,9 +93,6 @@ def _counted(
         else:
             totals[name] = tuple((mark.calls, mark.instructions) for mark in alike)
     return Counts(totals=totals, missing=missing, functions=counted.facts.functions)
-
-
-_HELPED = "other threads or processes do part of the work"
 
 
 def _unfit(session: Session[Settings], workload: Workload) -> dict[str, str]:
