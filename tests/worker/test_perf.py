@@ -134,9 +134,14 @@ def test_a_function_is_not_charged_with_what_it_calls():
 
 
 def test_a_count_holds_as_far_as_the_play_went_as_it_does_uncounted():
-    counted = [Mark(4, (0, 1.0), 40), Mark(8, (0, 2.0), 80), Mark(16, (1, 3.0), 160), Mark(32, (1, 4.0), 320)]
-    rehearsed = [Mark(4, (0, 1.0)), Mark(8, (0, 2.0 + 1e-9)), Mark(16, (0, 3.0)), Mark(32, (1, 4.0))]
-    assert as_far_as_alike(counted, rehearsed) == counted[:2]
+    def marks(*outcomes):
+        encode = action_encoder().encode
+        return [Mark(4 << place, 9, ended, encode(({"x": x}, 1)).hex()) for place, (ended, x) in enumerate(outcomes)]
+
+    counted = marks((0, 1.0), (0, 2.0), (1, 3.0), (1, 4.0))
+    assert as_far_as_alike(counted, marks((0, 1.0), (0, 2.0 + 1e-9), (0, 3.0), (1, 4.0))) == counted[:2]
+    assert as_far_as_alike(counted, marks((0, 1.0), (0, 2.1), (1, 3.0), (1, 4.0))) == counted[:1]
+    assert as_far_as_alike(counted[3:], counted) == counted[3:]
 
 
 def inner(times):

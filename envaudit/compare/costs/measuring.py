@@ -54,11 +54,17 @@ def unmeasured(names: Collection[str], reason: str) -> Costs:
 
 
 def count_both(session: Session[Settings], old: Workload, new: Workload, least_effect: float) -> dict[str, Counted]:
-    """What comes near the least effect is counted again, in other interpreters. This may share the machine."""
+    """A slowdown is counted again, in other interpreters, and so is what comes near the least effect. This may share
+    the machine."""
     ours, theirs = together([partial(count, session, side) for side in (old, new)])
     found = {name: judge_counts(name, [ours], [theirs], least_effect) for name in TIMES}
     near = 1 + max(least_effect - COUNT_NOISE, least_effect / 2)
-    calls = {name: one.calls for name, one in found.items() if one.ratio and not 1 / near <= one.ratio <= near}
+    beyond = 1 + least_effect + COUNT_NOISE
+    calls = {
+        name: one.calls
+        for name, one in found.items()
+        if one.ratio and (one.ratio > near or near < 1 / one.ratio < beyond)
+    }
     if calls:
         before, after = together([partial(count_again, session, side, calls) for side in (old, new)])
         for name in calls:

@@ -1,9 +1,11 @@
 """Counts a workload's instructions. A count belongs to a stack and a play: it is kept, and needs no idle core."""
 
 import hashlib
+import itertools
 import json
-import math
 from dataclasses import replace
+
+import numpy as np
 
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.jobs import Failure, Limits
@@ -13,14 +15,17 @@ from envaudit.runs.reuse import Answer
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings
 from envaudit.stacks.runtime import Stack
+from envaudit.stats import Array
+from envaudit.trajectory.decoding import node_of
+from envaudit.trajectory.numbers import as_numbers, leaves
 from envaudit.trajectory.play import pack_plays
 from envaudit.worker.jobs.counts import MARKS, CountJob, FindCounterJob, Found, Mark, RehearsalJob
-from envaudit.worker.process.counters import VALGRIND
+from envaudit.worker.process.counters import VALGRIND, functions_in
 
 FIRST_HASH_SEED, SECOND_HASH_SEED = 1, 3
 _MOST_START_SECONDS, _MOST_CALL_SECONDS = 8.0, 0.5
 """Of CPU time. Under Valgrind the start takes five times as long, and a call fifty times."""
-_COURSE_TOLERANCE = 1e-4
+_TOLERANCE = 1e-4
 _HELPED = "other threads or processes do part of the work"
 _UNKNOWN_INSTRUCTION = "this Valgrind does not know an instruction that the environment uses; a newer one may"
 
@@ -92,7 +97,8 @@ def _counted(
             missing[name] = "the counted calls did not do the same as without the counter" if marks else ONLY_ONE
         else:
             totals[name] = tuple((mark.calls, mark.instructions) for mark in alike)
-    return Counts(totals=totals, missing=missing, functions=counted.facts.functions)
+    functions = {name: dict(functions_in(dump)) for name, dump in counted.facts.dumps.items()}
+    return Counts(totals=totals, missing=missing, functions=functions)
 
 
 def _unfit(session: Session[Settings], workload: Workload) -> dict[str, str]:
@@ -118,10 +124,20 @@ def _failed(failure: Failure) -> str:
 
 def as_far_as_alike(counted: list[Mark], rehearsed: list[Mark]) -> list[Mark]:
     """Valgrind hides some of the processor's instructions, so last digits can differ, and chaos can make them grow."""
-    alike = []
-    for ours, theirs in zip(counted, rehearsed, strict=False):
-        pairs = zip(ours.course, theirs.course, strict=True)
-        if not all(math.isclose(*pair, rel_tol=_COURSE_TOLERANCE, abs_tol=1e-9) for pair in pairs):
-            break
-        alike.append(ours)
-    return alike
+    by_calls = {mark.calls: mark for mark in rehearsed}
+    return list(
+        itertools.takewhile(lambda mark: mark.calls in by_calls and _is_like(mark, by_calls[mark.calls]), counted)
+    )
+
+
+def _is_like(ours: Mark, theirs: Mark) -> bool:
+    left, right = _numbers(ours), _numbers(theirs)
+    if ours.episodes != theirs.episodes or left.shape != right.shape:
+        return False
+    return np.allclose(left, right, _TOLERANCE, _TOLERANCE, equal_nan=True)
+
+
+def _numbers(mark: Mark) -> Array:
+    parts = leaves("", node_of(bytes.fromhex(mark.outcome))) if mark.outcome else ()
+    arrays = (as_numbers(part) for _, part in parts)
+    return np.concatenate([[], *(array.astype(float).ravel() for array in arrays if array is not None)])

@@ -26,6 +26,7 @@ _WATCHED_CALLS = {STEP: 256, RESET: 32}
 """One batch over which memory is watched. These are counts, so that a slow machine finds the same leaks."""
 _SUSPECT_BYTES, _CLEAR_BYTES, _MOST_BATCHES = 8 << 10, 4 << 20, 32
 """Where such a batch grows by the first, batches are made long enough to grow by the second, up to so many times."""
+_TRIAL_BATCHES = 4
 _FORK_SECONDS = 0.01
 _BRIEF_STEPS, _BRIEF_SECONDS = 64, 0.25
 
@@ -101,11 +102,16 @@ class CostSampler:
         return found
 
     def _growth_job(self) -> GrowthJob:
-        parent, job = self._parents[-1], GrowthJob(_WATCHED_CALLS)
+        growth = self._growth_over(1)
+        if _SUSPECT_BYTES <= growth < _CLEAR_BYTES / _TRIAL_BATCHES:
+            # A leak grows with the batches. A page or two that an allocator took do not.
+            growth = growth if self._growth_over(_TRIAL_BATCHES) >= 3 * _SUSPECT_BYTES else 0
+        return _in_batches(max(1, min(_MOST_BATCHES, _CLEAR_BYTES // growth)) if growth >= _SUSPECT_BYTES else 1)
+
+    def _growth_over(self, batches: int) -> int:
+        parent, job = self._parents[-1], _in_batches(batches)
         sides = together([partial(self._sample, workload, parent, job) for workload in self._workloads])
-        growth = int(max(samples[GROWTH].value for samples, _ in sides))
-        batches = max(1, min(_MOST_BATCHES, _CLEAR_BYTES // growth)) if growth >= _SUSPECT_BYTES else 1
-        return GrowthJob({name: batches * calls for name, calls in _WATCHED_CALLS.items()})
+        return int(max(samples[GROWTH].value for samples, _ in sides))
 
     def paces(self) -> dict[str, float]:
         """Seconds a call on the slowest side. This also starts the parents, side by side."""
@@ -133,6 +139,10 @@ class CostSampler:
         if reply.failure is not None:
             raise SampleFailed(workload, reply.failure)
         return reply.facts.by_cost, reply.facts.spent_seconds
+
+
+def _in_batches(batches: int) -> GrowthJob:
+    return GrowthJob({name: batches * calls for name, calls in _WATCHED_CALLS.items()})
 
 
 def import_sample(session: Session[Settings], subject: Subject) -> float | None:

@@ -7,16 +7,11 @@ import gc
 import itertools
 import os
 import time
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from envaudit.core.measurement import MAKE, RESET, STEP, TIMES
-from envaudit.trajectory.decoding import node_of
-from envaudit.trajectory.encoding import Encoder, weights
-from envaudit.trajectory.numbers import as_numbers, leaves
+from envaudit.trajectory.encoding import Encoder
 from envaudit.trajectory.play import unpack_plays
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.process import counters, processes
@@ -24,23 +19,26 @@ from envaudit.worker.workbench import Call, MadeOnlyOnce, Workbench
 
 MARKS = {
     STEP: (4, 8, 16, 32, 64, 125, 250, 500, 1000),
-    RESET: (1, 2, 4, 8, 16, 32, 64, 128),
-    MAKE: (1, 2, 4, 8),
+    RESET: (1, 2, 4, 8, 16, 32, 64),
+    MAKE: (1, 2, 4),
 }
 """The numbers of calls after which the count is read. Two stacks are compared at the last one that both reached."""
-_ENOUGH = {STEP: (40e6, 32), RESET: (12e6, 8), MAKE: (4e6, 1)}
+_ENOUGH = {STEP: (20e6, 32), RESET: (5e6, 8), MAKE: (1e6, 1)}
 """A count ends when it has reached so many instructions and calls, or five times the instructions."""
 _WARM_UP = {STEP: 16, RESET: 2}
-_EMPTY_CALLS = 32
+_EMPTY_CALLS = 16
+_KEPT_BYTES = 128 << 10
 
 
 @dataclass(frozen=True)
 class Mark:
     calls: int
-    course: tuple[float, ...]
-    """Numbers that follow what the calls have done, and hardly move with its last digits."""
     instructions: int = 0
     """Of all the calls so far."""
+    episodes: int = 0
+    """That have ended."""
+    outcome: str = ""
+    """The last observation and reward, encoded and in hexadecimal."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +62,8 @@ class FindCounterJob(Job[Found]):
 @dataclass(frozen=True)
 class Marks:
     by_cost: dict[str, list[Mark]] = field(default_factory=dict)
-    functions: dict[str, dict[str, int]] = field(default_factory=dict)
-    """By cost, the instructions of each native function up to the last mark."""
+    dumps: dict[str, str] = field(default_factory=dict)
+    """By cost, Valgrind's account of each native function."""
 
 
 @dataclass(frozen=True)
@@ -77,28 +75,27 @@ class CountJob(Job[Marks]):
     most_calls: dict[str, int]
     under_valgrind: bool
     lists_functions: bool = False
-    """It goes on to `most_calls` however many instructions that takes."""
+    """Then `most_calls` is its one mark."""
 
     def run(self, phase: Phase[Marks]) -> None:
         folder = os.environ["TMPDIR"]
         bench = _warm_bench(phase)
         by_cost: dict[str, list[Mark]] = {}
-        functions: dict[str, Counter[str]] = {}
+        dumps = {}
         meter = _Meter(bench, folder if self.under_valgrind else None)
         with contextlib.suppress(MadeOnlyOnce):
             for name in filter(self.most_calls.get, TIMES):
-                marks, total = [], 0
-                if self.lists_functions:
-                    functions[name] = Counter()
-                for calls, stretch in _stretches(bench, name, self.most_calls[name]):
-                    total += meter.count(stretch, functions.get(name))
-                    marks.append(Mark(calls, _course(bench, name), total))
-                    instructions, least_calls = _ENOUGH[name]
-                    is_enough = total >= instructions * (1 if calls >= least_calls else 5)
-                    if is_enough and not self.lists_functions:
+                marks, total, most = [], 0, self.most_calls[name]
+                instructions, least_calls = _ENOUGH[name]
+                for calls, stretch in _stretches(bench, name, most, most if self.lists_functions else 0):
+                    total += meter.count(stretch)
+                    marks.append(_mark(bench, name, calls, total))
+                    if total >= instructions * (1 if calls >= least_calls else 5):
                         break
                 by_cost[name] = marks
-        phase.report(Marks(by_cost, {name: dict(counts) for name, counts in functions.items()}))
+                if self.lists_functions:
+                    dumps[name] = meter.counter.last_dump()
+        phase.report(Marks(by_cost, dumps))
 
 
 class _Meter:
@@ -106,30 +103,30 @@ class _Meter:
 
     def __init__(self, bench: Workbench, valgrinds_folder: str | None) -> None:
         self._bench, self._folder = bench, valgrinds_folder
-        self._counter: counters.InstructionCounter
+        self.counter: counters.InstructionCounter
         self._switches = 0
         self._per_switch: float | None = None
 
-    def count(self, calls: Iterator[Call], by_function: Counter[str] | None) -> int:
+    def count(self, calls: Iterator[Call]) -> int:
         for call in calls:
             if self._per_switch is None:  # as late as can be, for all is slow from here on
                 self._per_switch = self._start()
             self._bench.between(self._switch, call)
         switches, self._switches = self._switches, 0
-        return max(0, round(self._counter.take(by_function) - switches * (self._per_switch or 0)))
+        return max(0, round(self.counter.take() - switches * (self._per_switch or 0)))
 
     def _switch(self) -> float:
         self._switches += 1
-        self._counter.toggle()
+        self.counter.toggle()
         return 0.0
 
     def _start(self) -> float:
         """Returns what the switching itself adds to a count."""
-        self._counter = counters.ProcessorCounter() if self._folder is None else counters.Callgrind(self._folder)
+        self.counter = counters.ProcessorCounter() if self._folder is None else counters.Callgrind(self._folder)
         for _ in range(2):  # the first round is a warm-up
             for _ in range(_EMPTY_CALLS):
                 self._bench.between(self._switch, lambda: self._bench.watch.time(tuple))
-            count, switches, self._switches = self._counter.take(), self._switches, 0
+            count, switches, self._switches = self.counter.take(), self._switches, 0
         return count / switches
 
 
@@ -162,7 +159,7 @@ class RehearsalJob(Job[Rehearsed]):
                         started = time.thread_time()
                         call()
                         own += time.thread_time() - started
-                    marks.append(Mark(calls, _course(bench, name)))
+                    marks.append(_mark(bench, name, calls))
                 by_cost[name], seconds[name] = marks, own
                 has_worked = _helpers_cpu_seconds() - others > max(0.02 * own, 5e-5)
                 if has_worked or processes.is_parent():
@@ -184,22 +181,17 @@ def _warm_bench(phase: Phase[Marks] | Phase[Rehearsed]) -> Workbench:
     return bench
 
 
-def _stretches(bench: Workbench, name: str, most: int) -> Iterator[tuple[int, Iterator[Call]]]:
-    """Each mark up to `most`, with the calls that lead to it from the one before."""
+def _stretches(bench: Workbench, name: str, most: int, least: int = 0) -> Iterator[tuple[int, Iterator[Call]]]:
+    """Each mark from `least` to `most`, with the calls that lead to it from the one before."""
     calls, done = bench.calls(name), 0
     for mark in MARKS[name]:
-        if mark <= most:
+        if least <= mark <= most:
             yield mark, itertools.islice(calls, mark - done)
             done = mark
 
 
-def _course(bench: Workbench, name: str) -> tuple[float, ...]:
+def _mark(bench: Workbench, name: str, calls: int, instructions: int = 0) -> Mark:
     if name == MAKE:
-        return ()
-    observation, reward, *_ = bench.env.returned
-    sums: list[float] = []
-    for _, leaf in leaves("", node_of(Encoder(1 << 16, sums_floats=True).encode((observation, reward)))):
-        if (numbers := as_numbers(leaf)) is not None:
-            values = np.arcsinh(np.nan_to_num(numbers.astype(float).ravel()))
-            sums.append(float(abs(values) @ abs(weights(len(sums), values.size))))
-    return bench.episodes if name == STEP else 0, sum(sums)
+        return Mark(calls, instructions)
+    outcome = Encoder(_KEPT_BYTES, sums_floats=True).encode(bench.env.returned[:2])
+    return Mark(calls, instructions, bench.episodes if name == STEP else 0, outcome.hex())

@@ -33,8 +33,12 @@ class InstructionCounter(ABC):
     def toggle(self) -> None: ...
 
     @abstractmethod
-    def take(self, by_function: Counter[str] | None = None) -> int:
-        """The count since the last `take`. One that knows the native functions adds theirs, as `library:function`."""
+    def take(self) -> int:
+        """The count since the last `take`."""
+
+    def last_dump(self) -> str:
+        """What `functions_in` reads, of the last `take`. Empty for a counter that does not know the functions."""
+        return ""
 
 
 _PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}
@@ -63,7 +67,7 @@ class ProcessorCounter(InstructionCounter):
         self._is_on = not self._is_on
         fcntl.ioctl(self._fd, _ENABLE if self._is_on else _DISABLE)
 
-    def take(self, by_function: Counter[str] | None = None) -> int:
+    def take(self) -> int:
         total, enabled, running = struct.unpack("QQQ", os.read(self._fd, 24))
         if running != enabled:
             raise CannotCount("the processor's counter was not ours all the time")
@@ -103,7 +107,8 @@ def become_valgrind(command: list[str]) -> NoReturn:
 class Callgrind(InstructionCounter):
     def __init__(self, folder: str) -> None:
         """`folder` is the temporary one with which the process became Valgrind."""
-        self._folder = Path(folder)
+        self._stem, self._dumps = os.path.join(folder, f"{_DUMPS}.{os.getpid()}"), 0
+        self._dump = b""
         self._code = mmap.mmap(-1, mmap.PAGESIZE, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
         self._code.write(bytes.fromhex(_REQUEST_CODE[platform.machine()]))
         address = ctypes.addressof(ctypes.c_char.from_buffer(self._code))
@@ -117,14 +122,18 @@ class Callgrind(InstructionCounter):
     def toggle(self) -> None:
         self._send(self._requests[_TOGGLE])
 
-    def take(self, by_function: Counter[str] | None = None) -> int:
+    def take(self) -> int:
+        """All that runs now is slow, so the dump is hardly looked at."""
         self._send(self._requests[_DUMP])
-        (dump,) = self._folder.glob(f"{_DUMPS}.{os.getpid()}.*")
-        text = dump.read_text(errors="replace")
-        dump.unlink()
-        if by_function is not None:
-            by_function.update(functions_in(text))
-        return int(text.partition("\nsummary:")[2].partition("\n")[0])
+        self._dumps += 1
+        path = f"{self._stem}.{self._dumps}"
+        with open(path, "rb", buffering=0) as file:
+            self._dump = file.read()
+        os.unlink(path)
+        return int(self._dump.partition(b"\nsummary:")[2].partition(b"\n")[0])
+
+    def last_dump(self) -> str:
+        return self._dump.decode(errors="replace")
 
 
 def functions_in(dump: str) -> Counter[str]:
