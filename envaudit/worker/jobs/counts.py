@@ -25,6 +25,8 @@ MARKS = {
 """The numbers of calls after which the count is read. Two stacks are compared at the last one that both reached."""
 _ENOUGH = {STEP: (20e6, 32), RESET: (5e6, 8), MAKE: (1e6, 1)}
 """A count ends when it has reached so many instructions and calls, or five times the instructions."""
+_MOST_EPISODES = 48
+"""The resets between them are not counted, and are just as slow to run."""
 _WARM_UP = {STEP: 16, RESET: 2}
 _EMPTY_CALLS = 16
 _KEPT_BYTES = 128 << 10
@@ -90,7 +92,10 @@ class CountJob(Job[Marks]):
                 for calls, stretch in _stretches(bench, name, most, most if self.lists_functions else 0):
                     total += meter.count(stretch)
                     marks.append(_mark(bench, name, calls, total))
-                    if total >= instructions * (1 if calls >= least_calls else 5):
+                    if (
+                        total >= instructions * (1 if calls >= least_calls else 5)
+                        or marks[-1].episodes >= _MOST_EPISODES
+                    ):
                         break
                 by_cost[name] = marks
                 if self.lists_functions:
