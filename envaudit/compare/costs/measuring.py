@@ -28,6 +28,8 @@ COSTS = (*TIMES, GROWTH)
 TIME_LOOKS = (8, 12, 16, 24, 32, 48, 64, 96)
 MEMORY_LOOKS = (2, 4, 6, 10)
 """After how many rounds the answer is looked at."""
+_GUARDING_ROUNDS = 4
+"""Where there are counts, the times need only guard what those miss. On a quiet machine so many rounds do that."""
 _PRESSING_FACTOR, _PRESSING_ROUNDS = 4, 24
 """A pressing cost gets so many times the seconds, and at least so many rounds."""
 
@@ -54,17 +56,11 @@ def unmeasured(names: Collection[str], reason: str) -> Costs:
 
 
 def count_both(session: Session[Settings], old: Workload, new: Workload, least_effect: float) -> dict[str, Counted]:
-    """A slowdown is counted again, in other interpreters, and so is what comes near the least effect. This may share
-    the machine."""
+    """What is or nearly is a slowdown is counted again, in other interpreters. This may share the machine."""
     ours, theirs = together([partial(count, session, side) for side in (old, new)])
     found = {name: judge_counts(name, [ours], [theirs], least_effect) for name in TIMES}
     near = 1 + max(least_effect - COUNT_NOISE, least_effect / 2)
-    beyond = 1 + least_effect + COUNT_NOISE
-    calls = {
-        name: one.calls
-        for name, one in found.items()
-        if one.ratio and (one.ratio > near or near < 1 / one.ratio < beyond)
-    }
+    calls = {name: one.calls for name, one in found.items() if (one.ratio or 0) > near}
     if calls:
         before, after = together([partial(count_again, session, side, calls) for side in (old, new)])
         for name in calls:
@@ -141,7 +137,10 @@ def _sampled(sampler: CostSampler, counted: AllCounted, terms: Terms, confidence
     def judged() -> list[Costs]:
         return [judge_pair(sampler, (0, 1), counted, terms.least_effect, confidence)]
 
-    return sample_until_settled(sampler, list(counted), _looks_of(counted), terms, judged)[0]
+    looks = _looks_of(counted)
+    if confidence == CONFIDENCE and any(found and found.ratio for found in counted.values()):
+        looks = (_GUARDING_ROUNDS, *looks)
+    return sample_until_settled(sampler, list(counted), looks, terms, judged)[0]
 
 
 def sample_until_settled(
@@ -155,7 +154,7 @@ def sample_until_settled(
         pressing = {name for name, cost in due if is_pressing(cost, terms.least_effect)}
         before = sampler.rounds
         while sampler.rounds < look and names:
-            if sampler.spent_seconds <= terms.seconds or GROWTH in names:
+            if sampler.spent_seconds <= terms.seconds or sampler.rounds < TIME_LOOKS[0] or GROWTH in names:
                 names = [name for name in names if name in dict(due)]
             elif sampler.spent_seconds <= terms.seconds * _PRESSING_FACTOR or sampler.rounds < _PRESSING_ROUNDS:
                 names = [name for name in names if name in pressing]
