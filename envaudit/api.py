@@ -21,7 +21,8 @@ from envaudit.commands import COMMANDS
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pins.file import DEFAULT_FILE
 from envaudit.compare.pins.runner import verify_file
-from envaudit.compare.report import summarise_comparison, write_reports
+from envaudit.compare.report import summarise_comparison
+from envaudit.compare.report_files import write_reports
 from envaudit.compare.results import Change, Comparison, Trend, load_comparison
 from envaudit.compare.runner import compare_stacks
 from envaudit.core.causes import Cause

@@ -25,7 +25,11 @@ class CommandOptions(Declared):
     accept: bool = option(False, "", "Store the new behaviour of what has changed.")
     steps: int | None = option(None, "N", "The least for each of three seeds. Default: 300.")
     releases: tuple[str, ...] = option(
-        (), "A,B", "Versions of the family's lead package. Default: those with a lock.", read=words
+        (), "A,B", "Versions of a family's lead package, or tags of the repository.", read=words
+    )
+    extras: tuple[str, ...] = option((), "A,B", "Extras to install with each commit of the project.", read=words)
+    train_command: str | None = option(
+        None, "COMMAND", "Trains instead of PPO. {logdir}, {seed}, {target} and {steps} are filled in."
     )
     train: tuple[str, ...] = option((), "TARGET", "Train PPO on this one of the targets too. Repeatable.")
     record: tuple[str, ...] = option((), "TARGET", "Time the recorder on this one too. Repeatable.")
@@ -44,7 +48,7 @@ class Argument:
     help: str
 
 
-_FLAGS_ONLY = ("shard", "resume", "accept", "dry_run", "everything", "to", "rev", "releases")
+_FLAGS_ONLY = ("shard", "resume", "accept", "dry_run", "everything", "to", "rev", "releases", "reason", "only", "at")
 """Each says what one call is to do, which a file would make every call do."""
 
 
@@ -90,6 +94,8 @@ _TRAIN, _CHECKS = "training.options:TrainOptions", "training.options:Checks"
 _PLACE = "runtime base imports path"
 _LIMITS = "timeout memory_mb workers"
 _PLAYS = "phases policy ignore tolerance"
+_JUDGING = "least_effect budget counter no_causes accepted"
+_READ = "framework reward_tag throughput_tag reward_threshold"
 _SPREAD = "executor address shard fresh"
 _RESULT = "out json exit_zero"
 _JUDGED = """framework reward_tag episode_length_tag success_rate_tag throughput_tag check_convergence reward_threshold
@@ -145,7 +151,7 @@ _TABLE = (
         "Say whether behaviour or costs changed between two stacks, or two stored runs.",
         "core@0.29.1 core@1.0.0 CartPole-v1",
         "compare:compare_command",
-        f"targets {_PLACE} kwargs suite limit {_PLAYS} least_effect budget counter {_LIMITS} {_SPREAD} {_RESULT}",
+        f"targets {_PLACE} kwargs suite limit {_PLAYS} {_JUDGING} {_LIMITS} {_SPREAD} {_RESULT}",
         (_COMPARE,),
         _STACKS,
         _COMPARED,
@@ -181,18 +187,63 @@ _TABLE = (
     Command(
         "history",
         "Audit, compare and time a family's releases or a repository's commits, and export them to asv.\n\n"
-        "What the history holds already is not measured again.",
+        "What the history holds already is not measured again. With no range, it goes on from its last commit to HEAD.",
         "core CartPole-v1 --releases 0.29.1,1.0.0",
         "history:history_command",
-        f"""targets releases train seeds seed total_steps ppo {_PLACE} kwargs suite limit {_PLAYS} waivers least_effect
-        budget counter {_LIMITS} {_SPREAD} {_RESULT}""",
-        (_COMPARE, _AUDIT, _TRAIN),
-        (Argument("line", "FAMILY|OLD..NEW", "A family, or a range of commits."),),
+        f"""targets releases extras train train_command seeds seed total_steps ppo {_READ} {_PLACE} kwargs suite limit
+        {_PLAYS} waivers {_JUDGING} {_LIMITS} {_SPREAD} {_RESULT}""",
+        (_COMPARE, _AUDIT, _TRAIN, _CHECKS),
+        (Argument("line", "[LINE]", "A family, OLD..NEW, `tags`, or the commit to go on to. Default: HEAD."),),
         {
             **_TIMING,
             "suite": "Which of a family's. Default: standard.",
             "out": "The history's folder. Default: under results/history.",
+            "reward_threshold": "The return that a training is to reach. Default: the environment's own.",
         },
+    ),
+    Command(
+        "accept",
+        "Record that the changes and slowdowns of a comparison or a history are meant, in a file to commit.\n\n"
+        "They then pass, also after a squash merge. A later, different change fails.",
+        "results/history/my-project --reason Intended",
+        "history:accept_command",
+        "targets reason only at accepted json",
+        ("history.accepting:AcceptOptions",),
+        (Argument("folder", "FOLDER", "That of a comparison or a history."),),
+        flags_only=("targets",),
+    ),
+    Command(
+        "attach",
+        "Attach your own TensorBoard logs to a commit or release of a history, for the site and asv.",
+        "v1.2.3 CartPole-v1 logs --reward-threshold 475",
+        "history:attach_command",
+        f"{_READ} out json",
+        (_CHECKS,),
+        (
+            Argument("release", "RELEASE", "A commit, tag or version that the history has."),
+            Argument("trained", "TARGET", "The environment that was trained on."),
+            Argument("places", "LOGDIR...", "Folders or event files. Each run counts as a seed."),
+        ),
+        {
+            "out": "The history's folder. Default: the one under results/history that has the release.",
+            "reward_threshold": "The return that the training was to reach.",
+        },
+    ),
+    Command(
+        "init",
+        "Write the config and two GitHub workflows: a gate on pull requests, and a nightly history with its site.",
+        "my_pkg:make_env",
+        "ci:init_command",
+        "targets imports path extras source",
+        ("ci.starting:InitOptions",),
+    ),
+    Command(
+        "comment",
+        "In the workflows of `init`: keep one comment on a pull request up to date with the gate's result.",
+        "gate",
+        "ci:comment_command",
+        "",
+        arguments=(Argument("folder", "FOLDER", "The gate's result."),),
     ),
     Command(
         "merge",

@@ -44,6 +44,11 @@ class Waiver:
             raise UsageError("a waiver needs a target: an id or a glob")
         if not values.get("reason"):
             raise UsageError(f"the waiver for {values['target']} needs a reason")
+        if values.get("verdict") in ("changed", "broken", "removed", "slower", "larger"):
+            raise UsageError(
+                f"a waiver covers findings of an audit, and `{values['verdict']}` is a comparison's; "
+                "`envaudit accept FOLDER --reason TEXT` records that such a change is meant"
+            )
         if "verdict" in values:
             require_one_of("verdict to waive", values["verdict"], [verdict.value for verdict in _WAIVABLE])
         if "cause" in values:

@@ -121,7 +121,7 @@ def _keep(session: Session[Options], writer: RunWriter, position: int, row: Row,
 def _add_inputs(session: Session[Options], meta: dict[str, Any]) -> bool:
     """Returns whether the session has read a file that `meta` lacked."""
     code = to_json(from_json(Code, meta).with_inputs(session.inputs))
-    is_new = any(meta[key] != value for key, value in code.items())
+    is_new = any(meta.get(key) != value for key, value in code.items())
     meta.update(code)
     return is_new
 

@@ -1,18 +1,24 @@
 """The `compare`, `bisect`, `pin` and `verify` commands."""
 
 import os
+import shlex
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from envaudit.audit.results import load_run
 from envaudit.cli.output import Bar, show, show_json
-from envaudit.cli.request import Request
+from envaudit.cli.request import Request, load_config
+from envaudit.audit.options import Waiver
+from envaudit.core.target import matches
+from envaudit.compare.accepted import load_accepted
 from envaudit.compare.bisection import bisect, summarise_bisection
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pins.file import DEFAULT_FILE
 from envaudit.compare.pins.runner import Pinning, pin_targets, verify_file
-from envaudit.compare.report import summarise_comparison, write_reports
+from envaudit.compare.report import summarise_comparison
+from envaudit.compare.report_files import write_reports
 from envaudit.compare.results import COMPARISON, Change, Comparison
 from envaudit.compare.runner import compare_stacks
 from envaudit.compare.stored import compare_runs
@@ -31,6 +37,7 @@ def compare_command(request: Request, old: str, new: str) -> int:
         options = CompareOptions.from_json(values)
         with claim(request.out, COMPARISON_FILES) as held:
             comparison = replace(compare_runs(options, load_run(runs[0]), load_run(runs[1])), folder=held.folder)
+            comparison = load_accepted(options.accepted).applied_to(comparison)
             held.write(COMPARISON, comparison.to_text())
             return conclude(comparison, request)
     if any(runs):
@@ -57,7 +64,19 @@ def bisect_command(request: Request, old: str, new: str) -> int:
 def conclude(comparison: Comparison, request: Request) -> int:
     write_reports(comparison)
     request.report(comparison.to_text(), summarise_comparison(comparison))
+    if comparison.folder and comparison.meta["source"] in ("stacks", "runs"):
+        offer_accept([comparison], comparison.folder, request)
     return request.exit_status(bool(comparison.failing), comparison.obstacles)
+
+
+def offer_accept(comparisons: Sequence[Comparison], folder: Path, request: Request) -> None:
+    if not (failing := [row.id for comparison in comparisons for row in comparison.failing]):
+        return
+    request.tell(f"If this is meant: envaudit accept {shlex.quote(str(folder))} --reason TEXT")
+    config = load_config(Path.cwd())
+    for table in (waiver for keys in (config.top, *config.tables.values()) for waiver in keys.get("waivers", ())):
+        if any(matches(name, Waiver.of(table).target) for name in failing):
+            request.tell(f"The waiver for {Waiver.of(table).target} covers findings of an audit, and no change.")
 
 
 def _run_folder(text: str) -> Path | None:

@@ -16,10 +16,11 @@ from envaudit.core.threads import side_by_side, together
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
+from envaudit.stacks.cache import content_key
 from envaudit.trajectory.difference import Difference, Form
 from envaudit.trajectory.numbers import newly_constant, scale_of
 from envaudit.trajectory.play import Play, Side
-from envaudit.trajectory.steadiness import WHOLE, Pair, survey
+from envaudit.trajectory.steadiness import WHOLE, Pair, steady_digest, survey
 from envaudit.worker.jobs.probe import ProbeJob
 
 FURTHER_SEEDS, FURTHER_STEPS = MANY_SEEDS[:12], 300
@@ -51,6 +52,8 @@ class _Played:
 def examine(session: Session[Settings], old: Subject, new: Subject) -> Examined:
     reference = _StackReference(session, old, new)
     behaviour = compare_with(reference)
+    if behaviour.verdict is Change.CHANGED:
+        behaviour = replace(behaviour, digests=reference.digests())
     return Examined(behaviour, reference.common_play)
 
 
@@ -62,6 +65,7 @@ class _StackReference(Reference):
         self._old_runner = runner_of(session, old)
         self._subjects = old, new
         self._played: list[_Played] = []
+        self._main_plays: list[Pair] = []
         self._failed_profiles: list[_Played] = []
         self._states: list[tuple[bytes, ...]] = []
         self.common_play: Play | None = None
@@ -77,7 +81,7 @@ class _StackReference(Reference):
             plays[0] = replace(plays[0], most_steps=protocol.EPISODE_STEPS)
         pairs = together([partial(self._sides, play, *protocol.HASH_SEED_PAIRS[play.seed]) for play in plays])
         self.scale = scale_of(old.trajectory for old, _ in pairs)
-        self._played, self._states = [], []
+        self._main_plays, self._played, self._states = pairs, [], []
         self._add(pairs)
         first = self._played[0]
         if self.runner.remainder == WHOLE and not first.has_failure:
@@ -140,6 +144,14 @@ class _StackReference(Reference):
                 return self._without(str(behaviour.field))
             behaviour = valued
         return replace(behaviour, became_constant=tuple(newly_constant(olds, news)))
+
+    def digests(self) -> tuple[str, ...]:
+        """Of what each side declares, and did in the main plays."""
+        found = []
+        for place, declared in enumerate((self.old_declared, self.new_declared)):
+            plays = (steady_digest(pair[place].trajectory, self.runner.leniency) for pair in self._main_plays)
+            found.append(content_key(ascii(sorted(declared.items())), *plays))
+        return tuple(found)
 
     def _sides(self, play: Play, old_hash_seed: int = 1, new_hash_seed: int = 2) -> Pair:
         old = draw(self._old_runner, old_hash_seed, play)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envaudit.compare import report
-from envaudit.compare.culprits import Culprit, Symptom, Tester, Trial, among_commits, among_packages, symptom_of
+from envaudit.compare.culprits import Candidates, Culprit, Symptom, Tester, Trial, among_commits, symptom_of
+from envaudit.compare.packages import Packages
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import pair_targets
 from envaudit.compare.results import Comparison, Pairing, comparison_meta
@@ -88,15 +89,16 @@ def _searched(
     symptom = symptom_of(ends.rows[0])
     if symptom is None:
         return Bisection(ends, None)
-    tester = Tester(session, sides[0], symptom, progress)
+    candidates = Candidates(session, sides[0])
+    tester = Tester(candidates, ends.rows[0], symptom, progress)
     old, new = (side.stack.spec for side in sides)
     if old.revision and new.revision:
         culprit = among_commits(tester, old.revision, new.revision)
     else:
-        culprit = among_packages(tester, *sides)
+        culprit = Packages(*sides).search(tester)
     if not culprit.is_found:
         return Bisection(ends, symptom, culprit, tuple(tester.trials))
-    around = [tester.listings.get(name, side) for name, side in zip(culprit.stacks, sides, strict=True)]
+    around = [candidates.listings.get(name, side) for name, side in zip(culprit.stacks, sides, strict=True)]
     evidence = (ends if around == sides else _compared(session, around, None, symptom.cost is not None)).rows[0]
     is_confirmed = symptom.is_like(evidence.costs[symptom.cost]) if symptom.cost else symptom_of(evidence) is not None
     if not is_confirmed:

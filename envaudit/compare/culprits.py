@@ -1,9 +1,10 @@
-"""The searches for what brought a symptom: among commits; or among packages, and then among the releases of one."""
+"""What every search for the cause of a symptom shares, and the search among commits."""
 
 import itertools
 import math
-import re
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,17 +12,17 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from envaudit.compare.behaviour import Examined, examine
+from envaudit.compare.behaviour import examine
 from envaudit.compare.costs.judging import judge_counts
 from envaudit.compare.costs.measuring import Terms, measure
 from envaudit.compare.options import CompareOptions
-from envaudit.compare.pairing import Pair, pair_targets
+from envaudit.compare.pairing import Pair, chosen_targets, pair_chosen
 from envaudit.compare.results import Behaviour, Change, Cost, Evidence, Pairing
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import clean, one_line
-from envaudit.core.threads import together
+from envaudit.core.threads import aside, together
 from envaudit.runs.costs.counting import count
-from envaudit.runs.costs.timing import Workload
+from envaudit.runs.costs.timing import Workload, own_workload
 from envaudit.runs.plan import Listing, list_targets
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session
@@ -66,14 +67,18 @@ class Trial:
     detail: str
 
 
-def symptom_of(row: Pairing) -> Symptom | None:
-    """The worst thing that happened."""
-    behaviour = row.behaviour
-    costs = [
-        Symptom(behaviour, name, cost.ratio or 1, cost.decided_by is Evidence.INSTRUCTIONS)
+def symptoms_of_costs(row: Pairing) -> list[Symptom]:
+    return [
+        Symptom(row.behaviour, name, cost.ratio or 1, cost.decided_by is Evidence.INSTRUCTIONS)
         for name, cost in row.costs.items()
         if cost.verdict.is_change
     ]
+
+
+def symptom_of(row: Pairing) -> Symptom | None:
+    """The worst thing that happened."""
+    behaviour = row.behaviour
+    costs = symptoms_of_costs(row)
     worst = max(costs, key=lambda symptom: symptom.ratio, default=None)
     if behaviour.verdict in _FAULTS or behaviour.unsteady == _STOPPED_REPLAYING:
         return Symptom(behaviour)
@@ -84,44 +89,73 @@ def symptom_of(row: Pairing) -> Symptom | None:
     return min(costs, key=lambda symptom: symptom.ratio, default=None)
 
 
-class Tester:
-    """Holds each candidate against OLD."""
+class Candidates:
+    """The stacks that searches hold against OLD. Each is opened once, however many searches try it."""
 
-    def __init__(self, session: Session[CompareOptions], old: Listing, symptom: Symptom, progress: Progress) -> None:
-        self._session, self._old, self._symptom, self._progress = session, old, symptom, progress
-        self.trials: list[Trial] = []
+    def __init__(self, session: Session[CompareOptions], old: Listing) -> None:
+        self.session, self._old = session, old
         self.listings: dict[str, Listing] = {}
+        self._pairs: dict[str, Future[list[Pair]]] = {}
+        self._lock = threading.Lock()
+
+    def pairs(self, spec: StackSpec, workspace: Workspace | None) -> list[Pair]:
+        with self._lock:
+            if spec.name not in self._pairs:
+                self._pairs[spec.name] = aside(partial(self._open, spec, workspace))
+        return self._pairs[spec.name].result()
+
+    def _open(self, spec: StackSpec, workspace: Workspace | None) -> list[Pair]:
+        stack = self.session.open_in(spec, workspace) if workspace else self.session.open(spec)
+        self.listings[spec.name] = list_targets(self.session, stack, self.session.options.targets, tolerant=True)
+        return self.against(self.listings[spec.name])
+
+    def against(self, other: Listing) -> list[Pair]:
+        chosen = [chosen_targets(self.session, listing) for listing in (self._old, other)]
+        return pair_chosen(self.session, self._old, other, chosen)
+
+
+def pair_of(row: Pairing, pairs: Sequence[Pair]) -> Pair | None:
+    """The one that stands for the row. A candidate may have either of the row's two ids."""
+    alike = [pair for pair in pairs if pair.kwargs == row.kwargs and pair.ids[0] == row.old_id]
+    return min(alike, key=lambda pair: pair.ids[1] != row.new_id, default=None)
+
+
+class Tester:
+    """Says whether a candidate shows one symptom of one row."""
+
+    def __init__(self, candidates: Candidates, row: Pairing, symptom: Symptom, progress: Progress) -> None:
+        self._candidates, self._row, self._symptom, self._progress = candidates, row, symptom, progress
+        self.trials: list[Trial] = []
+        self.is_explained = False
+        """Some candidate has behaved in all things as NEW does."""
 
     def shows(self, spec: StackSpec, workspace: Workspace | None = None) -> bool | None:
         """`workspace` is that of the side from which the candidate differs by a package alone."""
-        session = self._session
         try:
-            stack = session.open_in(spec, workspace) if workspace else session.open(spec)
-            listing = list_targets(session, stack, session.options.targets, tolerant=True)
-            self.listings[spec.name] = listing
-            shows, detail = self._try(pair_targets(session, self._old, listing)[0])
+            pair = pair_of(self._row, self._candidates.pairs(spec, workspace))
+            shows, detail = self._try(pair) if pair else (False, "it does not have the target")
         except StackError as error:
             shows, detail = None, f"it cannot be installed: {clean(error, 300)}"
-        except UsageError:  # neither side has the target
-            shows, detail = False, "it does not have the target"
         self.trials.append(Trial(spec.name, shows, detail))
         word = {None: "skipped", True: "shows it", False: "does not show it"}[shows]
         self._progress.say(one_line(f"{spec.name}: {word} ({detail})"))
         return shows
 
     def _try(self, pair: Pair) -> tuple[bool | None, str]:
-        session, symptom = self._session, self._symptom
-        examined = examine(session, pair.old, pair.new) if pair.old and pair.new else Examined(pair.lone_behaviour)
-        found = examined.behaviour
-        words = f"{found.verdict}: {found.detail}" if found.detail else found.verdict
+        session, symptom = self._candidates.session, self._symptom
         if symptom.cost is None:
-            return _has(found, symptom.behaviour), words
-        if not (pair.old and pair.new and examined.play):
-            return None, words
+            found = examine(session, pair.old, pair.new).behaviour if pair.old and pair.new else pair.lone_behaviour
+            self.is_explained |= bool(found.digests) and found.digests == symptom.behaviour.digests
+            return _has(found, symptom.behaviour), ": ".join(filter(None, [found.verdict, found.detail]))
+        if not (pair.old and pair.new):
+            return None, pair.lone_behaviour.detail
+        old = own_workload(session, pair.old)
+        if not isinstance(old, Workload):
+            return None, old.message
         # Halfway between the two ends, so that a small change on the way is not taken for this one.
         bar = math.sqrt(max(symptom.ratio, 1 / symptom.ratio))
         terms = replace(Terms.of(0, 1, 1, session.options.budget), least_effect=bar - 1)
-        sides = (Workload(pair.old, examined.play), Workload(pair.new, examined.play))
+        sides = (old, Workload(pair.new, old.play))
         if symptom.is_counted:
             before, after = together([partial(count, session, side) for side in sides])
             counted = judge_counts(symptom.cost, [before], [after], bar - 1)
@@ -222,99 +256,6 @@ def among_commits(tester: Tester, old: Revision, new: Revision) -> Culprit:
     ((guilty, verb),) = steps
     words = f"{verb} {guilty.commit} ({guilty.show('%s')})"
     return Culprit(words, commit=guilty.commit, last_without=line[good].commit, stacks=names)
-
-
-@dataclass(frozen=True)
-class _Lock:
-    sources: tuple[str, ...]
-    """The lines that name an index or a folder of wheels."""
-    lines: dict[str, str]
-    """By package."""
-    origins: dict[str, Origin]
-    workspace: Workspace
-
-    @classmethod
-    def of(cls, listing: Listing) -> "_Lock":
-        spec = listing.stack.spec
-        python = spec.interpreter
-        text = uv("pip", "freeze", "--python", python, doing="listing packages") if python else lock_of(spec)
-        sources = tuple(line for line in text.splitlines() if line.startswith("--"))
-        requirements = [split_origin(line)[0] for line in text.splitlines() if line.strip() and line not in sources]
-        lines = {_name_of(line): line for line in requirements}
-        # A lock for several platforms can have several lines for one package; the stack knows which it took.
-        exact = {name: f"{name}=={version}" for name, version in listing.packages.items()}
-        taken = {name: line if "://" in line else exact.get(name) for name, line in lines.items()}
-        lines = {name: line for name, line in taken.items() if line}
-        return cls(sources, lines, origins_of(text.splitlines()), listing.stack.workspace)
-
-    def having(self, name: str, line: str | None, origin: Origin | None, title: str) -> StackSpec:
-        origins = {**self.origins, name: origin}
-        lines = [f"{text}{origins.get(package) or ''}" for package, text in {**self.lines, name: line}.items() if text]
-        return StackSpec(title, requirements=(*self.sources, *lines))
-
-
-def _name_of(line: str) -> str:
-    """Local code comes as a URL, which ends in its wheel or its folder."""
-    is_url = re.match(r"(-e )?\w+://", line)
-    last = line.partition("  #")[0].rstrip("/").rpartition("/")[2]
-    return canonicalize_name(re.split(r"-\d", last)[0] if is_url else re.split(r"[^\w.-]", line)[0])
-
-
-def among_packages(tester: Tester, old: Listing, new: Listing) -> Culprit:
-    before, after = _Lock.of(old), _Lock.of(new)
-    sources = tuple(dict.fromkeys((*before.sources, *after.sources)))
-    before, after = replace(before, sources=sources), replace(after, sources=sources)
-    names = [name for name in {**before.lines, **after.lines} if before.lines.get(name) != after.lines.get(name)]
-    names.sort(key=lambda name: name not in before.lines or name not in after.lines)  # those that moved come first
-    if len(names) == 1 and old.python == new.python and before.workspace == after.workspace:  # it is all that differs
-        return _among_releases(tester, before, "OLD", names[0], (before, after), ("", ""))
-    answers: dict[str, list[bool | None]] = {name: [] for name in names}
-    # A package that needs a newer neighbour cannot go into OLD by itself, but can be taken back out of NEW.
-    for base, other, sought, word in ((before, after, True, "OLD"), (after, before, False, "NEW")):
-        for name in names:
-            line = other.lines.get(name)
-            title = f"{word} without {name}"
-            if line is not None:
-                title = f"{word} with the other {name}" if "://" in line else f"{word} with {line}"
-            spec = base.having(name, line, other.origins.get(name), title)
-            answers[name].append(tester.shows(spec, base.workspace))
-            if answers[name][-1] is sought:
-                ends = ("", spec.name) if sought else (spec.name, "")
-                return _among_releases(tester, base, word, name, (before, after), ends)
-    python = f" Python differs too: {old.python} and {new.python}." if old.python != new.python else ""
-    if skipped := [name for name in names if answers[name] == [None, None]]:
-        return Culprit(f"{', '.join(skipped)} could not be tried alone, and no other single package does it.{python}")
-    return Culprit(("no single package does it." if names else "the stacks have the same packages.") + python)
-
-
-def _among_releases(
-    tester: Tester, base: _Lock, word: str, name: str, locks: tuple[_Lock, _Lock], ends: tuple[str, ...]
-) -> Culprit:
-    lines = [lock.lines.get(name) for lock in locks]
-    first, last = (line.partition("==")[2] if line and "://" not in line else None for line in lines)
-    if None in lines:
-        return Culprit(f"{'adding' if lines[0] is None else 'removing'} {name}", name, last, stacks=ends)
-    if first is None or last is None:
-        return Culprit(f"the local code of {name}", name, last, stacks=ends)
-    origin = locks[0].origins.get(name)
-    try:
-        if origin != locks[1].origins.get(name) or (origin is not None and origin.kind == FILES):
-            raise StackError("the two locks name no one index that lists its releases")
-        is_forward = Version(first) < Version(last)
-        between = releases_between(name, *((first, last) if is_forward else (last, first)), base.sources, origin)
-    except (StackError, InvalidVersion) as error:
-        words = f"{name}, at some release after {first} up to {last}: {clean(error)}"
-        return Culprit(words, name, last_without=first, stacks=ends, range=Range(first, last, ()))
-    versions = [first, *(between if is_forward else between[::-1]), last]
-    specs = [base.having(name, f"{name}=={version}", origin, f"{word} with {name}=={version}") for version in versions]
-    good, bad = narrow(len(versions), lambda index: tester.shows(specs[index], base.workspace))
-    stacks = (specs[good].name if good else ends[0], specs[bad].name if bad < len(specs) - 1 else ends[1])
-    if untried := tuple(versions[good + 1 : bad]):
-        undecided = Range(versions[good], versions[bad], (*untried, versions[bad]))
-        suspects = ", ".join(undecided.candidates)
-        words = f"{name}, at one of the releases after {undecided.after} up to {undecided.up_to}: {suspects}"
-        return Culprit(words, name, last_without=versions[good], untried=untried, stacks=stacks, range=undecided)
-    return Culprit(f"{name} {versions[bad]}", name, versions[bad], None, versions[good], stacks=stacks)
 
 
 def narrow(length: int, shows: Callable[[int], bool | None]) -> tuple[int, int]:

@@ -10,6 +10,8 @@ from envaudit.runs.declaring import option
 @dataclass(frozen=True)
 class CompareOptions(PhaseOptions):
     least_effect: float = option(5.0, "PERCENT", "A cost that changes by less is the same.")
+    no_causes: bool = option(False, "", "Do not seek the package that made each change.")
+    accepted: str = option("envaudit.accepted.toml", "FILE", "The changes that are meant. See `accept`.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -11,7 +11,7 @@ from envaudit.core.target import Target, version_span, without_version
 from envaudit.core.text import slug
 from envaudit.core.threads import together
 from envaudit.runs.conditions.checking import require_own_code
-from envaudit.runs.plan import Listing, Plan, list_targets, require_found, selected, warmed
+from envaudit.runs.plan import NONE_REGISTERED, Listing, Plan, list_targets, require_found, selected, warmed
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.worker.jobs.listing import FailedImport
@@ -34,8 +34,12 @@ class Pair:
     problem: FailedImport | None = None
     """An import that fails only on the side that lacks the target."""
 
+    @property
+    def ids(self) -> list[str | None]:
+        return [side.target.id if side else None for side in (self.old, self.new)]
+
     def row(self, behaviour: Behaviour) -> Pairing:
-        old_id, new_id = (side.target.id if side else None for side in (self.old, self.new))
+        old_id, new_id = self.ids
         announced = None not in (old_id, new_id) and old_id != new_id
         return Pairing(self.id, old_id, new_id, replace(behaviour, announced=announced), self.kwargs)
 
@@ -79,16 +83,17 @@ def match_ids(olds: Names, news: Names, in_old: Names, in_new: Names, named: Nam
 
 def pair_targets(session: Session[Settings], old: Listing, new: Listing) -> list[Pair]:
     require_found(Plan([old, new]), list(session.options.targets))
-    if not (pairs := pair_chosen(session, old, new, [chosen_targets(session, listing) for listing in (old, new)])):
-        raise UsageError("no environment is registered there; name a target, or register one with --import MODULE")
+    chosen = [chosen_targets(session, listing) for listing in (old, new)]
+    if not (pairs := pair_chosen(session, old, new, chosen, session.options.limit)):
+        raise UsageError(NONE_REGISTERED)
     return pairs
 
 
-def pair_chosen(session: Session[Settings], old: Listing, new: Listing, chosen: list[dict[str, Target]]) -> list[Pair]:
+def pair_chosen(session: Session[Settings], old: Listing, new: Listing, chosen: list[dict[str, Target]], limit: int = 0) -> list[Pair]:
     options = session.options
     with_relatives = partial(_with_relatives, session)
     known = together([partial(with_relatives, old, *chosen), partial(with_relatives, new, *chosen[::-1])])
-    ids = match_ids(chosen[0], chosen[1], known[0], known[1], set(options.targets))[: options.limit or None]
+    ids = match_ids(chosen[0], chosen[1], known[0], known[1], set(options.targets))[: limit or None]
     subjects = [
         Subject(listing.stack, targets[name], slug(name))
         for column, (listing, targets) in enumerate(zip((old, new), known, strict=True), 1)

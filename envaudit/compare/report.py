@@ -1,14 +1,15 @@
-"""A comparison in words, for the terminal, `summary.md`, `junit.xml` and the site: changes only, worst first."""
+"""A comparison in words, for the terminal, its files and the site: changes only, worst first."""
 
 import json
 import math
 import shlex
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 from xml.etree import ElementTree
 
 from envaudit.compare.costs.words import bound, describe_cost, reasons_for
-from envaudit.compare.results import COST_NAMES, Behaviour, Change, Comparison, Cost, Pairing, Spot, Trend
+from envaudit.compare.results import BEHAVIOUR, COST_NAMES, Behaviour, Blame, Change, Comparison, Pairing, Spot, Trend
 from envaudit.core.text import counted, few, one_line
 from envaudit.render.text import FEW_ROWS, escaped, fenced, junit_text, section
 from envaudit.runs.claim import claim
@@ -24,11 +25,14 @@ def title(row: Pairing) -> str:
 def headline(row: Pairing) -> list[str]:
     costs = [f"{COST_NAMES[name]} {cost.verdict}" for name, cost in row.costs.items() if cost.verdict.is_change]
     words = [title(row), row.behaviour.verdict, *costs]
-    return [*words, "announced"] if row.behaviour.announced else words
+    if row.behaviour.announced:
+        words.append("announced")
+    if row.accepted:
+        words.append("partly accepted" if row.fails else "accepted")
+    return words
 
 
-def lines(row: Pairing) -> list[str]:
-    behaviour = row.behaviour
+def behaviour_lines(behaviour: Behaviour) -> list[str]:
     place = "" if behaviour.seed is None else f"seed {behaviour.seed}, step {behaviour.step}: "
     found = [place + behaviour.detail] if behaviour.detail else []
     first, largest = behaviour.first, behaviour.largest
@@ -41,13 +45,39 @@ def lines(row: Pairing) -> list[str]:
     found += [text for text in behaviour.declared if text != behaviour.detail]
     if behaviour.became_constant:
         found.append(f"became constant: {few(behaviour.became_constant)}")
-    found += [f"note: {note}" for note in behaviour.notes] + warnings(behaviour)
+    return found + [f"note: {note}" for note in behaviour.notes] + warnings(behaviour)
+
+
+def lines(row: Pairing) -> list[str]:
+    found = behaviour_lines(row.behaviour) + _aftermath(row, BEHAVIOUR, "")
     for name, cost in row.costs.items():
         if cost.verdict.is_change:
             found.append(describe_cost(name, cost))
         if cost.verdict is Trend.SLOWER:
             found += [one_line(f"{COST_NAMES[name]}: {reason}") for reason in reasons_for(name, cost)]
+        found += _aftermath(row, name, f"{COST_NAMES[name]}: ")
     return found
+
+
+def _aftermath(row: Pairing, key: str, start: str) -> list[str]:
+    about = {"cause": cause_of(row, key), "accepted": (row.accepted or {}).get(key)}
+    return [one_line(f"{start}{word}: {text}", 2000) for word, text in about.items() if text]
+
+
+def cause_of(row: Pairing, key: str) -> str:
+    """Of the behaviour or of a cost. Empty if none was sought."""
+    return " and ".join(map(describe_blame, (row.causes or {}).get(key, ())))
+
+
+def describe_blame(blame: Blame, with_release: bool = True) -> str:
+    if blame.package is None:
+        return f"not found, as {blame.detail.rstrip('.')}"
+    if blame.detail:
+        return blame.detail
+    if blame.old is None or blame.new is None:
+        return f"adding {blame.package} {blame.new}" if blame.new else f"removing {blame.package} {blame.old}"
+    words = f"{blame.package} {blame.old} -> {blame.new}"
+    return f"{words} (first in {blame.release})" if blame.release and with_release else words
 
 
 def warnings(behaviour: Behaviour) -> list[str]:
@@ -71,10 +101,15 @@ def sides(comparison: Comparison) -> list[str]:
     found = []
     for word in ("old", "new"):
         side = comparison.meta[word]
-        commit = f" ({side['commit'][:10]})" if "commit" in side and side["commit"][:7] not in side["name"] else ""
-        found.append(one_line(f"{word.upper()}: {side['name']}{commit}", 110))
+        found.append(one_line(f"{word.upper()}: {side['name']}{_commit_words(side)}", 110))
         found += [one_line(f"In {word.upper()}, {note}") for note in side.get("notes", ())]
     return found
+
+
+def _commit_words(side: Mapping[str, Any]) -> str:
+    commit = side.get("commit", "")
+    words = [commit[:10] if commit[:7] not in side["name"] else "", side.get("date")]
+    return f" ({', '.join(filter(None, words))})" if any(words) else ""
 
 
 def package_lines(comparison: Comparison) -> list[str]:
@@ -98,13 +133,6 @@ def totals(comparison: Comparison) -> list[str]:
             words += f". Of the inconclusive, {_bounds(comparison)}"
         found.append(f"{counted(trends.total(), 'cost')}: {words}")
     return found
-
-
-def cost_cell(comparison: Comparison, name: str, cost: Cost) -> str:
-    """What goes with its verdict in a table."""
-    return bound(name, cost, comparison.least_percent) or " by ".join(
-        filter(None, [f"{cost.ratio:.2f}", cost.decided_by])
-    )
 
 
 def _bounds(comparison: Comparison) -> str:
@@ -199,62 +227,3 @@ def _other_costs(comparison: Comparison) -> list[str]:
             elif cost.reason:
                 reasons[cost.reason.partition(":")[0]] += 1
     return found + [f"{count} inconclusive: {reason}" for reason, count in reasons.most_common()]
-
-
-def write_reports(comparison: Comparison) -> None:
-    if comparison.folder is not None:
-        cases = [case for row in comparison.rows for case in (_case(row), *_open_cases(comparison, row))]
-        with claim(comparison.folder, COMPARISON_FILES) as held:
-            held.write(MARKDOWN, _markdown(comparison))
-            held.write(JUNIT, junit_text(cases, comparison.meta["started"], comparison.obstacles))
-
-
-def _markdown(comparison: Comparison) -> str:
-    outcome = comparison.judgement.value
-    if comparison.open_costs:
-        outcome += f", with {counted(comparison.open_costs, 'cost')} left open"
-    facts = [*sides(comparison), *totals(comparison), scope(comparison)]
-    blocks = [f"## envaudit compare: {outcome}", "\n".join(f"- {escaped(line)}" for line in facts)]
-    lists = {"Packages that differ": package_lines(comparison), "Could not judge": comparison.obstacles}
-    for heading, items in lists.items():
-        if items:
-            blocks += [f"### {heading}", "\n".join(f"- {escaped(item)}" for item in items)]
-    for row in comparison.news:
-        blocks.append(f"### {escaped(', '.join(headline(row)))}")
-        if details := lines(row):
-            blocks.append(fenced(details))
-    table = [f"| Environment | Behaviour | {' | '.join(COST_NAMES.values())} | Warnings |", "|---" * 7 + "|"]
-    for row in comparison.rows:
-        costs = ((name, row.costs.get(name)) for name in COST_NAMES)
-        words = [
-            f"{cost.verdict} ({cost_cell(comparison, name, cost)})" if cost and cost.ratio else "not measured"
-            for name, cost in costs
-        ]
-        cells = [title(row), row.behaviour.verdict, *words, "".join(warnings(row.behaviour))]
-        table.append(f"| {' | '.join(map(escaped, cells))} |")
-    return "\n\n".join([*blocks, "<details><summary>All environments</summary>", "\n".join(table), "</details>"]) + "\n"
-
-
-def _case(row: Pairing) -> ElementTree.Element:
-    case = ElementTree.Element("testcase", classname="envaudit.compare", name=title(row))
-    message, details = ", ".join(headline(row)[1:]), "\n".join(lines(row))
-    if row.fails:
-        ElementTree.SubElement(case, "failure", type=row.behaviour.verdict, message=message).text = details
-    elif row.behaviour.verdict is Change.INCONCLUSIVE:
-        ElementTree.SubElement(case, "error" if row.behaviour.unjudged else "skipped", message=row.behaviour.detail)
-    elif details:
-        ElementTree.SubElement(case, "system-out").text = f"{message}\n{details}"
-    return case
-
-
-def _open_cases(comparison: Comparison, row: Pairing) -> list[ElementTree.Element]:
-    cases = []
-    for name, cost in row.costs.items():
-        if cost.is_open:
-            case = ElementTree.Element(
-                "testcase", classname="envaudit.compare", name=f"{title(row)}, {COST_NAMES[name]}"
-            )
-            tag = "error" if cost.unjudged and not row.behaviour.announced else "skipped"
-            ElementTree.SubElement(case, tag, message=describe_cost(name, cost, comparison.least_percent))
-            cases.append(case)
-    return cases

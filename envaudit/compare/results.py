@@ -24,6 +24,8 @@ from envaudit.runs.shards import gathered, in_order, join_logs, joined_meta
 
 SCHEMA = 1
 COMPARISON = "comparison.json"
+BEHAVIOUR = "behaviour"
+"""It stands beside the names of the costs wherever each can have a cause, or be accepted."""
 COST_NAMES = {STEP: "step", RESET: "reset", MAKE: "make", GROWTH: "memory growth"}
 
 
@@ -108,6 +110,8 @@ class Behaviour:
     """The fields that do not replay, and were not compared."""
     error_type: str = optional("")
     """Of what broke it: the name of the exception's class, or of the signal."""
+    digests: tuple[str, ...] = optional(())
+    """Of all that OLD, and NEW, did in a change. An accepted change is known again by them."""
 
 
 class Evidence(StrEnum):
@@ -182,6 +186,26 @@ class Cost:
         """It was measured, and has no verdict."""
         return self.verdict is Trend.INCONCLUSIVE and self.ratio is not None
 
+    @property
+    def of_samples(self) -> tuple[float, ...]:
+        """Their ratio, low and high, whichever evidence decided. Empty if none were compared."""
+        if self.decided_by is Evidence.INSTRUCTIONS or self.ratio is None or self.low is None or self.high is None:
+            return self.time
+        return self.ratio, self.low, self.high
+
+
+@dataclass(frozen=True)
+class Blame:
+    """A package that made a change. Without one, `detail` says why none is named."""
+
+    package: str | None = None
+    old: str | None = None
+    new: str | None = None
+    """Its versions on the two sides."""
+    release: str | None = optional(None)
+    """The first that has the change."""
+    detail: str = optional("")
+
 
 @dataclass(frozen=True)
 class Pairing:
@@ -195,13 +219,29 @@ class Pairing:
     costs: dict[str, Cost] = dataclasses.field(default_factory=dict)
     reused: str | None = optional(None)
     """When an earlier run found this behaviour, if it was not sought again."""
+    causes: dict[str, tuple[Blame, ...]] | None = optional(None)
+    """Of the behaviour and of each cost that changed, if they were sought."""
+    accepted: dict[str, str] | None = optional(None)
+    """Those of its faults that are meant, each with the user's reason."""
+
+    @property
+    def faults(self) -> list[str]:
+        """The behaviour and the costs that fail unless they are accepted."""
+        verdict, announced = self.behaviour.verdict, self.behaviour.announced
+        found = []
+        if verdict in (Change.BROKEN, Change.REMOVED) or (verdict is Change.CHANGED and not announced):
+            found.append(BEHAVIOUR)
+        if not announced:
+            found += [name for name, cost in self.costs.items() if cost.verdict in (Trend.SLOWER, Trend.LARGER)]
+        return found
+
+    @property
+    def standing_faults(self) -> list[str]:
+        return [fault for fault in self.faults if fault not in (self.accepted or ())]
 
     @property
     def fails(self) -> bool:
-        verdict = self.behaviour.verdict
-        trends = {cost.verdict for cost in self.costs.values()}
-        is_worse = verdict is Change.CHANGED or Trend.SLOWER in trends or Trend.LARGER in trends
-        return verdict in (Change.BROKEN, Change.REMOVED) or (is_worse and not self.behaviour.announced)
+        return bool(self.standing_faults)
 
     @property
     def is_news(self) -> bool:

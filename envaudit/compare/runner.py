@@ -7,7 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from envaudit.compare.accepted import load_accepted
 from envaudit.compare.behaviour import Examined, examine
+from envaudit.compare.blaming import with_causes
 from envaudit.compare.costs.measuring import COSTS, AllCounted, Terms, count_both, measure, measure_growth, unmeasured
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
@@ -16,7 +18,7 @@ from envaudit.core.codec import from_json, to_json
 from envaudit.core.measurement import GROWTH, STEP, TIMES
 from envaudit.core.text import now
 from envaudit.core.threads import together
-from envaudit.runs.claim import claim
+from envaudit.runs.claim import Claim, claim
 from envaudit.runs.conditions.checking import installed_code, shard_digest
 from envaudit.runs.conditions.inputs import Code
 from envaudit.runs.costs.timing import Workload
@@ -43,8 +45,17 @@ def compare_stacks(
     kept: tuple[Pairing, ...] = (),
 ) -> Comparison:
     """`kept` are the rows of an interrupted comparison of the same stacks, with the same options."""
-    settings = in_one_runtime(options, [old, new])
-    with claim(out, COMPARISON_FILES) as held, open_session(settings, progress.say) as session:
+    accepted = load_accepted(options.accepted)  # a mistake in that file is reported before the work
+    with claim(out, COMPARISON_FILES) as held:
+        comparison = accepted.applied_to(_measured(options, old, new, held, progress, kept))
+        comparison.save()
+        return with_causes(comparison, options, old, new, progress)
+
+
+def _measured(
+    options: CompareOptions, old: StackSpec, new: StackSpec, held: Claim, progress: Progress, kept: tuple[Pairing, ...]
+) -> Comparison:
+    with open_session(in_one_runtime(options, [old, new]), progress.say) as session:
         sides = open_sides(session, [old, new])
         about = {"workers": session.workers, **machines_of(session)}
         meta = comparison_meta(options, *(side.describe() for side in sides), **about)
@@ -105,12 +116,14 @@ def compare_untimed(
 ) -> tuple[Comparison, dict[int, Play]]:
     """All that may share the machine: behaviour, counts and memory growth. Also gives the actions of what can be timed.
 
-    The rows of `start` stay. Those that are still to be timed are played again, for their actions.
+    The rows of `start` stay, after the others if no pair has them. Those that are still to be timed are played again,
+    for their actions.
     """
-    earlier = {_key(row): row for row in start.rows}
-    rows = {position: earlier[_key(pair)] for position, pair in enumerate(pairs) if _key(pair) in earlier}
+    earlier = {row_key(row): row for row in start.rows}
+    rows = {position: earlier.pop(row_key(pair)) for position, pair in enumerate(pairs) if row_key(pair) in earlier}
+    rows.update(enumerate(earlier.values(), len(pairs)))
     due = [index for index in range(len(pairs)) if index not in rows or rows[index].costs[STEP].reason == NOT_YET]
-    comparison = Comparison(start.folder, {**start.meta, "planned": len(pairs)}, tuple(rows.values()))
+    comparison = Comparison(start.folder, {**start.meta, "planned": len(pairs) + len(earlier)}, tuple(rows.values()))
     terms = _terms(options, pairs, start.meta) if options.measures_costs else None
     plays = {}
     comparison.save()
@@ -128,7 +141,7 @@ def compare_untimed(
     return comparison, plays
 
 
-def _key(row: Pair | Pairing) -> str:
+def row_key(row: Pair | Pairing) -> str:
     return json.dumps([row.id, row.kwargs], sort_keys=True)
 
 

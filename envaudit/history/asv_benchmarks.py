@@ -1,6 +1,6 @@
 """The benchmarks that asv is given, and a history's numbers for each.
 
-asv takes higher as worse, so all are counts, seconds or bytes.
+asv takes higher as worse, so all that it runs are counts, seconds or bytes.
 """
 
 import json
@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from envaudit.audit.checks import TABLE
+from envaudit.audit.checks import PHASES, TABLE
 from envaudit.audit.rows import Row
 from envaudit.core import protocol
 from envaudit.core.secrets import publishable
-from envaudit.history.results import History, Timing, series_of
-from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO
+from envaudit.history.results import History
+from envaudit.history.levels import levels_of
+from envaudit.training.results import RETURN, SECONDS_TO, STEP_TIME, STEPS_TO
 
 MODULE = "envaudit_phases"
 VERSION = f"envaudit-{protocol.VERSION}"
@@ -63,6 +64,8 @@ _ENTRIES = (
     Entry(FRAME_TIME, "seconds", "The recorder's time for a frame of 16 copies"),
 )
 ENTRIES = {entry.name: entry for entry in _ENTRIES}
+RETURN_ENTRY = Entry(RETURN, "return", "Return of the training (higher is better)")
+"""It is exported for its graph, and is no benchmark: `asv continuous` would fail a commit that learns better."""
 
 
 def benchmarks_source() -> str:
@@ -89,42 +92,20 @@ def values_of(history: History) -> dict[str, Values]:
     """By the release's key."""
     values: dict[str, Values] = defaultdict(dict)
     for release in history.installed:
-        for row in audit.rows if (audit := history.audit(release)) else ():
+        if release.same_as:
+            values[release.key] = {key: found for key, found in values[release.same_as].items() if key[0] in PHASES}
+        for row in (row for audit in history.audits(release) for row in audit.rows):
             for entry in ENTRIES.values():
                 if entry.unit == FAILURES and (count := failures_of(row, entry.name)) is not None:
                     values[release.key][entry.name, parameter(row.id, row.kwargs)] = [count]
         for training in history.trainings(release):
-            for name in OF_TRAINING:
+            trained = f"{training.id} ({training.trainer})" if training.trainer else training.id
+            for name in (*OF_TRAINING, RETURN):
                 if samples := training.measurement(name).samples:
-                    values[release.key][name, parameter(training.id, training.kwargs)] = samples
-    batches: dict[tuple[int, tuple[str, str]], list[Timing]] = defaultdict(list)
-    for timing in history.timings:
-        batches[timing.batch, series_of(timing.id, timing.kwargs)].append(timing)
-    first_counters: dict[str, set[str | None]] = {}
-    for _, timings in sorted(batches.items()):
-        for name in timings[0].measurements:
-            if measured := [timing for timing in timings if timing.measurements[name].samples]:
-                _add_batch(values, name, measured, first_counters)
+                    values[release.key][name, parameter(trained, training.kwargs)] = samples
+    comparisons = {new.key: found for old, new in history.steps if (found := history.comparison(old, new))}
+    for (_, kwargs), by_name in levels_of(history, comparisons).items():
+        for name, line in by_name.items():
+            for (key, target_id), level in line.items():
+                values[key][name, parameter(target_id, json.loads(kwargs))] = level.measurement.samples
     return values
-
-
-def _add_batch(
-    values: dict[str, Values], name: str, timings: Sequence[Timing], first_counters: dict[str, set[str | None]]
-) -> None:
-    """asv knows nothing of batches, and would take the machine's drift between two for a change.
-
-    So times are scaled until the release that is in both batches reads as it did in the earlier one. Counts are too,
-    if they come from another counter than the first batch's.
-    """
-    found = [
-        (values[timing.release], (name, parameter(timing.id, timing.kwargs)), timing.measurements[name].samples)
-        for timing in timings
-    ]
-    repeated = [(known[key], samples) for known, key, samples in found if key in known]
-    ratios = [statistics.median(earlier) / statistics.median(later) for earlier, later in repeated]
-    counters = {timing.measurements[name].counter for timing in timings}
-    has_moved = ENTRIES[name].unit == "seconds" or (name in first_counters and first_counters[name] != counters)
-    first_counters.setdefault(name, counters)
-    scale = statistics.geometric_mean(ratios) if ratios and has_moved else 1
-    for known, key, samples in found:
-        known.setdefault(key, [sample * scale for sample in samples])

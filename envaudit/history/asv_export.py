@@ -1,4 +1,4 @@
-"""Writes histories as asv's result files (format 2), and has asv publish them."""
+"""Writes histories as asv's result files (format 2)."""
 
 import ast
 import html
@@ -14,9 +14,10 @@ from typing import Any
 from envaudit.core.errors import StoreError
 from envaudit.core.files import write_atomically, writing
 from envaudit.core.text import clean, slug
-from envaudit.history.asv_benchmarks import ENTRIES, FAILURES, VERSION, Entry, Values, parameter, values_of
+from envaudit.history.asv_benchmarks import ENTRIES, FAILURES, RETURN_ENTRY, VERSION, Entry, Values, parameter, values_of
 from envaudit.history.asv_project import BENCHMARKS, EXPORT_FILES, PROJECTS, seconds_of, write_config, write_repository
 from envaudit.history.results import History
+from envaudit.runs.folder import PUBLISHED
 from envaudit.runs.claim import Claim, claim
 from envaudit.runs.machine import machine_name
 from envaudit.stacks.cache import content_key, turn
@@ -31,7 +32,7 @@ Parameters = dict[Entry, list[str]]
 
 
 def export(histories: Sequence[History], family: Family | None = None) -> Path:
-    """The histories have one name, and each is a machine to asv. Returns the path of the config."""
+    """The histories have one name. Returns the path of the config."""
     name = histories[0].meta["name"]
     folder = PROJECTS / slug(name)
     # `asv run` writes the list of benchmarks too, and its entries are carried on.
@@ -39,7 +40,7 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
         releases = [release for history in histories for release in history.installed]
         targets = {target_id for release in releases for target_id in release.ids}
         trainings = (history.trainings(release) for history in histories for release in history.installed)
-        trained = {run.id for runs in trainings for run in runs}
+        trained = {run.id for runs in trainings for run in runs if not run.trainer}
         options = {**histories[-1].meta["terms"], "targets": sorted(targets), "train": sorted(trained)}
         if histories[0].meta["lead"]:
             commits = write_repository(folder / "repository", name, family or shipped_families().get(name), releases)
@@ -53,7 +54,7 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
         values = list(map(values_of, histories))
         measured = _known(folder / BENCHMARKS).union(*(found for by_key in values for found in by_key.values()))
         parameters: Parameters = {}
-        for entry in ENTRIES.values():
+        for entry in (*ENTRIES.values(), RETURN_ENTRY):
             if environments := sorted(environment for of, environment in measured if of == entry.name):
                 parameters[entry] = environments
         held.write(BENCHMARKS, _json(_benchmarks(parameters)))
@@ -65,10 +66,15 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
 def _write_machine(
     history: History, values: dict[str, Values], parameters: Parameters, commits: dict[str, str], held: Claim
 ) -> None:
-    machine = f"{machine_name(history.meta['machine'])}-{content_key(os.path.relpath(history.folder.resolve()))[:4]}"
-    runtime = slug(history.meta["runtime"])
-    held.remove(f"results/{machine}")
-    held.write(f"results/{machine}/machine.json", _json({"version": 1, "machine": machine}))
+    about = history.meta["machine"]  # on which it began; later times are joined to those
+    machine = f"{slug(about['cpu'])[:30]}-{about['cores']}-cores"
+    runtime, place = slug(history.meta["runtime"]), history.folder.resolve()
+    # To asv, a further history of that name is another environment.
+    if PUBLISHED in place.parts[-4:]:
+        runtime += f"-{PUBLISHED}"
+    elif place.name != slug(history.meta["name"]):
+        runtime += f"-{slug(place.name)}"
+    files = {f"results/{machine}/machine.json": _json({"version": 1, "machine": machine})}
     for release in history.installed:
         file = {
             "version": 2,
@@ -81,7 +87,15 @@ def _write_machine(
             "result_columns": _COLUMNS,
             "results": _results(values[release.key], parameters),
         }
-        held.write(f"results/{machine}/{commits[release.name][:8]}-envaudit-{runtime}.json", _json(file))
+        files[f"results/{machine}/{commits[release.name][:8]}-envaudit-{runtime}.json"] = _json(file)
+    for name, text in files.items():
+        if not (held.owns(name) and (held.folder / name).read_text() == text):
+            held.write(name, text)
+    earlier = (str(path.relative_to(held.folder)) for path in held.folder.glob(f"results/*/*-envaudit-{runtime}.json"))
+    held.remove(*(name for name in earlier if name not in files))
+    for folder in held.folder.glob("results/*/"):
+        if os.listdir(folder) == ["machine.json"]:
+            held.remove(f"results/{folder.name}")
 
 
 def _known(file: Path) -> set[tuple[str, str]]:
@@ -143,15 +157,3 @@ def _json(data: dict[str, Any]) -> str:
     return json.dumps(data, separators=(",", ":"))
 
 
-def publish(histories: Sequence[History], out: Path) -> None:
-    """Exports them, and has asv make its site. asv empties `out` first."""
-    config = export(histories)
-    command = [sys.executable, "-m", "asv", "publish", "--no-pull"]
-    command += ["--config", str(config.absolute()), "--html-dir", str(out.absolute())]
-    with writing(out), turn(f"asv-{config.parent.name}"):
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
-    if done.returncode:
-        raise StoreError(f"asv could not publish {config.parent.name}: {clean((done.stdout + done.stderr)[-400:])}")
-    index = json.loads((out / "index.json").read_bytes())  # its pages put git's tags into HTML as they are
-    tags = {html.escape(tag): place for tag, place in index["tags"].items()}
-    write_atomically(out / "index.json", _json({**index, "tags": tags}))

@@ -12,7 +12,7 @@ from envaudit.core.errors import UsageError
 from envaudit.core.files import editing, reading, write_atomically, writing
 from envaudit.core.secrets import concealed, without_credentials
 from envaudit.core.text import slug
-from envaudit.history.asv_benchmarks import MODULE, benchmarks_source
+from envaudit.history.asv_benchmarks import MODULE, RETURN_ENTRY, benchmarks_source
 from envaudit.history.lines import family_release, oldest_first
 from envaudit.history.results import Release
 from envaudit.runs.claim import claim
@@ -20,7 +20,7 @@ from envaudit.runs.folder import Kind
 from envaudit.runs.plan import Plan, list_targets, require_found
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings
-from envaudit.stacks.git import Revision, find_revision, git
+from envaudit.stacks.git import Revision, find_revision, git, web_address
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import DEFINITION, LOCK, Family, parse_stack
 from envaudit.stacks.textfile import read_text
@@ -82,6 +82,8 @@ def _config_files(
     else:
         repository, prefix = os.path.relpath(project.repository, folder.resolve()), project.prefix
         source = {"repo": repository, "repo_subdir": "" if prefix == "." else prefix, "branches": list(branches)}
+        if address := web_address(project.repository):
+            source.update(project_url=address, show_commit_url=f"{address}/commit/")
     # asv imports every file of that folder, so an author's own is not ours to use.
     is_taken = any(file.stem not in (MODULE, "__init__") for file in (folder / "benchmarks").rglob("*.py"))
     benchmarks = folder / ("envaudit_benchmarks" if is_taken else "benchmarks")
@@ -92,6 +94,7 @@ def _config_files(
         "plugins": [".envaudit.asv_plugin"],  # asv passes over a name without the dot, and says nothing
         "environment_type": "envaudit",
         "benchmark_dir": benchmarks.name,
+        "regressions_first_commits": {RETURN_ENTRY.full_name: None},  # which keeps it off that page
         **{f"{key}_dir": str(home / key) for key in ("env", "results", "html")},
         "envaudit": concealed({key: options[key] for key in ENTRY_OPTIONS if options.get(key)}),
     }

@@ -22,8 +22,8 @@ from envaudit.compare.costs.measuring import (
 )
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import chosen_targets, pair_chosen, versions_of
-from envaudit.compare.results import COMPARISON, Comparison, comparison_meta, package_changes
-from envaudit.compare.runner import NOT_YET, compare_untimed, counted_of
+from envaudit.compare.results import COMPARISON, Comparison, Pairing, comparison_meta, package_changes
+from envaudit.compare.runner import NOT_YET, compare_untimed, counted_of, row_key
 from envaudit.core.measurement import IMPORT, INSTRUCTIONS, PEAK, STEP, TIMES, Measurement
 from envaudit.core.target import Target
 from envaudit.core.text import now, slug
@@ -61,6 +61,16 @@ def open_release(session: Session[Settings], stack: str) -> tuple[Listing, dict[
             if latest := next((name for name in reversed(versions) if found.get(name)), None):
                 targets[latest] = found[latest][0]
     return listing, dict(list(targets.items())[: session.options.limit or None])
+
+
+def is_too_noisy(row: Pairing) -> bool:
+    return not row.behaviour.announced and any(cost.is_open and cost.unjudged for cost in row.costs.values())
+
+
+def _noted(row: Pairing, moved: dict[str, str | None]) -> Pairing:
+    versions = ", ".join(f"{name} {version or 'absent'}" for name, version in moved.items())
+    notes = (*row.behaviour.notes, f"it was compared later than the others, with {versions}")
+    return replace(row, behaviour=replace(row.behaviour, notes=notes))
 
 
 @dataclass(frozen=True)
@@ -117,16 +127,27 @@ class Batch:
         old, new = self._releases[position : position + 2]
         (before, ours), (after, theirs) = self._opened[position : position + 2]
         pairs = pair_chosen(self._session, before, after, [ours, theirs])
-        comparison = history.comparison(old, new)
         today = {"old": before.describe(), "new": after.describe()}
-        if comparison and any(package_changes(comparison.meta[side], stack) for side, stack in today.items()):
-            comparison = None  # half of it would be of another day's dependencies
-        if comparison is None or [row.id for row in comparison.rows] != [pair.id for pair in pairs]:
-            self._progress.say(f"Comparing {old.name} with {new.name}")
-            meta = comparison_meta(options, today["old"], today["new"], **machines_of(self._session))
-            start = Comparison(history.comparison_folder(old, new), meta, comparison.rows if comparison else ())
+        meta = comparison_meta(options, today["old"], today["new"], **machines_of(self._session))
+        comparison = history.comparison(old, new) or Comparison(history.comparison_folder(old, new), meta, ())
+        moves = (package_changes(comparison.meta[side], stack) for side, stack in today.items())
+        moved = {name: versions[1] for changes in moves for name, versions in changes.items()}
+        # What is not timed yet must not be timed on another day's dependencies. What was too noisy gets another try.
+        asked = set(map(row_key, pairs))
+        again = [row for row in comparison.rows if is_too_noisy(row) or (moved and row.costs[STEP].reason == NOT_YET)]
+        kept = {row_key(row): row for row in comparison.rows if row not in again or row_key(row) not in asked}
+        meta = {**comparison.meta, "finished": None} if kept else meta
+        if asked <= kept.keys():
+            rows = [kept.pop(row_key(pair)) for pair in pairs]
+            comparison = Comparison(comparison.folder, meta, (*rows, *kept.values()))
+        else:
+            self._progress.say(f"Comparing {old.label} with {new.label}")
+            start = Comparison(comparison.folder, meta, tuple(kept.values()))
             comparison, _ = compare_untimed(self._session, options, pairs, start, self._progress)
-        for number, (pair, row) in enumerate(zip(pairs, comparison.rows, strict=True)):
+            if kept and moved:
+                rows = [row if row_key(row) in kept else _noted(row, moved) for row in comparison.rows]
+                comparison = replace(comparison, rows=tuple(rows))
+        for number, (pair, row) in enumerate(zip(pairs, comparison.rows, strict=False)):
             if pair.old and pair.new and row.costs[STEP].reason == NOT_YET:
                 series = self._series[series_of(pair.id, row.kwargs)]
                 sides = (position, pair.old.target.id), (position + 1, pair.new.target.id)

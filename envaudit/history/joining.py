@@ -3,7 +3,7 @@
 import functools
 import itertools
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from envaudit.core.files import reading, writing
 from envaudit.core.secrets import concealed
 from envaudit.core.text import now, slug
 from envaudit.history.lines import Line, oldest_first
-from envaudit.history.results import HISTORIES, History, Outcome, Timing, load_history
+from envaudit.history.outcome import Outcome
+from envaudit.history.results import CHOOSING, HISTORIES, History, Timing, load_history, measured
 from envaudit.runs.claim import claim
 from envaudit.runs.conditions.checking import placeable
 from envaudit.runs.conditions.inputs import Code, differing
@@ -25,19 +26,22 @@ from envaudit.runs.folder import DONE, HISTORY, HISTORY_FILES
 from envaudit.runs.machine import machine_name
 from envaudit.runs.shards import in_order, joined_meta
 from envaudit.stacks.docker.engine import base_name
-from envaudit.stacks.git import find_revision, git
+from envaudit.stacks.git import find_revision, git, tags_of, web_address
+from envaudit.stacks.runtime import Say
 
 _MOST_NAMED = 4
 _TERMS = (
-    *("targets", "suite", "limit", "imports", "path", "kwargs", "phases", "policy", "ignore", "tolerance"),
+    *(*CHOOSING, "imports", "path", "kwargs", "phases", "policy", "ignore", "tolerance"),
     *("least_effect", "timeout", "memory_mb"),
 )
 
 
-def open_history(options: CompareOptions, line: Line, out: Path | None, about: dict[str, Any]) -> History:
-    """Measurements of another machine, runtime, branch or set of options get a history of their own.
+def open_history(
+    options: CompareOptions, line: Line, out: Path | None, about: dict[str, Any], say: Say = lambda _: None
+) -> History:
+    """One history goes on on any machine, in any copy of the repository, and with any choice of environments.
 
-    `about` holds the machines, and the shard if it is one.
+    Another branch or other terms get a history of their own. `about` holds the machines, and the shard if it is one.
     """
     terms = to_json({name: getattr(options, name) for name in _TERMS})
     terms["kwargs"] = list(map(concealed, terms["kwargs"]))
@@ -51,55 +55,96 @@ def open_history(options: CompareOptions, line: Line, out: Path | None, about: d
         **({"extras": line.extras} if line.extras else {}),
         "terms": {"protocol": protocol.VERSION, **terms},
         **about,
+        **_addresses(line),
     }
+    refusals = []
+    for history in stored_histories(line, out):
+        changed = _changes(history, meta, line) if _is_one_line(history, line) else ["branch"]
+        if not changed:
+            if options.fresh:
+                raise UsageError(f"{history.folder} holds this history already; with --fresh, give a new folder as --out")
+            return _under(history, meta, line)
+        refusals.append(f"{history.folder} holds a history with another {' and '.join(changed)}")
+    if out and (out / HISTORY).exists():
+        raise UsageError(f"{next(iter(refusals), f'{out} holds another history')}; give a different --out")
     name = slug(line.name)
     numbered = (HISTORIES / (f"{name}-{number}" if number > 1 else name) for number in itertools.count(1))
-    for folder in [out] if out else numbered:
-        if not (folder / HISTORY).exists():
-            return History(folder, meta)
-        history = load_history(folder)
-        changed = _changes(history, meta, line)
-        if not changed and _is_one_line(history, line):
-            if options.fresh:
-                raise UsageError(f"{folder} holds this history already; with --fresh, give a new folder as --out")
-            return history
-    raise UsageError(f"{out} holds a history with another {' and '.join(changed) or 'branch'}; give a different --out")
+    folder = out or next(folder for folder in numbered if not (folder / HISTORY).exists())
+    if refusals:
+        say(f"Beginning {folder}, as {refusals[-1]}")
+    return History(folder, meta)
+
+
+def stored_histories(line: Line, out: Path | None) -> Iterator[History]:
+    """Those of the line's family, or else of commits. A repository's folder may have any name."""
+    for file in [out / HISTORY] if out else sorted(HISTORIES.glob(f"*/{HISTORY}"), key=lambda file: file.parent.name):
+        if file.exists():
+            history = load_history(file.parent)
+            if history.meta.get("lead") == (line.family and line.family.lead):
+                yield history
+
+
+def _addresses(line: Line) -> dict[str, str]:
+    if line.family:
+        return {"repository": line.family.repository, "tag_prefix": line.family.tag_prefix}
+    return {"repository": web_address(find_revision("HEAD", Path.cwd()).repository)}
+
+
+def _under(history: History, wanted: dict[str, Any], line: Line) -> History:
+    """With this call's choice of environments, its machines, and today's tags."""
+    tags = {} if line.family else tags_of(find_revision("HEAD", Path.cwd()).repository)
+    releases = []
+    for release in history.releases:
+        choices = release.choices or ((history.choice, release.ids),)
+        releases.append(replace(release, choices=() if release.problem else choices, tag=tags.get(release.commit or "", "")))
+    machines = {**history.meta.get("machines", {}), **wanted.get("machines", {})}
+    addresses = _addresses(line) if wanted["repository"] else {}
+    meta = {**history.meta, **addresses, "terms": wanted["terms"], "machines": machines}
+    return replace(history, meta=meta, releases=tuple(releases))
 
 
 def _conditions_of(meta: dict[str, Any]) -> dict[str, Any]:
-    """What all parts of one history have in common, also its shards, by names that a message can use."""
-    about = {"the name": meta["name"], "the runtime": meta["runtime"], "the set of extras": meta.get("extras")}
-    return {**about, **meta["terms"]}
+    """What the shards of one history have in common, by names that a message can use."""
+    about = {"the runtime": meta["runtime"], "the set of extras": meta.get("extras")}
+    return {"the name": meta["name"] if meta.get("lead") else None, **about, **meta["terms"]}
 
 
 def _changes(history: History, wanted: dict[str, Any], line: Line) -> list[str]:
     """What keeps measurements with the meta `wanted` from joining the history."""
-    before, after = (
-        {**_conditions_of(meta), "machine": machine_name(meta["machine"]), "shard": meta.get("shard")}
-        for meta in (history.meta, wanted)
-    )
+    before, after = ({**_conditions_of(meta), "shard": meta.get("shard")} for meta in (history.meta, wanted))
     before.pop("code", None)  # envaudit 0.1 stored digests of the user's code here; the audits now say what they used
-    changed = [name.removeprefix("the ") for name in differing(before, after) if name in before]
+    free = list(CHOOSING)
+    if set(after["targets"]) > set(before["targets"]):  # one more target may need one more module or folder
+        free += [name for name in ("imports", "path") if set(after[name]) >= set(before[name])]
+    changed = [name.removeprefix("the ") for name in differing(before, after) if name in before and name not in free]
     tracked = [] if line.family else git(Path(), "ls-files", "-z").split("\0")
-    edited = {name for code in _codes_of(history, {Path(name).resolve() for name in tracked}) for name in code.edited()}
+    codes = _codes_of(history, {Path(name).resolve() for name in tracked})
+    edited = {name for code in codes for name in code.edited()}
     return [*changed, *(f"version of {file}" for file in sorted(edited)[:_MOST_NAMED])]
 
 
 def _is_one_line(history: History, line: Line) -> bool:
-    releases = [release for release in (*history.releases, *line.releases) if release.commit]
-    if not releases:
+    """Whether each commit of both comes from the one before."""
+    if line.family or not history.releases:
         return True
-    try:
-        tip = find_revision(str(max(releases, key=lambda release: release.depth).commit), Path.cwd())
-    except UsageError:  # a commit that was amended, and is gone
+    head = find_revision("HEAD", Path.cwd())
+    last = replace(head, commit=str(history.releases[-1].commit))
+    is_there = last.has(last.commit)
+    is_shallow = git(head.repository, "rev-parse", "--is-shallow-repository").strip() == "true"
+    if is_shallow and not (is_there and last.depth() == history.releases[-1].depth):
+        raise UsageError(f"this shallow clone lacks commits of {history.folder}; run `git fetch --unshallow` first")
+    if not is_there:  # it was amended, and is gone
         return False
-    return {release.commit for release in releases} <= tip.lineage()
+    commits = [str(release.commit) for release in oldest_first([*history.releases, *line.releases])]
+    lineage = replace(head, commit=commits[-1]).lineage()
+    steps = (step for step in itertools.pairwise(commits) if not lineage.issuperset(step))
+    return all(replace(head, commit=new).has(old) for old, new in steps)
 
 
 def _codes_of(history: History, tracked: Collection[Path] = ()) -> list[Code]:
     """One for each audit, with the user's files alone. Version 0.1.0 also named the `tracked`, which commits fix."""
     codes = []
-    for run in filter(None, map(history.audit, history.releases)):
+    for run in (run for release in history.releases for run in history.audits(release)):
         code = replace(from_json(Code, run.meta), installed={}, builds={})
         if "installed" not in run.meta:
             untracked = {name: state for name, state in code.files.items() if Path(name).resolve() not in tracked}
@@ -133,7 +178,8 @@ def merge_histories(folders: Sequence[Path], out: Path) -> Outcome:
         found.sort(key=lambda release: release.problem is None)
         history = History(out, joined_meta(parts), oldest_first(found), tuple(timings))
         history.save()
-    ends = history.comparison(history.releases[0], history.releases[-1]) if len(history.installed) > 2 else None
+    whole = measured(history.releases)
+    ends = history.comparison(whole[0], whole[-1]) if len(whole) > 2 else None
     gaps = [  # shards that meet at a release which cannot be installed leave its neighbours uncompared
         f"{old.name} and {new.name} have not been compared; `envaudit history` with this folder as --out does that"
         for old, new in history.steps

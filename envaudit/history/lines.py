@@ -1,5 +1,6 @@
 """The line of releases or commits that a history follows."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,11 +10,12 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from envaudit.core.errors import StackError, UsageError
+from envaudit.core.target import is_glob, version_span
 from envaudit.core.text import clean, counted, suggestion
-from envaudit.history.results import Release
+from envaudit.history.results import History, Release
 from envaudit.runs.shards import Shard
 from envaudit.stacks.cache import content_key
-from envaudit.stacks.git import Revision, find_revision
+from envaudit.stacks.git import Revision, find_revision, git, tags_of
 from envaudit.stacks.installer import split_origin
 from envaudit.stacks.locks import lock_of
 from envaudit.stacks.resolving import release_time, releases_between
@@ -21,8 +23,14 @@ from envaudit.stacks.spec import DEFINITION, Family, parse_stack, release_of, sh
 from envaudit.stacks.textfile import read_text
 
 DEFAULT_RELEASES = 6
-"""Of a family that has no locks of releases."""
+"""Of a repository's tags, and of a family that has no locks of releases."""
+FIRST_TAGS = 3
+"""A history that finds its own commits begins with so many tags."""
 MOST_COMMITS = 500
+TAGS = "tags"
+JUDGED_FROM, NEXT_FROM, PLANNED = "judged_from", "next_from", "planned_commits"
+"""In the meta of such a history: the commit from which its last call judged, that from which a call with new commits
+will, and the commits of a call that has not ended."""
 
 
 @dataclass(frozen=True)
@@ -31,34 +39,105 @@ class Line:
     releases: tuple[Release, ...]
     family: Family | None = None
     extras: str = ""
+    tip: Revision | None = None
+    """Where only the last commit is given, and the history says which others are due."""
 
     def stack_of(self, release: Release) -> str:
         return f"{self.family.folder}@{release.name}" if self.family else f"git:{release.commit}{self.extras}"
 
 
-def parse_line(text: str, versions: Sequence[str]) -> Line:
-    """A family, or `OLD..NEW`: those commits, and the one before the first."""
+def is_target(text: str) -> bool:
+    """Of the first argument, which is one where the line is left out."""
+    if text.startswith("git:") or Path(text, DEFINITION).is_file():
+        return False
+    stem = split_extras(text)[0]
+    if ".." in stem and ":" not in stem:
+        return False
+    if ":" not in stem and version_span(stem):  # such as the tag `envs-v1`
+        with contextlib.suppress(UsageError):
+            return not find_revision(stem, Path.cwd())
+    return ":" in stem or is_glob(stem) or version_span(stem) is not None
+
+
+def parse_line(text: str, versions: Sequence[str], extras: str = "") -> Line:
+    """A family; `tags`; `OLD..NEW`, which is those commits and the one before the first; or the last commit alone."""
     text = text.strip()
     if text.lower() in shipped_families() or Path(text, DEFINITION).is_file():
-        family = parse_stack(text).family
-        assert family is not None
-        versions = versions or family.locked_releases() or releases_between(family.lead, "0")[-DEFAULT_RELEASES:]
-        if not versions:
-            raise UsageError(f"the index lists no release of {family.lead}")
-        releases = [family_release(family, version.removeprefix("v")) for version in versions]
-        return Line(family.name, oldest_first(releases), family)
-    stem, extras = split_extras(text)
-    old, dots, new = stem.removeprefix("git:").partition("..")
-    if not (dots and old) or new.startswith("."):
+        return _of_family(text, versions)
+    stem, own_extras = split_extras(text)
+    old, dots, new = (part.removeprefix("git:") for part in stem.partition(".."))
+    name = new if dots else old
+    try:
+        last = find_revision("HEAD" if name in ("", TAGS) else name, Path.cwd())
+    except UsageError as error:
+        if dots or stem in (TAGS, "HEAD"):
+            raise
         hint = suggestion(text, shipped_families())
-        raise UsageError(f"{text} is neither a family nor a range of commits, such as main~10..main.{hint}")
+        raise UsageError(f"{text} is no family, commit or range of commits, such as main~10..main.{hint}") from error
+    line = Line(last.repository.name, (), extras=own_extras or extras)
     if versions:
-        raise UsageError("--releases is for a family; a range names its commits itself")
-    first, last = (find_revision(name.removeprefix("git:") or "HEAD", Path.cwd()) for name in (old, new))
-    if not 0 < len(later := last.since(first)) <= MOST_COMMITS:
+        if dots:
+            raise UsageError("give --releases or a range of commits, not both")
+        named = sorted({find_revision(name, Path.cwd()) for name in versions}, key=Revision.depth)
+        if len(_chain(named)) < len(named):
+            raise UsageError("the commits of --releases lie on different branches; each must come from the one before")
+        return replace(line, releases=_releases(named))
+    if stem == TAGS:
+        if not (tagged := _tagged(last, DEFAULT_RELEASES)):
+            raise UsageError("no tag leads up to HEAD; a shallow clone needs `git fetch --unshallow --tags` first")
+        return replace(line, releases=_releases(tagged))
+    if not (dots and old):
+        return replace(line, releases=_releases([last]), tip=last)
+    if not 0 < len(later := last.since(find_revision(old, Path.cwd()))) <= MOST_COMMITS:
         raise UsageError(f"{text} holds {len(later)} commits; give from 1 to {MOST_COMMITS}, the older end first")
     # Where OLD has moved on since NEW branched off, the line starts where they part.
-    return Line(first.repository.name, tuple(map(_commit, [*later[0].parents()[:1], *later])), extras=extras)
+    return replace(line, releases=_releases([*later[0].parents()[:1], *later]))
+
+
+def _of_family(text: str, versions: Sequence[str]) -> Line:
+    family = parse_stack(text).family
+    assert family is not None
+    versions = versions or family.locked_releases() or releases_between(family.lead, "0")[-DEFAULT_RELEASES:]
+    if not versions:
+        raise UsageError(f"the index lists no release of {family.lead}")
+    releases = [family_release(family, version.removeprefix("v")) for version in versions]
+    return Line(family.name, oldest_first(releases), family)
+
+
+def continued(line: Line, history: History) -> tuple[Line, Release]:
+    """The commits that are due on the way to the line's tip, and the one from which they are judged."""
+    tip = line.tip
+    assert tip is not None
+    planned = _releases([replace(tip, commit=commit) for commit in history.meta.get(PLANNED, ()) if tip.has(commit)])
+    known = [release for release in oldest_first([*planned, *history.releases]) if release.depth <= line.releases[0].depth]
+    if not known:
+        tagged = _tagged(tip, FIRST_TAGS)
+        earlier = [revision for revision in tagged if revision != tip] or tip.parents()[:1]
+        releases = _releases([*earlier, tip])
+        return replace(line, releases=releases), releases[-2:][0]
+    later = _releases(tip.since(replace(tip, commit=str(known[-1].commit)))[-MOST_COMMITS:])
+    installed = [release for release in known if release.problem is None] or known
+    wanted = history.meta.get(NEXT_FROM if later else JUDGED_FROM)
+    start = next((one for one in known if one.commit == wanted), installed[-1] if later else installed[-2:][0])
+    depth = min(release.depth for release in (start, *planned))
+    return replace(line, releases=(*(one for one in known if one.depth >= depth), *later)), start
+
+
+def _tagged(tip: Revision, most: int) -> list[Revision]:
+    """The last that lead up to it. Where some are versions, the others and pre-releases are left out."""
+    tags = tags_of(tip.repository)
+    commits = [commit for commit in git(tip.repository, "rev-list", "--topo-order", tip.commit).split() if commit in tags]
+    commits = [commit for commit in commits if re.fullmatch(r"\D*\d+(\.\d+)+(\.post\d+)?", tags[commit])] or commits
+    return _chain([replace(tip, commit=commit) for commit in reversed(commits[: 4 * most])])[-most:]
+
+
+def _chain(revisions: Sequence[Revision]) -> list[Revision]:
+    """Without those from which the next does not come."""
+    chain: list[Revision] = []
+    for revision in reversed(revisions):
+        if not chain or chain[0].has(revision.commit):
+            chain.insert(0, revision)
+    return chain
 
 
 def stretch_of(line: Line, shard: Shard) -> tuple[Line, dict[str, Any]]:
@@ -99,6 +178,10 @@ def family_release(family: Family, version: str) -> Release:
     return replace(release, digest=content_key(public), lock=public)
 
 
-def _commit(revision: Revision) -> Release:
-    date, _, subject = revision.show("%cs %s").partition(" ")
-    return Release(revision.short, date, revision.commit, "", revision.commit, subject, revision.depth())
+def _releases(revisions: Sequence[Revision]) -> tuple[Release, ...]:
+    releases = []
+    for revision in revisions:
+        seconds, date, subject = f"{revision.show('%ct %cs %s')} ".split(" ", 2)
+        release = Release(revision.short, date, revision.commit, "", revision.commit, subject.strip(), revision.depth())
+        releases.append(replace(release, seconds=int(seconds)))
+    return tuple(releases)

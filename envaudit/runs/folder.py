@@ -17,6 +17,8 @@ from envaudit.core.protocol import RECORDING
 RESULTS, REQUEST, LOG = "results.json", "request.json", "run-log.txt"
 REPRODUCERS = "reproducers"
 RUNS = Path("results", "runs")
+PUBLISHED = "published"
+"""The folder of the results that come with envaudit."""
 TRACES, SUFFIX = "traces", ".trace"
 JOURNAL = "journal.jsonl"
 CSV, JUNIT, MARKDOWN = "results.csv", "junit.xml", "summary.md"
@@ -33,7 +35,7 @@ _FORMS = {
     "journal.jsonl": rb"(?:\[\d+, \{[^\n]*+\n?)*+[\[\d, ]*",
     "results.csv": rb"id,slug,venv,family,package,package_version,.*",
     "junit.xml": rb'<\?xml [^\n]*\n<testsuites [^\n]*\n *<testsuite name="envaudit" .*</testsuites>\n',
-    "summary.md": rb"## envaudit( compare)?: .*</details>\n|## envaudit experiment: .*\n(\||- )[^\n]*\n",
+    "summary.md": rb"## envaudit( compare| history)?: .*</details>\n|## envaudit experiment: .*\n(\||- )[^\n]*\n",
     "request.json": _JSON + rb'\s*"options": \{.*',
     "metrics.json": _JSON + rb'\s*"runs": \[.*',
     "profile.json": _JSON + rb'.*"stages": .*',
@@ -113,7 +115,7 @@ TRAINING_FILES = Kind("train", (TRAINING, LOG, TRAINING_PLOT), _files_of_seeds)
 METRICS_FILES = Kind("metrics", (METRICS, METRICS_PLOT))
 PROFILE_FILES = Kind("profile", (PROFILE,))
 RECORDING_FILES = Kind("record", (RECORDING, LOG))
-HISTORY_FILES = Kind("history", (HISTORY,), lambda folder: [DONE] if has_our_form(folder / HISTORY) else [])
+HISTORY_FILES = Kind("history", (HISTORY, JUNIT, MARKDOWN), lambda folder: [DONE] if has_our_form(folder / HISTORY) else [])
 """Its audits, comparisons and trainings each have a folder with a claim of its own."""
 
 

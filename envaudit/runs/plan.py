@@ -17,7 +17,8 @@ from envaudit.core.threads import together
 from envaudit.runs.session import Session, Subject, facts_about
 from envaudit.runs.settings import Settings
 from envaudit.runs.userfiles import path_in
-from envaudit.stacks.project import Project
+from envaudit.stacks.git import web_address
+from envaudit.stacks.project import Project, project_modules
 from envaudit.stacks.project_locks import lock_notes
 from envaudit.stacks.runtime import Stack
 from envaudit.stacks.spec import DEFAULT_FAMILIES, Family, StackSpec, own_interpreter, parse_stack, shipped_families
@@ -28,6 +29,7 @@ from envaudit.worker.jobs.vet import VetJob
 _notes: WeakKeyDictionary[Stack, list[str]] = WeakKeyDictionary()
 """A stack may be listed several times, and its notes are said once."""
 _Group = tuple[Stack, str | None]
+NONE_REGISTERED = "the stack registers no environment of its own; name a target, or register one with --import MODULE"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +41,11 @@ class Listing(Listed):
     def describe(self) -> dict[str, Any]:
         stack = self.stack
         about: dict[str, Any] = {"name": stack.spec.name}
-        if stack.spec.revision:
-            about["commit"] = stack.spec.revision.commit
+        if revision := stack.spec.revision:
+            date, _, subject = revision.show("%cs %s").partition(" ")
+            about.update(commit=revision.commit, date=date, subject=subject)
+            if address := web_address(revision.repository):
+                about["repository"] = address
         about.update(runtime=stack.runtime, image_id=stack.image_id, python=self.python, packages=self.packages)
         if self.notes:
             about["notes"] = list(self.notes)
@@ -49,7 +54,8 @@ class Listing(Listed):
 
 def list_targets(session: Session[Settings], stack: Stack, targets: Sequence[str], tolerant: bool = False) -> Listing:
     """With `tolerant`, a module of the user's that cannot be imported is one of the problems, and no error."""
-    facts = facts_about(stack, session.call(_ask, stack, list(targets), tolerant))
+    own = project_modules(Project(stack.spec.project)) if stack.spec.project else ()
+    facts = facts_about(stack, session.call(_ask, stack, list(targets), tolerant, own))
     session.packages[stack] = {**facts.packages, "python": facts.python}
     if stack not in _notes:
         spec = stack.spec
@@ -59,9 +65,11 @@ def list_targets(session: Session[Settings], stack: Stack, targets: Sequence[str
     return Listing(**vars(facts), stack=stack, notes=_notes[stack])
 
 
-def _ask(session: Session[Settings], stack: Stack, targets: list[str], tolerant: bool) -> Reply[Listed]:
+def _ask(
+    session: Session[Settings], stack: Stack, targets: list[str], tolerant: bool, own: tuple[str, ...]
+) -> Reply[Listed]:
     files = {name: path_in(stack, path) for name, path in session.files.named.items()}
-    job = ListJob(tuple(targets), files, session.options.imports, is_tolerant=tolerant)
+    job = ListJob(tuple(targets), files, session.options.imports, is_tolerant=tolerant, of_project=own)
     if family := stack.spec.family:
         job = replace(job, modules=family.modules, groups=family.groups)
     return session.look_up(stack, job)
@@ -122,7 +130,7 @@ def make_plan(session: Session[Settings]) -> Plan:
                 name = f"{name}-{taken[name]}" if taken[name] > 1 else name
                 plan.subjects.append(Subject(listing.stack, replace(target, kwargs=kwargs), name))
     if not plan.subjects:
-        raise UsageError("no environment is registered there; name a target, or register one with --import MODULE")
+        raise UsageError(NONE_REGISTERED)
     return plan
 
 

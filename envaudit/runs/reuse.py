@@ -68,6 +68,7 @@ class _Kept:
     folder: Path
     states: list[tuple[Input, str]]
     unseen: set[Use]
+    of_commits: set[str]
 
 
 def is_lasting(reply: Reply[object]) -> bool:
@@ -164,7 +165,7 @@ class Reuse:
         except (OSError, TypeError, ValueError, zlib.error):
             return None
         # Nothing tells whether a path was relative, so from another folder it must hold in both readings.
-        inputs = Inputs(unseen=kept.unseen)
+        inputs = Inputs(unseen=kept.unseen, of_commits=kept.of_commits)
         for (kind, path), state in kept.states:
             inputs.states[Input(kind, Path(os.path.normpath(self._here / os.path.relpath(path, kept.folder))))] = state
         if self._tracker.changed(Inputs({**dict(kept.states), **inputs.states})):
@@ -180,8 +181,8 @@ class Reuse:
             if answer is None or answer.inputs.has_own_code or answer.inputs.rewritten:
                 place.unlink(missing_ok=True)
                 return
-            states = list(answer.inputs.states.items())
-            kept = _Kept(answer.facts, list(answer.files), now(), self._here, states, answer.inputs.unseen)
+            used = (list(answer.inputs.states.items()), answer.inputs.unseen, answer.inputs.of_commits)
+            kept = _Kept(answer.facts, list(answer.files), now(), self._here, *used)
             bodies = (frames.pack(frames.BODY, content) for content in answer.files.values())
             write_atomically(place, zlib.compress(b"".join([frames.pack_json(to_json(kept)), *bodies]), 1))
 

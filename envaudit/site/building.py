@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+from importlib import metadata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -26,7 +27,10 @@ from envaudit.experiment import report as experiment_words
 from envaudit.experiment.analysis import analyse
 from envaudit.experiment.options import Terms
 from envaudit.experiment.results import REPORT, Experiment, load_plan
-from envaudit.history.asv_export import publish
+from envaudit.site.asv_pages import publish
+from envaudit.site.charts import Charts
+from envaudit.site import grid, links, ranking
+from envaudit.compare.costs import words as cost_words
 from envaudit.history.results import History
 from envaudit.recorder import report as recording
 from envaudit.render.text import amount
@@ -34,7 +38,7 @@ from envaudit.runs.claim import Claim, claim
 from envaudit.runs.folder import LEDGER, MARKDOWN, Kind
 from envaudit.site.columns import COLUMNS
 from envaudit.site.figures import Figures
-from envaudit.site.model import Model, grid_of
+from envaudit.site.model import Model
 from envaudit.site.sources import MARK, Sources, find_sources
 from envaudit.stacks.runtime import Say
 from envaudit.training import report as training
@@ -43,10 +47,11 @@ SITE = Path("results", "site")
 _HERE = Path(__file__).parent
 _FOOTER = "<footer>Built by envaudit "
 _LINK = re.compile(r'<(?:a|img|link|script|video) [^<>]*?(?:href|src)="([^"#]+)')
-_ASSET = re.compile(r"site\.(css|js)|plots/\d+\.svg|videos/\d+\.mp4")
+_PLOTLY = "plotly.min.js"
+_ASSET = re.compile(r"site\.(css|js)|(charts|plotly\.min)\.js|plots/\d+\.svg|videos/\d+\.mp4")
 _ASV_FRONT = re.compile(r"asv/[^/]+/index\.html")
 _ASV_FILE = re.compile(
-    r"graphs/.+\.json|(index|info|regressions)\.json|regressions\.xml|(index|error)\.html|swallow\.(ico|png)"
+    r"graphs/.+\.json|vendor/(jquery|bootstrap|md5|stupidtable)[\w.-]+|(index|info|regressions)\.json|regressions\.xml|(index|error)\.html|swallow\.(ico|png)"
     r"|(asv|regressions|summarylist)\.css"
     r"|(asv|asv_ui|graphdisplay|jquery\.flot\.axislabels|regressions|summarygrid|summarylist)\.js"
 )
@@ -66,7 +71,7 @@ def build_site(roots: Sequence[Path], out: Path, say: Say) -> Path:
             raise UsageError(f"{out} holds something that is not a site; give a different --out")
         sources = find_sources(roots or [Path("results")])
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".site-", dir=out.parent)), "site")
-        shutil.copytree(_HERE / "static", folder, copy_function=shutil.copyfile)
+        shutil.copytree(_HERE / "static", folder, copy_function=shutil.copyfile, ignore=lambda *_: ["charts.js"])
         folder.chmod(0o755)
         (folder / MARK).touch()
         _write_pages(sources, folder)
@@ -119,6 +124,11 @@ def _write_pages(sources: Sources, folder: Path) -> None:
     templates.globals.update(
         model=model,
         figures=figures,
+        charts=Charts(model),
+        cost_words=cost_words,
+        grids=grid,
+        links=links,
+        ranking=ranking,
         changes=changes,
         quantity=amount,
         wording=wording,
@@ -126,11 +136,20 @@ def _write_pages(sources: Sources, folder: Path) -> None:
         version=__version__,
     )
     templates.globals.update(recording_words=recording, experiment_words=experiment_words, training_words=training)
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.filters.update(scope_of_training=training.scope, slug=slug)
 
     def write(page: str, template: str, **values: Any) -> None:
         (folder / page).parent.mkdir(exist_ok=True)
-        text = templates.get_template(template).render(root="../" * page.count("/"), **values)
+        root = "../" * page.count("/")
+        text = templates.get_template(template).render(root=root, **values)
+        if '<figure class="chart"' in text:  # the library takes megabytes, so only a page that draws loads it
+            scripts = "".join(f'<script defer src="{root}{name}"></script>\n' for name in (_PLOTLY, "charts.js"))
+            text = text.replace("</head>", f"{scripts}</head>", 1)
+            if not (folder / _PLOTLY).exists():
+                library = metadata.distribution("plotly").locate_file(f"plotly/package_data/{_PLOTLY}")
+                shutil.copyfile(str(library), folder / _PLOTLY)
+                shutil.copyfile(_HERE / "static" / "charts.js", folder / "charts.js")
         (folder / page).write_text(text, "utf-8", "replace")
 
     for environment in model.environments.values():
@@ -150,7 +169,7 @@ def _write_pages(sources: Sources, folder: Path) -> None:
         except EnvauditError as error:
             sources.problems.append(f"asv's pages of {name}: {clean(error)}")
     for followed in sources.histories:
-        write(model.page_of(followed), "history.html", followed=followed, grid=grid_of(followed), asv=asv)
+        write(model.page_of(followed), "history.html", followed=followed, asv=asv)
     write("method.html", "method.html")
     write("index.html", "index.html", columns=COLUMNS, asv=asv)
 

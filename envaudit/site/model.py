@@ -11,11 +11,13 @@ from envaudit.audit.results import Run
 from envaudit.audit.rows import Row
 from envaudit.compare.results import Change, Pairing
 from envaudit.core.secrets import publishable_text
-from envaudit.core.target import without_version
+from envaudit.core.target import split_version, without_version
 from envaudit.core.text import slug
-from envaudit.history.results import Release, Timing, series_of
+from envaudit.history.results import Release, series_of
+from envaudit.history.levels import Level, Series
+from envaudit.runs.folder import PUBLISHED
 from envaudit.recorder.results import Clip
-from envaudit.site.sources import PUBLISHED, ComparisonSource, HistorySource, Origin, Source, Sources, TrainingSource
+from envaudit.site.sources import ComparisonSource, HistorySource, Origin, Source, Sources, TrainingSource
 from envaudit.stacks.cache import content_key
 
 _MOST_SCRIPT_BYTES = 1 << 20
@@ -42,10 +44,29 @@ class Timeline:
     """An environment in one history."""
 
     followed: HistorySource
-    timings: list[Timing] = field(default_factory=list)
+    series: Series
     pairings: list[tuple[ComparisonSource, Pairing]] = field(default_factory=list)
     audits: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
     """By the release's key."""
+
+    @cached_property
+    def steps(self) -> dict[str, tuple[ComparisonSource, Pairing]]:
+        """By the key of the later release: the row of its latest id."""
+        found = sorted(self.pairings, key=lambda pair: [_version(pair[1].new_id), _version(pair[1].old_id)])
+        return {compared.step[1].key: (compared, row) for compared, row in found if compared.step}
+
+    def levels(self, name: str) -> dict[str, tuple[str, Level]]:
+        """By the release's key: its latest id, and where that lies on the line of this measurement."""
+        found = self.followed.levels.get(self.series, {}).get(name, {})
+        return {key: (id_, found[key, id_]) for key, id_ in sorted(found, key=lambda member: _version(member[1]))}
+
+    def line(self, name: str) -> list[tuple[Release, str, Level]]:
+        levels = self.levels(name)
+        return [(release, *levels[release.key]) for release in self.followed.history.installed if release.key in levels]
+
+
+def _version(target_id: str | None) -> int:
+    return split_version(target_id)[1] if target_id else -2
 
 
 @dataclass
@@ -72,7 +93,7 @@ class Environment:
         return self.name in map(without_version, release.ids)
 
     def timeline(self, followed: HistorySource) -> Timeline:
-        return self.timelines.setdefault(followed.history.folder, Timeline(followed))
+        return self.timelines.setdefault(followed.history.folder, Timeline(followed, (self.name, self.arguments)))
 
 
 class Model:
@@ -103,23 +124,30 @@ class Model:
 
     def _add_history(self, followed: HistorySource) -> None:
         self._name(followed, "histories", followed.history.meta["name"])
-        keys = {release.key for release in followed.history.installed}
         for timing in followed.history.timings:
-            if timing.release in keys:
-                self.environment(timing.id, timing.kwargs).timeline(followed).timings.append(timing)
+            self.environment(timing.id, timing.kwargs).timeline(followed)
         for compared in followed.steps:
             self._name(compared, "comparisons", self.title_of(compared))
             for pairing in compared.comparison.rows:
                 self.environment(pairing.id, pairing.kwargs).timeline(followed).pairings.append((compared, pairing))
-        for key, run in followed.audits.items():
-            for row in run.rows:
+        for key, runs in followed.audits.items():
+            for row in (row for run in runs for row in run.rows):
                 self.environment(row.id, row.kwargs).timeline(followed).audits[key].append(row)
         for environment in self.environments.values():  # one that no audit of its own covers shows its last release's
             timeline = environment.timelines.get(followed.history.folder)
             labels = {audited.origin.label for audited in environment.audited}
             if timeline and timeline.audits and followed.origin.label not in labels:
                 key, rows = list(timeline.audits.items())[-1]
-                environment.audited += [AuditedRow(row, followed.audits[key], followed.origin) for row in rows]
+                found = ((row, run) for run in followed.audits[key] for row in run.rows if row in rows)
+                environment.audited += [AuditedRow(row, run, followed.origin) for row, run in found]
+
+    def timelines_of(self, followed: HistorySource) -> list[tuple[Environment, Timeline]]:
+        folder = followed.history.folder
+        found = [(one, one.timelines[folder]) for one in self.environments.values() if folder in one.timelines]
+        return sorted(found, key=lambda pair: pair[0].title.lower())
+
+    def history_of(self, trained: TrainingSource) -> HistorySource | None:
+        return next((one for one in self.sources.histories if one.history.folder == trained.history), None)
 
     def environment(self, target_id: str, kwargs: dict[str, Any]) -> Environment:
         key = series_of(target_id, kwargs)
@@ -137,10 +165,20 @@ class Model:
         return [clip for clip in self.sources.clips.get(folder, ()) if (clip.id, clip.kwargs, clip.stack) == key]
 
     def title_of(self, compared: ComparisonSource) -> str:
-        old, new = (str(compared.comparison.meta[side]["name"]) for side in ("old", "new"))
-        if compared.step is not None and compared.step[0].commit:
-            old, new = (release.name for release in compared.step)
-        return " \N{RIGHTWARDS ARROW} ".join(name if len(name) <= 48 else name[:45] + "..." for name in (old, new))
+        return " \N{RIGHTWARDS ARROW} ".join(self.sides_of(compared))
+
+    def sides_of(self, compared: ComparisonSource) -> list[str]:
+        """A commit goes by its tag or hash and its date, as a name such as `git:main` soon means another."""
+        names = []
+        for place, side in enumerate(compared.comparison.meta[word] for word in ("old", "new")):
+            name, date = str(side["name"]), None
+            if compared.step is not None and compared.step[place].commit:
+                name, date = compared.step[place].label, compared.step[place].date
+            elif "commit" in side:
+                name, date = side["commit"][:10], side.get("date")
+            name = name if len(name) <= 48 else name[:45] + "..."
+            names.append(f"{name} ({date})" if date else name)
+        return names
 
     @property
     def audited(self) -> list[AuditedRow]:
@@ -169,76 +207,3 @@ class Model:
 def _page(kind: str, name: str, rest: str) -> str:
     """Names that differ only in case or punctuation get different files."""
     return f"{kind}/{slug(name)[:60]}-{content_key(name, rest)[:8]}.html"
-
-
-@dataclass(frozen=True)
-class GridCell:
-    word: str
-    """A verdict on behaviour, or `first`, `replaced`, `no data` or `not installed`."""
-    remark: str = ""
-    compared: ComparisonSource | None = None
-    pairing: Pairing | None = None
-
-    @property
-    def words(self) -> list[str]:
-        """What counts towards the worst between two releases: for a bumped id, also how it differs from the last."""
-        if self.word == Change.ADDED and self.pairing is not None:
-            return [self.word, self.pairing.behaviour.verdict]
-        return [self.word]
-
-
-@dataclass(frozen=True)
-class GridRow:
-    id: str
-    kwargs: dict[str, Any]
-    cells: list[GridCell]
-
-
-def grid_of(followed: HistorySource) -> list[GridRow]:
-    """For each id, what became of it from one release to the next."""
-    history = followed.history
-    columns = {release.key: column for column, release in enumerate(history.releases)}
-    rows: dict[tuple[str, str], GridRow] = {}
-
-    def cells(target_id: str, kwargs: dict[str, Any]) -> list[GridCell]:
-        key = (target_id, json.dumps(kwargs, sort_keys=True))
-        if key not in rows:
-            rows[key] = GridRow(target_id, kwargs, [_blank(target_id, release) for release in history.releases])
-        return rows[key].cells
-
-    for release in history.installed[:1]:
-        for target_id in release.ids:
-            for kwargs in history.meta["terms"]["kwargs"] or [{}]:
-                cells(target_id, kwargs)[columns[release.key]] = GridCell("first")
-    for compared in followed.steps:
-        assert compared.step is not None
-        column = columns[compared.step[1].key]
-        # An id that also meets itself gets that verdict, so the bumped ones are entered first.
-        for pairing in sorted(compared.comparison.rows, key=lambda row: not row.behaviour.announced):
-            verdict = pairing.behaviour.verdict
-            if pairing.behaviour.announced and pairing.old_id and pairing.new_id:
-                remark = f"by {pairing.new_id}"
-                cells(pairing.old_id, pairing.kwargs)[column] = GridCell("replaced", remark, compared, pairing)
-                remark = f"{verdict} from {pairing.old_id}"
-                cells(pairing.new_id, pairing.kwargs)[column] = GridCell(Change.ADDED, remark, compared, pairing)
-            else:
-                cells(pairing.id, pairing.kwargs)[column] = GridCell(verdict, _remark(pairing), compared, pairing)
-    return [row for _, row in sorted(rows.items(), key=lambda item: (item[0][0].lower(), item[0][1]))]
-
-
-def _blank(target_id: str, release: Release) -> GridCell:
-    if release.problem:
-        return GridCell("not installed")
-    return GridCell("not compared" if target_id in release.ids else "no data")
-
-
-def _remark(pairing: Pairing) -> str:
-    """What changed, since a change of info alone leaves returns comparable."""
-    behaviour = pairing.behaviour
-    if behaviour.verdict is not Change.CHANGED:
-        return ""
-    fields = [behaviour.field or "", *(spot.field for spot in behaviour.others)]
-    roots = [field.replace(".", "[").partition("[")[0] for field in fields if field]
-    if behaviour.declared:
-        roots.append("spaces or limit")
-    return ", ".join(dict.fromkeys(roots))

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -14,16 +15,18 @@ from envaudit.core.errors import StoreError, UsageError
 from envaudit.core.files import reading
 from envaudit.core.protocol import RECORDING
 from envaudit.core.secrets import publishable
-from envaudit.core.text import clean
+from envaudit.core.text import clean, few
 from envaudit.experiment.results import REPORT, Experiment, load_experiment
 from envaudit.history.report import moved_line
-from envaudit.history.results import History, Release, load_history, moved_packages, series_of
+from envaudit.history.results import History, Release, load_history, series_of
+from envaudit.history.outcome import moved_packages
+from envaudit.history.levels import Levels, levels_of
 from envaudit.recorder.results import Clip, Recording, load_clips, load_recording
-from envaudit.runs.folder import HISTORY, RESULTS, TRAINING
+from envaudit.runs.folder import HISTORY, PUBLISHED, RESULTS, TRAINING
 from envaudit.runs.machine import machine_words
+from envaudit.site.links import commit_link, release_link
 from envaudit.training.results import Training, load_training
 
-PUBLISHED = "published"
 MARK = ".envaudit-site"
 """An empty file in the folder of a site."""
 _MOST_DEPTH = 6
@@ -32,7 +35,7 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True)
 class Origin:
-    """Where and when something was measured. Numbers of different origins never share a line or a cell."""
+    """Where and when something was measured. Numbers of two origins never share a line or a cell."""
 
     label: str
     machine: str
@@ -49,7 +52,7 @@ class Origin:
         label = PUBLISHED if PUBLISHED in folder.absolute().parts[-4:] else "yours"
         machine = machine_words(meta["machine"]) if "machine" in meta else "not recorded"
         if len(machines := meta.get("machines", {})) > 1:
-            machine = f"{len(machines)} machines: {'; '.join(sorted(set(map(machine_words, machines.values()))))}"
+            machine = f"{len(machines)} machines: {few(sorted({f'({machine_words(one)})' for one in machines.values()}), 3)}"
         runtime = " and ".join(dict.fromkeys(filter(None, runtimes)))
         return cls(label, machine, runtime, str(meta["started"]), bool(meta.get("finished", True)))
 
@@ -68,6 +71,8 @@ class ComparisonSource:
     """Within a history."""
     moved: str = ""
     """Names the dependencies that moved around the step, between two runs of one commit."""
+    links: tuple[str, str] = ("", "")
+    """To the commits or releases of the two sides."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +80,17 @@ class HistorySource:
     history: History
     origin: Origin
     steps: list[ComparisonSource]
-    audits: dict[str, Run]
+    audits: dict[str, list[Run]]
     """By the release's key."""
+
+    @cached_property
+    def step_to(self) -> dict[str, ComparisonSource]:
+        """By the key of its later release."""
+        return {compared.step[1].key: compared for compared in self.steps if compared.step}
+
+    @cached_property
+    def levels(self) -> Levels:
+        return levels_of(self.history, {key: compared.comparison for key, compared in self.step_to.items()})
 
 
 @dataclass(frozen=True)
@@ -86,6 +100,8 @@ class TrainingSource:
     runs: list[tuple[str, Training]]
     """Each with the name of its stack or release."""
     origin: Origin
+    history: Path | None = None
+    """Its folder."""
 
 
 @dataclass
@@ -109,15 +125,18 @@ class Sources:
             if comparison := history.comparison(*step):
                 own_origin = replace(origin, is_finished=comparison.meta["finished"] is not None)
                 moved = moved_packages(history, *step)
-                steps.append(ComparisonSource(comparison, own_origin, step, moved_line(moved) if moved else ""))
-        audits = {release.key: run for release in history.installed if (run := history.audit(release))}
+                links = release_link(history.meta, step[0]), release_link(history.meta, step[1])
+                steps.append(ComparisonSource(comparison, own_origin, step, moved_line(moved) if moved else "", links))
+        audits = {release.key: runs for release in history.installed if (runs := history.audits(release))}
         self.histories.append(HistorySource(history, origin, steps, audits))
-        self._add_clips(*audits.values(), *(step.comparison for step in steps))
+        self._add_clips(*(run for runs in audits.values() for run in runs), *(step.comparison for step in steps))
         trained = defaultdict(list)
         for release in history.installed:
             for training in history.trainings(release):
-                trained[series_of(training.id, training.kwargs)].append((release.name, training))
-        self.trainings += [TrainingSource(runs, origin) for runs in trained.values()]
+                trained[series_of(training.id, training.kwargs), training.trainer].append((release.label, training))
+        for runs in trained.values():
+            own = runs[-1][1].meta
+            self.trainings.append(TrainingSource(runs, Origin.of(folder, own, own["runtime"]), folder))
 
     def add_training(self, folder: Path) -> None:
         training = load_training(folder)
@@ -136,8 +155,10 @@ class Sources:
 
     def add_comparison(self, folder: Path) -> None:
         comparison = load_comparison(folder)
-        runtimes = [comparison.meta[side]["runtime"] for side in ("old", "new")]
-        self.comparisons.append(ComparisonSource(comparison, Origin.of(folder, comparison.meta, *runtimes)))
+        old, new = (comparison.meta[side] for side in ("old", "new"))
+        origin = Origin.of(folder, comparison.meta, old["runtime"], new["runtime"])
+        links = commit_link(old, old.get("commit", "")), commit_link(new, new.get("commit", ""))
+        self.comparisons.append(ComparisonSource(comparison, origin, links=links))
         self._add_clips(comparison)
 
     def add_recording(self, folder: Path) -> None:

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -31,6 +32,8 @@ _LEFTOVER_FOLDER = re.compile(r".*\.egg-info|\.eggs|_skbuild|\.pdm-build|\.meson
 _SETUPTOOLS_OUTPUT = re.compile(r"lib|(lib|temp|bdist)\.[\w.-]+|scripts-\d\.\d+")
 _MARKS_OF_OUTPUT = ("CMakeCache.txt", "CACHEDIR.TAG", "meson-private")
 _EXTENSION = re.compile(r"(\w+)\.(cpython-[\w-]+|abi3)\.so")
+_NO_PART_OF_IT = {"conftest", "docs", "examples", "scripts", "setup", "test", "tests"}
+"""A careless wheel holds these too."""
 _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f90")
 
 
@@ -186,6 +189,16 @@ def project_wheel(folder: Path) -> Path:
             uv("build", *options, copy, variables=variables, doing=f"building {folder.name}")
 
     return next(cached_folder("wheels", key, build).glob("*.whl"))
+
+
+def project_modules(project: Project) -> tuple[str, ...]:
+    """The top-level modules and packages of its wheel, and of those of its workspace if it has none itself."""
+    packages = [project] if project.is_package else list(map(Project, project.members))
+    names = set()
+    for package in filter(lambda package: package.is_package, packages):
+        with zipfile.ZipFile(project_wheel(package.folder)) as wheel:
+            names.update(re.split(r"[/.]", name)[0] for name in wheel.namelist() if name.endswith((".py", ".so")))
+    return tuple(sorted(name for name in names - _NO_PART_OF_IT if name.isidentifier()))
 
 
 def _build_sources(project: Project) -> tuple[list[str], list[str]]:

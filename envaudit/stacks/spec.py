@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -38,6 +39,10 @@ class Family:
     """Its share of the standard suite."""
     system: tuple[str, ...] = ()
     """Debian packages for its image."""
+    repository: str = ""
+    """The web page of the lead package's."""
+    tag_prefix: str = "v"
+    """What a tag there has before the version."""
 
     @property
     def name(self) -> str:
@@ -81,7 +86,9 @@ class Family:
 
 def load_family(folder: Path) -> Family:
     path = folder / DEFINITION
-    data = known_keys(read_toml(path), dict.fromkeys(_KEYS, (list,)), str(path))
+    known: dict[str, tuple[type, ...]] = {**dict.fromkeys(_KEYS, (list,)), "repository": (str,), "tag_prefix": (str,)}
+    data = known_keys(read_toml(path), known, str(path))
+    texts = {key: data.pop(key) for key in list(data) if key not in _KEYS}
     for key, value in data.items():
         if not all(isinstance(item, str) for item in value):
             raise UsageError(f"{path}: {key} must be a list of strings")
@@ -89,7 +96,7 @@ def load_family(folder: Path) -> Family:
         raise UsageError(f"{path}: {odd[0]!r} is not the name of a Debian package")
     if not data.get("requirements"):
         raise UsageError(f'{path} needs requirements, such as requirements = ["minigrid"]')
-    return Family(folder.resolve(), **{key: tuple(value) for key, value in data.items()})
+    return Family(folder.resolve(), **{key: tuple(value) for key, value in data.items()} | texts)
 
 
 def shipped_families() -> dict[str, Family]:
@@ -165,6 +172,13 @@ def parse_stack(text: str) -> StackSpec:
 def split_extras(text: str) -> tuple[str, str]:
     match = re.fullmatch(r"(.+?)\s*(\[[\w\s.,-]+\])", text)
     return (match[1], "".join(match[2].split())) if match else (text, "")
+
+
+def bracketed(extras: Sequence[str]) -> str:
+    """Extras as a stack has them."""
+    if odd := [name for name in extras if not re.fullmatch(r"[\w.-]+", name)]:
+        raise UsageError(f"{odd[0]!r} is not the name of an extra; give them as in --extras box2d,mujoco")
+    return f"[{','.join(extras)}]" if extras else ""
 
 
 def _release(name: str, release: str, families: dict[str, Family]) -> StackSpec:

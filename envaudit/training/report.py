@@ -1,12 +1,13 @@
 """A training benchmark, and the metrics of TensorBoard logs, as a person reads them and as plots."""
 
+import functools
 import json
 import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 from envaudit.core.codec import to_json
-from envaudit.core.measurement import Measurement
+from envaudit.core.measurement import RATE, Measurement
 from envaudit.core.secrets import scrubbed
 from envaudit.core.text import counted, one_line
 from envaudit.render import plots
@@ -17,7 +18,7 @@ from envaudit.runs.scrubbing import scrubbed_json
 from envaudit.training.frameworks import KINDS
 from envaudit.training.logs import Log, thinned
 from envaudit.training.metrics import SCHEMA, Metrics
-from envaudit.training.results import SECONDS_TO, STEP_TIME, STEPS_TO, Training
+from envaudit.training.results import LOGS, RETURN, SECONDS_TO, STEP_TIME, STEPS_TO, Training
 
 HEADINGS = {
     "final_reward": "last mean return",
@@ -56,6 +57,8 @@ def value_and_range(measurement: Measurement) -> tuple[str, str]:
 
 def scope(training: Training) -> str:
     protocol, packages = training.meta["protocol"], training.meta["stack"]["packages"]
+    if training.trainer == LOGS:
+        return f"The user's own logs, {counted(len(training.trials), 'run')}."
     used = ("torch",) if "batches" in protocol else ("stable-baselines3", "torch")
     versions = [f"{name} {packages[name]}" for name in used if name in packages]
     algorithm = protocol.get("batches", {}).get("algorithm", "ppo").upper()
@@ -63,11 +66,13 @@ def scope(training: Training) -> str:
     return ", ".join([what, counted(len(training.trials), "seed"), *versions]) + "."
 
 
-def summarise_training(training: Training) -> str:
-    def lines(names: dict[str, str]) -> list[str]:
-        found = {title: value_and_range(training.measurement(name)) for name, title in names.items()}
-        return [f"{title}: {value}{f' ({more})' if more else ''}" for title, (value, more) in found.items()]
+def _figures(training: Training, names: dict[str, str]) -> list[str]:
+    found = {title: value_and_range(training.measurement(name)) for name, title in names.items()}
+    return [f"{title}: {value}{f' ({more})' if more else ''}" for title, (value, more) in found.items()]
 
+
+def summarise_training(training: Training) -> str:
+    lines = functools.partial(_figures, training)
     threshold = "" if training.threshold is None else f", threshold {training.threshold:g}"
     verdicts = [
         f"seed {trial.seed}: {name} {check['status']}: {check['detail']}"
@@ -87,6 +92,12 @@ def summarise_training(training: Training) -> str:
         "\n".join(footer),
     ]
     return "\n\n".join(filter(None, blocks))
+
+
+def summarise_attached(training: Training) -> str:
+    names = {RETURN: HEADINGS[RETURN], RATE: _TIMES[RATE], STEPS_TO: HEADINGS[STEPS_TO]}
+    heading = f"{training.id} in {training.meta['stack']['name']}"
+    return f"{section(heading, _figures(training, names))}\n\n{scope(training)}\nResults: {training.folder}"
 
 
 def plot_of_training(training: Training) -> str | None:

@@ -13,6 +13,8 @@ from envaudit.runs.scrubbing import scrubbed_json
 
 SCHEMA = 1
 STEP_TIME, STEPS_TO, SECONDS_TO = "train_step_seconds", "train_steps_to_threshold", "train_seconds_to_threshold"
+RETURN = "final_reward"
+COMMAND, LOGS = "command", "logs"
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,11 @@ class Training:
     kwargs: dict[str, Any]
     threshold: float | None = None
     trials: tuple[Trial, ...] = ()
+
+    @property
+    def trainer(self) -> str:
+        """COMMAND or LOGS where it was the user's own. Trainings of two trainers never share a line."""
+        return next((kind for kind in (COMMAND, LOGS) if self.meta["protocol"].get(kind)), "")
 
     def measurement(self, name: str) -> Measurement:
         """Over all seeds or none: a median of only those that reached a threshold would flatter."""

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from envaudit.core.frames import unpack
+from envaudit.core.frames import pack, unpack
 from envaudit.core.text import few
 from envaudit.trajectory import tags
 from envaudit.trajectory.decoding import split_array
 from envaudit.trajectory.difference import Difference, Form, Gap, Leniency, element_path, keys_of
 from envaudit.trajectory.numbers import leaves
 from envaudit.trajectory.play import Side, parting
+from envaudit.trajectory.record import FIELDS, Trajectory
 
 MOST_INFO_FIELDS, MOST_OTHER_FIELDS = 64, 8
 """Past the first, all of the info is left out. Past the second, it is the state itself that does not replay."""
@@ -80,6 +82,19 @@ class Survey:
 
 def is_info(field: str | None) -> bool:
     return keys_of(field or "")[:1] == ("info",)
+
+
+def steady_digest(trajectory: Trajectory, leniency: Leniency) -> str:
+    """Without the fields that are ignored."""
+    if not leniency.ignored:
+        return trajectory.digest
+    digest = hashlib.sha256()
+    for outcome in trajectory.outcomes:
+        for name, node in zip(FIELDS, unpack(outcome.encoded)):
+            for field, leaf in leaves(name, node):
+                if not leniency.ignores(field):
+                    digest.update(pack(*leaf))
+    return digest.hexdigest()
 
 
 def survey(pairs: Sequence[Pair], leniency: Leniency, known: Remainder = WHOLE) -> Survey:

@@ -13,7 +13,8 @@ from envaudit.compare.costs import judging, measuring
 from envaudit.compare.costs.explaining import native_gains, python_gains
 from envaudit.compare.costs.words import bound, describe_cost
 from envaudit.compare.options import CompareOptions
-from envaudit.compare.report import summarise_comparison, write_reports
+from envaudit.compare.report import summarise_comparison
+from envaudit.compare.report_files import write_reports
 from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, Trend, comparison_meta
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.measurement import GROWTH, RESET, STEP, Counts

@@ -17,8 +17,9 @@ from envaudit.history.asv_export import export
 from envaudit.history.asv_project import write_config, write_repository
 from envaudit.history.joining import merge_histories, open_history
 from envaudit.history.lines import parse_line
+from envaudit.history.outcome import Outcome
 from envaudit.history.report import history_json, summarise_history
-from envaudit.history.results import History, Outcome, Release, Timing, load_history
+from envaudit.history.results import History, Release, Timing, load_history
 from envaudit.runs.folder import LEDGER
 from envaudit.runs.machine import describe_machine
 from envaudit.stacks.spec import DEFAULT_FAMILIES, shipped_families

@@ -37,9 +37,9 @@ def describe_cost(name: str, cost: Cost, least_percent: float = 0) -> str:
 
 
 def _of_samples(cost: Cost) -> str:
-    ratio, low, high = cost.time or (cost.ratio, cost.low, cost.high)
-    if ratio is None or cost.old is None or (cost.decided_by is Evidence.INSTRUCTIONS and not cost.time):
+    if not cost.of_samples or cost.old is None:
         return ""
+    ratio, low, high = cost.of_samples
     # Not NEW's median too: where the machine's speed moves, the ratio of the two medians is not that of the pairs.
     return f"{ratio:.2f} times ({low:.3g} to {high:.3g}) OLD's {amount(cost.old.value or 0, cost.old.unit)}"
 

@@ -16,7 +16,7 @@ import numpy as np
 from envaudit.compare.pins.sketch import CALLS, EXACT, NOTHING, Columns, Sketch
 from envaudit.compare.rounding.controls import Levels
 from envaudit.compare.rounding.leaning import FIGURES, Profile
-from envaudit.core.codec import from_json, to_json
+from envaudit.core.codec import from_json, optional, to_json
 from envaudit.core.errors import UsageError
 from envaudit.core.files import parse_json, reading, write_atomically
 from envaudit.core.frames import pack, unpack
@@ -68,7 +68,7 @@ class Pin:
     id: str
     kwargs: dict[str, Any]
     family: str | None
-    """The shipped family that it was made in, which `verify` then takes unless it is given a stack."""
+    """The shipped family that it was made in."""
     imports: tuple[str, ...]
     policy: str | None
     ignored: tuple[str, ...]
@@ -87,6 +87,8 @@ class Pin:
     """For each play, those of its small elements."""
     form: int = FORM
     """How its outcomes were sketched. Form 1 has no sums of large arrays, and knows a class by its module too."""
+    stack: str | None = optional(None)
+    """The one that it was made in, unless `family` says as much, or that was envaudit's own interpreter."""
 
     @property
     def key(self) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+import os
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -24,7 +25,8 @@ from envaudit.runs.playing import PlayRunner
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
-from envaudit.stacks.spec import shipped_families
+from envaudit.core.secrets import from_home
+from envaudit.stacks.spec import StackSpec, own_interpreter, shipped_families, split_extras
 from envaudit.trajectory.encoding import weights
 from envaudit.trajectory.numbers import Scale, scale_of
 from envaudit.trajectory.play import Play, Side
@@ -101,7 +103,25 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
         profile_seeds(runner, plays[0].play, scale)[0] if is_chaos else {},  # the actions need not fit every seed
         _small_states(runner, sides) if is_chaos else (),
         tuple(small_levels(table_of(side.trajectory, runner.leniency), scale) for side in sides),
+        stack=_spelling(subject.stack.spec),
     )
+
+
+def _spelling(spec: StackSpec) -> str | None:
+    """As `--stack` takes it, in any copy of the current folder."""
+    if spec == own_interpreter():
+        return None
+    if spec.family is None or spec.interpreter:
+        stem, extras = split_extras(str(spec.interpreter) if spec.family else spec.name)
+        place = os.path.abspath(os.path.expanduser(stem))
+        is_inside = os.path.exists(place) and os.path.commonpath([place, os.getcwd()]) == os.getcwd()
+        if is_inside and os.path.isabs(stem):
+            stem = os.path.join(".", os.path.relpath(place))
+        return from_home(stem) + extras
+    if spec.family in shipped_families().values():
+        return spec.name if spec.release else None
+    folder = os.path.join(".", os.path.relpath(spec.family.folder))
+    return f"{folder}@{spec.release}" if spec.release else folder
 
 
 def _small_states(runner: PlayRunner[Settings], sides: list[Side]) -> tuple[tuple[bytes, ...], ...]:

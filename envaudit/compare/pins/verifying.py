@@ -43,6 +43,8 @@ def verify_pins(settings: Settings, path: Path, pins: Sequence[Pin], progress: P
         found, listings = {}, []
         for stack in dict.fromkeys(stack_of(settings, pin) for pin in pins):
             names = list(dict.fromkeys(pin.id for pin in pins if stack_of(settings, pin) == stack))
+            if stack and not settings.stack:
+                progress.say(f"Using {stack[0]}, the stack that was pinned; --stack names another")
             spec = parse_stack(stack[0]) if stack else own_interpreter()
             listings.append(list_targets(session, session.open(spec), names))
             found.update(_subjects(session, listings[-1], names))
@@ -66,7 +68,8 @@ def _meta(options: CompareOptions, path: Path, pins: Sequence[Pin], listing: Lis
 
 def stack_of(settings: Settings, pin: Pin) -> tuple[str, ...]:
     """Empty for our own interpreter. No family stands in for what that lacks, as the user's code may have lost it."""
-    return settings.stack or ((pin.family,) if pin.family else ())
+    own = pin.stack or pin.family
+    return settings.stack or ((own,) if own else ())
 
 
 def _subjects(session: Session[Settings], listing: Listing, ids: list[str]) -> dict[str, Subject]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envaudit.core.accesses import ABSENT, Use, has_module, stamp_of
+from envaudit.core.codec import optional
 from envaudit.core.target import module_of_file
 from envaudit.runs.folder import LEDGER, LOG, RUNS
 from envaudit.stacks.cache import cache_folder, content_key
@@ -45,11 +46,14 @@ class Inputs:
     """A module came from the user's folders."""
     unseen: set[Use] = field(default_factory=set)
     """What ran that Python's hooks cannot look into."""
+    of_commits: set[str] = field(default_factory=set)
+    """What it used of a commit's checkout, by the path there. A listed folder ends with `/`, a module with `.*`."""
 
     def add(self, other: "Inputs") -> None:
         self.rewritten |= other.rewritten
         self.has_own_code |= other.has_own_code
         self.unseen |= other.unseen
+        self.of_commits |= other.of_commits
         for used, state in other.states.items():
             if used not in self.states or used in other.rewritten:
                 self.states[used] = state
@@ -124,6 +128,8 @@ class Code:
     """A digest of each package in each stack."""
     builds: dict[str, str] = field(default_factory=dict)
     """The same for what differs between machines that have the same source: compiled code and the import path."""
+    of_commits: tuple[str, ...] = optional(())
+    """As in `Inputs`."""
 
     @classmethod
     def of(cls, inputs: Inputs) -> "Code":
@@ -133,7 +139,8 @@ class Code:
                 absent[used.path.parent].append(used.path.name)
             else:
                 files[stored_name(used.path) + ("/" if used.kind is Kind.LISTING else "")] = state
-        return cls(files, {stored_name(folder): " ".join(names) for folder, names in absent.items()})
+        modules = {stored_name(folder): " ".join(names) for folder, names in absent.items()}
+        return cls(files, modules, of_commits=tuple(sorted(inputs.of_commits)))
 
     @staticmethod
     def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
@@ -145,7 +152,7 @@ class Code:
 
     def inputs(self) -> tuple[Inputs, list[str]]:
         """Also gives the names of the files that this machine cannot place."""
-        inputs, unplaced = Inputs(), []
+        inputs, unplaced = Inputs(of_commits=set(self.of_commits)), []
         for name, state in self.files.items():
             if (path := _path_of(name.removesuffix("/"))) is None:
                 unplaced.append(name)

@@ -86,6 +86,7 @@ class Tracker:
             if used.kind is Kind.FILE and access.stamp == FOLDER and used.path in holders:
                 continue  # what lies in it says as much
             if any(map(used.path.is_relative_to, self._left_out)):
+                inputs.of_commits.update(_in_checkout(stack.workspace, used))
                 continue
             is_written = used.path in self.written
             is_output = inputs.unseen and self._opens is not None and used.path in self._opens.made
@@ -169,6 +170,15 @@ class Tracker:
     def close(self) -> None:
         if self._opens is not None:
             self._opens.close()
+
+
+def _in_checkout(workspace: Workspace, used: Input) -> Iterator[str]:
+    """Also what a link leads to."""
+    ending = {Kind.FILE: "", Kind.LISTING: "/", Kind.MODULE: ".*"}[used.kind]
+    for tree in workspace.moved[1:] if workspace.moved else ():
+        for path, root in ((used.path, tree), (used.path.resolve(), tree.resolve())):
+            if path.is_relative_to(root):
+                yield path.relative_to(root).as_posix() + ending
 
 
 def host_path(stack: Stack, name: str) -> Path | None:

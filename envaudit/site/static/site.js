@@ -2,7 +2,7 @@
 // Search, filters and sorting for the table of environments, and the choice of two releases in a grid.
 
 const ROWS_AT_FIRST = 500;
-const WORST_FIRST = ["broken", "removed", "replaced", "changed", "fixed", "added", "no data", "inconclusive", "not compared", "rounding", "same"];
+const WORST_FIRST = ["broken", "removed", "changed", "fixed", "added", "no data", "inconclusive", "not compared", "rounding", "same"];
 
 const isChosen = (row, select) => row.getAttribute(`data-${select.name}`) === select.value;
 
@@ -54,20 +54,46 @@ function setUpTable(form) {
 
 // A cell says what happened on the way to its release, so the first one only tells whether the id was there at all.
 function worstOf([start, ...steps]) {
-  const words = steps.flatMap((cell) => cell.dataset.words.split(","));
-  if (["no data", "replaced", "removed"].includes(start.dataset.word)) words.push("no data");
+  const words = steps.map((cell) => (cell.dataset.word === "first" ? "no data" : cell.dataset.word));
+  if (["no data", "removed"].includes(start.dataset.word)) words.push("no data");
   return WORST_FIRST.find((word) => words.includes(word)) || (words.length ? "not compared" : "same");
+}
+
+// The product of the steps' ratios. In logarithms, their errors add as independent ones.
+function netOf(name, steps) {
+  const costs = steps.map((figures) => figures.costs?.[name]);
+  if (!costs.length || !costs.every(Boolean)) return null;
+  const ratio = costs.reduce((product, [step]) => product * step, 1);
+  const [below, above] = [1, 2].map((end) => Math.exp(Math.hypot(...costs.map((cost) => Math.log(cost[end] / cost[0])))));
+  const [low, high] = [ratio / below, ratio * above];
+  // It gets a verdict only if a step has that verdict too, as no second measurement confirms a product.
+  const side = low > 1 ? "slower" : high < 1 ? "faster" : null;
+  const text = `${name} ${ratio.toFixed(2)}× (${low.toPrecision(3)} to ${high.toPrecision(3)})`;
+  return { text, word: costs.some((cost) => cost[3] === side) ? side : null };
+}
+
+function element(tag, text, word) {
+  const made = Object.assign(document.createElement(tag), { textContent: text });
+  if (word) Object.assign(made, { className: "badge" }).dataset.word = word;
+  return made;
+}
+
+function between(cells) {
+  const word = worstOf(cells);
+  const steps = cells.slice(1).filter((cell) => cell.dataset.word !== "not installed").map((cell) => JSON.parse(cell.dataset.figures));
+  const nets = ["step", "reset", "make"].map((name) => netOf(name, steps)).filter(Boolean);
+  const shown = [element("span", word, word), ...nets.map((net) => element("small", net.text, net.word))];
+  const causes = steps.flatMap((figures) => figures.causes ?? []);
+  return { shown, title: causes.join("\n") };
 }
 
 function setUpGrid(form) {
   function show() {
     const [from, to] = [form.elements.from.value, form.elements.to.value].map(Number).sort((a, b) => a - b);
-    for (const row of document.getElementById(form.dataset.grid).tBodies[0].rows) {
+    for (const row of document.querySelectorAll(".grid tbody tr")) {
       const cells = Array.from(row.querySelectorAll("td[data-word]"));
-      const word = worstOf(cells.slice(from, to + 1));
-      const badge = Object.assign(document.createElement("span"), { className: "badge", textContent: word });
-      badge.dataset.word = word;
-      row.querySelector(".between").replaceChildren(badge);
+      const { shown, title } = between(cells.slice(from, to + 1));
+      Object.assign(row.querySelector(".between"), { title }).replaceChildren(...shown);
       cells.forEach((cell, index) => cell.classList.toggle("outside", index < from || index > to));
     }
   }

@@ -57,6 +57,8 @@ class ListJob(Job[Listed]):
     groups: tuple[str, ...] = ()
     is_tolerant: bool = False
     """A module of the user's that cannot be imported is one of the problems, and no error."""
+    of_project: tuple[str, ...] = ()
+    """The top-level modules of the stack's project."""
 
     def run(self, phase: Phase[Listed]) -> None:
         phase.report(Listed(platform.python_version(), _versions()))
@@ -66,6 +68,8 @@ class ListJob(Job[Listed]):
         registry = Registry()
         if not self.spellings or any(":" not in spelling or _registered_by(spelling) for spelling in self.spellings):
             registry.load_installed(self.modules)
+            if not self.spellings or not all(_is_registered(spelling, registry) for spelling in self.spellings):
+                registry.load_each(self.of_project)
         installed = dict(registry.targets)
         for module in (*self.imports, *filter(None, map(_registered_by, self.spellings))):
             try:
@@ -93,7 +97,10 @@ class ListJob(Job[Listed]):
         return [replace(target, imports=tuple(dict.fromkeys((*target.imports, *self.imports)))) for target in targets]
 
     def _own(self, targets: list[Target]) -> list[Target]:
-        """A family lists the environments of its own modules and groups, not those of what it depends on."""
+        """A family or a project lists its own environments, not those of what it depends on."""
+        if self.of_project:
+            own = set(self.of_project)
+            return [one for one in targets if own & {name.partition(".")[0] for name in (one.module, *one.imports)}]
         targets = [target for target in targets if not self.modules or target.package in self.modules]
         if not self.groups:
             return targets
@@ -141,11 +148,14 @@ class Registry:
 
     def load_installed(self, more: Iterable[str]) -> None:
         known = [module for adapter in APIS for module in adapter.registering_modules]
-        for module in dict.fromkeys((*known, *more, *_plugins())):
+        self.load_each(dict.fromkeys((*known, *more, *_plugins())))
+
+    def load_each(self, modules: Iterable[str]) -> None:
+        for module in modules:
             if importlib.util.find_spec(module.partition(".")[0]) is not None:
                 try:
                     self.load(module)
-                except Exception as error:
+                except (Exception, SystemExit) as error:
                     self.problems.append(FailedImport(module, type(error).__name__, describe(error)))
 
 
@@ -168,6 +178,11 @@ def _registered_by(spelling: str) -> str | None:
     """The module of Gymnasium's own `module:Name-v0` spelling."""
     module, colon, name = spelling.partition(":")
     return module if colon and not factory_file(spelling) and name and not is_module_name(name) else None
+
+
+def _is_registered(spelling: str, registry: Registry) -> bool:
+    """Or needs no registry. Any other name may be one that a project's own modules register."""
+    return ":" in spelling or spelling in registry.targets
 
 
 def _find(spelling: str, registry: Registry, files: dict[str, str]) -> list[Target]:

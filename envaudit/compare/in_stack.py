@@ -1,0 +1,49 @@
+"""Says which installed packages an environment really loads, so that no other is tried as the cause of a change."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+import time
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from envaudit.core.measurement import MAKE, RESET, STEP
+from envaudit.trajectory.play import unpack_plays
+from envaudit.worker.job import Job, Phase
+from envaudit.worker.workbench import Workbench
+
+
+@dataclass(frozen=True)
+class Loaded:
+    packages: tuple[str, ...] = ()
+    own: tuple[str, ...] = ()
+    """Those that hold the environment's module."""
+
+
+@dataclass(frozen=True)
+class LoadedJob(Job[Loaded]):
+    """The body holds a play. Its parent must not have imported the environment's package."""
+
+    def run(self, phase: Phase[Loaded]) -> None:
+        play = unpack_plays(phase.body)[0]
+        with contextlib.suppress(Exception):  # what it had loaded when it failed is as much a suspect
+            bench = Workbench(phase, play, time.perf_counter)
+            for cost, calls in ((STEP, play.steps), (RESET, 4), (MAKE, 1)):
+                bench.warm_up(cost, calls)
+        files = {str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values())}
+        with contextlib.suppress(OSError):  # a package may hold nothing but a compiled library
+            files.update(re.findall(r" (/.*)", Path("/proc/self/maps").read_text(errors="replace")))
+        packages, own = [], []
+        for distribution in metadata.distributions():
+            name = re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower()
+            tops = {re.split("[/,]", line)[0] for line in (distribution.read_text("RECORD") or "").splitlines()}
+            site = os.path.join(str(distribution.locate_file("")), "")
+            if tops & {file[len(site) :].partition("/")[0] for file in files if file.startswith(site)} - {"__pycache__"}:
+                packages.append(name)
+            if phase.subject.package in {top.partition(".")[0] for top in tops}:
+                own.append(name)
+        phase.report(Loaded(tuple(packages), tuple(own)))
