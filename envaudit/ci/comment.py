@@ -67,8 +67,11 @@ def comment_text(folder: Path, run: GateRun) -> str:
 
 
 def _how_to_accept(run: GateRun) -> str:
-    commands = f'gh run download {run.id} --name envaudit-gate --dir results/gate\nenvaudit accept results/gate --reason "Why"'
-    return f"If these changes are meant, run this on your branch, and commit the file that it writes:\n\n```sh\n{commands}\n```"
+    return (
+        "If these changes are meant, run this on your branch, and commit the file that it writes:\n\n```sh\n"
+        f"gh run download {run.id} --name envaudit-gate --dir results/gate-{run.id}\n"
+        f'envaudit accept results/gate-{run.id} --reason "Why"\n```'
+    )
 
 
 def post_comment(folder: Path) -> str:
@@ -77,7 +80,9 @@ def post_comment(folder: Path) -> str:
     if missing := [name for name in names if not os.environ.get(name)]:
         raise UsageError(f"comment runs in a workflow of GitHub's, and {missing[0]} is not set")
     run = GateRun.of_event(Path(os.environ["GITHUB_EVENT_PATH"]))
-    numbers = [pull["number"] for pull in _all("pulls", state="open", head=run.head) if pull["head"]["sha"] == run.commit]
+    numbers = [
+        pull["number"] for pull in _all("pulls", state="open", head=run.head) if pull["head"]["sha"] == run.commit
+    ]
     if not numbers:
         return f"No open pull request is at {run.commit} any more, so nothing was posted"
     body = {"body": comment_text(folder, run)}

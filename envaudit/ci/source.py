@@ -42,7 +42,9 @@ def bundled_wheel() -> tuple[str, bytes]:
         files[f"{about}/{name}"] = (_distribution().read_text(name) or "").encode()
     files[f"{about}/WHEEL"] = b"Wheel-Version: 1.0\nGenerator: envaudit\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
     digests = (base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=") for content in files.values())
-    record = [f"{name},sha256={digest.decode()},{len(files[name])}\n" for name, digest in zip(files, digests, strict=True)]
+    record = [
+        f"{name},sha256={digest.decode()},{len(files[name])}\n" for name, digest in zip(files, digests, strict=True)
+    ]
     files[f"{about}/RECORD"] = "".join([*record, f"{about}/RECORD,,\n"]).encode()
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as wheel:

@@ -100,7 +100,9 @@ def _chosen(options: InitOptions, extras: str, say: Say) -> tuple[list[Target], 
             raise UsageError(f"{NONE_REGISTERED}, as in `envaudit init my_pkg:make_env`")
         # The first of each module, so that as much of the code as can be is covered.
         firsts = list({target.module: target for target in reversed(listing.everything)}.values())[::-1]
-        varied = firsts if len(firsts) >= MOST_CHOSEN else list({t.id: t for t in (*firsts, *listing.everything)}.values())
+        varied = (
+            firsts if len(firsts) >= MOST_CHOSEN else list({t.id: t for t in (*firsts, *listing.everything)}.values())
+        )
         subjects = warmed(session, [Subject(listing.stack, target) for target in _spread(varied, 3 * MOST_CHOSEN)])
         replies = side_by_side([partial(session.run, subject, ProbeJob(), 1) for subject in subjects])
     working = [subject.target for subject, reply in zip(subjects, replies, strict=True) if not reply.failure]
@@ -131,5 +133,7 @@ def _config(options: InitOptions, targets: Sequence[Target], extras: str, remark
     text = f"# What the gate and the nightly history look at. You can add a target at any time.\n{remark}"
     for key, values in lists.items():
         if values:
-            text += f"{key} = [\n" + "".join(f"    {json.dumps(value, ensure_ascii=False)},\n" for value in values) + "]\n"
+            text += (
+                f"{key} = [\n" + "".join(f"    {json.dumps(value, ensure_ascii=False)},\n" for value in values) + "]\n"
+            )
     return text + (f"\n[history]\nextras = {json.dumps(extras.strip('[]').split(','))}\n" if extras else "")

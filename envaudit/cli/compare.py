@@ -7,11 +7,10 @@ from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from envaudit.audit.options import Waiver
 from envaudit.audit.results import load_run
 from envaudit.cli.output import Bar, show, show_json
 from envaudit.cli.request import Request, load_config
-from envaudit.audit.options import Waiver
-from envaudit.core.target import matches
 from envaudit.compare.accepted import load_accepted
 from envaudit.compare.bisection import bisect, summarise_bisection
 from envaudit.compare.options import CompareOptions
@@ -24,6 +23,7 @@ from envaudit.compare.runner import compare_stacks
 from envaudit.compare.stored import compare_runs
 from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
+from envaudit.core.target import matches
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import BISECTION_FILES, COMPARISON_FILES, RESULTS, VERIFICATION_FILES
 from envaudit.runs.settings import Settings

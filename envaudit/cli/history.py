@@ -12,32 +12,33 @@ from envaudit.cli.output import Bar, say, show
 from envaudit.cli.request import Request, over
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.results import merge_comparisons
+from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
+from envaudit.history.accepting import AcceptOptions, accept, describe_entry
 from envaudit.history.asv_export import export
 from envaudit.history.asv_project import configure_repository
 from envaudit.history.joining import merge_histories
 from envaudit.history.lines import is_target, parse_line
-from envaudit.history.report import history_json, summarise_history
-from envaudit.history.results import History
 from envaudit.history.outcome import Outcome
-from envaudit.history.accepting import AcceptOptions, accept, describe_entry
+from envaudit.history.report import history_json, summarise_history
 from envaudit.history.report_files import write_reports
-from envaudit.history.trainings import attach
-from envaudit.core.codec import to_json
-from envaudit.render.text import section
-from envaudit.training.report import summarise_attached
+from envaudit.history.results import History
 from envaudit.history.runner import follow
+from envaudit.history.trainings import attach
+from envaudit.render.text import section
 from envaudit.runs.claim import claim
 from envaudit.runs.folder import AUDIT_FILES, COMPARISON_FILES
 from envaudit.runs.shards import find_shards, provenance
 from envaudit.stacks.spec import Family, bracketed, shipped_families
 from envaudit.training.options import DAY_SECONDS, Checks, TrainOptions
+from envaudit.training.report import summarise_attached
 
 
 def history_command(request: Request, line: str | None) -> int:
     values = dict(request.values)
     if line is not None and is_target(line.strip()):
-        line, values = None, over(values, {"targets": [line.strip(), *request.given.get("targets", ())]})
+        values = over(values, {"targets": [line.strip(), *request.given.get("targets", ())]})
+        line = None
     followed = parse_line(line or "HEAD", request.own.releases, bracketed(request.own.extras))
     if followed.family and not values.get("targets"):
         values.setdefault("suite", "standard" if followed.family.standard else "all")

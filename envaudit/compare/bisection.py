@@ -6,8 +6,8 @@ from pathlib import Path
 
 from envaudit.compare import report
 from envaudit.compare.culprits import Candidates, Culprit, Symptom, Tester, Trial, among_commits, symptom_of
-from envaudit.compare.packages import Packages
 from envaudit.compare.options import CompareOptions
+from envaudit.compare.packages import Packages
 from envaudit.compare.pairing import pair_targets
 from envaudit.compare.results import Comparison, Pairing, comparison_meta
 from envaudit.compare.runner import compare_pairs, open_sides

@@ -9,9 +9,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
-
 from envaudit.compare.behaviour import examine
 from envaudit.compare.costs.judging import judge_counts
 from envaudit.compare.costs.measuring import Terms, measure
@@ -27,12 +24,8 @@ from envaudit.runs.plan import Listing, list_targets
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session
 from envaudit.stacks.git import Revision
-from envaudit.stacks.installer import FILES, Origin, origins_of, split_origin
-from envaudit.stacks.locks import lock_of
-from envaudit.stacks.resolving import releases_between
 from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.spec import StackSpec, commit_of
-from envaudit.stacks.uv import uv
 
 _FAULTS = (Change.BROKEN, Change.CHANGED, Change.REMOVED)
 _WITHOUT = {

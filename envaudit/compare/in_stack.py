@@ -42,7 +42,9 @@ class LoadedJob(Job[Loaded]):
             name = re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower()
             tops = {re.split("[/,]", line)[0] for line in (distribution.read_text("RECORD") or "").splitlines()}
             site = os.path.join(str(distribution.locate_file("")), "")
-            if tops & {file[len(site) :].partition("/")[0] for file in files if file.startswith(site)} - {"__pycache__"}:
+            if tops & {file[len(site) :].partition("/")[0] for file in files if file.startswith(site)} - {
+                "__pycache__"
+            }:
                 packages.append(name)
             if phase.subject.package in {top.partition(".")[0] for top in tops}:
                 own.append(name)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -100,8 +100,12 @@ class Packages:
                 skipped.remove(swap.package)
         python = " Python differs too: {} and {}.".format(*self._pythons) if len(set(self._pythons)) > 1 else ""
         if skipped:
-            return Culprit(f"{', '.join(skipped)} could not be tried alone, and no other single package does it.{python}")
-        return Culprit(("no single package does it." if self.differing else "the stacks have the same packages.") + python)
+            return Culprit(
+                f"{', '.join(skipped)} could not be tried alone, and no other single package does it.{python}"
+            )
+        return Culprit(
+            ("no single package does it." if self.differing else "the stacks have the same packages.") + python
+        )
 
     def shows(self, tester: Tester, swap: Swap) -> bool | None:
         return tester.shows(self._swapped(swap), self._base(swap).workspace)

@@ -89,7 +89,9 @@ def pair_targets(session: Session[Settings], old: Listing, new: Listing) -> list
     return pairs
 
 
-def pair_chosen(session: Session[Settings], old: Listing, new: Listing, chosen: list[dict[str, Target]], limit: int = 0) -> list[Pair]:
+def pair_chosen(
+    session: Session[Settings], old: Listing, new: Listing, chosen: list[dict[str, Target]], limit: int = 0
+) -> list[Pair]:
     options = session.options
     with_relatives = partial(_with_relatives, session)
     known = together([partial(with_relatives, old, *chosen), partial(with_relatives, new, *chosen[::-1])])

@@ -6,14 +6,11 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
-from xml.etree import ElementTree
 
-from envaudit.compare.costs.words import bound, describe_cost, reasons_for
+from envaudit.compare.costs.words import describe_cost, reasons_for
 from envaudit.compare.results import BEHAVIOUR, COST_NAMES, Behaviour, Blame, Change, Comparison, Pairing, Spot, Trend
 from envaudit.core.text import counted, few, one_line
-from envaudit.render.text import FEW_ROWS, escaped, fenced, junit_text, section
-from envaudit.runs.claim import claim
-from envaudit.runs.folder import COMPARISON_FILES, JUNIT, MARKDOWN
+from envaudit.render.text import FEW_ROWS, section
 from envaudit.runs.shards import provenance
 
 

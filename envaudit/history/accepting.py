@@ -11,12 +11,12 @@ from envaudit.compare.results import BEHAVIOUR, COMPARISON, Change, Comparison, 
 from envaudit.core.errors import UsageError, require_one_of
 from envaudit.core.target import matches
 from envaudit.core.text import one_line, suggestion
-from envaudit.history.results import Release, load_history
 from envaudit.history.lines import JUDGED_FROM
-from envaudit.stacks.git import find_revision
+from envaudit.history.results import Release, load_history
 from envaudit.history.runner import apply_accepted, with_reasons
 from envaudit.runs.declaring import Declared, lower_case_words, option
 from envaudit.runs.folder import HISTORY
+from envaudit.stacks.git import find_revision
 
 _KINDS = (*WORDS.values(), "costs", Change.BROKEN.value)
 

@@ -4,7 +4,6 @@ asv takes higher as worse, so all that it runs are counts, seconds or bytes.
 """
 
 import json
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,8 +13,8 @@ from envaudit.audit.checks import PHASES, TABLE
 from envaudit.audit.rows import Row
 from envaudit.core import protocol
 from envaudit.core.secrets import publishable
-from envaudit.history.results import History
 from envaudit.history.levels import levels_of
+from envaudit.history.results import History
 from envaudit.training.results import RETURN, SECONDS_TO, STEP_TIME, STEPS_TO
 
 MODULE = "envaudit_phases"

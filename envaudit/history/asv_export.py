@@ -1,26 +1,29 @@
 """Writes histories as asv's result files (format 2)."""
 
 import ast
-import html
 import json
 import math
 import os
-import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from envaudit.core.errors import StoreError
-from envaudit.core.files import write_atomically, writing
-from envaudit.core.text import clean, slug
-from envaudit.history.asv_benchmarks import ENTRIES, FAILURES, RETURN_ENTRY, VERSION, Entry, Values, parameter, values_of
+from envaudit.core.text import slug
+from envaudit.history.asv_benchmarks import (
+    ENTRIES,
+    FAILURES,
+    RETURN_ENTRY,
+    VERSION,
+    Entry,
+    Values,
+    parameter,
+    values_of,
+)
 from envaudit.history.asv_project import BENCHMARKS, EXPORT_FILES, PROJECTS, seconds_of, write_config, write_repository
 from envaudit.history.results import History
-from envaudit.runs.folder import PUBLISHED
 from envaudit.runs.claim import Claim, claim
-from envaudit.runs.machine import machine_name
-from envaudit.stacks.cache import content_key, turn
+from envaudit.runs.folder import PUBLISHED
+from envaudit.stacks.cache import turn
 from envaudit.stacks.git import find_revision
 from envaudit.stacks.spec import Family, shipped_families
 
@@ -155,5 +158,3 @@ def _summary(samples: Sequence[float]) -> tuple[float, dict[str, float] | None]:
 
 def _json(data: dict[str, Any]) -> str:
     return json.dumps(data, separators=(",", ":"))
-
-

@@ -23,7 +23,6 @@ from envaudit.runs.claim import claim
 from envaudit.runs.conditions.checking import placeable
 from envaudit.runs.conditions.inputs import Code, differing
 from envaudit.runs.folder import DONE, HISTORY, HISTORY_FILES
-from envaudit.runs.machine import machine_name
 from envaudit.runs.shards import in_order, joined_meta
 from envaudit.stacks.docker.engine import base_name
 from envaudit.stacks.git import find_revision, git, tags_of, web_address
@@ -62,7 +61,9 @@ def open_history(
         changed = _changes(history, meta, line) if _is_one_line(history, line) else ["branch"]
         if not changed:
             if options.fresh:
-                raise UsageError(f"{history.folder} holds this history already; with --fresh, give a new folder as --out")
+                raise UsageError(
+                    f"{history.folder} holds this history already; with --fresh, give a new folder as --out"
+                )
             return _under(history, meta, line)
         refusals.append(f"{history.folder} holds a history with another {' and '.join(changed)}")
     if out and (out / HISTORY).exists():
@@ -96,7 +97,9 @@ def _under(history: History, wanted: dict[str, Any], line: Line) -> History:
     releases = []
     for release in history.releases:
         choices = release.choices or ((history.choice, release.ids),)
-        releases.append(replace(release, choices=() if release.problem else choices, tag=tags.get(release.commit or "", "")))
+        releases.append(
+            replace(release, choices=() if release.problem else choices, tag=tags.get(release.commit or "", ""))
+        )
     machines = {**history.meta.get("machines", {}), **wanted.get("machines", {})}
     addresses = _addresses(line) if wanted["repository"] else {}
     meta = {**history.meta, **addresses, "terms": wanted["terms"], "machines": machines}

@@ -109,7 +109,9 @@ def continued(line: Line, history: History) -> tuple[Line, Release]:
     tip = line.tip
     assert tip is not None
     planned = _releases([replace(tip, commit=commit) for commit in history.meta.get(PLANNED, ()) if tip.has(commit)])
-    known = [release for release in oldest_first([*planned, *history.releases]) if release.depth <= line.releases[0].depth]
+    known = [
+        release for release in oldest_first([*planned, *history.releases]) if release.depth <= line.releases[0].depth
+    ]
     if not known:
         tagged = _tagged(tip, FIRST_TAGS)
         earlier = [revision for revision in tagged if revision != tip] or tip.parents()[:1]
@@ -126,7 +128,9 @@ def continued(line: Line, history: History) -> tuple[Line, Release]:
 def _tagged(tip: Revision, most: int) -> list[Revision]:
     """The last that lead up to it. Where some are versions, the others and pre-releases are left out."""
     tags = tags_of(tip.repository)
-    commits = [commit for commit in git(tip.repository, "rev-list", "--topo-order", tip.commit).split() if commit in tags]
+    commits = [
+        commit for commit in git(tip.repository, "rev-list", "--topo-order", tip.commit).split() if commit in tags
+    ]
     commits = [commit for commit in commits if re.fullmatch(r"\D*\d+(\.\d+)+(\.post\d+)?", tags[commit])] or commits
     return _chain([replace(tip, commit=commit) for commit in reversed(commits[: 4 * most])])[-most:]
 

@@ -59,5 +59,7 @@ def _cases(step: Step) -> list[ElementTree.Element]:
         failure = ElementTree.SubElement(cases[-1], "failure", type=verdict, message=f"newly found {verdict}")
         failure.text = "\n".join(_finding_lines(step, row.id))
     for case in cases:
-        case.attrib.update(classname="envaudit.history", name=f"{step.old.label} -> {step.new.label}: {case.get('name')}")
+        case.attrib.update(
+            classname="envaudit.history", name=f"{step.old.label} -> {step.new.label}: {case.get('name')}"
+        )
     return cases

@@ -4,20 +4,17 @@ import itertools
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from envaudit.audit.results import Run, load_run
-from envaudit.audit.rows import Row
-from envaudit.compare.results import COMPARISON, Comparison, load_comparison, package_changes
+from envaudit.compare.results import COMPARISON, Comparison, load_comparison
 from envaudit.core.codec import from_json, optional, to_json
 from envaudit.core.files import read_json, reading, records_text
-from envaudit.core.judgement import Judgement
 from envaudit.core.measurement import Measurement
 from envaudit.core.secrets import concealed
-from envaudit.core.target import is_glob, without_version
+from envaudit.core.target import without_version
 from envaudit.core.text import one_line, slug
 from envaudit.runs.claim import Claim, claim
 from envaudit.runs.folder import DONE, HISTORY, HISTORY_FILES, RESULTS, TRAINING

@@ -83,7 +83,9 @@ def attach(name: str, target: str, places: Sequence[str], checks: Checks, out: P
     runs = measure_logs(read_logs(places), checks)
     if not (rewarded := [run for run in runs if "reward" in run.series]):
         tags = sorted({tag for run in runs for tag in run.log.series})
-        raise UsageError(f"no log has a known tag for the reward; name one with --reward-tag: {few(tags, 12) or 'none'}")
+        raise UsageError(
+            f"no log has a known tag for the reward; name one with --reward-tag: {few(tags, 12) or 'none'}"
+        )
     threshold, _ = threshold_of(checks, rewarded[0].framework, None)
     trials = (
         Trial(number, measurements=measurements_of(run, threshold), curve=thinned(run.series["reward"]))

@@ -115,7 +115,9 @@ TRAINING_FILES = Kind("train", (TRAINING, LOG, TRAINING_PLOT), _files_of_seeds)
 METRICS_FILES = Kind("metrics", (METRICS, METRICS_PLOT))
 PROFILE_FILES = Kind("profile", (PROFILE,))
 RECORDING_FILES = Kind("record", (RECORDING, LOG))
-HISTORY_FILES = Kind("history", (HISTORY, JUNIT, MARKDOWN), lambda folder: [DONE] if has_our_form(folder / HISTORY) else [])
+HISTORY_FILES = Kind(
+    "history", (HISTORY, JUNIT, MARKDOWN), lambda folder: [DONE] if has_our_form(folder / HISTORY) else []
+)
 """Its audits, comparisons and trainings each have a folder with a claim of its own."""
 
 

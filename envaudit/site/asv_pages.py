@@ -58,7 +58,14 @@ def _scripts() -> Path:
     def install(folder: Path) -> None:
         without_compiler = {"CC": "false", "CXX": "false"}  # its one extension is optional, and not used here
         options = ("--no-deps", "--python", BASE_PYTHON, "--target", str(folder))
-        uv("pip", "install", *options, f"asv=={SCRIPTS_FROM}", variables=without_compiler, doing="getting their scripts")
+        uv(
+            "pip",
+            "install",
+            *options,
+            f"asv=={SCRIPTS_FROM}",
+            variables=without_compiler,
+            doing="getting their scripts",
+        )
 
     return cached_folder("asv-scripts", SCRIPTS_FROM, install) / "asv" / "www" / "vendor"
 
@@ -69,7 +76,9 @@ def _rename_commits(history: History, out: Path) -> None:
     tags = {html.escape(tag): place for tag, place in index["tags"].items()}  # its pages put them into HTML as they are
     index["tags"] = tags
     repository, prefix = repository_of(history.meta)
-    index.update(project_url=repository or "../../index.html", show_commit_url=f"{repository}/commit/" if repository else "#")
+    index.update(
+        project_url=repository or "../../index.html", show_commit_url=f"{repository}/commit/" if repository else "#"
+    )
     if history.meta["lead"]:
         feed = (out / "regressions.xml").read_text("utf-8")
         for tag, place in tags.items():

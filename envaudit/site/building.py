@@ -5,11 +5,11 @@ import os
 import re
 import shutil
 import tempfile
-from importlib import metadata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import metadata
 from pathlib import Path, PurePosixPath
 from posixpath import normpath
 from typing import Any
@@ -19,6 +19,7 @@ import jinja2
 from envaudit import __version__
 from envaudit.audit import report as wording
 from envaudit.compare import report as changes
+from envaudit.compare.costs import words as cost_words
 from envaudit.core.errors import DataError, EnvauditError, UsageError
 from envaudit.core.files import reading, writing
 from envaudit.core.text import clean, counted, slug
@@ -27,15 +28,14 @@ from envaudit.experiment import report as experiment_words
 from envaudit.experiment.analysis import analyse
 from envaudit.experiment.options import Terms
 from envaudit.experiment.results import REPORT, Experiment, load_plan
-from envaudit.site.asv_pages import publish
-from envaudit.site.charts import Charts
-from envaudit.site import grid, links, ranking
-from envaudit.compare.costs import words as cost_words
 from envaudit.history.results import History
 from envaudit.recorder import report as recording
 from envaudit.render.text import amount
 from envaudit.runs.claim import Claim, claim
 from envaudit.runs.folder import LEDGER, MARKDOWN, Kind
+from envaudit.site import grid, links, ranking
+from envaudit.site.asv_pages import publish
+from envaudit.site.charts import Charts
 from envaudit.site.columns import COLUMNS
 from envaudit.site.figures import Figures
 from envaudit.site.model import Model

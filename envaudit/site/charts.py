@@ -46,7 +46,9 @@ class Dot:
 
 
 def _text(*lines: str) -> str:
-    return "<br>".join(html.escape(line if len(line) <= 64 else f"{line[:61]}...", quote=False) for line in lines if line)
+    return "<br>".join(
+        html.escape(line if len(line) <= 64 else f"{line[:61]}...", quote=False) for line in lines if line
+    )
 
 
 def _heading(release: Release) -> list[str]:
@@ -122,7 +124,13 @@ class Charts:
                 words = [f"All environments: {math.exp(mean):.2f} times the first release's speed"]
                 dots.append(Dot(release, math.exp(mean), words, link=self._link(followed, release)))
         traces.append(self._trace(followed, "geometric mean", dots, _BLUE, 3))
-        return self._over_releases(followed, "Steps a second, against the first release", traces, type="log", ticksuffix="\N{MULTIPLICATION SIGN}")
+        return self._over_releases(
+            followed,
+            "Steps a second, against the first release",
+            traces,
+            type="log",
+            ticksuffix="\N{MULTIPLICATION SIGN}",
+        )
 
     def costs(self, timeline: Timeline) -> list[Chart]:
         charts = [
@@ -136,7 +144,8 @@ class Charts:
     def _cost(
         self, timeline: Timeline, name: str, title: str, convert: Callable[[float], float], unit: str
     ) -> Chart | None:
-        followed, dots = timeline.followed, []
+        followed = timeline.followed
+        dots: list[Dot] = []
         key = next((time for time, count in INSTRUCTIONS.items() if count == name), name)
         for release, target_id, level in timeline.line(name):
             low, middle, high = np.percentile(list(map(convert, level.measurement.samples)), [25, 50, 75]).tolist()
@@ -181,7 +190,14 @@ class Charts:
                 is_first = all(trace["legendgroup"] != turn + 1 for trace in traces)
                 traces.append({**curve, "name": _text(label), "legendgroup": turn + 1, "showlegend": is_first})
         if traces:
-            charts.append({"title": "Return during the training", "traces": traces, "xaxis": {"title": {"text": "training step"}}, "showlegend": True})
+            charts.append(
+                {
+                    "title": "Return during the training",
+                    "traces": traces,
+                    "xaxis": {"title": {"text": "training step"}},
+                    "showlegend": True,
+                }
+            )
         return charts
 
     def _trained(self, followed: HistorySource, release: Release, found: Measurement) -> Dot:

@@ -9,14 +9,14 @@ from typing import Any
 
 from envaudit.audit.results import Run
 from envaudit.audit.rows import Row
-from envaudit.compare.results import Change, Pairing
+from envaudit.compare.results import Pairing
 from envaudit.core.secrets import publishable_text
 from envaudit.core.target import split_version, without_version
 from envaudit.core.text import slug
-from envaudit.history.results import Release, series_of
 from envaudit.history.levels import Level, Series
-from envaudit.runs.folder import PUBLISHED
+from envaudit.history.results import Release, series_of
 from envaudit.recorder.results import Clip
+from envaudit.runs.folder import PUBLISHED
 from envaudit.site.sources import ComparisonSource, HistorySource, Origin, Source, Sources, TrainingSource
 from envaudit.stacks.cache import content_key
 

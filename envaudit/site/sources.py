@@ -17,10 +17,10 @@ from envaudit.core.protocol import RECORDING
 from envaudit.core.secrets import publishable
 from envaudit.core.text import clean, few
 from envaudit.experiment.results import REPORT, Experiment, load_experiment
+from envaudit.history.levels import Levels, levels_of
+from envaudit.history.outcome import moved_packages
 from envaudit.history.report import moved_line
 from envaudit.history.results import History, Release, load_history, series_of
-from envaudit.history.outcome import moved_packages
-from envaudit.history.levels import Levels, levels_of
 from envaudit.recorder.results import Clip, Recording, load_clips, load_recording
 from envaudit.runs.folder import HISTORY, PUBLISHED, RESULTS, TRAINING
 from envaudit.runs.machine import machine_words
@@ -52,7 +52,9 @@ class Origin:
         label = PUBLISHED if PUBLISHED in folder.absolute().parts[-4:] else "yours"
         machine = machine_words(meta["machine"]) if "machine" in meta else "not recorded"
         if len(machines := meta.get("machines", {})) > 1:
-            machine = f"{len(machines)} machines: {few(sorted({f'({machine_words(one)})' for one in machines.values()}), 3)}"
+            machine = (
+                f"{len(machines)} machines: {few(sorted({f'({machine_words(one)})' for one in machines.values()}), 3)}"
+            )
         runtime = " and ".join(dict.fromkeys(filter(None, runtimes)))
         return cls(label, machine, runtime, str(meta["started"]), bool(meta.get("finished", True)))
 
@@ -134,9 +136,9 @@ class Sources:
         for release in history.installed:
             for training in history.trainings(release):
                 trained[series_of(training.id, training.kwargs), training.trainer].append((release.label, training))
-        for runs in trained.values():
-            own = runs[-1][1].meta
-            self.trainings.append(TrainingSource(runs, Origin.of(folder, own, own["runtime"]), folder))
+        for named in trained.values():
+            own = named[-1][1].meta
+            self.trainings.append(TrainingSource(named, Origin.of(folder, own, own["runtime"]), folder))
 
     def add_training(self, folder: Path) -> None:
         training = load_training(folder)

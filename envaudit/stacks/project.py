@@ -194,7 +194,7 @@ def project_wheel(folder: Path) -> Path:
 def project_modules(project: Project) -> tuple[str, ...]:
     """The top-level modules and packages of its wheel, and of those of its workspace if it has none itself."""
     packages = [project] if project.is_package else list(map(Project, project.members))
-    names = set()
+    names: set[str] = set()
     for package in filter(lambda package: package.is_package, packages):
         with zipfile.ZipFile(project_wheel(package.folder)) as wheel:
             names.update(re.split(r"[/.]", name)[0] for name in wheel.namelist() if name.endswith((".py", ".so")))

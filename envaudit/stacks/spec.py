@@ -11,6 +11,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
+from envaudit.core.codec import from_json
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.secrets import revealed, without_credentials
 from envaudit.core.text import suggestion
@@ -96,7 +97,7 @@ def load_family(folder: Path) -> Family:
         raise UsageError(f"{path}: {odd[0]!r} is not the name of a Debian package")
     if not data.get("requirements"):
         raise UsageError(f'{path} needs requirements, such as requirements = ["minigrid"]')
-    return Family(folder.resolve(), **{key: tuple(value) for key, value in data.items()} | texts)
+    return from_json(Family, {**data, **texts, "folder": folder.resolve()})
 
 
 def shipped_families() -> dict[str, Family]:

@@ -1,8 +1,8 @@
 """Makes the pins of a stack's targets."""
 
 import math
-from collections.abc import Sequence
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,6 +18,7 @@ from envaudit.compare.rounding.leaning import Profile, profile_of
 from envaudit.compare.rounding.settling import MANY_SEEDS
 from envaudit.compare.rounding.tables import rows_of, table_of
 from envaudit.core import protocol
+from envaudit.core.secrets import from_home
 from envaudit.core.target import Description
 from envaudit.core.threads import in_threads, side_by_side, together
 from envaudit.runs.plan import make_plan, warmed
@@ -25,7 +26,6 @@ from envaudit.runs.playing import PlayRunner
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
-from envaudit.core.secrets import from_home
 from envaudit.stacks.spec import StackSpec, own_interpreter, shipped_families, split_extras
 from envaudit.trajectory.encoding import weights
 from envaudit.trajectory.numbers import Scale, scale_of
