@@ -96,6 +96,14 @@ def test_counts_that_prove_nothing(new, reason):
     assert found.verdict is Trend.INCONCLUSIVE and reason in found.reason
 
 
+def test_a_third_interpreter_decides_where_one_count_is_odd():
+    old, new = [counts(1000), counts(1030)], [counts(1030), counts(1031)]
+    assert judging.is_in_doubt(judging.judge_counts(STEP, old, new, 0.02), 0.02)
+    assert not judging.is_in_doubt(judging.judge_counts(STEP, old, new, 0.1), 0.1)
+    assert judging.judge_counts(STEP, [*old, counts(1001)], [*new, counts(1029)], 0.02).verdict == "slower"
+    assert judging.judge_counts(STEP, [*old, counts(1029)], [*new, counts(1001)], 0.02).verdict != "slower"
+
+
 def timed(low, high):
     verdict = "slower" if low > 1.05 else "faster" if high < 1 / 1.05 else "inconclusive"
     return Cost(Trend("same" if 1 / 1.05 <= low <= high <= 1.05 else verdict), (low * high) ** 0.5, low, high)

@@ -15,7 +15,7 @@ from envaudit.runs.machine import claimed_core
 from envaudit.trajectory.encoding import action_encoder
 from envaudit.trajectory.play import Play
 from envaudit.worker.job import Phase
-from envaudit.worker.jobs.costs import time_calls
+from envaudit.worker.jobs.costs import time_calls, with_least_waiting
 from envaudit.worker.jobs.counts import Mark
 from envaudit.worker.jobs.functions import Tracer
 from envaudit.worker.process import clock, counters
@@ -170,3 +170,12 @@ def test_calls_and_bytecodes_are_counted_exactly():
     first, second, third = (each["inner"].bytecodes for each in found)
     assert second - first == third - second > 0
     assert found[0]["outer"].below == found[0]["outer"].bytecodes + first
+
+
+@pytest.mark.parametrize(("sleep", "further"), [(0, 2), (0.004, 8)])
+def test_a_make_keeps_only_the_waiting_that_each_one_has(sleep, further):
+    waits = [sleep + queued for queued in (0.02, 0.015, 0, *[0.01] * 9)]
+    first, *others = [(0.005 + waited, waited) for waited in waits]
+    more = iter(others)
+    assert with_least_waiting([first], more) == [pytest.approx((0.005 + sleep, sleep))]
+    assert len(others) - len(list(more)) == further

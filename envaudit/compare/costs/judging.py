@@ -15,6 +15,8 @@ LEAST_GROWTH_BYTES = 256 << 10
 """Less growth counts as this much: allocators alone account for it, and a ratio needs a divisor."""
 COUNT_NOISE = 0.01
 """The counts of two interpreters differ by up to this share, as their objects lie at other addresses."""
+ODD_COUNT = 0.03
+"""Now and then one interpreter runs so much more, where two names of a short call collide in one of its caches."""
 MOST_UNSEEN = 0.25
 """A time that may have grown by more than this share, and is not known to, cannot pass."""
 
@@ -56,7 +58,7 @@ def judge_samples(
 
 
 def judge_counts(name: str, old: Sequence[Counts], new: Sequence[Counts], least_effect: float) -> Counted:
-    """Each side has one count, or several from different interpreters."""
+    """Each side has one count, or several from different interpreters. Of three, the highest is left out."""
     every = (*old, *new)
     if reason := next((counts.missing[name] for counts in every if name in counts.missing), None):
         return Counted(reason=reason)
@@ -66,6 +68,7 @@ def judge_counts(name: str, old: Sequence[Counts], new: Sequence[Counts], least_
         return Counted(reason="the two sides were counted on different actions")
     calls = min(counts.totals[name][-1][0] for counts in every)
     ours, theirs = ([max(1, dict(counts.totals[name])[calls]) / calls for counts in side] for side in (old, new))
+    ours, theirs = sorted(ours)[:2], sorted(theirs)[:2]
     before, after = statistics.fmean(ours), statistics.fmean(theirs)
     ratio, least = after / before, 1 + least_effect
     noise = max(1 + COUNT_NOISE, *(max(side) / min(side) for side in (ours, theirs)))
@@ -80,6 +83,13 @@ def judge_counts(name: str, old: Sequence[Counts], new: Sequence[Counts], least_
         reason = f"a count varies by {noise - 1:.1%}, which is more than the least effect"
     ratio, low, high = map(short, (ratio, ratio / noise, ratio * noise))
     return Counted(verdict, ratio, low, high, round(before), round(after), calls, every[0].counter, reason)
+
+
+def is_in_doubt(counted: Counted, least_effect: float) -> bool:
+    """The interpreters of a side disagree, and by enough to matter."""
+    if counted.ratio is None or counted.low is None or counted.high is None:
+        return False
+    return counted.high / counted.ratio > 1.001 + COUNT_NOISE and counted.low <= 1 + least_effect <= counted.high
 
 
 def weigh(timed: Cost, counted: Counted | None, least_effect: float) -> Cost:

@@ -8,7 +8,8 @@ from functools import partial
 from envaudit.compare.costs.explaining import explained, native_gains
 from envaudit.compare.costs.judging import (
     CONFIDENCE,
-    COUNT_NOISE,
+    ODD_COUNT,
+    is_in_doubt,
     is_pressing,
     judge_counts,
     judge_samples,
@@ -18,7 +19,7 @@ from envaudit.compare.costs.judging import (
 from envaudit.compare.results import Cost, Counted, Evidence, Trend
 from envaudit.core.measurement import GROWTH, TIMES
 from envaudit.core.threads import together
-from envaudit.runs.costs.counting import count, count_again
+from envaudit.runs.costs.counting import SECOND_HASH_SEED, THIRD_HASH_SEED, count, count_again
 from envaudit.runs.costs.timing import FIRST_PARENTS, ONLY_ONE, SECOND_PARENTS, CostSampler, SampleFailed, Workload
 from envaudit.runs.session import Session
 from envaudit.runs.settings import Settings
@@ -56,17 +57,22 @@ def unmeasured(names: Collection[str], reason: str) -> Costs:
 
 
 def count_both(session: Session[Settings], old: Workload, new: Workload, least_effect: float) -> dict[str, Counted]:
-    """What is or nearly is a slowdown is counted again, in other interpreters. This may share the machine."""
+    """What is or may be a slowdown is counted again, in other interpreters. This may share the machine."""
     ours, theirs = together([partial(count, session, side) for side in (old, new)])
     found = {name: judge_counts(name, [ours], [theirs], least_effect) for name in TIMES}
-    near = 1 + max(least_effect - COUNT_NOISE, least_effect / 2)
+    near = 1 + least_effect - ODD_COUNT
     calls = {name: one.calls for name, one in found.items() if (one.ratio or 0) > near}
-    if calls:
-        before, after = together([partial(count_again, session, side, calls) for side in (old, new)])
+    olds, news = [ours], [theirs]
+    for hash_seed in (SECOND_HASH_SEED, THIRD_HASH_SEED):
+        if not calls:
+            break
+        before, after = together([partial(count_again, session, side, calls, hash_seed) for side in (old, new)])
+        olds, news = [*olds, before], [*news, after]
         for name in calls:
-            found[name] = judge_counts(name, [ours, before], [theirs, after], least_effect)
+            found[name] = judge_counts(name, olds, news, least_effect)
             if found[name].verdict is Trend.SLOWER and found[name].calls == calls[name]:
                 found[name] = replace(found[name], gains=native_gains(before, after, name, calls[name]))
+        calls = {name: number for name, number in calls.items() if is_in_doubt(found[name], least_effect)}
     return found
 
 

@@ -22,7 +22,7 @@ from envaudit.trajectory.play import pack_plays
 from envaudit.worker.jobs.counts import MARKS, CountJob, FindCounterJob, Found, Mark, RehearsalJob
 from envaudit.worker.process.counters import VALGRIND, functions_in
 
-FIRST_HASH_SEED, SECOND_HASH_SEED = 1, 3
+FIRST_HASH_SEED, SECOND_HASH_SEED, THIRD_HASH_SEED = 1, 3, 5
 _MOST_START_SECONDS, _MOST_CALL_SECONDS = 8.0, 0.5
 """Of CPU time. Under Valgrind the start takes five times as long, and a call fifty times."""
 _TOLERANCE = 1e-4
@@ -45,9 +45,9 @@ def count(session: Session[Settings], workload: Workload) -> Counts:
     return _kept(session, workload, FIRST_HASH_SEED, None)
 
 
-def count_again(session: Session[Settings], workload: Workload, calls: dict[str, int]) -> Counts:
+def count_again(session: Session[Settings], workload: Workload, calls: dict[str, int], hash_seed: int) -> Counts:
     """Just so many calls, in another interpreter, and with the native functions that the instructions were spent in."""
-    return _kept(session, workload, SECOND_HASH_SEED, calls)
+    return _kept(session, workload, hash_seed, calls)
 
 
 def _kept(session: Session[Settings], workload: Workload, hash_seed: int, calls: dict[str, int] | None) -> Counts:

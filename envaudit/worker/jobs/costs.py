@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import statistics
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,13 +16,15 @@ from envaudit.trajectory.play import unpack_plays
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.process import processes
 from envaudit.worker.process.clock import OwnClock
-from envaudit.worker.workbench import MadeOnlyOnce, Workbench
+from envaudit.worker.workbench import Call, MadeOnlyOnce, Workbench
 
 PILOT_CALLS = {STEP: 8, RESET: 2, MAKE: 1}
 _TIMED = {STEP: (0.02, 10, 20_000), RESET: (0.012, 1, 2000), MAKE: (0.012, 1, 40)}
 """For each cost: the seconds of a sample, and its least and most calls."""
 _WARM_UP_SHARE = 4
 """One call in so many is added ahead of those that count."""
+_SLIGHT = 0.01
+_MOST_FURTHER_MAKES, _FURTHER_SECONDS = 8, 0.5
 _MEMORY_BATCHES = 2
 _YARDSTICK_EVERY_SECONDS = 2e-4
 """Of the environment's time. A shared core changes its speed by half within milliseconds."""
@@ -77,18 +80,40 @@ class TimingJob(Job[Samples]):
 def time_calls(bench: Workbench, clock: OwnClock, name: str, count: int) -> Sample:
     spare = count // _WARM_UP_SHARE
     bench.warm_up(name, spare if name == MAKE else max(1, spare))
-    watch, yardstick, total, taken = bench.watch, Yardstick(clock), 0.0, []
-    for call in itertools.islice(bench.calls(name), count):
+    yardstick, calls, total, taken = Yardstick(clock), bench.calls(name), 0.0, []
+    of_threads = processes.other_threads_cpu_seconds()
+
+    def timed(call: Call) -> tuple[float, float]:
         clock()  # whatever was waited for between two calls is settled now
-        started, waited = watch.seconds, clock.waited_seconds
+        started, waited = bench.watch.seconds, clock.waited_seconds
         call()
-        taken.append((watch.seconds - started, clock.waited_seconds - waited))
+        return bench.watch.seconds - started, clock.waited_seconds - waited
+
+    for call in itertools.islice(calls, count):
+        taken.append(timed(call))
         total += taken[-1][0]
         yardstick.keep_up(total)
     if name == MAKE:  # makes are all alike, so the slowest can be spared
+        if processes.other_threads_cpu_seconds() - of_threads > _SLIGHT * total:
+            taken = with_least_waiting(taken, map(timed, calls))
         taken = sorted(taken)[: count - spare]
     seconds, waiting = map(statistics.fmean, zip(*taken))
     return Sample(seconds, yardstick.seconds(), min(seconds, waiting))
+
+
+def with_least_waiting(
+    taken: list[tuple[float, float]], more: Iterator[tuple[float, float]]
+) -> list[tuple[float, float]]:
+    """Of like calls, each given by its seconds and its waiting. Only the waiting that every one has is their own.
+
+    To wait for a thread that other jobs keep from the core looks just like a sleep, but is not there each time.
+    """
+    computing = statistics.fmean(seconds - waited for seconds, waited in taken)
+    least = min(waited for _, waited in taken)
+    for _ in range(min(_MOST_FURTHER_MAKES, math.ceil(_FURTHER_SECONDS / max(computing + least, 1e-9)))):
+        if least > _SLIGHT * computing:
+            least = min(least, next(more)[1])
+    return [(seconds - waited + least, least) for seconds, waited in taken]
 
 
 @dataclass(frozen=True)

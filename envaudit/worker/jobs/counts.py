@@ -173,9 +173,7 @@ class RehearsalJob(Job[Rehearsed]):
 
 
 def _helpers_cpu_seconds() -> float:
-    """The least of some readings, as each adds the time between its two clocks."""
-    of_threads = min(-time.thread_time() + time.process_time() for _ in range(3))
-    return of_threads + processes.children_cpu_seconds()
+    return processes.other_threads_cpu_seconds() + processes.children_cpu_seconds()
 
 
 def _warm_bench(phase: Phase[Marks] | Phase[Rehearsed]) -> Workbench:

@@ -55,6 +55,11 @@ def has_children() -> bool:
     return True
 
 
+def other_threads_cpu_seconds() -> float:
+    """The least of some readings, as each adds the time between its two clocks."""
+    return min(-time.thread_time() + time.process_time() for _ in range(3))
+
+
 def children_cpu_seconds() -> float:
     """Of those that have ended."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
