@@ -101,7 +101,7 @@ class Packages:
         python = " Python differs too: {} and {}.".format(*self._pythons) if len(set(self._pythons)) > 1 else ""
         if skipped:
             return Culprit(
-                f"{', '.join(skipped)} could not be tried alone, and no other single package does it.{python}"
+                f"{', '.join(skipped)} could not be judged alone, and no other single package does it.{python}"
             )
         return Culprit(
             ("no single package does it." if self.differing else "the stacks have the same packages.") + python
