@@ -30,6 +30,12 @@ Chart = dict[str, Any]
 _BLUE, _ORANGE, _INK, _GREY = "#0b5fa5", "#b4490b", "#1b1f24", "#aab2bb"
 _COLOURS = (_BLUE, _ORANGE, "#007a5a", "#8a3ffc", "#b0307a", "#6a737d")
 _MOST_LINES, _MOST_CURVES = 40, 6
+_TICKS = (
+    (0.5, (0.01, 0.03, 0.1, 0.2, 0.33, 0.5, 0.7, 1, 1.5, 2, 3, 5, 10, 30, 100)),
+    (0.1, (0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5)),
+    (0, (0.92, 0.96, 0.98, 1, 1.02, 1.04, 1.08)),
+)
+"""For lines that go at least so far from 1, in logarithms."""
 _TRAINED = {RETURN: "Return", RATE: "Training steps a second", STEPS_TO: "Steps to the threshold"}
 
 
@@ -124,13 +130,10 @@ class Charts:
                 words = [f"All environments: {math.exp(mean):.2f} times the first release's speed"]
                 dots.append(Dot(release, math.exp(mean), words, link=self._link(followed, release)))
         traces.append(self._trace(followed, "geometric mean", dots, _BLUE, 3))
-        return self._over_releases(
-            followed,
-            "Steps a second, against the first release",
-            traces,
-            type="log",
-            ticksuffix="\N{MULTIPLICATION SIGN}",
-        )
+        reach = max(abs(math.log(dot.value or 1)) for dot in lines[0][1])
+        ticks = next(ticks for least, ticks in _TICKS if reach >= least)
+        axis = {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:g}\N{MULTIPLICATION SIGN}" for tick in ticks]}
+        return self._over_releases(followed, "Steps a second, against the first release", traces, **axis)
 
     def costs(self, timeline: Timeline) -> list[Chart]:
         charts = [

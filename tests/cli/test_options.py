@@ -26,6 +26,9 @@ WORK = {
     "pin": ("pin_targets", []),
     "verify": ("verify_file", []),
     "history": ("follow", ["core"]),
+    "accept": ("accept", ["folder", "--reason", "sample"]),
+    "attach": ("attach", ["v1", "Env-v0", "logs"]),
+    "init": ("start", []),
     "asv-config": ("configure_repository", []),
     "metrics": ("measure_logs", ["logs"]),
     "train": ("train_seeds", ["Env-v0"]),
@@ -49,6 +52,7 @@ SAMPLES = {
     **dict.fromkeys(("kwargs", "ppo"), {"size": 7}),  # noqa: RUF024
     **dict.fromkeys(("methods", "evaluate"), "simulation"),
     **dict.fromkeys(("gamma", "learning_rate"), 0.5),
+    "only": "step",
     "stack": "minigrid",
     "runtime": "venv",
     "suite": "standard",
@@ -73,7 +77,7 @@ NEEDS = {
 }
 HANDED_ON_LATER = {
     "audit": ["workflow"],
-    "history": ["seeds", "seed", "total_steps", "ppo"],
+    "history": ["seeds", "seed", "total_steps", "ppo", "framework", "reward_tag", "throughput_tag", "reward_threshold"],
     "images build": ["stack"],
 }
 

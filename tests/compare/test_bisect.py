@@ -151,3 +151,34 @@ def test_an_error_is_known_by_its_type_and_not_by_its_words():
     assert lone("ValueError", "not a ModuleNotFoundError", "new").verdict == "fixed"
     sought = lone("ValueError", "One thing", "old")
     assert [_has(lone(name, "Another", "old"), sought) for name in ("ValueError", "KeyError")] == [True, None]
+
+
+@pytest.mark.slow
+def test_compare_names_the_package_of_each_change_by_itself(tmp_path):
+    folder = tmp_path / "project"
+    (folder / "wheels").mkdir(parents=True)
+    imports = "import envaudit_test_idle\nfrom envaudit_test_prize import PRIZE\nfrom envaudit_test_pace import PACE\n"
+    for minor in range(4):
+        sources = {
+            "walker": imports + WALKER.format(seconds="PACE", reward="PRIZE", number=minor),
+            "prize": f"PRIZE = {2 if minor >= 2 else 1}",
+            "pace": f"PACE = {4e-4 if minor else 5e-5}",
+            "idle": "",
+            "bystander": "",
+        }
+        for name, source in sources.items():
+            write_wheel(folder / "wheels", f"envaudit_test_{name}", f"1.{minor}", source)
+    for name, version in (("old.txt", "1.0"), ("new.txt", "1.3")):
+        pins = "".join(f"envaudit-test-{each}=={version}\n" for each in sources)
+        (folder / name).write_text(f"--find-links wheels\ngymnasium\n{pins}")
+    asked = ("old.txt", "new.txt", "envaudit_test_walker:Walker", "--runtime", "venv", "--least-effect", 100)
+    run = compare(*asked, cwd=folder)
+    (row,) = run.pairings.values()
+    assert row["causes"] == {
+        "behaviour": [{"package": "envaudit-test-prize", "old": "1.0", "new": "1.3", "release": "1.2"}],
+        "step_seconds": [{"package": "envaudit-test-pace", "old": "1.0", "new": "1.3"}],
+    }
+    assert "cause: envaudit-test-prize 1.0 -> 1.3 (first in 1.2)" in run.stdout and "bystander" not in run.stderr
+    assert "envaudit-test-pace 1.0 -&gt; 1.3 | fails |" in (run.out / "summary.md").read_text()
+    (row,) = compare(*asked, *REPLAY, "--no-causes", cwd=folder).pairings.values()
+    assert "causes" not in row

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import TESTS, envaudit, generated_repository, git
+from logbook import write_series
 
 from envaudit.compare.options import CompareOptions
 from envaudit.core.errors import UsageError
@@ -16,6 +17,7 @@ from envaudit.history.asv_benchmarks import MODULE, benchmarks_source, values_of
 from envaudit.history.asv_export import export
 from envaudit.history.asv_project import write_config, write_repository
 from envaudit.history.joining import merge_histories, open_history
+from envaudit.history.levels import levels_of
 from envaudit.history.lines import parse_line
 from envaudit.history.outcome import Outcome
 from envaudit.history.report import history_json, summarise_history
@@ -23,6 +25,7 @@ from envaudit.history.results import History, Release, Timing, load_history
 from envaudit.runs.folder import LEDGER
 from envaudit.runs.machine import describe_machine
 from envaudit.stacks.spec import DEFAULT_FAMILIES, shipped_families
+from envaudit.training.results import STEP_TIME
 
 ROOT = TESTS.parent
 QUICK = ("walker:Walker", "--runtime", "venv", "--phases", "replay,perf", "--least-effect", 100)
@@ -121,9 +124,12 @@ def test_asv_is_not_shown_the_drift_between_two_batches(tmp_path):
     def timing(release, batch, seconds):
         return Timing("A-v0", {}, release, batch, {"step_seconds": Measurement("s", samples=(seconds,))})
 
-    timings = (timing("a", 1, 1.0), timing("b", 1, 2.0), timing("b", 2, 6.0), timing("c", 2, 9.0))
-    values = values_of(History(tmp_path, {}, (), timings))
-    assert [values[key]["step_seconds", "A-v0"][0] for key in "abc"] == pytest.approx([1, 2, 3])
+    releases = [Release(name, "", "", commit=name, same_as="c" if name == "d" else None) for name in "abcde"]
+    seconds = {("a", 1): 1.0, ("b", 1): 2.0, ("b", 2): 6.0, ("c", 2): 9.0, ("c", 3): 0.5, ("e", 3): 1.0}
+    history = History(tmp_path, {}, tuple(releases), tuple(timing(*key, value) for key, value in seconds.items()))
+    assert [values_of(history)[key]["step_seconds", "A-v0"][0] for key in "abcde"] == pytest.approx([1, 2, 3, 3, 6])
+    line = levels_of(history, {})["A", "{}"]["step_seconds"]
+    assert [key for (key, _), level in line.items() if level.is_joined] == ["c", "e"]
 
 
 @pytest.mark.parametrize(
@@ -283,3 +289,35 @@ def test_a_folder_of_other_conditions_names_them(tmp_path):
     assert open_history(CompareOptions(runtime="venv"), line, tmp_path, about).folder == tmp_path
     with pytest.raises(UsageError, match="another runtime and tolerance"):
         open_history(CompareOptions(runtime="auto", tolerance=1), line, tmp_path, about)
+
+
+def test_one_computer_is_one_machine_to_asv(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    history = stored_history(tmp_path / "core")
+    machine = {**history.meta["machine"], "system": "Linux 9", "memory_bytes": 1 << 30}
+    for folder, about in (("core", history.meta["machine"]), ("moved/core", machine), ("core-2", machine)):
+        shutil.copytree(TESTS / "data/history-schema-1", tmp_path / folder, dirs_exist_ok=True)
+        results = export([replace(history, folder=tmp_path / folder, meta={**history.meta, "machine": about})]).parent
+    (machine,) = results.glob("results/*/")
+    assert len(list(machine.glob("*-venv.json"))) == 2 == len(list(machine.glob("*-venv-core-2.json")))
+
+
+def test_logs_that_are_attached_reach_asv(tmp_path):
+    stored_history(tmp_path / "results/history/core")
+    for seed, top in enumerate((400, 500)):
+        series = {"rollout/ep_rew_mean": [100, 300, top], "time/fps": [2000] * 3}
+        write_series(tmp_path / "logs" / str(seed), series)
+    run = envaudit("attach", "v1.0.0", "CartPole-v1", "logs", "--reward-threshold", 250, cwd=tmp_path)
+    assert run.status == 0 and "last mean return: 450 (400 to 500)" in run.stdout
+    history = load_history(tmp_path / "results/history/core")
+    values = values_of(history)[history.releases[1].key]
+    found = [values[name, "CartPole-v1 (logs)"] for name in ("final_reward", "train_steps_to_threshold", STEP_TIME)]
+    assert found == [(400, 500), (1, 1), (1 / 2000, 1 / 2000)]
+    assert len(values[STEP_TIME, "CartPole-v1"]) != 0  # its own trainings stay, on a line of their own
+    benchmarks = json.loads((tmp_path / "results/asv/core/results/benchmarks.json").read_text())
+    assert "'CartPole-v1 (logs)'" in benchmarks[f"{MODULE}.track_final_reward"]["params"][0]
+
+    write_series(tmp_path / "other", {"loss": [1]})
+    for arguments, words in ((("1.0.1", "A", "logs"), "Did you mean 1.0.0"), (("1.0.0", "A", "other"), "--reward-tag")):
+        run = envaudit("attach", *arguments, cwd=tmp_path)
+        assert run.status == 2 and words in run.stderr

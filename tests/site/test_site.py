@@ -90,6 +90,17 @@ def test_a_history_names_a_dependency_that_moved_between_two_runs(tmp_path, has_
     assert [step.moved.endswith("-> 99") if has_moved else not step.moved for step in followed.steps] == [True]
 
 
+def test_a_comparison_of_commits_is_titled_by_them_and_links_only_to_the_web(tmp_path):
+    file = next(shutil.copytree(TESTS / "data" / "history-schema-1", tmp_path / "history").rglob("comparison.json"))
+    data = json.loads(file.read_text())
+    data["meta"]["old"].update(name="git:main", commit="a" * 40, date="2026-01-02", repository="javascript:alert(1)//")
+    data["meta"]["new"].update(name="git:HEAD", commit="b" * 40, date="2026-01-05", repository="https://example.org/x")
+    file.write_text(json.dumps(data))
+    (page,) = build_site([file.parent], tmp_path / "site", print).parent.glob("comparisons/*")
+    assert "<h1>aaaaaaaaaa (2026-01-02) \N{RIGHTWARDS ARROW} bbbbbbbbbb (2026-01-05)</h1>" in page.read_text()
+    assert f"https://example.org/x/commit/{'b' * 40}" in page.read_text() and "javascript" not in page.read_text()
+
+
 def test_a_column_is_one_row_of_a_table(results, monkeypatch):
     def api_of(audited):
         return audited.row.description.api or "unknown"

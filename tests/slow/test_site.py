@@ -1,15 +1,21 @@
 """The site of the published data, and of a user's own results beside it, in a real browser."""
 
+import functools
+import http.server
 import json
+import math
 import re
 import shutil
 import subprocess
 import sys
+import threading
 from html import unescape
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from harness import TESTS, envaudit
+
+from envaudit.history.results import load_history
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 
@@ -40,6 +46,10 @@ def browser():
         yield playwright.chromium.launch(executable_path=program)
 
 
+def drawn(page):
+    page.wait_for_selector("body[data-drawn]", timeout=120_000)
+
+
 def is_broken_off(request):
     return request.resource_type == "media" and request.failure == "net::ERR_ABORTED"
 
@@ -54,6 +64,7 @@ def page(browser, site):
         page.on(event, lambda what: complaints.append(what))
     page.on("request", lambda request: request.url.startswith(site.as_uri()) or complaints.append(request.url))
     page.goto((site / "index.html").as_uri())
+    drawn(page)
     yield page
     page.close()
     assert not complaints
@@ -67,10 +78,12 @@ def own_pages(site):
     return [file for file in site.rglob("*.html") if "asv" not in file.relative_to(site).parts]
 
 
-def test_no_link_is_dead_or_leaves_the_site(site):
+def test_no_link_is_dead_or_leaves_the_site_but_for_a_commit(site):
     for file in own_pages(site):
         for link in set(re.findall(r'<[a-z]+ [^<>]*?(?:href|src)="([^"]*)"', file.read_text())) - {"data:,"}:
             url = urlsplit(unescape(link))
+            if re.fullmatch(r"https://github\.com/Farama-Foundation/[\w-]+/commit/v?[\d.]+", link):
+                continue
             target = (file.parent / unquote(url.path)).resolve()
             assert not url.scheme and target.is_file() and target.is_relative_to(site), (file, link)
             assert not url.fragment or f'id="{url.fragment}"' in target.read_text(), (file, link)
@@ -93,9 +106,14 @@ def test_search_filter_and_sort(page):
         assert speeds == sorted(speeds, reverse=descending) and cells[-1] == "not measured"
 
 
-def test_cartpoles_slowdown_shows_and_asv_agrees(page, site):
-    page.click("#all >> text='CartPole-v1'")
-    assert re.search(r"step\s+slower", page.locator("li", has_text="core@0.29.1 → core@1.0.0").inner_text())
+def test_one_click_says_when_cartpole_got_slower_by_how_much_and_why_and_asv_agrees(page, site):
+    assert page.locator("main h2").first.inner_text().startswith("Speed")
+    first = page.locator("#regressions li", has_text="CartPole-v1").first
+    assert re.search(r"step\s+slower\s+1\.67.*Cause: gymnasium 0\.29\.1 -> 1\.0\.0", first.inner_text(), re.DOTALL)
+    first.get_by_text("CartPole-v1").click()
+    answer = page.locator(".timeline .news > li", has_text="core@0.29.1 → core@1.0.0").inner_text()
+    assert re.search(r"2024-10-08.*Step\s+slower\s+1\.67.*Cause: gymnasium.*a step, now", answer, re.DOTALL), answer
+    assert "within 15%" in page.inner_text(".timeline table")
     assert page.locator("#training-1 tbody tr").count() >= 3
     results = site.parent / "asv" / "core" / "results"
     (machine,) = (path.name for path in results.iterdir() if path.is_dir() and not path.name.startswith("other"))
@@ -105,12 +123,59 @@ def test_cartpoles_slowdown_shows_and_asv_agrees(page, site):
     assert {"0.29.1", "1.0.0"} <= json.loads((site / "asv/core/index.json").read_text())["tags"].keys()
 
 
+def test_one_click_says_what_changed_in_the_last_release_and_which_package_did_it(page):
+    page.get_by_text("What changed in 1.4.0").click()
+    assert re.match(r"mujoco [\d.]+ -> [\d.]+\s+Humanoid-v5\s+changed", page.inner_text("#causes li"))
+
+
+def test_charts_can_be_hovered_and_clicked_and_share_their_axis(page):
+    ranges = "[...document.querySelectorAll('.js-plotly-plot')].map((chart) => String(chart.layout.xaxis.range))"
+    assert len(page.evaluate(ranges)) == 5 and len(set(before := page.evaluate(ranges))) == 1
+    chart = page.locator("#histories .card", has_text="0.29.1 to 1.4.0").locator(".chart")
+    box = chart.locator(".nsewdrag").bounding_box()
+    page.mouse.move(box["x"] + 5, box["y"] + 20)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.8, box["y"] + 20, steps=5)
+    page.mouse.up()
+    page.wait_for_function(f"before => {ranges}.every((range) => range !== before)", arg=before[0])
+    assert len(set(page.evaluate(ranges))) == 1
+
+    dot = chart.locator(".trace").first.locator(".point").nth(1).bounding_box()
+    page.mouse.move(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2, steps=3)
+    assert re.search(r"1\.0\.0, 2024-10-08.*MountainCarContinuous", chart.locator(".hovertext").text_content())
+    page.wait_for_timeout(500)  # or it is the second half of a double click
+    page.mouse.down()
+    page.mouse.up()
+    page.wait_for_url("**/environments/mountaincarcontinuous-*")
+
+
 def test_the_grid_answers_for_any_two_releases(page):
     page.click("#histories >> text='robotics'")
-    between = page.locator("#grid tr", has_text="AdroitHandDoor-v1").locator(".between")
+    between = page.locator("#grid tr", has_text="AdroitHandDoor").locator(".between .badge").first
     assert between.inner_text() == "changed"
-    page.select_option("[name=from]", "1.4.2")
+    page.select_option("[name=from]", label="1.4.2")
     assert between.inner_text() == "same"
+
+
+def test_the_grid_has_costs_and_one_row_for_all_versions_of_an_id(page):
+    page.locator("#histories .card", has_text="0.29.1 to 1.4.0").get_by_text("Compare any two").click()
+    rows = page.locator("#grid tbody th").all_text_contents()
+    assert rows.count("Ant") == 1 and "phys2d/CartPole" not in rows
+    assert "phys2d/CartPole" in page.locator("details #idle tbody th").all_text_contents()
+    row = page.locator("#grid tr", has=page.get_by_text("CartPole", exact=True))
+    assert "step 1.67" in row.locator("td[data-word]").nth(1).inner_text()
+    steps = [pairing.costs["step_seconds"] for pairing in cartpoles_steps()]
+    net = re.search(r"step ([\d.]+). \(([\d.]+) to ([\d.]+)\)", row.locator(".between").inner_text())
+    ratio, low, high = map(float, net.groups())
+    assert ratio == pytest.approx(math.prod(cost.ratio for cost in steps), abs=0.006)
+    assert math.prod(cost.low for cost in steps) < low < ratio < high < math.prod(cost.high for cost in steps)
+    page.select_option("[name=to]", label="1.0.0")
+    assert f"({steps[0].low:.3g} to {steps[0].high:.3g})" in row.locator(".between").inner_text()
+
+
+def cartpoles_steps():
+    history = load_history(PUBLISHED / "history" / "core")
+    return [row for step in history.steps for row in history.comparison(*step).rows if row.id == "CartPole-v1"]
 
 
 def test_the_worst_between_is_never_milder_than_a_cell_of_its_row(page, site):
@@ -118,13 +183,32 @@ def test_the_worst_between_is_never_milder_than_a_cell_of_its_row(page, site):
     for file in site.glob("histories/*"):
         page.goto(file.as_uri())
         for name, between, *cells in page.locator("#grid tbody tr").evaluate_all(
-            "rows => rows.map((row) => [...row.cells].map((cell) => cell.textContent))"
+            "rows => rows.map((row) => [...row.cells].map((cell) => (cell.querySelector('.badge') ?? cell).textContent))"
         ):
             worst[name] = between
-            if any("changed" in cell for cell in cells):
-                assert between in ("changed", "replaced", "removed", "broken"), name
-    names = ("Ant-v5", "LunarLander-v3", "CliffWalking-v1", "Blackjack-v1", "HalfCheetah-v4")
-    assert [worst[name] for name in names] == ["changed", "changed", "added", "same", "no data"]
+            if "changed" in cells:
+                assert between in ("changed", "removed", "broken"), name
+    names = ("Ant", "LunarLander", "CliffWalkingSlippery", "Blackjack")
+    assert [worst[name] for name in names] == ["changed", "changed", "added", "same"]
+
+
+def test_asvs_pages_ask_the_network_for_nothing_and_show_versions(browser, site):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=site)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        home, page, complaints = f"http://127.0.0.1:{server.server_port}/", browser.new_page(), []
+        page.route(lambda url: not url.startswith(home), lambda route: (complaints.append(route), route.abort()))
+        page.on("pageerror", complaints.append)
+        page.goto(f"{home}asv/core/index.html#/regressions")
+        row = page.locator("tr", has_text="track_step_seconds('CartPole-v1')").first
+        assert row.get_by_text("v1.0.0").get_attribute("href").endswith("/Gymnasium/commit/v1.0.0")
+        row.locator("a").first.click()
+        page.wait_for_selector("#main-graph canvas")
+        page.goto(f"{home}asv/core/index.html#/summarylist")
+        page.wait_for_selector("#summarylist-display td >> text=CartPole-v1")
+        page.close()
+        server.shutdown()
+    assert not complaints
 
 
 def test_each_kind_of_page_fits_a_phone_and_keeps_markup_as_text(page, site):
@@ -134,6 +218,8 @@ def test_each_kind_of_page_fits_a_phone_and_keeps_markup_as_text(page, site):
     others = [*site.glob("histories/*"), *site.glob("environments/bipedalwalker-*"), site / "method.html"]
     for file in {*marked, *others, *sorted(site.glob("comparisons/*"))[:3]}:
         page.goto(file.as_uri())
+        if page.locator(".chart").count():
+            drawn(page)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, file
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
         assert page.locator("b").count() == 0 and (file not in marked or MARKUP in page.inner_text("main"))

@@ -5,5 +5,7 @@
         run: |
           python -m venv "$RUNNER_TEMP/envaudit"
           cd "$GITHUB_WORKSPACE"
-          "$RUNNER_TEMP/envaudit/bin/pip" install --quiet "$ENVAUDIT_SOURCE"
-          echo "$RUNNER_TEMP/envaudit/bin" >> "$GITHUB_PATH"
+          export VIRTUAL_ENV="$RUNNER_TEMP/envaudit"
+          "$VIRTUAL_ENV/bin/pip" install --quiet uv
+          "$VIRTUAL_ENV/bin/uv" pip install --quiet --no-config "$ENVAUDIT_SOURCE"
+          echo "$VIRTUAL_ENV/bin" >> "$GITHUB_PATH"
