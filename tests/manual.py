@@ -39,9 +39,6 @@ class Block:
 
     @property
     def commands(self):
-        """The lines of a shell block, or those of a CI recipe that call envaudit."""
-        if self.language == "yaml":
-            return [Command(line, (0,)) for line in re.findall(r"run: (envaudit .*)", self.text)]
         if self.language != "sh":
             return []
         commands = []

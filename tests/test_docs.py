@@ -29,7 +29,7 @@ NOT_RUN = {
         "its answer depends on today's releases; slow/test_real_changes.py runs it with a fixed newer end"
     ),
     "envaudit images prune": "slow/test_docker.py runs it, once no other test of that file needs an image",
-    "envaudit audit --out results/latest": "it is a step of the recipe for GitHub Actions",
+    "envaudit init my_pkg:make_env": "ci/test_workflows.py runs it, and then the workflows that it writes",
 }
 """With the reason. These are still read by envaudit's parser, or by `make --dry-run`."""
 
@@ -57,6 +57,9 @@ ADDED = {
     "envaudit bisect git:v1.0 git:main my_pkg:make_env": _REPLAY,
     "envaudit bisect git:v1.2.3 git:HEAD CartPole-v1": _REPLAY,
     "envaudit history main~10..main my_pkg:make_env": _REPLAY,
+    "envaudit history my_pkg:make_env": _REPLAY,
+    "envaudit compare git:v1.0 git:HEAD my_pkg:make_env --out results/change": _REPLAY,
+    "envaudit compare git:v1.0 git:HEAD my_pkg:make_env": _REPLAY,
     "envaudit profile CartPole-v1 --stack git:v1.2.3 --stack git:HEAD": "--budget 0.1",
     "envaudit profile CartPole-v1 --stack core@0.29.1 --stack core@1.0.0": "--budget 0.1",
     "envaudit record CartPole-v1 Acrobot-v1 --copies 3 --stack core --seconds 10": "--seconds 1 --size 640x360",
@@ -147,7 +150,7 @@ def test_a_command_is_understood(command):
 
 
 def test_no_block_escapes():
-    assert {block.language for block in BLOCKS} <= {"sh", "python", "toml", "yaml", "text"}
+    assert {block.language for block in BLOCKS} <= {"sh", "python", "toml", "text"}
     for block in BLOCKS:
         if block.language == "text":
             assert not re.match(r"(\w+=\S+ )?(envaudit|make|asv|docker|pip|python) ", block.text), "mark it as sh"

@@ -95,7 +95,7 @@ class _Search:
         return {key: self._blames(row, symptom, suspects) for key, symptom in symptoms_of(row).items()}
 
     def _suspects(self, row: Pairing) -> list[str]:
-        """The differing packages that the environment loads on either side, its own first."""
+        """The differing packages that the environment loads on either side, the likeliest first."""
         differing, pair = self._packages.differing, pair_of(row, self._pairs)
         if len(differing) < 2 or pair is None or pair.old is None:
             return differing
@@ -107,8 +107,10 @@ class _Search:
         if any(reply.failure for reply in replies):
             return differing
         own = {name for reply in replies for name in reply.facts.own}
-        loaded = own.union(*(reply.facts.packages for reply in replies))
-        return sorted((name for name in differing if name in loaded), key=lambda name: name not in own)
+        loaded = {**dict.fromkeys(own, 0), **replies[0].facts.packages, **replies[-1].facts.packages}
+        # Nearly every environment loads numpy, which seldom changes one. A simulator does, and is compiled.
+        ranks = {name: (name not in own, not size, name == "numpy", -size) for name, size in loaded.items()}
+        return sorted((name for name in differing if name in loaded), key=ranks.__getitem__)
 
     def _blames(self, row: Pairing, symptom: Symptom, suspects: list[str]) -> tuple[Blame, ...]:
         packages, tester = self._packages, Tester(self._candidates, row, symptom, Progress())

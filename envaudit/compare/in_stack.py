@@ -7,10 +7,11 @@ import os
 import re
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
+from envaudit.core.files import is_native
 from envaudit.core.measurement import MAKE, RESET, STEP
 from envaudit.trajectory.play import unpack_plays
 from envaudit.worker.job import Job, Phase
@@ -19,7 +20,8 @@ from envaudit.worker.workbench import Workbench
 
 @dataclass(frozen=True)
 class Loaded:
-    packages: tuple[str, ...] = ()
+    packages: dict[str, int] = field(default_factory=dict)
+    """Each with the bytes of its compiled code that are loaded."""
     own: tuple[str, ...] = ()
     """Those that hold the environment's module."""
 
@@ -37,15 +39,14 @@ class LoadedJob(Job[Loaded]):
         files = {str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values())}
         with contextlib.suppress(OSError):  # a package may hold nothing but a compiled library
             files.update(re.findall(r" (/.*)", Path("/proc/self/maps").read_text(errors="replace")))
-        packages, own = [], []
+        packages, own = {}, []
         for distribution in metadata.distributions():
             name = re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower()
             tops = {re.split("[/,]", line)[0] for line in (distribution.read_text("RECORD") or "").splitlines()}
             site = os.path.join(str(distribution.locate_file("")), "")
-            if tops & {file[len(site) :].partition("/")[0] for file in files if file.startswith(site)} - {
-                "__pycache__"
-            }:
-                packages.append(name)
+            inside = [file for file in files if file.startswith(site) and file[len(site) :].partition("/")[0] in tops]
+            if inside:
+                packages[name] = sum(map(os.path.getsize, filter(os.path.isfile, filter(is_native, inside))))
             if phase.subject.package in {top.partition(".")[0] for top in tops}:
                 own.append(name)
-        phase.report(Loaded(tuple(packages), tuple(own)))
+        phase.report(Loaded(packages, tuple(own)))

@@ -124,9 +124,8 @@ def test_from_nothing_to_a_comment_and_a_site(api, tmp_path):
     generated_repository(folder := tmp_path / "project", 1)
     commit("Register it", 1)
     run = envaudit("init", cwd=folder)
-    assert (
-        run.status == 0 and '"Walk-v0"' in (config := (folder / "envaudit.toml").read_text()) and "Lost" not in config
-    )
+    config = (folder / "envaudit.toml").read_text()
+    assert run.status == 0 and '"Walk-v0"' in config and "Lost" not in config
     assert "there already" in envaudit("init", cwd=folder).stdout
     (folder / "envaudit.toml").write_text(f'{config}phases = "replay,perf"\nleast_effect = 100\nbudget = 0.2\n')
     commit("Track it", 1)

@@ -53,6 +53,7 @@ SAMPLES = {
     **dict.fromkeys(("methods", "evaluate"), "simulation"),
     **dict.fromkeys(("gamma", "learning_rate"), 0.5),
     "only": "step",
+    "counter": "none",
     "stack": "minigrid",
     "runtime": "venv",
     "suite": "standard",
@@ -148,6 +149,8 @@ def test_each_flag_and_key_reaches_the_work_or_is_named_as_passed_over(name, mon
         needed = needed if needed and needed[0][2:].replace("-", "_") in command.options else []
         for text, words in ways_to_give(command, option):
             Path("envaudit.toml").write_text(text)
+            if not text:
+                Path("envaudit.toml").unlink()
             with pytest.raises(Reached) as reached:
                 run([*name.split(), *arguments, *words, *needed])
             is_passed_over = "passes over" in capfd.readouterr().err

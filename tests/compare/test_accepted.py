@@ -45,7 +45,7 @@ def compared(old, new, row):
 
 
 def slower(times, instructions=None):
-    counted = Counted(Trend.SLOWER, instructions) if instructions else None
+    counted = Counted(Trend.SLOWER, instructions, old=1000) if instructions else None
     cost = Cost(Trend.SLOWER, times, times * 0.97, times * 1.03, instructions=counted)
     return Pairing("A-v0", "A-v0", "A-v0", Behaviour(Change.SAME), costs={STEP: cost})
 

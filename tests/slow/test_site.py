@@ -130,7 +130,8 @@ def test_one_click_says_what_changed_in_the_last_release_and_which_package_did_i
 
 def test_charts_can_be_hovered_and_clicked_and_share_their_axis(page):
     ranges = "[...document.querySelectorAll('.js-plotly-plot')].map((chart) => String(chart.layout.xaxis.range))"
-    assert len(page.evaluate(ranges)) == 5 and len(set(before := page.evaluate(ranges))) == 1
+    before = page.evaluate(ranges)
+    assert (len(before), len(set(before))) == (5, 1)
     chart = page.locator("#histories .card", has_text="0.29.1 to 1.4.0").locator(".chart")
     box = chart.locator(".nsewdrag").bounding_box()
     page.mouse.move(box["x"] + 5, box["y"] + 20)
@@ -183,7 +184,7 @@ def test_the_worst_between_is_never_milder_than_a_cell_of_its_row(page, site):
     for file in site.glob("histories/*"):
         page.goto(file.as_uri())
         for name, between, *cells in page.locator("#grid tbody tr").evaluate_all(
-            "rows => rows.map((row) => [...row.cells].map((cell) => (cell.querySelector('.badge') ?? cell).textContent))"
+            "rows => rows.map((row) => [...row.cells].map((at) => (at.querySelector('.badge') ?? at).textContent))"
         ):
             worst[name] = between
             if "changed" in cells:
