@@ -54,8 +54,7 @@ class GateRun:
 def comment_text(folder: Path, run: GateRun) -> str:
     blocks = [f"## envaudit: {Judgement.UNJUDGED.value}", "The gate did not come to a result. Its log says why."]
     with contextlib.suppress(StoreError), reading(folder):
-        history = load_history(folder)
-        outcome = Outcome(history, list(history.releases))
+        outcome = Outcome.of_last_call(load_history(folder))
         if (folder / MARKDOWN).is_file() and run.has_passed == (outcome.judgement is Judgement.PASSED):
             blocks = markdown_blocks(outcome)
             if any(step.comparison.failing for step in outcome.steps):

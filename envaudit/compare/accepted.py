@@ -23,7 +23,7 @@ from envaudit.core.files import editing, write_atomically
 from envaudit.core.measurement import short
 from envaudit.core.text import one_line
 from envaudit.stacks.cache import content_key
-from envaudit.stacks.git import Revision, find_revision
+from envaudit.stacks.git import Revision, find_revision, git
 from envaudit.stacks.textfile import MAX_BYTES, known_keys, parse_toml, read_text
 
 SCHEMA = 1
@@ -37,6 +37,7 @@ _TIME_MARGIN = 1.15
 """A ratio of times may be the accepted one to this power, as waiting and cache misses weigh more on some machines."""
 _MOST_SEARCHED = 200
 """Commits among which a squashed edit is sought."""
+_MOST_PARTS = 30
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Entry:
     """For the reader."""
     field: str = ""
     edit: str = ""
+    parts: tuple[str, ...] = ()
+    """The edit of each of its commits, if it has several. A rebase lands them one by one."""
     digests: tuple[str, ...] = ()
     times: float = 0.0
     """The upper end of the samples' ratio."""
@@ -68,7 +71,7 @@ class Entry:
 
 
 _TYPES: dict[str, tuple[type, ...]] = {field.name: (str,) for field in fields(Entry)} | {
-    "digests": (list,),
+    **dict.fromkeys(("parts", "digests"), (list,)),
     **dict.fromkeys(("times", "instructions"), (float, int)),
 }
 
@@ -87,7 +90,7 @@ class Accepted:
         for row in comparison.rows:
             reasons = {fault: self._reason(row, fault, span, comparison.least_percent) for fault in row.faults}
             rows.append(replace(row, accepted={fault: why for fault, why in reasons.items() if why} or None))
-        meta = {**comparison.meta, "edit": span.edit} if span.edit else comparison.meta
+        meta = {**comparison.meta, "edits": list(span.edits)} if span.edit else comparison.meta
         return replace(comparison, meta=meta, rows=tuple(rows))
 
     def _reason(self, row: Pairing, fault: str, span: "_Span", least_percent: float) -> str:
@@ -96,14 +99,16 @@ class Accepted:
         if fault != BEHAVIOUR:
             covering = _covering_cost(row.costs[fault], [*filter(span.brings, entries)], span, 1 + least_percent / 100)
         elif row.behaviour.verdict is Change.CHANGED:
-            covering = _covering_change(row, entries, span)
+            covering = _covering_change(row, [entry for entry in entries if not span.had(entry)], span)
         else:
             covering = [entry for entry in entries if entry.field == _field(row) and span.brings(entry)]
         return "; ".join(dict.fromkeys(entry.reason for entry in covering))
 
     def entry_for(self, comparison: Comparison, row: Pairing, fault: str, reason: str) -> Entry:
         span, verdict = _Span(comparison.meta, self.path), _verdict(row, fault)
-        entry = Entry(row.id, WORDS[fault], reason, verdict, "", *span.marks, _kwargs(row), edit=span.edit)
+        entry = Entry(
+            row.id, WORDS[fault], reason, verdict, "", *span.marks, _kwargs(row), edit=span.edit, parts=span.edits[1:]
+        )
         if fault == BEHAVIOUR:
             behaviour = row.behaviour
             entry = replace(entry, detail=one_line(behaviour.detail), field=_field(row), digests=behaviour.digests)
@@ -146,6 +151,8 @@ def _entries_of(text: str, path: Path) -> tuple[Entry, ...]:
         require_one_of(f"`what` in {where}", values["what"], list(WORDS.values()))
         if len(digests := values.get("digests", ())) not in (0, 2) or not all(isinstance(one, str) for one in digests):
             raise UsageError(f"{where}: digests must be two strings")
+        if not all(isinstance(one, str) for one in values.get("parts", ())):
+            raise UsageError(f"{where}: parts must be strings")
         entries.append(from_json(Entry, {**values, "reason": one_line(values["reason"], 2000)}))
     return tuple(entries)
 
@@ -175,9 +182,12 @@ def _covering_change(row: Pairing, entries: list[Entry], span: "_Span") -> list[
             return paths[new]
     # Another processor gives other last digits, and so other digests.
     for entry in entries:
-        is_same_edit = bool(entry.edit) and entry.edit == span.edit
-        has_other_result = entry.digests[:1] == row.behaviour.digests[:1] != ()
-        is_same_pair = not (entry.digests and row.behaviour.digests) and span.marks == (entry.old, entry.new)
+        is_same_edit = bool(span.edit) and span.edit in (entry.edit, *entry.parts)
+        has_other_result = entry.digests[:1] == row.behaviour.digests[:1] and entry.digests != row.behaviour.digests
+        is_same_pair = span.marks == (entry.old, entry.new) and (entry.digests, entry.detail) == (
+            row.behaviour.digests,
+            one_line(row.behaviour.detail),
+        )
         if entry.field == _field(row) and (is_same_pair or (is_same_edit and not has_other_result)):
             return [entry]
     return []
@@ -210,20 +220,35 @@ class _Span:
         self.marks = (old, new)
 
     @functools.cached_property
-    def edit(self) -> str:
+    def edits(self) -> tuple[str, ...]:
+        """That of the whole, and then those of its commits. They are stored, as another clone may lack the commits."""
         old, new = map(_revision, self._commits)
-        return self._meta.get("edit") or (new.edit_since(old, self._file(new)) if old and new else "")
+        if "edits" in self._meta or not (old and new):
+            return tuple(self._meta.get("edits", ()))
+        commits = git(new.repository, "rev-list", "--no-merges", f"{old.commit}..{new.commit}").split()
+        revisions = [replace(new, commit=commit) for commit in commits] if len(commits) <= _MOST_PARTS else []
+        whole = _edit(old, new, self._file(new))
+        parts = (_edit(parent, one, self._file(new)) for one in revisions for parent in one.parents())
+        return whole, *(part for part in parts if part not in ("", whole))
+
+    @property
+    def edit(self) -> str:
+        return next(iter(self.edits), "")
+
+    def had(self, entry: Entry) -> bool:
+        """Whether OLD is a commit with the entry's change, which was then undone if it comes again."""
+        return self.marks != (entry.old, entry.new) and self.commit_has(self._commits[0], entry)
 
     def brings(self, entry: Entry) -> bool:
-        """Whether NEW has the entry's change, and OLD does not."""
+        """Whether NEW has the entry's change, or a commit of it, and OLD does not."""
         if self.marks == (entry.old, entry.new):
             return True
         old, new = self._commits
         lacks_it = not self.commit_has(old, entry) if _revision(old) else self.marks[0] == entry.old
         has_it = self.commit_has(new, entry) if new else old is not None or self.marks[1] == entry.new
-        return lacks_it and has_it
+        return lacks_it and (has_it or self.edit in entry.parts)
 
-    def commit_has(self, commit: str, entry: Entry) -> bool:
+    def commit_has(self, commit: str | None, entry: Entry) -> bool:
         if (revision := _revision(commit)) is None:
             return False
         if revision.has(entry.new) or entry.id in revision.text_of(self._file(revision)):

@@ -30,6 +30,7 @@ from envaudit.core.errors import UsageError
 from envaudit.core.measurement import GROWTH, TIMES, short
 from envaudit.core.target import matches
 from envaudit.core.text import now
+from envaudit.stacks.cache import content_key
 from envaudit.trajectory.difference import Leniency
 from envaudit.trajectory.numbers import newly_constant, scale_of
 from envaudit.trajectory.record import Trajectory
@@ -105,7 +106,9 @@ def _behaviour(old: Run, new: Run, ours: Row | None, theirs: Row | None, lenienc
     tolerance = max(leniency.tolerance, ours.coverage.tolerance, theirs.coverage.tolerance)
     leniency = Leniency(ignored, tolerance, spans_versions=True)
     traces = load_trace(old.folder, ours.slug), load_trace(new.folder, theirs.slug)
-    return unsteadiness.applied_to(_of_traces(ours, theirs, *traces, unsteadiness.remainder.added_to(leniency)))
+    behaviour = unsteadiness.applied_to(_of_traces(ours, theirs, *traces, unsteadiness.remainder.added_to(leniency)))
+    digests = tuple(content_key(*row.replay.digests.values()) for row in (ours, theirs))
+    return replace(behaviour, digests=digests) if behaviour.verdict is Change.CHANGED else behaviour
 
 
 def _unsteadiness(ours: Row, theirs: Row) -> Unsteadiness:

@@ -1,17 +1,18 @@
 """Carries out `accept`: chooses among the faults of a stored comparison or history, and records them as meant."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from envaudit.compare.accepted import WORDS, Entry, add_entries, load_accepted
+from envaudit.compare.accepted import WORDS, Accepted, Entry, add_entries, load_accepted
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.report_files import write_reports
 from envaudit.compare.results import BEHAVIOUR, COMPARISON, Change, Comparison, Pairing, load_comparison
 from envaudit.core.errors import UsageError, require_one_of
+from envaudit.core.files import reading
 from envaudit.core.target import matches
 from envaudit.core.text import one_line, suggestion
-from envaudit.history.lines import JUDGED_FROM
+from envaudit.history.outcome import Outcome
 from envaudit.history.results import Release, load_history
 from envaudit.history.runner import apply_accepted, with_reasons
 from envaudit.runs.declaring import Declared, lower_case_words, option
@@ -50,7 +51,7 @@ def accept(folder: Path, options: AcceptOptions) -> tuple[list[Entry], list[str]
     """Returns the new entries, and the faults of the folder that still stand."""
     folder = folder.parent if folder.name in (HISTORY, COMPARISON) else folder
     accepted = load_accepted(options.accepted)
-    comparisons = list(map(accepted.applied_to, _comparisons(folder, options)))
+    comparisons = _comparisons(folder, options, accepted)
     ids = [row.id for comparison in comparisons for row in comparison.rows]
     for pattern in options.targets:
         if not any(matches(name, pattern) for name in ids):
@@ -82,9 +83,9 @@ def describe_entry(entry: Entry) -> str:
     return one_line(f"{entry.target}{arguments}  {detail}", 200)
 
 
-def _comparisons(folder: Path, options: AcceptOptions) -> list[Comparison]:
+def _comparisons(folder: Path, options: AcceptOptions, accepted: Accepted) -> list[Comparison]:
     if (folder / HISTORY).is_file():
-        return _of_history(folder, options.at)
+        return _of_history(folder, options.at, accepted)
     if not (folder / COMPARISON).is_file():
         raise UsageError(f"{folder} holds no comparison and no history. A finding of an audit takes a waiver")
     if options.at:
@@ -92,28 +93,22 @@ def _comparisons(folder: Path, options: AcceptOptions) -> list[Comparison]:
     comparison = load_comparison(folder)
     if comparison.meta["source"] not in ("stacks", "runs"):
         raise UsageError(f"{folder} is no result of `compare`; for pins, there is `envaudit verify --accept`")
-    return [comparison]
+    return [accepted.applied_to(comparison)]
 
 
-def _of_history(folder: Path, at: tuple[str, ...]) -> list[Comparison]:
-    """Its steps from the commit on from which it judges. Then the ends, whose faults no step may explain."""
+def _of_history(folder: Path, at: tuple[str, ...], accepted: Accepted) -> list[Comparison]:
+    """What its last call has judged, without what was undone; or else the steps that `at` names."""
     history = load_history(folder)
-    steps = history.steps
     if at:
-        steps = [step for name in at for step in _steps_to(name, steps)]
-    else:
-        start = next((one for one in history.releases if one.commit == history.meta.get(JUDGED_FROM, "")), None)
-        steps = [(old, new) for old, new in steps if start is None or new.depth > start.depth]
-    comparisons = [comparison for step in steps if (comparison := history.comparison(*step))]
-    explained = {(row.id, fault) for comparison in comparisons for row in comparison.rows for fault in row.faults}
-    neighbours = {history.comparison_folder(*step) for step in history.steps}
-    for _, new in steps:
-        for file in sorted(folder.glob(f"comparisons/*--{new.key}/{COMPARISON}")):
-            if file.parent not in neighbours:
-                ends = load_comparison(file.parent)
-                rows = [row for row in ends.rows if not any((row.id, fault) in explained for fault in row.faults)]
-                comparisons.append(Comparison(None, ends.meta, tuple(rows)))
-    return comparisons
+        found = (history.comparison(*step) for name in at for step in _steps_to(name, history.steps))
+        return list(map(accepted.applied_to, filter(None, found)))
+    with reading(folder / HISTORY), history.claimed():
+        apply_accepted(history, accepted)
+        outcome = Outcome.of_last_call(history)
+        if outcome.ends:
+            outcome = replace(outcome, ends=accepted.applied_to(outcome.ends))
+        whole = [step for step in outcome.failing_steps if step is outcome.whole_step]
+        return [step.comparison for step in (*outcome.steps, *whole)]
 
 
 def _steps_to(name: str, steps: list[tuple[Release, Release]]) -> list[tuple[Release, Release]]:

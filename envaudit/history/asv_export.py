@@ -5,6 +5,7 @@ import json
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ Parameters = dict[Entry, list[str]]
 def export(histories: Sequence[History], family: Family | None = None) -> Path:
     """The histories have one name. Returns the path of the config."""
     name = histories[0].meta["name"]
+    histories = [history for history in histories if _has_its_commits(history)] or histories
     folder = PROJECTS / slug(name)
     # `asv run` writes the list of benchmarks too, and its entries are carried on.
     with turn(f"asv-{slug(name)}"), claim(folder, EXPORT_FILES, continued=[BENCHMARKS]) as held:
@@ -64,6 +66,12 @@ def export(histories: Sequence[History], family: Family | None = None) -> Path:
         for history, found in zip(histories, values, strict=True):
             _write_machine(history, found, parameters, commits, held)
     return config
+
+
+def _has_its_commits(history: History) -> bool:
+    """A branch that was rewritten or deleted must not cost the other histories their export."""
+    commit = history.installed[-1].commit
+    return commit is None or replace(find_revision("HEAD", Path.cwd()), commit=commit).has(commit)
 
 
 def _write_machine(

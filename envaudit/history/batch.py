@@ -28,7 +28,6 @@ from envaudit.core.measurement import IMPORT, INSTRUCTIONS, PEAK, STEP, TIMES, M
 from envaudit.core.target import Target
 from envaudit.core.text import now, slug
 from envaudit.core.threads import together
-from envaudit.history.lines import Line
 from envaudit.history.results import History, Release, Timing, series_of
 from envaudit.runs.claim import claim
 from envaudit.runs.costs.counting import count
@@ -48,9 +47,11 @@ LEAST_ROUNDS = 10
 _LOOKS = (LEAST_ROUNDS, 16, 24, 32, 48, 64)
 
 Measurements = dict[str, Measurement]
+Opened = tuple[Listing, dict[str, Target]]
+"""A release's stack, and the targets that are chosen there."""
 
 
-def open_release(session: Session[Settings], stack: str) -> tuple[Listing, dict[str, Target]]:
+def open_release(session: Session[Settings], stack: str) -> Opened:
     """A named environment that the release lacks is followed in the latest version that it has."""
     listing = list_targets(session, session.open(parse_stack(stack)), session.options.targets, tolerant=True)
     targets = chosen_targets(session, listing)
@@ -101,11 +102,9 @@ class _Series:
 
 
 class Batch:
-    def __init__(
-        self, session: Session[CompareOptions], line: Line, releases: Sequence[Release], progress: Progress
-    ) -> None:
-        self._session, self._releases, self._progress = session, releases, progress
-        self._opened = together([partial(open_release, session, line.stack_of(release)) for release in releases])
+    def __init__(self, session: Session[CompareOptions], opened: dict[Release, Opened], progress: Progress) -> None:
+        self._session, self._progress = session, progress
+        self._releases, self._opened = list(opened), list(opened.values())
         self._series: dict[tuple[str, str], _Series] = defaultdict(_Series)
         self._comparisons: list[Comparison] = []
 

@@ -17,8 +17,8 @@ from envaudit.core.files import reading, writing
 from envaudit.core.secrets import concealed
 from envaudit.core.text import now, slug
 from envaudit.history.lines import Line, oldest_first
-from envaudit.history.outcome import Outcome
-from envaudit.history.results import CHOOSING, HISTORIES, History, Timing, load_history, measured
+from envaudit.history.outcome import LAST_CALL, Outcome
+from envaudit.history.results import CHOOSING, HISTORIES, History, Timing, load_history
 from envaudit.runs.claim import claim
 from envaudit.runs.conditions.checking import placeable
 from envaudit.runs.conditions.inputs import Code, differing
@@ -73,6 +73,7 @@ def open_history(
     folder = out or next(folder for folder in numbered if not (folder / HISTORY).exists())
     if refusals:
         say(f"Beginning {folder}, as {refusals[-1]}")
+        meta["apart"] = refusals[-1]
     return History(folder, meta)
 
 
@@ -103,12 +104,14 @@ def _under(history: History, wanted: dict[str, Any], line: Line) -> History:
     machines = {**history.meta.get("machines", {}), **wanted.get("machines", {})}
     addresses = _addresses(line) if wanted["repository"] else {}
     meta = {**history.meta, **addresses, "terms": wanted["terms"], "machines": machines}
+    if line.extras != meta.get("extras", ""):
+        meta["extras"] = line.extras
     return replace(history, meta=meta, releases=tuple(releases))
 
 
 def _conditions_of(meta: dict[str, Any]) -> dict[str, Any]:
     """What the shards of one history have in common, by names that a message can use."""
-    about = {"the runtime": meta["runtime"], "the set of extras": meta.get("extras")}
+    about = {"the runtime": meta["runtime"], "the set of extras": meta.get("extras") or None}
     return {"the name": meta["name"] if meta.get("lead") else None, **about, **meta["terms"]}
 
 
@@ -117,12 +120,16 @@ def _changes(history: History, wanted: dict[str, Any], line: Line) -> list[str]:
     before, after = ({**_conditions_of(meta), "shard": meta.get("shard")} for meta in (history.meta, wanted))
     before.pop("code", None)  # envaudit 0.1 stored digests of the user's code here; the audits now say what they used
     free = list(CHOOSING)
-    if set(after["targets"]) > set(before["targets"]):  # one more target may need one more module or folder
+    # Another target may need another module, folder or extra. What was measured without it is not judged again.
+    if line.tip:
+        free += ["imports", "path", "the set of extras"]
+    elif set(after["targets"]) > set(before["targets"]):
         free += [name for name in ("imports", "path") if set(after[name]) >= set(before[name])]
     changed = [name.removeprefix("the ") for name in differing(before, after) if name in before and name not in free]
     tracked = [] if line.family else git(Path(), "ls-files", "-z").split("\0")
     codes = _codes_of(history, {Path(name).resolve() for name in tracked})
-    edited = {name for code in codes for name in code.edited()}
+    # On a new machine, the cache no longer knows the places of files outside the repository.
+    edited = {name for code in codes for name in (placeable(code) if line.tip else code).edited()}
     return [*changed, *(f"version of {file}" for file in sorted(edited)[:_MOST_NAMED])]
 
 
@@ -179,14 +186,13 @@ def merge_histories(folders: Sequence[Path], out: Path) -> Outcome:
         # A release that one machine could not install, and another could, counts as installed.
         found = [release for part in parts for release in part.releases]
         found.sort(key=lambda release: release.problem is None)
-        history = History(out, joined_meta(parts), oldest_first(found), tuple(timings))
+        meta = {key: value for key, value in joined_meta(parts).items() if key != LAST_CALL}
+        history = History(out, meta, oldest_first(found), tuple(timings))
         history.save()
-    whole = measured(history.releases)
-    ends = history.comparison(whole[0], whole[-1]) if len(whole) > 2 else None
     gaps = [  # shards that meet at a release which cannot be installed leave its neighbours uncompared
         f"{old.name} and {new.name} have not been compared; `envaudit history` with this folder as --out does that"
         for old, new in history.steps
         if history.comparison(old, new) is None
     ]
     problems = [line for part in parts for line in (part.folder / DONE).read_text(encoding="utf-8").splitlines()]
-    return Outcome(history, list(history.releases), ends, [*gaps, *dict.fromkeys(problems)])
+    return replace(Outcome.of_last_call(history), problems=[*gaps, *dict.fromkeys(problems)])

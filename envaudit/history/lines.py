@@ -117,7 +117,10 @@ def continued(line: Line, history: History) -> tuple[Line, Release]:
         earlier = [revision for revision in tagged if revision != tip] or tip.parents()[:1]
         releases = _releases([*earlier, tip])
         return replace(line, releases=releases), releases[-2:][0]
-    later = _releases(tip.since(replace(tip, commit=str(known[-1].commit)))[-MOST_COMMITS:])
+    last = replace(tip, commit=str(known[-1].commit))
+    # After a pull that merged, the first parents lead past the last commit, and those do not come from it.
+    descendants = git(tip.repository, "rev-list", "--ancestry-path", f"{last.commit}..{tip.commit}").split()
+    later = _releases([revision for revision in tip.since(last) if revision.commit in descendants][-MOST_COMMITS:])
     installed = [release for release in known if release.problem is None] or known
     wanted = history.meta.get(NEXT_FROM if later else JUDGED_FROM)
     start = next((one for one in known if one.commit == wanted), installed[-1] if later else installed[-2:][0])

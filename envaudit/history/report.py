@@ -44,6 +44,11 @@ def totals(outcome: Outcome) -> list[str]:
     found = [f"{total}; but together they make one" if outcome.fails and not failing else total]
     if unchanged := len(outcome.installed) - len(outcome.measured):
         found.append(f"Not measured again: {counted(unchanged, 'commit')} that changed nothing the environments use")
+    if (why := outcome.history.meta.get("apart")) and outcome.history.releases[0] in (
+        *outcome.earlier,
+        *outcome.releases,
+    ):
+        found.append(f"This history began anew, as {why}")
     return found
 
 

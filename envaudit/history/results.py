@@ -104,6 +104,10 @@ class History:
     def choice(self) -> str:
         return choice_of(self.meta["terms"])
 
+    def ids_of(self, release: Release) -> tuple[str, ...]:
+        """Those that the last call has chosen."""
+        return release.ids_for(self.choice) or ()
+
     def audit_folder(self, release: Release, number: int = 1) -> Path:
         """Environments that are chosen later get an audit of their own."""
         return self.folder / "audits" / (release.key if number == 1 else f"{release.key}+{number}")

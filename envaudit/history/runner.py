@@ -1,39 +1,35 @@
-"""Brings a history up to date: audits each new release, and compares and times it with its neighbours."""
+"""Brings a history up to date: takes each new release in, and compares and times it with its neighbours."""
 
 import itertools
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from envaudit.audit.options import Options
-from envaudit.audit.results import Run, stored_options
-from envaudit.audit.runner import run_audit
-from envaudit.audit.writer import Listener
 from envaudit.compare.accepted import Accepted, load_accepted
 from envaudit.compare.blaming import with_causes
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.results import COMPARISON, Comparison
 from envaudit.compare.runner import compare_stacks
+from envaudit.core.codec import to_json
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.judgement import Judgement
-from envaudit.core.text import clean, counted
-from envaudit.history.batch import Batch, is_too_noisy, open_release
+from envaudit.core.text import clean
+from envaudit.core.threads import together
+from envaudit.history.batch import Batch, Opened, is_too_noisy, open_release
+from envaudit.history.intake import Intake, Waivers
 from envaudit.history.joining import open_history, stored_histories
-from envaudit.history.lines import JUDGED_FROM, NEXT_FROM, PLANNED, Line, continued, oldest_first, stretch_of
-from envaudit.history.outcome import Outcome
+from envaudit.history.lines import JUDGED_FROM, NEXT_FROM, PLANNED, Line, continued, stretch_of
+from envaudit.history.outcome import LAST_CALL, Call, Outcome
 from envaudit.history.report_files import write_reports
 from envaudit.history.results import History, Release, measured
 from envaudit.history.trainings import train_in
-from envaudit.history.unchanged import build_of, is_unchanged
 from envaudit.runs.claim import claim
-from envaudit.runs.folder import COMPARISON_FILES, DONE, JUNIT, MARKDOWN, REQUEST
+from envaudit.runs.folder import COMPARISON_FILES, DONE, HISTORY, JUNIT, MARKDOWN
 from envaudit.runs.progress import Progress
-from envaudit.runs.session import machines_of, open_session
+from envaudit.runs.session import Session, machines_of, open_session
 from envaudit.runs.shards import Shard
-from envaudit.stacks.git import find_revision, tags_of
 from envaudit.stacks.spec import StackSpec, parse_stack
 from envaudit.training.logs import require_reader
 from envaudit.training.options import Checks, TrainOptions
@@ -41,7 +37,6 @@ from envaudit.training.options import Checks, TrainOptions
 MOST_IN_A_BATCH = 8
 """Each release keeps several interpreters alive while its batch is timed."""
 
-Waivers = Sequence[dict[str, Any]]
 Trainings = Sequence[tuple[TrainOptions, Checks]]
 
 
@@ -64,15 +59,16 @@ def follow(
         options = replace(options, runtime=session.runtime_name, shard=None)
     history = open_history(options, line, out, about, progress.say)
     with history.claimed() as held:
-        history = open_history(options, line, history.folder, about)  # another command may have ended meanwhile
+        if (history.folder / HISTORY).exists():  # another command may have ended meanwhile
+            history = open_history(options, line, history.folder, about)
         held.remove(DONE, JUNIT, MARKDOWN)  # an earlier call's must not pass for those of an unfinished one
         if "shard" in about:
             held.require(DONE)
         outcome = _Follower(options, line, history, progress, waivers, accepted).run(whole)
         problems = [problem for asked in trainings for problem in train_in(outcome, line, *asked, progress)]
-        outcome = replace(outcome, problems=problems)
+        outcome = replace(outcome, problems=[*outcome.problems, *problems])
         if "shard" in about:
-            outcome.history.mark_done(problems)
+            outcome.history.mark_done(outcome.problems)
         write_reports(outcome)
     return outcome
 
@@ -100,6 +96,7 @@ class _Follower:
     progress: Progress
     waivers: Waivers
     accepted: Accepted
+    problems: list[str] = field(default_factory=list)
 
     def run(self, whole: Line) -> Outcome:
         start = self.line.releases[0]
@@ -107,25 +104,32 @@ class _Follower:
             self.line, start = continued(self.line, self.history)
             planned = [release.commit for release in self.line.releases]
             self._note({JUDGED_FROM: start.commit, NEXT_FROM: start.commit, PLANNED: planned})
-        asked = self._bring_in()
+        intake = Intake(self.options, self.line, self.history, self.progress, self.waivers)
+        asked = intake.run()
+        self.history = intake.history
         for releases in self._batches(measured(asked)):
-            with open_session(self.options, self.progress.say) as session:
-                self.history = Batch(session, self.line, releases, self.progress).run(self.history)
+            self._measure(releases)
         apply_accepted(self.history, self.accepted)
         for old, new in itertools.pairwise(measured(asked)):
             if comparison := self.history.comparison(old, new):
                 with claim(comparison.folder, COMPARISON_FILES, continued=[COMPARISON]):
                     with_causes(comparison, self.options, self._spec(old), self._spec(new), self.progress)
-        names = [release.name for release in asked]
-        base = asked[names.index(start.name)].same_as
-        first = [release.key for release in asked].index(base) if base else names.index(start.name)
-        outcome = Outcome(self.history, asked[first:], earlier=asked[:first], forgives=bool(self.line.tip))
-        outcome = replace(outcome, ends=self._ends(outcome, whole))
+        start = next(release for release in asked if release.name == start.name)
+        first = [release.key for release in asked].index(start.same_as or start.key)
+        judged = {release.key for release in asked[first:]}
+        self.problems += [words for release, words in intake.problems.items() if release.key in judged]
+        outcome = Outcome(self.history, asked[first:], None, self.problems, asked[:first], bool(self.line.tip))
+        try:
+            outcome = replace(outcome, ends=self._ends(outcome, whole, intake))
+        except StackError as error:
+            self.problems.append(f"the ends cannot be compared: {clean(error)}")
+        self._note({LAST_CALL: to_json(Call(asked[first].key, asked[-1].key, outcome.forgives))})
         if self.line.tip:
-            reached = start if outcome.fails or not outcome.installed else outcome.installed[-1]
+            is_open = outcome.fails or any(is_too_noisy(row) for step in outcome.steps for row in step.comparison.rows)
+            reached = start if is_open or not outcome.installed else outcome.installed[-1]
             self._note({NEXT_FROM: reached.commit, PLANNED: []})
         self.history.save()
-        return replace(outcome, history=self.history)
+        return replace(outcome, history=self.history, problems=list(dict.fromkeys(self.problems)))
 
     def _note(self, more: dict[str, Any]) -> None:
         self.history = replace(self.history, meta={**self.history.meta, **more})
@@ -134,100 +138,23 @@ class _Follower:
         return parse_stack(self.line.stack_of(release))
 
     def _ids(self, release: Release) -> tuple[str, ...]:
-        return release.ids_for(self.history.choice) or ()
+        return self.history.ids_of(release)
 
-    def _bring_in(self) -> list[Release]:
-        """Lists and audits the releases from the first that is asked for to the last, and returns them."""
-        tags = {} if self.line.family else tags_of(find_revision("HEAD", Path.cwd()).repository)
-        known = {release.key: release for release in self.history.installed}
-        wanted = [known.get(one.key) or replace(one, tag=tags.get(one.digest, "")) for one in self.line.releases]
-        first = known.get(wanted[0].same_as or "", wanted[0])
-        every = oldest_first([*self.history.releases, *wanted])
-        names = [release.name for release in every]
-        asked: list[Release] = []
-        for release in every[names.index(first.name) : names.index(wanted[-1].name) + 1]:
-            if release in wanted or release.problem is None:
-                release = self._examined(release, release.key in known, measured(asked)[-1:])
-            asked.append(release)
-            if release not in self.history.releases:
-                self.history = replace(self.history, releases=oldest_first([*self.history.releases, release]))
-                self.history.save()
-        return asked
+    def _measure(self, releases: list[Release]) -> None:
+        """A commit that was measured on an earlier day may no longer install. That must not stop those after it."""
+        with open_session(self.options, self.progress.say) as session:
+            opened = together([partial(self._opened, session, release) for release in releases])
+            for is_lost, group in itertools.groupby(zip(releases, opened, strict=True), lambda pair: pair[1] is None):
+                members = {release: listed for release, listed in group if listed}
+                if not is_lost:
+                    self.history = Batch(session, members, self.progress).run(self.history)
 
-    def _examined(self, release: Release, is_known: bool, before: Sequence[Release]) -> Release:
-        is_listed = is_known and release.ids_for(self.history.choice) is not None
-        if is_listed and release.same_as in (None, *(base.key for base in before)):
-            self._audit(release)
-            return release
-        if release.commit:
-            release = replace(release, problem=None)
-            if release.same_as or not is_known:
-                release = self._held_against(replace(release, same_as=None, ids=(), choices=()), before)
-        if release.same_as is None:
-            release = self._listed(release)
-            self._audit(release)
-        return release
-
-    def _held_against(self, release: Release, before: Sequence[Release]) -> Release:
-        spec = self._spec(release)
-        release = replace(release, build=build_of(spec))
-        if "shard" in self.history.meta and release.key == self.line.releases[-1].key:
-            return release  # the next shard begins with it
-        for base in before:
-            assert spec.revision is not None
-            own_file = os.path.basename(self.options.accepted)
-            if is_unchanged(base, self.history.audits(base), spec.revision, release.build, own_file):
-                self.progress.say(f"{release.label} builds and uses the same as {base.label}, so it is not measured")
-                return replace(release, same_as=base.key, ids=base.ids, choices=base.choices)
-        return release
-
-    def _listed(self, release: Release) -> Release:
+    def _opened(self, session: Session[CompareOptions], release: Release) -> Opened | None:
         try:
-            if release.problem is None:
-                with open_session(self.options, self.progress.say) as session:
-                    ids = tuple(open_release(session, self.line.stack_of(release))[1])
-                choices = (*release.choices, (self.history.choice, ids))
-                return replace(release, ids=tuple(dict.fromkeys((*release.ids, *ids))), choices=choices)
+            return open_release(session, self.line.stack_of(release))
         except StackError as error:
-            if release.ids:  # it has results, which a fault of today must not hide
-                raise
-            release = replace(release, problem=clean(error, 600))
-        self.progress.say(f"{release.label} cannot be installed: {release.problem}")
-        return release
-
-    def _audit(self, release: Release) -> None:
-        """Finishes its audits, repeats those with other waivers, and adds one for the ids that none has."""
-        if release.same_as or release.problem:
-            return
-        lacking, runs = list(self._ids(release)), self.history.audits(release)
-        for run in runs:
-            has_request = (run.folder / REQUEST).exists()
-            ids = stored_options(run.folder)["targets"] if has_request else [row.id for row in run.rows]
-            if set(ids) & set(lacking) and not (run.meta["finished"] and self._has_waivers(run)):
-                self._run_audit(release, list(dict.fromkeys(ids)), run.folder, self._has_waivers(run))
-            lacking = [name for name in lacking if name not in ids]
-        if lacking:
-            self._run_audit(release, lacking, self.history.audit_folder(release, len(runs) + 1), False)
-
-    def _has_waivers(self, run: Run) -> bool:
-        has_request = (run.folder / REQUEST).exists()
-        return has_request and list(self.waivers) == list(stored_options(run.folder).get("waivers", []))
-
-    def _run_audit(self, release: Release, ids: list[str], folder: Path, may_resume: bool) -> None:
-        self.progress.say(f"Auditing {release.label}")
-        phases = [phase for phase in self.options.phases if phase != "perf"] or ["probe"]
-        chosen = {"targets": ids, "stack": [self.line.stack_of(release)], "suite": "all", "limit": 0, "phases": phases}
-        options = Options.from_json({**vars(self.options), **chosen, "waivers": self.waivers})
-        try:
-            run = None
-            if may_resume:
-                with suppress(UsageError):  # what cannot be resumed is begun anew
-                    run = run_audit(options, folder, True, Listener())
-            run = run or run_audit(options, folder, False, Listener())
-            if reused := sum(bool(row.reused) for row in run.rows):
-                self.progress.say(f"Reused {counted(reused, 'verdict')} of an earlier run; --fresh seeks them anew")
-        except StackError as error:  # such as a module of the user's that cannot be imported at this commit
-            self.progress.say(f"{release.label} cannot be audited: {error}")
+            self.problems.append(f"{release.label} can no longer be installed, so it is not compared: {clean(error)}")
+            return None
 
     def _batches(self, releases: list[Release]) -> Iterator[list[Release]]:
         """The runs of releases with work left. A release that was measured before joins a new neighbour's batch."""
@@ -249,7 +176,7 @@ class _Follower:
         olds, news = {row.old_id for row in rows}, {row.new_id for row in rows}
         return olds.issuperset(self._ids(old)) and news.issuperset(self._ids(new))
 
-    def _ends(self, outcome: Outcome, whole: Line) -> Comparison | None:
+    def _ends(self, outcome: Outcome, whole: Line, intake: Intake) -> Comparison | None:
         """They show a slowdown that came in small steps, and what a later commit has undone.
 
         Of shards, the last compares them for all.
@@ -261,7 +188,7 @@ class _Follower:
             return None
         if not (is_needed or (outcome.forgives and outcome.fails)):
             return None
-        first, last = self._listed(whole.releases[0]) if in_other_shards else outcome.measured[0], outcome.measured[-1]
+        first, last = intake.listed(whole.releases[0]) if in_other_shards else outcome.measured[0], outcome.measured[-1]
         if not (self._ids(first) and self._ids(last)):
             return None
         stored = self.history.comparison(first, last)

@@ -93,7 +93,7 @@ def steady_digest(trajectory: Trajectory, leniency: Leniency) -> str:
         for name, node in zip(FIELDS, unpack(outcome.encoded)):
             for field, leaf in leaves(name, node):
                 if not leniency.ignores(field):
-                    digest.update(pack(*leaf))
+                    digest.update(ascii(field).encode() + pack(*leaf))
     return digest.hexdigest()
 
 

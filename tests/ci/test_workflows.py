@@ -117,9 +117,9 @@ def test_from_nothing_to_a_comment_and_a_site(api, tmp_path):
 
     def night():
         git(folder, "push", origin, "main")
-        results = [runner.run(NIGHTLY, job) for job in ("measure", "keep", "publish")]
-        assert [has_passed for has_passed, _ in results] == [True] * 3, runner.log
-        return results[0][1]
+        has_passed, summary = runner.run(NIGHTLY, "measure")
+        assert has_passed and all(runner.run(NIGHTLY, job)[0] for job in ("keep", "publish")), runner.log
+        return summary
 
     generated_repository(folder := tmp_path / "project", 1)
     commit("Register it", 1)

@@ -94,6 +94,20 @@ def test_a_slowdown_passes_where_it_arrives_and_nowhere_else(how, with_file):
     assert not passes("HEAD~1", later, slower(1.3))
 
 
+def test_a_rebase_of_several_commits():
+    git(Path(), "checkout", "-b", "work")
+    commit(env="slow")
+    commit(tests="pass")
+    accept("main", "work", slower(1.5))
+    merge("rebase", True)
+    assert passes("HEAD~3", "HEAD~2", slower(1.5)) and not passes("HEAD~4", "HEAD~3", slower(1.5))
+
+
+def test_a_change_that_was_undone_is_not_accepted_when_it_comes_again():
+    accept(at("HEAD"), commit(env="reward = 2\n"), changed("one", "two"))
+    assert not passes(commit(env="reward = 1\n"), commit(env="reward = 2\n"), changed("one", "two"))
+
+
 def test_a_further_slowdown_shows_in_the_counts_where_the_times_would_hide_it():
     commit(env="more")
     accept("HEAD~1", "HEAD", slower(2, 1.2))

@@ -64,6 +64,14 @@ def test_it_finds_where_to_go_on(commits, stored, meta, due, judged_from):
     assert (numbers(commits, line.releases), commits.index(start.commit)) == (due, judged_from)
 
 
+def test_a_pull_that_merged_goes_on_from_the_last_commit(commits):
+    history = History(Path(), {}, parse_line("HEAD~1..HEAD", []).releases)
+    git(Path(), "checkout", "old")
+    git(Path(), "merge", "--no-edit", "main")
+    line, _ = continued(parse_line("HEAD", []), history)
+    assert [release.commit for release in line.releases] == [commits[-1], git(Path(), "rev-parse", "HEAD")]
+
+
 def test_a_history_is_found_in_another_copy_and_a_shallow_one_is_refused(commits, tmp_path, monkeypatch):
     def opened(targets, **machine):
         about = {"machine": {**describe_machine(), **machine}}

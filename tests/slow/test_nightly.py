@@ -127,3 +127,23 @@ def test_a_commit_lists_its_own_environments_and_a_pin_keeps_its_stack(tmp_path)
     (folder / "walker.py").write_text(walker(0, 2) + registered)
     run = envaudit("verify", *venv, cwd=folder)
     assert run.status == 1 and "Walk-v0  changed" in run.stdout
+
+
+def test_it_goes_on_when_its_last_commit_no_longer_installs_and_audits_a_new_module(tmp_path):
+    folder, engine = tmp_path / "project", tmp_path / "engine"
+    generated_repository(engine, 1)
+    folder.mkdir()
+    git(folder, "init")
+    config = 'targets = {}\nimports = {}\nruntime = "venv"\nphases = "reuse"\nbudget = 0.1\n'
+    commit(folder, "Begin", requirements_txt=str(engine), envaudit_toml=config.format(["walker:Walker"], []))
+    assert envaudit("history", cwd=folder).status == 0
+    commit(folder, "The engine has moved", requirements_txt=str(engine.rename(tmp_path / "moved")))
+    run = envaudit("history", cwd=folder)
+    assert run.status == 2 and "can no longer be installed" in run.stderr
+
+    leaky = walker(0, 1).replace("self.steps = 0", "self.steps = getattr(self, 'steps', 0) % 7")
+    more = config.format(["walker:Walker", "Leak-v0"], ["leak"])
+    commit(folder, "Add one", leak_py=leaky + 'gym.register("Leak-v0", "leak:Walker")', envaudit_toml=more)
+    run = envaudit("history", cwd=folder)
+    assert run.status == 1 and "Leak-v0  newly found leaky" in run.stdout and "no longer" not in run.stderr
+    assert os.listdir(folder / "results/history") == ["project"]

@@ -21,7 +21,9 @@ env:
 
 jobs:
   measure:
-    if: github.event_name != 'workflow_run'
+    if: >-
+      github.event_name == 'schedule' ||
+      (github.event_name == 'workflow_dispatch' && github.ref_name == github.event.repository.default_branch)
     runs-on: ubuntu-latest
     permissions:
       contents: read

@@ -116,11 +116,11 @@ def _spelling(spec: StackSpec) -> str | None:
         place = os.path.abspath(os.path.expanduser(stem))
         is_inside = os.path.exists(place) and os.path.commonpath([place, os.getcwd()]) == os.getcwd()
         if is_inside and os.path.isabs(stem):
-            stem = os.path.join(".", os.path.relpath(place))
+            stem = _from_here(place)
         return from_home(stem) + extras
     if spec.family in shipped_families().values():
         return spec.name if spec.release else None
-    folder = os.path.join(".", os.path.relpath(spec.family.folder))
+    folder = _from_here(str(spec.family.folder))
     return f"{folder}@{spec.release}" if spec.release else folder
 
 
@@ -204,3 +204,9 @@ def brief_profile(runner: PlayRunner[Settings], trajectory: Trajectory, span: in
             numbers = scale.floor * np.arcsinh(numbers / scale.floor) * abs(weights(0, size)) / math.sqrt(max(1, size))
         brief[root] = numbers.sum(axis=1, keepdims=True)
     return {field: figures.astype("<f4").astype(float) for field, figures in profile_of(brief, span).items()}
+
+
+def _from_here(path: str) -> str:
+    """With a dot, or a folder named `core` would be the family."""
+    relative = os.path.relpath(path)
+    return relative if relative == os.curdir else os.path.join(os.curdir, relative)
