@@ -66,6 +66,7 @@ optional-dependencies = { box2d = [], mujoco = [] }
 """
 _MY_PKG = """import gymnasium as gym
 from gymnasium.envs.classic_control import CartPoleEnv
+gym.register("Mine-v0", "gymnasium.envs.classic_control:CartPoleEnv")
 def make_env(api_key=None):
     return gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: {factor} * reward)
 class Leaky(CartPoleEnv):
