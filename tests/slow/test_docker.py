@@ -71,6 +71,12 @@ def test_an_image_is_labelled_and_built_once(engine, family, image):
     assert "open-sesame" not in json.dumps([details, engine.history(image["id"])])
 
 
+def test_an_image_counts_instructions(in_docker, tmp_path):
+    run = audit("CartPole-v1", *in_docker, "--phases", "perf", "--counter", "valgrind", cwd=tmp_path)
+    counted = run.rows["CartPole-v1"]["measurements"]["step_instructions"]
+    assert 10_000 < counted["value"] < 200_000 and counted["counter"].startswith("valgrind")
+
+
 def test_a_failed_pull_falls_back_to_the_local_base(family, image):
     run = envaudit("images", "build", family, "--base", "127.0.0.1:5999/python", cwd=family)
     assert run.status == 0 and "using a local base" in run.stderr and image["tag"] in run.stdout

@@ -137,6 +137,7 @@ def test_it_goes_on_when_its_last_commit_no_longer_installs_and_audits_a_new_mod
     config = 'targets = {}\nimports = {}\nruntime = "venv"\nphases = "reuse"\nbudget = 0.1\n'
     commit(folder, "Begin", requirements_txt=str(engine), envaudit_toml=config.format(["walker:Walker"], []))
     assert envaudit("history", cwd=folder).status == 0
+    (engine / "walker.py").write_text(walker(0, 1))
     commit(folder, "The engine has moved", requirements_txt=str(engine.rename(tmp_path / "moved")))
     run = envaudit("history", cwd=folder)
     assert run.status == 2 and "can no longer be installed" in run.stderr
