@@ -19,10 +19,8 @@ def test_a_history_with_its_audits_comparisons_and_trainings():
     comparison, (training,) = history.comparison(old, new), history.trainings(new)
     for stored, name in ((history, "history"), (comparison, "comparison"), (training, "training")):
         assert json.loads(stored.to_text()) == json.loads((stored.folder / f"{name}.json").read_text())
-    assert (history.audit(old).rows[0].id, comparison.rows[0].costs["step_seconds"].verdict) == (
-        "CartPole-v1",
-        "slower",
-    )
+    (audit,) = history.audits(old)
+    assert (audit.rows[0].id, comparison.rows[0].costs["step_seconds"].verdict) == ("CartPole-v1", "slower")
 
 
 def test_a_run_with_traces(tmp_path):

@@ -18,7 +18,7 @@ from typing import Any
 from envaudit.compare.costs.words import describe_cost
 from envaudit.compare.results import BEHAVIOUR, COST_NAMES, Change, Comparison, Cost, Pairing
 from envaudit.core.codec import from_json, to_json
-from envaudit.core.errors import UsageError, require_one_of
+from envaudit.core.errors import UsageError
 from envaudit.core.files import editing, write_atomically
 from envaudit.core.measurement import short
 from envaudit.core.text import one_line
@@ -148,7 +148,8 @@ def _entries_of(text: str, path: Path) -> tuple[Entry, ...]:
         for name in ("target", "what", "reason", "verdict", "id", "old", "new"):
             if not values.get(name, "").strip():
                 raise UsageError(f"{where} has no {name}; `envaudit accept` writes whole entries")
-        require_one_of(f"`what` in {where}", values["what"], list(WORDS.values()))
+        if values["what"] not in WORDS.values():
+            raise UsageError(f"{where}: what is {values['what']!r}, and must be one of {', '.join(WORDS.values())}")
         if len(digests := values.get("digests", ())) not in (0, 2) or not all(isinstance(one, str) for one in digests):
             raise UsageError(f"{where}: digests must be two strings")
         if not all(isinstance(one, str) for one in values.get("parts", ())):

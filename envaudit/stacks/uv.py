@@ -8,6 +8,7 @@ import contextlib
 import os
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -19,6 +20,9 @@ from envaudit.core.secrets import without_secrets
 BASE_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 """Given to uv by path, which spares it pyenv's shims and any download."""
 _PIP_SETTINGS = {"index-url": "UV_DEFAULT_INDEX", "extra-index-url": "UV_EXTRA_INDEX_URL", "cert": "SSL_CERT_FILE"}
+
+# uv is found through these. In Python 3.11, a thread reads None from them while another is filling them in.
+sysconfig.get_config_vars()
 
 
 def uv(

@@ -46,8 +46,10 @@ def test_a_row_holds_what_the_contract_names(cartpole):
     described = row["description"]
     assert (described["package"], described["max_episode_steps"]) == ("gymnasium", 500)
     assert described["action_space"] == "Discrete(2)" and "MIT" in described["licence"]
-    assert len(row["measurements"]) == 6
-    for measurement in row["measurements"].values():
+    counts = [row["measurements"][f"{call}_instructions"] for call in ("step", "reset", "make")]
+    taken = [measurement for measurement in row["measurements"].values() if measurement not in counts]
+    assert len(taken) == 6 and all(list(count) == ["missing"] for count in counts)  # no counter here
+    for measurement in taken:
         assert measurement["value"] == sorted(measurement["samples"])[1] > 0 and len(measurement["samples"]) == 3
 
 

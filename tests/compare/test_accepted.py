@@ -161,6 +161,7 @@ def test_any_reason_is_read_back(reason):
         ("schema = 2", "has schema 2"),
         ('[[accepted]]\ntarget = "*"\nreason = "all"', "entry 1 of .* has no what"),
         ("[[accepted]]\ntimes = 'much'", "times must be a number"),
+        ((TESTS / "data/accepted-schema-1.toml").read_text().replace('"step"', '"Step"'), "entry 2 .* what is 'Step'"),
         ("<<<<<<< HEAD", "not valid TOML"),
     ],
 )

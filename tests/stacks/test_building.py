@@ -93,3 +93,11 @@ def test_calling_uv_needs_no_other_package(tmp_path):
     command = [sys.executable, "-S", "-c", "import envaudit.stacks.uv"]
     done = subprocess.run(command, cwd=tmp_path, env={"PYTHONPATH": str(TESTS.parent)}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_uv_is_found_by_several_threads_at_once():
+    program = (
+        "from envaudit.stacks.uv import find_uv_bin; from envaudit.core.threads import together; import sys;"
+        "sys.setswitchinterval(1e-6); together([find_uv_bin] * 8)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == ""
