@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from envaudit.compare.costs.words import bound, describe_cost
+from envaudit.compare.costs.words import bound, describe_cost, reasons_for
 from envaudit.compare.report import cause_of, headline, lines, package_lines, scope, sides, title, totals, warnings
-from envaudit.compare.results import BEHAVIOUR, COST_NAMES, Change, Comparison, Cost, Pairing
+from envaudit.compare.results import BEHAVIOUR, COST_NAMES, Change, Comparison, Cost, Pairing, Trend
 from envaudit.core.judgement import Judgement
 from envaudit.core.text import counted
 from envaudit.render.text import amount, escaped, fenced, junit_text
@@ -76,7 +76,14 @@ def _changes(row: Pairing) -> list[list[str]]:
             before = amount(cost.old.value, cost.old.unit) if cost.old and cost.old.value else ""
             found[name] = [COST_NAMES[name], before, f"{cost.verdict}, {cost.ratio - 1:+.0%}"]
     results = {**dict.fromkeys(row.faults, "fails"), **dict.fromkeys(row.accepted or (), "accepted")}
-    return [[title(row), *cells, cause_of(row, key), results.get(key, "passes")] for key, cells in found.items()]
+    return [[title(row), *cells, _cause(row, key), results.get(key, "passes")] for key, cells in found.items()]
+
+
+def _cause(row: Pairing, key: str) -> str:
+    """The package, or else the function that gained most."""
+    cost = row.costs.get(key)
+    reasons = reasons_for(key, cost) if cost and cost.verdict is Trend.SLOWER else []
+    return cause_of(row, key) or "".join(reasons[:1])
 
 
 def table_of_all(comparison: Comparison) -> str:

@@ -30,10 +30,12 @@ Chart = dict[str, Any]
 _BLUE, _ORANGE, _INK, _GREY = "#0b5fa5", "#b4490b", "#1b1f24", "#aab2bb"
 _COLOURS = (_BLUE, _ORANGE, "#007a5a", "#8a3ffc", "#b0307a", "#6a737d")
 _MOST_LINES, _MOST_CURVES = 40, 6
+_LEAST_REACH = 0.1
+"""An axis goes at least so far from 1, in logarithms, or noise would look like news."""
 _TICKS = (
     (0.5, (0.01, 0.03, 0.1, 0.2, 0.33, 0.5, 0.7, 1, 1.5, 2, 3, 5, 10, 30, 100)),
-    (0.1, (0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5)),
-    (0, (0.92, 0.96, 0.98, 1, 1.02, 1.04, 1.08)),
+    (_LEAST_REACH, (0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5)),
+    (0, (0.9, 0.95, 1, 1.05, 1.1)),
 )
 """For lines that go at least so far from 1, in logarithms."""
 _TRAINED = {RETURN: "Return", RATE: "Training steps a second", STEPS_TO: "Steps to the threshold"}
@@ -132,7 +134,10 @@ class Charts:
         traces.append(self._trace(followed, "geometric mean", dots, _BLUE, 3))
         reach = max(abs(math.log(dot.value or 1)) for dot in lines[0][1])
         ticks = next(ticks for least, ticks in _TICKS if reach >= least)
-        axis = {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:g}\N{MULTIPLICATION SIGN}" for tick in ticks]}
+        labels = [f"{tick:g}\N{MULTIPLICATION SIGN}" for tick in ticks]
+        axis: Chart = {"type": "log", "tickvals": ticks, "ticktext": labels}
+        if reach < _LEAST_REACH:
+            axis["range"] = [math.log10(0.89), math.log10(1.12)]
         return self._over_releases(followed, "Steps a second, against the first release", traces, **axis)
 
     def costs(self, timeline: Timeline) -> list[Chart]:

@@ -42,7 +42,7 @@ def _verdict(audited: AuditedRow, model: Model) -> Cell:
 
 
 def _speed(audited: AuditedRow, model: Model) -> Cell:
-    step = audited.row.measurements.get("step_seconds")
+    step = audited.costs.get("step_seconds")
     if step is None or not step.value:
         return _NOT_MEASURED
     speed = 1 / step.value
@@ -50,14 +50,14 @@ def _speed(audited: AuditedRow, model: Model) -> Cell:
 
 
 def _reset(audited: AuditedRow, model: Model) -> Cell:
-    reset = audited.row.measurements.get("reset_seconds")
+    reset = audited.costs.get("reset_seconds")
     if reset is None or not reset.value:
         return _NOT_MEASURED
     return Cell(amount(reset.value, reset.unit), reset.value)
 
 
 def _stack(audited: AuditedRow, model: Model) -> Cell:
-    name = audited.row.stack
+    name = audited.stack
     return Cell(name if len(name) <= 35 else f"{name[:27]}...")
 
 
@@ -71,6 +71,6 @@ COLUMNS = (
     Column("Verdict", _verdict, filter_by=lambda audited: audited.row.verdict.value),
     Column("Steps a second", _speed, is_number=True),
     Column("Reset", _reset, is_number=True),
-    Column("Stack", _stack, filter_by=lambda audited: audited.row.stack),
+    Column("Stack", _stack, filter_by=lambda audited: audited.stack),
     Column("Source", _source, filter_by=lambda audited: audited.origin.label),
 )

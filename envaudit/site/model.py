@@ -10,6 +10,7 @@ from typing import Any
 from envaudit.audit.results import Run
 from envaudit.audit.rows import Row
 from envaudit.compare.results import Pairing
+from envaudit.core.measurement import Measurement
 from envaudit.core.secrets import publishable_text
 from envaudit.core.target import split_version, without_version
 from envaudit.core.text import slug
@@ -30,6 +31,9 @@ class AuditedRow:
     row: Row
     run: Run
     origin: Origin
+    stack: str
+    costs: dict[str, Measurement]
+    """The row's own, or for a release of a history those of its line."""
 
     def script(self, reproducer: str) -> str | None:
         path = (self.run.folder / reproducer).resolve()
@@ -63,6 +67,16 @@ class Timeline:
     def line(self, name: str) -> list[tuple[Release, str, Level]]:
         levels = self.levels(name)
         return [(release, *levels[release.key]) for release in self.followed.history.installed if release.key in levels]
+
+    def last_audited(self) -> list[AuditedRow]:
+        key, rows = list(self.audits.items())[-1]
+        label = next(release.label for release in self.followed.history.installed if release.key == key)
+        lines, found = self.followed.levels.get(self.series, {}), []
+        for run in self.followed.audits[key]:
+            for row in filter(rows.__contains__, run.rows):
+                costs = {name: line[key, row.id].measurement for name, line in lines.items() if (key, row.id) in line}
+                found.append(AuditedRow(row, run, self.followed.origin, label, costs))
+        return found
 
 
 def _version(target_id: str | None) -> int:
@@ -108,7 +122,8 @@ class Model:
                 # An older row gives way only where newer ones repeat all its phases, lest they hide its finding.
                 if not phases <= covered[key := (audit.origin.place, *row.key)]:
                     covered[key] |= phases
-                    self.environment(row.id, row.kwargs).audited.append(AuditedRow(row, audit.result, audit.origin))
+                    audited = AuditedRow(row, audit.result, audit.origin, row.stack, row.measurements)
+                    self.environment(row.id, row.kwargs).audited.append(audited)
         for followed in reversed(sources.histories):
             self._add_history(followed)
         for compared in reversed(sources.comparisons):
@@ -137,9 +152,7 @@ class Model:
             timeline = environment.timelines.get(followed.history.folder)
             labels = {audited.origin.label for audited in environment.audited}
             if timeline and timeline.audits and followed.origin.label not in labels:
-                key, rows = list(timeline.audits.items())[-1]
-                found = ((row, run) for run in followed.audits[key] for row in run.rows if row in rows)
-                environment.audited += [AuditedRow(row, run, followed.origin) for row, run in found]
+                environment.audited += timeline.last_audited()
 
     def timelines_of(self, followed: HistorySource) -> list[tuple[Environment, Timeline]]:
         folder = followed.history.folder

@@ -10,12 +10,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envaudit.compare.costs import judging, measuring
-from envaudit.compare.costs.explaining import native_gains, python_gains
+from envaudit.compare.costs.explaining import in_order, native_gains, python_gains
 from envaudit.compare.costs.words import bound, describe_cost
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.report import summarise_comparison
 from envaudit.compare.report_files import write_reports
-from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, Trend, comparison_meta
+from envaudit.compare.results import (
+    Behaviour,
+    Change,
+    Comparison,
+    Cost,
+    Counted,
+    Gain,
+    GainOf,
+    Pairing,
+    Trend,
+    comparison_meta,
+)
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.measurement import GROWTH, RESET, STEP, Counts
 from envaudit.stats import ratio_interval, trimmed_interval
@@ -222,6 +233,12 @@ def test_native_gains_leave_out_the_interpreter():
     new = Counts(functions={STEP: {"python3:eval": 9000, "libsim:solve": 410, "libsim:collide": 300}})
     (gain,) = native_gains(old, new, STEP, 10)
     assert (gain.function, gain.old, gain.new) == ("libsim (most in collide)", 50, 71)
+
+
+@pytest.mark.parametrize(("total", "first"), [(1300, "libsim"), (2000, "m:step")])
+def test_a_library_comes_first_only_if_it_gained_most(total, first):
+    counted = Counted(old=1000, new=total, gains=(Gain("libsim", GainOf.INSTRUCTIONS, 100, 300),))
+    assert in_order([Gain("m:step", GainOf.CALLS, 1, 2)], counted)[0].function == first
 
 
 @pytest.mark.parametrize("count", [4, 8, 30])

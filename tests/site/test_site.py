@@ -90,6 +90,15 @@ def test_a_history_names_a_dependency_that_moved_between_two_runs(tmp_path, has_
     assert [step.moved.endswith("-> 99") if has_moved else not step.moved for step in followed.steps] == [True]
 
 
+def test_the_table_has_a_historys_last_release_with_the_costs_of_its_line():
+    model = Model(find_sources([TESTS / "data" / "history-schema-1"]))
+    (audited,), (environment,) = model.audited, model.environments.values()
+    (timeline,) = environment.timelines.values()
+    release, _, level = timeline.line("step_seconds")[-1]
+    cells = {column.heading: column.cell(audited, model) for column in COLUMNS}
+    assert (cells["Stack"].text, cells["Steps a second"].order) == (release.label, 1 / level.measurement.value)
+
+
 def test_a_comparison_of_commits_is_titled_by_them_and_links_only_to_the_web(tmp_path):
     file = next(shutil.copytree(TESTS / "data" / "history-schema-1", tmp_path / "history").rglob("comparison.json"))
     data = json.loads(file.read_text())

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from envaudit.compare.results import Cost, Gain, GainOf
+from envaudit.compare.results import Cost, Counted, Gain, GainOf
 from envaudit.core.labels import with_moves
 from envaudit.core.measurement import MAKE, RESET, STEP, Counts, short
 from envaudit.runs.costs.timing import Workload
@@ -30,8 +30,16 @@ def explained(session: Session[Settings], old: Workload, new: Workload, name: st
     before = traced(old, FunctionsJob(name, after.calls))
     if not after.calls or before.calls != after.calls:
         return cost
-    native = cost.instructions.gains if cost.instructions else ()
-    return replace(cost, gains=(*python_gains(before.work, after.work, after.calls), *native))
+    return replace(cost, gains=in_order(python_gains(before.work, after.work, after.calls), cost.instructions))
+
+
+def in_order(python: list[Gain], counted: Counted | None) -> tuple[Gain, ...]:
+    """Compiled libraries come first where they have most of the further instructions."""
+    if counted is None:
+        return tuple(python)
+    in_libraries = sum(gain.new - gain.old for gain in counted.gains)
+    is_native = 2 * in_libraries > (counted.new or 0) - (counted.old or 0)
+    return (*counted.gains, *python) if is_native else (*python, *counted.gains)
 
 
 def python_gains(old: Mapping[str, Work], new: Mapping[str, Work], calls: int) -> list[Gain]:
