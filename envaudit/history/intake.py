@@ -13,6 +13,7 @@ from envaudit.audit.runner import run_audit
 from envaudit.audit.writer import Listener
 from envaudit.compare.options import CompareOptions
 from envaudit.core.errors import StackError, UsageError
+from envaudit.core.target import is_glob, without_version
 from envaudit.core.text import clean, counted
 from envaudit.history.batch import open_release
 from envaudit.history.lines import Line, oldest_first
@@ -72,13 +73,21 @@ class Intake:
         release = replace(release, build=build_of(spec))
         if "shard" in self.history.meta and release.key == self.line.releases[-1].key:
             return release  # the next shard begins with it
-        for base in before:
+        for base in filter(self._has_all_that_is_named, before):
             assert spec.revision is not None
             own_file = os.path.basename(self.options.accepted)
             if is_unchanged(base, self.history.audits(base), spec.revision, release.build, own_file):
                 self.progress.say(f"{release.label} builds and uses the same as {base.label}, so it is not measured")
                 return replace(release, same_as=base.key, ids=base.ids, choices=base.choices)
         return release
+
+    def _has_all_that_is_named(self, base: Release) -> bool:
+        """Its audits cannot say which files a target or a module would use that it lacks."""
+        ids = set(map(without_version, self.history.ids_of(base)))
+        folders = [run.folder for run in self.history.audits(base) if (run.folder / REQUEST).exists()]
+        imports = {name for folder in folders for name in stored_options(folder).get("imports", ())}
+        named = {without_version(name) for name in self.options.targets if not is_glob(name)}
+        return ids >= named and imports >= set(self.options.imports)
 
     def listed(self, release: Release) -> Release:
         try:

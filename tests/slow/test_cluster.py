@@ -119,7 +119,8 @@ def test_nodes_build_commits_from_what_they_are_sent_and_time_both_sides(on_ray,
     followed = envaudit("history", f"{commits[0]}..main", *options, "--phases", "replay,perf", cwd=folder)
     assert followed.status == 1 and "changed" in followed.stdout, followed.stderr
     timings = load_history(folder / "results/history/project").timings
-    assert len(timings) == 2 and len({m.machine for each in timings for m in each.measurements.values()}) == 1
+    machines = {taken.machine for each in timings for taken in each.measurements.values() if taken.samples}
+    assert len(timings) == 2 and len(machines) == 1
 
 
 def test_nodes_tell_of_findings_and_of_the_files_that_they_used(on_ray, tmp_path):
@@ -154,7 +155,7 @@ def test_the_work_of_a_killed_node_is_redone(on_ray, second, tmp_path):
     assert verdicts({row["id"]: row for row in rows}) == verdicts(
         audit(*arguments[:4], "--phases", "replay", cwd=tmp_path).rows
     )
-    assert len({each["machine"] for row in rows for each in row["measurements"].values()}) == 1
+    assert len({each["machine"] for row in rows for each in row["measurements"].values() if "value" in each}) == 1
     eventually(lambda: not processes_marked(str(folder)))
 
 

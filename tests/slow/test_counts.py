@@ -126,7 +126,7 @@ def test_bisect_and_history_follow_counts(tmp_path):
     shutil.rmtree(run.out)
     run = counting("history", "HEAD~2..HEAD~1", "lab:EncodesTwice", "--runtime", "venv", cwd=tmp_path)
     assert run.status == 1 and "slower by instructions" in run.stdout
-    files = tmp_path.glob("results/asv/*/results/*/*-envaudit-venv.json")
+    files = tmp_path.glob("results/asv/*/results/*/*-envaudit-venv*.json")
     old, new = sorted(
         json.loads(file.read_text())["results"]["envaudit_phases.track_step_instructions"][0][0] for file in files
     )

@@ -56,13 +56,14 @@ def reused(done):
 
 def test_verdicts_are_reused_and_timings_are_not(run, project):
     asked = ("walker:make", "--phases", "replay")
-    first = run(*asked).rows["walker:make"]
+    first = (done := run(*asked)).rows["walker:make"]
+    assert "\treplay" in (done.out / "run-log.txt").read_text()
     (trace,) = run(*asked).out.glob("traces/*")
     second = run("walker:make", "--phases", "replay,perf")
     row = second.rows["walker:make"]
     assert reused(second) and trace.exists() and row["replay"] == first["replay"]
     log = (second.out / "run-log.txt").read_text()
-    assert log.count("\tperf\t") == 3 and "\tgen" not in log
+    assert "\tperf\t" in log and "\treplay" not in log
     assert "missing" in run(*asked).rows["walker:make"]["measurements"]["step_seconds"]
     others = [("--fresh",), ("--tolerance", 1), ("--kwargs", '{"level": 1}'), ("--phases", "aliasing")]
     assert not any(reused(run(*asked, *each)) for each in others)

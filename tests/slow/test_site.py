@@ -84,7 +84,7 @@ def test_no_link_is_dead_or_leaves_the_site_but_for_a_commit(site):
             url = urlsplit(unescape(link))
             if re.fullmatch(r"https://github\.com/Farama-Foundation/[\w-]+/commit/v?[\d.]+", link):
                 continue
-            target = (file.parent / unquote(url.path)).resolve()
+            target = (file.parent / (unquote(url.path) or file.name)).resolve()
             assert not url.scheme and target.is_file() and target.is_relative_to(site), (file, link)
             assert not url.fragment or f'id="{url.fragment}"' in target.read_text(), (file, link)
 
@@ -143,7 +143,8 @@ def test_charts_can_be_hovered_and_clicked_and_share_their_axis(page):
 
     dot = chart.locator(".trace").first.locator(".point").nth(1).bounding_box()
     page.mouse.move(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2, steps=3)
-    assert re.search(r"1\.0\.0, 2024-10-08.*MountainCarContinuous", chart.locator(".hovertext").text_content())
+    label = chart.locator(".hovertext", has_text="1.0.0, 2024-10-08")  # waits, as the label lags behind the mouse
+    assert "MountainCarContinuous" in label.text_content()
     page.wait_for_timeout(500)  # or it is the second half of a double click
     page.mouse.down()
     page.mouse.up()
