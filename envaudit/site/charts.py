@@ -27,7 +27,7 @@ from envaudit.training.results import RETURN, STEPS_TO
 
 Chart = dict[str, Any]
 """A title, Plotly's traces and axes, and for a chart over releases their `times` and `labels`."""
-_BLUE, _ORANGE, _INK, _GREY = "#0b5fa5", "#b4490b", "#1b1f24", "#aab2bb"
+_BLUE, _ORANGE, _GREY = "#0b5fa5", "#b4490b", "#aab2bb"
 _COLOURS = (_BLUE, _ORANGE, "#007a5a", "#8a3ffc", "#b0307a", "#6a737d")
 _MOST_LINES, _MOST_CURVES = 40, 6
 _LEAST_REACH = 0.1
