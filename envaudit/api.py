@@ -128,7 +128,7 @@ def _values(command: str, targets: Sequence[Named], given: Mapping[str, Any]) ->
         if name not in known:
             raise UsageError(f"{command}() has no option {name!r}.{suggestion(name, known)}")
         if value is not None:
-            values[name] = known[name].checked(_spelling(value) if name == "policy" else _plain(value))
+            values[name] = known[name].checked(_plain(value))
     if "stack" in known and not values.get("stack"):
         values["path"] = [*values.get("path", ()), *_callers_folders()]
     return values
@@ -142,6 +142,8 @@ def _plain(value: Any) -> Any:
         return os.fspath(value)
     if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
         return list(map(_plain, value))
+    if callable(value):
+        return _spelling(value)
     return value
 
 

@@ -93,7 +93,7 @@ _TRAIN, _CHECKS = "training.options:TrainOptions", "training.options:Checks"
 
 _PLACE = "runtime base imports path"
 _LIMITS = "timeout memory_mb workers"
-_PLAYS = "phases policy ignore tolerance"
+_PLAYS = "phases policy reset_options ignore tolerance"
 _JUDGING = "least_effect budget counter no_causes accepted"
 _READ = "framework reward_tag throughput_tag reward_threshold"
 _SPREAD = "executor address shard fresh"
@@ -133,8 +133,8 @@ _TABLE = (
         "With targets and no --stack, the stack is this interpreter. With neither, the four default families.",
         "'MiniGrid-Door*' --stack minigrid",
         "audit:audit_command",
-        f"""targets stack venvs {_PLACE} kwargs suite limit {_PLAYS} waivers budget counter {_LIMITS} {_SPREAD}
-        resume backend preset workflow {_RESULT}""",
+        f"""targets stack venvs {_PLACE} kwargs suite limit {_PLAYS} waivers fail_on budget counter {_LIMITS}
+        {_SPREAD} resume backend preset workflow {_RESULT}""",
         (_AUDIT, _CHECKS),
         helps={"workflow": "Its name in the backends' files. Default: envaudit."},
     ),
@@ -171,7 +171,8 @@ _TABLE = (
         "Store the behaviour of environments in a small file, to commit. What is pinned and has changed is refused.",
         "my_pkg:make_env",
         "compare:pin_command",
-        f"targets pin_file accept steps stack venvs {_PLACE} kwargs suite limit policy ignore {_LIMITS} json exit_zero",
+        f"""targets pin_file accept steps stack venvs {_PLACE} kwargs suite limit policy reset_options ignore {_LIMITS}
+        json exit_zero""",
         (_SETTINGS,),
     ),
     Command(
@@ -258,7 +259,7 @@ _TABLE = (
         "Write asv.conf.json and benchmarks/, so that stock asv measures this repository's commits.",
         "my_pkg:make_env",
         "history:asv_config_command",
-        f"targets {_PLACE} kwargs policy ignore tolerance timeout train seeds total_steps record",
+        f"targets {_PLACE} kwargs policy reset_options ignore tolerance timeout train seeds total_steps record",
         (_SETTINGS, _TRAIN),
     ),
     Command(

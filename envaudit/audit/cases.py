@@ -4,9 +4,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from envaudit.audit.in_stack.chance import KeptFiles
 from envaudit.audit.rows import Coverage, Finding, Note, Verdict
 from envaudit.core.codec import to_json
 from envaudit.core.jobs import Ending, Failure
+from envaudit.core.target import Target
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import Difference, Gap
@@ -19,6 +21,20 @@ _NAMED_STAGES = ("import", "make", "close")
 
 class CannotJudge(Exception):
     """A phase failed through the user's mistake or our own, not the environment's."""
+
+
+@dataclass(frozen=True)
+class Script:
+    """What shows a note."""
+
+    end: str
+    """The end of a reproducer. It has `make(**more)`, `SEED`, `ACTIONS`, and the generators `play(env, seed, actions)`
+    and `play_again(env)`. It calls `fail(words)` while the fault is there. No text that came from the environment may
+    be part of it."""
+    play: Play
+    hash_seed: int
+    other_form: Target | None = None
+    """`make_other()` gives this."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +51,10 @@ class Case:
     remainder: Remainder = WHOLE
     """What was compared when it was found."""
     script: str = ""
-    """The end of its reproducer, where the plays alone do not show the fault. It has `make()`, `ACTIONS` and the
-    generator `play(env, seed, actions)`, and calls `fail(words)` while the fault is there. No text that came from the
-    environment may be part of it."""
+    """The end of its reproducer, where the plays alone do not show the fault. See `Script`. With a `gap` it also has
+    `record(results)`, and `compare(first, second)` for two such records."""
+    kept_files: KeptFiles | None = None
+    """How the files that it follows were set apart."""
 
     def with_finding(self, **changes: Any) -> "Case":
         return replace(self, finding=replace(self.finding, **changes))
@@ -60,6 +77,8 @@ class Evidence:
     cases: list[Case] = field(default_factory=list)
     notes: dict[str, Note] = field(default_factory=dict)
     """The first of each kind."""
+    scripts: dict[str, Script] = field(default_factory=dict)
+    """For the notes that have one, until it is written."""
     coverage: Coverage = field(default_factory=Coverage)
     row_fields: dict[str, Any] = field(default_factory=dict)
     """Further fields of the row, by their names."""
@@ -76,8 +95,11 @@ class Evidence:
     def has(self, *kinds: Verdict) -> bool:
         return any(case.finding.kind in kinds for case in self.cases)
 
-    def note(self, kind: str, detail: str) -> None:
-        self.notes.setdefault(kind, Note(kind, detail))
+    def note(self, kind: str, detail: str, script: Script | None = None) -> None:
+        if kind not in self.notes:
+            self.notes[kind] = Note(kind, detail)
+            if script is not None:
+                self.scripts[kind] = script
 
     def note_mishaps(self, rollout: Rollout) -> None:
         if unread := rollout.facts.unread:
@@ -99,12 +121,18 @@ class Evidence:
         """The row will not claim the phase. The coverage line says "no PHASE, as REASON"."""
         self.cover(skipped={**self.coverage.skipped, phase: reason})
 
+    def find_needless(self, phase: str, reason: str) -> None:
+        """There is nothing for the phase to try. The coverage line says "REASON"."""
+        self.cover(needless={**self.coverage.needless, phase: reason})
+
     def take_over(self, other: "Evidence") -> None:
-        """That of a check which ran apart. Of its coverage, only what `cover_own` and `skip` were given counts."""
+        """That of a check which ran apart. Of its coverage, only what is kept by phase counts."""
         self.add(*other.cases)
         self.notes.update({**other.notes, **self.notes})
+        self.scripts.update({**other.scripts, **self.scripts})
         theirs, ours = other.coverage, self.coverage
         self.cover(skipped=theirs.skipped | ours.skipped, by_phase=theirs.by_phase | ours.by_phase)
+        self.cover(needless=theirs.needless | ours.needless)
         self.row_fields.update(other.row_fields)
         self.files.update(other.files)
 

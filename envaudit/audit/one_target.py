@@ -7,12 +7,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from envaudit.audit.cases import CannotJudge, Case, Evidence, failure_finding
+from envaudit.audit.cases import CannotJudge, Case, Evidence, Script, failure_finding
 from envaudit.audit.checks import TABLE, Stage
 from envaudit.audit.checks.base import Context, checks_of
 from envaudit.audit.diagnosis.causes import with_cause
+from envaudit.audit.diagnosis.wrappers import with_wrapper_named
 from envaudit.audit.options import NONDETERMINISTIC, Options, hiding_fields
-from envaudit.audit.reproducers.script import Setting, next_reproducer_path, reproducer_of
+from envaudit.audit.reproducers.script import (
+    Setting,
+    next_reproducer_path,
+    note_reproducer_path,
+    reproducer_of,
+    reproducer_of_note,
+)
 from envaudit.audit.rows import Finding, Note, Row, Verdict
 from envaudit.core import protocol
 from envaudit.core.causes import REMEDIES, Cause
@@ -23,6 +30,7 @@ from envaudit.core.text import clean
 from envaudit.core.threads import aside
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.session import Session, Subject
+from envaudit.runs.settings import Settings
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.steadiness import WHOLE, Remainder, is_info
 from envaudit.worker.jobs.probe import Probed, ProbeJob
@@ -30,6 +38,8 @@ from envaudit.worker.jobs.probe import Probed, ProbeJob
 _MOST_ROUNDS = 12
 _MOST_DIVERGENCES = 3
 """So many fields that do not replay are diagnosed. The coverage names all of them."""
+_CONDITIONS = (Cause.RENDER_EFFECT, Cause.FILE_ORDER, Cause.CPU_COUNT)
+"""A finding with such a cause is a fault of its own, also in a field that has another."""
 
 
 class TargetAudit:
@@ -94,7 +104,7 @@ class TargetAudit:
                 self._play_in_rounds()
 
     def _context(self, evidence: Evidence, is_first_round: bool = True) -> Context:
-        return Context(self._runner, evidence, self._phases, self._probed.declared, self._announce, is_first_round)
+        return Context(self._runner, evidence, self._phases, self._probed, self._announce, is_first_round)
 
     def _play_in_rounds(self) -> None:
         """A finding names the first field that differs. Where that is waived or does not replay, the next round goes
@@ -149,8 +159,24 @@ class TargetAudit:
             if not self._is_known(case.finding) and (finding := self._explained(case)) is not None:
                 self.cases.append(case)
                 self._row = self._row.with_findings(finding)
+        for kind, script in self._evidence.scripts.items():
+            self._show_note(self._evidence.notes[kind], script)
+        self._evidence.scripts.clear()
         notes = tuple(note for _, note in sorted(self._evidence.notes.items()))
         self._update(notes=notes, coverage=self._evidence.coverage, **self._evidence.row_fields)
+
+    def _setting(self, runner: PlayRunner[Settings]) -> Setting:
+        return Setting(
+            runner, self._row.description, self._folder, self._probed.is_local_code, self._evidence.is_masked
+        )
+
+    def _show_note(self, note: Note, script: Script) -> None:
+        if (source := reproducer_of_note(note, script, self._setting(self._runner))) is None:
+            self._evidence.note("no-reproducer", f"the note {note.kind} has no reproducer: its script did not show it")
+            return
+        path = note_reproducer_path(self._row, note)
+        self.files[path] = source.encode(errors="backslashreplace")
+        self._evidence.notes[note.kind] = replace(note, reproducer=path)
 
     def _open_divergences(self) -> list[Finding]:
         diverged = (finding for finding in self._row.findings if finding.kind is Verdict.DIVERGED)
@@ -161,7 +187,13 @@ class TargetAudit:
 
     def _is_known(self, finding: Finding) -> bool:
         """Whether it is an earlier finding again, or follows from a state that does not replay."""
-        if finding.field and (finding.kind, finding.field) in {(old.kind, old.field) for old in self._row.findings}:
+        has_own_condition = finding.cause in _CONDITIONS or finding.phase == "arguments"
+        alike = [old for old in self._row.findings if (old.kind, old.field) == (finding.kind, finding.field)]
+        if has_own_condition:
+            return any(
+                (old.cause, old.phase, old.fix) == (finding.cause, finding.phase, _fix_of(finding)) for old in alike
+            )
+        if finding.field and alike:
             return True
         diverged = self._open_divergences()
         if finding.kind is not Verdict.DIVERGED or not diverged or self._is_singled_out(finding):
@@ -180,9 +212,8 @@ class TargetAudit:
                 is_echo = any(_has_same_cause(case.finding, earlier) for earlier in self._open_divergences())
                 if is_echo and not self._is_singled_out(case.finding):
                     return None
-            is_local_code, is_masked = self._probed.is_local_code, self._evidence.is_masked
-            setting = Setting(runner, self._row.description, self._folder, is_local_code, is_masked)
-            if (source := reproducer_of(case, setting)) is not None:
+            case = with_wrapper_named(runner, case, self._probed)
+            if (source := reproducer_of(case, self._setting(runner))) is not None:
                 path = next_reproducer_path(self._row)
                 self.files[path] = source.encode(errors="backslashreplace")
         except (CancelledError, EnvauditError):
@@ -192,7 +223,7 @@ class TargetAudit:
         if path is None:
             detail = f"the {case.finding.kind.value} finding has no reproducer: {obstacle}"
             self._evidence.note("no-reproducer", detail)
-        return replace(case.finding, fix=case.finding.fix or REMEDIES[case.finding.cause].fix, reproducer=path)
+        return replace(case.finding, fix=_fix_of(case.finding), reproducer=path)
 
 
 def _run_stages(context: Context, stages: list[Stage], running: ExitStack) -> None:
@@ -202,7 +233,7 @@ def _run_stages(context: Context, stages: list[Stage], running: ExitStack) -> No
         planned = [phase.name for phase in TABLE if phase.stage is stage and phase.name in context.phases]
         for kind, phases in checks_of(planned).items():
             check = kind()
-            if stage is Stage.WITH_REFERENCES and (reason := _lack_of_references(context)):
+            if stage is Stage.WITH_REFERENCES and (reason := context.lack_of_references):
                 for phase in phases:
                     context.evidence.skip(phase, reason)
             elif check.runs_in_background:
@@ -216,11 +247,8 @@ def _run_stages(context: Context, stages: list[Stage], running: ExitStack) -> No
         check.finish(context)
 
 
-def _lack_of_references(context: Context) -> str | None:
-    references = context.references
-    if len(references) < len(protocol.SEEDS) or not all(side.trajectory.complete for side in references):
-        return "a play did not come through"
-    return "fresh processes do not agree" if context.evidence.has(Verdict.DIVERGED) else None
+def _fix_of(finding: Finding) -> str:
+    return finding.fix or REMEDIES[finding.cause].fix
 
 
 def _has_same_cause(finding: Finding, other: Finding) -> bool:

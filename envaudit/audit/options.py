@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
-from envaudit.audit.checks import PHASES, phases_finding, with_needs
+from envaudit.audit.checks import PHASE_OF_NOTE, PHASES, phases_finding, with_needs
 from envaudit.audit.rows import Finding, Row, Verdict
 from envaudit.core.causes import Cause
 from envaudit.core.errors import UsageError, require_one_of
@@ -127,15 +127,27 @@ class PhaseOptions(Settings):
 @dataclass(frozen=True)
 class Options(PhaseOptions):
     waivers: tuple[dict[str, str], ...] = option((), "", "", flags=(), read=_waiver)
+    fail_on: tuple[str, ...] = option(
+        (), "NOTE", "A kind of note that fails the run, such as outside-space. Repeatable.", read=lower_case_words
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for kind in self.fail_on:
+            require_one_of("note", kind, sorted(PHASE_OF_NOTE))
+            if PHASE_OF_NOTE[kind] not in self.planned_phases:
+                raise UsageError(f"--fail-on {kind} needs the phase {PHASE_OF_NOTE[kind]}; add it to --phases")
         for table in self.waivers:
             Waiver.of(table)
 
     @property
     def read_waivers(self) -> list[Waiver]:
         return list(map(Waiver.of, self.waivers))
+
+    def judged(self, row: Row) -> Row:
+        """With its findings waived, and its notes failing, as these options ask."""
+        notes = tuple(replace(note, fails=note.kind in self.fail_on) for note in row.notes)
+        return waived(row if notes == row.notes else replace(row, notes=notes), self.read_waivers)
 
     @property
     def planned_phases(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from envaudit.audit.checks import PHASES
 from envaudit.audit.checks.base import checks_of
 from envaudit.audit.results import Run
-from envaudit.audit.rows import Finding, Row, Verdict
+from envaudit.audit.rows import Finding, Note, Row, Verdict
 from envaudit.core.causes import REMEDIES
 from envaudit.core.text import counted, few, one_line
 from envaudit.render.text import FEW_ROWS, section
@@ -40,7 +40,8 @@ def summarise(run: Run) -> str:
 
 def _notes(run: Run) -> list[str]:
     if len(run.rows) <= FEW_ROWS:
-        return [f"{title(row)}: {one_line(note.detail, 200)}" for row in run.rows for note in row.notes]
+        quiet = [(row, note) for row in run.rows for note in row.notes if not note.fails]
+        return [f"{title(row)}: {'; '.join(lines_of_note(note, run.folder))}" for row, note in quiet]
     counts = Counter(note.kind for row in run.rows for note in row.notes)
     return [f"{kind}: {counted(count, 'environment')}" for kind, count in counts.most_common()]
 
@@ -60,11 +61,21 @@ def headline(row: Row) -> list[str]:
         words.append(f"{rate[0]} of {counted(rate[1], 'seed')}")
     if row.findings and not row.fails:
         words.append("waived")
+    words += [f"fails on {note.kind}" for note in row.notes if note.fails]
     return words
 
 
 def finding_lines(row: Row, folder: Path) -> list[str]:
-    return [line for index, finding in enumerate(row.findings) for line in lines_of(finding, folder, named=index > 0)]
+    """And those of the notes that fail."""
+    lines = [line for index, finding in enumerate(row.findings) for line in lines_of(finding, folder, named=index > 0)]
+    return lines + [line for note in row.notes if note.fails for line in lines_of_note(note, folder)]
+
+
+def lines_of_note(note: Note, folder: Path | None = None) -> list[str]:
+    lines = [f"{note.kind}: {one_line(note.detail, 300)}"]
+    if note.reproducer and folder is not None:
+        lines.append(f"see it: python {shlex.quote(str(folder / note.reproducer))}")
+    return lines
 
 
 def lines_of(finding: Finding, folder: Path | None = None, named: bool = False) -> list[str]:
@@ -90,7 +101,11 @@ def describe_coverage(row: Row) -> str:
         parts.append(f"left out, as they do not replay: {few(coverage.left_out)}")
     if coverage.constant_fields:
         parts.append(f"never varied: {few(coverage.constant_fields)}")
-    return "; ".join(parts + [f"no {phase}, as {reason}" for phase, reason in coverage.skipped.items()])
+    parts += coverage.needless.values()
+    for reason in dict.fromkeys(coverage.skipped.values()):
+        phases = [phase for phase in coverage.skipped if coverage.skipped[phase] == reason]
+        parts.append(f"no {', '.join(phases)}, as {reason}")
+    return "; ".join(parts)
 
 
 def describe_speed(row: Row) -> str:
@@ -122,6 +137,8 @@ def scope(run: Run) -> str:
         sentences = [f"Nothing was replayed: the verdicts cover only {phases}."]
     if protocol["policy"]:
         sentences.append(f"Actions came from the policy {protocol['policy']}.")
+    if protocol.get("reset_options"):
+        sentences.append(f"Reset options: {', '.join(map(json.dumps, protocol['reset_options']))}.")
     if protocol["ignored"]:
         sentences.append(f"Ignored: {', '.join(protocol['ignored'])}.")
     if protocol["tolerance"]:

@@ -7,6 +7,7 @@ from json import dumps
 from pathlib import Path
 from xml.etree import ElementTree
 
+from envaudit.audit.checks.copies import Fidelities
 from envaudit.audit.report import describe_coverage, finding_lines, headline, scope, title, totals
 from envaudit.audit.results import Run
 from envaudit.audit.rows import Row, Verdict
@@ -27,6 +28,7 @@ COLUMNS = (
     *("step_latency_ms", "make_latency_ms", "import_ms", "peak_memory_mb", "licence_sha256"),
     *("reproducer", "waived", "notes"),
     *INSTRUCTIONS.values(),
+    "copies",
 )
 _MEASURED = {
     "steps_per_second": ("steps_per_second", 1, 1),
@@ -69,6 +71,7 @@ def _cells(row: Row) -> dict[str, object]:
         "runtime": row.runtime,
         "image_id": row.image_id,
         "notes": " ".join(note.kind for note in row.notes),
+        "copies": str(row.coverage.of("copies", Fidelities) or ""),
     }
     if row.findings:
         first = row.findings[0]
@@ -136,9 +139,9 @@ def _case(row: Row) -> ElementTree.Element:
     case = ElementTree.Element("testcase", classname=f"envaudit.{row.stack}", name=title(row))
     details = "\n".join(finding_lines(row, Path()))
     if row.fails:
-        finding = next(finding for finding in row.findings if finding.waived is None)
-        message = f"{finding.kind.value}: {finding.detail}"
-        ElementTree.SubElement(case, "failure", type=finding.kind.value, message=message).text = details
+        failing = [(finding.kind.value, finding.detail) for finding in row.findings if finding.waived is None]
+        kind, detail = [*failing, *((note.kind, note.detail) for note in row.notes if note.fails)][0]
+        ElementTree.SubElement(case, "failure", type=kind, message=f"{kind}: {detail}").text = details
     elif row.findings:
         message = f"{row.verdict.value}, waived: {row.findings[0].waived}"
         ElementTree.SubElement(case, "skipped", message=message).text = details

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from envaudit.audit.checks import PHASE_OF_NOTE
 from envaudit.audit.rows import Row, Verdict
 from envaudit.core.codec import from_json
 from envaudit.core.errors import StoreError
@@ -33,18 +34,23 @@ class Run:
 
     @property
     def failing(self) -> list[Row]:
-        """The rows with a finding that is not waived, worst first."""
+        """The rows with a finding that is not waived or a note that fails, worst first."""
         return [row for row in self.with_findings if row.fails]
 
     @property
     def with_findings(self) -> list[Row]:
         """The failing rows first, each kind worst first."""
-        return sorted((row for row in self.rows if row.findings), key=lambda row: (not row.fails, row.verdict.rank))
+        found = (row for row in self.rows if row.findings or row.fails)
+        return sorted(found, key=lambda row: (not row.fails, row.verdict.rank))
 
     @property
     def obstacles(self) -> list[str]:
         """Why the run cannot count as a pass, whatever it found."""
         reasons = [*self.meta["problems"], *(f"{row.id}: {row.not_run}" for row in self.rows if row.unjudged)]
+        for kind in self.meta.get("fail_on", ()):
+            phase = PHASE_OF_NOTE.get(kind, "")
+            unseen = (row for row in self.rows if phase in row.coverage.skipped and not row.fails)
+            reasons += [f"{row.id}: {kind} was not looked for, as {row.coverage.skipped[phase]}" for row in unseen]
         if not self.rows and self.meta.get("shard"):
             return [*reasons, "this shard has no environment"]
         if not reasons and all(row.verdict is Verdict.NOT_RUN for row in self.rows):

@@ -62,10 +62,13 @@ class Finding:
 
 @dataclass(frozen=True)
 class Note:
-    """An oddity that changes neither the verdict nor the exit status."""
+    """An oddity that leaves the verdict alone."""
 
     kind: str
     detail: str
+    reproducer: str | None = optional(None)
+    fails: bool = optional(False)
+    """`--fail-on` names its kind."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,8 @@ class Coverage:
     """The fields that do not replay, without which the audit went on."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The phases that were asked for and could not run, with the reason."""
+    needless: dict[str, str] = field(default_factory=dict)
+    """The phases that ran and had nothing to try, with the reason."""
     by_phase: dict[str, Any] = field(default_factory=dict)
     """What any further check has covered: its own record, as JSON data."""
 
@@ -109,9 +114,7 @@ class Coverage:
         return from_json(kind, self.by_phase[phase]) if phase in self.by_phase else None
 
     def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
-        if not self.by_phase:
-            del fields["by_phase"]
-        return fields
+        return {name: value for name, value in fields.items() if value or name not in ("needless", "by_phase")}
 
 
 @dataclass(frozen=True)
@@ -155,7 +158,13 @@ class Row:
 
     @property
     def fails(self) -> bool:
-        return any(finding.waived is None for finding in self.findings)
+        return any(finding.waived is None for finding in self.findings) or any(note.fails for note in self.notes)
+
+    @property
+    def reproducers(self) -> list[str]:
+        """By their paths in the run's folder."""
+        paths = [finding.reproducer for finding in self.findings] + [note.reproducer for note in self.notes]
+        return list(filter(None, paths))
 
     @property
     def failure(self) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any
 from envaudit import __version__
 from envaudit.audit.checks.perf import prepared, reason_not_to_time, timed, untimed
 from envaudit.audit.one_target import TargetAudit
-from envaudit.audit.options import Options, stale_waivers, waived
+from envaudit.audit.options import Options, stale_waivers
 from envaudit.audit.results import Run, load_run
 from envaudit.audit.rows import Row, row_key
 from envaudit.audit.writer import Listener, RunWriter
@@ -54,7 +54,7 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
         writer.require_room({subject.slug for subject in pending.values()})
         _add_inputs(session, meta)
         held.keep_log(session.log, anew=not kept)
-        writer.begin(meta, asdict(options), {position: waived(row, waivers) for position, row in kept.items()})
+        writer.begin(meta, asdict(options), {position: options.judged(row) for position, row in kept.items()})
 
         listener.begin("audit", len(pending))
         _audit_all(session, pending, held.folder.resolve(), writer)
@@ -83,7 +83,7 @@ def _audit_all(session: Session[Options], subjects: Mapping[int, Subject], folde
         upcoming.add_done_callback(lambda _: told.put(None))
         while (undiagnosed := told.get()) is not None:
             if undiagnosed.slug in awaited:  # from another node it may come later than the finished row
-                _keep_undiagnosed(writer, awaited[undiagnosed.slug], waived(undiagnosed, session.options.read_waivers))
+                _keep_undiagnosed(writer, awaited[undiagnosed.slug], session.options.judged(undiagnosed))
         index, (row, files) = upcoming.result()
         awaited.pop(row.slug, None)
         _keep(session, writer, positions[index], row, files)
@@ -108,7 +108,7 @@ def _keep_undiagnosed(writer: RunWriter, position: int, row: Row) -> None:
 
 
 def _keep(session: Session[Options], writer: RunWriter, position: int, row: Row, files: Mapping[str, bytes]) -> None:
-    row = waived(row, session.options.read_waivers)
+    row = session.options.judged(row)
     if _add_inputs(session, writer.meta):
         writer.save()  # no row is on the disk before the files that it rests on
     was_undiagnosed = row.slug in writer.meta[_UNDIAGNOSED]
@@ -149,6 +149,7 @@ def _planned(session: Session[Options], started: str) -> tuple[dict[str, Any], l
         "planned": len(subjects),
         "problems": plan.problems,
         "stale_waivers": [],
+        "fail_on": list(session.options.fail_on),
         "python": platform.python_version(),
         "runtime": "+".join(sorted({stack["runtime"] for stack in stacks})),
         "workers": session.workers,
@@ -176,6 +177,7 @@ def _protocol(options: Options) -> dict[str, Any]:
         "clock_shift_seconds": protocol.CLOCK_SHIFT_SECONDS,
         "budget_seconds": options.budget,
         "policy": options.policy,
+        "reset_options": list(options.reset_options),
         "ignored": list(options.leniency.ignored),
         "tolerance": options.tolerance,
         "timeout_seconds": options.timeout,

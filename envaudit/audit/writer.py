@@ -164,7 +164,12 @@ def merge_audits(folders: Sequence[Path], out: Path, listener: Listener) -> Run:
 
     def conditions(run: Run) -> dict[str, Any]:
         waivers = stored_options(run.folder).get("waivers", [])
-        return {**run.meta["protocol"], **stack_terms(run.meta["stacks"]), "waivers": waivers}
+        return {
+            **run.meta["protocol"],
+            **stack_terms(run.meta["stacks"]),
+            "waivers": waivers,
+            "fail_on": run.meta.get("fail_on", []),
+        }
 
     runs = in_order(list(map(load_run, folders)), conditions, lambda run: bool(run.meta["finished"]))
     rows = gathered(runs, [run.rows for run in runs])
@@ -178,8 +183,8 @@ def merge_audits(folders: Sequence[Path], out: Path, listener: Listener) -> Run:
         writer.require_room({row.slug for _, row in rows})
         writer.begin({**meta, "finished": None}, request, {})
         for position, (index, row) in enumerate(rows):
-            folder, scripts = runs[index].folder, filter(None, (finding.reproducer for finding in row.findings))
-            names = [trace_path(row.slug), *(f"{REPRODUCERS}/{Path(script).name}" for script in scripts)]
+            folder = runs[index].folder
+            names = [trace_path(row.slug), *(f"{REPRODUCERS}/{Path(script).name}" for script in row.reproducers)]
             with reading(folder):
                 files = {name: (folder / name).read_bytes() for name in names if (folder / name).is_file()}
             writer.put(position, row, files)

@@ -33,7 +33,7 @@ from envaudit.stacks.spec import parse_stack
 def compare_command(request: Request, old: str, new: str) -> int:
     runs = [_run_folder(side) for side in (old, new)]
     if runs[0] and runs[1]:
-        values = {**request.values, "targets": [], "policy": None, "kwargs": [], **request.given}
+        values = {**request.values, "targets": [], "policy": None, "reset_options": [], "kwargs": [], **request.given}
         options = CompareOptions.from_json(values)
         with claim(request.out, COMPARISON_FILES) as held:
             comparison = replace(compare_runs(options, load_run(runs[0]), load_run(runs[1])), folder=held.folder)

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from envaudit.audit.cases import require_judgeable
+from envaudit.audit.reset_options import plays_with_options
 from envaudit.compare.drift import Drift, measure_drift
 from envaudit.compare.judging import at, declared_changes, spot_of, with_coverage
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, draw, following, repeats, runner_of, states_of
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, draw, explored_plays, following, repeats, runner_of, states_of
 from envaudit.compare.reference import DoesNotReplay, Reference, compare_with, failed, of_probes
-from envaudit.compare.results import Behaviour, Change
+from envaudit.compare.results import FOUND_PLAY, PLAY_WITH_OPTIONS, Behaviour, Change
 from envaudit.compare.rounding.leaning import Profile, profile_of
 from envaudit.compare.rounding.settling import MANY_SEEDS, ComparedPlay, ProfiledPlay
 from envaudit.core import protocol
@@ -36,7 +37,7 @@ class Examined:
     """What both sides can play, for measuring their costs."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Played:
     """One play on both sides."""
 
@@ -87,6 +88,29 @@ class _StackReference(Reference):
         if self.runner.remainder == WHOLE and not first.has_failure:
             self.common_play = first.old.play.cut(protocol.REPLAY_STEPS)
         self._require_steady([played for played in self._played if played.drift.calls or played.has_failure], first)
+        has_failure = any(played.has_failure for played in self._played)
+        if not has_failure and self.judged(self.drifts).verdict is not Change.CHANGED:
+            self._add_further_plays(first)
+
+    def _add_further_plays(self, first: _Played) -> None:
+        """Those with reset options, and those to the states that a search finds on OLD."""
+        with_options = plays_with_options(self._old_runner, self.old_declared.get("api", ""), protocol.SEEDS)
+        found = explored_plays(self._old_runner, [played.old for played in self._played])
+        further = [
+            self._measured(*pair) for pair in together([partial(self._sides, play) for play in (*with_options, *found)])
+        ]
+        is_exact = not any(drift.calls for drift in self.drifts)
+        # A play that the search found on a used instance may be illegal on a new one. And its repeated actions make
+        # contacts, at which rounding can leap, so where that is at work the play counts only while the states agree.
+        further[len(with_options) :] = [
+            played
+            for played in further[len(with_options) :]
+            if not played.old.rollout.failure and (is_exact or _do_states_agree(played.drift))
+        ]
+        self._main_plays += [(played.old, played.new) for played in further]
+        self._add([(played.old, played.new) for played in further])
+        if suspects := [played for played in further if played.drift.calls or played.has_failure]:
+            self._require_steady(suspects, first)
 
     def add_plays(self) -> bool:
         steps = min(FURTHER_STEPS, self.runner.replay_steps)
@@ -111,7 +135,7 @@ class _StackReference(Reference):
         return failed(behaviour, old_failing[0].old, Change.FIXED, "OLD failed: ")
 
     def followed(self, share: float) -> list[ComparedPlay]:
-        main = self._played[: len(protocol.SEEDS)]
+        main = self._played[: len(self._main_plays)]
         if not self._states:
             self._states = together([partial(states_of, self._old_runner, played.old) for played in main])
 
@@ -131,7 +155,12 @@ class _StackReference(Reference):
     def described(self, behaviour: Behaviour) -> Behaviour:
         olds = [played.old.trajectory for played in self._played]
         news = [played.new.trajectory for played in self._played]
-        decisive = next((played for played in self._played if played.drift.seed == behaviour.seed), None)
+        of_seed = [played for played in self._played if played.drift.seed == behaviour.seed]
+        showing = (played for played in of_seed if any(sized.step == behaviour.step for sized in played.drift.gaps))
+        decisive = next(showing, of_seed[0] if of_seed else None)
+        if decisive is not None and decisive in self._played[len(protocol.SEEDS) : len(self._main_plays)]:
+            is_found = decisive.old.play.options is None
+            behaviour = replace(behaviour, play=FOUND_PLAY if is_found else PLAY_WITH_OPTIONS)
         if behaviour.verdict is Change.ROUNDING and decisive is not None:
             behaviour = self._with_values(behaviour, decisive) or behaviour
         if behaviour.verdict is not Change.CHANGED:
@@ -250,4 +279,9 @@ class _StackReference(Reference):
 
     def _with_own_actions(self, played: _Played) -> Side:
         steps = max(protocol.REPLAY_STEPS, played.old.play.steps)
-        return draw(self.runner, played.new.rollout.hash_seed, Play(played.old.trajectory.seed, steps))
+        play = replace(played.old.play.bare, steps=steps, actions=None, rests=False)
+        return draw(self.runner, played.new.rollout.hash_seed, play)
+
+
+def _do_states_agree(drift: Drift) -> bool:
+    return all(sized.is_rounding for sized in drift.gaps if sized.root == "observation")

@@ -41,7 +41,7 @@ def judge(drifts: Sequence[Drift], old: Mapping[str, str], new: Mapping[str, str
     real, harmless = declared_changes(old, new, leniency)
     behaviour = replace(
         _of_drifts(drifts),
-        seeds=tuple(drift.seed for drift in drifts),
+        seeds=tuple(dict.fromkeys(drift.seed for drift in drifts)),
         steps=sum(drift.steps for drift in drifts),
         declared=tuple(real),
         notes=(*notes[:_MOST_LISTED], *harmless),

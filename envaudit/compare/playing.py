@@ -1,5 +1,6 @@
 """Plays on one side of a comparison: with new actions, again in other interpreters, and as a control."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,6 +9,7 @@ from envaudit.audit.cases import require_judgeable
 from envaudit.core import protocol
 from envaudit.core.frames import unpack
 from envaudit.core.threads import together
+from envaudit.runs.exploring import explore, reason_not_to_explore
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
@@ -29,6 +31,19 @@ def draw(runner: PlayRunner[Settings], hash_seed: int, play: Play, levels: int |
     side = runner.draw(hash_seed, play, levels)
     require_judgeable(side.rollout.failure)
     return side
+
+
+def explored_plays(runner: PlayRunner[Settings], known: Sequence[Side], levels: int | None = None) -> list[Play]:
+    """Those that a search adds to the known ones. A step that ended the search is left to the audit."""
+    if reason_not_to_explore(runner) or not all(side.trajectory.complete for side in known):
+        return []
+    session, subject = runner.session, runner.subject
+    key = (subject.stack, subject.target.id, json.dumps(subject.target.kwargs), hash(known[0].play), levels)
+    if key not in session.explored:
+        found = explore(runner, known, 1.0, levels)
+        plays = [play.cut(play.steps - 1) if found.failure else play for play in found.plays]
+        session.explored[key] = [play for play in plays if play.steps > 0]
+    return session.explored[key]
 
 
 def repeats(

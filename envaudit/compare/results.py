@@ -74,6 +74,9 @@ class Spot:
     """Between two finite numbers."""
 
 
+FOUND_PLAY, PLAY_WITH_OPTIONS = "found by the search", "with reset options"
+
+
 @dataclass(frozen=True)
 class Behaviour:
     verdict: Change
@@ -112,6 +115,8 @@ class Behaviour:
     """Of what broke it: the name of the exception's class, or of the signal."""
     digests: tuple[str, ...] = optional(())
     """Of all that OLD, and NEW, did in a change. An accepted change is known again by them."""
+    play: str = optional("")
+    """Which play of the seed, if it is not the one with random actions."""
 
 
 class Evidence(StrEnum):
@@ -362,6 +367,7 @@ def comparison_meta(options: CompareOptions, old: dict[str, Any], new: dict[str,
             "costs": options.measures_costs,
             "least_effect_percent": options.least_effect,
             "policy": options.policy,
+            "reset_options": list(options.reset_options),
             "imports": list(options.imports),
             "path": list(options.path),
             "ignored": list(options.leniency.ignored),

@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,13 +27,14 @@ from envaudit.compare.results import (
     comparison_meta,
 )
 from envaudit.compare.rounding.settling import needs_settling, not_shown
+from envaudit.core import protocol
 from envaudit.core.errors import UsageError
 from envaudit.core.measurement import GROWTH, TIMES, short
 from envaudit.core.target import matches
 from envaudit.core.text import now
 from envaudit.stacks.cache import content_key
 from envaudit.trajectory.difference import Leniency
-from envaudit.trajectory.numbers import newly_constant, scale_of
+from envaudit.trajectory.numbers import constant_fields, newly_constant, scale_of
 from envaudit.trajectory.record import Trajectory
 from envaudit.trajectory.steadiness import Remainder, is_info
 
@@ -49,8 +51,10 @@ def compare_runs(options: CompareOptions, old: Run, new: Run) -> Comparison:
     if shards[0] != shards[1]:
         shard = old if "shard" in old.meta else new
         raise UsageError(f"{shard.folder} is only a shard of its run; join the shards with `envaudit merge` first")
-    if options.policy or options.kwargs or options.shard:
-        raise UsageError("stored runs are not played again, so --policy, --kwargs and --shard cannot apply")
+    if options.policy or options.reset_options or options.kwargs or options.shard:
+        raise UsageError(
+            "stored runs are not played again, so --policy, --reset-options, --kwargs and --shard cannot apply"
+        )
     olds, news = _by_arguments(old, options.targets), _by_arguments(new, options.targets)
     rows = []
     for key in {**olds, **news}:
@@ -127,26 +131,43 @@ def _of_traces(ours: Row, theirs: Row, before: Trace | None, after: Trace | None
     if before is None or after is None:
         old, new = ({"episode limit": str(row.description.max_episode_steps)} for row in (ours, theirs))
         before, after = Trace(old, []), Trace(new, [])
-    stored = zip(before.trajectories, after.trajectories, strict=False)
+    count = len(protocol.SEEDS)
+    stored = zip(before.trajectories[:count], after.trajectories[:count], strict=False)
     pairs = [(earlier, _as_far_as_alike(earlier, later)) for earlier, later in stored]
     scale = scale_of(before.trajectories)
     drifts = [] if digests_agree else [measure_drift(*pair, scale, leniency) for pair in pairs]
+    found = _found_by_both(before.trajectories[count:], after.trajectories[count:]) if digests_agree else []
+    drifts += [measure_drift(*pair, scale, leniency) for pair in found]
     behaviour = judge(drifts, before.declared, after.declared, leniency)
-    if digests_agree:
-        behaviour = replace(behaviour, seeds=ours.coverage.seeds, steps=ours.coverage.steps)
-        return replace(behaviour, constant=ours.coverage.constant_fields, episodes_ended=ours.coverage.episodes_ended)
+    if digests_agree and not any(drift.calls for drift in drifts):
+        constant = ours.coverage.constant_fields
+        if sum(later.complete for _, later in found) < len(before.trajectories[count:]):
+            constant = tuple(constant_fields([*before.trajectories[:count], *(later for _, later in found)]))
+        behaviour = replace(behaviour, seeds=ours.coverage.seeds, steps=ours.coverage.steps + behaviour.steps)
+        return replace(behaviour, constant=constant, episodes_ended=ours.coverage.episodes_ended)
     if behaviour.verdict is Change.CHANGED:
         if (jump := real_change(drifts)) is not None and jump.sized.is_of_unkept_floats:
             detail = f"{behaviour.field} differs, and only its digests are stored; {_ADVICE}"
             return Behaviour(Change.INCONCLUSIVE, detail, unjudged=True)
         return replace(behaviour, became_constant=tuple(newly_constant(before.trajectories, after.trajectories)))
-    is_whole = bool(pairs) and all(trajectory.complete for pair in pairs for trajectory in pair)
+    is_whole = digests_agree or (bool(pairs) and all(trajectory.complete for pair in pairs for trajectory in pair))
     if needs_settling(behaviour, drifts):
         return not_shown(behaviour, f"stored runs cannot be played again; {_ADVICE}")
     if behaviour.verdict in (Change.SAME, Change.ROUNDING) and not is_whole:
         detail = f"the runs' actions or trajectories differ beyond what they store; {_ADVICE}"
         return replace(behaviour, verdict=Change.INCONCLUSIVE, detail=detail, unjudged=True)
     return behaviour
+
+
+def _found_by_both(olds: Sequence[Trajectory], news: Sequence[Trajectory]) -> list[tuple[Trajectory, Trajectory]]:
+    """Each play of OLD's search, with the one of NEW's that goes along with it for longest."""
+    pairs = []
+    for old in olds:
+        alike = [_as_far_as_alike(old, new) for new in news if new.seed == old.seed]
+        if alike:
+            longest = max(alike, key=lambda new: new.steps)
+            pairs.append((old, replace(longest, complete=longest.complete and longest.actions == old.actions)))
+    return pairs
 
 
 def _as_far_as_alike(old: Trajectory, new: Trajectory) -> Trajectory:

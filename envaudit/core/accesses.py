@@ -14,6 +14,8 @@ from envaudit.core.codec import from_json
 
 TAG = b"u"
 ABSENT, FOLDER, SPECIAL = "absent", "folder", "special"
+TEMPORARY = "$TMPDIR/"
+"""A worker's temporary folder, in the path of a file that it has left."""
 _stat = os.stat
 """The real one: a watched process has `os.stat` replaced."""
 
@@ -24,6 +26,8 @@ class Use(str, Enum):
     """It was asked about, or named to other code, which may have read it unseen."""
     LISTED = "listed"
     WRITTEN = "written"
+    LEFT = "left"
+    """It was written, wherever it lies. The path is spelled so that it means the same file in any worker."""
     SOUGHT = "sought"
     """A module that a folder did not have. The path is the folder and the module's name."""
     NATIVE = "native"

@@ -17,6 +17,10 @@ class Cause(str, Enum):
     STATE_LEAK = "state-leak"
     SHARED_STATE = "shared-state"
     BUFFER_REUSE = "buffer-reuse"
+    RENDER_EFFECT = "render-effect"
+    FILE_ORDER = "file-order"
+    CPU_COUNT = "cpu-count"
+    FILES = "files"
     UNKNOWN = "unknown"
 
 
@@ -58,6 +62,20 @@ REMEDIES = {
     Cause.SHARED_STATE: Remedy(
         "instances share state", "Move the state from the class or the module to the instance, in __init__ or reset."
     ),
-    Cause.BUFFER_REUSE: Remedy("a returned object is written to again", "Return a copy."),
+    Cause.BUFFER_REUSE: Remedy("the caller and the environment share an object", "Return a copy."),
+    Cause.RENDER_EFFECT: Remedy(
+        "rendering changes what follows",
+        "Let render() only read the state: work on a copy, and draw from a generator of its own.",
+    ),
+    Cause.FILE_ORDER: Remedy(
+        "it follows the order in which a folder is listed", "Sort what os.listdir, glob or iterdir returns."
+    ),
+    Cause.CPU_COUNT: Remedy(
+        "it follows the number of CPUs", "Divide the work and the random streams in a way that is fixed."
+    ),
+    Cause.FILES: Remedy(
+        "it follows a file that earlier plays wrote",
+        "Keep that state in the instance. A cache must give the same result, and the same draws, when it is empty.",
+    ),
     Cause.UNKNOWN: Remedy("no experiment settled it; native code can use sources that cannot be pinned", ""),
 }

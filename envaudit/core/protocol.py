@@ -33,6 +33,8 @@ WORKER_VARIABLES = {
     "VECLIB_MAXIMUM_THREADS": "1",
 }
 CLOCK_VARIABLE = "ENVAUDIT_CLOCK_SHIFT"
+MACHINE_VARIABLE = "ENVAUDIT_OTHER_MACHINE"
+"""The ways in which an interpreter poses as another machine, as causes with commas between them."""
 VALGRIND_VARIABLE = "ENVAUDIT_UNDER_VALGRIND"
 WARM_VARIABLE = "ENVAUDIT_WARM"
 """Unset for a parent that must stay without numpy, as its children list a stack or time an import."""

@@ -105,22 +105,24 @@ class Intake:
         return release
 
     def _audit(self, release: Release) -> None:
-        """Finishes its audits, repeats those with other waivers, and adds one for the ids that none has."""
+        """Finishes its audits, repeats those with other terms, and adds one for the ids that none has."""
         if release.same_as or release.problem:
             return
         lacking, runs = list(self.history.ids_of(release)), self.history.audits(release)
         for run in runs:
             has_request = (run.folder / REQUEST).exists()
             ids = stored_options(run.folder)["targets"] if has_request else [row.id for row in run.rows]
-            if set(ids) & set(lacking) and not (run.meta["finished"] and self._has_waivers(run)):
-                self._run_audit(release, list(dict.fromkeys(ids)), run.folder, self._has_waivers(run))
+            if set(ids) & set(lacking) and not (run.meta["finished"] and self._has_terms(run)):
+                self._run_audit(release, list(dict.fromkeys(ids)), run.folder, self._has_terms(run))
             lacking = [name for name in lacking if name not in ids]
         if lacking:
             self._run_audit(release, lacking, self.history.audit_folder(release, len(runs) + 1), False)
 
-    def _has_waivers(self, run: Run) -> bool:
-        has_request = (run.folder / REQUEST).exists()
-        return has_request and list(self.waivers) == list(stored_options(run.folder).get("waivers", []))
+    def _has_terms(self, run: Run) -> bool:
+        """Today's waivers and phases. Without a phase, its first finding would be laid on the next commit."""
+        stored = stored_options(run.folder) if (run.folder / REQUEST).exists() else None
+        has_phases = set(self.options.phases) - {"perf", "list"} <= set(run.meta["protocol"]["phases"])
+        return stored is not None and has_phases and list(self.waivers) == list(stored.get("waivers", []))
 
     def _run_audit(self, release: Release, ids: list[str], folder: Path, may_resume: bool) -> None:
         self.progress.say(f"Auditing {release.label}")

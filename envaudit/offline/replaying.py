@@ -62,8 +62,6 @@ class Logged:
         for agent, rows in self.agents.items():
             if "seed" not in rows or not isinstance(rows["seed"][0], int | np.integer):
                 return "it has no seed to replay from"
-            if "reset_options" in rows:
-                return "it was reset with options"
             needed = ("obs", "actions", "rewards", *(() if agent is None else ("t", "eps_len")))
             if missing := [name for name in needed if name not in rows]:
                 return f"it has no {missing[0]}"
@@ -87,7 +85,9 @@ class Logged:
             count = next((step for step in range(count) if step not in chosen), count)
         act_at_once = api_named(api).has_agents and not api_named(api).takes_turns
         actions = [chosen[n] if act_at_once else next(iter(chosen[n].values()), None) for n in range(count)]
-        return Play(int(some["seed"][0]), count, tuple(map(encode, actions)), closes=True, rests=True)
+        options = some["reset_options"][0] if "reset_options" in some else None
+        play = Play(int(some["seed"][0]), count, tuple(map(encode, actions)), closes=True, rests=True)
+        return play if options is None else replace(play, options=encode(options))
 
 
 def logged_episodes(batches: Iterable[Batch]) -> Iterator[Logged]:

@@ -12,11 +12,14 @@ from envaudit.audit.cases import CannotJudge
 from envaudit.audit.checks import phases_finding
 from envaudit.audit.one_target import TargetAudit
 from envaudit.audit.options import Options
+from envaudit.audit.reset_options import plays_with_options
 from envaudit.audit.results import Run, load_run, stored_options
 from envaudit.audit.rows import Row, Verdict
-from envaudit.compare.playing import draw
-from envaudit.compare.results import Change, Comparison, Pairing, load_comparison
+from envaudit.compare.playing import draw, explored_plays
+from envaudit.compare.results import FOUND_PLAY, Behaviour, Change, Comparison, Pairing, load_comparison
 from envaudit.compare.runner import in_one_runtime
+from envaudit.core import protocol
+from envaudit.core.causes import Cause
 from envaudit.core.errors import EnvauditError, UsageError
 from envaudit.core.target import matches
 from envaudit.core.text import slug
@@ -38,6 +41,8 @@ from envaudit.trajectory.pictures import Picture, read_pictures
 from envaudit.trajectory.play import Film, Play, Rollout, Side, parting
 from envaudit.trajectory.record import FIELDS
 from envaudit.worker.jobs.play import PlayJob
+from envaudit.worker.jobs.probe import ProbeJob
+from envaudit.worker.process.other_machine import POSES
 
 STEPS_BEFORE, STEPS_AFTER = 150, 150
 _KINDS = (Verdict.DIVERGED, Verdict.LEAKY)
@@ -128,6 +133,9 @@ def scenes_of_audit(run: Run, given: dict[str, Any], say: Say) -> Generator[Scen
             if case is None:
                 yield f"{row.id}: it is not {kind.value} now"
                 continue
+            if case.script or case.finding.cause in (*POSES, Cause.FILES):
+                yield f"{row.id}: two filmed plays cannot show {case.finding.cause.value}; its reproducer does"
+                continue
             runner, step = PlayRunner(session, replace(subject, closes=False)), case.finding.step or 0
             *history, play = case.plays
             play, (first, *others) = _prolonged(runner, play, step), case.hash_seeds
@@ -149,6 +157,7 @@ def scenes_of_comparison(comparison: Comparison, given: dict[str, Any], say: Say
         raise UsageError("name the two sides of this comparison: --stack OLD --stack NEW")
     specs = list(map(parse_stack, named)) or [_spec(meta[side]) for side in ("old", "new")]
     stored = {name: terms[name] for name in ("policy", "imports", "path", "tolerance")} | {"ignore": terms["ignored"]}
+    stored["reset_options"] = terms.get("reset_options", ())
     ids = [name for row in rows for name in (row.old_id, row.new_id)]
     options = in_one_runtime(Settings.from_json({**stored, **given, "targets": ids}), specs)
     with Session(options, say, equipped=lambda spec: replace(spec, with_video=True)) as session:
@@ -161,11 +170,26 @@ def scenes_of_comparison(comparison: Comparison, given: dict[str, Any], say: Say
                 PlayRunner(session, replace(_subject(session, spec, meta[side], str(name), row.kwargs), closes=False))
                 for spec, side, name in zip(specs, ("old", "new"), (row.old_id, row.new_id), strict=True)
             )
-            plays = (draw(old, 1, Play(seed, step + STEPS_AFTER)).play,)
+            plays = (_decisive_play(old, new, row.behaviour, Play(seed, step + STEPS_AFTER)),)
             left = ClipSide(f"OLD {meta['old']['name']}", old, 1, plays)
             right = ClipSide(f"NEW {meta['new']['name']}", new, 1, plays)
             name = f"{slug(row.id)}-{comparison.rows.index(row)}" if row.kwargs else slug(row.id)
             yield Scene(row.id, row.kwargs, "", Change.CHANGED.value, name, (left, right), step, row.behaviour.field)
+
+
+def _decisive_play(old: PlayRunner[Settings], new: PlayRunner[Settings], behaviour: Behaviour, random: Play) -> Play:
+    """A comparison keeps no plays, so they are drawn or sought again."""
+    found = []
+    if behaviour.play == FOUND_PLAY:
+        known = [draw(old, 1, Play(seed, protocol.REPLAY_STEPS)) for seed in protocol.SEEDS]
+        found = explored_plays(old, known)
+    elif behaviour.play:
+        declared = old.session.run(old.subject, ProbeJob(), 1).facts.declared
+        found = [draw(old, 1, play).play for play in plays_with_options(old, declared.get("api", ""), (random.seed,))]
+    for play in (play.cut(random.steps) for play in found if play.seed == random.seed):
+        if old.part(*(side.play("film", 1, [play]).last for side in (old, new))):
+            return play
+    return draw(old, 1, random).play
 
 
 def _is_chosen(row: Row | Pairing, given: dict[str, Any]) -> bool:

@@ -18,7 +18,7 @@ from envaudit.core.jobs import Ending, Failure, Request
 from envaudit.core.protocol import STOP_FILE
 from envaudit.core.target import Target
 from envaudit.recorder import EpisodeLogger, GridRecorder, Scoring, Shaping
-from envaudit.trajectory.pictures import rgb
+from envaudit.trajectory.pictures import PICTURES, rgb
 from envaudit.worker.failures import Unusable, of_exception, of_process
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.loop import chosen_actions, roll_out
@@ -36,7 +36,7 @@ class _Game:
     logger: EpisodeLogger
 
     def __init__(self, job: RecordJob, phase: Phase[Any], seed: int) -> None:
-        self.env = env = EnvBuilder(phase, time.perf_counter, renders=True).make()
+        self.env = env = EnvBuilder(phase, time.perf_counter, render_mode=PICTURES).make()
         env.require_one_environment()
         choose = Policy(job.policy, seed) if job.policy else Sampler(seed)
         actions, self._taken = itertools.tee(chosen_actions(env, choose))

@@ -88,7 +88,9 @@ def options_of(declaring: type) -> dict[str, Option]:
     for field in dataclasses.fields(declaring):
         hint, flags = hints[field.name], field.metadata.get("flags")
         is_list = typing.get_origin(hint) is tuple
-        if is_list or isinstance(hint, types.UnionType):
+        if is_list:
+            hint = typing.get_args(hint)[0]
+        if isinstance(hint, types.UnionType):
             hint = typing.get_args(hint)[0]
         options[field.name] = dataclasses.replace(
             field.metadata.get("option", Option()),

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from envaudit.runs.session import Subject
 
 LookedUp = tuple[Reply[object], Inputs]
-_TERMS = ("imports", "policy", "ignore", "tolerance", "budget", "timeout", "memory_mb")
+_TERMS = ("imports", "policy", "reset_options", "ignore", "tolerance", "budget", "timeout", "memory_mb")
 _OF_THE_CALLER = re.compile(
     r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|STY|INVOCATION_ID|JOURNAL_STREAM|M(AKE)?FLAGS|MAKE(LEVEL|_TERM...)"
     r"|TERM(INFO|_PROGRAM.*|_SESSION_ID)?|TMUX(_PANE)?|(SSH|GPG|DBUS|XDG_SESSION|VSCODE|PYTEST|ENVAUDIT)_.*"
@@ -107,7 +107,8 @@ class Reuse:
 
     def place_of(self, subjects: Sequence["Subject"], question: object, on_any_machine: bool = False) -> Path | None:
         """Where the answer about these subjects is kept. None for a factory or a policy in a file of the user's."""
-        if self._options.policy in self._files.named or any(subject.target.folder for subject in subjects):
+        names_file = any(spelling in self._files.named for spelling in self._options.all_callables)
+        if names_file or any(subject.target.folder for subject in subjects):
             return None
         about = []
         for subject in subjects:

@@ -3,13 +3,15 @@
 import contextlib
 import importlib.util
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
-from envaudit.core.accesses import Access, Use, read_accesses
+from envaudit.core.accesses import TEMPORARY, Access, Use, read_accesses
+from envaudit.core.causes import Cause
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.jobs import Ending, Facts, Limits, Reply, Request
 from envaudit.core.measurement import Counts
@@ -28,6 +30,7 @@ from envaudit.stacks.choice import ChosenRuntime
 from envaudit.stacks.pool import Lineage, Pool
 from envaudit.stacks.runtime import Say, Stack, Workspace
 from envaudit.stacks.spec import StackSpec
+from envaudit.trajectory.play import Play
 from envaudit.worker.job import Job
 from envaudit.worker.jobs.counts import Found
 from envaudit.worker.jobs.vet import VetJob
@@ -64,9 +67,11 @@ class Subject:
     is_tampered: bool = False
     """Its state is altered on purpose, so that its death is an answer and no mishap."""
     under_valgrind: bool = False
+    machine: tuple[Cause, ...] = ()
+    """The ways in which its interpreters pose as another machine."""
 
     def lineage(self, hash_seed: int) -> Lineage:
-        return Lineage(self.stack, hash_seed, self.preload, self.copy, self.under_valgrind)
+        return Lineage(self.stack, hash_seed, self.preload, self.copy, self.under_valgrind, self.machine)
 
 
 @dataclass(eq=False)
@@ -76,6 +81,8 @@ class _Watched:
     subjects: set[tuple[Stack, str]]
     inputs: Inputs = field(default_factory=Inputs)
     is_lasting: bool = True
+    left: Counter[str] = field(default_factory=Counter)
+    """The files that they wrote, each with the number of processes that did."""
 
 
 class Session(Generic[Asked]):
@@ -110,6 +117,8 @@ class Session(Generic[Asked]):
         """What counts instructions in each stack that was asked."""
         self.counts: dict[tuple[object, ...], Counts] = {}
         """A stack that is held against several others is counted once."""
+        self.explored: dict[tuple[object, ...], list[Play]] = {}
+        """And it is searched once."""
         self.machine = machine_name(describe_machine())
         self.machines = {self.machine: describe_machine()}
         """Where its tasks run."""
@@ -226,11 +235,21 @@ class Session(Generic[Asked]):
             reply, inputs = self._run_watched(lineage, request, body, name, label, inherited.unseen)
             inputs.add(inherited)
         is_expected = subject.is_tampered and reply.failure is not None and reply.failure.ending is Ending.DIED
+        left = [access.path for access in read_accesses(reply.journal) if access.use is Use.LEFT] if watchers else []
         with self._lock:
             for watched in watchers:
+                watched.left.update(left)
                 watched.inputs.add(inputs)
                 watched.is_lasting &= is_lasting(reply) or is_expected
         return job.read(reply)
+
+    def files_left(self, subject: Subject) -> tuple[str, ...]:
+        """Those that its watched processes have written so far, and that a later one may find."""
+        with self._lock:
+            watchers = (watched for watched in self._watched if (subject.stack, subject.slug) in watched.subjects)
+            counts = sum((watched.left for watched in watchers), Counter[str]())
+        # Each parent has a temporary folder of its own, so a name that matters there is written more than once.
+        return tuple(sorted(path for path, count in counts.items() if count > 1 or not path.startswith(TEMPORARY)))
 
     def is_warm(self, subject: Subject, hash_seed: int) -> bool:
         return self._pool.has_idle(subject.lineage(hash_seed))
@@ -238,7 +257,7 @@ class Session(Generic[Asked]):
     def policy(self, stack: Stack, spelling: str | None = None) -> Target | None:
         """Where a worker of the stack finds that policy, or else the one of the options."""
         spelling = spelling or self.options.policy
-        return None if spelling is None else self.files.policy(stack, spelling)
+        return None if spelling is None else self.files.callable_named(stack, spelling)
 
     def ask(
         self, stack: Stack, job: Job[Facts], body: bytes = b"", label: str = "", limits: Limits | None = None

@@ -2,15 +2,16 @@
 
 import math
 import os
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from envaudit.core.errors import UsageError, require_all, require_one_of
 from envaudit.core.jobs import Limits
-from envaudit.core.secrets import from_home
+from envaudit.core.secrets import from_home, variable_of
 from envaudit.core.target import is_saved_policy
-from envaudit.core.text import assignment
+from envaudit.core.text import assignment, texts_in
 from envaudit.runs.declaring import Declared, json_object, lower_case, option
 from envaudit.runs.shards import Shard
 from envaudit.trajectory.difference import Leniency, checked_field
@@ -37,6 +38,17 @@ def agent_patterns(texts: tuple[str, ...]) -> list[tuple[str, str]]:
     if not all(map(all, patterns)):
         raise UsageError("give --agents as PATTERN=POLICY, such as 'player_*=shared'")
     return patterns
+
+
+def _reset_options(value: Any) -> dict[str, Any] | str:
+    if isinstance(value, str) and re.fullmatch(r"[^{\[\"']+:[\w.]+", value.strip()):
+        return from_home(value.strip())
+    options = json_object("reset_options", '{"low": -0.1}')(value)
+    if any(map(variable_of, texts_in(options))):
+        raise UsageError(
+            "reset_options are stored in pins and reproducers, so they take no secret; give it in --kwargs"
+        )
+    return options
 
 
 @dataclass(frozen=True)
@@ -67,6 +79,12 @@ class Settings(Declared):
     workers: int | None = option(None, "N", "Phases that run at once. Default: one a core.")
     policy: str | None = option(
         None, "POLICY", "module:callable, or a .npz of `train`. Default: legal actions at random."
+    )
+    reset_options: tuple[dict[str, Any] | str, ...] = option(
+        (),
+        "JSON",
+        "Also play reset(options=...) with these, or with what module:callable(env) returns. Repeatable.",
+        read=_reset_options,
     )
     ignore: tuple[str, ...] = option((), "FIELD", "Do not compare this field, such as info.time. Repeatable.")
     tolerance: float = option(0.0, "GAP", "Numbers at most this far apart count as equal.")
@@ -110,6 +128,11 @@ class Settings(Declared):
     @property
     def all_policies(self) -> list[str]:
         return [] if self.policy is None else [self.policy]
+
+    @property
+    def all_callables(self) -> list[str]:
+        """The user's code that is named beside the targets."""
+        return [*self.all_policies, *(given for given in self.reset_options if isinstance(given, str))]
 
     @property
     def is_fresh(self) -> bool:

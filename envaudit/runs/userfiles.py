@@ -21,12 +21,12 @@ from envaudit.stacks.spec import StackSpec, own_interpreter
 @dataclass(frozen=True)
 class UserFiles:
     named: dict[str, Path]
-    """The file of each target or policy that is spelled with one."""
+    """The file of each target, policy or other callable that is spelled with one."""
     workspace: Workspace
 
     @classmethod
     def of(cls, options: Settings, inputs: Sequence[Path] = (), output: Path | None = None) -> "UserFiles":
-        spellings = [*options.targets, *options.all_policies]
+        spellings = [*options.targets, *options.all_callables]
         named = {name: _existing(file, "file") for name in spellings if (file := named_file(name))}
         paths = tuple(_existing(path, "folder") for path in options.path)
         return cls(named, Workspace(Path.cwd(), paths, (*named.values(), *inputs), output=output))
@@ -34,8 +34,8 @@ class UserFiles:
     @contextmanager
     def for_stack(self, spec: StackSpec, options: Settings) -> Iterator[tuple[StackSpec, Workspace]]:
         """What to install, and the user's folders as the stack's own commit or copy of the project has them."""
-        policies = [file for spelling in options.all_policies for file in self._of_policy(spelling)]
-        spellings = [*options.targets, *options.imports, *options.all_policies]
+        policies = [file for spelling in options.all_callables for file in self._of_policy(spelling)]
+        spellings = [*options.targets, *options.imports, *options.all_callables]
         names = [spelling.partition(":")[0] for spelling in spellings if spelling not in self.named]
         modules, texts = list(filter(is_module_name, names)), list(texts_in(revealed(options.kwargs)))
         if spec.revision is not None:
@@ -53,7 +53,7 @@ class UserFiles:
             return [self.named[spelling]]
         return module_files(spelling.rpartition(":")[0], [*self.workspace.paths, self.workspace.folder])[-1:]
 
-    def policy(self, stack: Stack, spelling: str) -> Target:
+    def callable_named(self, stack: Stack, spelling: str) -> Target:
         if is_saved_policy(spelling):
             return Target(spelling, FACTORY, path_in(stack, self.named[spelling]), "")
         module, _, name = spelling.rpartition(":")

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from envaudit.core import frames
+from envaudit.core.causes import Cause
 from envaudit.core.codec import to_json
 from envaudit.core.errors import StackError
 from envaudit.core.jobs import Ending, Failure, Reply, Request, Status
-from envaudit.core.protocol import HASH_SEEDS, VALGRIND_VARIABLE, WARM_VARIABLE, variables_of
+from envaudit.core.protocol import HASH_SEEDS, MACHINE_VARIABLE, VALGRIND_VARIABLE, WARM_VARIABLE, variables_of
 from envaudit.core.secrets import revealed
 from envaudit.core.text import clean
 from envaudit.core.threads import aside
@@ -38,6 +39,8 @@ class Lineage:
     """Tells apart interpreters that differ by nothing but their addresses."""
     under_valgrind: bool = False
     """Only counts descend from such a parent. Valgrind hides some instructions, so results can have other bits."""
+    machine: tuple[Cause, ...] = ()
+    """The ways in which it poses as another machine, from before its first import."""
 
 
 class ParentLost(Exception):
@@ -51,6 +54,7 @@ class Parent:
         self.lineage = lineage
         switches = {WARM_VARIABLE: bool(lineage.preload), VALGRIND_VARIABLE: lineage.under_valgrind}
         variables = {name: "1" if is_on else "" for name, is_on in switches.items()}
+        variables[MACHINE_VARIABLE] = ",".join(cause.value for cause in lineage.machine)
         self.channel = lineage.stack.start({**variables_of(lineage.hash_seed), **variables})
 
     def prepare(self, timeout_seconds: float) -> float:
@@ -119,7 +123,7 @@ class Pool:
             return any(idle.lineage == lineage for idle in self._idle)
 
     def _new_parent(self, lineage: Lineage) -> Parent:
-        can_be_spare = lineage.preload and not lineage.under_valgrind
+        can_be_spare = lineage.preload and not (lineage.under_valgrind or lineage.machine)
         with self._changed:
             spare = self._spares.pop((lineage.stack, lineage.hash_seed), None) if can_be_spare else None
         if spare is None:

@@ -14,7 +14,7 @@ from envaudit.core.frames import unpack
 from envaudit.trajectory import tags
 from envaudit.trajectory.decoding import Node, array_of, decode, node_of, pairs_of, split_array
 from envaudit.trajectory.difference import Leniency, child_path, element_path, keys_of
-from envaudit.trajectory.record import Trajectory
+from envaudit.trajectory.record import FIELDS, Trajectory
 
 _PRECISIONS = {2: 2e-3, 4: 2e-6, 8: 1e-12}
 """By a float's bytes: the share of a value that the rounding errors of one step can add up to."""
@@ -110,6 +110,14 @@ def scale_of(trajectories: Iterable[Trajectory]) -> Scale:
 def constant_fields(trajectories: Iterable[Trajectory]) -> list[str]:
     """Of the observation and the reward. An array that is recorded by its digest counts as one value."""
     return _names(_overall(trajectories))
+
+
+def numbers_in(trajectories: Iterable[Trajectory], field: str) -> set[float]:
+    """All that their steps returned in one of the five fields, for any agent."""
+    steps = (outcome for trajectory in trajectories for outcome in trajectory.outcomes if not outcome.is_reset)
+    values = {list(unpack(outcome.encoded))[FIELDS.index(field)] for outcome in steps}
+    arrays = (as_numbers(leaf) for node in values for _, leaf in leaves("", node))
+    return {number for array in arrays if array is not None for number in array.ravel().tolist()}
 
 
 def newly_constant(before: Iterable[Trajectory], after: Iterable[Trajectory]) -> list[str]:

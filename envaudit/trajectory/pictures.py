@@ -12,6 +12,8 @@ import numpy as np
 from envaudit.core.errors import UsageError
 from envaudit.core.frames import pack, unpack
 
+PICTURES = "rgb_array"
+"""The render mode that gives them."""
 PICTURE = b"F"
 _HEAD = struct.Struct(">I?HH")
 _MOST_SIDE = 1080

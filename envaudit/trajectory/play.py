@@ -12,7 +12,7 @@ from envaudit.core.frames import pack, pack_json, unpack
 from envaudit.core.jobs import Failure, Reply
 from envaudit.core.target import Target
 from envaudit.trajectory.difference import EXACT, Difference, Form, Gap, Leniency, first_difference
-from envaudit.trajectory.record import ACTION, BEGIN, STATE, Trajectory, read_trajectories
+from envaudit.trajectory.record import ACTION, BEGIN, FIELDS, STATE, OutcomeEncoder, Trajectory, read_trajectories
 
 _BESIDE = b"P"
 
@@ -25,6 +25,14 @@ class Play:
     steps: int = 0
     actions: tuple[bytes, ...] | None = None
     """Encoded actions. None has legal ones drawn."""
+    options: bytes | None = None
+    """Encoded options of the seeded reset."""
+    is_primed: bool = False
+    """A reset with the seed alone comes first, as options that reset a part of a vector need."""
+    repeats: int = 1
+    """It is played so many times, and only the last is recorded."""
+    reuses_buffer: bool = False
+    """The caller writes each action of an agent into the object that held the one before."""
     instance: int = 0
     """Which environment of the process plays it. Each is made when it is first needed."""
     closes: bool = False
@@ -68,8 +76,8 @@ class Play:
 
     @property
     def bare(self) -> Play:
-        """The seed and the actions alone."""
-        return Play(self.seed, self.steps, self.actions, rests=self.rests)
+        """The seed, the options and the actions alone."""
+        return Play(self.seed, self.steps, self.actions, self.options, self.is_primed, rests=self.rests)
 
 
 class Film(NamedTuple):
@@ -99,11 +107,20 @@ class PlayTerms:
     observers: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The arguments of each that watches the plays, by its name."""
 
+    @property
+    def leniency(self) -> Leniency:
+        return Leniency(self.ignored, self.tolerance)
+
+    def encoder(self) -> OutcomeEncoder:
+        whole = FIELDS if self.keeps_all else self.leniency.whole_fields
+        return OutcomeEncoder(whole, self.keeps_floats, self.sums_floats)
+
 
 def pack_plays(plays: Iterable[Play]) -> bytes:
     parts = []
     for play in plays:
         head = {**vars(play), "actions": play.actions is not None, "beside": None, "follows": ()}
+        head["options"] = play.options and play.options.hex()
         parts.append(pack_json(head, BEGIN))
         parts.append(pack(ACTION, b"".join(play.actions or ())))
         parts.append(pack(_BESIDE, pack_plays([play.beside] if play.beside else [])))
@@ -120,6 +137,7 @@ def unpack_plays(data: bytes) -> list[Play]:
             actions=tuple(pack(*node) for node in unpack(actions)) if fields["actions"] else None,
             beside=next(iter(unpack_plays(beside)), None),
             follows=tuple(pack(*node) for node in unpack(states)),
+            options=fields["options"] and bytes.fromhex(fields["options"]),
             draws=tuple(map(Cause, fields["draws"])),
             restores=tuple(fields["restores"]),
         )
@@ -140,6 +158,8 @@ class Played:
     masked: bool = False
     illegal_moves: int = 0
     fork_failed: bool = False
+    refused_render_mode: bool = False
+    """Its factory does not take one."""
     sibling_failure: str | None = None
     sites: dict[str, list[str]] = field(default_factory=dict)
     """For each pinned source of chance, the lines that drew from it."""

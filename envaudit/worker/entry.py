@@ -12,7 +12,8 @@ import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
-from envaudit.core.protocol import CLOCK_VARIABLE, VALGRIND_VARIABLE
+from envaudit.core.causes import Cause
+from envaudit.core.protocol import CLOCK_VARIABLE, MACHINE_VARIABLE, VALGRIND_VARIABLE
 from envaudit.worker.process import processes, supervisor
 from envaudit.worker.process.server import serve
 
@@ -25,6 +26,11 @@ def main(arguments: list[str]) -> None:
 
         read = time.time
         set_wall_clock(lambda: read() + shift_seconds)
+    if ways := os.environ.get(MACHINE_VARIABLE):
+        from envaudit.worker.process.other_machine import POSES
+
+        for way in ways.split(","):
+            POSES[Cause(way)]()
     if mode == "--serve":
         _guard()
     elif mode == "--serve-below":

@@ -23,18 +23,19 @@ class EnvBuilder:
     """Notes each stage in the journal, and counts the time spent in the environment's code."""
 
     def __init__(
-        self, phase: Phase[Any], clock: Callable[[], float], beats: bool = True, renders: bool = False
+        self, phase: Phase[Any], clock: Callable[[], float], beats: bool = True, render_mode: str | None = None
     ) -> None:
         """Each call shows as progress in the journal. A phase that writes there after each needs no `beats`."""
         self.watch = Stopwatch(clock, phase.journal.beat) if beats else Stopwatch(clock)
         self._phase = phase
         self._journal = phase.journal
         maker = phase.subject.maker
-        self._renders = renders and (maker == FACTORY or api_named(maker).can_render)
+        self._render_mode = render_mode if maker == FACTORY or api_named(maker).can_render else None
+        self.refused_render_mode = False
         concealed(phase.subject.kwargs)  # so that no message holds them, in a process that was not forked either
         self._journal.enter("import")
-        if renders:
-            _render_without_display()
+        if render_mode:
+            render_without_display()
         self._create = self.watch.time(_creator, phase.subject)
 
     def report_seconds(self) -> None:
@@ -47,12 +48,13 @@ class EnvBuilder:
         return env
 
     def _made(self, kwargs: dict[str, Any]) -> Any:
-        if self._renders:
+        if self._render_mode and not kwargs.get("render_mode"):
             try:
-                return self._create(**{"render_mode": "rgb_array", **kwargs})
+                return self._create(**{**kwargs, "render_mode": self._render_mode})
             except TypeError as error:  # a factory may choose the mode itself
                 if "render_mode" not in str(error) and "takes no" not in str(error):
                     raise
+                self.refused_render_mode = True
         return self._create(**kwargs)
 
     def close(self, env: Adapter) -> None:
@@ -63,11 +65,12 @@ class EnvBuilder:
             self._journal.enter("play")
 
 
-def _render_without_display() -> None:
-    """MuJoCo reads its choice when it is imported, and by default needs a window."""
-    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
-        import ctypes.util
+def render_without_display() -> None:
+    """MuJoCo needs a window by default, and may read another choice as early as when it is imported."""
+    import ctypes.util
+    import importlib.util
 
+    if sys.platform == "linux" and not os.environ.get("DISPLAY") and importlib.util.find_spec("mujoco"):
         for library, name in (("OSMesa", "osmesa"), ("EGL", "egl")):
             if "MUJOCO_GL" not in os.environ and ctypes.util.find_library(library):
                 os.environ["MUJOCO_GL"] = name

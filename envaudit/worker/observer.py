@@ -5,7 +5,7 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, cast, get_args
+from typing import Any, Generic, NamedTuple, cast, get_args
 
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.jobs import Facts, Limits
@@ -37,8 +37,9 @@ class Observer(Generic[Facts]):
     the environment undisturbed in the plays that others compare.
     """
 
-    renders: ClassVar[bool] = False
-    """The environments of the process are made so that `env.render()` gives a picture."""
+    def wanted_render_mode(self) -> str | None:
+        """The environments of the process are made with it."""
+        return None
 
     def attach(self, terms: PlayTerms, limits: Limits, report: Callable[[Facts], None]) -> None:
         """What was last given to `report` reaches the host, even if the process then dies."""
@@ -50,6 +51,9 @@ class Observer(Generic[Facts]):
 
     def before_play(self, env: Adapter, play: Play) -> None:
         """Before its seeded reset."""
+
+    def before_reset(self, options: Any) -> None:
+        """With the object that the seeded reset is about to get, if the play has options."""
 
     def before_step(self, action: Any) -> None:
         """With the object that the step is about to get."""

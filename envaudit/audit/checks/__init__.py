@@ -39,23 +39,91 @@ class Phase:
     """Of the entry that counts its findings. Without one, it has no entry."""
     needs: tuple[str, ...] = ()
     """Phases that must run too, beside those that its stage implies."""
+    notes: tuple[str, ...] = ()
+    """The kinds of note that it can give, which are what `--fail-on` takes."""
 
 
 _FAILURES = (Verdict.CRASHED, Verdict.TIMEOUT)
+_OF_PLAYS = (Verdict.DIVERGED, *_FAILURES)
 TABLE = (
-    Phase("probe", Stage.FIRST, None, (), "Failures to make, reset or close"),
+    Phase("probe", Stage.FIRST, None, (), "Failures to make, reset or close", notes=("nondeterministic",)),
     Phase("check", Stage.ONCE, "upstream:Upstream", (), "Failures of the upstream checker"),
-    Phase("gen", Stage.WITH_PLAYS, "replay:GenAndReplay"),
-    Phase("replay", Stage.WITH_PLAYS, "replay:GenAndReplay", (Verdict.DIVERGED, *_FAILURES), "Failures to replay"),
-    Phase("reuse", Stage.WITH_REFERENCES, "reuse:Leaks", (Verdict.LEAKY, *_FAILURES), "Leaks from earlier episodes"),
-    Phase("siblings", Stage.WITH_REFERENCES, "reuse:Leaks", (Verdict.LEAKY,), "Leaks from other instances"),
+    Phase("gen", Stage.WITH_PLAYS, "replay:GenAndReplay", notes=("not-compared", "worker-lost", "no-reproducer")),
+    Phase("replay", Stage.WITH_PLAYS, "replay:GenAndReplay", _OF_PLAYS, "Failures to replay", notes=("left-out",)),
     Phase(
-        "aliasing", Stage.WITH_PLAYS, "aliasing:Aliasing", (Verdict.ALIASED,), "Values changed after they were returned"
+        "explore",
+        Stage.WITH_PLAYS,
+        "explore:Explore",
+        _OF_PLAYS,
+        "Faults in states that a search has found",
+        needs=("replay",),
+        notes=("search-cut-short",),
     ),
-    Phase("notes", Stage.WITH_PLAYS, "notes:Notes"),
+    Phase(
+        "options",
+        Stage.WITH_PLAYS,
+        "options:ResetOptions",
+        (*_OF_PLAYS, Verdict.LEAKY),
+        "Faults of reset options",
+        needs=("replay",),
+    ),
+    Phase(
+        "reuse",
+        Stage.WITH_REFERENCES,
+        "reuse:Leaks",
+        (Verdict.LEAKY, *_FAILURES),
+        "Leaks from earlier episodes",
+        notes=("illegal-move-fatal",),
+    ),
+    Phase(
+        "siblings",
+        Stage.WITH_REFERENCES,
+        "reuse:Leaks",
+        (Verdict.LEAKY,),
+        "Leaks from other instances",
+        notes=("no-sibling",),
+    ),
+    Phase(
+        "aliasing",
+        Stage.WITH_PLAYS,
+        "aliasing:Aliasing",
+        (Verdict.ALIASED,),
+        "Values changed after they were returned",
+        notes=("aliased-reward", "aliased-terminated", "aliased-truncated"),
+    ),
+    Phase(
+        "arguments",
+        Stage.WITH_PLAYS,
+        "arguments:Arguments",
+        (Verdict.ALIASED,),
+        "Arguments that are changed or kept",
+        needs=("replay",),
+    ),
+    Phase(
+        "rendering",
+        Stage.WITH_REFERENCES,
+        "rendering:Rendering",
+        (Verdict.LEAKY,),
+        "Effects of rendering",
+        notes=("frames-differ", "aliased-frame", "frames-constant", "render-fails"),
+    ),
+    Phase("copies", Stage.WITH_REFERENCES, "copies:Copies", notes=("copy-differs", "copy-refused")),
+    Phase("forms", Stage.WITH_REFERENCES, "forms:Forms", notes=("forms-differ",)),
+    Phase("life", Stage.WITH_REFERENCES, "life:LongLife", (Verdict.LEAKY, *_FAILURES), "Changes over a long life"),
+    Phase("machine", Stage.WITH_REFERENCES, "machine:OtherMachine", (Verdict.DIVERGED,), "Effects of the machine"),
+    Phase(
+        "notes",
+        Stage.WITH_PLAYS,
+        "notes:Notes",
+        notes=(
+            *("action-space-sampling-hash-order", "observation-space-sampling-hash-order", "python-scalar-refused"),
+            *("non-finite-reward", "outside-space", "seed-has-no-effect", "memory-growth", "notes-cut-short"),
+        ),
+    ),
     Phase("perf", Stage.LAST, None),
 )
 PHASES = tuple(phase.name for phase in TABLE)
+PHASE_OF_NOTE = {kind: phase.name for phase in TABLE for kind in phase.notes}
 _IMPLIED = {Stage.WITH_PLAYS: ("gen",), Stage.WITH_REFERENCES: ("gen", "replay")}
 
 

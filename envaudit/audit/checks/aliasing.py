@@ -20,13 +20,14 @@ class Aliasing(Check):
 
     def run(self, context: Context) -> None:
         for field in FIELDS:
-            showing = [(rollout, change) for rollout in context.drawn if (change := _change_in(rollout, field))]
+            showing = [(rollout, change) for rollout in context.observed if (change := _change_in(rollout, field))]
             if not showing:
                 continue
             rollout, change = showing[0]
             if field in _JUDGED:
                 case = _case(context, rollout, field, change)
-                context.evidence.add(case.with_finding(rate=(len(showing), len(context.drawn))))
+                seeds = sum(_change_in(drawn, field) is not None for drawn in context.drawn)
+                context.evidence.add(case.with_finding(rate=(seeds, len(context.drawn)) if seeds else ()))
             else:
                 context.evidence.note(f"aliased-{field}", f"{change.gap.field} changed after it was returned")
 

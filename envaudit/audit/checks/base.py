@@ -8,13 +8,18 @@ from typing import Any
 
 from envaudit.audit.cases import Evidence
 from envaudit.audit.checks import TABLE
-from envaudit.audit.rows import Coverage, Finding
+from envaudit.audit.rows import Coverage, Finding, Verdict
+from envaudit.core import protocol
+from envaudit.core.target import Description
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
 from envaudit.trajectory.play import Rollout, Side
 from envaudit.trajectory.steadiness import Remainder
+from envaudit.worker.jobs.probe import Probed
 from envaudit.worker.observer import Observer
 
+_OF_OTHER_PLAYS = ("explore", "options", "machine")
+"""A divergence in these phases leaves the random plays as steady as they were."""
 _imported = functools.cache(pkgutil.resolve_name)
 
 
@@ -28,8 +33,7 @@ class Context:
     """Takes all that a check has to say: cases, notes, coverage, or why it was skipped."""
     phases: tuple[str, ...]
     """Those that are to run."""
-    declared: dict[str, str]
-    """The target's spaces and limits, part by part."""
+    probed: Probed
     announce: Callable[[Finding], None]
     """Hears of a finding that is proven, before a long diagnosis starts."""
     is_first_round: bool = True
@@ -42,12 +46,35 @@ class Context:
     remainder: Remainder | None = None
     """What replays. The next round compares only that."""
 
+    # explore and options add to these.
+    further: list[Rollout] = field(default_factory=list)
+    """As `drawn`, for each further play."""
+    explored: list[Side] = field(default_factory=list)
+    """As `references`, for the plays that the search has found. The most telling is the first."""
+
+    @property
+    def observed(self) -> list[Rollout]:
+        return [*self.drawn, *self.further]
+
+    @property
+    def description(self) -> Description:
+        return self.probed.description or Description()
+
+    @property
+    def lack_of_references(self) -> str | None:
+        """Why no play can be held against those of fresh processes."""
+        references = self.references
+        if len(references) < len(protocol.SEEDS) or not all(side.trajectory.complete for side in references):
+            return "a play did not come through"
+        phases = {case.finding.phase for case in self.evidence.cases if case.finding.kind is Verdict.DIVERGED}
+        return "fresh processes do not agree" if phases - set(_OF_OTHER_PLAYS) else None
+
 
 class Check:
     """A new one is made for each round of each target."""
 
     observers: tuple[Observer[Any], ...] = ()
-    """They watch gen's plays, which costs no further process, and give their facts for each rollout of `drawn`. One
+    """They watch gen's plays, which costs no further process, and give their facts for each rollout of `observed`. One
     that could disturb a play, such as by rendering, is given to `runner.play` for plays of the check's own."""
     runs_in_background = False
     """Later checks do not wait for it, and do not see its evidence."""

@@ -16,7 +16,7 @@ class Notes(Check):
 
     def run(self, context: Context) -> None:
         evidence, first = context.evidence, Side(context.drawn[0])
-        observed = list(map(OddityObserver.facts_of, context.drawn))
+        observed = list(map(OddityObserver.facts_of, context.observed))
         for facts in observed:
             for kind, detail in facts.notes.items():
                 evidence.note(kind, detail)
@@ -47,11 +47,15 @@ def _try_resets_and_scalars(context: Context, first: Side, is_whole: bool) -> No
 
 def _try_another_seed(context: Context, first: Side) -> None:
     """The same actions with another seed, where all seeds began alike."""
-    runner, play = context.runner.varied(closes=False), first.play
+    runner = context.runner.varied(closes=False)
     differences = (runner.part(first, Side(rollout)) for rollout in context.drawn[1:])
     if any(difference is not None and difference.step == 0 for difference in differences):
         return
-    other = runner.play("notes seed", first.rollout.hash_seed, [replace(play, seed=protocol.SEEDS[-1])]).last
-    if other.trajectory.complete and runner.part(first, other) is None:
-        seeds = f"the seeds {play.seed} and {other.trajectory.seed}"
-        context.evidence.note("seed-has-no-effect", f"{seeds} give the same {counted(play.steps, 'step')}")
+    seed, steps = protocol.SEEDS[-1], 0
+    for known in (first, *map(Side, context.further)):
+        other = runner.play("notes seed", known.rollout.hash_seed, [replace(known.play, seed=seed)]).last
+        if not other.trajectory.complete or runner.part(known, other) is not None:
+            return
+        steps += known.play.steps
+    seeds = f"the seeds {first.play.seed} and {seed}"
+    context.evidence.note("seed-has-no-effect", f"{seeds} give the same {counted(steps, 'step')}")

@@ -66,6 +66,8 @@ class Leaks(Check):
         first, *others = context.references
         self._long: list[Entry] = [(replace(first.play, rests=True), first)]
         self._long += [(_to_an_ending(self._cut(side, protocol.REPLAY_STEPS), side), side) for side in others]
+        # The first may be the first time that the instance gets there, and the second cannot be.
+        self._long[1:1] = [(side.play, side) for side in context.explored for _ in range(2)]
         reuse, siblings = (phase in context.phases for phase in ("reuse", "siblings"))
         swept = self._sweep() if reuse else []
         long = self._long if reuse else self._long[:1]

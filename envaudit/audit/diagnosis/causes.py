@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from envaudit.audit.cases import Case
-from envaudit.audit.in_stack.chance import REPLY, Variation
+from envaudit.audit.cases import Case, difference_finding
+from envaudit.audit.in_stack.chance import REPLY, KeptFiles, Variation
 from envaudit.audit.in_stack.diagnosis import VariationsJob
+from envaudit.audit.rows import Finding, Verdict
 from envaudit.core import frames
+from envaudit.core.accesses import TEMPORARY
 from envaudit.core.causes import GLOBAL_GENERATORS, Cause
 from envaudit.core.jobs import Reply
+from envaudit.core.text import clean, one_line
 from envaudit.core.threads import together
 from envaudit.runs.plan import cold
 from envaudit.runs.playing import PlayRunner
@@ -21,6 +24,7 @@ from envaudit.worker.jobs.play import PlayJob
 
 _MARGIN_STEPS, _LEAST_MARGIN = 100, 10
 """Other values may show later than the first ones did, so the experiments play on."""
+_STEPS_WITH_FILES = 300
 _FURTHER_KEYS = (2, 3, 4, 5, 6)
 _MOST_PLACES, _GROUPS = 3, 6
 _REPEATS = 5
@@ -30,10 +34,23 @@ _REPEATS = 5
 def with_cause(runner: PlayRunner[Settings], case: Case) -> Case:
     *history, play = case.plays
     play = play.cut((case.finding.step or 0) + 1 + _MARGIN_STEPS)
-    cause, places = CauseFinder(runner, replace(case, plays=(*history, play))).diagnose()
+    finder = CauseFinder(runner, replace(case, plays=(*history, play)))
+    cause, places = finder.diagnose()
     if cause is Cause.UNKNOWN and 4 * play.steps < case.plays[-1].steps:
-        cause, places = CauseFinder(runner, case).diagnose()  # a rare event needs the whole play
-    return case.with_finding(cause=cause, places=places)
+        cause, places = (finder := CauseFinder(runner, case)).diagnose()  # a rare event needs the whole play
+    return replace(case.with_finding(cause=cause, places=places), kept_files=finder.kept_files)
+
+
+def case_of_files(runner: PlayRunner[Settings], known: Side) -> Case | None:
+    """If the play goes otherwise once it has left its files."""
+    play, hash_seeds = known.play.bare.cut(_STEPS_WITH_FILES), (known.rollout.hash_seed,)
+    finder = CauseFinder(runner, Case(Finding(Verdict.DIVERGED, "", "machine"), (play,), hash_seeds))
+    if (difference := finder.effect_of_files()) is None:
+        return None
+    sides = ("in a first play", "once that has left its files")
+    finding = difference_finding(Verdict.DIVERGED, "machine", play.seed, difference, sides)
+    finding = replace(finding, cause=Cause.FILES, places=finder.named_files)
+    return Case(finding, (play,), hash_seeds, difference.gap, remainder=runner.remainder, kept_files=finder.kept_files)
 
 
 class CauseFinder:
@@ -43,6 +60,24 @@ class CauseFinder:
         self._step, self._field = case.finding.step or 0, case.finding.field or ""
         self._patience_seconds = runner.session.options.timeout
         self._control = Variation(pins_threads=False)
+        self._files = runner.session.files_left(runner.subject)
+
+    @property
+    def kept_files(self) -> KeptFiles | None:
+        return self._control.files
+
+    @property
+    def named_files(self) -> tuple[str, ...]:
+        names = (path if path.startswith((TEMPORARY, "~/", "./")) else clean(path) for path in self._files)
+        return tuple(map(one_line, names)) if len(self._files) <= _MOST_PLACES else ()
+
+    def effect_of_files(self) -> Difference | None:
+        self._unpinned()
+        if self.kept_files is None:
+            return None
+        variation = replace(self._control, source=Cause.FILES)
+        difference = (self._effects([variation]) or {}).get(variation)
+        return difference if difference and self._is_confirmed(variation, difference.step) else None
 
     def callers(self, source: Cause) -> tuple[str, ...]:
         """The lines whose draws from a global generator matter, where the environment has seeded that itself."""
@@ -51,15 +86,25 @@ class CauseFinder:
 
     def _first(self) -> Side:
         """The first control. A call that takes far longer than all of it is known to hang."""
-        unpinned = self._run([self._control])[0]
+        unpinned = self._unpinned()
         if not _ran(unpinned):
             return unpinned
         self._patience_seconds = min(self._patience_seconds, 10 + 10 * unpinned.rollout.seconds)
-        pinned = self._run([Variation()])[0]
+        pinned = self._run([replace(self._control, pins_threads=True)])[0]
         if not _ran(pinned):  # it may wait for a thread in a way that the pin cannot serve
             return unpinned
-        self._control = Variation()
+        self._control = replace(self._control, pins_threads=True)
         return pinned
+
+    def _unpinned(self) -> Side:
+        """With its threads left alone. It may need the files that it writes to be there, or in their own place."""
+        paths = tuple(path for path in self._files if not path.startswith(TEMPORARY))
+        for files in (KeptFiles(paths, True), KeptFiles(paths, False)) if self._files else ():
+            side = self._run([replace(self._control, files=files)])[0]
+            if side.trajectory.complete:
+                self._control = replace(self._control, files=files)
+                return side
+        return self._run([self._control])[0]
 
     def diagnose(self) -> tuple[Cause, tuple[str, ...]]:
         first = self._first()
@@ -68,7 +113,7 @@ class CauseFinder:
         second = self._run([self._control], self._hash_seeds[1], copy=1)[0]
         apart = self._runner.part(first, second)
         explains_all = apart is not None and self._distance(apart) <= (False, self._step)
-        sites = first.rollout.facts.sites
+        sites = {**first.rollout.facts.sites, **({Cause.FILES.value: []} if self.kept_files else {})}
         touched = [source for source in Cause if source.value in sites]
         if apart is None:  # a library can draw from these without the calls that are watched
             touched += [source for source in GLOBAL_GENERATORS if source not in touched]
@@ -122,6 +167,8 @@ class CauseFinder:
 
     def _places(self, variation: Variation, sites: list[str]) -> tuple[str, ...]:
         """The lines whose own values matter: an environment may also read the clock only to log it."""
+        if variation.source is Cause.FILES:
+            return self.named_files
         if variation.source is Cause.THREADS or not sites:
             return tuple(sites[-_MOST_PLACES:])
         groups = [tuple(sites[start::_GROUPS]) for start in range(min(_GROUPS, len(sites)))]

@@ -138,9 +138,13 @@ def _circumstance(history: list[Play], play: Play) -> str:
     own = [earlier for earlier in history if earlier.instance == play.instance]
     parts = []
     if own:
-        steps = sum(earlier.steps for earlier in own)
+        steps = sum(earlier.steps * earlier.repeats for earlier in own)
         seeds = f"seed {own[0].seed}" if len(own) == 1 else counted(len(own), "seed")
         done = f"played {counted(steps, 'step')} of {seeds}" if steps else f"was reset with {seeds}"
+        if (repeats := sum(earlier.repeats for earlier in own)) > len(own):
+            done += f", in {counted(repeats, 'play')}"
+        if any(earlier.options is not None for earlier in own):
+            done += " with reset options"
         is_illegal = any(earlier.illegal_step is not None and earlier.steps > 0 for earlier in own)
         parts.append(f"on one that {done}, one of them illegal" if is_illegal else f"on one that {done}")
     if len(own) < len(history):

@@ -43,6 +43,16 @@ _SETTERS, _GETTERS = ("seed", "setstate", "set_state"), ("getstate", "get_state"
 
 
 @dataclass(frozen=True)
+class KeptFiles:
+    """The files that plays write lie in a new folder. Varied, the same plays have been there before."""
+
+    paths: tuple[str, ...]
+    """All temporary files go there too."""
+    starts_empty: bool
+    """Or with a copy of what they hold now."""
+
+
+@dataclass(frozen=True)
 class Variation:
     source: Cause | None = None
     """None is the control."""
@@ -53,6 +63,7 @@ class Variation:
     pins_threads: bool = True
     varies_seeded: bool = False
     """Lines get other values from a global generator even after the environment has seeded it."""
+    files: KeptFiles | None = None
 
 
 class Sites:

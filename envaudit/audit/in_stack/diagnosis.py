@@ -11,18 +11,21 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from envaudit.audit.in_stack.chance import REPLY, Variation, pin_sources
 from envaudit.core import frames
+from envaudit.core.causes import Cause
 from envaudit.core.jobs import Status
 from envaudit.trajectory.play import Played, PlayTerms, unpack_plays
 from envaudit.worker import state
 from envaudit.worker.job import Job, NoFacts, Phase
 from envaudit.worker.jobs.play import Player, PlayJob
+from envaudit.worker.making import EnvBuilder
 from envaudit.worker.process import processes, supervisor
 from envaudit.worker.process.journal import Journal
+from envaudit.worker.process.other_machine import keep_files_in
 from envaudit.worker.process.supervisor import reply_of
 
 _POLL_SECONDS = 0.003
@@ -78,8 +81,17 @@ def _wait(pid: int, own: Journal, journal: Journal, patience_seconds: float) -> 
 
 def _vary(job: PlayJob, phase: Phase[Played], variation: Variation) -> None:
     def work() -> None:
+        if variation.files is not None:
+            keep_files_in(tempfile.mkdtemp(), variation.files.paths, variation.files.starts_empty)
+        if variation.source is Cause.FILES:
+            if (pid := os.fork()) == 0:
+                _vary(job, replace(phase, journal=Journal.create()), Variation(pins_threads=variation.pins_threads))
+            os.waitpid(pid, 0)
         sites = pin_sources(variation)
         try:
+            EnvBuilder(phase, lambda: 0.0)  # which imports it, and so torch
+            if "torch" in sys.modules:
+                sys.modules["torch"].manual_seed(variation.key if variation.source is Cause.GLOBAL_TORCH_RNG else 0)
             job.run(phase)
         finally:
             phase.report(Played(sites=sites()))

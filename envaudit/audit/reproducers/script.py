@@ -7,11 +7,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from envaudit.audit.cases import Case
+from envaudit.audit.cases import Case, Script
 from envaudit.audit.in_stack.diagnosis import ScriptJob
 from envaudit.audit.reproducers import templates
-from envaudit.audit.reproducers.literals import actions_source, argument_source, field_source, is_name, named_source
-from envaudit.audit.rows import Row, Verdict
+from envaudit.audit.reproducers.embedding import source_of_code
+from envaudit.audit.reproducers.literals import (
+    actions_source,
+    argument_source,
+    field_source,
+    is_name,
+    named_source,
+    source_of,
+)
+from envaudit.audit.rows import Note, Row, Verdict
 from envaudit.core.causes import Cause
 from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.secrets import variables_for
@@ -20,10 +28,12 @@ from envaudit.core.text import one_line
 from envaudit.runs.folder import REPRODUCERS
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
+from envaudit.trajectory.decoding import node_of
 from envaudit.trajectory.difference import Form, Gap, Leniency
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import FIELDS
 from envaudit.worker.apis import LIBRARIES, Adapter, api_named
+from envaudit.worker.process.other_machine import POSES, keep_files_in
 
 _MARGIN_STEPS = 10
 """Chance may spare the step that differed, so a divergence is given this many more."""
@@ -38,8 +48,9 @@ _DRAWS = {
     Cause.GLOBAL_TORCH_RNG: '"torch" in sys.modules and sys.modules["torch"].rand(1)',
 }
 _STANDARD_MODULES = (
-    *("contextlib", "copy", "faulthandler", "functools", "importlib", "itertools", "json", "os", "random", "resource"),
-    *("subprocess", "sys", "tempfile", "threading", "time"),
+    *("builtins", "contextlib", "copy", "faulthandler", "functools", "glob", "hashlib", "importlib", "io", "itertools"),
+    *("json", "os", "pathlib", "pickle", "random", "resource", "shutil", "subprocess", "sys", "tempfile", "threading"),
+    "time",
 )
 
 
@@ -57,17 +68,32 @@ class Setting:
 
 def reproducer_of(case: Case, setting: Setting) -> str | None:
     """The source of the simplest script that shows it."""
-    session, subject = setting.runner.session, setting.runner.subject
-    job = ScriptJob(variables_for(subject.target.kwargs))
     for candidate in _candidates(case, setting):
         source = _script_of(candidate, setting)
-        # The script holds the environment to the run's limits, and must have the room to say so. It shows no progress.
-        timeouts = 2 + sum(1 + play.steps for play in candidate.plays) // _CALLS_A_TIMEOUT
-        limits = Limits(timeouts * session.options.timeout + 30, 2 * session.options.memory_mb + 256)
-        reply = session.run(replace(subject, limits=limits), job, case.hash_seeds[0], source.encode(), "reproducer")
-        if reply.facts.status == 1 and _is_same_fault(case.failure, reply.facts.said):
+        if _is_same_fault(case.failure, _said_by(source, candidate.plays, case.hash_seeds[0], setting)):
             return source
     return None
+
+
+def reproducer_of_note(note: Note, script: Script, setting: Setting) -> str | None:
+    plays = (script.play,)
+    parts = [*_playing(plays, setting), *_ending(script.end, plays, 0)]
+    if script.other_form is not None:
+        parts.insert(0, _make(script.other_form, "make_other"))
+    heading = [f"{setting.runner.subject.target.id} has the note {note.kind}: {note.detail}"]
+    source = _assembled(heading, _constants(plays, 0), parts, setting)
+    return source if templates.FAULT in _said_by(source, plays, script.hash_seed, setting) else None
+
+
+def _said_by(source: str, plays: tuple[Play, ...], hash_seed: int, setting: Setting) -> str:
+    """The end of its standard error, if it exits with 1."""
+    session, subject = setting.runner.session, setting.runner.subject
+    # The script holds the environment to the run's limits, and must have the room to say so. It shows no progress.
+    timeouts = 2 + sum(1 + play.steps * play.repeats for play in plays) // _CALLS_A_TIMEOUT
+    limits = Limits(timeouts * session.options.timeout + 30, 2 * session.options.memory_mb + 256)
+    job = ScriptJob(variables_for(subject.target.kwargs))
+    facts = session.run(replace(subject, limits=limits), job, hash_seed, source.encode(), "reproducer").facts
+    return facts.said if facts.status == 1 else ""
 
 
 def next_reproducer_path(row: Row) -> str:
@@ -76,6 +102,10 @@ def next_reproducer_path(row: Row) -> str:
     if number == 1 and "-" in row.slug:  # a name without a dash could shadow the module that it imports
         return f"{REPRODUCERS}/{row.slug}.py"
     return f"{REPRODUCERS}/{row.slug}--{number}.py"
+
+
+def note_reproducer_path(row: Row, note: Note) -> str:
+    return f"{REPRODUCERS}/{row.slug}--{note.kind}.py"
 
 
 def _candidates(case: Case, setting: Setting) -> list[Case]:
@@ -117,27 +147,54 @@ def _is_same_fault(failure: Failure | None, said: str) -> bool:
 
 
 def _script_of(case: Case, setting: Setting) -> str:
-    parts = [_make(setting.runner.subject.target)]
-    if case.plays:
-        parts.append(api_named(setting.description.api).play_source(setting.description))
+    finding, main = case.finding, _main_index(case)
+    parts = _playing(case.plays, setting)
+    if case.gap is not None:
+        parts += _comparing(case, case.gap, setting.runner.leniency)
     if case.script:
-        parts += [templates.FAIL, case.script]
+        parts += _ending(case.script, case.plays, main)
     else:
-        if case.gap is not None:
-            parts += _comparing(case, case.gap, setting.runner.leniency)
         parts += [*_disturbances(case.plays, setting), _scenario(case, setting), _main(case, setting)]
-    constants = [f"FIELDS = {FIELDS!r}".replace("'", '"')] if case.plays else []
-    for index, play in enumerate(case.plays):
-        if (name := _actions_name(case, index)) != "[]":
+    heading = [f"{setting.runner.subject.target.id} is {finding.kind.value}: {finding.placed}"]
+    if finding.cause is not Cause.UNKNOWN:
+        heading.append(f"Cause: {' '.join((finding.cause.value, *finding.places, *finding.attributes))}")
+    return _assembled(heading, _constants(case.plays, main), parts, setting)
+
+
+def _playing(plays: tuple[Play, ...], setting: Setting) -> list[str]:
+    parts = [api_named(setting.description.api).play_source(setting.description)] if plays else []
+    return [*parts, templates.PRIMED] if any(play.is_primed for play in plays) else parts
+
+
+def _ending(end: str, plays: tuple[Play, ...], main: int) -> list[str]:
+    """A check's own, after what it uses."""
+    parts = [templates.FAIL] if "fail(" in end else []
+    if "play_again(" in end:
+        parts.append(templates.PLAY_AGAIN.substitute(calls=_calls(plays, main, main, "env")))
+    return [*parts, f"SEED = {plays[main].seed}" if plays and "SEED" in end.replace("HASHSEED", "") else "", end]
+
+
+def _constants(plays: tuple[Play, ...], main: int) -> list[str]:
+    constants = [f"FIELDS = {FIELDS!r}".replace("'", '"')] if plays else []
+    for index, play in enumerate(plays):
+        if (name := _actions_name(plays, index, main)) != "[]":
             constants.append(f"{name} = {actions_source(play.actions or ())}")
+        if play.options is not None:
+            constants.append(f"OPTIONS_{index + 1} = {source_of(node_of(play.options))}")
         if play.beside:
             constants.append(f"SIBLING_{index + 1} = {actions_source(play.beside.actions or ())}")
+    return constants
+
+
+def _assembled(heading: list[str], constants: list[str], parts: list[str], setting: Setting) -> str:
     if setting.is_local_code:
-        constants[:0] = _import_path(setting)
-    body = "\n\n\n".join(filter(None, ["\n".join(constants), *(part.strip() for part in parts)]))
-    imports = "\n".join(f"import {name}" for name in _STANDARD_MODULES if re.search(rf"(?<![\w.]){name}\.\w", body))
+        constants = [*_import_path(setting), *constants]
+    make = _make(setting.runner.subject.target, takes_more=any(re.search(r"\bmake\(\w+=", part) for part in parts))
+    body = "\n\n\n".join(filter(None, ["\n".join(constants), make, *(part.strip() for part in parts)]))
+    future = "from __future__ import annotations" if ") -> " in body else ""
+    imports = "\n".join(f"import {name}" for name in _STANDARD_MODULES if re.search(rf"(?<![\w.]){name}[.,]", body))
     numpy = "import numpy as np" if re.search(r"\bnp\.", body) else ""
-    return "\n\n".join(filter(None, [_heading(case, setting), imports, numpy, body])) + "\n"
+    return "\n\n".join(filter(None, [_heading(heading, setting), future, imports, numpy, body])) + "\n"
 
 
 def _import_path(setting: Setting) -> list[str]:
@@ -160,23 +217,23 @@ def _import_path(setting: Setting) -> list[str]:
     ]
 
 
-def _heading(case: Case, setting: Setting) -> str:
-    finding, subject = case.finding, setting.runner.subject
+def _heading(lines: list[str], setting: Setting) -> str:
+    subject = setting.runner.subject
     versions = setting.runner.session.packages[subject.stack]
     names = dict.fromkeys((setting.description.package, *_NAMED_PACKAGES, "python"))
     packages = ", ".join(f"{name} {versions[name]}" for name in names if name in versions)
-    lines = [f"{subject.target.id} is {finding.kind.value}: {finding.placed}", f"Found by envaudit with {packages}."]
-    if finding.cause is not Cause.UNKNOWN:
-        lines.insert(1, f"Cause: {' '.join((finding.cause.value, *finding.places, *finding.attributes))}")
+    lines = [*lines, f"Found by envaudit with {packages}."]
     if variables := variables_for(subject.target.kwargs):
         lines.append(f"It takes its secrets from the variables {', '.join(variables)}.")
     comments = [f"# {piece}" for line in lines for piece in textwrap.wrap(one_line(line, 1000), 116)]
     return "\n".join(['"""Exits with 1 while the fault is there, and with 0 once it is fixed."""', "", *comments])
 
 
-def _make(target: Target) -> str:
+def _make(target: Target, function: str = "make", takes_more: bool = False) -> str:
     arguments = []
     for name, value in target.kwargs.items():
+        if takes_more and (name, value) == ("render_mode", None):
+            continue
         is_keyword = is_name(name) and "." not in name
         arguments.append(f"{name}={argument_source(value)}" if is_keyword else f"**{argument_source({name: value})}")
     if target.maker == FACTORY:
@@ -189,7 +246,8 @@ def _make(target: Target) -> str:
         arguments = [*map(repr, call.arguments), *keywords, *arguments]
     modules = dict.fromkeys([*target.imports, library])
     imports = "".join(f"    {f'import {name}' if is_name(name) else named_source(name, '')}\n" for name in modules)
-    return f"def make():\n{imports}\n    return {maker}({', '.join(arguments)})"
+    more = ["**more"] if takes_more else []
+    return f"def {function}({''.join(more)}):\n{imports}\n    return {maker}({', '.join(arguments + more)})"
 
 
 def _comparing(case: Case, gap: Gap, leniency: Leniency) -> list[str]:
@@ -199,7 +257,7 @@ def _comparing(case: Case, gap: Gap, leniency: Leniency) -> list[str]:
     readings = {Form.MEMBERS: "sorted(map(repr, value))", Form.PRESENCE: '"present"', Form.COURSE: '"present"'}
     value = readings.get(gap.form if is_whole else Form.VALUE, f"repr({plain})")
     differs = "ours != theirs"
-    is_aliased = case.finding.kind is Verdict.ALIASED
+    is_aliased = case.finding.kind is Verdict.ALIASED and not case.script
     if leniency.tolerance and not is_aliased and _NUMBER.fullmatch(gap.left) and _NUMBER.fullmatch(gap.right):
         value, differs = plain, templates.BEYOND_TOLERANCE.substitute(tolerance=leniency.tolerance)
     parts = [templates.READ.substitute(field=field, value=value), templates.COMPARE.substitute(differs=differs)]
@@ -214,10 +272,18 @@ def _disturbances(plays: tuple[Play, ...], setting: Setting) -> Iterator[str]:
         yield templates.WITH_SIBLING.substitute(closing=f"\n        {close}" if siblings[0].closes else "")
 
 
-def _actions_name(case: Case, index: int) -> str:
-    if index == _main_index(case):
+def _actions_name(plays: tuple[Play, ...], index: int, main: int) -> str:
+    if index == main:
         return "ACTIONS"
-    return f"EARLIER_{index + 1}" if case.plays[index].actions else "[]"
+    return f"EARLIER_{index + 1}" if plays[index].actions else "[]"
+
+
+def _calls(plays: tuple[Play, ...], index: int, main: int, env: str) -> str:
+    """The expression that yields what one of the plays returns."""
+    play = plays[index]
+    env = f"after_reset({env}, {play.seed})" if play.is_primed else env
+    options = "" if play.options is None else f", options=copy.deepcopy(OPTIONS_{index + 1})"
+    return f"play({env}, {play.seed}, {_actions_name(plays, index, main)}{options})"
 
 
 def _scenario(case: Case, setting: Setting) -> str:
@@ -229,7 +295,9 @@ def _scenario(case: Case, setting: Setting) -> str:
         if play.instance not in names:
             names[play.instance] = "env" if play.instance == main else f"other_{len(names) + 1}"
             lines.append(f"{names[play.instance]} = make()")
-        calls = f"play({names[play.instance]}, {play.seed}, {_actions_name(case, index)})"
+        calls = _calls(case.plays, index, _main_index(case), names[play.instance])
+        if play.repeats > 1:
+            calls = f"itertools.chain.from_iterable({calls} for _ in range({play.repeats}))"
         calls = f"with_sibling({calls}, {play.beside.seed}, SIBLING_{index + 1})" if play.beside else calls
         calls = f"with_draws({calls})" if play.draws else calls
         if kind is Verdict.ALIASED:
@@ -256,12 +324,28 @@ def _scenario(case: Case, setting: Setting) -> str:
 
 def _main(case: Case, setting: Setting) -> str:
     finding, failure, limits = case.finding, case.failure, setting.runner.session.options.limits
+    if finding.cause in POSES:
+        pose = POSES[finding.cause]
+        preparation = f'if name == "2.json":\n        {pose.__name__}()'
+        return source_of_code(pose) + templates.ON_TWO_MACHINES.substitute(
+            hash_seed=case.hash_seeds[0], preparation=preparation
+        )
+    if finding.cause is Cause.FILES and (files := case.kept_files) is not None:
+        preparation = f"keep_files_in(folder, {list(files.paths)!r}, starts_empty={files.starts_empty})"
+        return source_of_code(keep_files_in) + templates.ON_TWO_MACHINES.substitute(
+            hash_seed=case.hash_seeds[0], preparation=preparation
+        )
     if failure is None and finding.kind is Verdict.DIVERGED:
         first, *others = dict.fromkeys([*case.hash_seeds, *range(1, _PROCESSES + 1)])
-        preparation = {Cause.CLOCK: templates.LATER_CLOCK, Cause.ADDRESS_ORDER: templates.OTHER_ADDRESSES}
-        return templates.DIVERGED.substitute(first=first, others=others, preparation=preparation.get(finding.cause, ""))
+        preparations = {Cause.CLOCK: templates.LATER_CLOCK, Cause.ADDRESS_ORDER: templates.OTHER_ADDRESSES}
+        return templates.DIVERGED.substitute(
+            first=first, others=others, preparation=preparations.get(finding.cause, "")
+        )
+    if failure is None and finding.kind is Verdict.LEAKY:
+        main = _main_index(case)
+        return templates.LEAKY.substitute(plain=_calls(case.plays, main, main, "make()"))
     if failure is None:
-        return templates.LEAKY.substitute(seed=finding.seed) if finding.kind is Verdict.LEAKY else templates.ALIASED
+        return templates.ALIASED
     if failure.ending is Ending.TIMEOUT:
         return templates.HANGS.substitute(seconds=f"{limits.timeout_seconds:g}")
     if failure.ending is Ending.MEMORY:

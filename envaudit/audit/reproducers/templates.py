@@ -82,9 +82,36 @@ LATER_CLOCK = """
 OTHER_ADDRESSES = """
     # Whatever a program did before decides where new objects lie in memory.
     clutter = [bytes(size % 200) for size in random.SystemRandom().sample(range(20000), 20000)][::2]"""
+ON_TWO_MACHINES = Template("""
+def in_new_process(folder, number):
+    variables = {**os.environ, "PYTHONHASHSEED": "$hash_seed", "RECORD_IN": os.path.join(folder, f"{number}.json")}
+    subprocess.run([sys.executable, __file__], env=variables, check=True)
+    with open(variables["RECORD_IN"]) as file:
+        return json.load(file)
+
+
+if __name__ == "__main__" and "RECORD_IN" in os.environ:
+    folder, name = os.path.split(os.environ["RECORD_IN"])
+    $preparation
+    with open(os.path.join(folder, name), "w") as file:
+        json.dump(scenario(), file)
+elif __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        compare(in_new_process(folder, 1), in_new_process(folder, 2))
+    print("Both processes agree.")
+""")
+PRIMED = """
+def after_reset(env, seed):
+    env.reset(seed=seed)
+    return env
+"""
+PLAY_AGAIN = Template("""
+def play_again(env):
+    return $calls
+""")
 LEAKY = Template("""
 if __name__ == "__main__":
-    compare(record(play(make(), $seed, ACTIONS)), scenario())
+    compare(record($plain), scenario())
     print("Both instances agree.")
 """)
 ALIASED = """

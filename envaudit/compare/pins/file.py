@@ -44,10 +44,13 @@ class PinnedPlay:
     digest: str
     actions: tuple[bytes, ...]
     outcomes: Columns
+    options: tuple[bytes, ...] = optional(())
+    """Those of its reset, as one encoded value."""
+    is_primed: bool = optional(False)
 
     @property
     def play(self) -> Play:
-        return Play(self.seed, self.steps, self.actions)
+        return Play(self.seed, self.steps, self.actions, next(iter(self.options), None), self.is_primed)
 
     @property
     def sketch(self) -> Sketch:
@@ -55,12 +58,14 @@ class PinnedPlay:
 
     def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
         outcomes = {name: packed_words(words) for name, words in self.outcomes.items()}
-        return {**fields, "actions": packed_values(self.actions), "outcomes": outcomes}
+        options = {"options": packed_values(self.options)} if self.options else {}
+        return {**fields, "actions": packed_values(self.actions), "outcomes": outcomes, **options}
 
     @staticmethod
     def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
         outcomes = {name: unpacked_words(lines) for name, lines in stored["outcomes"].items()}
-        return {**stored, "actions": _unpacked_values(stored["actions"], "actions"), "outcomes": outcomes}
+        packed = {name: _unpacked_values(stored[name], name) for name in ("actions", "options") if name in stored}
+        return {**stored, **packed, "outcomes": outcomes}
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,8 @@ class Pin:
     """How its outcomes were sketched. Form 1 has no sums of large arrays, and knows a class by its module too."""
     stack: str | None = optional(None)
     """The one that it was made in, unless `family` says as much, or that was envaudit's own interpreter."""
+    reset_options: tuple[dict[str, Any] | str, ...] = optional(())
+    """As they were given, for making the pin again."""
 
     @property
     def key(self) -> tuple[str, str]:

@@ -9,9 +9,10 @@ from functools import partial
 import numpy as np
 
 from envaudit.audit.cases import CannotJudge, require_judgeable
+from envaudit.audit.reset_options import plays_with_options
 from envaudit.compare.pins.file import MAX_STEPS, PROFILED_FIELDS, Pin, PinnedPlay, packed_values
 from envaudit.compare.pins.sketch import sketch_of
-from envaudit.compare.playing import FURTHER_HASH_SEEDS, draw, nudged, repeats, runner_of, states_of
+from envaudit.compare.playing import FURTHER_HASH_SEEDS, draw, explored_plays, nudged, repeats, runner_of, states_of
 from envaudit.compare.reference import MOST_ROUNDS
 from envaudit.compare.rounding.controls import grown_at, is_observed, small_levels
 from envaudit.compare.rounding.leaning import Profile, profile_of
@@ -75,7 +76,7 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
         require_judgeable(probe.failure)
         if probe.failure is not None:
             raise _Unpinnable(f"it does not run: {probe.failure.message}")
-        runner, sides = _steady_plays(runner, steps)
+        runner, sides, is_chaos = _steady_plays(runner, steps, probe.facts.declared.get("api", ""))
     except CannotJudge as error:
         return Refusal(target.id, str(error), False)
     except _Unpinnable as error:
@@ -83,11 +84,11 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
     scale, versions = scale_of(side.trajectory for side in sides), session.packages[subject.stack]
     family = subject.stack.spec.family
     names = ((probe.facts.description or Description()).package, *_MAIN_PACKAGES)
-    is_chaos = _is_chaotic(runner, sides, scale)
     plays = []
     for side in sides:
         play, sketch = side.play, sketch_of(side.trajectory, scale, runner.leniency)
-        plays.append(PinnedPlay(play.seed, play.steps, sketch.digest, play.actions or (), sketch.columns))
+        pinned = PinnedPlay(play.seed, play.steps, sketch.digest, play.actions or (), sketch.columns)
+        plays.append(replace(pinned, options=tuple(filter(None, [play.options])), is_primed=play.is_primed))
     return Pin(
         target.id,
         target.kwargs,
@@ -104,6 +105,7 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
         _small_states(runner, sides) if is_chaos else (),
         tuple(small_levels(table_of(side.trajectory, runner.leniency), scale) for side in sides),
         stack=_spelling(subject.stack.spec),
+        reset_options=session.options.reset_options,
     )
 
 
@@ -134,17 +136,20 @@ def _small_states(runner: PlayRunner[Settings], sides: list[Side]) -> tuple[tupl
     return tuple(states)
 
 
-def _steady_plays(runner: PlayRunner[Settings], steps: int) -> tuple[PlayRunner[Settings], list[Side]]:
-    """Info that does not replay is left out. The runner that is returned ignores it."""
+def _steady_plays(runner: PlayRunner[Settings], steps: int, api: str) -> tuple[PlayRunner[Settings], list[Side], bool]:
+    """Info that does not replay is left out, and the runner that is returned ignores it. Says if they are chaotic."""
     asked = runner.leniency
     for _ in range(MOST_ROUNDS):
         sides = _plays(runner, steps)
+        is_chaos = _is_chaotic(runner, sides, scale_of(side.trajectory for side in sides))
+        # In chaos a long way leads elsewhere once a last digit differs, so it would only fill the file.
+        sides += [*_plays_with_options(runner, api), *([] if is_chaos else _found_plays(runner, sides))]
         pairs = repeats(runner, sides[0], FURTHER_HASH_SEEDS)
         for side in sides:
-            pairs += repeats(runner, side, protocol.HASH_SEED_PAIRS[side.play.seed][1:])
+            pairs += repeats(runner, side, [side.rollout.hash_seed + 1])
         surveyed = survey(pairs, asked, runner.remainder)
         if not surveyed.found:
-            return runner, sides
+            return runner, sides, is_chaos
         if surveyed.remainder is None or not surveyed.remainder.lacks_only_info:
             break
         runner = replace(runner, remainder=surveyed.remainder)
@@ -165,6 +170,21 @@ def _plays(runner: PlayRunner[Settings], steps: int) -> list[Side]:
     first = drawn(protocol.SEEDS[0], MAX_STEPS)
     most_steps = MAX_STEPS if first.trajectory.endings else 0
     return [first, *together([partial(drawn, seed, most_steps) for seed in protocol.SEEDS[1:]])]
+
+
+def _plays_with_options(runner: PlayRunner[Settings], api: str) -> list[Side]:
+    plays = plays_with_options(runner, api, protocol.SEEDS[:1])
+    sides = together([partial(draw, runner, 1, play, _LEVELS) for play in plays])
+    for side in sides:
+        if side.rollout.failure is not None:
+            raise _Unpinnable(f"it fails with reset options: {side.rollout.failure.message}")
+    return sides
+
+
+def _found_plays(runner: PlayRunner[Settings], known: list[Side]) -> list[Side]:
+    """The search plays on a used instance, so its actions may be illegal on a new one."""
+    sides = together([partial(draw, runner, 1, play) for play in explored_plays(runner, known, _LEVELS)])
+    return [side for side in sides if side.rollout.failure is None]
 
 
 def _is_chaotic(runner: PlayRunner[Settings], sides: Sequence[Side], scale: Scale) -> bool:

@@ -33,14 +33,28 @@ class _Terms:
     policy: str | None
     ignored: tuple[str, ...]
     steps: int
+    reset_options: str
+    """As JSON."""
 
     @classmethod
     def of(cls, settings: Settings, steps: int | None, old: Pin | None) -> "_Terms":
         ignored = settings.leniency.ignored
         if old is None:
-            return cls((), settings.imports, settings.policy, ignored, steps or DEFAULT_STEPS)
+            return cls(
+                (),
+                settings.imports,
+                settings.policy,
+                ignored,
+                steps or DEFAULT_STEPS,
+                json.dumps(settings.reset_options),
+            )
         kept = (settings.imports or old.imports, settings.policy or old.policy, ignored or old.ignored)
-        return cls(stack_of(Settings(), old), *kept, steps or old.steps)
+        return cls(
+            stack_of(Settings(), old),
+            *kept,
+            steps or old.steps,
+            json.dumps(settings.reset_options or old.reset_options),
+        )
 
 
 @dataclass(frozen=True)
@@ -159,6 +173,7 @@ def _make(settings: Settings, due: dict[_Key, _Terms], progress: Progress) -> tu
     for (kwargs, terms), names in groups.items():
         asked = replace(settings, targets=tuple(names), suite="all", limit=0, kwargs=(json.loads(kwargs),))
         asked = replace(asked, imports=terms.imports, policy=terms.policy, ignore=terms.ignored)
+        asked = replace(asked, reset_options=tuple(json.loads(terms.reset_options)))
         made += make_pins(replace(asked, stack=settings.stack or terms.family), terms.steps, progress)
     refusals = [refusal for refusal in made if isinstance(refusal, Refusal)]
     return {pin.key: pin for pin in made if isinstance(pin, Pin)}, refusals

@@ -1,5 +1,6 @@
 """Holds a stack against pins, each of which is the reference of one target."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,6 +20,7 @@ from envaudit.compare.rounding.controls import small_change
 from envaudit.compare.rounding.leaning import Profile
 from envaudit.compare.rounding.settling import ComparedPlay, ProfiledPlay
 from envaudit.compare.rounding.tables import Table
+from envaudit.core import protocol
 from envaudit.core.text import now, slug
 from envaudit.core.threads import in_threads, together
 from envaudit.runs.plan import Listing, list_targets, warmed
@@ -28,7 +30,7 @@ from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import own_interpreter, parse_stack
 from envaudit.trajectory.difference import keys_of
-from envaudit.trajectory.play import Play, Side
+from envaudit.trajectory.play import Side
 from envaudit.trajectory.record import FIELDS, Trajectory
 from envaudit.trajectory.steadiness import WHOLE
 
@@ -38,7 +40,7 @@ def verify_pins(settings: Settings, path: Path, pins: Sequence[Pin], progress: P
     imports = tuple(dict.fromkeys((*settings.imports, *(name for pin in pins for name in pin.imports))))
     # What is compared, and how, was settled when the pins were made.
     fixed = {"targets": ids, "imports": imports, "suite": "all", "phases": ["replay"], "policy": None, "ignore": []}
-    options = CompareOptions.from_json({**vars(settings), **fixed, "tolerance": 0.0})
+    options = CompareOptions.from_json({**vars(settings), **fixed, "tolerance": 0.0, "reset_options": []})
     with Session(options, progress.say) as session:
         found, listings = {}, []
         for stack in dict.fromkeys(stack_of(settings, pin) for pin in pins):
@@ -113,7 +115,8 @@ class _PinReference(Reference):
             return side
 
         stored = self._pin.plays
-        self._sides = together([partial(played, pinned, 2 * number) for number, pinned in enumerate(stored, 1)])
+        hash_seeds = itertools.cycle(second for _, second in protocol.HASH_SEED_PAIRS.values())
+        self._sides = together([partial(played, pinned, next(hash_seeds)) for pinned in stored])
         sketches = [self._sketch(side.trajectory) for side in self._sides]
         plays = list(zip(stored, self._sides, sketches, strict=True))
         self._inexact = [side for pinned, side, sketch in plays if sketch.digest != pinned.digest]
@@ -140,7 +143,7 @@ class _PinReference(Reference):
             require_judgeable(side.rollout.failure)
             seed = side.trajectory.seed
             if side.raised and (seed in parted or seed in self._pin.profiles):  # the pinned actions need not fit now
-                side = draw(self.runner, side.rollout.hash_seed, Play(seed, side.play.steps))
+                side = draw(self.runner, side.rollout.hash_seed, replace(side.play.bare, actions=None))
             if side.rollout.failure is not None:
                 return failed(Behaviour(Change.BROKEN), side)
         if not self._failed_profiles or behaviour.verdict is Change.CHANGED:

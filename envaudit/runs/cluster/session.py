@@ -95,7 +95,9 @@ class ClusterSession(Session[Asked]):
         options, number = self.options, next(self._numbers)
         lock = None if spec.interpreter else lock_of(spec, self._runtime()[1])
         names_code = any(mark in target for target in options.targets for mark in ":.")
-        with_folder = bool(spec.interpreter or names_code or options.imports or options.policy or any(options.kwargs))
+        with_folder = bool(
+            spec.interpreter or names_code or options.imports or options.all_callables or any(options.kwargs)
+        )
         order = (
             *(number, replace(spec, lock=lock, revision=None), spec.interpreter == Path(sys.executable)),
             *(moved(workspace, Path.resolve, resolved_file), parcel_of(workspace, with_folder), wheels_of(lock or "")),

@@ -69,7 +69,8 @@ class Tracker:
         inputs = Inputs(unseen={*unseen, *(access.use for access in reported)} & {Use.NATIVE, Use.PROGRAM})
         first: dict[Input, Access] = {}
         written = set()
-        placed = [(path, access) for access in reported if access.path and (path := host_path(stack, access.path))]
+        named = [access for access in reported if access.path and access.use is not Use.LEFT]
+        placed = [(path, access) for access in named if (path := host_path(stack, access.path))]
         for path, access in (*placed, *self._unreported(opened, inputs.unseen)):
             if access.use is Use.WRITTEN:
                 written.add(path)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Union
 
 from envaudit.core.target import Description, Target
 from envaudit.worker.apis.spaces import Space
@@ -15,6 +15,10 @@ Returned = tuple[Any, Any, Any, Any, Any]
 """Observation, reward, terminated, truncated and info; for several agents, each is a dict by agent."""
 Choose = Callable[[Any, Space, Any, Any], Any]
 """Gives one agent's action from its name (None if it is alone), action space, observation and info."""
+Form = Callable[..., Union[str, None]]
+"""A test that a reproducer holds too, so it uses nothing of ours. It takes a seed, the actions of a play, and the
+functions that make the target and its other form, and returns how the forms differ. It raises NotImplementedError where
+they promise nothing."""
 
 
 class Stopwatch:
@@ -56,6 +60,8 @@ class Adapter(ABC):
     """The top-level package that defines the API."""
     warm_imports: ClassVar[tuple[str, ...]] = ()
     """What a warm interpreter imports ahead of its forks."""
+    framework_modules: ClassVar[tuple[str, ...]] = ()
+    """These, with all below them, are the library's plumbing and no environment's own code."""
 
     # What it can do.
     has_agents: ClassVar[bool] = False
@@ -68,7 +74,7 @@ class Adapter(ABC):
     can_be_copied: ClassVar[bool] = True
     """An instance may go on in a forked process."""
     takes_options: ClassVar[bool] = False
-    """Its own reset does, beside the seed."""
+    """It has `reset_with`, and the `play` of its reproducers takes `options=`."""
 
     # Its registry. An API without one is reached through factories.
     registering_modules: ClassVar[tuple[str, ...]] = ()
@@ -129,6 +135,9 @@ class Adapter(ABC):
     def reset(self, seed: int | None) -> Returned:
         """Without a seed, the environment's generator goes on from where it is."""
 
+    def reset_with(self, seed: int, options: Any) -> Returned:
+        raise Unusable("its reset takes no options")
+
     @abstractmethod
     def step(self, action: Any) -> Returned: ...
 
@@ -142,6 +151,10 @@ class Adapter(ABC):
     def next_action(self, choose: Choose) -> Any:
         """What to pass to `step` now. The legal moves reach `choose` as `action_mask`, in the observation or info."""
         return choose(None, self.spaces()[1], self.returned[0], self.returned[4])
+
+    def mover(self) -> Any:
+        """The agent whose turn it is, where they take turns."""
+        return None
 
     def has_mask_method(self) -> bool:
         """Whether `next_action` calls on the environment's own code."""
@@ -184,8 +197,38 @@ class Adapter(ABC):
         """The upstream check of this API, imported and ready to call."""
         return None
 
+    def render_modes(self) -> tuple[str, ...] | None:
+        """Those that it declares. None if it has no `render` of its own."""
+        return None
+
+    def frame(self) -> Any:
+        """What its own `render` returns."""
+        return None
+
     def render(self) -> Any:
-        raise Unusable('it renders no picture; it needs a render() that returns one for render_mode="rgb_array"')
+        """A picture."""
+        frame = self.frame()
+        if frame is None:
+            raise Unusable('it renders no picture; it needs a render() that returns one for render_mode="rgb_array"')
+        return frame[-1] if isinstance(frame, list) and frame and hasattr(frame[-1], "shape") else frame
+
+    def rebuilder(self) -> Callable[[Any], Any] | None:
+        """A function that makes a new environment from what this one says of itself. A reproducer holds it."""
+        return None
+
+    def forms(self) -> list[Form]:
+        """The tests of its other forms that apply. It is asked after the first reset, and when an episode ends."""
+        return []
+
+    @classmethod
+    def in_other_form(cls, target: Target) -> Target | None:
+        """The same environment under another API, if its package may offer that."""
+        return None
+
+    @classmethod
+    def advice(cls, wrapper: str) -> str | None:
+        """For a stock wrapper, as `module:Name`, that is meant to keep statistics or time."""
+        return None
 
     def autoreset_mode(self) -> str | None:
         return None

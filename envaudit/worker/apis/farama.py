@@ -61,6 +61,7 @@ class FaramaAdapter(Adapter):
     def __init__(self, env: Any, watch: Stopwatch, is_guessed: bool = False) -> None:
         super().__init__(env, watch, is_guessed)
         self._trees: dict[tuple[str, Any], tuple[Space, Any, Any]] = {}
+        self._options: dict[str, Any] = {}
 
     def layers(self) -> list[Any]:
         layers = [self.env]
@@ -71,14 +72,25 @@ class FaramaAdapter(Adapter):
                 return layers
             layers.append(inner)
 
-    def render(self) -> Any:
+    def render_modes(self) -> tuple[str, ...] | None:
+        metadata = getattr(self.env, "metadata", None)
+        declared = metadata.get("render_modes") if isinstance(metadata, Mapping) else None
+        modes = tuple(mode for mode in declared or () if isinstance(mode, str))
+        owner = getattr(getattr(type(self.layers()[-1]), "render", None), "__module__", None)
+        return modes if modes or (owner and not owner.startswith(self.framework_modules)) else None
+
+    def frame(self) -> Any:
         try:
-            frame = getattr(self.env, "render", lambda: None)()
+            return self.watch.time(getattr(self.env, "render", lambda: None))
         except NotImplementedError:
-            frame = None
-        if frame is None:
-            return super().render()
-        return frame[-1] if isinstance(frame, list) and frame and hasattr(frame[-1], "shape") else frame
+            return None
+
+    def reset_with(self, seed: int, options: Any) -> Returned:
+        self._options = {"options": options}
+        try:
+            return self.reset(seed)
+        finally:
+            self._options = {}
 
     def episode_limit(self) -> Any:
         return self._registered_as("max_episode_steps")
@@ -115,7 +127,9 @@ class FaramaAdapter(Adapter):
         self.over = False
         self._trees.clear()
         try:
-            return self.watch.time(self.env.reset) if seed is None else self.watch.time(self.env.reset, seed=seed)
+            if seed is None:
+                return self.watch.time(self.env.reset)
+            return self.watch.time(self.env.reset, seed=seed, **self._options)
         except TypeError as error:
             if self._is_guessed and _OTHER_SIGNATURE.search(str(error)):
                 raise unknown_api(self.env, "reset(seed=...) is refused") from error

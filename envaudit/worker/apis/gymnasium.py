@@ -10,13 +10,14 @@ from string import Template
 from typing import Any
 
 from envaudit.core.target import Description, Target
-from envaudit.worker.apis.base import Choose, MakeCall, Returned, action_mask, unknown_api
+from envaudit.worker.apis import gymnasium_forms as forms
+from envaudit.worker.apis.base import Choose, Form, MakeCall, Returned, action_mask, unknown_api
 from envaudit.worker.apis.farama import FaramaAdapter, read_space
 from envaudit.worker.apis.spaces import Space
 
 _PLAY = Template("""
-def play(env, seed, actions):
-    observation, info = env.reset(seed=seed)
+def play(env, seed, actions, **options):
+    observation, info = env.reset(seed=seed, **options)
     yield {"observation": observation, "info": info}
     over = False
     for action in actions:
@@ -27,12 +28,24 @@ def play(env, seed, actions):
         over = $over
         yield result
 """)
+_STATISTICS = (
+    "{name} is meant to keep its running statistics across resets. Audit the environment without this wrapper, and "
+    "save the statistics with your policy."
+)
+_TIME = "{name} is meant to report how long an episode took. Pass over that field with --ignore {field}."
+_ADVICE = {
+    **dict.fromkeys(("NormalizeReward", "NormalizeObservation"), _STATISTICS),
+    **dict.fromkeys(("RecordEpisodeStatistics", "Monitor"), _TIME),
+}
 
 
 class Gymnasium(FaramaAdapter):
     api = "gymnasium"
     library = "gymnasium"
     warm_imports = ("gymnasium", "gymnasium.utils.env_checker")
+    framework_modules = tuple(
+        f"gymnasium.{name}" for name in ("core", "spaces", "utils", "wrappers", "vector", "logger", "envs.registration")
+    )
     plugin_group = "gymnasium.envs"
     base_class = ("gymnasium.core", "Env")
     telling_attribute = "action_space"
@@ -87,6 +100,21 @@ class Gymnasium(FaramaAdapter):
         space = self._tree("observation", None, getattr(self.env, "observation_space", None))
         return [("observation", space, self.returned[0])]
 
+    def rebuilder(self) -> Callable[[Any], Any] | None:
+        return forms.from_spec if getattr(self.env, "spec", None) is not None else None
+
+    def forms(self) -> list[Form]:
+        found: list[Form] = [forms.statistics_fault] if forms.reports_in(self.returned[4]) else []
+        spec = getattr(self.layers()[-1], "spec", None)
+        if getattr(spec, "vector_entry_point", None) and hasattr(sys.modules["gymnasium"], "VectorizeMode"):
+            found += [forms.native_fault, forms.autoreset_fault]
+        return found
+
+    @classmethod
+    def advice(cls, wrapper: str) -> str | None:
+        module, _, name = wrapper.partition(":")
+        return _ADVICE.get(name) if module.startswith(("gymnasium.wrappers", "stable_baselines3.")) else None
+
     def checker(self) -> Callable[[], None] | None:
         from gymnasium.utils.env_checker import check_env
 
@@ -126,6 +154,14 @@ class Vector(Gymnasium):
 
     def episodes_ended(self) -> int:
         return sum(bool(ended or cut) for ended, cut in zip(self.returned[2], self.returned[3]))
+
+    def rebuilder(self) -> None:
+        return None
+
+    def forms(self) -> list[Form]:
+        has_members = hasattr(self.layers()[-1], "env_fns")
+        found = [form for form in super().forms() if not (has_members and form is forms.native_fault)]
+        return [*found, forms.autoreset_fault, *([forms.members_fault] if has_members else [])]
 
     def checker(self) -> None:
         return None

@@ -8,21 +8,23 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from envaudit.core.target import FACTORY, Description, Target, split_version
-from envaudit.worker.apis.base import Choose, MakeCall, Returned, reward_number
+from envaudit.worker.apis.base import Choose, Form, MakeCall, Returned, reward_number
 from envaudit.worker.apis.farama import FaramaAdapter, read_space
+from envaudit.worker.apis.pettingzoo_forms import converter_in, turns_fault
 from envaudit.worker.apis.spaces import Space
 
 CHECKED_CYCLES = 1000
 _OLD_GROUPS = ("classic", "butterfly", "sisl", "mpe", "atari")
 _PLAY_IN_TURN = """
-def play(env, seed, actions):
+def play(env, seed, actions, **options):
     def last():
         return {name: {env.agent_selection: value} for name, value in zip(FIELDS, env.last())} if env.agents else {}
 
-    env.reset(seed=seed)
+    env.reset(seed=seed, **options)
     yield last()
     for action in actions:
         if not env.agents:
@@ -32,12 +34,12 @@ def play(env, seed, actions):
         yield last()
 """
 _PLAY_AT_ONCE = """
-def play(env, seed, actions):
+def play(env, seed, actions, **options):
     def reset(**arguments):
         returned = env.reset(**arguments)
         return dict(zip(("observation", "info"), returned if isinstance(returned, tuple) else [returned]))
 
-    yield reset(seed=seed)
+    yield reset(seed=seed, **options)
     over = False
     for action in actions:
         if over:
@@ -51,6 +53,7 @@ def play(env, seed, actions):
 class _PettingZoo(FaramaAdapter):
     library = "pettingzoo"
     warm_imports = ("pettingzoo", "pettingzoo.test.api_test")
+    framework_modules = ("pettingzoo.utils", "pettingzoo.env_registry")
     has_agents = True
     _was_cut = False
 
@@ -70,6 +73,18 @@ class _PettingZoo(FaramaAdapter):
         self._was_cut = any(truncations.values()) if truncations else self._was_cut
         reward = sum(map(reward_number, rewards.values()), 0.0)
         return reward, self.over and not self._was_cut, self.over and self._was_cut
+
+    def forms(self) -> list[Form]:
+        is_convertible = not self.takes_turns or getattr(self.env, "metadata", {}).get("is_parallelizable")
+        return [turns_fault] if is_convertible or converter_in(self.env) else []
+
+    @classmethod
+    def in_other_form(cls, target: Target) -> Target | None:
+        if target.maker != FACTORY:
+            return replace(target, maker="parallel" if target.maker == "aec" else "aec")
+        package, _, name = target.name.rpartition(".")
+        other = {"env": "parallel_env", "parallel_env": "env"}.get(name)
+        return None if other is None or package else replace(target, name=other)
 
     def infos(self) -> list[Any]:
         return list(self.returned[4].values()) if isinstance(self.returned[4], Mapping) else []
@@ -148,6 +163,9 @@ class Aec(_PettingZoo):
             observation, reward, ended, cut, info = self.watch.time(self.env.last)
             self.returned = ({agent: observation}, {agent: reward}, {agent: ended}, {agent: cut}, {agent: info})
         return self.returned
+
+    def mover(self) -> Any:
+        return self.env.agent_selection
 
     def next_action(self, choose: Choose) -> Any:
         agent = self.env.agent_selection

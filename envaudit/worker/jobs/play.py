@@ -18,15 +18,15 @@ from envaudit.core.codec import to_json
 from envaudit.core.frames import pack, pack_json
 from envaudit.trajectory import record
 from envaudit.trajectory.decoding import decode, node_of
-from envaudit.trajectory.difference import Leniency
 from envaudit.trajectory.encoding import action_encoder
-from envaudit.trajectory.pictures import pack_picture
+from envaudit.trajectory.pictures import PICTURES, pack_picture
 from envaudit.trajectory.play import Play, Played, PlayTerms, unpack_plays
 from envaudit.worker.apis import Adapter, Choose, Returned, Space
 from envaudit.worker.apis.base import action_mask
+from envaudit.worker.buffers import refilled
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.job import Job, Phase
-from envaudit.worker.loop import chosen_actions, roll_out
+from envaudit.worker.loop import chosen_actions, revived, roll_out, unrecorded
 from envaudit.worker.making import EnvBuilder
 from envaudit.worker.observer import Call, observers_of
 from envaudit.worker.policy import Policy
@@ -62,13 +62,11 @@ class PlayJob(Job[Played]):
 class Player:
     def __init__(self, terms: PlayTerms, phase: Phase[Any]) -> None:
         self._observers = observers_of(terms)
-        renders = terms.film is not None or any(observer.renders for observer in self._observers)
-        self.builder = EnvBuilder(phase, time.process_time, beats=False, renders=renders)
+        modes = [terms.film and PICTURES, *(observer.wanted_render_mode() for observer in self._observers)]
+        self.builder = EnvBuilder(phase, time.process_time, beats=False, render_mode=next(filter(None, modes), None))
         self._terms = terms
         self._journal = phase.journal
-        leniency = Leniency(terms.ignored, terms.tolerance)
-        whole = record.FIELDS if terms.keeps_all else leniency.whole_fields
-        self._encoder = record.OutcomeEncoder(whole, terms.keeps_floats, terms.sums_floats)
+        self._encoder = terms.encoder()
         self._whole = record.OutcomeEncoder(record.FIELDS)
         self._observed: dict[str, Any] = {}
         for observer in self._observers:
@@ -86,6 +84,8 @@ class Player:
     def instance(self, number: int) -> Adapter:
         if number not in self._instances:
             self._instances[number] = self.builder.make()
+            if self.builder.refused_render_mode:
+                self._journal.report(Played(refused_render_mode=True))
         return self._instances[number]
 
     def play(self, play: Play) -> None:
@@ -117,6 +117,9 @@ class Player:
         self._journal.write(pack_json(play.seed, record.BEGIN))
         for observer in self._observers:
             observer.before_play(env, play)
+        for _ in range(play.repeats - 1):
+            for _ in unrecorded(env, play):
+                self._journal.beat()
         endings: list[int] = []
         try:
             self._record(env, play, endings)
@@ -143,7 +146,12 @@ class Player:
         actions = self._actions(env, play, endings)
         if play.nudge:
             actions = map(Nudge(play.nudge, play.precision).action, actions)
-        calls = roll_out(env, play.seed, actions)
+        options = None if play.options is None else revived(play.options, "reset options")
+        for observer in self._observers if options is not None else ():
+            observer.before_reset(options)
+        if play.is_primed:
+            env.reset(play.seed)
+        calls = roll_out(env, play.seed, actions, options)
         rewrite = self._rewriter(env, play) if play.nudge or play.leads or play.follows else None
         film = self._terms.film
         step = 0
@@ -196,8 +204,7 @@ class Player:
         """Its own errors are not those of the play that it disturbs."""
         try:
             env = self.instance(play.instance)
-            actions = [_with_decoded(encoded)[1] for encoded in play.actions or ()]
-            yield from roll_out(env, play.seed, actions)
+            yield from unrecorded(env, play)
             if play.closes:
                 self._instances.pop(play.instance).close()
         except Exception as error:
@@ -206,8 +213,11 @@ class Player:
 
     def _actions(self, env: Adapter, play: Play, endings: list[int]) -> Iterator[Any]:
         actions = self._drawn(env, play, endings) if play.actions is None else list(map(_with_decoded, play.actions))
+        buffers: dict[Any, Any] = {}
         for encoded, action in actions:
             self._journal.write(pack(record.ACTION, encoded))
+            if play.reuses_buffer and action is not None:
+                action = buffers[env.mover()] = refilled(buffers.get(env.mover()), action)
             for observer in self._observers:
                 observer.before_step(action)
             yield action
@@ -244,7 +254,4 @@ class Player:
 
 
 def _with_decoded(encoded: bytes) -> tuple[bytes, Any]:
-    try:
-        return encoded, decode(node_of(encoded), revive=True)
-    except Exception as error:
-        raise Unusable(f"its actions cannot be stored for a replay: {describe(error)}") from error
+    return encoded, revived(encoded)

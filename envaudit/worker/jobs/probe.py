@@ -17,6 +17,7 @@ import numpy as np
 
 from envaudit.core.target import Description, Target
 from envaudit.core.text import clean, one_line
+from envaudit.trajectory.objects import type_name
 from envaudit.worker.apis import Adapter, Space
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.making import EnvBuilder
@@ -34,6 +35,11 @@ class Probed:
     """Some of its code lies outside the installed packages."""
     declared: dict[str, str] = field(default_factory=dict)
     """Its spaces and limits, part by part."""
+    layers: tuple[str, ...] = ()
+    """The classes of its wrappers and its own, as `module:Name`."""
+    render_modes: tuple[str, ...] | None = None
+    """None if it has no `render` of its own."""
+    can_be_rebuilt: bool = False
 
 
 class ProbeJob(Job[Probed]):
@@ -49,6 +55,8 @@ class ProbeJob(Job[Probed]):
         phase.report(Probed(known))
         known = replace(known, autoreset_mode=env.autoreset_mode(), nondeterministic=env.is_declared_nondeterministic())
         phase.report(Probed(known))
+        layers = tuple(type_name(type(layer)) for layer in env.layers())
+        phase.report(Probed(layers=layers, render_modes=env.render_modes(), can_be_rebuilt=env.rebuilder() is not None))
         env.reset(0)
         observation_space, action_space = env.spaces()
         agents, limit = env.agents(), env.episode_limit()

@@ -17,7 +17,7 @@ from importlib.machinery import PathFinder
 from typing import Any
 
 import envaudit
-from envaudit.core.accesses import ABSENT, Access, Use, stamp_of
+from envaudit.core.accesses import ABSENT, TEMPORARY, Access, Use, stamp_of
 from envaudit.hooks import MARK
 
 INSTALLED = re.compile(r"/(site|dist)-packages(/|$)")
@@ -53,7 +53,8 @@ class Watch:
             "ctypes.dlsym": self._bound,
             "envaudit.episode": lambda: self._write(Access(Use.EPISODE).pack()),
             **dict.fromkeys(("os.listdir", "os.scandir"), self._listed),
-            **dict.fromkeys(("os.mkdir", "os.remove", "os.rmdir", "os.rename"), self._altered),
+            "os.rename": self._renamed,
+            **dict.fromkeys(("os.mkdir", "os.remove", "os.rmdir"), self._altered),
             **dict.fromkeys(("subprocess.Popen", "os.posix_spawn", "os.exec", "os.system"), self._started),
         }
 
@@ -88,6 +89,12 @@ class Watch:
             self._seen.add((use, name))
             self._write(Access(use, name, stamp_of(name)).pack())
 
+    def _left(self, path: Any) -> None:
+        name = _absolute(path)
+        if (Use.LEFT, name) not in self._seen and not (name.startswith(("/dev/", "/proc/")) or _is_called_by_imports()):
+            self._seen.add((Use.LEFT, name))
+            self._write(Access(Use.LEFT, _portable(name)).pack())
+
     def note_named(self, words: Iterable[Any]) -> None:
         """Words that are given to code which we may not see."""
         for word in map(os.fsdecode, words):
@@ -102,6 +109,8 @@ class Watch:
 
     def _opened(self, path: Any, mode: str | None, flags: int) -> None:
         name = os.fsdecode(path)
+        if flags & (os.O_WRONLY | os.O_RDWR) and not flags & os.O_DIRECTORY:
+            self._left(name)
         if flags & (os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL):
             if not _is_called_by_imports():
                 self.note(Use.WRITTEN, name)
@@ -125,6 +134,8 @@ class Watch:
         self.note(Use.READ, path)
         if "mode=ro" not in options:
             self.note(Use.WRITTEN, path)
+            if path not in ("", ":memory:"):
+                self._left(path)
 
     def _bound(self, library: object, name: object) -> None:
         if not _caller().startswith(("envaudit.", "numpy.")):
@@ -139,6 +150,10 @@ class Watch:
             for path in arguments:
                 if not isinstance(path, int):
                     self.note(Use.WRITTEN, path)
+
+    def _renamed(self, source: Any, target: Any, *more: Any) -> None:
+        self._altered(source, target)
+        self._left(target)
 
     def _started(self, program: Any, words: Sequence[Any] = (), *more: object) -> None:
         self.note(Use.PROGRAM)
@@ -177,6 +192,15 @@ class _Probe:
 def _absolute(path: Any) -> str:
     name = os.fsdecode(path)
     return os.path.realpath(name) if os.pardir in name.split(os.sep) else os.path.abspath(name)
+
+
+def _portable(path: str) -> str:
+    """Workers of one stack differ in their temporary folder, and a reproducer may have another home."""
+    starts = {os.environ.get("TMPDIR", ""): TEMPORARY, os.getcwd(): "./", os.path.expanduser("~"): "~/"}
+    for folder, start in starts.items():
+        if len(folder) > 1 and path.startswith(f"{folder}/"):
+            return start + path[len(folder) + 1 :]
+    return path
 
 
 def _caller() -> str:

@@ -1,0 +1,1 @@
+"""The search for states that random play does not reach."""
