@@ -15,6 +15,14 @@ RUN command -v valgrind || { mkdir /tmp/apt && cd /tmp/apt && cp -r /etc/apt/. .
     && find /usr/libexec/valgrind -name '*-linux*' ! -name 'callgrind-*64-linux' ! -name 'vgpreload_core-*64-linux.so' -delete; \
     cd /; rm -rf /tmp/apt /var/lib/apt/lists/* /var/cache/apt/*.bin /usr/share/doc/valgrind; }
 
+# Only for a stack with MuJoCo, which renders through OSMesa where there is no display. One such layer serves them all.
+# Without a network or apt the image is built all the same, and the coverage says that it cannot render.
+FROM valgrind AS rendering
+USER 0
+RUN apt="apt-get -qq -o Acquire::Retries=0 -o Acquire::http::Timeout=20" \
+    && { $apt update; DEBIAN_FRONTEND=noninteractive $apt install -y --no-install-recommends libosmesa6; }; \
+    rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin /var/cache/apt/archives/*.deb
+
 FROM valgrind AS packages
 ENTRYPOINT ["/opt/stack/bin/python", "/opt/worker/envaudit/worker/boot.py"]
 USER 0

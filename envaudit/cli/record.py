@@ -30,10 +30,12 @@ def record_command(request: Request) -> int:
         return _record_clips(printable(place), {**request.given, "targets": others}, request)
     options = RecordOptions.from_json(request.values)
     with claim(request.out, RECORDING_FILES) as held:
-        recording, obstacles = record_grid(options, held.folder, say)
+        recording, facts = record_grid(options, held.folder, say)
         request.report((held.folder / RECORDING).read_text(encoding="utf-8"), summarise_recording(recording))
-    unjudged_tiles = [obstacle for obstacle in obstacles if obstacle != recording.video.failure]
-    return request.exit_status(len(recording.failures) > len(unjudged_tiles), obstacles)
+    for line in facts.spoiled:
+        say(f"envaudit: {line}. `envaudit data collect` does not render")
+    obstacles = [*filter(None, [recording.video.failure]), *facts.obstacles]
+    return request.exit_status(len(recording.failures) > len(facts.obstacles) or bool(facts.spoiled), obstacles)
 
 
 def _record_clips(folder: Path, given: dict[str, Any], request: Request) -> int:

@@ -30,7 +30,8 @@ def headline(row: Pairing) -> list[str]:
 
 
 def behaviour_lines(behaviour: Behaviour) -> list[str]:
-    place = "" if behaviour.seed is None else f"seed {behaviour.seed}, step {behaviour.step}: "
+    play = f" (the play {behaviour.play})" if behaviour.play else ""
+    place = "" if behaviour.seed is None else f"seed {behaviour.seed}{play}, step {behaviour.step}: "
     found = [place + behaviour.detail] if behaviour.detail else []
     first, largest = behaviour.first, behaviour.largest
     if first is not None and (first.step, first.field) != (behaviour.step, behaviour.field):

@@ -17,15 +17,18 @@ from typing import Any, TypeVar
 from envaudit.core.jobs import Ending, Failure, Request
 from envaudit.core.protocol import STOP_FILE
 from envaudit.core.target import Target
+from envaudit.core.text import clean
 from envaudit.recorder import EpisodeLogger, GridRecorder, Scoring, Shaping
 from envaudit.trajectory.pictures import PICTURES, rgb
-from envaudit.worker.failures import Unusable, of_exception, of_process
+from envaudit.worker.apis import Adapter, Returned
+from envaudit.worker.failures import Unusable, describe, of_exception, of_process
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.loop import chosen_actions, roll_out
 from envaudit.worker.making import EnvBuilder
 from envaudit.worker.policy import Policy
 from envaudit.worker.process.journal import Journal
 from envaudit.worker.sampling import Sampler
+from envaudit.worker.witness import Witness
 
 READY, FAILED, ALIVE = "ready", "failed", "alive"
 """What a worker sends: the answer to an order, the failure of a game, or a sign of life."""
@@ -39,20 +42,27 @@ class _Game:
         self.env = env = EnvBuilder(phase, time.perf_counter, render_mode=PICTURES).make()
         env.require_one_environment()
         choose = Policy(job.policy, seed) if job.policy else Sampler(seed)
+        self.phase, self.witness = phase, Witness(seed) if job.saves_data else None
         actions, self._taken = itertools.tee(chosen_actions(env, choose))
-        self._calls = roll_out(env, seed, actions)
-        next(self._calls)
+        self._calls = roll_out(env, seed, actions if self.witness is None else map(self.witness.note_action, actions))
+        self._next_call()
         if job.saves_data and env.agents() is not None:
             raise Unusable("--data is for one agent; `envaudit data collect` takes several")
         self.first_frame = rgb(env.render())
 
+    def _next_call(self) -> tuple[bool, Returned]:
+        call = next(self._calls)
+        if self.witness is not None:
+            self.witness.note_call(*call)
+        return call
+
     def advance(self, steps: int, shows: bool) -> None:
         """An episode's last frame is shown: the reset waits for the next step."""
         for _ in range(steps):
-            is_reset, returned = next(self._calls)
+            is_reset, returned = self._next_call()
             if is_reset:
                 self.logger.reset(returned[0])
-                _, returned = next(self._calls)
+                _, returned = self._next_call()
             self.logger.step(next(self._taken), returned[0], *self.env.tally())
         if steps and shows:
             self.logger.show(self.env.render())
@@ -106,6 +116,30 @@ class GameWorker:
     def end(self) -> None:
         self._for_each_game(lambda game: game.logger.close())
         self._for_each_game(lambda game: game.env.close())  # last, as one's close can break another's renderer
+
+    def verify(self) -> dict[int, str]:
+        """Plays each game again without rendering. Returns why the data of some are not what the environment gives."""
+        found = {}
+        for tile, game in self._games.items():
+            try:
+                difference = game.witness and game.witness.difference(partial(self._plain, game))
+            except Exception as error:
+                found[tile] = f"its data could not be held against a play without rendering: {describe(error)}"
+            else:
+                found.update({tile: f"rendering has changed its data: {difference}"} if difference else {})
+        return found
+
+    def _plain(self, game: _Game) -> Adapter:
+        builder, next_word = EnvBuilder(game.phase, time.perf_counter), 0.0
+
+        def give_word() -> None:
+            nonlocal next_word
+            if time.monotonic() > next_word:
+                next_word = time.monotonic() + 1
+                self._connection.send((ALIVE, None))
+
+        builder.watch.beat = give_word
+        return builder.make()
 
     def _for_each_game(self, work: Callable[[_Game], None]) -> None:
         for tile, game in list(self._games.items()):
@@ -193,6 +227,8 @@ class GamePool:
 class Recorded:
     obstacles: tuple[str, ...] = ()
     """Failures through the user's mistake or our own."""
+    spoiled: tuple[str, ...] = ()
+    """Why the data of some games cannot be taken for what their environments give."""
 
 
 @dataclass(frozen=True)
@@ -260,3 +296,11 @@ class RecordJob(Job[Recorded]):
             is_over()
         ours = [tile for tile, failure in pool.failures.items() if failure.ending in (Ending.UNUSABLE, Ending.INTERNAL)]
         phase.report(Recorded(tuple(f"{names[tile]}: {pool.failures[tile].message}" for tile in ours)))
+        if self.saves_data and not os.path.exists(os.path.join(self.folder, STOP_FILE)):
+            lost = set(pool.failures)
+            spoiled = {tile: words for answer in pool.ask(GameWorker.verify) for tile, words in answer.items()}
+            for tile in pool.failures.keys() - lost:
+                spoiled[tile] = f"its data could not be checked: {pool.failures[tile].message}"
+            phase.report(
+                Recorded(spoiled=tuple(f"{names[tile]}: {clean(words)}" for tile, words in sorted(spoiled.items())))
+            )

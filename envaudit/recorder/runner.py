@@ -30,11 +30,12 @@ from envaudit.stacks.spec import StackSpec
 
 _MOST_WORKERS = 128
 _STOP_SECONDS = 30
+SPOILED = "data-warning.txt"
 _LZ4 = "lz4==4.4.5"
 
 
-def record_grid(options: RecordOptions, folder: Path, say: Say) -> tuple[Recording, list[str]]:
-    """Also returns why it cannot count as a success, whatever the environments did."""
+def record_grid(options: RecordOptions, folder: Path, say: Say) -> tuple[Recording, Recorded]:
+    """Also returns why it cannot count as a success."""
     options, folder = options.with_preset(), folder.absolute()
     if not (options.targets or options.stack):
         raise UsageError("name the environments to record, or give --preset atari64")
@@ -60,11 +61,13 @@ def record_grid(options: RecordOptions, folder: Path, say: Say) -> tuple[Recordi
         fit_layout(len(subjects), options.pixels, columns=options.columns)
         say(f"Recording {counted(len(subjects), 'environment')} for {options.frames / options.fps:g} s of video")
         reply = _await(aside(partial(_run, session, subjects, folder, stacks[0])), folder, say)
+        if reply.facts.spoiled:
+            held.write(SPOILED, "".join(f"{line}\n" for line in reply.facts.spoiled))
     if reply.failure is not None:
         kept = f". What was recorded is in {folder}" if (folder / RECORDING).exists() else ""
         raise EnvauditError(reply.failure.message + kept)
     recording = load_recording(folder)
-    return recording, [*filter(None, [recording.video.failure]), *reply.facts.obstacles]
+    return recording, reply.facts
 
 
 def _in_order(options: RecordOptions, subjects: list[Subject]) -> list[Subject]:

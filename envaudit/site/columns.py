@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from envaudit.audit.checks.copies import Fidelities
+from envaudit.audit.in_stack.copies import Way
 from envaudit.audit.report import title
 from envaudit.render.text import amount
 from envaudit.site.model import AuditedRow, Model
@@ -56,6 +58,11 @@ def _reset(audited: AuditedRow, model: Model) -> Cell:
     return Cell(amount(reset.value, reset.unit), reset.value)
 
 
+def _copy(audited: AuditedRow, model: Model) -> Cell:
+    fidelities = audited.row.coverage.of("copies", Fidelities)
+    return Cell(fidelities.ways.get(Way.DEEPCOPY, "not tried") if fidelities else "not tried")
+
+
 def _stack(audited: AuditedRow, model: Model) -> Cell:
     name = audited.stack
     return Cell(name if len(name) <= 35 else f"{name[:27]}...")
@@ -71,6 +78,7 @@ COLUMNS = (
     Column("Verdict", _verdict, filter_by=lambda audited: audited.row.verdict.value),
     Column("Steps a second", _speed, is_number=True),
     Column("Reset", _reset, is_number=True),
+    Column("Deep copy", _copy),
     Column("Stack", _stack, filter_by=lambda audited: audited.stack),
     Column("Source", _source, filter_by=lambda audited: audited.origin.label),
 )

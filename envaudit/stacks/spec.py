@@ -123,7 +123,7 @@ class StackSpec:
     revision: Revision | None = None
     with_torch: bool = False
     with_video: bool = False
-    """Its image gets ffmpeg and what renders without a display, and its container a GPU where there is one."""
+    """Its image gets ffmpeg, and its container a GPU where there is one."""
     added: tuple[str, ...] = ()
     """Pinned packages without dependencies, which join its lock unless that has them."""
     lock: str | None = None

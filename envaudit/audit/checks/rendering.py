@@ -26,7 +26,7 @@ _OF_GRAPHICS = re.compile(
     r"|video device"
 )
 """A failure that speaks of these is the machine's."""
-_FEW_STEPS, _LEAST_FRAMES = 2, 5
+_FEW_STEPS, _LEAST_FRAMES = 1, 5
 _RENDERED = Template("""
 def rendered(frames):
     render_without_display()

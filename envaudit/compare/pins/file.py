@@ -64,8 +64,9 @@ class PinnedPlay:
     @staticmethod
     def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
         outcomes = {name: unpacked_words(lines) for name, lines in stored["outcomes"].items()}
-        packed = {name: _unpacked_values(stored[name], name) for name in ("actions", "options") if name in stored}
-        return {**stored, **packed, "outcomes": outcomes}
+        options = _unpacked_values(stored["options"], "options") if "options" in stored else ()
+        actions = _unpacked_values(stored["actions"], "actions")
+        return {**stored, "actions": actions, "outcomes": outcomes, "options": options}
 
 
 @dataclass(frozen=True)

@@ -24,10 +24,10 @@ from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import IMAGES, StackSpec, shipped_families
 from envaudit.stacks.uv import BASE_PYTHON
 
-_VALGRIND, _PACKAGES, _SYSTEM, _WORKER = range(4)
+_VALGRIND, _RENDERING, _PACKAGES, _SYSTEM, _WORKER = range(5)
 """The stages of the Dockerfile."""
 _OFFLINE = {"network_mode": "none", "use_config_proxy": False}
-_ROLES = ("stack", "system", "packages", "torch", "valgrind", "base")
+_ROLES = ("stack", "system", "packages", "torch", "rendering", "valgrind", "base")
 """Each is built on the next."""
 _Fill = Callable[[Path], dict[Label, str]]
 """Writes a build's files into a folder, and returns the image's labels."""
@@ -61,10 +61,12 @@ class ImageBuilder:
         lock = lock_of(spec, base.uv_options)
         family = spec.family
         own = json.dumps({"modules": family.modules if family else [], "groups": family.groups if family else []})
-        below = content_key(base.id, stages()[_VALGRIND])
+        below = valgrind_key = content_key(base.id, stages()[_VALGRIND])
+        if _has_mujoco(lock):
+            below = content_key(valgrind_key, stages()[_RENDERING])
         packages_key = content_key(below, without_credentials(lock), stages()[_PACKAGES])
         packages_tag = f"{REPOSITORY}/packages:{packages_key}"
-        system = _system_packages(spec, lock)
+        system = _system_packages(spec)
         system_tag = f"{REPOSITORY}/system:{content_key(packages_key, system, stages()[_SYSTEM])}"
         parent_tag = system_tag if system else packages_tag
         name = slug(spec.name) if family else "stack"
@@ -93,8 +95,11 @@ class ImageBuilder:
 
         if (identity := image_id(self.engine, tag)) is not None:
             return Image(tag, identity)
-        valgrind_tag = f"{REPOSITORY}/valgrind:{below}"
+        valgrind_tag = f"{REPOSITORY}/valgrind:{valgrind_key}"
         parent = self._build("Valgrind", valgrind_tag, base.id, _VALGRIND, lambda _: {Label.ROLE: "valgrind"})
+        if _has_mujoco(lock):
+            rendering_tag = f"{REPOSITORY}/rendering:{below}"
+            parent = self._build("OSMesa", rendering_tag, parent, _RENDERING, lambda _: {Label.ROLE: "rendering"})
         if heavy:  # a layer of its own below the other packages, which every stack with this torch shares
             torch_tag = f"{REPOSITORY}/torch:{content_key(below, without_credentials(heavy), stages()[_PACKAGES])}"
             parent = self._build("torch", torch_tag, parent, _PACKAGES, add_torch)
@@ -122,7 +127,7 @@ class ImageBuilder:
             started = time.monotonic()
             say(f"Building {title}")
             # Docker keeps the proxy's variables out of an image's history.
-            uses_apt = stage in (_VALGRIND, _SYSTEM)
+            uses_apt = stage in (_VALGRIND, _RENDERING, _SYSTEM)
             options = {"rm": True, "forcerm": True, "buildargs": {"SYSTEM": system} if system else {}}
             options.update({} if uses_apt else _OFFLINE)
             building = f"building {title}"
@@ -141,12 +146,14 @@ class ImageBuilder:
                 return str(engine.inspect_image(tag)["Id"])
 
 
-def _system_packages(spec: StackSpec, lock: str) -> str:
+def _has_mujoco(lock: str) -> bool:
+    return re.search(r"^mujoco==", lock, re.MULTILINE) is not None
+
+
+def _system_packages(spec: StackSpec) -> str:
     names = set(spec.family.system if spec.family else ())
     if spec.with_video:
         names.add("ffmpeg")
-        if re.search(r"^mujoco==", lock, re.MULTILINE):
-            names.update(["libosmesa6", "libgl1"])
     return " ".join(sorted(names))
 
 
@@ -207,7 +214,9 @@ def our_images(engine: Engine) -> list[Entry]:
                 families.add(family)
                 parents.add(marks[Label.PARENT])
         else:
-            current = role in ("base", "valgrind") or tag in parents or (role == "packages" and lock in unbuilt)
+            current = (
+                role in ("base", "valgrind", "rendering") or tag in parents or (role == "packages" and lock in unbuilt)
+            )
             if current and role == "system":
                 parents.add(marks[Label.PARENT])
         if current:

@@ -6,6 +6,7 @@ takes a new branch of the environment's code, or meets a new kind of observation
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import random
@@ -112,7 +113,8 @@ class Search:
             is_known |= feature[0] == _CELL and len(plays) > 1
             if has_room and not is_known and find.play.steps and find.play not in plays:
                 plays.append(find.play)
-                self._traced(find.play, lambda is_reset: None)
+                with contextlib.suppress(Exception):  # as in `_return_to`
+                    self._traced(find.play, lambda is_reset: None)
         return plays
 
     def _traced(self, play: Play, after_call: Callable[[bool], None]) -> None:
@@ -137,8 +139,11 @@ class Search:
     def _go_out(self, archive: Archive) -> None:
         env, started = self._env, self.steps
         spot = archive.promising(self._rng) if archive else Spot([], 0)
-        actions = self._return_to(archive, spot)
-        cell = None
+        actions, cell = spot.actions[: spot.steps], None
+        self.steps += 1 + len(actions)
+        archive.steps += 1 + len(actions)
+        if not self._return_to(archive, actions):
+            return
         if not actions:
             cell = self._reader.read()
             spot, _ = archive.visit(cell, actions)
@@ -161,22 +166,22 @@ class Search:
             if is_new:
                 self._finds[_CELL, None] = Find(archive.seed, actions, len(actions))
                 idle = 0
-        self.steps += 1  # for the reset
-        archive.steps += 1
 
-    def _return_to(self, archive: Archive, spot: Spot) -> list[bytes]:
-        env, actions = self._env, spot.actions[: spot.steps]
+    def _return_to(self, archive: Archive, actions: list[bytes]) -> bool:
+        """An instance that leaks may go another way this time, on which the actions are illegal."""
+        env = self._env
         self._write(pack_json(archive.seed, record.BEGIN))
         env.reset(archive.seed)
         archive.start = self._reader.begin(archive.start)
         for encoded in actions:
-            if env.over:  # it does not replay
-                break
             self._write(pack(record.ACTION, encoded))
-            env.step(revived(encoded))
-        self.steps += len(actions)
-        archive.steps += len(actions)
-        return actions
+            try:
+                env.step(revived(encoded))
+            except Exception:
+                return False
+            if env.over:
+                return False
+        return True
 
     def _step(self, actions: list[bytes]) -> list[Feature]:
         """Takes one more action, and returns what is new."""

@@ -109,7 +109,7 @@ class Watch:
 
     def _opened(self, path: Any, mode: str | None, flags: int) -> None:
         name = os.fsdecode(path)
-        if flags & (os.O_WRONLY | os.O_RDWR) and not flags & os.O_DIRECTORY:
+        if flags & (os.O_WRONLY | os.O_RDWR) and not os.path.isdir(name):  # a temporary file is opened by its folder
             self._left(name)
         if flags & (os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL):
             if not _is_called_by_imports():
