@@ -119,7 +119,9 @@ class Copies(Check):
         ways = [way for way in Way if way is not Way.SPEC or context.probed.can_be_rebuilt]
         results = together([partial(_try, context, way, step, known.play.cut(step + _STEPS_AFTER)) for way in ways])
         for fidelity in (Fidelity.DIFFERS, Fidelity.REFUSED):
-            if found := [result for result in results if result.fidelity is fidelity]:
+            # Most wrappers do not record their arguments in the spec, and nothing promises that they do.
+            noted = [result for result in results if (result.way, fidelity) != (Way.SPEC, Fidelity.REFUSED)]
+            if found := [result for result in noted if result.fidelity is fidelity]:
                 details = [
                     f"{' or '.join(_NAMES[result.way] for result in alike)} {detail}"
                     for detail, alike in itertools.groupby(found, lambda result: result.detail)

@@ -26,6 +26,7 @@ _OF_GRAPHICS = re.compile(
     r"|video device"
 )
 """A failure that speaks of these is the machine's."""
+_REFUSED = "its factory takes no render_mode"
 _FEW_STEPS, _LEAST_FRAMES = 1, 5
 _RENDERED = Template("""
 def rendered(frames):
@@ -141,6 +142,8 @@ class _Mode:
         is_cheap = len(frames.calls) == len(side.trajectory.outcomes)
         self._note_frames(side, frames, side.play if is_cheap else side.play.cut(_FEW_STEPS))
         count = sum(map(bool, frames.digests))
+        if not count and self._is_promised and side.rollout.facts.refused_render_mode:
+            self._evidence.skip("rendering", _REFUSED)
         for deep in self._context.explored[:1] if is_cheap and count else ():
             if not self._runner.part(known, side) and self._is_sound(deep, side := self._play(deep.play)):
                 count += len(_frames_of(side).digests)
@@ -163,7 +166,7 @@ class _Mode:
             play = side.play.cut(side.trajectory.steps if _frames_of(side).failure is None else _step_of(side, -1))
             self._note("render-fails", f"rendering as {self._mode} fails: {failure.message}", side, play)
         elif self._is_promised:
-            self._evidence.skip("rendering", "its factory takes no render_mode")
+            self._evidence.skip("rendering", _REFUSED)
         if side.trajectory.complete:
             self._seek_effect(known, self._play(side.play, renders=False), ())
         return False

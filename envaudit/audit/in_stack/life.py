@@ -30,7 +30,7 @@ LEAST_REPEATS = 3
 
 def amounts(env: Adapter) -> dict[str, float]:
     """The size of each small value in its layers, and in the classes and modules that all instances share."""
-    layers = env.layers()
+    layers = env.own_objects()
     kinds = dict.fromkeys(kind for layer in layers for kind in type(layer).__mro__[:-1])
     own = [
         kind

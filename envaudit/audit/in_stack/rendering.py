@@ -83,4 +83,5 @@ class RenderObserver(Observer[Frames]):
 
 
 def _digest(frame: Any) -> str:
-    return "" if frame is None else hashlib.sha256(Encoder().encode(frame)).hexdigest()[:12]
+    parts = frame if isinstance(frame, (tuple, list)) else [frame]  # such as those of a vector's members
+    return "" if all(part is None for part in parts) else hashlib.sha256(Encoder().encode(frame)).hexdigest()[:12]

@@ -193,6 +193,10 @@ class Adapter(ABC):
         """The wrappers from the outside in, then the environment itself."""
         return [self.env]
 
+    def own_objects(self) -> list[Any]:
+        """Its layers, and those of the first member that it holds, if it is a batch of single environments."""
+        return self.layers()
+
     def checker(self) -> Callable[[], None] | None:
         """The upstream check of this API, imported and ready to call."""
         return None

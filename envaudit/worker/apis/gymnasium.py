@@ -155,6 +155,11 @@ class Vector(Gymnasium):
     def episodes_ended(self) -> int:
         return sum(bool(ended or cut) for ended, cut in zip(self.returned[2], self.returned[3]))
 
+    def own_objects(self) -> list[Any]:
+        layers = self.layers()
+        members = vars(layers[-1]).get("envs")
+        return layers + (Gymnasium(members[0], self.watch).layers() if isinstance(members, list) and members else [])
+
     def rebuilder(self) -> None:
         return None
 

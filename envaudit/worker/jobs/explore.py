@@ -35,7 +35,7 @@ class ExploreJob(Job[Searched]):
         builder = EnvBuilder(phase, time.process_time, beats=False)
         tracer = Tracer({phase.subject.package})
         env, _ = tracer.follow(builder.make)
-        tracer.adopt(env.layers())
+        tracer.adopt(env.own_objects())
         tracer.events = 0
         (ordinary,) = unpack_plays(phase.body)
         search = Search(env, tracer, phase.journal.write, self.levels)
@@ -48,5 +48,5 @@ class ExploreJob(Job[Searched]):
         for play in plays:
             actions = b"".join(pack(record.ACTION, action) for action in play.actions or ())
             phase.journal.write(pack_json(play.seed, record.BEGIN) + actions + pack_json([], record.END))
-        phase.report(Searched(coverage=tracer.coverage(env.layers())))
+        phase.report(Searched(coverage=tracer.coverage(env.own_objects())))
         builder.report_seconds()
