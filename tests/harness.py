@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import warm
 
+from envaudit.audit.checks import PHASES
 from envaudit.recorder.library.video import find_programs
 from envaudit.trajectory.encoding import Encoder
 
@@ -23,6 +24,7 @@ ZOO = TESTS / "zoo"
 COMMAND = [sys.executable, "-m", "envaudit"]
 REPLAY = ("--phases", "replay")
 UNTIMED = ("--phases", "reuse,siblings,aliasing,notes")
+ALL_UNTIMED = ("--phases", ",".join(phase for phase in PHASES if phase not in ("check", "perf")))
 
 
 @dataclass
@@ -112,8 +114,34 @@ def eventually(condition, seconds=60):
         time.sleep(0.05)
 
 
-def zoo_answers():
-    return json.loads((ZOO / "answers.json").read_text())
+def zoo_answers(name="answers.json"):
+    return json.loads((ZOO / name).read_text())
+
+
+def audit_depth_zoo(folder, *arguments, answers=None):
+    """The rows of its cases. Those with reset options are audited apart."""
+    rows, answers = {}, answers or zoo_answers("depth-answers.json")
+    for number, given in enumerate(dict.fromkeys(json.dumps(each.get("reset_options")) for each in answers)):
+        targets = [each["target"] for each in answers if json.dumps(each.get("reset_options")) == given]
+        options = ("--reset-options", given) if json.loads(given) else ()
+        (place := folder / str(number)).mkdir()
+        rows.update(audit(*targets, "--import", "depthzoo", *ALL_UNTIMED, *options, *arguments, cwd=place).rows)
+    return rows
+
+
+def depth_mistakes(rows):
+    """Each case whose verdict, cause or note is not the known one, or lacks its reproducer."""
+    mistakes = {}
+    for answer in (each for each in zoo_answers("depth-answers.json") if each["target"] in rows):
+        row = rows[answer["target"]]
+        found = [(finding["cause"], bool(finding["reproducer"])) for finding in row["findings"]]
+        # A lambda cannot be pickled, and a seed need not matter to a lock.
+        notes = [note for note in row["notes"] if note["kind"] not in ("copy-refused", "seed-has-no-effect")]
+        found += [(note["kind"], "reproducer" in note) for note in notes]
+        wanted = [(name, True) for name in (answer["cause"], answer["note"]) if name]
+        if (row["verdict"], found) != (answer["verdict"], wanted):
+            mistakes[answer["target"]] = (row["verdict"], found, row["not_run"])
+    return mistakes
 
 
 def audit_zoo(folder, *arguments, answers=None):
@@ -121,7 +149,7 @@ def audit_zoo(folder, *arguments, answers=None):
     rows = {}
     for hangs, timeout in ((True, 4), (False, 180)):
         if targets := [each["target"] for each in answers or zoo_answers() if (each["verdict"] == "timeout") == hangs]:
-            options = ("--import", "faultzoo", *UNTIMED, "--memory-mb", 600, "--timeout", timeout, *arguments)
+            options = ("--import", "faultzoo", *ALL_UNTIMED, "--memory-mb", 600, "--timeout", timeout, *arguments)
             rows.update(audit(*targets, *options, cwd=folder).rows)
     assert len(rows) == len(answers or zoo_answers())
     return rows

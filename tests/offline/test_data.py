@@ -1,12 +1,14 @@
 import json
 import shutil
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from harness import TESTS, envaudit
 
 from envaudit.core.errors import UsageError
 from envaudit.offline import JsonReader, JsonWriter, SampleBatch
+from envaudit.offline.batches.batch import objects
 from envaudit.offline.batches.files import ABOUT
 from envaudit.offline.folder import claim_for_data, fit_to_store
 
@@ -213,3 +215,16 @@ def test_minaris_metadata_loses_its_secrets():
     about = fit_to_store({"minari": {"env_spec": json.dumps(spec), "code_permalink": "https://a:b5c6d7e8@example.org"}})
     assert "91b7f3aa" not in json.dumps(about) and "b5c6d7e8" not in json.dumps(about)
     assert json.loads(about["minari"]["env_spec"])["kwargs"]["size"] == 3
+
+
+def test_an_episode_is_replayed_with_its_reset_options(tmp_path):
+    env, options = gym.make("CartPole-v1"), {"low": 0.1, "high": 0.15}
+    first, (second, reward, *_) = env.reset(seed=3, options=options)[0], env.step(0)
+    rows = {"obs": [first], "new_obs": [second], "actions": [0], "rewards": [reward], "dones": [False], "seed": [3]}
+    for name, more in (("d", {"reset_options": objects([options])}), ("without", {})):
+        with JsonWriter(tmp_path / name) as writer:
+            writer.write(SampleBatch({**rows, **more}))
+    statuses = [
+        data("replay", name, "CartPole-v1", "--out", f"{name}-out", cwd=tmp_path).status for name in ("d", "without")
+    ]
+    assert statuses == [0, 1]

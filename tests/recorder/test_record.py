@@ -132,3 +132,16 @@ def test_stored_formats_open(tmp_path):
     assert [clip.id for clip in load_clips(folder, started)] == ["BipedalWalker-v3"]
     assert not load_clips(folder, "another run")
     assert envaudit("site", "old", cwd=tmp_path).status == 0
+
+
+@pytest.mark.parametrize(("name", "status"), [("Sparkles", 1), ("Backdrop", 1), ("SparklesApart", 0)])
+def test_data_that_rendering_has_changed_is_no_success(name, status, tmp_path):
+    run = record(f"depthzoo:{name}", "--seconds", 1, "--data", cwd=tmp_path)
+    assert (
+        run.status == status and ("rendering has changed its data: at step 1, observation[0]" in run.stderr) == status
+    )
+    assert (run.out / "data-warning.txt").exists() == status
+
+
+def test_data_that_does_not_replay_is_not_laid_on_the_rendering(tmp_path):
+    assert record("deeper:seed_dropped", "--seconds", 1, "--data", cwd=tmp_path).status == 0

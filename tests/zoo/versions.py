@@ -6,6 +6,7 @@ import time
 
 import gymnasium as gym
 import numpy as np
+from depthzoo import Drift, Ladder
 from pettingzoo import ParallelEnv
 from release import NEW
 
@@ -506,3 +507,17 @@ class FarOut(Steady):
 
     def reward(self):
         return float(NEW and self.state[0] > 0.98)
+
+
+class Summit(Ladder):
+    """Only the reward at the top has changed."""
+
+    def prize(self):
+        return 2.0 if NEW else 1.0
+
+
+class Geared(Drift):
+    """Only what a reset option does has changed."""
+
+    def begin(self, options):
+        self.gain = options.get("gain", 0.1) / (2 if NEW and options else 1)
