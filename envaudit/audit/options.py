@@ -98,9 +98,15 @@ def stale_waivers(waivers: Sequence[Waiver], rows: Sequence[Row]) -> list[str]:
         is_used = any(waiver.covers(row, finding) for row in named for finding in row.findings)
         if not named:
             stale.append(f"{waiver}: no target of this run matches it")
-        elif not is_used and all(needed <= set(row.phases) for row in named):
+        elif not is_used and all(needed <= _phases_tried(row, waiver) for row in named):
             stale.append(f"{waiver}: no finding matches it; remove the waiver")
     return stale
+
+
+def _phases_tried(row: Row, waiver: Waiver) -> set[str]:
+    """Many factories cannot render at all, which must not keep all their waivers alive."""
+    is_beside_the_point = not row.findings and waiver.cause != Cause.RENDER_EFFECT.value
+    return {*row.phases, *({"rendering"} & row.coverage.skipped.keys() if is_beside_the_point else ())}
 
 
 def _waiver(table: object) -> dict[str, str]:

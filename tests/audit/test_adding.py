@@ -10,7 +10,7 @@ from harness import TESTS, ZOO, audit, envaudit, run_reproducer
 
 ROWS = """\
     Phase("lucky", Stage.WITH_REFERENCES, "lucky:Lucky", (Verdict.LEAKY,), "Leaks from a lucky seed"),
-    Phase("arguments", Stage.WITH_PLAYS, "arguments:Arguments", (Verdict.ALIASED,), needs=("aliasing",)),
+    Phase("touching", Stage.WITH_PLAYS, "touching:Touching", (Verdict.ALIASED,), needs=("aliasing",)),
 """
 LUCKY = '''"""Asks for plays of its own, and leaves the diagnosis and the reproducer to the audit."""
 from dataclasses import dataclass
@@ -34,10 +34,10 @@ class Lucky(Check):
         covered = coverage.of("lucky", Covered)
         return [f"after the seed {covered.seed}"] if covered else []
 '''
-ARGUMENTS = '''"""Judges what its observer saw in gen's plays, and writes the end of its reproducer itself."""
+TOUCHING = '''"""Judges what its observer saw in gen's plays, and writes the end of its reproducer itself."""
 from envaudit.audit.cases import Case
 from envaudit.audit.checks.base import Check
-from envaudit.audit.in_stack.arguments import ActionObserver
+from envaudit.audit.in_stack.touching import ActionObserver
 from envaudit.audit.rows import Finding, Verdict
 from envaudit.core.causes import Cause
 from envaudit.trajectory.play import Side
@@ -51,18 +51,18 @@ if __name__ == "__main__":
         fail("the step changed the action")
 """
 
-class Arguments(Check):
+class Touching(Check):
     observers = (ActionObserver(last_step=3),)
 
     def run(self, context):
         rollout, evidence = context.drawn[0], context.evidence
         seen = ActionObserver.facts_of(rollout)
         if not seen.arrays:
-            evidence.skip("arguments", "its actions are no arrays")
+            evidence.skip("touching", "its actions are no arrays")
             return
         evidence.note("array-actions", f"{seen.arrays} actions were watched")
         if seen.is_changed:
-            finding = Finding(Verdict.ALIASED, "step changes its action", "arguments", Cause.BUFFER_REUSE, fix="Copy.")
+            finding = Finding(Verdict.ALIASED, "step changes its action", "touching", Cause.BUFFER_REUSE, fix="Copy.")
             evidence.add(Case(finding, (Side(rollout).play.cut(1),), (rollout.hash_seed,), script=SCRIPT))
 '''
 OBSERVER = """
@@ -116,7 +116,7 @@ class Scales(Steered):
         super().advance(action)
         action /= 2
 """
-ASKED = ("--phases", "lucky,arguments")
+ASKED = ("--phases", "lucky,touching")
 
 
 @pytest.fixture(scope="module")
@@ -126,8 +126,8 @@ def variables(tmp_path_factory):
     package = shutil.copytree(TESTS.parent / "envaudit", folder / "envaudit")
     (folder / "images").symlink_to(TESTS.parent / "images")
     (package / "audit/checks/lucky.py").write_text(LUCKY)
-    (package / "audit/checks/arguments.py").write_text(ARGUMENTS)
-    (package / "audit/in_stack/arguments.py").write_text(OBSERVER)
+    (package / "audit/checks/touching.py").write_text(TOUCHING)
+    (package / "audit/in_stack/touching.py").write_text(OBSERVER)
     table, last_row = package / "audit/checks/__init__.py", '    Phase("perf"'
     table.write_text(table.read_text().replace(last_row, ROWS + last_row))
     return {"PYTHONPATH": str(folder)}
@@ -150,7 +150,7 @@ def healthy(tmp_path_factory, variables):
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("Remembers", ("leaky", "lucky", "state-leak")), ("Scales", ("aliased", "arguments", "buffer-reuse"))],
+    [("Remembers", ("leaky", "lucky", "state-leak")), ("Scales", ("aliased", "touching", "buffer-reuse"))],
 )
 def test_a_fault_is_found_with_a_reproducer_that_passes_once_it_is_fixed(faulty, name, expected, tmp_path):
     (finding,) = faulty.rows[f"toys:{name}"]["findings"]
@@ -165,20 +165,20 @@ def test_a_fault_is_found_with_a_reproducer_that_passes_once_it_is_fixed(faulty,
 def test_the_healthy_twin_passes_with_all_that_the_checks_need_and_say(healthy):
     row = healthy.rows["toys:Steered"]
     assert (healthy.status, row["verdict"]) == (0, "identical")
-    assert row["phases"] == ["probe", "gen", "replay", "aliasing", "lucky", "arguments"]
+    assert row["phases"] == ["probe", "gen", "replay", "aliasing", "lucky", "touching"]
     assert row["notes"] == [{"kind": "array-actions", "detail": "3 actions were watched"}]
     assert "toys:Steered: 3,000 steps of 3 seeds, 75 episodes ended; after the seed 777" in healthy.stdout
 
 
 def test_a_check_that_was_skipped_is_not_claimed(healthy):
-    assert "arguments" not in healthy.rows["toys:Counted"]["phases"]
-    assert "; no arguments, as its actions are no arrays" in healthy.stdout
+    assert "touching" not in healthy.rows["toys:Counted"]["phases"]
+    assert "; no touching, as its actions are no arrays" in healthy.stdout
 
 
 def test_the_site_shows_them(faulty, variables, tmp_path):
     assert envaudit("site", faulty.out, "--out", "out", cwd=tmp_path, variables=variables).status == 0
     (page,) = (path.read_text() for path in (tmp_path / "out").rglob("*scales*.html"))
-    for words in ("step changes its action", "the step changed the action", "after the seed 777", "lucky, arguments"):
+    for words in ("step changes its action", "the step changed the action", "after the seed 777", "lucky, touching"):
         assert words in page
 
 
@@ -193,8 +193,8 @@ from envaudit.audit.checks import phases_finding
 from envaudit.audit.rows import Verdict
 from envaudit.commands import COMMANDS
 from envaudit.history.asv_benchmarks import ENTRIES
-assert "notes, lucky, arguments, perf" in COMMANDS["audit"].options["phases"].help
-assert phases_finding(Verdict.ALIASED) == ("aliasing", "arguments")
-assert ENTRIES["lucky"].title == "Leaks from a lucky seed" and "arguments" not in ENTRIES
+assert "notes, lucky, touching, perf" in COMMANDS["audit"].options["phases"].help
+assert phases_finding(Verdict.ALIASED) == ("aliasing", "arguments", "touching")
+assert ENTRIES["lucky"].title == "Leaks from a lucky seed" and "touching" not in ENTRIES
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env={**os.environ, **variables}, check=True)

@@ -36,7 +36,11 @@ FINDINGS = {
         "CacheAlone": None,
         "KeepsALog": None,
     },
-    "life": {"HarderByEpisode": ("leaky", "state-leak"), "SwitchesOnce": ("leaky", "state-leak")},
+    "life": {
+        "HarderByEpisode": ("leaky", "state-leak"),
+        "SwitchesOnce": ("leaky", "state-leak"),
+        "CountsTogether": ("leaky", "shared-state"),
+    },
 }
 NOTES = {
     "deeper:Blank": "frames-constant",
@@ -85,6 +89,8 @@ def test_a_note_has_its_reproducer_and_fails_nothing(noted, target):
     row = noted.rows[target]
     found = {note["kind"]: bool(note.get("reproducer")) for note in row["notes"]}
     assert noted.status == 0 and row["verdict"] == "identical"
+    if target == "deeper:members_entangled":  # whose copy shares the class's state too
+        assert found.pop("copy-differs")
     assert found == ({NOTES[target]: True} if NOTES[target] else {})
 
 

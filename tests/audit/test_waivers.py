@@ -1,5 +1,6 @@
 import pytest
 
+from envaudit.audit.checks import PHASES
 from envaudit.audit.options import Waiver, stale_waivers, waived
 from envaudit.audit.rows import Finding, Row, Verdict
 from envaudit.core.causes import Cause
@@ -9,7 +10,7 @@ LEAK = Finding(Verdict.LEAKY, "a leak", "reuse", Cause.STATE_LEAK, 'info["stats"
 CRASH = Finding(Verdict.CRASHED, "a crash", "gen")
 
 
-def row(*findings, phases=("replay", "reuse", "siblings", "aliasing")):
+def row(*findings, phases=PHASES):
     return Row("Maze[big]-v0", "maze", "python", "mine", "venv", phases=phases, findings=findings)
 
 

@@ -49,9 +49,10 @@ PREPARATIONS = {
 }
 SAMPLES = {
     **dict.fromkeys(("policy", "policies"), "mine:act"),
-    **dict.fromkeys(("kwargs", "ppo"), {"size": 7}),  # noqa: RUF024
+    **dict.fromkeys(("kwargs", "ppo", "reset_options"), {"size": 7}),  # noqa: RUF024
     **dict.fromkeys(("methods", "evaluate"), "simulation"),
     **dict.fromkeys(("gamma", "learning_rate"), 0.5),
+    "fail_on": "outside-space",
     "only": "step",
     "counter": "none",
     "stack": "minigrid",

@@ -244,15 +244,21 @@ class HarderByEpisode(Drift):
 
 
 class SwitchesOnce(Drift):
-    """All instances count together."""
-
     total = 0
 
     def push(self, action):
-        SwitchesOnce.total += 1
-        if SwitchesOnce.total == 40_000:
+        self.total += 1
+        if self.total == 40_000:
             self.gain = 0.2
         return self.gain * action
+
+
+class CountsTogether(Drift):
+    total = 0
+
+    def push(self, action):
+        CountsTogether.total += 1
+        return (self.gain if self.total < 12_345 else 0.2) * action
 
 
 class DropsTheSeed(gym.Wrapper):

@@ -178,7 +178,10 @@ def _try(context: Context, way: Way, step: int, play: Play) -> _Result:
         if (difference := first_difference(known, trajectory, runner.leniency)) is not None:
             gap = difference.gap
             detail = f"{taken}{fault}: at step {difference.step}, {gap.field} is {gap.right} and not {gap.left}"
-            return result(Fidelity.DIFFERS, detail, gap.array or gap.field, difference.steps_needed + 1)
+            steps = (
+                difference.steps_needed + 1 if fault == faults[0] else play.steps
+            )  # any step of the copy may disturb
+            return result(Fidelity.DIFFERS, detail, gap.array or gap.field, steps)
         if facts.error is not None:
             return result(Fidelity.DIFFERS, f"{taken}{fault}: {facts.error}")
     if failure is not None:
