@@ -38,12 +38,13 @@ def amounts(env: Adapter) -> dict[str, float]:
         if not f"{kind.__module__}.".startswith(tuple(f"{name}." for name in env.framework_modules))
     ]
     modules = dict.fromkeys(filter(None, (sys.modules.get(kind.__module__) for kind in own)))
-    found = {}
+    found: dict[str, float] = {}
     for roots in (layers, own, list(modules)):
         values = small_values(roots, lambda kind: not issubclass(kind, _NOT_ENTERED), _amount)
-        found.update(
-            {name_of(roots, path): value for path, value in values.items() if value is not None and value == value}
-        )
+        for path, value in values.items():
+            if value is not None and value == value:
+                name = name_of(roots, path)  # an instance's attribute has the name of its class's default
+                found[name] = found.get(name, 0) + value
     return found
 
 
