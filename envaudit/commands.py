@@ -93,7 +93,7 @@ _TRAIN, _CHECKS = "training.options:TrainOptions", "training.options:Checks"
 
 _PLACE = "runtime base imports path"
 _LIMITS = "timeout memory_mb workers"
-_PLAYS = "phases policy reset_options ignore tolerance"
+_PLAYS = "phases policy reset_options seed_with actions ignore tolerance"
 _JUDGING = "least_effect budget counter no_causes accepted"
 _READ = "framework reward_tag throughput_tag reward_threshold"
 _SPREAD = "executor address shard fresh"
@@ -171,8 +171,8 @@ _TABLE = (
         "Store the behaviour of environments in a small file, to commit. What is pinned and has changed is refused.",
         "my_pkg:make_env",
         "compare:pin_command",
-        f"""targets pin_file accept steps stack venvs {_PLACE} kwargs suite limit policy reset_options ignore {_LIMITS}
-        json exit_zero""",
+        f"""targets pin_file accept steps stack venvs {_PLACE} kwargs suite limit policy reset_options
+        seed_with actions ignore {_LIMITS} json exit_zero""",
         (_SETTINGS,),
     ),
     Command(
@@ -259,7 +259,8 @@ _TABLE = (
         "Write asv.conf.json and benchmarks/, so that stock asv measures this repository's commits.",
         "my_pkg:make_env",
         "history:asv_config_command",
-        f"targets {_PLACE} kwargs policy reset_options ignore tolerance timeout train seeds total_steps record",
+        f"""targets {_PLACE} kwargs policy reset_options seed_with actions ignore tolerance timeout train seeds
+        total_steps record""",
         (_SETTINGS, _TRAIN),
     ),
     Command(

@@ -17,6 +17,7 @@ from envaudit.trajectory.steadiness import WHOLE, Remainder
 
 _NAMED_STAGES = ("import", "make", "close")
 """A failure in one of these says so. Any other is in a play."""
+NONE_ACCEPTED = "none of the actions was a valid move; give some with --action, or give a --policy"
 
 
 class CannotJudge(Exception):

@@ -7,10 +7,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from envaudit.audit.cases import CannotJudge, Case, Evidence, Script, failure_finding
+from envaudit.audit.cases import NONE_ACCEPTED, CannotJudge, Case, Evidence, Script, failure_finding
 from envaudit.audit.checks import TABLE, Stage
 from envaudit.audit.checks.base import Context, checks_of
 from envaudit.audit.diagnosis.causes import with_cause
+from envaudit.audit.diagnosis.seeding import with_other_seeding
 from envaudit.audit.diagnosis.wrappers import with_wrapper_named
 from envaudit.audit.options import NONDETERMINISTIC, Options, hiding_fields
 from envaudit.audit.reproducers.script import (
@@ -65,6 +66,8 @@ class TargetAudit:
                 self._run_checks()
                 skipped = self._evidence.coverage.skipped
                 self._update(phases=tuple(name for name in self._phases if name != "perf" and name not in skipped))
+                if self._evidence.coverage.accepted_actions == 0:
+                    raise CannotJudge(NONE_ACCEPTED)
         except CannotJudge as error:
             self._update(not_run=str(error), unjudged=True)
         self._conclude()
@@ -167,7 +170,12 @@ class TargetAudit:
 
     def _setting(self, runner: PlayRunner[Settings]) -> Setting:
         return Setting(
-            runner, self._row.description, self._folder, self._probed.is_local_code, self._evidence.is_masked
+            runner,
+            self._row.description,
+            self._folder,
+            self._probed.is_local_code,
+            self._evidence.is_masked,
+            self._probed.driving,
         )
 
     def _show_note(self, note: Note, script: Script) -> None:
@@ -212,7 +220,7 @@ class TargetAudit:
                 is_echo = any(_has_same_cause(case.finding, earlier) for earlier in self._open_divergences())
                 if is_echo and not self._is_singled_out(case.finding):
                     return None
-            case = with_wrapper_named(runner, case, self._probed)
+            case = with_other_seeding(runner, with_wrapper_named(runner, case, self._probed), self._probed)
             if (source := reproducer_of(case, self._setting(runner))) is not None:
                 path = next_reproducer_path(self._row)
                 self.files[path] = source.encode(errors="backslashreplace")

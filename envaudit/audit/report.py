@@ -11,6 +11,7 @@ from envaudit.audit.checks.base import checks_of
 from envaudit.audit.results import Run
 from envaudit.audit.rows import Finding, Note, Row, Verdict
 from envaudit.core.causes import REMEDIES
+from envaudit.core.seeding import UNSEEDED
 from envaudit.core.text import counted, few, one_line
 from envaudit.render.text import FEW_ROWS, section
 from envaudit.runs.shards import provenance
@@ -97,6 +98,13 @@ def lines_of(finding: Finding, folder: Path | None = None, named: bool = False) 
 def describe_coverage(row: Row) -> str:
     coverage = row.coverage
     parts = [words for check in checks_of(PHASES) for words in check.coverage_words(coverage)]
+    if parts and (seeding := row.description.seeding):
+        parts.insert(
+            1,
+            "nothing takes its seed, so each play has a new instance"
+            if seeding == UNSEEDED
+            else f"seeded with {seeding}",
+        )
     if coverage.left_out:
         parts.append(f"left out, as they do not replay: {few(coverage.left_out)}")
     if coverage.constant_fields:
@@ -113,6 +121,8 @@ def describe_speed(row: Row) -> str:
     if speed.value is None or reset.value is None:
         return f"not measured ({speed.missing or reset.missing})"
     words = f"{speed.value:,.{0 if speed.value >= 100 else 1}f} steps/s, reset {reset.value * 1e3:,.3f} ms"
+    if (compilation := row.measurements.get("compile_seconds")) and compilation.value:
+        words += f", compilation {compilation.value:,.2f} s"
     instructions = row.measurements.get("step_instructions")
     if instructions and instructions.value:
         words += f", {instructions.value:,.0f} instructions a step"

@@ -94,6 +94,8 @@ class Coverage:
     episodes_ended: int = 0
     constant_fields: tuple[str, ...] = ()
     """The reward, and the parts of the observation, that had one value throughout."""
+    accepted_actions: int | None = optional(None)
+    """How many of the steps were valid moves, where actions are free text."""
     reuse_seeds: int | None = None
     reuse_steps: int | None = None
     illegal_moves: int | None = None

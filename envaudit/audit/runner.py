@@ -178,6 +178,8 @@ def _protocol(options: Options) -> dict[str, Any]:
         "budget_seconds": options.budget,
         "policy": options.policy,
         "reset_options": list(options.reset_options),
+        "seed_with": options.seed_with,
+        "actions": list(options.actions),
         "ignored": list(options.leniency.ignored),
         "tolerance": options.tolerance,
         "timeout_seconds": options.timeout,

@@ -29,11 +29,15 @@ from envaudit.runs.folder import BISECTION_FILES, COMPARISON_FILES, RESULTS, VER
 from envaudit.runs.settings import Settings
 from envaudit.stacks.spec import parse_stack
 
+_OF_PLAYING = ("targets", "policy", "reset_options", "seed_with", "actions", "kwargs")
+"""A config file's are not meant for stored runs."""
+
 
 def compare_command(request: Request, old: str, new: str) -> int:
     runs = [_run_folder(side) for side in (old, new)]
     if runs[0] and runs[1]:
-        values = {**request.values, "targets": [], "policy": None, "reset_options": [], "kwargs": [], **request.given}
+        values = {name: value for name, value in request.values.items() if name not in _OF_PLAYING}
+        values.update(request.given)
         options = CompareOptions.from_json(values)
         with claim(request.out, COMPARISON_FILES) as held:
             comparison = replace(compare_runs(options, load_run(runs[0]), load_run(runs[1])), folder=held.folder)

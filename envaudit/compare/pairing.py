@@ -14,7 +14,7 @@ from envaudit.runs.conditions.checking import require_own_code
 from envaudit.runs.plan import NONE_REGISTERED, Listing, Plan, list_targets, require_found, selected, warmed
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
-from envaudit.worker.jobs.listing import FailedImport
+from envaudit.worker.registry import FailedImport
 
 _FURTHER_VERSIONS = 20
 ADDED = Behaviour(Change.ADDED, "OLD does not have it")
@@ -82,7 +82,7 @@ def match_ids(olds: Names, news: Names, in_old: Names, in_new: Names, named: Nam
 
 
 def pair_targets(session: Session[Settings], old: Listing, new: Listing) -> list[Pair]:
-    require_found(Plan([old, new]), list(session.options.targets))
+    require_found(Plan([old, new]), list(session.options.targets), session.options.imports)
     chosen = [chosen_targets(session, listing) for listing in (old, new)]
     if not (pairs := pair_chosen(session, old, new, chosen, session.options.limit)):
         raise UsageError(NONE_REGISTERED)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from envaudit.audit.cases import require_judgeable
+from envaudit.audit.cases import NONE_ACCEPTED, CannotJudge, require_judgeable
 from envaudit.core import protocol
 from envaudit.core.frames import unpack
 from envaudit.core.threads import together
@@ -20,6 +20,7 @@ from envaudit.trajectory.steadiness import Pair
 from envaudit.worker.jobs.play import PlayJob
 
 FURTHER_HASH_SEEDS = protocol.SPOT_HASH_SEEDS[-2:]
+_TELLING_STEPS = 100
 
 
 def runner_of(session: Session[Settings], subject: Subject) -> PlayRunner[Settings]:
@@ -30,6 +31,13 @@ def runner_of(session: Session[Settings], subject: Subject) -> PlayRunner[Settin
 def draw(runner: PlayRunner[Settings], hash_seed: int, play: Play, levels: int | None = None) -> Side:
     side = runner.draw(hash_seed, play, levels)
     require_judgeable(side.rollout.failure)
+    if (
+        play.actions is None
+        and play.steps >= _TELLING_STEPS
+        and side.rollout.facts.accepted[:1] == (0,)
+        and not play.rests
+    ):
+        raise CannotJudge(NONE_ACCEPTED)
     return side
 
 

@@ -51,9 +51,10 @@ def compare_runs(options: CompareOptions, old: Run, new: Run) -> Comparison:
     if shards[0] != shards[1]:
         shard = old if "shard" in old.meta else new
         raise UsageError(f"{shard.folder} is only a shard of its run; join the shards with `envaudit merge` first")
-    if options.policy or options.reset_options or options.kwargs or options.shard:
+    if any((options.policy, options.reset_options, options.seed_with, options.actions, options.kwargs, options.shard)):
         raise UsageError(
-            "stored runs are not played again, so --policy, --reset-options, --kwargs and --shard cannot apply"
+            "stored runs are not played again, so --policy, --reset-options, --seed-with, --action, --kwargs and "
+            "--shard cannot apply"
         )
     olds, news = _by_arguments(old, options.targets), _by_arguments(new, options.targets)
     rows = []

@@ -9,6 +9,7 @@ class Cause(str, Enum):
     GLOBAL_PYTHON_RNG = "global-python-rng"
     GLOBAL_TORCH_RNG = "global-torch-rng"
     UNSEEDED_GENERATOR = "unseeded-generator"
+    SEED_IGNORED = "seed-ignored"
     HASH_ORDER = "hash-order"
     ADDRESS_ORDER = "address-order"
     CLOCK = "clock"
@@ -46,6 +47,9 @@ REMEDIES = {
     Cause.UNSEEDED_GENERATOR: Remedy(
         "it uses entropy that the seed does not control",
         "Derive every generator from the seed in reset, draw only after that, and keep it when no seed is given.",
+    ),
+    Cause.SEED_IGNORED: Remedy(
+        "reset's seed does not reach it, though it has another way to take one", "Have reset pass its seed on."
     ),
     Cause.HASH_ORDER: Remedy(
         "it follows Python's hash seed", "Sort a set before iterating over it, and do not use hash() of a string."

@@ -9,6 +9,8 @@ from typing import Any
 
 STEP, RESET, MAKE = TIMES = ("step_seconds", "reset_seconds", "make_seconds")
 INSTRUCTIONS = {STEP: "step_instructions", RESET: "reset_instructions", MAKE: "make_instructions"}
+COMPILE = "compile_seconds"
+"""Only an environment that is compiled has it."""
 RATE, IMPORT, PEAK, GROWTH = "steps_per_second", "import_seconds", "peak_memory_bytes", "memory_growth_bytes"
 
 

@@ -31,10 +31,13 @@ WORKER_VARIABLES = {
     # Thread pools make timings depend on the neighbours, and do not survive a fork.
     **{f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMEXPR")},
     "VECLIB_MAXIMUM_THREADS": "1",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or the first process takes most of a GPU's memory
 }
 CLOCK_VARIABLE = "ENVAUDIT_CLOCK_SHIFT"
 MACHINE_VARIABLE = "ENVAUDIT_OTHER_MACHINE"
 """The ways in which an interpreter poses as another machine, as causes with commas between them."""
+LENT_VARIABLE = "ENVAUDIT_LENT_NUMPY"
+"""A folder with numpy, for an interpreter that has none."""
 VALGRIND_VARIABLE = "ENVAUDIT_UNDER_VALGRIND"
 WARM_VARIABLE = "ENVAUDIT_WARM"
 """Unset for a parent that must stay without numpy, as its children list a stack or time an import."""

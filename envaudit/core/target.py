@@ -8,6 +8,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from envaudit.core.codec import optional
+
 FACTORY = "factory"
 
 
@@ -28,6 +30,12 @@ class Target:
     """Where `module` lies, for a factory given as a file."""
     kwargs: dict[str, Any] = field(default_factory=dict)
     max_episode_steps: int | None = None
+    registered_by: str = ""
+    """A function that registers it, as `module:name`, where an import does not."""
+    seed_with: str = ""
+    """How the user has it seeded. See `core.seeding`."""
+    actions: tuple[str, ...] = ()
+    """The texts that the user has it played with."""
 
     @property
     def package(self) -> str:
@@ -113,3 +121,5 @@ class Description:
     """Of a vector environment."""
     nondeterministic: bool = False
     """It is registered as such."""
+    seeding: str = optional("")
+    """What comes before the API's own seeded reset, as `--seed-with` spells it."""

@@ -30,7 +30,20 @@ BENCHMARKS = "results/benchmarks.json"
 PROJECTS = Path("results", "asv")
 RELEASES_DVCS = "envaudit-releases"
 ENTRY_OPTIONS = (
-    *("targets", "imports", "path", "kwargs", "policy", "reset_options", "ignore", "tolerance", "runtime", "base"),
+    *(
+        "targets",
+        "imports",
+        "path",
+        "kwargs",
+        "policy",
+        "reset_options",
+        "seed_with",
+        "actions",
+        "ignore",
+        "tolerance",
+        "runtime",
+        "base",
+    ),
     *("timeout", "train", "seeds", "total_steps", "record"),
 )
 """Those that the key `envaudit` of an asv config may hold."""

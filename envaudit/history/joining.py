@@ -30,7 +30,19 @@ from envaudit.stacks.runtime import Say
 
 _MOST_NAMED = 4
 _TERMS = (
-    *(*CHOOSING, "imports", "path", "kwargs", "phases", "policy", "reset_options", "ignore", "tolerance"),
+    *(
+        *CHOOSING,
+        "imports",
+        "path",
+        "kwargs",
+        "phases",
+        "policy",
+        "reset_options",
+        "seed_with",
+        "actions",
+        "ignore",
+        "tolerance",
+    ),
     *("least_effect", "timeout", "memory_mb"),
 )
 
@@ -119,7 +131,7 @@ def _changes(history: History, wanted: dict[str, Any], line: Line) -> list[str]:
     """What keeps measurements with the meta `wanted` from joining the history."""
     before, after = ({**_conditions_of(meta), "shard": meta.get("shard")} for meta in (history.meta, wanted))
     before.pop("code", None)  # envaudit 0.1 stored digests of the user's code here; the audits now say what they used
-    before.setdefault("reset_options", [])
+    before = {"reset_options": [], "seed_with": None, "actions": [], **before}
     free = list(CHOOSING)
     added = set(after["phases"]) - set(before["phases"])
     if set(before["phases"]) <= set(after["phases"]) and "perf" not in added:

@@ -157,7 +157,7 @@ def scenes_of_comparison(comparison: Comparison, given: dict[str, Any], say: Say
         raise UsageError("name the two sides of this comparison: --stack OLD --stack NEW")
     specs = list(map(parse_stack, named)) or [_spec(meta[side]) for side in ("old", "new")]
     stored = {name: terms[name] for name in ("policy", "imports", "path", "tolerance")} | {"ignore": terms["ignored"]}
-    stored["reset_options"] = terms.get("reset_options", ())
+    stored.update({name: terms[name] for name in ("reset_options", "seed_with", "actions") if name in terms})
     ids = [name for row in rows for name in (row.old_id, row.new_id)]
     options = in_one_runtime(Settings.from_json({**stored, **given, "targets": ids}), specs)
     with Session(options, say, equipped=lambda spec: replace(spec, with_video=True)) as session:

@@ -1,6 +1,8 @@
 """Decides which stacks to open, which of their targets to take, and what the parents of each import ahead."""
 
+import difflib
 import fnmatch
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -70,6 +72,8 @@ def _ask(
 ) -> Reply[Listed]:
     files = {name: path_in(stack, path) for name, path in session.files.named.items()}
     job = ListJob(tuple(targets), files, session.options.imports, is_tolerant=tolerant, of_project=own)
+    required = tuple(re.split(r"[^\w.-]", text)[0].lower().replace("-", "_") for text in stack.spec.requirements)
+    job = replace(job, required=required, seed_with=session.options.seed_with or "", actions=session.options.actions)
     if family := stack.spec.family:
         job = replace(job, modules=family.modules, groups=family.groups)
     return session.look_up(stack, job)
@@ -111,15 +115,15 @@ def prepared_families(folder: Path) -> list[StackSpec]:
     return specs
 
 
-def require_found(plan: Plan, targets: list[str]) -> None:
+def require_found(plan: Plan, targets: list[str], imports: Sequence[str] = ()) -> None:
     if missing := _missing(plan, targets):
-        raise UsageError("\n".join([*(_not_found(plan, target) for target in missing), *plan.problems]))
+        raise UsageError("\n".join([*(_not_found(plan, target, imports) for target in missing), *plan.problems]))
 
 
 def make_plan(session: Session[Settings]) -> Plan:
     options, targets = session.options, list(dict.fromkeys(session.options.targets))
     plan = list_stacks(session, targets)
-    require_found(plan, targets)
+    require_found(plan, targets, options.imports)
     taken: Counter[str] = Counter()
     for listing in plan.listings:
         for target in selected(session, listing)[: options.limit or None]:
@@ -168,7 +172,8 @@ def _add_families_of_missing(session: Session[Settings], plan: Plan, targets: li
     families = shipped_families().values()
     wanted: dict[Family, list[str]] = {}
     for target in _missing(plan, targets):
-        owners = [family for family in families if _has(family, target)]
+        libraries = _libraries_in(session.options.imports)
+        owners = [family for family in families if _has(family, target) and set(family.modules) >= libraries]
         if not owners:
             return  # the mistake is reported before anything is installed
         wanted.setdefault(owners[0], []).append(target)
@@ -183,20 +188,30 @@ def _has(family: Family, target: str) -> bool:
     return any(fnmatch.fnmatchcase(known, target) for known in family.known_ids())
 
 
-def _not_found(plan: Plan, target: str) -> str:
+def _not_found(plan: Plan, target: str, imports: Sequence[str]) -> str:
+    """Where the user has named a library, by an import or a namespace, no hint points at another."""
     known = [name for listing in plan.listings for name in listing.known]
-    owners = [family.name for family in shipped_families().values() if _has(family, target)]
+    families = [family for family in shipped_families().values() if set(family.modules) >= _libraries_in(imports)]
+    owners = [family.name for family in families if _has(family, target)]
     where = ", ".join(listing.stack.spec.name for listing in plan.listings)
     if owners and owners[0] not in where.split(", "):
         hint = f" The family {owners[0]} has it: --stack {owners[0]}"
     elif ":" in target:
         hint = " Is its module installed there, or in the current folder or a --path?"
     else:
-        known += [name for family in shipped_families().values() for name in family.known_ids()]
+        known += [name for family in families for name in family.known_ids()]
+        if namespace := target.rpartition("/")[0]:
+            spaces = {name.rpartition("/")[0].lower() for name in known} - {""}
+            meant = difflib.get_close_matches(namespace.lower(), spaces, 1, 0.75)
+            known = [name for name in known if name.rpartition("/")[0].lower() in meant]
         hint = suggestion(target, known)
     problems = "".join(f"\n{problem}" for listing in plan.listings for problem in listing.problems)
     hint = hint or " If a module registers it, name that with --import."
     return f"no environment matches {target} in {'this interpreter' if where == 'python' else where}.{hint}{problems}"
+
+
+def _libraries_in(imports: Sequence[str]) -> set[str]:
+    return {name.partition(".")[0] for name in imports} & {api.library for api in APIS if api.has_own_namespace}
 
 
 def selected(session: Session[Settings], listing: Listing) -> list[Target]:
@@ -227,6 +242,7 @@ def warmed(session: Session[Settings], subjects: list[Subject]) -> list[Subject]
 def cold(subject: Subject) -> Subject:
     """For a phase that must see the environment's own import."""
     shared = ("numpy", *(adapter.library for adapter in APIS if adapter.library in adapter.warm_imports))
+    shared += tuple(name for adapter in APIS if adapter.is_compiled for name in adapter.warm_imports)
     return replace(subject, preload=tuple(name for name in subject.preload if name in shared))
 
 
@@ -244,5 +260,7 @@ def _vetted(session: Session[Settings], stack: Stack, modules: list[str]) -> tup
         if unfit is None:
             break
         # A hang costs a whole timeout, and the cause is often in a package that the later modules import too.
-        modules = modules[: modules.index(unfit)] if reply.failure else [name for name in modules if name != unfit]
+        if reply.failure:
+            modules = modules[: modules.index(unfit)]
+        modules = [name for name in modules if not f"{name}.".startswith(f"{unfit}.")]
     return ("numpy",)

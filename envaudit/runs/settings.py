@@ -10,6 +10,7 @@ from typing import Any
 from envaudit.core.errors import UsageError, require_all, require_one_of
 from envaudit.core.jobs import Limits
 from envaudit.core.secrets import from_home, variable_of
+from envaudit.core.seeding import checked_seeding
 from envaudit.core.target import is_saved_policy
 from envaudit.core.text import assignment, texts_in
 from envaudit.runs.declaring import Declared, json_object, lower_case, option
@@ -85,6 +86,15 @@ class Settings(Declared):
         "JSON",
         "Also play reset(options=...) with these, or with what module:callable(env) returns. Repeatable.",
         read=_reset_options,
+    )
+    seed_with: str | None = option(
+        None,
+        "CALL",
+        "How it takes a seed, such as 'make(seed=SEED)' or 'env.seed(SEED)'. Default: its API's way.",
+        read=checked_seeding,
+    )
+    actions: tuple[str, ...] = option(
+        (), "TEXT", "An action for an environment that takes text. Repeatable. Default: the prompt's.", ("--action",)
     )
     ignore: tuple[str, ...] = option((), "FIELD", "Do not compare this field, such as info.time. Repeatable.")
     tolerance: float = option(0.0, "GAP", "Numbers at most this far apart count as equal.")

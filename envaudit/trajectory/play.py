@@ -157,6 +157,8 @@ class Played:
     """A policy or a custom space ran between the calls, and may have disturbed the environment."""
     masked: bool = False
     illegal_moves: int = 0
+    accepted: tuple[int, ...] = ()
+    """Where actions are free text: how many were valid moves, and of how many."""
     fork_failed: bool = False
     refused_render_mode: bool = False
     """Its factory does not take one."""

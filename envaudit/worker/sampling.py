@@ -36,6 +36,8 @@ class Sampler:
             if known is None or known[0] is not source:
                 known = self._draws[agent] = (source, self._prepare(space))
             return known[1](space, action_mask(observation, info))
+        except Unusable:
+            raise
         except Exception as error:
             raise Unusable(f"no action can be drawn from its {space.name}: {describe(error)}") from error
 

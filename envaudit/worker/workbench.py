@@ -15,6 +15,8 @@ from envaudit.worker.job import Phase
 from envaudit.worker.making import EnvBuilder
 
 Call = Callable[[], object]
+_COMPILING_STEPS = 4
+"""A step can change the types in a state, and the next is then compiled again."""
 
 
 class MadeOnlyOnce(Exception):
@@ -30,6 +32,11 @@ class Workbench:
         self.episodes = 0
         """How many the steps have ended."""
         self._open: Adapter | None = self.env
+        self.compile_seconds: float | None = None
+        if self.env.is_compiled:
+            started = self.watch.seconds
+            self.warm_up(STEP, _COMPILING_STEPS)
+            self.compile_seconds, self.episodes = self.watch.seconds - started, 0
 
     def calls(self, cost: str) -> Iterator[Call]:
         """Endless, and the same each time. Make each call before asking for the next: what lies between two, such as
@@ -66,6 +73,9 @@ class Workbench:
                     env.reset(None)
 
     def _resets(self) -> Iterator[Call]:
+        if self.env.is_remade:  # a seeded one would be a make
+            self.env.reset(0)
+            return itertools.repeat(functools.partial(self.env.reset, None))
         return (functools.partial(self.env.reset, seed) for seed in itertools.count())
 
     def _makes(self) -> Iterator[Call]:

@@ -6,13 +6,13 @@ from envaudit.audit.cases import Case
 from envaudit.audit.checks.base import Check, Context
 from envaudit.audit.diagnosis.effects import effect_of
 from envaudit.audit.in_stack.arguments import Altered, ArgumentObserver
-from envaudit.audit.reproducers.embedding import source_of_code
 from envaudit.audit.rows import Coverage, Finding, Verdict
 from envaudit.core import protocol
 from envaudit.core.causes import Cause
 from envaudit.core.text import counted
 from envaudit.trajectory.play import Play, Side
 from envaudit.worker.buffers import refilled
+from envaudit.worker.embedding import source_of_code
 
 STEPS = 200
 _CHANGED = """

@@ -10,7 +10,6 @@ from string import Template
 from envaudit.audit.cases import Script
 from envaudit.audit.checks.base import Check, Context
 from envaudit.audit.in_stack.copies import CopyJob, Way
-from envaudit.audit.reproducers.embedding import source_of_code
 from envaudit.audit.reproducers.literals import field_source
 from envaudit.audit.rows import Coverage
 from envaudit.core import protocol
@@ -19,6 +18,8 @@ from envaudit.core.threads import together
 from envaudit.trajectory.difference import first_difference
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import Trajectory, read_trajectories
+from envaudit.worker.apis import api_named
+from envaudit.worker.embedding import source_of_code
 
 _LATEST_STEP, _STEPS_AFTER = 40, 100
 _NAMES = {Way.DEEPCOPY: "a deep copy", Way.PICKLE: "a pickle", Way.SPEC: "one rebuilt from its spec"}
@@ -115,6 +116,9 @@ class Copies(Check):
 
     def run(self, context: Context) -> None:
         evidence, known = context.evidence, context.references[0]
+        if api_named(context.description.api).is_compiled:
+            evidence.find_needless("copies", "its state is an immutable value, so no copy is needed")
+            return
         step = _middle_of_an_episode(known.trajectory)
         ways = [way for way in Way if way is not Way.SPEC or context.probed.can_be_rebuilt]
         results = together([partial(_try, context, way, step, known.play.cut(step + _STEPS_AFTER)) for way in ways])

@@ -8,11 +8,11 @@ from string import Template
 from envaudit.audit.cases import Script
 from envaudit.audit.checks.base import Check, Context
 from envaudit.audit.in_stack.forms import FormJob, FormsObserver
-from envaudit.audit.reproducers.embedding import source_of_code
 from envaudit.audit.rows import Coverage
 from envaudit.core import protocol
 from envaudit.trajectory.steadiness import is_info
 from envaudit.worker.apis import api_named
+from envaudit.worker.embedding import source_of_code
 
 _END = Template("""
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from envaudit.audit.options import Options
 from envaudit.audit.rows import Note, Row, Verdict
 from envaudit.core import protocol
 from envaudit.core.jobs import Failure
-from envaudit.core.measurement import IMPORT, INSTRUCTIONS, PEAK, RATE, STEP, TIMES, Counts, Measurement
+from envaudit.core.measurement import COMPILE, IMPORT, INSTRUCTIONS, PEAK, RATE, STEP, TIMES, Counts, Measurement
 from envaudit.runs.costs.counting import count
 from envaudit.runs.costs.timing import CostSampler, SampleFailed, Workload, import_times, own_workload
 from envaudit.runs.session import Session, Subject
@@ -49,7 +49,11 @@ def timed(session: Session[Options], subject: Subject, row: Row, ready: Prepared
     found = {**sampler.measurements(0), **counts.measurements()}
     (found[IMPORT],) = import_times(session, [subject], len(protocol.TIMING_HASH_SEEDS))
     found[RATE] = found[STEP].as_rate()
-    return replace(row, measurements={name: found[name] for name in COSTS}, counts=counts if counts.totals else None)
+    return replace(
+        row,
+        measurements={name: found[name] for name in (*COSTS, COMPILE) if name in found},
+        counts=counts if counts.totals else None,
+    )
 
 
 def _failed(row: Row, failure: Failure) -> Row:

@@ -8,7 +8,6 @@ from envaudit.audit.cases import Script
 from envaudit.audit.checks.base import Check, Context
 from envaudit.audit.diagnosis.effects import Effect, effect_of
 from envaudit.audit.in_stack.rendering import STEPS, Frames, RenderObserver
-from envaudit.audit.reproducers.embedding import source_of_code
 from envaudit.audit.rows import Coverage, Verdict
 from envaudit.core import protocol
 from envaudit.core.causes import Cause
@@ -18,6 +17,8 @@ from envaudit.core.text import counted
 from envaudit.runs.plan import cold
 from envaudit.trajectory.pictures import PICTURES
 from envaudit.trajectory.play import Play, Side
+from envaudit.worker.apis import api_named
+from envaudit.worker.embedding import source_of_code
 from envaudit.worker.making import render_without_display
 
 _WINDOW, _TEXT = "human", "ansi"
@@ -99,6 +100,9 @@ class Rendered:
 
 class Rendering(Check):
     def run(self, context: Context) -> None:
+        if not api_named(context.description.api).can_render:
+            context.evidence.skip("rendering", "envaudit does not render this API")
+            return
         declared, given = context.probed.render_modes, context.runner.subject.target.kwargs.get("render_mode")
         usable = [mode for mode in declared or () if mode != _WINDOW]
         modes = [mode for mode in (PICTURES, _TEXT) if mode in usable] or usable[:1]

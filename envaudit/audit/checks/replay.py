@@ -51,6 +51,8 @@ class GenAndReplay(Check):
         if not coverage.seeds:
             return []
         played = f"{counted(coverage.steps, 'step')} of {counted(len(coverage.seeds), 'seed')}"
+        if coverage.accepted_actions is not None:
+            played += f", {counted(coverage.accepted_actions, 'action')} accepted"
         return [f"{played}, {counted(coverage.episodes_ended, 'episode')} ended"]
 
 
@@ -73,6 +75,8 @@ def _play_seeds(context: Context) -> list[Replayed]:
         episodes_ended=sum(len(trajectory.endings) for trajectory in trajectories),
         constant_fields=tuple(constant_fields(trajectories)),
     )
+    if accepted := [result.drawn.facts.accepted[0] for result in results if result.drawn.facts.accepted]:
+        evidence.cover(accepted_actions=sum(accepted))
     return results
 
 

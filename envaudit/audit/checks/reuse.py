@@ -14,9 +14,12 @@ from envaudit.audit.rows import Coverage, Verdict
 from envaudit.core import protocol
 from envaudit.core.causes import GLOBAL_GENERATORS
 from envaudit.core.jobs import Ending
+from envaudit.core.seeding import remakes
+from envaudit.core.target import Description
 from envaudit.core.text import counted
 from envaudit.trajectory.play import Play, Rollout, Side
 from envaudit.trajectory.record import Trajectory
+from envaudit.worker.apis import api_named
 
 _OUR_HASH_SEED, _SWEEP_HASH_SEED = protocol.CHECK_HASH_SEED, protocol.PROBE_HASH_SEED
 _SIBLING_STEPS = 300
@@ -69,6 +72,11 @@ class Leaks(Check):
         # The first may be the first time that the instance gets there, and the second cannot be.
         self._long[1:1] = [(side.play, side) for side in context.explored for _ in range(2)]
         reuse, siblings = (phase in context.phases for phase in ("reuse", "siblings"))
+        if reuse and (reason := _why_nothing_is_reused(context.description)):
+            self._evidence.find_needless("reuse", reason)
+            reuse = False
+        if not (reuse or siblings):
+            return
         swept = self._sweep() if reuse else []
         long = self._long if reuse else self._long[:1]
         before: list[Entry] = []
@@ -236,6 +244,14 @@ class Leaks(Check):
             self._evidence.note("illegal-move-fatal", f"an illegal move is not survived: {failure.message}")
         else:
             self._judge("reuse", trial)
+
+
+def _why_nothing_is_reused(description: Description) -> str | None:
+    if remakes(description.seeding):
+        return "a seeded reset makes a new instance, so none is reused"
+    if api_named(description.api).is_compiled:
+        return "its compiled functions keep no state, so nothing is reused"
+    return None
 
 
 def _to_an_ending(play: Play, known: Side) -> Play:

@@ -26,7 +26,11 @@ def with_wrapper_named(runner: PlayRunner[Settings], case: Case, probed: Probed)
     for name, advice in stock.items():
         if is_time if "{field}" in advice else name in owners and owners <= stock.keys():
             return case.with_finding(fix=advice.format(name=name, field=shlex.quote(case.gap.array or case.gap.field)))
-    if finding.cause in _OF_A_LOST_SEED and finding.kind in (Verdict.DIVERGED, Verdict.LEAKY):
+    if (
+        api.driver_type() is None
+        and finding.cause in _OF_A_LOST_SEED
+        and finding.kind in (Verdict.DIVERGED, Verdict.LEAKY)
+    ):
         return _with_dropped_seed(runner.varied(closes=False), case)
     return case
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import copy
 import pickle
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
 from envaudit.trajectory.play import Play, PlayTerms, unpack_plays
 from envaudit.trajectory.record import Outcome, Trajectory, frames_of
-from envaudit.worker.apis import Adapter, Returned, adapt
+from envaudit.worker.apis import Adapter, Returned
 from envaudit.worker.failures import describe
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.loop import go_on, revived, roll_out, unrecorded
@@ -52,7 +52,7 @@ class CopyJob(Job[Copied]):
         if self.way is not Way.SPEC:
             start = self._outcomes(roll_out(env, play.seed, map(revived, actions[: self.step])), [])
         try:
-            twin = adapt(self._copy(env, phase), builder.watch)
+            twin = env.twin(self._copier(env, phase))
         except Exception as error:
             phase.report(Copied(refusal=describe(error)))
             return
@@ -69,11 +69,11 @@ class CopyJob(Job[Copied]):
             _write(phase, play, self._outcomes(go_on(env, map(revived, actions[self.step :])), start))
         builder.report_seconds()
 
-    def _copy(self, env: Adapter, phase: Phase[Copied]) -> Any:
+    def _copier(self, env: Adapter, phase: Phase[Copied]) -> Callable[[Any], Any]:
         if self.way is Way.SPEC and (rebuild := env.rebuilder()) is not None:
             phase.report(Copied(rebuilder=f"{rebuild.__module__}:{rebuild.__name__}"))
-            return rebuild(env.env)
-        return copy.deepcopy(env.env) if self.way is Way.DEEPCOPY else pickle.loads(pickle.dumps(env.env))
+            return rebuild
+        return copy.deepcopy if self.way is Way.DEEPCOPY else lambda value: pickle.loads(pickle.dumps(value))
 
     def _outcomes(self, calls: Iterable[tuple[bool, Returned]], outcomes: list[Outcome]) -> list[Outcome]:
         encode, step = self.terms.encoder().encode, outcomes[-1].step if outcomes else 0

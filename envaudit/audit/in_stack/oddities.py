@@ -161,6 +161,8 @@ def _plain(action: Any) -> Any:
 def _memory_growth(env: Adapter) -> dict[str, str]:
     """Caches fill and then stop. Only growth that goes on through batch after batch counts."""
     seeds = itertools.count()
+    if env.is_remade:
+        env.reset(0)
     _batch(env, seeds, _FEW_RESETS)
     resets = grown = 0
     for most in (_FEW_RESETS, _FEW_RESETS, _MANY_RESETS, _MANY_RESETS, _MANY_RESETS):
@@ -177,6 +179,6 @@ def _batch(env: Adapter, seeds: Iterator[int], most: int) -> tuple[int, int]:
     """The number of resets, and the bytes that they added."""
     before, count = processes.live_bytes(), 0
     while count == 0 or (count < most and processes.resident_bytes(os.getpid()) - before < _ENOUGH_BYTES):
-        env.reset(next(seeds))
+        env.reset(None if env.is_remade else next(seeds))
         count += 1
     return count, processes.live_bytes() - before

@@ -10,20 +10,17 @@ from pathlib import Path
 from envaudit.audit.cases import Case, Script
 from envaudit.audit.in_stack.diagnosis import ScriptJob
 from envaudit.audit.reproducers import templates
-from envaudit.audit.reproducers.embedding import source_of_code
 from envaudit.audit.reproducers.literals import (
     actions_source,
-    argument_source,
     field_source,
-    is_name,
-    named_source,
     source_of,
 )
+from envaudit.audit.reproducers.making import make_source, plain_make
 from envaudit.audit.rows import Note, Row, Verdict
 from envaudit.core.causes import Cause
 from envaudit.core.jobs import Ending, Failure, Limits
 from envaudit.core.secrets import variables_for
-from envaudit.core.target import FACTORY, Description, Target, module_of_file
+from envaudit.core.target import Description, module_of_file
 from envaudit.core.text import one_line
 from envaudit.runs.folder import REPRODUCERS
 from envaudit.runs.playing import PlayRunner
@@ -33,6 +30,8 @@ from envaudit.trajectory.difference import Form, Gap, Leniency
 from envaudit.trajectory.play import Play
 from envaudit.trajectory.record import FIELDS
 from envaudit.worker.apis import LIBRARIES, Adapter, api_named
+from envaudit.worker.embedding import STANDARD_MODULES, source_of_code
+from envaudit.worker.jobs.probe import Driving
 from envaudit.worker.process.other_machine import POSES, keep_files_in
 
 _MARGIN_STEPS = 10
@@ -47,11 +46,6 @@ _DRAWS = {
     Cause.GLOBAL_PYTHON_RNG: "random.random()",
     Cause.GLOBAL_TORCH_RNG: '"torch" in sys.modules and sys.modules["torch"].rand(1)',
 }
-_STANDARD_MODULES = (
-    *("builtins", "contextlib", "copy", "faulthandler", "functools", "glob", "hashlib", "importlib", "io", "itertools"),
-    *("json", "os", "pathlib", "pickle", "random", "resource", "shutil", "subprocess", "sys", "tempfile", "threading"),
-    "time",
-)
 
 
 @dataclass(frozen=True)
@@ -64,6 +58,7 @@ class Setting:
     """The run's."""
     is_local_code: bool
     is_masked: bool
+    driving: Driving
 
 
 def reproducer_of(case: Case, setting: Setting) -> str | None:
@@ -79,7 +74,7 @@ def reproducer_of_note(note: Note, script: Script, setting: Setting) -> str | No
     plays = (script.play,)
     parts = [*_playing(plays, setting), *_ending(script.end, plays, 0)]
     if script.other_form is not None:
-        parts.insert(0, _make(script.other_form, "make_other"))
+        parts.insert(0, plain_make(script.other_form, "make_other"))
     heading = [f"{setting.runner.subject.target.id} has the note {note.kind}: {note.detail}"]
     source = _assembled(heading, _constants(plays, 0), parts, setting)
     return source if templates.FAULT in _said_by(source, plays, script.hash_seed, setting) else None
@@ -189,10 +184,11 @@ def _constants(plays: tuple[Play, ...], main: int) -> list[str]:
 def _assembled(heading: list[str], constants: list[str], parts: list[str], setting: Setting) -> str:
     if setting.is_local_code:
         constants = [*_import_path(setting), *constants]
-    make = _make(setting.runner.subject.target, takes_more=any(re.search(r"\bmake\(\w+=", part) for part in parts))
+    takes_more = any(re.search(r"\bmake\(\w+=", part) for part in parts)
+    make = make_source(setting.runner.subject.target, setting.description.seeding, setting.driving, takes_more)
     body = "\n\n\n".join(filter(None, ["\n".join(constants), make, *(part.strip() for part in parts)]))
     future = "from __future__ import annotations" if ") -> " in body else ""
-    imports = "\n".join(f"import {name}" for name in _STANDARD_MODULES if re.search(rf"(?<![\w.]){name}[.,]", body))
+    imports = "\n".join(f"import {name}" for name in STANDARD_MODULES if re.search(rf"(?<![\w.]){name}[.,]", body))
     numpy = "import numpy as np" if re.search(r"\bnp\.", body) else ""
     return "\n\n".join(filter(None, [_heading(heading, setting), future, imports, numpy, body])) + "\n"
 
@@ -227,27 +223,6 @@ def _heading(lines: list[str], setting: Setting) -> str:
         lines.append(f"It takes its secrets from the variables {', '.join(variables)}.")
     comments = [f"# {piece}" for line in lines for piece in textwrap.wrap(one_line(line, 1000), 116)]
     return "\n".join(['"""Exits with 1 while the fault is there, and with 0 once it is fixed."""', "", *comments])
-
-
-def _make(target: Target, function: str = "make", takes_more: bool = False) -> str:
-    arguments = []
-    for name, value in target.kwargs.items():
-        if takes_more and (name, value) == ("render_mode", None):
-            continue
-        is_keyword = is_name(name) and "." not in name
-        arguments.append(f"{name}={argument_source(value)}" if is_keyword else f"**{argument_source({name: value})}")
-    if target.maker == FACTORY:
-        library, is_plain = target.module, is_name(f"{target.module}.{target.name}")
-        maker = f"{library}.{target.name}" if is_plain else named_source(library, target.name)
-    else:
-        call = api_named(target.maker).make_call(target)
-        library, maker = call.module, f"{call.module}.{call.function}"
-        keywords = [f"{name}={value!r}" for name, value in call.keywords.items()]
-        arguments = [*map(repr, call.arguments), *keywords, *arguments]
-    modules = dict.fromkeys([*target.imports, library])
-    imports = "".join(f"    {f'import {name}' if is_name(name) else named_source(name, '')}\n" for name in modules)
-    more = ["**more"] if takes_more else []
-    return f"def {function}({''.join(more)}):\n{imports}\n    return {maker}({', '.join(arguments + more)})"
 
 
 def _comparing(case: Case, gap: Gap, leniency: Leniency) -> list[str]:

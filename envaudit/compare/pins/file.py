@@ -21,6 +21,7 @@ from envaudit.core.errors import UsageError
 from envaudit.core.files import parse_json, reading, write_atomically
 from envaudit.core.frames import pack, unpack
 from envaudit.core.protocol import EPISODE_STEPS
+from envaudit.core.seeding import checked_seeding
 from envaudit.stacks.textfile import read_text
 from envaudit.trajectory.numbers import Scale
 from envaudit.trajectory.play import Play
@@ -97,6 +98,8 @@ class Pin:
     """The one that it was made in, unless `family` says as much, or that was envaudit's own interpreter."""
     reset_options: tuple[dict[str, Any] | str, ...] = optional(())
     """As they were given, for making the pin again."""
+    seed_with: str | None = optional(None)
+    actions: tuple[str, ...] = optional(())
 
     @property
     def key(self) -> tuple[str, str]:
@@ -126,6 +129,8 @@ def load_pins(path: Path) -> list[Pin]:
 def _require_sound(pin: Pin) -> None:
     if not {len(pin.states), len(pin.levels)} <= {0, len(pin.plays)}:
         raise ValueError(f"the states or levels of {pin.id} are not whole")
+    if pin.seed_with is not None:
+        checked_seeding(pin.seed_with)
     if pin.form not in (1, FORM) or not 0 < pin.steps <= MAX_STEPS:
         raise ValueError(f"the form or the steps of {pin.id} are out of range")
     if not (0 < pin.scale.precision < 0.01 and 0 < pin.scale.floor <= 1):

@@ -106,6 +106,8 @@ def _pin(session: Session[Settings], subject: Subject, steps: int) -> Pin | Refu
         tuple(small_levels(table_of(side.trajectory, runner.leniency), scale) for side in sides),
         stack=_spelling(subject.stack.spec),
         reset_options=session.options.reset_options,
+        seed_with=session.options.seed_with,
+        actions=session.options.actions,
     )
 
 

@@ -35,25 +35,21 @@ class _Terms:
     steps: int
     reset_options: str
     """As JSON."""
+    seed_with: str | None
+    actions: tuple[str, ...]
 
     @classmethod
     def of(cls, settings: Settings, steps: int | None, old: Pin | None) -> "_Terms":
-        ignored = settings.leniency.ignored
-        if old is None:
-            return cls(
-                (),
-                settings.imports,
-                settings.policy,
-                ignored,
-                steps or DEFAULT_STEPS,
-                json.dumps(settings.reset_options),
-            )
-        kept = (settings.imports or old.imports, settings.policy or old.policy, ignored or old.ignored)
+        earlier = old or Settings()
         return cls(
-            stack_of(Settings(), old),
-            *kept,
-            steps or old.steps,
-            json.dumps(settings.reset_options or old.reset_options),
+            stack_of(Settings(), old) if old else (),
+            settings.imports or earlier.imports,
+            settings.policy or earlier.policy,
+            settings.leniency.ignored or (old.ignored if old else ()),
+            steps or (old.steps if old else DEFAULT_STEPS),
+            json.dumps(settings.reset_options or earlier.reset_options),
+            settings.seed_with or earlier.seed_with,
+            settings.actions or earlier.actions,
         )
 
 
@@ -174,6 +170,7 @@ def _make(settings: Settings, due: dict[_Key, _Terms], progress: Progress) -> tu
         asked = replace(settings, targets=tuple(names), suite="all", limit=0, kwargs=(json.loads(kwargs),))
         asked = replace(asked, imports=terms.imports, policy=terms.policy, ignore=terms.ignored)
         asked = replace(asked, reset_options=tuple(json.loads(terms.reset_options)))
+        asked = replace(asked, seed_with=terms.seed_with, actions=terms.actions)
         made += make_pins(replace(asked, stack=settings.stack or terms.family), terms.steps, progress)
     refusals = [refusal for refusal in made if isinstance(refusal, Refusal)]
     return {pin.key: pin for pin in made if isinstance(pin, Pin)}, refusals

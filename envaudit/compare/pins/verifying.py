@@ -89,7 +89,7 @@ def _subjects(session: Session[Settings], listing: Listing, ids: list[str]) -> d
 def _row(session: Session[Settings], pin: Pin, subject: Subject | None) -> Pairing:
     if subject is None:
         return Pairing(pin.id, pin.id, None, Behaviour(Change.REMOVED, "the stack does not have it"), pin.kwargs)
-    target = replace(subject.target, kwargs=pin.kwargs)
+    target = replace(subject.target, kwargs=pin.kwargs, seed_with=pin.seed_with or "", actions=pin.actions)
     runner = runner_of(session, replace(subject, target=target, waived_fields=pin.ignored))
     if pin.form == 1:
         runner = replace(runner, sums_floats=False, spans_versions=False)

@@ -7,7 +7,7 @@ from functools import partial
 
 from envaudit.core import protocol
 from envaudit.core.jobs import Failure
-from envaudit.core.measurement import GROWTH, PEAK, RESET, STEP, TIMES, Measurement, short
+from envaudit.core.measurement import COMPILE, GROWTH, PEAK, RESET, STEP, TIMES, Measurement, short
 from envaudit.core.text import one_line
 from envaudit.core.threads import together
 from envaudit.runs.playing import PlayRunner
@@ -96,7 +96,7 @@ class CostSampler:
     def measurements(self, place: int) -> dict[str, Measurement]:
         """Of the workload at that place."""
         found = dict.fromkeys((*TIMES, PEAK), Measurement(missing=ONLY_ONE))
-        for name in found:
+        for name in (*found, COMPILE):
             if samples := tuple(short(sample.value) for sample in self.samples[place][name]):
                 found[name] = Measurement("B" if name == PEAK else "s", samples=samples, machine=self.session.machine)
         return found

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Union
 
+from envaudit.core.seeding import remakes
 from envaudit.core.target import Description, Target
+from envaudit.worker.apis.factories import Factory
 from envaudit.worker.apis.spaces import Space
 from envaudit.worker.failures import Unusable
 
@@ -73,6 +76,8 @@ class Adapter(ABC):
     """Its registry takes `render_mode`."""
     can_be_copied: ClassVar[bool] = True
     """An instance may go on in a forked process."""
+    is_compiled: ClassVar[bool] = False
+    """Its reset and step are pure functions, compiled in their first calls, and its state is an immutable value."""
     takes_options: ClassVar[bool] = False
     """It has `reset_with`, and the `play` of its reproducers takes `options=`."""
 
@@ -81,6 +86,8 @@ class Adapter(ABC):
     """Those that are installed are imported for a listing."""
     plugin_group: ClassVar[str | None] = None
     """The entry points that name more such modules."""
+    has_own_namespace: ClassVar[bool] = False
+    """Its ids are spelled `library/name`, as other libraries have the same names. They are listed only on demand."""
 
     @classmethod
     def registered(cls) -> Iterable[tuple[str, Any]]:
@@ -104,6 +111,11 @@ class Adapter(ABC):
     # A reproducer, which runs without envaudit.
     reset_line: ClassVar[str] = "{env}.reset()"
     close_line: ClassVar[str] = "{env}.close()"
+
+    @classmethod
+    def driver_type(cls) -> type | None:
+        """The class through which the reproducer's `play` reaches the environment."""
+        return None
 
     @classmethod
     @abstractmethod
@@ -130,6 +142,32 @@ class Adapter(ABC):
         self.over = False
         """Whether the episode has ended, so that a reset is due."""
         self.returned: Returned = (None, None, None, None, None)
+        self.seeding = ""
+        self.on_seed: Callable[[int], None] | None = None
+        """Carries out that seeding. A seeded `reset` calls it first."""
+        self.listed_actions: tuple[str, ...] = ()
+        """The user's, for an environment that takes text."""
+
+    def take(self, env: Any) -> None:
+        """Goes on with a new instance of the same target."""
+        self.env = env
+
+    def twin(self, copier: Callable[[Any], Any]) -> Adapter:
+        """Drives a copy."""
+        return type(self)(copier(self.env), self.watch, self._is_guessed)
+
+    @property
+    def is_remade(self) -> bool:
+        return remakes(self.seeding)
+
+    @property
+    def declared_api(self) -> str:
+        """Two environments that declare the same are called alike."""
+        return self.api
+
+    def usual_seeding(self, factory: Factory) -> str:
+        """Where the API's reset does not take the seed. See `core.seeding`."""
+        return ""
 
     @abstractmethod
     def reset(self, seed: int | None) -> Returned:
@@ -184,6 +222,28 @@ class Adapter(ABC):
     def infos(self) -> list[Any]:
         """Of the last call, one for each agent."""
         return [self.returned[4]]
+
+    def was_accepted(self) -> bool | None:
+        """Whether the last action was a valid move, where actions are free text and the API tells."""
+        return None
+
+    def as_single(self) -> Returned:
+        """What the last call returned, as one environment gives it that does not reset itself. Of a batch, that is its
+        first member. An observation that the API has dropped is None."""
+        if self.has_agents:
+            raise Unusable("it has several agents")
+        return self.returned
+
+    def single_action_space(self) -> Space:
+        return self.spaces()[1]
+
+    def from_single(self, action: Any) -> Any:
+        """What `step` takes, for an action of that space."""
+        return action
+
+    def state(self) -> Any:
+        """As plain values, where the API hands it to the caller."""
+        return None
 
     def episodes_ended(self) -> int:
         """By the last step."""
@@ -249,9 +309,29 @@ class Adapter(ABC):
 
 def unknown_api(env: Any, reason: str) -> Unusable:
     return Unusable(
-        f"the target gave a {type(env).__name__}, whose API envaudit does not know: {reason}. Name a factory that wraps"
-        " it as a gymnasium.Env or a PettingZoo environment; Shimmy has such wrappers for old Gym, dm_env and others"
+        f"the target gave a {type(env).__name__}, whose API envaudit does not know: {reason}. Describe the API in a"
+        " small module, and name that with --import; docs/apis.md shows one"
     )
+
+
+def is_instance(env: Any, module: str, name: str) -> bool:
+    """Without an import: a class whose module is not loaded has no instance."""
+    return isinstance(env, getattr(sys.modules.get(module), name, ()))
+
+
+def has_methods(env: Any, *names: str) -> bool:
+    return not isinstance(env, type) and all(callable(getattr(env, name, None)) for name in names)
+
+
+def layers_of(env: Any, inner_names: Iterable[str]) -> list[Any]:
+    """The wrappers from the outside in, then the environment. Each holds the next in one of these attributes."""
+    layers = [env]
+    while True:
+        attributes = getattr(layers[-1], "__dict__", {})
+        inner = next((attributes[name] for name in inner_names if hasattr(attributes.get(name), "step")), None)
+        if inner is None or any(inner is layer for layer in layers):
+            return layers
+        layers.append(inner)
 
 
 def action_mask(observation: Any, info: Any) -> Any:

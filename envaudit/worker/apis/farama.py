@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from envaudit.core.target import Target
-from envaudit.worker.apis.base import Adapter, Returned, Stopwatch, unknown_api
+from envaudit.worker.apis.base import Adapter, Returned, Stopwatch, is_instance, layers_of, unknown_api
 from envaudit.worker.apis.spaces import Draw, Kind, Space
 
 _OTHER_SIGNATURE = re.compile(
@@ -30,7 +30,7 @@ class FaramaAdapter(Adapter):
 
     can_render = True
     takes_options = True
-    registering_modules = (
+    registering_modules: ClassVar[tuple[str, ...]] = (
         *("gymnasium", "pettingzoo", "gymnasium_robotics", "minigrid", "ale_py", "mpe2", "highway_env"),
         *("miniworld", "miniwob", "mo_gymnasium", "metaworld", "vizdoom.gymnasium_wrapper"),
     )
@@ -50,8 +50,7 @@ class FaramaAdapter(Adapter):
 
     @classmethod
     def recognises(cls, env: Any) -> bool:
-        module, name = cls.base_class
-        return isinstance(env, getattr(sys.modules.get(module), name, ()))
+        return is_instance(env, *cls.base_class)
 
     @classmethod
     def resembles(cls, env: Any) -> bool:
@@ -63,14 +62,12 @@ class FaramaAdapter(Adapter):
         self._trees: dict[tuple[str, Any], tuple[Space, Any, Any]] = {}
         self._options: dict[str, Any] = {}
 
+    def take(self, env: Any) -> None:
+        super().take(env)
+        vars(self).pop("_mask_method", None)
+
     def layers(self) -> list[Any]:
-        layers = [self.env]
-        while True:
-            attributes = getattr(layers[-1], "__dict__", {})
-            inner = next((attributes[name] for name in _INNER if hasattr(attributes.get(name), "step")), None)
-            if inner is None or any(inner is layer for layer in layers):
-                return layers
-            layers.append(inner)
+        return layers_of(self.env, _INNER)
 
     def render_modes(self) -> tuple[str, ...] | None:
         metadata = getattr(self.env, "metadata", None)
@@ -126,6 +123,8 @@ class FaramaAdapter(Adapter):
     def _raw_reset(self, seed: int | None) -> Any:
         self.over = False
         self._trees.clear()
+        if seed is not None and self.on_seed is not None:
+            self.on_seed(seed)
         try:
             if seed is None:
                 return self.watch.time(self.env.reset)

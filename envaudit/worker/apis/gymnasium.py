@@ -7,13 +7,14 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from string import Template
-from typing import Any
+from typing import Any, ClassVar
 
 from envaudit.core.target import Description, Target
 from envaudit.worker.apis import gymnasium_forms as forms
 from envaudit.worker.apis.base import Choose, Form, MakeCall, Returned, action_mask, unknown_api
+from envaudit.worker.apis.batches import first_member, repeated
 from envaudit.worker.apis.farama import FaramaAdapter, read_space
-from envaudit.worker.apis.spaces import Space
+from envaudit.worker.apis.spaces import Space, texts
 
 _PLAY = Template("""
 def play(env, seed, actions, **options):
@@ -42,11 +43,11 @@ _ADVICE = {
 class Gymnasium(FaramaAdapter):
     api = "gymnasium"
     library = "gymnasium"
-    warm_imports = ("gymnasium", "gymnasium.utils.env_checker")
+    warm_imports: ClassVar[tuple[str, ...]] = ("gymnasium", "gymnasium.utils.env_checker")
     framework_modules = tuple(
         f"gymnasium.{name}" for name in ("core", "spaces", "utils", "wrappers", "vector", "logger", "envs.registration")
     )
-    plugin_group = "gymnasium.envs"
+    plugin_group: ClassVar[str | None] = "gymnasium.envs"
     base_class = ("gymnasium.core", "Env")
     telling_attribute = "action_space"
 
@@ -80,7 +81,10 @@ class Gymnasium(FaramaAdapter):
         info = self.returned[4]
         if self._mask_method is not None and action_mask(self.returned[0], info) is None:
             info = {**(info or {}), "action_mask": self.watch.time(self._mask_method)}
-        return choose(None, self._tree("action", None, self.env.action_space), self.returned[0], info)
+        space = self._tree("action", None, self.env.action_space)
+        if self.listed_actions and space.text is not None:
+            space = texts(self.listed_actions)
+        return choose(None, space, self.returned[0], info)
 
     def has_mask_method(self) -> bool:
         return self._mask_method is not None
@@ -154,6 +158,18 @@ class Vector(Gymnasium):
 
     def episodes_ended(self) -> int:
         return sum(bool(ended or cut) for ended, cut in zip(self.returned[2], self.returned[3]))
+
+    def as_single(self) -> Returned:
+        observation, reward, terminated, truncated, info = first_member(self.returned)
+        if (terminated or truncated) and "final_obs" in info:
+            observation = info["final_obs"]
+        return observation, reward, terminated, truncated, info
+
+    def single_action_space(self) -> Space:
+        return read_space(self.env.single_action_space)
+
+    def from_single(self, action: Any) -> Any:
+        return repeated(action, self.env.num_envs)
 
     def own_objects(self) -> list[Any]:
         layers = self.layers()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import random
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -45,7 +46,13 @@ class Space:
     """What a sequence or a graph is made of, by its role."""
 
     def __str__(self) -> str:
-        return self.name if self.native is None else str(self.native)
+        if self.native is not None and " at 0x" not in (own := str(self.native)):
+            return own
+        if self.kind is None:
+            return self.name
+        if self.parts is not None:
+            return f"{self.name}({', '.join(f'{key}: {part}' for key, part in self.keyed_parts())})"
+        return f"{self.name}({self.sizes.tolist() if self.bounds is None else f'{self.shape}, {self.dtype}'})"
 
     def keyed_parts(self) -> list[tuple[Any, Space]]:
         return list(self.parts.items() if isinstance(self.parts, dict) else enumerate(self.parts or ()))
@@ -93,6 +100,14 @@ def discrete(size: int, start: int = 0, dtype: Any = "int64", native: Any = None
     return Space("Discrete", Kind.DISCRETE, native, (), np.dtype(dtype), sizes=np.asarray(size), starts=start)
 
 
+def choices(sizes: Any, dtype: Any = "int64", native: Any = None) -> Space:
+    """An array of them, each with its number of values."""
+    import numpy as np
+
+    sizes = np.asarray(sizes)
+    return Space("MultiDiscrete", Kind.MULTI_DISCRETE, native, sizes.shape, np.dtype(dtype), sizes=sizes)
+
+
 def box(low: Any, high: Any, shape: tuple[int, ...], dtype: Any, native: Any = None) -> Space:
     import numpy as np
 
@@ -103,3 +118,51 @@ def box(low: Any, high: Any, shape: tuple[int, ...], dtype: Any, native: Any = N
 def compound(parts: dict[Any, Space] | tuple[Space, ...], native: Any = None) -> Space:
     kind = Kind.DICT if isinstance(parts, dict) else Kind.TUPLE
     return Space(kind.value, kind, native, parts=parts)
+
+
+class _Texts(Space):
+    def own_draw(self, new_seed: Callable[[], int], on_foreign_code: Callable[[], None]) -> Draw:
+        generator = random.Random(new_seed())
+        return lambda mask: generator.choice(self.native)
+
+
+def texts(offered: Sequence[str]) -> Space:
+    """A choice among these."""
+    return _Texts("Text", native=offered)
+
+
+def space_of(native: Any) -> Space:
+    """By its attributes, which follow either Gym's spaces or dm_env's specs in nearly every library."""
+    import numpy as np
+
+    def attribute(*names: str) -> Any:
+        return next((value for name in names if (value := getattr(native, name, None)) is not None), None)
+
+    parts = attribute("spaces", "_specs") or native
+    size, dtype, shape = attribute("n", "num_values", "nvec"), attribute("dtype"), attribute("shape")
+    if size is None and isinstance(parts, Mapping):
+        return compound({key: space_of(part) for key, part in parts.items()}, native)
+    if size is None and shape is None and isinstance(parts, (tuple, list)):
+        if hasattr(parts, "_asdict"):
+            return compound({key: space_of(part) for key, part in parts._asdict().items()}, native)
+        return compound(tuple(map(space_of, parts)), native)
+    if type(native).__name__ == "MultiBinary":
+        return box(0, 1, shape, dtype, native)
+    if size is not None and np.ndim(size) == 0:
+        return discrete(int(size), int(attribute("start") or 0), dtype or "int64", native)
+    if size is not None:
+        return choices(np.asarray(size), dtype or "int64", native)
+    if shape is None or dtype is None or np.dtype(dtype).kind not in "biuf":
+        return Space(type(native).__name__, native=native)
+    low, high = attribute("low", "minimum"), attribute("high", "maximum")
+    least, most = _range_of(np.dtype(dtype))
+    shape = tuple(np.atleast_1d(shape).astype(int).tolist())
+    return box(least if low is None else low, most if high is None else high, shape, dtype, native)
+
+
+def _range_of(dtype: Any) -> tuple[Any, Any]:
+    import numpy as np
+
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (False, True) if dtype.kind == "b" else (-np.inf, np.inf)

@@ -37,8 +37,7 @@ class CellReader:
     def __init__(self, env: Adapter, is_own_class: Callable[[type], bool]) -> None:
         self._env = env
         self._is_own_class: Callable[[type], bool] = functools.cache(is_own_class)
-        layers = env.layers()
-        self._roots = [layer for layer in layers if is_own_class(type(layer))] or layers[-1:]
+        self._find_roots()
         self._start: dict[Path, Any] = {}
         """As they were when the episode began."""
         self._episodes: list[list[tuple[dict[Path, Any], dict[Path, Any]]]] = []
@@ -49,12 +48,18 @@ class CellReader:
         self._bins_attributes = False
         self._reads = 0
 
+    def _find_roots(self) -> None:
+        """Again after a reset, which may have made a new instance."""
+        layers = self._env.layers()
+        self._roots = [layer for layer in layers if self._is_own_class(type(layer))] or layers[-1:]
+
     @property
     def has_floats(self) -> bool:
         return bool(self._widths)
 
     def learn(self, is_reset: bool) -> None:
         if is_reset:
+            self._find_roots()
             self._episodes.append([])
         floats = {path: leaf.astype(float) for path, leaf in self._observed() if _is_small_floats(leaf)}
         self._episodes[-1].append((self._scan(), floats))
@@ -79,6 +84,7 @@ class CellReader:
 
     def begin(self, start: dict[Path, Any] | None) -> dict[Path, Any]:
         """After a seeded reset. Takes what it returned for that seed before."""
+        self._find_roots()
         self._start = self._scan() if start is None else start
         return self._start
 

@@ -39,6 +39,8 @@ _SPARE_TURNS, _FEW_CELLS = 3, 10
 """Further seeds get so many turns after the first is spent, unless it had hardly any cells."""
 _MOST_NEW_SHARE = 0.4
 """Where more of the steps reach a new cell, states do not recur, and a search is no better than random play."""
+_STEPS_A_MAKE = 200
+"""Where a seeded reset makes a new instance, each outing costs so many of the steps."""
 _LEAST_OUTING_STEPS, _STEPS_AFTER_FIND = 12, 10
 _FREE_EVENTS, _EVENTS_A_FREE_STEP = 1_000_000, 60
 """Past so many events in all and for each step, a step goes untraced."""
@@ -142,6 +144,8 @@ class Search:
         actions, cell = spot.actions[: spot.steps], None
         self.steps += 1 + len(actions)
         archive.steps += 1 + len(actions)
+        if env.is_remade:
+            self._most_steps -= _STEPS_A_MAKE
         if not self._return_to(archive, actions):
             return
         if not actions:

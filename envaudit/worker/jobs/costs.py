@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from envaudit.core.measurement import GROWTH, MAKE, PEAK, RESET, STEP, TIMES
+from envaudit.core.measurement import COMPILE, GROWTH, MAKE, PEAK, RESET, STEP, TIMES
 from envaudit.trajectory.play import unpack_plays
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.process import processes
@@ -66,6 +66,8 @@ class TimingJob(Job[Samples]):
         processes.stay_on_core(self.core)
         clock, samples = OwnClock(), {}
         bench = Workbench(phase, unpack_plays(phase.body)[0], clock)
+        if bench.compile_seconds is not None:
+            samples[COMPILE] = Sample(bench.compile_seconds)
         with contextlib.suppress(MadeOnlyOnce):
             for name in filter(self.calls.get, TIMES):
                 samples[name] = time_calls(bench, clock, name, self.calls[name])

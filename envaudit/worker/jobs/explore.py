@@ -48,5 +48,6 @@ class ExploreJob(Job[Searched]):
         for play in plays:
             actions = b"".join(pack(record.ACTION, action) for action in play.actions or ())
             phase.journal.write(pack_json(play.seed, record.BEGIN) + actions + pack_json([], record.END))
-        phase.report(Searched(coverage=tracer.coverage(env.own_objects())))
+        if not env.is_compiled:  # there the lines run once, whichever branch a step takes
+            phase.report(Searched(coverage=tracer.coverage(env.own_objects())))
         builder.report_seconds()

@@ -13,24 +13,13 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from importlib import metadata
-from typing import Any
 
 from envaudit.core.jobs import Status
 from envaudit.core.target import FACTORY, Target, factory_file, is_glob, is_module_name, module_of_file, split_version
-from envaudit.worker.apis import APIS
 from envaudit.worker.apis.farama import group_of
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.job import Job, Phase
-
-
-@dataclass(frozen=True)
-class FailedImport:
-    module: str
-    error_type: str
-    message: str
-
-    def __str__(self) -> str:
-        return f"{self.module} cannot be imported: {self.message}"
+from envaudit.worker.registry import FailedImport, Registry, library_of
 
 
 @dataclass(frozen=True)
@@ -59,6 +48,10 @@ class ListJob(Job[Listed]):
     """A module of the user's that cannot be imported is one of the problems, and no error."""
     of_project: tuple[str, ...] = ()
     """The top-level modules of the stack's project."""
+    required: tuple[str, ...] = ()
+    """The packages that the stack was asked for, spelled as modules."""
+    seed_with: str = ""
+    actions: tuple[str, ...] = ()
 
     def run(self, phase: Phase[Listed]) -> None:
         phase.report(Listed(platform.python_version(), _versions()))
@@ -66,8 +59,10 @@ class ListJob(Job[Listed]):
             raise Unusable("numpy is not installed there")
         started = time.process_time()
         registry = Registry()
-        if not self.spellings or any(":" not in spelling or _registered_by(spelling) for spelling in self.spellings):
+        of_ids = [spelling for spelling in self.spellings if ":" not in spelling or _registered_by(spelling)]
+        if of_ids or not self.spellings:
             registry.load_installed(self.modules)
+            registry.load_libraries({spelling.partition("/")[0] for spelling in of_ids} | self._libraries)
             if not self.spellings or not all(_is_registered(spelling, registry) for spelling in self.spellings):
                 registry.load_each(self.of_project)
         installed = dict(registry.targets)
@@ -78,13 +73,15 @@ class ListJob(Job[Listed]):
                 registry.problems.append(FailedImport(module, type(error).__name__, describe(error)))
                 if not self.is_tolerant:
                     raise Unusable(registry.problems[-1]) from error
+        if not self.modules and not all(self._find(spelling, registry) for spelling in of_ids):
+            registry.load_libraries()
         imported = [target for name, target in registry.targets.items() if installed.get(name) is not target]
-        everything = _latest([*imported, *self._own(_latest(installed.values()))])
+        everything = _latest(filter(self._is_wanted, [*imported, *self._own(_latest(installed.values()))]))
         listed = Listed(
             everything=[] if self.spellings else self._with_imports(everything),
-            found={spelling: self._with_imports(_find(spelling, registry, self.files)) for spelling in self.spellings},
+            found={spelling: self._with_imports(self._find(spelling, registry)) for spelling in self.spellings},
             known=list(registry.targets),
-            own_ids=[target.id for target in self._own(list(installed.values()))],
+            own_ids=[target.id for target in self._own(list(installed.values())) if self._is_wanted(target)],
             problems=registry.problems,
         )
         phase.report(listed)
@@ -94,7 +91,21 @@ class ListJob(Job[Listed]):
         return all(facts.found.values()) and not facts.problems
 
     def _with_imports(self, targets: list[Target]) -> list[Target]:
-        return [replace(target, imports=tuple(dict.fromkeys((*target.imports, *self.imports)))) for target in targets]
+        """And with how the user has them played."""
+        played = [replace(target, seed_with=self.seed_with, actions=self.actions) for target in targets]
+        return [replace(target, imports=tuple(dict.fromkeys((*target.imports, *self.imports)))) for target in played]
+
+    @property
+    def _libraries(self) -> set[str]:
+        return {name.partition(".")[0] for name in (*self.imports, *self.modules, *self.required, *self.of_project)}
+
+    def _is_wanted(self, target: Target) -> bool:
+        """A stack that only depends on Gym or OpenSpiel is not about their environments."""
+        return library_of(target) != target.package or target.package in self._libraries
+
+    def _find(self, spelling: str, registry: Registry) -> list[Target]:
+        modules = filter(None, [_registered_by(spelling)]) if ":" in spelling else self.imports
+        return _find(spelling, registry, self.files, {module.partition(".")[0] for module in modules})
 
     def _own(self, targets: list[Target]) -> list[Target]:
         """A family or a project lists its own environments, not those of what it depends on."""
@@ -127,50 +138,13 @@ def _versions() -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
-class Registry:
-    """The environments that are registered in this stack, with any API."""
-
-    def __init__(self) -> None:
-        self.targets: dict[str, Target] = {}
-        self.problems: list[FailedImport] = []
-        self._entries: dict[str, Any] = {}
-
-    def load(self, module: str) -> None:
-        """Imports a module, and credits it with what is newly registered."""
-        importlib.import_module(module)
-        for adapter in APIS:
-            for env_id, entry in adapter.registered():
-                earlier = self.targets.get(env_id)
-                if earlier is None or (earlier.maker == adapter.api and self._entries[env_id] is not entry):
-                    self._entries[env_id] = entry
-                    self.targets[env_id] = adapter.target_of(env_id, entry, module)
-            self.targets.update((target.id, target) for target in adapter.unregistered(module))
-
-    def load_installed(self, more: Iterable[str]) -> None:
-        known = [module for adapter in APIS for module in adapter.registering_modules]
-        self.load_each(dict.fromkeys((*known, *more, *_plugins())))
-
-    def load_each(self, modules: Iterable[str]) -> None:
-        for module in modules:
-            if importlib.util.find_spec(module.partition(".")[0]) is not None:
-                try:
-                    self.load(module)
-                except (Exception, SystemExit) as error:
-                    self.problems.append(FailedImport(module, type(error).__name__, describe(error)))
-
-
-def _plugins() -> list[str]:
-    groups = tuple(adapter.plugin_group for adapter in APIS if adapter.plugin_group)
-    points = (point for distribution in metadata.distributions() for point in distribution.entry_points)
-    return [point.value.partition(":")[0] for point in points if point.group.startswith(groups)]
-
-
 def _latest(targets: Iterable[Target]) -> list[Target]:
-    newest: dict[str, Target] = {}
+    newest: dict[tuple[str, str | None], Target] = {}
     for target in targets:
         name, version = split_version(target.id)
-        if name not in newest or version > split_version(newest[name].id)[1]:
-            newest[name] = target
+        key = (name, library_of(target))
+        if key not in newest or version > split_version(newest[key].id)[1]:
+            newest[key] = target
     return list(newest.values())
 
 
@@ -185,7 +159,7 @@ def _is_registered(spelling: str, registry: Registry) -> bool:
     return ":" in spelling or spelling in registry.targets
 
 
-def _find(spelling: str, registry: Registry, files: dict[str, str]) -> list[Target]:
+def _find(spelling: str, registry: Registry, files: dict[str, str], preferred: set[str]) -> list[Target]:
     known = registry.targets
     source, colon, name = spelling.rpartition(":")
     if spelling in files:
@@ -194,12 +168,11 @@ def _find(spelling: str, registry: Registry, files: dict[str, str]) -> list[Targ
         folder, module = module_of_file(files[spelling])
         return [Target(spelling, FACTORY, name, module, module.partition(".")[0], folder=folder)]
     if is_glob(spelling):
-        return _latest(target for target in known.values() if fnmatch.fnmatchcase(target.id, spelling))
+        matching = [target for target in known.values() if fnmatch.fnmatchcase(target.id, spelling)]
+        # A pattern reaches into a library's namespace only by naming it.
+        return _latest(target for target in matching if library_of(target) in (None, spelling.partition("/")[0]))
     if not colon or _registered_by(spelling):
-        # A registry may spell an id in its own way, as PettingZoo's has `chess-v6` for `chess_v6`.
-        respelled = (target for target in known.values() if target.name == name and target.name != "env")
-        match = known.get(name) or next(respelled, None)
-        if match is not None:
+        if (match := registry.named(name, preferred)) is not None:
             return [replace(match, id=spelling)]
         if colon:
             return []

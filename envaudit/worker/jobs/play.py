@@ -76,6 +76,7 @@ class Player:
         self._played = 0
         self._rule_breakers: list[OneIllegalMove] = []
         self._is_masked = False
+        self._accepted: list[bool] = []
 
     def _report_observed(self, name: str, facts: object) -> None:
         self._observed[name] = to_json(facts)
@@ -138,6 +139,8 @@ class Player:
         unread = tuple(sorted(self._encoder.unread))
         illegal_moves = sum(breaker.has_moved for breaker in self._rule_breakers)
         self._journal.report(Played(unread=unread, masked=self._is_masked, illegal_moves=illegal_moves))
+        if self._accepted:
+            self._journal.report(Played(accepted=(sum(self._accepted), len(self._accepted))))
         for env in self._instances.values():
             self.builder.close(env)
         self.builder.report_seconds()
@@ -170,6 +173,8 @@ class Player:
                     observer.after_call(call)
             if film and film.play == self._played and film.first_step <= step <= film.last_step:
                 self._journal.write(pack_picture(step, is_reset, env.render()))
+            if not is_reset and (accepted := env.was_accepted()) is not None:
+                self._accepted.append(accepted)
             if not is_reset and (ended := env.episodes_ended()):
                 endings += [step] * ended
                 if play.rests and (play.actions is None or step == play.steps):

@@ -19,6 +19,8 @@ from envaudit.core.target import Description, Target
 from envaudit.core.text import clean, one_line
 from envaudit.trajectory.objects import type_name
 from envaudit.worker.apis import Adapter, Space
+from envaudit.worker.apis.factories import Factory, seed_calls
+from envaudit.worker.embedding import source_of_code
 from envaudit.worker.job import Job, Phase
 from envaudit.worker.making import EnvBuilder
 
@@ -26,6 +28,19 @@ _MOST_NUMBERS = 64
 _GUESSED_LIMITS = ("max_cycles", "max_steps")
 """Where PettingZoo's games and Minigrid keep theirs. No API promises these names."""
 _LICENCE_FILE = re.compile(r"[^/,]+\.dist-info/((?:[^,]*/)?(?:LICEN[SC]E|COPYING)[^/,]*),", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Driving:
+    """What a reproducer needs, beside the target, to make and reach the environment as the audit did."""
+
+    arguments: dict[str, int] = field(default_factory=dict)
+    """That its factory requires, and the user has not given."""
+    driver: str = ""
+    source: str = ""
+    """Of the class of that name."""
+    api_module: str = ""
+    """Where its API is described. A user's imports envaudit."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,9 @@ class Probed:
     render_modes: tuple[str, ...] | None = None
     """None if it has no `render` of its own."""
     can_be_rebuilt: bool = False
+    driving: Driving = field(default_factory=Driving)
+    other_seedings: tuple[str, ...] = ()
+    """The ways to seed it that it seems to have, beside the one that is used."""
 
 
 class ProbeJob(Job[Probed]):
@@ -48,15 +66,30 @@ class ProbeJob(Job[Probed]):
         known = _with_package(target.package, Description(max_episode_steps=target.max_episode_steps))
         phase.report(Probed(known, _is_local_code(target)))
         builder = EnvBuilder(phase, time.process_time)
+        driving = Driving(builder.factory.missing_seed())
+        phase.report(Probed(driving=driving))
         env = builder.make()
+        if (driver := env.driver_type()) is not None:
+            phase.report(
+                Probed(
+                    driving=Driving(driving.arguments, driver.__name__, source_of_code(driver), type(env).__module__)
+                )
+            )
         if not known.package:  # a user's factory that hands on a package's environment
             known = _with_package(type(env.layers()[-1]).__module__.partition(".")[0], known)
-        known = replace(known, api=env.api)
+        known = replace(known, api=env.api, seeding=env.seeding)
         phase.report(Probed(known))
         known = replace(known, autoreset_mode=env.autoreset_mode(), nondeterministic=env.is_declared_nondeterministic())
         phase.report(Probed(known))
-        layers = tuple(type_name(type(layer)) for layer in env.layers())
-        phase.report(Probed(layers=layers, render_modes=env.render_modes(), can_be_rebuilt=env.rebuilder() is not None))
+        layers = tuple(type_name(type(layer)) for layer in env.own_objects())
+        phase.report(
+            Probed(
+                layers=layers,
+                render_modes=env.render_modes(),
+                can_be_rebuilt=env.rebuilder() is not None and not env.seeding,
+            )
+        )
+        phase.report(Probed(other_seedings=_other_seedings(env, builder.factory)))
         env.reset(0)
         observation_space, action_space = env.spaces()
         agents, limit = env.agents(), env.episode_limit()
@@ -74,9 +107,18 @@ class ProbeJob(Job[Probed]):
         builder.report_seconds()
 
 
+def _other_seedings(env: Adapter, factory: Factory) -> tuple[str, ...]:
+    found = []
+    with contextlib.suppress(Exception):  # a wrapper may raise anything for what it does not pass on
+        inner = getattr(env.env, "unwrapped", env.env)
+        found += seed_calls("env" if inner is env.env else "env.unwrapped", inner)
+    found += filter(None, [factory.seeding(env.layers()[-1])])
+    return tuple(seeding for seeding in found if seeding != env.seeding)
+
+
 def declared_by(env: Adapter) -> dict[str, str]:
     """Its API, spaces, agents and episode limit, in words that no release respells."""
-    found = {"api": env.api, "episode limit": str(_least(env, "_max_episode_steps") or env.episode_limit())}
+    found = {"api": env.declared_api, "episode limit": str(_least(env, "_max_episode_steps") or env.episode_limit())}
     found.update({f"attribute {name}": str(limit) for name in _GUESSED_LIMITS if (limit := _least(env, name))})
     agents = env.agents()
     if agents is not None:
