@@ -18,13 +18,13 @@ from envaudit.audit.results import Run, load_run
 from envaudit.audit.rows import Finding, Row, Verdict
 from envaudit.audit.runner import run_audit
 from envaudit.commands import COMMANDS
-from envaudit.compare.options import CompareOptions
 from envaudit.compare.pins.file import DEFAULT_FILE
 from envaudit.compare.pins.runner import verify_file
+from envaudit.compare.ports.options import PortOptions
+from envaudit.compare.ports.runner import compare_stacks_or_port
 from envaudit.compare.report import summarise_comparison
 from envaudit.compare.report_files import write_reports
 from envaudit.compare.results import Change, Comparison, Trend, load_comparison
-from envaudit.compare.runner import compare_stacks
 from envaudit.core.causes import Cause
 from envaudit.core.codec import to_json
 from envaudit.core.errors import EnvauditError, UsageError
@@ -76,9 +76,9 @@ def audit(*targets: Named, out: str | Path | None = None, **options: Any) -> Run
 
 def compare(old: str, new: str, *targets: Named, out: str | Path | None = None, **options: Any) -> Comparison:
     """Does what `envaudit compare` does with two stacks, and takes its options."""
-    asked = CompareOptions.from_json(_values("compare", targets, options))
+    asked = PortOptions.from_json(_values("compare", targets, options))
     with claim(None if out is None else Path(out), COMPARISON_FILES) as held:
-        comparison = compare_stacks(asked, parse_stack(old), parse_stack(new), held.folder, Progress())
+        comparison = compare_stacks_or_port(asked, parse_stack(old), parse_stack(new), held, Progress())
         write_reports(comparison)
     return comparison
 

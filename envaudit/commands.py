@@ -95,6 +95,7 @@ _PLACE = "runtime base imports path"
 _LIMITS = "timeout memory_mb workers"
 _PLAYS = "phases policy reset_options seed_with actions ignore tolerance"
 _JUDGING = "least_effect budget counter no_causes accepted"
+_PORT = "port port_kwargs copy_state copy_once"
 _READ = "framework reward_tag throughput_tag reward_threshold"
 _SPREAD = "executor address shard fresh"
 _RESULT = "out json exit_zero"
@@ -148,13 +149,14 @@ _TABLE = (
     ),
     Command(
         "compare",
-        "Say whether behaviour or costs changed between two stacks, or two stored runs.",
+        "Say whether behaviour or costs changed between two stacks or two stored runs, or in a port.",
         "core@0.29.1 core@1.0.0 CartPole-v1",
         "compare:compare_command",
-        f"targets {_PLACE} kwargs suite limit {_PLAYS} {_JUDGING} {_LIMITS} {_SPREAD} {_RESULT}",
-        (_COMPARE,),
+        f"targets {_PLACE} kwargs suite limit {_PLAYS} {_PORT} {_JUDGING} {_LIMITS} {_SPREAD} {_RESULT}",
+        ("compare.ports.options:PortOptions",),
         _STACKS,
         _COMPARED,
+        tuple(_PORT.split()),
     ),
     Command(
         "bisect",

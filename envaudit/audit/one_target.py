@@ -29,6 +29,7 @@ from envaudit.core.jobs import Ending
 from envaudit.core.target import Description
 from envaudit.core.text import clean
 from envaudit.core.threads import aside
+from envaudit.runs.plan import other_family
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
@@ -90,6 +91,8 @@ class TargetAudit:
             return True
         if failure.ending in (Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY) and failure.stage != "close":
             reason = f"{failure.ending.value} ({failure.message})"
+            if failure.ending is Ending.NEEDS_DEPENDENCY and (family := other_family(subject)):
+                reason = f"{failure.ending.value}, but --stack {family} has it ({failure.message})"
             self._update(not_run=reason, needs_arguments=failure.ending is Ending.NEEDS_ARGUMENTS)
             return False
         plays = (Play(0),) if failure.stage in ("play", "close") else ()
@@ -201,6 +204,8 @@ class TargetAudit:
             return any(
                 (old.cause, old.phase, old.fix) == (finding.cause, finding.phase, _fix_of(finding)) for old in alike
             )
+        if finding.kind is Verdict.LEAKY:  # two causes are two faults, though they show in one field
+            alike = [old for old in alike if Cause.UNKNOWN in (old.cause, finding.cause) or old.cause is finding.cause]
         if finding.field and alike:
             return True
         diverged = self._open_divergences()

@@ -16,10 +16,11 @@ from envaudit.compare.bisection import bisect, summarise_bisection
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pins.file import DEFAULT_FILE
 from envaudit.compare.pins.runner import Pinning, pin_targets, verify_file
+from envaudit.compare.ports.options import PortOptions
+from envaudit.compare.ports.runner import compare_stacks_or_port
 from envaudit.compare.report import summarise_comparison
 from envaudit.compare.report_files import write_reports
 from envaudit.compare.results import COMPARISON, Change, Comparison
-from envaudit.compare.runner import compare_stacks
 from envaudit.compare.stored import compare_runs
 from envaudit.core.codec import to_json
 from envaudit.core.errors import UsageError
@@ -38,7 +39,9 @@ def compare_command(request: Request, old: str, new: str) -> int:
     if runs[0] and runs[1]:
         values = {name: value for name, value in request.values.items() if name not in _OF_PLAYING}
         values.update(request.given)
-        options = CompareOptions.from_json(values)
+        options = PortOptions.from_json(values)
+        if options.port:
+            raise UsageError("--port needs two stacks, as stored runs are not played again")
         with claim(request.out, COMPARISON_FILES) as held:
             comparison = replace(compare_runs(options, load_run(runs[0]), load_run(runs[1])), folder=held.folder)
             comparison = load_accepted(options.accepted).applied_to(comparison)
@@ -46,11 +49,11 @@ def compare_command(request: Request, old: str, new: str) -> int:
             return conclude(comparison, request)
     if any(runs):
         raise UsageError("one side is a stored run and the other a stack; give two runs, or two stacks")
-    options = CompareOptions.from_json(request.values)
+    asked = PortOptions.from_json(request.values)
     specs = parse_stack(old), parse_stack(new)
     with claim(request.out, COMPARISON_FILES) as held:
         with closing(Bar()) as bar:
-            comparison = compare_stacks(options, *specs, held.folder, bar)
+            comparison = compare_stacks_or_port(asked, *specs, held, bar)
         return conclude(comparison, request)
 
 

@@ -15,7 +15,7 @@ from envaudit.runs.shards import provenance
 
 
 def title(row: Pairing) -> str:
-    name = f"{row.old_id} -> {row.new_id}" if row.behaviour.announced else row.id
+    name = f"{row.old_id} -> {row.new_id}" if row.behaviour.announced or row.is_port else row.id
     return one_line(f"{name} {json.dumps(row.kwargs)}" if row.kwargs else name)
 
 
@@ -51,7 +51,7 @@ def lines(row: Pairing) -> list[str]:
     for name, cost in row.costs.items():
         if cost.verdict.is_change:
             found.append(describe_cost(name, cost))
-        if cost.verdict is Trend.SLOWER:
+        if cost.verdict is Trend.SLOWER and not row.is_port:
             found += [one_line(f"{COST_NAMES[name]}: {reason}") for reason in reasons_for(name, cost)]
         found += _aftermath(row, name, f"{COST_NAMES[name]}: ")
     return found
@@ -180,7 +180,7 @@ def summarise_comparison(comparison: Comparison) -> str:
 
 def _pointer(comparison: Comparison) -> str:
     slower = [row for row in comparison.news if any(cost.verdict is Trend.SLOWER for cost in row.costs.values())]
-    if not slower:
+    if not slower or slower[0].is_port:
         return ""
     row, protocol = slower[0], comparison.meta["protocol"]
     words = [row.id, *(word for side in ("old", "new") for word in ("--stack", str(comparison.meta[side]["name"])))]

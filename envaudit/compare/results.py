@@ -228,6 +228,8 @@ class Pairing:
     """Of the behaviour and of each cost that changed, if they were sought."""
     accepted: dict[str, str] | None = optional(None)
     """Those of its faults that are meant, each with the user's reason."""
+    is_port: bool = optional(False)
+    """NEW's target is a rewrite of OLD's, which is meant to have other costs."""
 
     @property
     def faults(self) -> list[str]:
@@ -236,7 +238,7 @@ class Pairing:
         found = []
         if verdict in (Change.BROKEN, Change.REMOVED) or (verdict is Change.CHANGED and not announced):
             found.append(BEHAVIOUR)
-        if not announced:
+        if not announced and not self.is_port:
             found += [name for name, cost in self.costs.items() if cost.verdict in (Trend.SLOWER, Trend.LARGER)]
         return found
 

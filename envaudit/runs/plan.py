@@ -188,6 +188,13 @@ def _has(family: Family, target: str) -> bool:
     return any(fnmatch.fnmatchcase(known, target) for known in family.known_ids())
 
 
+def other_family(subject: Subject) -> str | None:
+    """One that lists the target, and is there for what the default families lack."""
+    own, families = subject.stack.spec.family, shipped_families().values()
+    others = (family for family in families if family.name not in DEFAULT_FAMILIES and family != own)
+    return next((family.name for family in others if subject.target.id in family.known_ids()), None)
+
+
 def _not_found(plan: Plan, target: str, imports: Sequence[str]) -> str:
     """Where the user has named a library, by an import or a namespace, no hint points at another."""
     known = [name for listing in plan.listings for name in listing.known]

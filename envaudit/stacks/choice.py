@@ -8,7 +8,7 @@ from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import one_line
 from envaudit.stacks.runtime import Say, Stack, Workspace
 from envaudit.stacks.spec import StackSpec
-from envaudit.stacks.venv import VenvStack, build_venv
+from envaudit.stacks.venv import VenvStack, build_venv, numpy_for
 
 if TYPE_CHECKING:
     from envaudit.stacks.docker.images import ImageBuilder
@@ -37,7 +37,9 @@ class ChosenRuntime:
                 if self._wanted == "docker":
                     raise
                 self._say(f"Runtime of {spec.name}: venv, as {one_line(error, 300)}")
-        return VenvStack(spec, spec.interpreter or build_venv(spec, self._say), workspace)
+        if spec.interpreter is not None:
+            return VenvStack(spec, spec.interpreter, workspace, numpy_for(spec.interpreter, self._say))
+        return VenvStack(spec, build_venv(spec, self._say), workspace)
 
     def do_without_docker(self) -> None:
         self._wanted = "venv"

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from envaudit.core.errors import StackError
+from envaudit.core.protocol import LENT_VARIABLE
 from envaudit.core.secrets import without_credentials
 from envaudit.core.text import one_line
 from envaudit.stacks.cache import PACKAGE, cache_folder, cached_folder, content_key
@@ -22,6 +23,11 @@ from envaudit.stacks.uv import BASE_PYTHON, uv
 
 BOOT = PACKAGE / "worker" / "boot.py"
 _EXIT_SECONDS = 15
+_ABOUT_PYTHON = (
+    "import importlib.util, sys, sysconfig\n"
+    "if sys.version_info >= (3, 9) and not importlib.util.find_spec('numpy'):\n"
+    "    print('no numpy in', sys.version, sysconfig.get_platform())"
+)
 
 
 def build_venv(spec: StackSpec, say: Say) -> Path:
@@ -39,15 +45,34 @@ def build_venv(spec: StackSpec, say: Say) -> Path:
     return cached_folder("venvs", key, build) / "bin" / "python"
 
 
+def numpy_for(python: Path, say: Say) -> Path | None:
+    """A folder with numpy for an interpreter that has none, which stays as it is. Workers cannot do without it."""
+    if python == Path(sys.executable):
+        return None
+    try:
+        asked = subprocess.run([python, "-c", _ABOUT_PYTHON], capture_output=True, text=True, timeout=60, cwd="/")
+    except (OSError, subprocess.TimeoutExpired):  # starting a worker tells more
+        return None
+    if not asked.stdout.startswith("no numpy in"):
+        return None
+
+    def build(folder: Path) -> None:
+        say(f"Installing numpy beside {one_line(python, 70)}, which has none")
+        uv("pip", "install", "--python", python, "--target", folder, "numpy", doing="installing numpy")
+
+    return cached_folder("tools", content_key("numpy", asked.stdout), build)
+
+
 class VenvStack(Stack):
-    def __init__(self, spec: StackSpec, python: Path, workspace: Workspace) -> None:
+    def __init__(self, spec: StackSpec, python: Path, workspace: Workspace, numpy: Path | None = None) -> None:
         super().__init__(spec, workspace, "venv", identity=None if spec.interpreter else python.parents[1].name)
-        self.python = python
+        self.python, self._numpy = python, numpy
 
     def start(self, variables: Mapping[str, str]) -> "ProcessChannel":
         inherited = dict(os.environ)
         if self.spec.interpreter is None:
             inherited = {name: value for name, value in inherited.items() if not name.startswith("PYTHON")}
+        inherited[LENT_VARIABLE] = str(self._numpy or "")
         if os.environ.get("PYTHONDONTWRITEBYTECODE"):
             # Compiling numpy anew in each interpreter would triple its start. The user's folders stay untouched.
             inherited.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(cache_folder() / "bytecode"))

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from envaudit.core.causes import Cause
-from envaudit.core.protocol import CLOCK_VARIABLE, MACHINE_VARIABLE, VALGRIND_VARIABLE
+from envaudit.core.protocol import CLOCK_VARIABLE, LENT_VARIABLE, MACHINE_VARIABLE, VALGRIND_VARIABLE
 from envaudit.worker.process import processes, supervisor
 from envaudit.worker.process.server import serve
 
@@ -21,6 +21,8 @@ from envaudit.worker.process.server import serve
 def main(arguments: list[str]) -> None:
     mode, *rest = arguments or [""]
     del sys.argv[1:]  # an environment may parse the command line
+    if lent := os.environ.get(LENT_VARIABLE):
+        sys.path.append(lent)
     if shift_seconds := int(os.environ.get(CLOCK_VARIABLE) or 0):
         from envaudit.worker.process.stand_in import set_wall_clock
 

@@ -62,18 +62,24 @@ class Registry:
 
     def load_each(self, modules: Iterable[str]) -> None:
         for module in modules:
-            if importlib.util.find_spec(module.partition(".")[0]) is not None:
+            if not self._has_failed(module) and importlib.util.find_spec(module.partition(".")[0]) is not None:
                 try:
                     self.load(module)
                 except (Exception, SystemExit) as error:
                     self.problems.append(FailedImport(module, type(error).__name__, describe(error)))
 
+    def _has_failed(self, module: str) -> bool:
+        return any(problem.module == module for problem in self.problems)
+
     def _call_plugin(self, plugin: str) -> None:
         """An entry point may name a function, which Gymnasium called before 1.0. Many register on import as well."""
         module, _, function = plugin.partition(":")
         package = module.partition(".")[0]
-        has_failed = any(problem.module == module for problem in self.problems)
-        if function and not has_failed and all(target.package != package for target in self.targets.values()):
+        if (
+            function
+            and not self._has_failed(module)
+            and all(target.package != package for target in self.targets.values())
+        ):
             try:
                 pkgutil.resolve_name(plugin)()
             except (Exception, SystemExit) as error:

@@ -37,6 +37,7 @@ _Fill = Callable[[Path], dict[Label, str]]
 class Image:
     tag: str
     id: str
+    can_use_gpu: bool = False
 
 
 def stages() -> list[str]:
@@ -94,7 +95,7 @@ class ImageBuilder:
             return {Label.ROLE: "stack", Label.WORKER: worker_digest(), Label.VERSION: __version__, **facts}
 
         if (identity := image_id(self.engine, tag)) is not None:
-            return Image(tag, identity)
+            return Image(tag, identity, _can_use_gpu(lock))
         valgrind_tag = f"{REPOSITORY}/valgrind:{valgrind_key}"
         parent = self._build("Valgrind", valgrind_tag, base.id, _VALGRIND, lambda _: {Label.ROLE: "valgrind"})
         if _has_mujoco(lock):
@@ -107,7 +108,9 @@ class ImageBuilder:
         if system:
             marks = {Label.ROLE: "system", Label.PARENT: packages_tag}
             parent = self._build(system, system_tag, parent, _SYSTEM, lambda _: marks, system)
-        return Image(tag, self._build(f"the image of {spec.name}", tag, parent, _WORKER, add_worker))
+        return Image(
+            tag, self._build(f"the image of {spec.name}", tag, parent, _WORKER, add_worker), _can_use_gpu(lock)
+        )
 
     def _install(self, folder: Path, lock: str, name: str) -> list[str]:
         """Installs on the host, where proxies, certificates and index passwords are set up already."""
@@ -144,6 +147,11 @@ class ImageBuilder:
                     output = [] if text.startswith("Step") else [*output, text]
                 say(f"Built {tag} in {time.monotonic() - started:.0f} s")
                 return str(engine.inspect_image(tag)["Id"])
+
+
+def _can_use_gpu(lock: str) -> bool:
+    """By NVIDIA's libraries, which the CUDA builds of torch and JAX bring, or by a package that has its own."""
+    return re.search(r"^(nvidia-|jax-cuda|cupy|warp-lang|torch==\S+\+cu)", lock, re.MULTILINE) is not None
 
 
 def _has_mujoco(lock: str) -> bool:

@@ -48,6 +48,7 @@ class DockerStack(Stack):
         super().__init__(spec, workspace, "docker", image_id=image.id, identity=image.id)
         self._engine, self._say = builder.engine, builder.say
         self._workers, self._memory_mb = workers, memory_mb
+        self._can_use_gpu = image.can_use_gpu
         self._lock = threading.Lock()
         self._container = ""
         self._running = ExitStack()
@@ -74,7 +75,7 @@ class DockerStack(Stack):
 
     def _launch(self) -> None:
         self._running.close()
-        if self.spec.with_video:
+        if self.spec.with_video or self._can_use_gpu:
             try:
                 return self._run_container([DeviceRequest(count=-1, capabilities=[_GPU_CAPABILITIES])])
             except APIError as error:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
-from envaudit.worker.apis.base import Form, Returned, has_methods, is_instance, layers_of
+from envaudit.core.target import Target
+from envaudit.worker.apis.base import Form, MakeCall, Returned, has_methods, is_instance, layers_of
 from envaudit.worker.apis.driven import Driven, Driver, module_of
 from envaudit.worker.apis.factories import Factory, parameters_of, takes_any_keyword
 from envaudit.worker.apis.gymnasium import Gymnasium
@@ -27,24 +29,37 @@ def _has_new_reset(env: Any) -> bool:
     return all("seed" in taken and "return_info" not in taken for taken in _resets_of(env))
 
 
+def _is_new_release() -> bool:
+    """Gym 0.26 also dropped `Env.seed`."""
+    return "gym.core" in sys.modules and not hasattr(sys.modules["gym.core"].Env, "seed")
+
+
 class Gym(Gymnasium):
     """Release 0.26, which has Gymnasium's calls."""
 
     api = library = "gym"
     warm_imports = ("gym",)
     framework_modules = _FRAMEWORK
-    registering_modules = ()
+    registering_modules = ("gym",)
     plugin_group = None
+    has_own_namespace = True
     base_class = ("gym.core", "Env")
 
     @classmethod
     def registered(cls) -> Iterable[tuple[str, Any]]:
-        return ()
+        return OldGym.registered() if _is_new_release() else ()
+
+    @classmethod
+    def target_of(cls, env_id: str, entry: Any, registrar: str) -> Target:
+        return replace(OldGym.target_of(env_id, entry, registrar), maker=cls.api)
+
+    @classmethod
+    def make_call(cls, target: Target) -> MakeCall:
+        return replace(super().make_call(target), module=cls.library)
 
     @classmethod
     def recognises(cls, env: Any) -> bool:
-        """That release also dropped `Env.seed`."""
-        return super().recognises(env) and not hasattr(sys.modules["gym.core"].Env, "seed") and _has_new_reset(env)
+        return super().recognises(env) and _is_new_release() and _has_new_reset(env)
 
     @classmethod
     def resembles(cls, env: Any) -> bool:

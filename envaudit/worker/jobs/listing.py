@@ -55,8 +55,6 @@ class ListJob(Job[Listed]):
 
     def run(self, phase: Phase[Listed]) -> None:
         phase.report(Listed(platform.python_version(), _versions()))
-        if importlib.util.find_spec("numpy") is None:
-            raise Unusable("numpy is not installed there")
         started = time.process_time()
         registry = Registry()
         of_ids = [spelling for spelling in self.spellings if ":" not in spelling or _registered_by(spelling)]

@@ -1,0 +1,1 @@
+"""Holds a rewrite of an environment against the original, across APIs."""
