@@ -6,7 +6,7 @@ FAMILY ?= core robotics minigrid pettingzoo
 PORT ?= 8000
 LENGTH ?= 60
 
-.PHONY: audit audit-all compare history record site serve images test test-slow lint locks bench
+.PHONY: audit audit-all census compare history record site serve images test test-slow lint locks bench
 
 audit: .venv/.installed ## The standard suite
 	$(BIN)/envaudit audit --suite standard --exit-zero $(ARGS)
@@ -14,6 +14,10 @@ audit: .venv/.installed ## The standard suite
 
 audit-all: .venv/.installed ## Every environment of the default families
 	$(BIN)/envaudit audit --exit-zero $(ARGS)
+
+census: .venv/.installed ## Third-party packages, a few environments of each
+	$(BIN)/python tools/census.py $(ARGS)
+	$(BIN)/envaudit site
 
 compare: .venv/.installed ## Behaviour and costs of two stacks: make compare OLD=core@1.3.0 NEW=core
 	$(BIN)/envaudit compare "$${OLD:?give OLD=STACK}" "$${NEW:?give NEW=STACK}" $(ARGS)

@@ -15,6 +15,7 @@ def compact(data):
 
 def publish(source, target):
     shutil.rmtree(target, ignore_errors=True)
+    audits = list(source.iterdir()) if (source / "census.json").is_file() else [source]
     for file in sorted(source.rglob("*")):
         if file.name in RECORDS:
             data = json.loads(file.read_text())
@@ -22,11 +23,11 @@ def publish(source, target):
             records = data.pop(RECORDS[file.name])
             if file.name == "training.json":
                 records = [{**trial, "policy": None} for trial in records]
-            if file.name == "results.json" and file.parent != source:  # a history repeats them for each release
+            if file.name == "results.json" and file.parent not in audits:  # a history repeats them for each release
                 records = [{**row, "findings": [{**f, "reproducer": None} for f in row["findings"]]} for row in records]
             lines = ",\n".join(map(compact, records))
             text = f'{compact(data)[:-1]},"{RECORDS[file.name]}":[\n{lines}\n]}}\n'
-        elif file.parent == source / "reproducers" and file.suffix == ".py":
+        elif file.name == "census.json" or (file.parent.parent in audits and file.match("reproducers/*.py")):
             text = file.read_text()
         elif file.parent.name == "clips":
             shutil.copytree(file.parent, target / file.parent.relative_to(source), dirs_exist_ok=True)

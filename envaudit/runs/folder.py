@@ -17,6 +17,8 @@ from envaudit.core.protocol import RECORDING
 RESULTS, REQUEST, LOG = "results.json", "request.json", "run-log.txt"
 REPRODUCERS = "reproducers"
 RUNS = Path("results", "runs")
+CENSUS = "census.json"
+"""It lists packages, and the audit of each lies in the folder of its name."""
 PUBLISHED = "published"
 """The folder of the results that come with envaudit."""
 TRACES, SUFFIX = "traces", ".trace"

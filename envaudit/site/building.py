@@ -38,7 +38,7 @@ from envaudit.site.asv_pages import publish
 from envaudit.site.charts import Charts
 from envaudit.site.columns import COLUMNS
 from envaudit.site.figures import Figures
-from envaudit.site.model import Model
+from envaudit.site.model import Model, script_of
 from envaudit.site.sources import MARK, Sources, find_sources
 from envaudit.stacks.runtime import Say
 from envaudit.training import report as training
@@ -160,6 +160,8 @@ def _write_pages(sources: Sources, folder: Path) -> None:
         write(model.page_of(source), "experiment.html", source=source)
     for recorded in sources.recordings:
         write(model.page_of(recorded), "recording.html", source=recorded)
+    for census in sources.censuses:
+        write(model.page_of(census), "census.html", source=census, script_of=script_of)
     figures.draw(folder)
     asv = {}
     for name, future in started.items():

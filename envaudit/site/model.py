@@ -36,11 +36,15 @@ class AuditedRow:
     """The row's own, or for a release of a history those of its line."""
 
     def script(self, reproducer: str) -> str | None:
-        path = (self.run.folder / reproducer).resolve()
-        is_inside = path.is_relative_to(self.run.folder.resolve())
-        if not (is_inside and path.is_file()) or path.stat().st_size > _MOST_SCRIPT_BYTES:
-            return None
-        return publishable_text(path.read_text(errors="replace"))
+        return script_of(self.run, reproducer)
+
+
+def script_of(run: Run, reproducer: str) -> str | None:
+    path = (run.folder / reproducer).resolve()
+    is_inside = path.is_relative_to(run.folder.resolve())
+    if not (is_inside and path.is_file()) or path.stat().st_size > _MOST_SCRIPT_BYTES:
+        return None
+    return publishable_text(path.read_text(errors="replace"))
 
 
 @dataclass
@@ -134,6 +138,8 @@ class Model:
             self._name(source, "experiments", source.result.meta.name)
         for recorded in sources.recordings:
             self._name(recorded, "recordings", "grid")
+        for census in sources.censuses:
+            self._name(census, "censuses", "census")
         for trained in reversed(sources.trainings):
             self.environment(trained.runs[0][1].id, trained.runs[0][1].kwargs).trainings.append(trained)
 

@@ -22,8 +22,9 @@ from envaudit.history.outcome import moved_packages
 from envaudit.history.report import moved_line
 from envaudit.history.results import History, Release, load_history, series_of
 from envaudit.recorder.results import Clip, Recording, load_clips, load_recording
-from envaudit.runs.folder import HISTORY, PUBLISHED, RESULTS, TRAINING
+from envaudit.runs.folder import CENSUS, HISTORY, PUBLISHED, RESULTS, TRAINING
 from envaudit.runs.machine import machine_words
+from envaudit.site.census import Census, load_census
 from envaudit.site.links import commit_link, release_link
 from envaudit.training.results import Training, load_training
 
@@ -115,6 +116,7 @@ class Sources:
     trainings: list[TrainingSource] = field(default_factory=list)
     recordings: list[Source[Recording]] = field(default_factory=list)
     experiments: list[Source[Experiment]] = field(default_factory=list)
+    censuses: list[Source[Census]] = field(default_factory=list)
     clips: dict[Path, list[Clip]] = field(default_factory=dict)
     """By the folder of their audit or comparison."""
     problems: list[str] = field(default_factory=list)
@@ -168,12 +170,19 @@ class Sources:
         origin = Origin.of(folder, recording.meta, recording.meta.get("runtime", "your own program"))
         self.recordings.append(Source(recording, origin))
 
+    def add_census(self, folder: Path) -> None:
+        census = load_census(folder)
+        latest = max(census.runs, key=lambda run: str(run.meta["started"]))
+        origin = Origin.of(folder, latest.meta, *(run.meta["runtime"] for run in census.runs))
+        self.censuses.append(Source(census, origin))
+
     def _add_clips(self, *runs: Run | Comparison) -> None:
         self.clips.update({run.folder: load_clips(run.folder, run.meta["started"]) for run in runs if run.folder})
 
 
 _READERS = {
     HISTORY: Sources.add_history,
+    CENSUS: Sources.add_census,
     TRAINING: Sources.add_training,
     RESULTS: Sources.add_audit,
     REPORT: Sources.add_experiment,
@@ -192,7 +201,7 @@ def find_sources(roots: Sequence[Path]) -> Sources:
         except StoreError as error:
             sources.problems.append(f"{folder.name}: {clean(error)}")
     kinds: list[list[Any]] = [sources.audits, sources.comparisons, sources.histories]
-    kinds += [sources.trainings, sources.recordings, sources.experiments]
+    kinds += [sources.trainings, sources.recordings, sources.experiments, sources.censuses]
     if not any(kinds):
         where = ", ".join(map(str, roots))
         raise UsageError("\n".join([f"there are no results in {where}; run `envaudit audit` first", *sources.problems]))
@@ -209,6 +218,6 @@ def _results(root: Path) -> Iterator[tuple[Path, str]]:
             yield folder, name
         is_derived = MARK in files or ("asv.conf.json" in files and folder != root)
         is_deep = len(folder.parts) - len(root.parts) >= _MOST_DEPTH
-        if HISTORY in files or is_derived or is_deep:
+        if HISTORY in files or CENSUS in files or is_derived or is_deep:
             folders.clear()
         folders[:] = sorted(name for name in folders if not name.startswith("."))

@@ -1,4 +1,4 @@
-"""A library of games with an API of its own, for which tests/worker/dice_api.py is written."""
+"""A library of games with an API of its own, for which dice_api.py is written."""
 
 import random
 
@@ -41,10 +41,3 @@ class Shaky(Fair):
 class Taxed(Fair):
     def gain(self, bet, last):
         return super().gain(bet, last) - (1 if NEW and self.throws == 5 else 0)
-
-
-GAMES = {"Fair-v0": Fair, "Shaky-v0": Shaky, "Taxed-v0": Taxed}
-
-
-def sit_down(name):
-    return GAMES[name]()

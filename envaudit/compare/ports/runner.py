@@ -64,10 +64,10 @@ def _compare_port(options: PortOptions, old: StackSpec, new: StackSpec, held: Cl
             behaviour, members = _examined(session, original, port)
         except CannotJudge as error:
             behaviour, members = Behaviour(Change.INCONCLUSIVE, str(error), unjudged=True), 0
-        costs = _timed(session, original, port) if members else unmeasured(COSTS, "the two could not both be played")
+        costs = _timed(session, original, port, members)
         if (ratio := costs[STEP].ratio) is not None:
             batch = f", counting each of its {members} members" if members > 1 else ""
-            speed = f"the port makes {members / ratio:.3g} times the original's steps a second{batch}"
+            speed = f"the port makes {1 / ratio:.3g} times the original's steps a second{batch}"
             behaviour = replace(behaviour, notes=(*behaviour.notes, speed))
         ids = original.target.id, original.target.id, port.target.id
         row = Pairing(*ids, behaviour, original.target.kwargs, costs, is_port=True)
@@ -153,8 +153,10 @@ def _spot(episode: Compared, parting: Parting) -> Spot:
     return Spot(episode.seed, parting.step, parting.field, parting.ours, parting.theirs, parting.gap)
 
 
-def _timed(session: Session[PortOptions], original: Subject, port: Subject) -> dict[str, Cost]:
-    """Each on actions of its own. A port is meant to have other costs, so these fail nothing."""
+def _timed(session: Session[PortOptions], original: Subject, port: Subject, members: int) -> dict[str, Cost]:
+    """Each on actions of its own, and for one member. A port is meant to have other costs, so these fail nothing."""
+    if not members:
+        return unmeasured(COSTS, "the two could not both be played")
     if not session.options.measures_costs:
         return unmeasured(COSTS, "the perf phase was not asked for")
     if original.stack.runtime != port.stack.runtime:
@@ -167,6 +169,11 @@ def _timed(session: Session[PortOptions], original: Subject, port: Subject) -> d
         sampler.add_rounds(TIMES, TIME_LOOKS[0])
     except SampleFailed as error:
         return unmeasured(COSTS, str(error))
+    for name in TIMES:
+        samples = sampler.samples[1][name]
+        samples[:] = [
+            sample._replace(value=sample.value / members, waited=sample.waited / members) for sample in samples
+        ]
     costs = judge_pair(sampler, (0, 1), dict.fromkeys(TIMES), session.options.least_effect / 100, CONFIDENCE)
     timed = {name: replace(cost, unjudged=False) for name, cost in costs.items()}
-    return {**unmeasured(COSTS, "it is not measured for a port"), **timed}
+    return {**unmeasured(COSTS, "memory growth is not compared for a port"), **timed}
