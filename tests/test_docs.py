@@ -45,6 +45,11 @@ ADDED = {
     "envaudit audit 'MiniGrid-DoorKey-5*' --stack minigrid": "--phases probe",
     """envaudit audit LunarLander-v3 --stack core --kwargs '{}' --kwargs '{"enable_wind": true}'""": "--phases probe",
     r'envaudit audit my_pkg:make_env --kwargs "{\"api_key\": \"$MY_KEY\"}"': "--phases probe",
+    "envaudit audit dm_control/cartpole-swingup --stack dm": "--phases probe",
+    (
+        """envaudit audit open_spiel.python.rl_environment:Environment --kwargs '{"game": "leduc_poker"}' """
+        "--stack open-spiel==2.0.2"
+    ): "--phases probe",
     "envaudit audit MountainCar-v0 --policy my_policy.py:act": _REPLAY,
     "envaudit audit --stack 'git:HEAD[box2d,mujoco]' --fresh": "--limit 1 --phases replay",
     "envaudit audit --suite standard --shard 1/2 --out shards/1": _SHARD,

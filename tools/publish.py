@@ -1,4 +1,4 @@
-"""Copies runs and histories into results/published: what the site shows, without traces, logs and indentation."""
+"""Copies runs, histories and a census into results/published, without traces, logs and indentation."""
 
 import argparse
 import json

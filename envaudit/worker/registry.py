@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any
 
-from envaudit.core.target import Target
+from envaudit.core.target import Target, without_version
 from envaudit.worker.apis import APIS, api_named
 from envaudit.worker.failures import describe
 
@@ -95,7 +95,11 @@ class Registry:
         for target in alike:
             if library_of(target) is not None and {library_of(target), target.package} & set(preferred):
                 return target
-        return self.targets.get(name) or next(iter(alike), None)
+        if name in self.targets:
+            return self.targets[name]
+        # A version that Gymnasium has dropped is gone, though Gym or EnvPool may still have it.
+        stems = {without_version(target.id) for target in self.targets.values() if library_of(target) is None}
+        return next((one for one in alike if library_of(one) is None or without_version(name) not in stems), None)
 
 
 def library_of(target: Target) -> str | None:

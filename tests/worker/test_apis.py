@@ -179,7 +179,8 @@ def test_a_name_that_two_libraries_have_goes_to_the_one_that_is_named(tmp_path):
         "import gym.envs.registration, otherapis\ndef make(name):\n    return otherapis.OldGymWithMethod()\n"
     )
     (package / "registration.py").write_text(
-        "from types import SimpleNamespace as Spec\nregistry = {1: Spec(id='CartPole-v1', entry_point='gym:make')}\n"
+        "from types import SimpleNamespace as Spec\n"
+        "registry = {name: Spec(id=name, entry_point='gym:make') for name in ('CartPole-v1', 'Taxi-v1', 'Own-v0')}\n"
     )
 
     def api_of(*arguments):
@@ -187,6 +188,8 @@ def test_a_name_that_two_libraries_have_goes_to_the_one_that_is_named(tmp_path):
 
     assert api_of("CartPole-v1", "gym/CartPole-v1", "gym:CartPole-v1") == ["gymnasium", "old-gym", "old-gym"]
     assert api_of("CartPole-v1", "--import", "gym") == ["old-gym"]
+    assert api_of("Own-v0") == ["old-gym"]
+    assert "no environment matches Taxi-v1" in audit("Taxi-v1", "--stack", sys.executable, cwd=tmp_path).stderr
     assert "core" not in audit("Taxi-v3", "--import", "gym", "--stack", sys.executable, cwd=tmp_path).stderr
 
 

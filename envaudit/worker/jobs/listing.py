@@ -15,7 +15,16 @@ from dataclasses import dataclass, field, replace
 from importlib import metadata
 
 from envaudit.core.jobs import Status
-from envaudit.core.target import FACTORY, Target, factory_file, is_glob, is_module_name, module_of_file, split_version
+from envaudit.core.target import (
+    FACTORY,
+    Target,
+    factory_file,
+    is_glob,
+    is_module_name,
+    module_of_file,
+    split_version,
+    without_version,
+)
 from envaudit.worker.apis.farama import group_of
 from envaudit.worker.failures import Unusable, describe
 from envaudit.worker.job import Job, Phase
@@ -71,7 +80,8 @@ class ListJob(Job[Listed]):
                 registry.problems.append(FailedImport(module, type(error).__name__, describe(error)))
                 if not self.is_tolerant:
                     raise Unusable(registry.problems[-1]) from error
-        if not self.modules and not all(self._find(spelling, registry) for spelling in of_ids):
+        found = {without_version(spelling) for spelling in of_ids if self._find(spelling, registry)}
+        if not self.modules and not found.issuperset(map(without_version, of_ids)):
             registry.load_libraries()
         imported = [target for name, target in registry.targets.items() if installed.get(name) is not target]
         everything = _latest(filter(self._is_wanted, [*imported, *self._own(_latest(installed.values()))]))
