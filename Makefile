@@ -63,7 +63,7 @@ bench: .venv/.tools
 	$(BIN)/python tools/bench_recorder.py
 
 .venv/.installed: pyproject.toml
-	$(PYTHON) tools/bootstrap.py '.[training,offline]'
+	$(PYTHON) tools/bootstrap.py . training offline
 	touch $@
 
 .venv/.ffmpeg: .venv/.installed

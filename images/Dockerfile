@@ -6,9 +6,11 @@ ARG BASE=python:3.11-slim
 # Valgrind counts instructions. One such layer serves all images of a base. Its tool callgrind needs no other package, so
 # it is only unpacked. Bookworm's own cannot run MuJoCo 4, so that base gets trixie's from the same mirror.
 # Without a network or apt the image is built all the same, and its costs are judged by time alone.
+# The official slim image has no bytecode for the standard library, which a read-only root could not gain later.
 FROM ${BASE} AS valgrind
 USER 0
-RUN command -v valgrind || { mkdir /tmp/apt && cd /tmp/apt && cp -r /etc/apt/. . \
+RUN python3 -W ignore -m compileall -qq -j 0 -x '/(site-packages|test|tests|lib2to3)/' \
+    "$(python3 -c 'import os; print(os.path.dirname(os.__file__))')"; command -v valgrind || { mkdir /tmp/apt && cd /tmp/apt && cp -r /etc/apt/. . \
     && find . -path './sources.list*' -type f -exec sed -i s/bookworm/trixie/g {} + \
     && apt="apt-get -qq -o Dir::Etc=/tmp/apt -o Acquire::Retries=0 -o Acquire::http::Timeout=20" \
     && { $apt update; $apt download valgrind; } && dpkg -x valgrind_*.deb / \

@@ -1,4 +1,7 @@
-"""Makes .venv and installs the checkout into it."""
+"""Makes .venv and installs the checkout into it.
+
+python tools/bootstrap.py REQUIREMENT [OPTIONAL EXTRA...]
+"""
 
 import os
 import platform
@@ -14,7 +17,7 @@ def succeeds(*command):
     return subprocess.run(command, capture_output=True).returncode == 0
 
 
-def main(requirement):
+def main(requirement, *optional):
     if sys.version_info < (3, 11):  # noqa: UP036 (make runs whichever python3 there is)
         sys.exit(f"envaudit needs Python 3.11 or later, not {platform.python_version()}. Try: make PYTHON=python3.12")
     if not os.path.exists(PYTHON):
@@ -23,8 +26,11 @@ def main(requirement):
         install_uv()
     # Run through the project's own wrapper, which passes pip's index settings on to uv.
     install = "import sys; from envaudit.stacks.uv import uv; uv(*sys.argv[1:], doing='installing')"
-    arguments = ["pip", "install", "--python", PYTHON, "--compile-bytecode", "--editable", requirement]
-    sys.exit(subprocess.run([PYTHON, "-c", install, *arguments]).returncode)
+    command = [PYTHON, "-c", install, "pip", "install", "--python", PYTHON, "--compile-bytecode", "--editable"]
+    for extra in optional:  # the newest Python has no wheels for some of them yet, and an audit needs none
+        if not succeeds(*command, f".[{extra}]"):
+            print(f"The extra `{extra}` cannot be installed for this Python; the commands that need it will say so.")
+    sys.exit(subprocess.run([*command, requirement]).returncode)
 
 
 def install_uv():
@@ -41,4 +47,4 @@ def install_uv():
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -19,7 +19,7 @@ def main():
     for version in arguments.versions:
         path = family.release_lock(version)
         path.unlink(missing_ok=True)
-        lines = lock_of(release_of(family, version), ("--python-version", "3.11")).splitlines()
+        lines = lock_of(release_of(family, version), ("--python-version", family.release_python or "3.11")).splitlines()
         head = f"# {family.lead} {version}, released {release_time(family.lead, version).date()}"
         path.parent.mkdir(exist_ok=True)
         path.write_text("".join(f"{line}\n" for line in [head, *lines] if not line.startswith("-")))

@@ -29,7 +29,7 @@ from envaudit.runs.reuse import Answer
 from envaudit.runs.session import Session, Subject, machines_of, open_session
 from envaudit.runs.settings import Settings
 from envaudit.runs.shards import Shard
-from envaudit.stacks.spec import StackSpec
+from envaudit.stacks.spec import StackSpec, with_one_python
 from envaudit.trajectory.play import Play, pack_plays, unpack_plays
 
 _Options = TypeVar("_Options", bound=Settings)
@@ -81,7 +81,7 @@ def open_sides(session: Session[Settings], specs: Sequence[StackSpec]) -> list[L
     def listed(spec: StackSpec) -> Listing:
         return list_targets(session, session.open(spec), session.options.targets, tolerant=True)
 
-    sides = together([partial(listed, spec) for spec in specs])
+    sides = together([partial(listed, spec) for spec in with_one_python(specs)])
     for name in session.options.imports:
         if all(any(problem.module == name for problem in side.problems) for side in sides):
             list_targets(session, sides[-1].stack, session.options.targets)  # raises

@@ -27,7 +27,7 @@ from envaudit.runs.folder import LEDGER, LOG, MARKDOWN
 from envaudit.runs.plan import list_targets, one_subject
 from envaudit.runs.session import Session
 from envaudit.runs.settings import MAX_TIMEOUT_SECONDS, Settings
-from envaudit.stacks.docker.runtime import NOBODY
+from envaudit.stacks.docker.engine import NOBODY
 from envaudit.stacks.git import git
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import own_interpreter, parse_stack

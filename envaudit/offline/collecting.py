@@ -66,6 +66,7 @@ def collect(options: DataOptions, folder: Path, progress: Progress) -> None:
                 target = {"target": subject.target.id, "kwargs": subject.target.kwargs, "imports": options.imports}
                 how = {"policies": options.policies, "agents": options.agents, "greedy": options.greedy}
                 environment = {"api": facts.api, "declared": facts.declared, "spaces": facts.spaces}
+                environment.update({"env_spec": facts.spec} if facts.spec else {})
                 about = {"envaudit": __version__, "started": now(), **target, **how, "stack": listing.describe()}
                 held.write(ABOUT, about_text({**about, **environment}))
             writer.write(batch)

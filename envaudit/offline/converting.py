@@ -19,8 +19,8 @@ from envaudit.runs.settings import MAX_TIMEOUT_SECONDS, Settings
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import StackSpec, own_interpreter
 
-MINARI = StackSpec("minari", requirements=("minari[hdf5,arrow]>=0.5.4,<0.6", "pillow", "lz4"))
-_MODULES = ("minari", "h5py", "PIL", "lz4")
+MINARI = StackSpec("minari", requirements=("minari[hdf5,arrow]>=0.5.4,<0.6", "pillow", "lz4", "msgpack"))
+_MODULES = ("minari", "h5py", "PIL", "lz4", "pyarrow", "msgpack")
 _MEMORY_MB = 16_384
 
 
@@ -39,20 +39,36 @@ def convert(source: str, out: Path, to: str | None, say: Say) -> Conversion:
         stack = session.open(own_interpreter() if all(map(importlib.util.find_spec, _MODULES)) else MINARI)
         with tempfile.TemporaryDirectory(prefix=".convert-", dir=out.absolute()) as scratch:
             paths = [str(file.absolute()) for file in files]
-            reply = session.ask(stack, ConvertJob(wanted, paths, scratch, out.name, about))
+            reply = session.ask(stack, ConvertJob(wanted, paths, scratch, _minari_id(out), about))
             if reply.failure:
                 raise DataError(f"{source} cannot be converted: {reply.failure.message}")
             if minari:
                 write_atomically(Path(scratch, ABOUT), about_text(json.loads(reply.facts.about)))
             held.install(Path(scratch))
+        if not minari:
+            _mark_namespaces(out)
     return Conversion(wanted, out, reply.facts)
+
+
+def _minari_root() -> Path:
+    return Path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets").expanduser().resolve()
+
+
+def _minari_id(out: Path) -> str:
+    """Among the user's Minari data sets, the folders above it are its namespace."""
+    return out.resolve().relative_to(_minari_root()).as_posix() if _minari_root() in out.resolve().parents else out.name
+
+
+def _mark_namespaces(out: Path) -> None:
+    for namespace in Path(_minari_id(out)).parents[:-1]:
+        if not (file := _minari_root() / namespace / "namespace_metadata.json").exists():
+            write_atomically(file, "{}")
 
 
 def _minari_folder(source: str) -> Path | None:
     """A data set's folder, or its id among the user's Minari data sets."""
     path = path_of(source)
-    root = Path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets").expanduser()
-    folders = [path if path.exists() else root / source]
+    folders = [path if path.exists() else _minari_root() / source]
     if path.name == "data":
         folders = [path, path.parent]
     return next((folder for folder in folders if (folder / "data" / "metadata.json").is_file()), None)

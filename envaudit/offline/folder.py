@@ -32,6 +32,8 @@ def fit_to_store(about: dict[str, Any]) -> dict[str, Any]:
     """Without secrets and the home path. What makes the environment again gets both back from whoever replays it."""
     making = {name: about[name] for name in _MAKING if name in about}
     described = {name: value for name, value in about.items() if name not in (*_MAKING, "spaces", "declared")}
+    if "env_spec" in described:
+        described["env_spec"] = _concealed_metadata({"env_spec": described["env_spec"]})["env_spec"]
     if "minari" in described:
         described["minari"] = _concealed_metadata(described["minari"])
     return {**about, **publishable(described), **storable(making)}

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import math
 import os
 import platform
 import random
@@ -14,7 +15,23 @@ from envaudit.core.text import slug
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cores, *cpu_quotas()])
+
+
+def cpu_quotas(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> Iterator[int]:
+    """In whole cores: those of our control group and of each above it. A pod sees all the cores of its host."""
+    with contextlib.suppress(OSError):
+        for line in membership.read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if controllers == "" or "cpu" in controllers.split(","):
+                for group in (own := Path(name.lstrip("/")), *own.parents):
+                    files = ["cpu.max"] if not controllers else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+                    with contextlib.suppress(OSError, ValueError):  # "max" is no limit, and neither is -1
+                        texts = [(groups / controllers / group / file).read_text() for file in files]
+                        quota, period = map(int, " ".join(texts).split())
+                        if quota > 0:
+                            yield math.ceil(quota / period)
 
 
 @contextlib.contextmanager

@@ -32,7 +32,10 @@ class ChosenRuntime:
             from envaudit.stacks.docker.runtime import DockerStack
 
             try:
-                return DockerStack(docker, spec, workspace, workers, memory_mb)
+                stack = DockerStack(docker, spec, workspace, workers, memory_mb)
+                if self._wanted == "auto":
+                    stack.require_start()
+                return stack
             except StackError as error:
                 if self._wanted == "docker":
                     raise

@@ -13,7 +13,7 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -29,6 +29,9 @@ from envaudit.stacks.uv import BASE_PYTHON, uv
 
 INDEX, FLAT, FILES = "index", "flat", "files"
 _LINE = re.compile(rf"(?P<requirement>[\w.-][^#]*?)  # (?P<kind>{INDEX}|{FLAT}|{FILES}) (?P<urls>.+)")
+_NOT_FOR_PLATFORM = re.compile(
+    r"([\w.-]+)(?:\{[^}]*\})?==[\w.!+-]+ (?:has no wheels with a matching|has no usable wheels)"
+)
 QUIET = ("--no-header", "--no-annotate", "--python", BASE_PYTHON)
 RESOLVING = (*QUIET, "--emit-index-url", "--emit-find-links")
 WITHOUT_DEFAULT_INDEX = {"UV_DEFAULT_INDEX": "", "UV_INDEX_URL": ""}
@@ -135,7 +138,20 @@ def public_index() -> str:
     return subprocess.run(command, input="", capture_output=True, text=True, env={}).stdout.partition(" ")[2].strip()
 
 
-def install(lock: str, *options: str | Path, doing: str) -> None:
+def install(lock: str, *options: str | Path, doing: str, spare: Callable[[str], bool] = lambda name: False) -> None:
+    """A package that has neither a wheel for this platform nor sources is left out, if the stack can `spare` it."""
+    while True:
+        try:
+            return _install(lock, *options, doing=doing)
+        except StackError as error:
+            named = _NOT_FOR_PLATFORM.search(" ".join(str(error).split()))
+            kept = [line for line in lock.splitlines() if named is None or name_of(line) != name_of(named[1])]
+            if named is None or kept == lock.splitlines() or not spare(name_of(named[1])):
+                raise
+            lock = "\n".join(kept)
+
+
+def _install(lock: str, *options: str | Path, doing: str) -> None:
     """Old sources call swig while they are built, without asking for it. Where that fails, they are given it."""
     torch_build = re.search(r"^torch==\S+\+(cpu|xpu|cu\d+|rocm[\d.]+)$", lock, re.MULTILINE)
     if torch_build and "/whl/" not in lock:  # unless the lock names PyTorch's own index already

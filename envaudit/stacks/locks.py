@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -18,6 +19,7 @@ from envaudit.stacks.copies import checked_out
 from envaudit.stacks.installer import QUIET, name_of, pip, split_origin
 from envaudit.stacks.project import Project, project_wheel
 from envaudit.stacks.project_locks import read_lock
+from envaudit.stacks.pythons import OWN_VERSION, installed_python, minor_of
 from envaudit.stacks.resolving import release_time, resolved, resolved_project
 from envaudit.stacks.spec import IMAGES, LATEST, LOCK, Family, StackSpec, shipped_families
 from envaudit.stacks.textfile import read_text
@@ -73,6 +75,18 @@ def _family_lines(family: Family, spec: StackSpec, target: tuple[str, ...]) -> l
     return resolved([*requirements, "numpy"], spec.name, target, Path.cwd())
 
 
+def sparing(spec: StackSpec, say: Callable[[str], None]) -> Callable[[str], bool]:
+    """Whether it can do without a package. A family can, but for its lead: that costs only some of its environments."""
+
+    def spare(name: str) -> bool:
+        if spec.family is None or name in ("numpy", name_of(spec.family.lead)):
+            return False
+        say(f"Left out of {spec.name}: {name}, which has no build for this platform and Python")
+        return True
+
+    return spare
+
+
 def lock_digest(lock: str) -> str:
     """Labels and results show it, so it must not let a password be guessed."""
     return content_key(without_credentials(lock))
@@ -81,18 +95,25 @@ def lock_digest(lock: str) -> str:
 def _project_lock(project: Project, spec: StackSpec, target: tuple[str, ...]) -> str:
     """Its own lock as it is. Without one, or where that is out of date, what its sources resolve to today."""
     own = read_lock(project, spec.extras)
-    wheel = [project_wheel(project.folder).as_uri()] if project.is_package else []
+    python = _python_in(target)
+    wheel = [project_wheel(project.folder, python).as_uri()] if project.is_package else []
     if own is not None and own.outdated is None:
         lines = [*own.lines(), *wheel]
         if "numpy" not in map(name_of, lines):
             lines += resolved(["numpy"], spec.name, target, project.folder)
         return _text(lines)
     if own is None and not (project.settings or project.root.settings or project.indexes()):
-        file = project_wheel(project.folder)
+        file = project_wheel(project.folder, python)
         name = f"{parse_wheel_filename(file.name)[0]}{spec.extras} @ " if spec.extras else ""
         return _text(resolved(["numpy", name + file.as_uri()], spec.name, target, Path.cwd()))
     kept, preferred = (own.bound(), own.versions()) if own else ([], [])
     return _text([*resolved_project(project, spec.extras, kept, preferred, spec.name, target), *wheel])
+
+
+def _python_in(target: tuple[str, ...]) -> str:
+    """For building a wheel. One of pure Python fits any, so ours serves where that version is not installed."""
+    version = target[target.index("--python-version") + 1] if "--python-version" in target else OWN_VERSION
+    return installed_python(minor_of(version)) or BASE_PYTHON
 
 
 def _text(lines: list[str]) -> str:

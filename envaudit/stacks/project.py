@@ -156,7 +156,7 @@ def project_name(folder: Path) -> str | None:
     return canonicalize_name(str(about["name"])) if "name" in about else unnamed
 
 
-def project_wheel(folder: Path) -> Path:
+def project_wheel(folder: Path, python: str = BASE_PYTHON) -> Path:
     """The wheel's path holds a digest of the sources, so an edit gives a new lock and a new stack."""
     folder = folder.resolve()
     files = source_files(folder)
@@ -164,7 +164,7 @@ def project_wheel(folder: Path) -> Path:
         raise UsageError(f"{folder} holds over {MAX_BYTES >> 30} GB that git does not ignore; give a wheel as --stack")
     tools, indexes = _build_sources(Project(folder))
     digests = (content_key(os.fsencode(file), (folder / file).read_bytes()) for file in files)
-    key = content_key(BASE_PYTHON, *tools, *digests)
+    key = content_key(python, *tools, *digests)
 
     def build(output: Path) -> None:
         with tempfile.TemporaryDirectory(dir=output) as temporary:
@@ -182,7 +182,7 @@ def project_wheel(folder: Path) -> Path:
             if indexes:
                 variables["UV_INDEX"] = " ".join([*indexes, *os.environ.get("UV_INDEX", "").split()])
             # --no-sources leaves pyproject.toml to the backend. uv itself refuses some that pip takes.
-            options = ["--wheel", "--no-sources", "--python", BASE_PYTHON, "-o", str(output)]
+            options = ["--wheel", "--no-sources", "--python", python, "-o", str(output)]
             if tools:
                 (scratch / "tools.txt").write_text("\n".join(tools))
                 options += ["--build-constraints", str(scratch / "tools.txt")]

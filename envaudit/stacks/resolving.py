@@ -132,11 +132,16 @@ def _option(line: str, projects: list[Project], start: Path) -> str:
 def releases_between(
     package: str, low: str, high: str | None = None, sources: Sequence[str] = (), origin: Origin | None = None
 ) -> list[str]:
-    """Strictly between, oldest first, without yanked ones and pre-releases. `sources` are a lock's option lines."""
+    """Strictly between, oldest first, without yanked ones and pre-releases. `sources` are a lock's option lines.
+
+    `>1.0` would pass over 1.0.post1.
+    """
     found: list[str] = []
     while len(found) < MOST_RELEASES:
         below = found[-1] if found else high
-        wanted = "\n".join([*sources, f"{package}>{low}" + (f",<{below}" if below else "") + str(origin or "")])
+        wanted = "\n".join(
+            [*sources, f"{package}>={low},!={low}" + (f",<{below}" if below else "") + str(origin or "")]
+        )
         try:
             named = re.search(r"==(\S+)", _compile(wanted, "--prerelease", "disallow"))
         except StackError as error:

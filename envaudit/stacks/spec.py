@@ -17,6 +17,7 @@ from envaudit.core.secrets import revealed, without_credentials
 from envaudit.core.text import suggestion
 from envaudit.stacks.cache import PACKAGE
 from envaudit.stacks.git import Revision, find_revision
+from envaudit.stacks.pythons import named_python
 from envaudit.stacks.textfile import known_keys, read_text, read_toml
 
 DEFAULT_FAMILIES = ("core", "robotics", "minigrid", "pettingzoo")
@@ -24,6 +25,7 @@ DEFINITION, LOCK, CATALOG = "family.toml", "requirements.lock", "ids.txt"
 RELEASES = "releases"
 IMAGES = PACKAGE / "images" if (PACKAGE / "images").is_dir() else PACKAGE.parent / "images"
 _KEYS = ("requirements", "modules", "groups", "standard", "system")
+_TEXT_KEYS = ("repository", "tag_prefix", "release_python")
 LATEST = "latest"
 PROJECT_FILES = ("pyproject.toml", "setup.py")
 
@@ -44,6 +46,8 @@ class Family:
     """The web page of the lead package's."""
     tag_prefix: str = "v"
     """What a tag there has before the version."""
+    release_python: str = ""
+    """The version for which its earlier releases are locked."""
 
     @property
     def name(self) -> str:
@@ -87,7 +91,7 @@ class Family:
 
 def load_family(folder: Path) -> Family:
     path = folder / DEFINITION
-    known: dict[str, tuple[type, ...]] = {**dict.fromkeys(_KEYS, (list,)), "repository": (str,), "tag_prefix": (str,)}
+    known: dict[str, tuple[type, ...]] = {**dict.fromkeys(_KEYS, (list,)), **dict.fromkeys(_TEXT_KEYS, (str,))}
     data = known_keys(read_toml(path), known, str(path))
     texts = {key: data.pop(key) for key in list(data) if key not in _KEYS}
     for key, value in data.items():
@@ -95,6 +99,8 @@ def load_family(folder: Path) -> Family:
             raise UsageError(f"{path}: {key} must be a list of strings")
     if odd := [name for name in data.get("system", ()) if not re.fullmatch(r"[a-z0-9][a-z0-9.+-]*", name)]:
         raise UsageError(f"{path}: {odd[0]!r} is not the name of a Debian package")
+    if not re.fullmatch(r"(3\.\d+)?", texts.get("release_python", "")):
+        raise UsageError(f'{path}: give release_python as in "3.11"')
     if not data.get("requirements"):
         raise UsageError(f'{path} needs requirements, such as requirements = ["minigrid"]')
     return from_json(Family, {**data, **texts, "folder": folder.resolve()})
@@ -126,6 +132,10 @@ class StackSpec:
     """Its image gets ffmpeg, and its container a GPU where there is one."""
     added: tuple[str, ...] = ()
     """Pinned packages without dependencies, which join its lock unless that has them."""
+    python: str | None = None
+    """The version that it must have, such as 3.12. Without one, it has envaudit's own, or in Docker the base's."""
+    likes_python: str | None = None
+    """The version that its packages have wheels for. It gets that where it can be had."""
     lock: str | None = None
     """Where another machine has resolved it already."""
 
@@ -167,7 +177,8 @@ def parse_stack(text: str) -> StackSpec:
     looks_like_path = "/" in text or text.startswith(".") or text.lower().endswith((".txt", ".in", ".lock"))
     if looks_like_path and not re.search(r"[ =<>@]|://", text):
         raise UsageError(f"the stack {text} is not there: no such file or folder.{suggestion(text, families)}")
-    return StackSpec(re.sub(r"://[^/\s]*@", "://", without_credentials(text)), requirements=split_requirements(text))
+    python, requirements = named_python(split_requirements(text))
+    return StackSpec(re.sub(r"://[^/\s]*@", "://", without_credentials(text)), requirements=requirements, python=python)
 
 
 def split_extras(text: str) -> tuple[str, str]:
@@ -194,7 +205,15 @@ def _release(name: str, release: str, families: dict[str, Family]) -> StackSpec:
 
 
 def release_of(family: Family, release: str) -> StackSpec:
-    return StackSpec(f"{family.name}@{release}", family=family, release=release)
+    python = None if release == LATEST else family.release_python or None
+    return StackSpec(f"{family.name}@{release}", family=family, release=release, likes_python=python)
+
+
+def with_one_python(specs: Sequence[StackSpec]) -> list[StackSpec]:
+    """Stacks that are held against each other must not differ in a Python that nobody has asked for."""
+    liked = next(filter(None, (spec.python or spec.likes_python for spec in specs)), None)
+    has_wheel_of_ours = any(spec.project or spec.revision for spec in specs)  # which is built with our own Python
+    return [spec if has_wheel_of_ours else replace(spec, likes_python=spec.likes_python or liked) for spec in specs]
 
 
 def commit_of(revision: Revision) -> StackSpec:

@@ -16,7 +16,8 @@ from envaudit.core.secrets import without_credentials
 from envaudit.core.text import one_line
 from envaudit.stacks.cache import PACKAGE, cache_folder, cached_folder, content_key
 from envaudit.stacks.installer import forget_addresses, install
-from envaudit.stacks.locks import lock_of
+from envaudit.stacks.locks import lock_of, sparing
+from envaudit.stacks.pythons import OWN_VERSION, python_of
 from envaudit.stacks.runtime import Channel, Say, Stack, Workspace
 from envaudit.stacks.spec import StackSpec
 from envaudit.stacks.uv import BASE_PYTHON, uv
@@ -32,17 +33,31 @@ _ABOUT_PYTHON = (
 
 def build_venv(spec: StackSpec, say: Say) -> Path:
     """Returns the interpreter."""
-    lock = lock_of(spec)
+    version, python = _python_for(spec, say)
+    is_ours = python == BASE_PYTHON
+    lock = lock_of(spec, () if is_ours else ("--python-version", version))
 
     def build(folder: Path) -> None:
         say(f"Installing {one_line(spec.name, 70)} into a virtual environment")
-        doing = f"installing {spec.name}"
-        uv("venv", "--no-project", "--python", BASE_PYTHON, folder, doing=doing)
-        install(lock, "--python", folder / "bin" / "python", doing=doing)
+        doing = f"installing {spec.name}" + ("" if is_ours and not spec.likes_python else f" for Python {version}")
+        uv("venv", "--no-project", "--python", python, folder, doing=doing)
+        install(lock, "--python", folder / "bin" / "python", doing=doing, spare=sparing(spec, say))
         forget_addresses(*folder.glob("lib/*/site-packages"))
 
-    key = content_key(BASE_PYTHON, sys.version, without_credentials(lock))
+    key = content_key(python, sys.version if is_ours else version, without_credentials(lock))
     return cached_folder("venvs", key, build) / "bin" / "python"
+
+
+def _python_for(spec: StackSpec, say: Say) -> tuple[str, str]:
+    """Its version and its path."""
+    version = spec.python or spec.likes_python or OWN_VERSION
+    try:
+        return version, python_of(version)
+    except StackError as error:
+        if spec.python:
+            raise
+        say(f"Trying {spec.name} with Python {OWN_VERSION}, though it is meant for another: {error}")
+        return OWN_VERSION, BASE_PYTHON
 
 
 def numpy_for(python: Path, say: Say) -> Path | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 KINDS = ("reward", "episode_length", "success_rate", "throughput")
 SUCCESS_TAGS = ("Metrics/success_rate", "Episode/Metrics/success_rate")
-SINGLE_EPISODES = ("charts/episodic_return",)
+SINGLE_EPISODES = ("charts/episodic_return", "charts/episodic_return-player0")
 """The other reward tags hold means."""
 OWN_TIMES = ("envaudit/collection_seconds", "envaudit/learning_seconds")
 
@@ -25,6 +25,8 @@ class Framework:
     """These two are the seconds of an iteration."""
     running_means: tuple[str, ...] = ()
     """The throughput tags whose every point is the mean since the start."""
+    drops_nan: bool = False
+    """It logs nothing in place of a NaN."""
     step_unit: str = "steps"
     """What the reward's step counts."""
 
@@ -46,8 +48,8 @@ FRAMEWORKS = {
         ),
         Framework(
             "cleanrl",
-            ("charts/episodic_return", "charts/avg_episodic_return"),
-            ("charts/episodic_length", "charts/avg_episodic_length"),
+            ("charts/episodic_return", "charts/avg_episodic_return", "charts/episodic_return-player0"),
+            ("charts/episodic_length", "charts/avg_episodic_length", "charts/episodic_length-player0"),
             ("charts/SPS",),
             running_means=("charts/SPS",),
         ),
@@ -60,6 +62,7 @@ FRAMEWORKS = {
                 "num_env_steps_sampled_lifetime_throughput/throughput_since_last_reduce",
                 "num_env_steps_sampled_throughput_per_sec",
             ),
+            drops_nan=True,
             step_unit="steps or iterations",
         ),
         Framework(

@@ -15,6 +15,7 @@ from envaudit.training.logs import Figures, Log, Series, Trend, overall_rate, tr
 from envaudit.training.options import Checks
 
 SCHEMA = 1
+_LEAST_SILENCE = 2
 STARTUP = ("launch", "imports", "make", "scene", "first_step", "total")
 """A log may hold each of these, in seconds, as `startup/<name>_seconds`."""
 
@@ -128,6 +129,8 @@ def _convergence(metrics: Metrics, checks: Checks, own_threshold: float | None) 
     mean, std, cv = reward.tail_mean, reward.tail_std, reward.cv_percent
     if mean is None:
         return Convergence(Status.DIVERGED, "the tail holds NaN or infinity", threshold, source)
+    if metrics.framework.drops_nan and (ended := _early_end(metrics, reward)):
+        return Convergence(*ended, threshold, source)
     if reward.tail_points < checks.least_window or std is None:
         detail = f"the tail has {reward.tail_points} of the {checks.least_window} points that are needed"
         return Convergence(Status.NOT_JUDGED, detail, threshold, source)
@@ -139,6 +142,24 @@ def _convergence(metrics: Metrics, checks: Checks, own_threshold: float | None) 
         f"and it is {'steady' if is_steady else 'not steady'}, with {spread}"
     )
     return Convergence(Status.PASSED if is_high and is_steady else Status.FAILED, detail, threshold, source)
+
+
+def _early_end(metrics: Metrics, reward: Figures) -> tuple[Status, str] | None:
+    """A reward that stops while the log goes on was NaN. That is also so in an iteration in which no episode ended,
+    but then the episodes' length stops with it."""
+
+    def later(series: Series) -> int:
+        return int(np.count_nonzero(series.steps > reward.last_step))
+
+    rewards, lengths = metrics.series["reward"], metrics.series.get("episode_length")
+    if lengths is not None and later(lengths):
+        return Status.DIVERGED, f"the reward ends at step {reward.last_step:,} while episodes go on, so it became NaN"
+    longest = max(metrics.log.series.values(), key=lambda series: len(series.steps))
+    pauses = np.diff(np.searchsorted(longest.steps, rewards.steps))
+    if later(longest) > max(_LEAST_SILENCE, 2 * pauses.max(initial=0)):
+        detail = f"the reward ends at step {reward.last_step:,}, {later(longest)} points before the log does"
+        return Status.NOT_JUDGED, f"{detail}: it became NaN, or no more episodes ended"
+    return None
 
 
 def _success(metrics: Metrics, checks: Checks) -> Success:

@@ -17,6 +17,8 @@ from envaudit.core.protocol import CLOCK_VARIABLE, LENT_VARIABLE, MACHINE_VARIAB
 from envaudit.worker.process import processes, supervisor
 from envaudit.worker.process.server import serve
 
+_LOOK_MILLISECONDS = 1000
+
 
 def main(arguments: list[str]) -> None:
     mode, *rest = arguments or [""]
@@ -58,15 +60,18 @@ def _guard() -> None:
     folder = os.environ["TMPDIR"] = tempfile.mkdtemp(prefix="envaudit-")
     tempfile.tempdir = None
     ended = processes.ChildSignal()
-    guardian, server = os.getpid(), os.fork()
+    host, guardian, server = os.getppid(), os.getpid(), os.fork()
     if server == 0:
         _serve_below(guardian, ended.close)
     try:
         poller = select.poll()
         poller.register(0, select.POLLHUP)
         poller.register(ended.fd, select.POLLIN)
-        while 0 not in dict(poller.poll()) and not os.waitpid(server, os.WNOHANG)[0]:
+        # macOS may never report the hang-up of a pipe, so the host's end is also told by our parent's changing.
+        while 0 not in dict(poller.poll(_LOOK_MILLISECONDS)) and os.getppid() == host:
             ended.clear()
+            if os.waitpid(server, os.WNOHANG)[0]:
+                break
     finally:
         _clean_up(folder)
     os._exit(0)

@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 from harness import REPLAY, TESTS, UNTIMED, ZOO, audit, envaudit, git
 
-from envaudit.stacks.spec import DEFAULT_FAMILIES, shipped_families
+from envaudit.stacks.installer import install
+from envaudit.stacks.locks import lock_of, sparing
+from envaudit.stacks.spec import DEFAULT_FAMILIES, parse_stack, shipped_families
 from envaudit.stacks.uv import BASE_PYTHON, uv
 
 pytestmark = pytest.mark.slow
@@ -110,7 +112,27 @@ def test_it_works_when_installed_outside_the_checkout(source, version, tmp_path)
     assert done.returncode == 0 and "using the family core" in done.stderr
     subprocess.run([command[0], "site"], cwd=tmp_path, check=True)
     assert (tmp_path / "results/site/site.css").is_file()
+    if source == "wheel":  # the locks of these releases are for another Python
+        command[1:3] = ["compare", "minigrid@2.3.1", "minigrid@3.0.0", "MiniGrid-Empty-5x5-v0", "--json"]
+        compared = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout)
+        assert [compared["meta"][side]["python"][:4] for side in ("old", "new")] == ["3.11"] * 2
+        command[1:6] = ["audit", "CartPole-v1"]
     lacking = subprocess.run([command[0], "metrics", "."], cwd=tmp_path, capture_output=True, text=True)
     assert lacking.returncode == 2 and "the extra `training`" in lacking.stderr
     lacking = subprocess.run([*command, "--executor", "ray"], cwd=tmp_path, capture_output=True, text=True)
     assert lacking.returncode == 2 and "needs Ray" in lacking.stderr
+
+
+@pytest.mark.parametrize("platform", ["x86_64-manylinux_2_36", "aarch64-manylinux_2_36", "aarch64-apple-darwin"])
+@pytest.mark.parametrize("family", DEFAULT_FAMILIES)
+def test_a_default_lock_can_be_installed_elsewhere(family, platform, tmp_path):
+    spec, said = parse_stack(family), []
+    options = ("--dry-run", "--python", BASE_PYTHON, "--python-platform", platform, "--target", tmp_path)
+    install(lock_of(spec), *options, doing="trying", spare=sparing(spec, said.append))
+    assert all(": box2d," in line for line in said), said
+
+
+def test_a_stack_gets_the_python_that_it_names(tmp_path):
+    python_of("3.13")
+    run = audit("CartPole-v1", "--stack", "python==3.13 gymnasium==1.4.0", *VENV, "--phases", "probe", cwd=tmp_path)
+    assert run.results["meta"]["stacks"][0]["python"].startswith("3.13.")

@@ -185,3 +185,35 @@ def test_adroits_data_replays_only_where_it_was_collected(tmp_path):
     assert "1 same" in data("replay", "d", *good, cwd=tmp_path).stdout
     run = envaudit("data", "replay", "d", *bad, cwd=tmp_path)
     assert run.status == 1 and "step 1: reward was" in run.stdout
+
+
+RECOVERS = """
+import minari
+assert list(minari.list_local_datasets()) == ["ours/pole/random-v0"]
+assert "ours/pole" in minari.namespace.list_local_namespaces()
+env = minari.load_dataset("ours/pole/random-v0").recover_environment()
+assert env.spec.id == "CartPole-v1" and env.spec.kwargs["sutton_barto_reward"]
+"""
+
+
+def test_minari_lists_ours_in_a_namespace_and_makes_its_environment(tmp_path):
+    (root := tmp_path / "root").mkdir()
+    data(
+        "collect",
+        "CartPole-v1",
+        "--kwargs",
+        '{"sutton_barto_reward": true}',
+        "--episodes",
+        2,
+        "--out",
+        "a",
+        cwd=tmp_path,
+    )
+    converting = ("data", "convert", "a", "--out", root / "ours/pole/random-v0")
+    assert envaudit(*converting, cwd=tmp_path, variables={"MINARI_DATASETS_PATH": str(root)}).status == 0
+    run_in(MINARI, RECOVERS, root)
+
+
+def test_rays_parquet_goes_to_minari(tmp_path):
+    episodes, _ = in_minari(TESTS / "data" / "ray-parquet" / "episodes", tmp_path)
+    assert [len(observations) for observations, *_ in episodes] == [13, 18]

@@ -2,11 +2,10 @@
 
 import base64
 import http.server
-import io
 import threading
-import zipfile
 
 import pytest
+from wheels import wheel_bytes
 
 BACKEND = """
 import pathlib, tomllib, zipfile
@@ -27,20 +26,6 @@ RELEASES = {
     "public": {"numpy": ["1.0"], "shared": ["1.0", "2.0"], "engine": ["1.0", "2.0", "9.0"], "other": ["1.0"]},
     "private": {"engine": ["1.0", "2.0"]},
 }
-
-
-def wheel_bytes(name, version, code):
-    content = io.BytesIO()
-    info = f"{name}-{version}.dist-info"
-    with zipfile.ZipFile(content, "w") as wheel:
-        for file, text in {
-            f"{name}.py": code,
-            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
-            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-            f"{info}/RECORD": "",
-        }.items():
-            wheel.writestr(zipfile.ZipInfo(file), text)
-    return content.getvalue()
 
 
 class Index(http.server.BaseHTTPRequestHandler):

@@ -211,3 +211,18 @@ def test_real_logs(name, tail_mean, cv):
         tail_mean,
         cv,
     )
+
+
+@pytest.mark.parametrize(
+    ("lengths", "iterations", "status"),
+    [(30, 30, "passed"), (30, 32, "passed"), (40, 40, "diverged"), (30, 40, "not_judged")],
+)
+def test_a_reward_that_ray_stopped_logging(lengths, iterations, status):
+    tags = {"episode_return_mean": 30, "episode_len_mean": lengths, "training_iteration": iterations}
+    series = {f"ray/tune/{tag}": [100] * points for tag, points in tags.items()}
+    assert measured(series, reward_threshold=50).convergence.status == status
+
+
+def test_cleanrls_tags_for_two_players():
+    metrics = measured({"charts/episodic_return-player0": [1], "charts/SPS": [5]})
+    assert (metrics.framework.name, metrics.figures["reward"].last) == ("cleanrl", 1)

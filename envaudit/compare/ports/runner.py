@@ -25,7 +25,7 @@ from envaudit.runs.plan import Listing, Plan, list_targets, require_found, warme
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.progress import Progress
 from envaudit.runs.session import Session, Subject, machines_of
-from envaudit.stacks.spec import StackSpec
+from envaudit.stacks.spec import StackSpec, with_one_python
 from envaudit.trajectory.likeness import Compared, Parting
 from envaudit.trajectory.record import STATE
 
@@ -48,7 +48,7 @@ def compare_stacks_or_port(
 
 def _compare_port(options: PortOptions, old: StackSpec, new: StackSpec, held: Claim, progress: Progress) -> Comparison:
     with Session(in_one_runtime(options, [old, new]), progress.say) as session:
-        asked = [(old, options.targets[0]), (new, options.port or "")]
+        asked = zip(with_one_python([old, new]), (options.targets[0], options.port or ""), strict=True)
         (of_old, original), (of_new, port) = together([partial(_side, session, *side) for side in asked])
         original = replace(original, target=replace(original.target, kwargs=next(iter(options.kwargs), {})))
         port = replace(port, target=replace(port.target, kwargs=options.port_kwargs))

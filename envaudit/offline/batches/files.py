@@ -19,6 +19,7 @@ from envaudit.core.files import as_text
 ABOUT = "dataset.envaudit"
 MAX_LINE_BYTES = 256 << 20
 READ_ERRORS = (OSError, EOFError, RuntimeError, UnicodeError, zipfile.BadZipFile, zlib.error)
+PARQUET = ".parquet"
 _SUFFIXES = (".json", ".jsonl")
 
 Place = Union[str, "os.PathLike[str]"]
@@ -40,7 +41,9 @@ def find_files(places: Sequence[Place]) -> list[Path]:
         matches = [path] if os.path.exists(path) else map(Path, glob.glob(str(path), recursive=True))
         files = sorted((file for match in matches for file in _files_in(match)), key=_in_writing_order)
         if not files:
-            raise DataError(f"{place} holds no .json or .zip file" if path.is_dir() else f"no file matches {place}")
+            raise DataError(
+                f"{place} holds no .json, .zip or .parquet file" if path.is_dir() else f"no file matches {place}"
+            )
         # RLlib leaves a copy of what it read from a zip beside it.
         zipped = {file.with_suffix("") for file in files if file.suffix.lower() == ".zip"}
         found += [file for file in files if file.suffix.lower() == ".zip" or not _is_copy(file, zipped)]
@@ -60,7 +63,12 @@ def _files_in(path: Path) -> list[Path]:
         return [path]
     if (path / "data" / "metadata.json").is_file():
         raise DataError(f"{path} is a Minari data set; `envaudit data convert` makes RLlib's JSON of it")
-    return [file for file in path.iterdir() if _is_data(file.name, (*_SUFFIXES, ".zip")) and file.is_file()]
+    own = [file for file in path.iterdir() if _is_data(file.name, (*_SUFFIXES, ".zip", PARQUET)) and file.is_file()]
+    # RLlib writes Parquet into OUTPUT/ENVIRONMENT/run-WORKER-NUMBER/.
+    below = (
+        file for runs in ("run-*", "*/run-*") for file in path.glob(f"{runs}/*") if _is_data(file.name, (PARQUET,))
+    )
+    return [*own, *below]
 
 
 def _is_data(name: str, suffixes: tuple[str, ...]) -> bool:
@@ -104,5 +112,7 @@ def lines_of(stream: Any) -> Iterator[bytes | None]:
 def require_no_data(folder: Path) -> None:
     """Two data sets in one folder would read as one."""
     names = os.listdir(folder) if folder.is_dir() else []
-    if folder.is_file() or any(name in (ABOUT, "data") or _is_data(name, (*_SUFFIXES, ".zip")) for name in names):
+    if folder.is_file() or any(
+        name in (ABOUT, "data") or _is_data(name, (*_SUFFIXES, ".zip", PARQUET)) for name in names
+    ):
         raise UsageError(f"{folder} holds data already; name another folder")

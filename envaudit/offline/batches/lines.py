@@ -136,6 +136,8 @@ def _is_json(value: Any) -> bool:
 def from_line(line: bytes, report: Callable[[str, str], None], most_bytes: int = MAX_UNPACKED_BYTES) -> Batch:
     """`report` hears the name of each column that is left out, and why."""
     data = _parsed(line)
+    if data.keys() == {"value"} and isinstance(data["value"], dict):  # as Ray Data wrote them in early 2023
+        data = data["value"]
     kind = str(data.pop("type", "")).strip().lower()
 
     def batch_of(columns: Any) -> SampleBatch:

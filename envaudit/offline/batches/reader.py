@@ -1,10 +1,11 @@
-"""Reads RLlib's JSON lines, one at a time: in one pass, as an endless sampler, or mixed from several sources."""
+"""Reads RLlib's JSON lines or Parquet rows: in one pass, as an endless sampler, or mixed from several sources."""
 
 from __future__ import annotations
 
 import math
 import os
 import random
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,8 +15,9 @@ from typing import Any
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.text import one_line
 from envaudit.offline.batches.batch import Batch
-from envaudit.offline.batches.files import MAX_LINE_BYTES, READ_ERRORS, Place, find_files, lines_of, streams_of
+from envaudit.offline.batches.files import MAX_LINE_BYTES, PARQUET, READ_ERRORS, Place, find_files, lines_of, streams_of
 from envaudit.offline.batches.lines import MAX_UNPACKED_BYTES, from_line
+from envaudit.offline.batches.parquet import batches_in
 
 MOST_PROBLEMS = 100
 """That are listed, of lines and of columns each. Further ones are counted."""
@@ -66,15 +68,22 @@ class JsonReader:
                     yield buffer.pop(rng.randrange(len(buffer)))
 
     def _read(self, files: Iterable[Path]) -> Iterator[Batch]:
-        is_empty = True
-        for batch in (batch for file in files for batch in self._batches(file) if batch.count):
+        is_empty, seen = True, set[tuple[Any, int]]()
+        for batch in (batch for file in files for batch in self._batches(file, seen) if batch.count):
             is_empty = False
             yield batch
         if is_empty:
             why = f"; {self.problems[0]}" if self.problems else ": it is empty"
             raise DataError(f"no batch can be read from {self.files[0] if self.files else 'an empty list'}{why}")
 
-    def _batches(self, file: Path) -> Iterator[Batch]:
+    def _batches(self, file: Path, seen: set[tuple[Any, int]]) -> Iterator[Batch]:
+        if file.suffix.lower() != PARQUET:
+            yield from self._lines(file)
+            return
+        yield from batches_in(file, partial(self._note, str(file)), seen, self._most_bytes)
+        self._noted_lines[str(file)] = sys.maxsize
+
+    def _lines(self, file: Path) -> Iterator[Batch]:
         name, number = str(file), 0
         try:
             for name, stream in streams_of(file):

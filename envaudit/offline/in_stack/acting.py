@@ -180,6 +180,7 @@ class Collected:
     policies: tuple[tuple[Any, str], ...] = ()
     """Each agent with its policy. An agent's name need not be a text."""
     spaces: list[Any] | None = None
+    spec: str | None = None
     """As Minari stores them."""
 
 
@@ -210,7 +211,7 @@ class CollectJob(Job[Collected]):
             trajectory, logs = play_episode(env, seed, policies, sources, self.steps, self.greedy)
             if number == 0:
                 spaces = list(map(_described, env.spaces())) if self.describes_spaces else None
-                phase.report(Collected(env.api, declared_by(env), tuple(policies.items()), spaces))
+                phase.report(Collected(env.api, declared_by(env), tuple(policies.items()), spaces, env.spec_text()))
             phase.journal.write(pack_json(list(logs.items()), _LOGS))
             for frames in record.frames_of(trajectory):  # a second copy of a long episode would not fit in memory
                 phase.journal.write(frames)

@@ -45,7 +45,8 @@ def write(batches: Iterable[Batch], folder: str, name: str, about: dict[str, Any
         episodes, steps = episodes + len(buffers), steps + episode.batch.count
         split += len(buffers) > 1
     assert storage is not None
-    metadata = {**about.pop("minari", {}), "dataset_id": name, "minari_version": minari.__version__}
+    own = {"env_spec": spec} if (spec := about.get("env_spec")) else {}
+    metadata = {**own, **about.pop("minari", {}), "dataset_id": name, "minari_version": minari.__version__}
     file = data / "metadata.json"
     file.write_text(json.dumps({**metadata, **json.loads(file.read_text()), _ABOUT: json.dumps(about)}))
     return Converted(episodes=episodes, steps=steps, split_episodes=split)

@@ -9,6 +9,7 @@ import queue
 import threading
 import time
 import unicodedata
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -89,18 +90,20 @@ class Labels:
 
 
 def choose_device(wanted: str) -> tuple[str, str | None]:
-    """`numpy`, or a device of torch's; and why torch was passed over, if it failed its trial."""
+    """`numpy`, or a device of torch's; and why torch or its GPU was passed over, if it failed its trial."""
     if wanted == "numpy" or (wanted == "auto" and importlib.util.find_spec("torch") is None):
         return "numpy", None
     try:
         torch = importlib.import_module("torch")
-        device = ("cuda" if torch.cuda.is_available() else "cpu") if wanted == "auto" else wanted
+        with warnings.catch_warnings(record=True) as caught:  # only a warning tells of a driver that is too old
+            warnings.simplefilter("always")
+            device = ("cuda" if torch.cuda.is_available() else "cpu") if wanted == "auto" else wanted
         torch.zeros(1, device=device).add_(1).cpu()
     except Exception as error:
         if wanted == "auto":
             return "numpy", clean(error)
         raise UsageError(f"torch cannot use the device {wanted}: {clean(error)}") from error
-    return device, None
+    return device, clean(caught[0].message) if caught and device == "cpu" else None
 
 
 @dataclass(frozen=True)

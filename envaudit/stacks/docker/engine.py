@@ -1,6 +1,8 @@
 """Reaches the Docker engine, and has it get the base of our images: named, pulled, or made from Debian's packages."""
 
+import contextlib
 import errno
+import hashlib
 import json
 import os
 import shutil
@@ -29,6 +31,7 @@ _ANSWER_SECONDS = 5
 _CALL_SECONDS = 900
 DEFAULT_BASE = "python:3.11-slim"
 LOCAL = "local"
+NOBODY = 65534
 _SUITE = "bookworm"
 LOCAL_TAG = f"{REPOSITORY}/base:{_SUITE}-x11"
 _INCLUDED = "python3,python3-venv,ca-certificates,libx11-6"  # MuJoCo 2 cannot be imported without the last
@@ -57,20 +60,48 @@ class Label(StrEnum):
 
 
 def connect() -> Engine:
+    name = None if os.environ.get("DOCKER_HOST") else os.environ.get("DOCKER_CONTEXT")
+    place = _of_context(name) if name and name != "default" else {}
+    if str(place.get("base_url") or os.environ.get("DOCKER_HOST")).startswith("ssh://"):
+        raise StackError("an engine behind ssh:// cannot mount this machine's folders; run envaudit on its machine")
     try:
-        engine = docker.from_env(version="auto", timeout=_ANSWER_SECONDS, max_pool_size=64).api
+        settings = {"version": "auto", "timeout": _ANSWER_SECONDS, "max_pool_size": 64}
+        engine = docker.APIClient(**place, **settings) if place else docker.from_env(**settings).api
         system = engine.version().get("Os", "linux")
     except Exception as error:
         if _has_errno(error, errno.EACCES):
             raise StackError(
                 "this user may not use the Docker socket; add the user to the group docker and log in again"
             ) from error
-        where = " at DOCKER_HOST" if os.environ.get("DOCKER_HOST") else ""
+        where = " at DOCKER_CONTEXT" if place else " at DOCKER_HOST" if os.environ.get("DOCKER_HOST") else ""
         raise StackError(f"no Docker engine answers{where}; install or start one") from error
     if system != "linux":
         raise StackError("the Docker engine runs Windows containers; switch it to Linux containers")
     engine.timeout = _CALL_SECONDS
     return engine
+
+
+def _of_context(name: str) -> dict[str, Any]:
+    """The SDK finds no context without a config.json."""
+    with contextlib.suppress(Exception):
+        if found := docker.ContextAPI.kwargs_from_context(name):
+            return dict(found)
+    folder = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "contexts", "meta")
+    try:
+        about = json.loads((folder / hashlib.sha256(name.encode()).hexdigest() / "meta.json").read_bytes())
+        return {"base_url": about["Endpoints"]["docker"]["Host"]}
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise StackError(f"DOCKER_CONTEXT names {one_line(name, 60)}, which is no context of Docker's") from error
+
+
+def container_user(engine: Engine) -> str:
+    """One who can read and write the caller's folders, and is never the machine's root.
+
+    A rootless engine maps root inside to the caller, and every other id to a stranger.
+    """
+    if os.getuid() and "name=rootless" in (engine.info().get("SecurityOptions") or ()):
+        return "0:0"
+    return f"{os.getuid() or NOBODY}:{os.getgid() or NOBODY}"
 
 
 def _has_errno(error: BaseException | None, number: int) -> bool:

@@ -8,18 +8,19 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from docker.errors import APIError
 
 from envaudit import __version__
-from envaudit.core.errors import UsageError
+from envaudit.core.errors import StackError, UsageError
 from envaudit.core.secrets import without_credentials
 from envaudit.core.text import slug
 from envaudit.stacks.cache import PACKAGE, code_digest, content_key, scratch_folder, turn
 from envaudit.stacks.docker.engine import REPOSITORY, Engine, Label, asking, connect, failure, image_id, obtain_base
 from envaudit.stacks.installer import forget_addresses, install
-from envaudit.stacks.locks import heavy_part, light_part, lock_digest, lock_of
+from envaudit.stacks.locks import heavy_part, light_part, lock_digest, lock_of, sparing
+from envaudit.stacks.pythons import installed_python, minor_of, python_of
 from envaudit.stacks.runtime import Say
 from envaudit.stacks.spec import IMAGES, StackSpec, shipped_families
 from envaudit.stacks.uv import BASE_PYTHON
@@ -59,6 +60,8 @@ class ImageBuilder:
         if spec.interpreter is not None:
             raise UsageError(f"{spec.name} is an interpreter, which always runs as it is; it cannot become an image")
         base = self.base
+        if spec.python not in (None, minor_of(base.python)):
+            raise StackError(f"{spec.name} needs Python {spec.python}, and the base has {base.python}; see --base")
         lock = lock_of(spec, base.uv_options)
         family = spec.family
         own = json.dumps({"modules": family.modules if family else [], "groups": family.groups if family else []})
@@ -75,10 +78,13 @@ class ImageBuilder:
         heavy = heavy_part(lock)
 
         def add_torch(folder: Path) -> dict[Label, str]:
-            return {Label.ROLE: "torch", Label.PACKAGES: " ".join(self._install(folder, heavy, "torch"))}
+            return {
+                Label.ROLE: "torch",
+                Label.PACKAGES: " ".join(self._install(folder, heavy, "torch", lambda name: False)),
+            }
 
         def add_packages(folder: Path) -> dict[Label, str]:
-            versions = self._install(folder, light_part(lock), spec.name)
+            versions = self._install(folder, light_part(lock), spec.name, sparing(spec, self.say))
             versions = sorted([*versions, *(line.split()[0] for line in heavy.splitlines() if line[0] != "-")])
             facts = {Label.LOCK: lock_digest(lock), Label.PYTHON: base.python, Label.PACKAGES: " ".join(versions)}
             return {Label.ROLE: "packages", **facts}
@@ -112,11 +118,18 @@ class ImageBuilder:
             tag, self._build(f"the image of {spec.name}", tag, parent, _WORKER, add_worker), _can_use_gpu(lock)
         )
 
-    def _install(self, folder: Path, lock: str, name: str) -> list[str]:
+    def _install(self, folder: Path, lock: str, name: str, spare: Callable[[str], bool]) -> list[str]:
         """Installs on the host, where proxies, certificates and index passwords are set up already."""
         site = folder / "packages" / "lib" / f"python{self.base.python.rpartition('.')[0]}" / "site-packages"
-        options = ("--python", BASE_PYTHON, *self.base.uv_options, "--target", str(site))
-        install(lock, *options, doing=f"installing {name}")
+        options = (*self.base.uv_options, "--target", str(site))
+        version = minor_of(self.base.python)
+        python = installed_python(version)
+        try:
+            install(lock, "--python", python or BASE_PYTHON, *options, doing=f"installing {name}", spare=spare)
+        except StackError as error:  # a package without a wheel must be built with the image's Python
+            if python is not None or "built wheel" not in str(error):
+                raise
+            install(lock, "--python", python_of(version), *options, doing=f"installing {name}", spare=spare)
         shutil.rmtree(site / "bin", ignore_errors=True)  # scripts that name the host's interpreter
         forget_addresses(site)
         return sorted(info.stem.replace("-", "==").replace("_", "-").lower() for info in site.glob("*.dist-info"))
@@ -208,7 +221,7 @@ def our_images(engine: Engine) -> list[Entry]:
     with asking("listing images"):
         images = engine.images(filters={"label": Label.TAG})
     locks = {name: lock_digest(lock_of(StackSpec(name, family=family))) for name, family in shipped_families().items()}
-    ours = [image for image in images if image["Labels"][Label.TAG] in (image["RepoTags"] or ())]
+    ours = list(filter(_has_our_tag, images))
     ours.sort(key=lambda image: (_ROLES.index(image["Labels"][Label.ROLE]), -image["Created"]))
     entries, families, parents = [], set(), set()
     unbuilt = set(locks.values())  # the newest packages of these are kept for the next build
@@ -232,6 +245,12 @@ def our_images(engine: Engine) -> list[Entry]:
         python, packages = marks.get(Label.PYTHON, ""), marks.get(Label.PACKAGES, "").split()
         entries.append(Entry(tag, image["Id"], role, family, image["Size"], python, lock, packages, current))
     return entries
+
+
+def _has_our_tag(image: dict[str, Any]) -> bool:
+    """Podman puts a registry's name before each."""
+    tags = {re.sub(r"^(localhost|docker\.io)/", "", tag) for tag in image["RepoTags"] or ()}
+    return image["Labels"][Label.TAG] in tags
 
 
 def prune(engine: Engine, everything: bool, say: Say) -> list[str]:

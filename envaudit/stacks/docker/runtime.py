@@ -1,6 +1,7 @@
 """The Docker runtime. A stack has one warm container for the run, in which each parent is a command of its own."""
 
 import contextlib
+import json
 import os
 import select
 import shutil
@@ -19,8 +20,8 @@ from docker.types import DeviceRequest, Mount
 
 from envaudit.core.errors import StackError
 from envaudit.core.text import one_line
-from envaudit.stacks.cache import scratch_folder
-from envaudit.stacks.docker.engine import ENGINE_ERRORS, Engine, Label, asking
+from envaudit.stacks.cache import cached_folder, content_key, scratch_folder
+from envaudit.stacks.docker.engine import ENGINE_ERRORS, NOBODY, Engine, Label, asking, container_user
 from envaudit.stacks.docker.images import ImageBuilder
 from envaudit.stacks.project import walked_files
 from envaudit.stacks.runtime import Channel, Stack, Workspace
@@ -32,7 +33,7 @@ _PARENTS_MB = 3072
 _THREADS_A_WORKER = 1024
 _EXIT_SECONDS = 5
 _GPU_CAPABILITIES = ["gpu", "compute", "utility", "video"]  # without the last, CUDA works and NVENC does not
-NOBODY = 65534
+_OF_GPUS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 MAX_COPY_BYTES = 512 << 20
 _ELSEWHERE, _OUTPUT = Path("/mnt/host"), Path("/mnt/output")
 _NEEDED_BY_THE_IMAGE = (
@@ -73,6 +74,23 @@ class DockerStack(Stack):
     def source_of(self, folder: Path) -> Path:
         return self._sources.get(folder, folder)
 
+    def require_start(self) -> None:
+        """Tries a container now, unless one has started before on this engine, as this user and in this folder."""
+
+        doing = f"starting a container of {self.spec.name}"
+
+        def try_it(_: Path) -> None:
+            with asking(doing), self._lock:
+                self._launch()
+
+        try:
+            with asking(doing):
+                about = [self._engine.base_url, self._engine.version(), os.getuid(), str(self.workspace.folder)]
+            cached_folder("engines", content_key(json.dumps(about)), try_it)
+        except StackError:
+            self.close()
+            raise
+
     def _launch(self) -> None:
         self._running.close()
         if self.spec.with_video or self._can_use_gpu:
@@ -112,10 +130,13 @@ class DockerStack(Stack):
         self._container = engine.create_container(
             self.image_id,
             ["--keep"],
-            user=f"{os.getuid() or NOBODY}:{os.getgid() or NOBODY}",  # who can read their own folders; never root
+            user=container_user(engine),
             stdin_open=True,
             detach=False,
-            environment={"HOME": "/tmp"},
+            environment={
+                "HOME": "/tmp",
+                **{name: os.environ[name] for name in _OF_GPUS if devices and name in os.environ},
+            },
             working_dir=str(self.path_of(self.workspace.folder)),
             labels={Label.HOST_PROCESS: str(os.getpid())},
             host_config=config,
@@ -163,7 +184,8 @@ class ExecChannel(Channel):
     def read(self, at_most: int, timeout_seconds: float) -> bytes:
         """The engine sends standard output and standard error in one stream, in pieces that each have a header."""
         while True:
-            if not self._poller.poll(min(timeout_seconds, 2_000_000) * 1000):
+            is_buffered = getattr(self._socket, "pending", int)()  # TLS has read it from the system already
+            if not is_buffered and not self._poller.poll(min(timeout_seconds, 2_000_000) * 1000):
                 raise TimeoutError
             size = min(at_most, self._left) if self._left else _STREAM_HEADER.size - len(self._header)
             data = self._socket.recv(size)

@@ -280,6 +280,10 @@ class Adapter(ABC):
         """A function that makes a new environment from what this one says of itself. A reproducer holds it."""
         return None
 
+    def spec_text(self) -> str | None:
+        """The JSON from which its library makes it again."""
+        return None
+
     def forms(self) -> list[Form]:
         """The tests of its other forms that apply. It is asked after the first reset, and when an episode ends."""
         return []

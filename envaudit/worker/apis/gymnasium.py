@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -106,6 +107,11 @@ class Gymnasium(FaramaAdapter):
 
     def rebuilder(self) -> Callable[[Any], Any] | None:
         return forms.from_spec if getattr(self.env, "spec", None) is not None else None
+
+    def spec_text(self) -> str | None:
+        with contextlib.suppress(Exception):  # it has no spec, or one that holds a function
+            return str(self.env.spec.to_json())
+        return None
 
     def forms(self) -> list[Form]:
         found: list[Form] = [forms.statistics_fault] if forms.reports_in(self.returned[4]) else []
