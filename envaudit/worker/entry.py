@@ -68,8 +68,9 @@ def _guard() -> None:
         poller.register(0, select.POLLHUP)
         poller.register(ended.fd, select.POLLIN)
         # macOS may never report the hang-up of a pipe, so the host's end is also told by our parent's changing.
-        while 0 not in dict(poller.poll(_LOOK_MILLISECONDS)) and os.getppid() == host:
-            ended.clear()
+        while 0 not in (events := dict(poller.poll(_LOOK_MILLISECONDS))) and os.getppid() == host:
+            if ended.fd in events:
+                ended.clear()
             if os.waitpid(server, os.WNOHANG)[0]:
                 break
     finally:

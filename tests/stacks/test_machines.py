@@ -140,10 +140,11 @@ def test_a_quota_of_cpus(membership, files, quotas, tmp_path):
 
 
 def test_a_guardian_ends_with_its_host_where_no_hang_up_comes():
-    """We keep its input open, and it holds its output until it ends."""
+    """We keep its input open, and it holds its output until it ends. Its host outlives its first look."""
     start = (
-        f"import subprocess, sys, os; subprocess.Popen([sys.executable, {str(venv.BOOT)!r}, '--serve'])\n"
-        "while not os.listdir(os.environ['TMPDIR']): pass"
+        f"import subprocess, sys, os, time; subprocess.Popen([sys.executable, {str(venv.BOOT)!r}, '--serve'])\n"
+        "while not os.listdir(os.environ['TMPDIR']): time.sleep(0.01)\n"
+        "time.sleep(1.2)"
     )
     with tempfile.TemporaryDirectory() as folder:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": {**os.environ, "TMPDIR": folder}}
