@@ -4,6 +4,7 @@ import random
 import sys
 import types
 from collections import namedtuple
+from importlib.machinery import ModuleSpec
 from types import SimpleNamespace
 
 import gymnasium
@@ -12,7 +13,7 @@ import numpy as np
 
 def module(name, **members):
     made = sys.modules[name] = types.ModuleType(name)
-    vars(made).update(members)
+    vars(made).update(members, __spec__=ModuleSpec(name, None))
     return made
 
 
