@@ -21,7 +21,7 @@ from envaudit.runs.declaring import options_of
 WORK = {
     "audit": ("run_audit", []),
     "list": ("Session", []),
-    "compare": ("compare_stacks", ["core", "core"]),
+    "compare": ("compare_stacks_or_port", ["core", "core"]),
     "bisect": ("bisect", ["core", "core", "Env-v0"]),
     "pin": ("pin_targets", []),
     "verify": ("verify_file", []),
@@ -49,9 +49,11 @@ PREPARATIONS = {
 }
 SAMPLES = {
     **dict.fromkeys(("policy", "policies"), "mine:act"),
-    **dict.fromkeys(("kwargs", "ppo", "reset_options"), {"size": 7}),  # noqa: RUF024
+    **dict.fromkeys(("kwargs", "ppo", "reset_options", "port_kwargs"), {"size": 7}),  # noqa: RUF024
     **dict.fromkeys(("methods", "evaluate"), "simulation"),
     **dict.fromkeys(("gamma", "learning_rate"), 0.5),
+    "seed_with": "env.seed(SEED)",
+    "copy_state": "mine:copy",
     "fail_on": "outside-space",
     "only": "step",
     "counter": "none",
@@ -75,6 +77,8 @@ NEEDS = {
     **dict.fromkeys(("evaluate", "postprocess", "agents", "gamma", "batch_size", "learning_rate"), "--algorithm pg"),
     **dict.fromkeys(("cv_limit", "std_limit", "least_window", "mode"), "--reward-threshold 1"),
     "address": "--executor ray",
+    **dict.fromkeys(("port", "port_kwargs", "copy_state"), "--port Port-v0 Env-v0"),
+    "copy_once": "--port Port-v0 Env-v0 --copy-state mine:copy",
     "thresholds": "--task Ant",
 }
 HANDED_ON_LATER = {
@@ -153,7 +157,7 @@ def test_each_flag_and_key_reaches_the_work_or_is_named_as_passed_over(name, mon
             if not text:
                 Path("envaudit.toml").unlink()
             with pytest.raises(Reached) as reached:
-                run([*name.split(), *arguments, *words, *needed])
+                run([*name.split(), *arguments, *needed, *words])
             is_passed_over = "passes over" in capfd.readouterr().err
             assert carries(reached.value.args, option) != is_passed_over, (text, words)
             assert not is_passed_over or option.name in FROM_TOP.get(name, ())
@@ -170,15 +174,18 @@ def test_the_command_line_reads_each_of_the_other_options(name):
             assert re.search(reads.get(option.name, rf"own\.{option.name}\b"), source), option.name
 
 
-@pytest.mark.parametrize(("name", "work"), [("audit", "run_audit"), ("compare", "compare_stacks")])
+@pytest.mark.parametrize(("name", "work"), [("audit", "run_audit"), ("compare", "compare_stacks_or_port")])
 def test_each_python_argument_reaches_the_work(name, work, monkeypatch):
     monkeypatch.setattr(api, work, stop)
     call, command = getattr(api, name), COMMANDS[name]
     for option in command.options.values():
         if is_handed_on(command, option) and option.name not in ("targets", "workflow", "path"):
             more = {"executor": "ray"} if option.name == "address" else {}
+            targets = ["Env-v0"] if NEEDS.get(option.name, "").startswith("--port") else []
+            if targets:
+                more = {"port": "Port-v0", "copy_state": "mine:copy"}
             with pytest.raises(Reached) as reached:
-                call(*WORK[name][1], **{option.name: sample(option)}, **more)
+                call(*WORK[name][1], *targets, **{**more, option.name: sample(option)})
             assert carries(reached.value.args, option), option.name
     with pytest.raises(UsageError, match="Did you mean timeout"):
         call(*WORK[name][1], timout=3)

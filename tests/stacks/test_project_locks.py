@@ -175,7 +175,7 @@ def test_a_password_is_used_and_not_written(way, private_index, write_project, t
     elif way == "file":
         Path(stack).write_text(f"--extra-index-url {private_index}\nengine")
     elif way == "setting":
-        stack = "engine"
+        stack = "engine<9"  # or it is the public one, as with pip
         monkeypatch.setenv("PIP_EXTRA_INDEX_URL", private_index)
     else:
         write_project(tmp_path / "app", "app", ["engine"], from_index(private_index) + "explicit = true\n")
