@@ -77,6 +77,11 @@ def test_a_leak_is_one_only_where_the_instance_is_seeded_again(tmp_path):
     assert [(found["cause"], bool(found["reproducer"])) for found in reseeded["findings"]] == [("state-leak", True)]
 
 
+def test_a_death_of_a_move_that_a_leak_has_made_illegal_is_no_crash(tmp_path):
+    (row,) = audit("otherapis:NativeSpiel", "--phases", "reuse", "--budget", 0.1, cwd=tmp_path).rows.values()
+    assert [finding["kind"] for finding in row["findings"]] == ["leaky"]
+
+
 def test_a_factory_that_takes_no_seed(tmp_path):
     run = audit(*spelled("unseedable", "seeded_inside"), "--phases", "reuse,notes", cwd=tmp_path)
     assert "--seed-with" in run.rows["otherapis:unseedable"]["findings"][0]["fix"]

@@ -1,5 +1,6 @@
 """One small task behind each further API, healthy or with a planted fault. The libraries themselves are stand-ins."""
 
+import os
 import random
 import sys
 import types
@@ -289,6 +290,24 @@ class OpenSpiel(_rl.Environment):
         player = self.walk.steps % 2
         seen = {"info_state": [observation.tolist()] * 2, "legal_actions": [[0, 2], [1, 2]], "current_player": player}
         return SimpleNamespace(observations=seen, rewards=[reward, 0.0], last=lambda: is_over)
+
+
+class NativeSpiel(OpenSpiel):
+    """Its second game has other legal moves, and it dies of an illegal one."""
+
+    def seed(self, seed):
+        super().seed(seed)
+        self.barred = int(self.walk.steps_ever > 0)
+
+    def step(self, actions):
+        if actions == [self.barred]:
+            os.abort()
+        return self.time_step(*self.walk.move(actions[0]))
+
+    def time_step(self, *returned):
+        step = super().time_step(*returned)
+        step.observations["legal_actions"] = [[1 - self.barred, 2]] * 2
+        return step
 
 
 class TextArena:

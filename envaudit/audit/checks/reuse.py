@@ -128,7 +128,8 @@ class Leaks(Check):
                 self._add(case.with_finding(rate=rate) if case.finding.kind is Verdict.LEAKY else case)
                 break
         failure = trial.rollout.failure
-        if failure is not None and not (failure.was_raised and trial.suspects):
+        # Once a play has gone another way, its stored moves may be illegal, of which native code can die.
+        if failure is not None and not (trial.suspects and (failure.was_raised or self._evidence.is_masked)):
             self._evidence.add(failure_case(trial.rollout, phase))
 
     def _earliness(self, pair: tuple[Side, Side]) -> int:
