@@ -7,6 +7,7 @@ import argparse
 import json
 import subprocess
 import sys
+import tempfile
 import tomllib
 from pathlib import Path
 
@@ -19,13 +20,23 @@ LIST = Path(__file__).parents[1] / "census" / "packages.toml"
 def audit(name, package, out, more):
     """Returns why there is no result, if there is none."""
     stack = " ".join([f"{name}=={package['version']}", *package.get("also", ())])
-    command = [sys.executable, "-m", "envaudit", "audit", *package["targets"], "--stack", stack, "--out", out.name]
+    command = [
+        sys.executable,
+        "-m",
+        "envaudit",
+        "audit",
+        *package["targets"],
+        "--stack",
+        stack,
+        "--out",
+        out.absolute(),
+    ]
     command += [word for module in package.get("imports", ()) for word in ("--import", module)]
     command += ["--kwargs", json.dumps(package.get("kwargs", {}))]
     command += ["--phases", ",".join(phase for phase in PHASES if phase != "perf"), *more]
     (out / RESULTS).unlink(missing_ok=True)
-    # Some environments write into the current folder.
-    done = subprocess.run(command, cwd=out.parent, stderr=subprocess.PIPE, text=True)
+    with tempfile.TemporaryDirectory() as folder:  # some environments write into the current one
+        done = subprocess.run(command, cwd=folder, stderr=subprocess.PIPE, text=True)
     return None if (out / RESULTS).is_file() else done.stderr.strip().rpartition("envaudit: ")[2]
 
 
