@@ -94,8 +94,9 @@ def test_a_long_job_that_makes_progress_is_no_timeout(tmp_path):
 def test_an_api_that_is_not_known_is_no_crash(tmp_path):
     names = ("OldStyle", "OldStyleWithSeed", "FourValues")
     run = audit(*(f"hiding:{name}" for name in names), *REPLAY, cwd=tmp_path)
-    assert run.status == 2 and {row["verdict"] for row in run.rows.values()} == {"not_run"}
-    assert all("Name a factory that wraps it" in row["not_run"] for row in run.rows.values())
+    old_gym, *unknown = run.rows.values()
+    assert run.status == 2 and (old_gym["verdict"], old_gym["description"]["api"]) == ("identical", "old-gym")
+    assert all(row["verdict"] == "not_run" and "Describe the API" in row["not_run"] for row in unknown)
     assert audit("hiding:BreaksItsOwnApi", *REPLAY, cwd=tmp_path).rows["hiding:BreaksItsOwnApi"]["verdict"] == "crashed"
 
 

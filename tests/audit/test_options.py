@@ -53,7 +53,7 @@ def test_waived_and_declared_findings_stay_and_do_not_fail(tmp_path):
     tables = "".join("[[waivers]]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in w.items()) for w in waivers)
     targets = ["Zoo/Case01-v0", "Zoo/Case21-v0", "Subtle/Declared-v0"]
     (tmp_path / "envaudit.toml").write_text(f'targets = {json.dumps(targets)}\nimport = "subtle"\n{tables}')
-    run = audit(*REPLAY, cwd=tmp_path)
+    run = audit("--phases", "explore,options,machine", cwd=tmp_path)  # all that can find a divergence
     assert run.status == 0 and [row["verdict"] for row in run.rows.values()] == ["diverged", "identical", "diverged"]
     assert "registered as nondeterministic" in run.rows["Subtle/Declared-v0"]["findings"][0]["waived"]
     (stale,) = run.results["meta"]["stale_waivers"]
