@@ -7,6 +7,7 @@ from harness import TESTS, envaudit
 
 from envaudit.audit.results import load_run
 from envaudit.history.results import load_history
+from envaudit.site.census import load_census
 from envaudit.worker.apis.farama import read_space
 from envaudit.worker.policy import ArrayPolicy
 
@@ -41,3 +42,12 @@ def test_shards_and_a_journal(tmp_path):
     merged = envaudit("merge", DATA / "shards-schema-1", "--out", "out", cwd=tmp_path)
     assert merged.status == 0 and list(merged.rows) == ["CartPole-v1", "MountainCar-v0", "Acrobot-v1"]
     assert [row.id for row in load_run(DATA / "journal-schema-1").rows] == ["CartPole-v1", "Acrobot-v1"]
+
+
+def test_a_census():
+    census = load_census(DATA / "census-schema-1")
+    assert census.totals == "1 package, 1 environment: 0 passed, 1 had a fault"
+    (package,) = census.packages
+    assert (
+        "takes the seed 0" in package.entry.remark and package.rows[0].findings[0].cause.value == "unseeded-generator"
+    )
