@@ -28,7 +28,7 @@ def ranked(comparisons: Sequence[ComparisonSource], are_worse: bool) -> list[Cos
     """One cause often reaches many environments, and then stands once, with the one that it changed most."""
     groups: dict[tuple[int, str, str], list[CostChange]] = defaultdict(list)
     for number, compared in enumerate(comparisons):
-        for row in compared.comparison.rows:
+        for row in (row for row in compared.comparison.rows if not row.is_port):
             for name, cost in row.costs.items():
                 if cost.verdict.is_change and ((cost.ratio or 1) > 1) == are_worse:
                     groups[number, name, cause_of(row, name)].append(CostChange(compared, row, name))
@@ -46,6 +46,8 @@ def cause_words(compared: ComparisonSource, row: Pairing, key: str) -> str:
     meta = compared.comparison.meta
     if cause := cause_of(row, key):
         return cause
+    if row.is_port:
+        return "it is a port"
     if meta["packages"].keys() - {"python"}:
         return "not sought"
     if "commit" in meta["new"]:
