@@ -71,5 +71,5 @@ bench: .venv/.tools
 	touch $@
 
 .venv/.tools: .venv/.ffmpeg
-	$(PYTHON) tools/bootstrap.py '.[test,lint]'
+	$(PYTHON) tools/bootstrap.py '.[test,lint]' ray
 	touch $@

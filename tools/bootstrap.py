@@ -25,9 +25,11 @@ def main(requirement, *optional):
     if not os.path.exists(UV):
         install_uv()
     # Run through the project's own wrapper, which passes pip's index settings on to uv.
-    install = "import sys; from envaudit.stacks.uv import uv; uv(*sys.argv[1:], doing='installing')"
+    install = (
+        "import sys; from envaudit.stacks.uv import uv; sys.tracebacklimit = 0; uv(*sys.argv[1:], doing='installing')"
+    )
     command = [PYTHON, "-c", install, "pip", "install", "--python", PYTHON, "--compile-bytecode", "--editable"]
-    for extra in optional:  # the newest Python has no wheels for some of them yet, and an audit needs none
+    for extra in optional:  # the newest Python has no wheels for some of them yet
         if not succeeds(*command, f".[{extra}]"):
             print(f"The extra `{extra}` cannot be installed for this Python; the commands that need it will say so.")
     sys.exit(subprocess.run([*command, requirement]).returncode)
