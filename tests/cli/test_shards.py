@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import shutil
 
@@ -135,5 +136,7 @@ def test_merged_histories_have_each_step(tmp_path):
     ],
 )
 def test_bad_options(options, words, tmp_path):
+    if "ray" in options and importlib.util.find_spec("ray") is None:
+        pytest.skip("Ray has no wheel for this Python")
     done = envaudit("audit", "CartPole-v1", *options, cwd=tmp_path)
     assert done.status == 2 and words in done.stderr, done.stderr
