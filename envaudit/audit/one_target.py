@@ -89,7 +89,7 @@ class TargetAudit:
             self._evidence.note("nondeterministic", NONDETERMINISTIC)
         if failure is None:
             return True
-        if failure.ending in (Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY) and failure.stage != "close":
+        if failure.lacks_something and failure.stage != "close":
             reason = f"{failure.ending.value} ({failure.message})"
             if failure.ending is Ending.NEEDS_DEPENDENCY and (family := other_family(subject)):
                 reason = f"{failure.ending.value}, but --stack {family} has it ({failure.message})"

@@ -28,7 +28,6 @@ from envaudit.worker.jobs.probe import ProbeJob
 
 MOST_ROUNDS = 4
 """Of playing, each without what the one before found not to replay."""
-_NOT_RUN = (Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY)
 
 
 class DoesNotReplay(Exception):
@@ -172,7 +171,7 @@ def of_probes(old: Failure | None, new: Failure | None) -> Behaviour | None:
     require_judgeable(old)
     require_judgeable(new)
     if new is None:
-        if old is not None and old.ending in _NOT_RUN:
+        if old is not None and old.lacks_something:
             return Behaviour(Change.INCONCLUSIVE, f"it cannot run on OLD: {_words(old)}")
         # An environment that only failed to close can still be played, and may have changed as well.
         return None if old is None or old.stage == "close" else Behaviour(Change.FIXED, f"OLD failed {_words(old)}")
@@ -180,7 +179,7 @@ def of_probes(old: Failure | None, new: Failure | None) -> Behaviour | None:
         return Behaviour(Change.BROKEN, _words(new), error_type=new.error_type)
     if new.stage == "close":
         return None if old.stage == "close" else of_probes(old, None)
-    if old.ending in _NOT_RUN and new.ending in _NOT_RUN:
+    if old.lacks_something and new.lacks_something:
         return Behaviour(Change.INCONCLUSIVE, f"it cannot run on either side: {_words(new)}")
     return Behaviour(Change.INCONCLUSIVE, f"it fails on both sides; on NEW, {_words(new)}")
 
@@ -191,7 +190,7 @@ def _is_absent(failure: Failure) -> bool:
 
 
 def _words(failure: Failure) -> str:
-    if failure.ending in _NOT_RUN:
+    if failure.lacks_something:
         return f"{failure.ending.value} ({failure.message})"
     place = "reset" if failure.stage == "play" else failure.stage
     return f"in {place or 'its process'}: {failure.message}"

@@ -75,6 +75,11 @@ class Failure:
     def was_raised(self) -> bool:
         return self.ending in (Ending.RAISED, Ending.NEEDS_DEPENDENCY)
 
+    @property
+    def lacks_something(self) -> bool:
+        """The environment needs arguments or a dependency that it was not given."""
+        return self.ending in (Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY)
+
 
 @dataclass(frozen=True)
 class Status:

@@ -14,7 +14,7 @@ from envaudit.compare.results import COMPARISON, Behaviour, Change, Comparison, 
 from envaudit.compare.runner import compare_stacks, in_one_runtime
 from envaudit.core.errors import UsageError
 from envaudit.core.frames import pack, unpack
-from envaudit.core.jobs import Ending, Failure
+from envaudit.core.jobs import Failure
 from envaudit.core.measurement import STEP, TIMES
 from envaudit.core.text import counted, now, slug
 from envaudit.core.threads import together
@@ -29,7 +29,6 @@ from envaudit.stacks.spec import StackSpec, with_one_python
 from envaudit.trajectory.likeness import Compared, Parting
 from envaudit.trajectory.record import STATE
 
-_NOT_RUN = (Ending.NEEDS_ARGUMENTS, Ending.NEEDS_DEPENDENCY)
 _MOST_SLIGHT = 0.02
 """Slight gaps in a larger share of the steps are a change."""
 _OTHER_STARTS = (
@@ -109,7 +108,7 @@ def _require_run(failure: Failure | None, side: str) -> None:
         require_judgeable(failure)
     except CannotJudge as error:
         raise CannotJudge(f"{side}: {error}") from error
-    if failure is not None and failure.ending in _NOT_RUN:
+    if failure is not None and failure.lacks_something:
         raise CannotJudge(f"{side} cannot run: {failure.ending.value} ({failure.message})")
 
 
