@@ -2,7 +2,6 @@
 
 import difflib
 import fnmatch
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +19,7 @@ from envaudit.runs.session import Session, Subject, facts_about
 from envaudit.runs.settings import Settings
 from envaudit.runs.userfiles import path_in
 from envaudit.stacks.git import web_address
+from envaudit.stacks.installer import name_of
 from envaudit.stacks.project import Project, project_modules
 from envaudit.stacks.project_locks import lock_notes
 from envaudit.stacks.runtime import Stack
@@ -72,7 +72,7 @@ def _ask(
 ) -> Reply[Listed]:
     files = {name: path_in(stack, path) for name, path in session.files.named.items()}
     job = ListJob(tuple(targets), files, session.options.imports, is_tolerant=tolerant, of_project=own)
-    required = tuple(re.split(r"[^\w.-]", text)[0].lower().replace("-", "_") for text in stack.spec.requirements)
+    required = tuple(name_of(text).replace("-", "_") for text in stack.spec.requirements)
     job = replace(job, required=required, seed_with=session.options.seed_with or "", actions=session.options.actions)
     if family := stack.spec.family:
         job = replace(job, modules=family.modules, groups=family.groups)

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
@@ -32,6 +32,10 @@ _LINE = re.compile(rf"(?P<requirement>[\w.-][^#]*?)  # (?P<kind>{INDEX}|{FLAT}|{
 _NOT_FOR_PLATFORM = re.compile(
     r"([\w.-]+)(?:\{[^}]*\})?==[\w.!+-]+ (?:has no wheels with a matching|has no usable wheels)"
 )
+_BUILD_FAILED = re.compile(r"Failed to build `([\w.-]+)==[^`]*`.*?The build backend returned an error")
+Spare = Callable[[str, str], bool]
+"""Whether a stack can do without a package. It gets the name, and a clause that says why it cannot be had."""
+T = TypeVar("T")
 QUIET = ("--no-header", "--no-annotate", "--python", BASE_PYTHON)
 RESOLVING = (*QUIET, "--emit-index-url", "--emit-find-links")
 WITHOUT_DEFAULT_INDEX = {"UV_DEFAULT_INDEX": "", "UV_INDEX_URL": ""}
@@ -138,17 +142,32 @@ def public_index() -> str:
     return subprocess.run(command, input="", capture_output=True, text=True, env={}).stdout.partition(" ")[2].strip()
 
 
-def install(lock: str, *options: str | Path, doing: str, spare: Callable[[str], bool] = lambda name: False) -> None:
+def install(lock: str, *options: str | Path, doing: str, spare: Spare = lambda name, reason: False) -> None:
     """A package that has neither a wheel for this platform nor sources is left out, if the stack can `spare` it."""
+    reason = "which has no build for this platform and Python"
+    _leaving_out(_NOT_FOR_PLATFORM, reason, lock, lambda kept: _install(kept, *options, doing=doing), spare)
+
+
+def without_failed_builds(lock: str, make: Callable[[str], T], spare: Spare) -> T:
+    """What `make` gives for the lock, less the packages whose sources do not build and that the stack can `spare`.
+
+    That is another lock, with its own place in the cache. So each run tries them again, as a compiler may have come.
+    """
+    reason = "whose sources do not build here (to see why, give it alone as the --stack)"
+    return _leaving_out(_BUILD_FAILED, reason, lock, make, spare)
+
+
+def _leaving_out(complaint: re.Pattern[str], reason: str, lock: str, make: Callable[[str], T], spare: Spare) -> T:
     while True:
         try:
-            return _install(lock, *options, doing=doing)
+            return make(lock)
         except StackError as error:
-            named = _NOT_FOR_PLATFORM.search(" ".join(str(error).split()))
-            kept = [line for line in lock.splitlines() if named is None or name_of(line) != name_of(named[1])]
-            if named is None or kept == lock.splitlines() or not spare(name_of(named[1])):
+            named = complaint.search(" ".join(str(error).split()))
+            lines = lock.splitlines(keepends=True)
+            kept = [line for line in lines if named is None or name_of(line) != name_of(named[1])]
+            if named is None or kept == lines or not spare(name_of(named[1]), reason):
                 raise
-            lock = "\n".join(kept)
+            lock = "".join(kept)
 
 
 def _install(lock: str, *options: str | Path, doing: str) -> None:

@@ -16,7 +16,7 @@ from envaudit.core.secrets import without_credentials
 from envaudit.core.text import suggestion
 from envaudit.stacks.cache import cached_folder, content_key
 from envaudit.stacks.copies import checked_out
-from envaudit.stacks.installer import QUIET, name_of, pip, split_origin
+from envaudit.stacks.installer import QUIET, Spare, name_of, pip, split_origin
 from envaudit.stacks.project import Project, project_wheel
 from envaudit.stacks.project_locks import read_lock
 from envaudit.stacks.pythons import OWN_VERSION, installed_python, minor_of
@@ -75,13 +75,13 @@ def _family_lines(family: Family, spec: StackSpec, target: tuple[str, ...]) -> l
     return resolved([*requirements, "numpy"], spec.name, target, Path.cwd())
 
 
-def sparing(spec: StackSpec, say: Callable[[str], None]) -> Callable[[str], bool]:
+def sparing(spec: StackSpec, say: Callable[[str], None]) -> Spare:
     """Whether it can do without a package. A family can, but for its lead: that costs only some of its environments."""
 
-    def spare(name: str) -> bool:
+    def spare(name: str, reason: str) -> bool:
         if spec.family is None or name in ("numpy", name_of(spec.family.lead)):
             return False
-        say(f"Left out of {spec.name}: {name}, which has no build for this platform and Python")
+        say(f"Left out of {spec.name}: {name}, {reason}")
         return True
 
     return spare

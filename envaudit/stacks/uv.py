@@ -50,7 +50,9 @@ def uv(
     )
     if result.returncode:
         reason = without_secrets(result.stderr.strip())
-        raise StackError(f"{doing} failed:\n{reason[-3000:]}")
+        if len(reason) > 3000:  # the start names the package, and the end has a compiler's last words
+            reason = f"{reason[:500]}\n...\n{reason[-2500:]}"
+        raise StackError(f"{doing} failed:\n{reason}")
     return result.stdout
 
 

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from envaudit.core.errors import StackError
@@ -15,7 +16,7 @@ from envaudit.core.protocol import LENT_VARIABLE
 from envaudit.core.secrets import without_credentials
 from envaudit.core.text import one_line
 from envaudit.stacks.cache import PACKAGE, cache_folder, cached_folder, content_key
-from envaudit.stacks.installer import forget_addresses, install
+from envaudit.stacks.installer import forget_addresses, install, without_failed_builds
 from envaudit.stacks.locks import lock_of, sparing
 from envaudit.stacks.pythons import OWN_VERSION, python_of
 from envaudit.stacks.runtime import Channel, Say, Stack, Workspace
@@ -35,17 +36,20 @@ def build_venv(spec: StackSpec, say: Say) -> Path:
     """Returns the interpreter."""
     version, python = _python_for(spec, say)
     is_ours = python == BASE_PYTHON
-    lock = lock_of(spec, () if is_ours else ("--python-version", version))
+    spare = sparing(spec, say)
 
-    def build(folder: Path) -> None:
+    def build(lock: str, folder: Path) -> None:
         say(f"Installing {one_line(spec.name, 70)} into a virtual environment")
         doing = f"installing {spec.name}" + ("" if is_ours and not spec.likes_python else f" for Python {version}")
         uv("venv", "--no-project", "--python", python, folder, doing=doing)
-        install(lock, "--python", folder / "bin" / "python", doing=doing, spare=sparing(spec, say))
+        install(lock, "--python", folder / "bin" / "python", doing=doing, spare=spare)
         forget_addresses(*folder.glob("lib/*/site-packages"))
 
-    key = content_key(python, sys.version if is_ours else version, without_credentials(lock))
-    return cached_folder("venvs", key, build) / "bin" / "python"
+    def built(lock: str) -> Path:
+        key = content_key(python, sys.version if is_ours else version, without_credentials(lock))
+        return cached_folder("venvs", key, partial(build, lock)) / "bin" / "python"
+
+    return without_failed_builds(lock_of(spec, () if is_ours else ("--python-version", version)), built, spare)
 
 
 def _python_for(spec: StackSpec, say: Say) -> tuple[str, str]:

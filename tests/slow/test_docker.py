@@ -1,5 +1,6 @@
 """Real images and containers. They are of a small family of a user's own."""
 
+import io
 import json
 import shutil
 import signal
@@ -22,7 +23,8 @@ from harness import (
 
 from envaudit.core.errors import StackError
 from envaudit.recorder.results import load_recording
-from envaudit.stacks.docker.engine import Label, connect
+from envaudit.stacks.docker.engine import LOCAL_TAG, Label, connect
+from envaudit.stacks.docker.images import stages
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("docker")]
 SECRETS = {"UV_INDEX_PRIVATE_PASSWORD": "open-sesame", "HOSTS_SECRET": "open-sesame"}
@@ -69,6 +71,18 @@ def test_an_image_is_labelled_and_built_once(engine, family, image):
     marks = details["Config"]["Labels"]
     assert marks[Label.FAMILY] == "tested" and "gymnasium==1.4.0" in marks[Label.PACKAGES] and marks[Label.LOCK]
     assert "open-sesame" not in json.dumps([details, engine.history(image["id"])])
+
+
+def test_an_image_has_bytecode_for_a_standard_library_that_came_without(engine, image):
+    """The official slim base is such a one."""
+    lacking = "find / -xdev -name __pycache__ -prune -exec rm -r {} +"
+    check = "python3 -B -c 'import argparse, os; assert os.path.isfile(argparse.__cached__)'"
+    dockerfile = (
+        f"FROM {LOCAL_TAG}\nRUN {lacking} && ! {check} && ln -s /bin/true /bin/valgrind{stages()[0]}RUN {check}\n"
+    )
+    events = list(engine.build(fileobj=io.BytesIO(dockerfile.encode()), decode=True, forcerm=True, nocache=True))
+    assert not [event for event in events if "error" in event]
+    engine.remove_image(next(event["aux"]["ID"] for event in events if "aux" in event))
 
 
 def test_an_image_counts_instructions(in_docker, tmp_path):

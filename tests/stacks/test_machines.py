@@ -2,16 +2,19 @@
 
 import hashlib
 import http.server
+import io
 import json
 import os
 import socket
 import struct
 import subprocess
 import sys
+import tarfile
 import tempfile
 import threading
 import types
 import warnings
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -118,6 +121,58 @@ def test_a_package_that_is_not_built_for_the_platform_costs_only_itself(tmp_path
     assert (tmp_path / "site/numpy.py").exists() and said == [
         "Left out of core: box2d, which has no build for this platform and Python"
     ]
+
+
+def write_sources(folder, name, build):
+    """`build` is the body of its backend's `build_wheel`, which has `folder` to write to."""
+    files = {
+        "PKG-INFO": f"Metadata-Version: 2.2\nName: {name}\nVersion: 1.0\n",
+        "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n',
+        "backend.py": f"import os, shutil, sys\ndef build_wheel(folder, *_):\n    {build}\n",
+    }
+    with tarfile.open(folder / f"{name}-1.0.tar.gz", "w:gz") as archive:
+        for file, text in files.items():
+            entry = tarfile.TarInfo(f"{name}-1.0/{file}")
+            entry.size = len(text)
+            archive.addfile(entry, io.BytesIO(text.encode()))
+
+
+def test_sources_that_do_not_build_cost_only_their_package_until_they_do(tmp_path, monkeypatch):
+    monkeypatch.setenv("ENVAUDIT_CACHE", str(tmp_path / "cache"))
+    wheels = write_wheels(tmp_path / "wheels", "numpy-1.0-py3-none-any")
+    built = tmp_path / "compiled/box2d-1.0-py3-none-any.whl"
+    write_sources(wheels, "box2d", f"print('noise' * 2000); return os.path.basename(shutil.copy('{built}', folder))")
+    lock, said = f"--no-index\n--find-links {wheels}\nbox2d==1.0\nnumpy==1.0\n", []
+
+    def modules(name):
+        python = venv.build_venv(replace(parse_stack(name), lock=lock), said.append)
+        return sorted(file.stem for file in python.parents[1].glob("lib/*/site-packages/[a-z]*.py"))
+
+    with pytest.raises(StackError, match=r"(?s)Failed to build `box2d==1\.0`.*FileNotFoundError"):
+        modules("box2d")
+    assert modules("core") == ["numpy"]
+    assert sum("Left out of core: box2d, whose sources do not build" in line for line in said) == 1
+    write_wheels(built.parent, built.stem)
+    assert modules("core") == ["box2d", "numpy"]
+
+
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_sources_are_built_with_the_python_of_the_image(is_installed, tmp_path, monkeypatch):
+    version = next(
+        (one for one in ("3.12", "3.13", "3.11") if one != pythons.OWN_VERSION and pythons.installed_python(one)), None
+    )
+    if version is None:
+        pytest.skip("no second Python is installed")
+    if not is_installed:  # it is then fetched
+        monkeypatch.setattr(images, "installed_python", lambda version: None)
+    tags = [f"cp{one.replace('.', '')}" for one in (version, pythons.OWN_VERSION)]
+    compiled = write_wheels(tmp_path / "compiled", *(f"native-1.0-{tag}-none-any" for tag in tags))
+    (wheels := tmp_path / "wheels").mkdir()
+    wheel = f"'{compiled}/native-1.0-cp%d%d-none-any.whl' % sys.version_info[:2]"
+    write_sources(wheels, "native", f"return os.path.basename(shutil.copy({wheel}, folder))")
+    builder = SimpleNamespace(base=engine.Base("id", f"{version}.0", "x86_64-manylinux_2_36"))
+    lock = f"--no-index\n--find-links {wheels}\nnative==1.0\n"
+    assert images.ImageBuilder._install(builder, tmp_path, lock, "it", lambda *_: False) == ["native==1.0"]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import tarfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,7 +19,7 @@ from envaudit.core.secrets import without_credentials
 from envaudit.core.text import slug
 from envaudit.stacks.cache import PACKAGE, code_digest, content_key, scratch_folder, turn
 from envaudit.stacks.docker.engine import REPOSITORY, Engine, Label, asking, connect, failure, image_id, obtain_base
-from envaudit.stacks.installer import forget_addresses, install
+from envaudit.stacks.installer import Spare, forget_addresses, install, without_failed_builds
 from envaudit.stacks.locks import heavy_part, light_part, lock_digest, lock_of, sparing
 from envaudit.stacks.pythons import installed_python, minor_of, python_of
 from envaudit.stacks.runtime import Say
@@ -63,7 +64,10 @@ class ImageBuilder:
         if spec.python not in (None, minor_of(base.python)):
             raise StackError(f"{spec.name} needs Python {spec.python}, and the base has {base.python}; see --base")
         lock = lock_of(spec, base.uv_options)
-        family = spec.family
+        return without_failed_builds(lock, partial(self._image, spec), sparing(spec, self.say))
+
+    def _image(self, spec: StackSpec, lock: str) -> Image:
+        base, family = self.base, spec.family
         own = json.dumps({"modules": family.modules if family else [], "groups": family.groups if family else []})
         below = valgrind_key = content_key(base.id, stages()[_VALGRIND])
         if _has_mujoco(lock):
@@ -80,7 +84,7 @@ class ImageBuilder:
         def add_torch(folder: Path) -> dict[Label, str]:
             return {
                 Label.ROLE: "torch",
-                Label.PACKAGES: " ".join(self._install(folder, heavy, "torch", lambda name: False)),
+                Label.PACKAGES: " ".join(self._install(folder, heavy, "torch", lambda *_: False)),
             }
 
         def add_packages(folder: Path) -> dict[Label, str]:
@@ -118,7 +122,7 @@ class ImageBuilder:
             tag, self._build(f"the image of {spec.name}", tag, parent, _WORKER, add_worker), _can_use_gpu(lock)
         )
 
-    def _install(self, folder: Path, lock: str, name: str, spare: Callable[[str], bool]) -> list[str]:
+    def _install(self, folder: Path, lock: str, name: str, spare: Spare) -> list[str]:
         """Installs on the host, where proxies, certificates and index passwords are set up already."""
         site = folder / "packages" / "lib" / f"python{self.base.python.rpartition('.')[0]}" / "site-packages"
         options = (*self.base.uv_options, "--target", str(site))
