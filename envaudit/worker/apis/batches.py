@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from envaudit.worker.apis.base import Returned, layers_of
 from envaudit.worker.apis.spaces import Kind, Space, box, choices, compound
 
 
@@ -36,3 +37,13 @@ def first_member(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(first_member, value))
     return value[0] if isinstance(value, list) or getattr(value, "shape", None) else value
+
+
+def members_ended(returned: Returned) -> int:
+    return sum(bool(ended or cut) for ended, cut in zip(returned[2], returned[3]))
+
+
+def with_first_member(layers: list[Any]) -> list[Any]:
+    """A batch's layers, and those of the first single environment that it holds."""
+    members = vars(layers[-1]).get("envs")
+    return layers + (layers_of(members[0], ("env",)) if isinstance(members, list) and members else [])

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from envaudit.core.seeding import UNSEEDED
 from envaudit.core.target import Description, Target
 from envaudit.worker.apis.base import Adapter, Choose, Returned, Stopwatch, layers_of, unknown_api
-from envaudit.worker.apis.batches import batched, first_member, repeated
+from envaudit.worker.apis.batches import batched, first_member, members_ended, repeated
 from envaudit.worker.apis.factories import Factory, seed_calls
 from envaudit.worker.apis.spaces import Space
 
@@ -170,7 +170,7 @@ class DrivenBatch(Driven):
         return batched(observation, self.size()), batched(action, self.size())
 
     def episodes_ended(self) -> int:
-        return sum(bool(ended or cut) for ended, cut in zip(self.returned[2], self.returned[3]))
+        return members_ended(self.returned)
 
     def as_single(self) -> Returned:
         observation, reward, terminated, truncated, info = map(first_member, self.returned)

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from envaudit.core.target import Target
 from envaudit.worker.apis.base import Adapter, Returned, Stopwatch, is_instance, layers_of, unknown_api
+from envaudit.worker.apis.driven import module_of
 from envaudit.worker.apis.spaces import Draw, Kind, Space
 
 _OTHER_SIGNATURE = re.compile(
@@ -37,10 +38,7 @@ class FaramaAdapter(Adapter):
 
     @classmethod
     def target_of(cls, env_id: str, entry: Any, registrar: str) -> Target:
-        point = entry.entry_point
-        module = point.partition(":")[0] if isinstance(point, str) else getattr(point, "__module__", None) or registrar
-        if module == "functools":  # a partial
-            module = getattr(point.func, "__module__", None) or registrar
+        module = module_of(entry.entry_point, registrar)
         group = entry.namespace or group_of(module)
         if module == "gymnasium.envs":  # stand-ins that send the caller to another package
             group = "compatibility"

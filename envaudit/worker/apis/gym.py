@@ -82,10 +82,14 @@ class Gym(Gymnasium):
 
 
 class OldGymDriver(Driver):
-    def reset(self, seed: int | None = None) -> tuple[Any, Any]:
-        return self.env.reset(seed=seed) if seed is not None and self.takes_seed() else self.env.reset(), {}
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.takes_seed = self._takes_seed()  # now, as a reset is timed
 
-    def takes_seed(self) -> bool:
+    def reset(self, seed: int | None = None) -> tuple[Any, Any]:
+        return self.env.reset(seed=seed) if seed is not None and self.takes_seed else self.env.reset(), {}
+
+    def _takes_seed(self) -> bool:
         """A wrapper's `**kwargs` only pass it on."""
         import inspect
 
@@ -131,17 +135,19 @@ class OldGym(Driven):
         """What has Gymnasium's spaces or its whole signature, and can be given a seed, is left to that API."""
         if not (has_methods(env, "reset", "step") and hasattr(env, "action_space")):
             return False
-        taken = _resets_of(env)[-1]
-        if takes_any_keyword(layers_of(env, ("env",))[-1].reset):
+        reset = layers_of(env, ("env",))[-1].reset
+        if takes_any_keyword(reset):
             return type(env.action_space).__module__.startswith("gym.")
-        is_of_gymnasium = "options" in taken or type(env.action_space).__module__.startswith("gymnasium.")
+        is_of_gymnasium = "options" in parameters_of(reset) or type(env.action_space).__module__.startswith(
+            "gymnasium."
+        )
         return not (_has_new_reset(env) and is_of_gymnasium)
 
     def usual_seeding(self, factory: Factory) -> str:
         """The `seed` that it inherits from Gym serves only an environment that has no other way."""
         inner = self.layers()[-1]
         has_own_method = has_methods(inner, "seed") and getattr(inner.seed, "__module__", "") != "gym.core"
-        if not has_own_method and OldGymDriver(self.env).takes_seed():
+        if not has_own_method and OldGymDriver(self.env).takes_seed:
             return ""
         by_factory = None if has_own_method else factory.seeding(inner)
         return by_factory or self.seeding_by_method_or_factory(factory)

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from envaudit.core.target import Description, Target
 from envaudit.worker.apis import gymnasium_forms as forms
 from envaudit.worker.apis.base import Choose, Form, MakeCall, Returned, action_mask, unknown_api
-from envaudit.worker.apis.batches import first_member, repeated
+from envaudit.worker.apis.batches import first_member, members_ended, repeated, with_first_member
 from envaudit.worker.apis.farama import FaramaAdapter, read_space
 from envaudit.worker.apis.spaces import Space, texts
 
@@ -163,7 +163,7 @@ class Vector(Gymnasium):
         return returned
 
     def episodes_ended(self) -> int:
-        return sum(bool(ended or cut) for ended, cut in zip(self.returned[2], self.returned[3]))
+        return members_ended(self.returned)
 
     def as_single(self) -> Returned:
         observation, reward, terminated, truncated, info = first_member(self.returned)
@@ -178,9 +178,7 @@ class Vector(Gymnasium):
         return repeated(action, self.env.num_envs)
 
     def own_objects(self) -> list[Any]:
-        layers = self.layers()
-        members = vars(layers[-1]).get("envs")
-        return layers + (Gymnasium(members[0], self.watch).layers() if isinstance(members, list) and members else [])
+        return with_first_member(self.layers())
 
     def rebuilder(self) -> None:
         return None

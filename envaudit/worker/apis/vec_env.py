@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from envaudit.worker.apis.base import Returned, has_methods, is_instance, layers_of
+from envaudit.worker.apis.base import Returned, has_methods, is_instance
+from envaudit.worker.apis.batches import with_first_member
 from envaudit.worker.apis.driven import DrivenBatch, Driver
 from envaudit.worker.apis.gymnasium import Gymnasium
 from envaudit.worker.apis.spaces import Space, space_of
@@ -53,9 +54,7 @@ class VecEnv(DrivenBatch):
         return space_of(self.env.observation_space), space_of(self.env.action_space)
 
     def own_objects(self) -> list[Any]:
-        layers = self.layers()
-        members = vars(layers[-1]).get("envs")
-        return layers + (layers_of(members[0], ("env",)) if isinstance(members, list) and members else [])
+        return with_first_member(self.layers())
 
     def as_single(self) -> Returned:
         observation, reward, terminated, truncated, info = super().as_single()
