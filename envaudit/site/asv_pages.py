@@ -16,10 +16,13 @@ from envaudit.history.asv_export import export
 from envaudit.history.results import History
 from envaudit.site.links import repository_of
 from envaudit.stacks.cache import cached_folder, turn
-from envaudit.stacks.uv import BASE_PYTHON, uv
+from envaudit.stacks.pythons import installed_python, python_of
+from envaudit.stacks.uv import uv
 
 SCRIPTS_FROM = "0.5.1"
 """The last release of asv whose package holds the scripts that its pages load."""
+_BUILT_WITH = ("3.11", "3.12", "3.13", "3.10", "3.9")
+"""It has no wheel, and its setup.py fails on later Pythons."""
 _SCRIPTS = {
     "jquery-3.3.1.min.js": "jquery-3.3.1.min.js",
     "jquery.flot.min.js": "jquery.flot-0.8.3.min.js",
@@ -57,7 +60,8 @@ def publish(histories: Sequence[History], out: Path) -> None:
 def _scripts() -> Path:
     def install(folder: Path) -> None:
         without_compiler = {"CC": "false", "CXX": "false"}  # its one extension is optional, and not used here
-        options = ("--no-deps", "--python", BASE_PYTHON, "--target", str(folder))
+        python = next(filter(None, map(installed_python, _BUILT_WITH)), None) or python_of(_BUILT_WITH[0])
+        options = ("--no-deps", "--python", python, "--target", str(folder))
         uv(
             "pip",
             "install",

@@ -84,7 +84,7 @@ def python_of(version):
 
 @pytest.mark.parametrize(
     ("version", "requirements"),
-    [("3.9", ["gymnasium==0.27.1", "numpy==1.23.5", "pettingzoo==1.22.3"]), ("3.13", ["gymnasium", "pettingzoo"])],
+    [("3.9", ["gymnasium==0.27.1", "numpy==1.23.5", "pettingzoo==1.22.3"]), ("3.14", ["gymnasium", "pettingzoo"])],
 )
 def test_the_worker_runs_on_the_oldest_and_the_newest_python(tmp_path, version, requirements):
     python = python_of(version)
@@ -98,7 +98,7 @@ def test_the_worker_runs_on_the_oldest_and_the_newest_python(tmp_path, version, 
     assert [row["findings"][0]["cause"] for row in faulty] == list(expected.values())
 
 
-@pytest.mark.parametrize(("source", "version"), [("wheel", "3.13"), ("git", "3.12")])
+@pytest.mark.parametrize(("source", "version"), [("wheel", "3.14"), ("git", "3.12")])
 def test_it_works_when_installed_outside_the_checkout(source, version, tmp_path):
     if source == "wheel":
         uv("build", "--wheel", "--python", BASE_PYTHON, "-o", tmp_path, TESTS.parent, doing="building the wheel")
@@ -117,6 +117,9 @@ def test_it_works_when_installed_outside_the_checkout(source, version, tmp_path)
         compared = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout)
         assert [compared["meta"][side]["python"][:4] for side in ("old", "new")] == ["3.11"] * 2
         command[1:6] = ["audit", "CartPole-v1"]
+        scripts = "from envaudit.site.asv_pages import _scripts; assert (_scripts() / 'md5.js').is_file()"
+        new_cache = {**os.environ, "ENVAUDIT_CACHE": str(tmp_path / "cache")}
+        subprocess.run([command[0].with_name("python"), "-c", scripts], cwd=tmp_path, env=new_cache, check=True)
     lacking = subprocess.run([command[0], "metrics", "."], cwd=tmp_path, capture_output=True, text=True)
     assert lacking.returncode == 2 and "the extra `training`" in lacking.stderr
     lacking = subprocess.run([*command, "--executor", "ray"], cwd=tmp_path, capture_output=True, text=True)

@@ -300,6 +300,22 @@ def test_under_a_rootless_engine_the_caller_is_root_inside(monkeypatch):
     monkeypatch.setattr(os, "getuid", lambda: 1000)
     monkeypatch.setattr(os, "getgid", lambda: 100)
     assert (engine.container_user(Engine("name=rootless")), engine.container_user(Engine())) == ("0:0", "1000:100")
+    podman = SimpleNamespace(info=lambda: {"SecurityOptions": ["name=seccomp,profile=default"], "Rootless": True})
+    assert engine.container_user(podman) == "0:0"
+
+
+def test_the_local_base_is_imported_in_a_way_that_podman_understands(monkeypatch):
+    """It drops the parameter `tag`, and takes all after the first `=` of a change as one value."""
+    known = {}
+
+    def import_image(archive, repository, tag=None, changes=()):
+        known[repository] = dict(change.removeprefix("LABEL ").split("=", 1) for change in changes)
+
+    monkeypatch.setattr(engine, "image_id", lambda _, name: name if name in known else None)
+    monkeypatch.setattr(engine.shutil, "which", str)
+    monkeypatch.setattr(engine.subprocess, "run", lambda *_, **__: SimpleNamespace(returncode=0))
+    engine._local(SimpleNamespace(import_image_from_file=import_image), print)
+    assert known == {engine.LOCAL_TAG: {engine.Label.ROLE: "base", engine.Label.TAG: engine.LOCAL_TAG}}
 
 
 def test_podmans_prefix_does_not_hide_our_images():

@@ -99,7 +99,8 @@ def container_user(engine: Engine) -> str:
 
     A rootless engine maps root inside to the caller, and every other id to a stranger.
     """
-    if os.getuid() and "name=rootless" in (engine.info().get("SecurityOptions") or ()):
+    about = engine.info() if os.getuid() else {}
+    if about.get("Rootless") or "name=rootless" in (about.get("SecurityOptions") or ()):  # as Podman and Docker say it
         return "0:0"
     return f"{os.getuid() or NOBODY}:{os.getgid() or NOBODY}"
 
@@ -198,8 +199,9 @@ def _local(engine: Engine, say: Say) -> str:
             done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
             if done.returncode:
                 raise failure("mmdebstrap", done.stderr[-800:])
-            changes = [f"LABEL {Label.ROLE}=base {Label.TAG}={LOCAL_TAG}"]
-            answer = engine.import_image_from_file(archive, *parse_repository_tag(LOCAL_TAG), changes=changes)
+            # Podman takes one label from each change, and a tag only as a part of the name.
+            changes = [f"LABEL {Label.ROLE}=base", f"LABEL {Label.TAG}={LOCAL_TAG}"]
+            answer = engine.import_image_from_file(archive, LOCAL_TAG, changes=changes)
         if (found := image_id(engine, LOCAL_TAG)) is None:
             raise failure("importing the base image", answer)
         return found
