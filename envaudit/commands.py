@@ -298,7 +298,7 @@ _TABLE = (
         "profile",
         "Show where the time of import, make, reset and step goes. With two stacks, show which functions gained time.",
         "CartPole-v1 --stack core@0.29.1 --stack core@1.0.0",
-        "audit:profile_command",
+        "profile:profile_command",
         f"stack venvs {_PLACE} kwargs policy top whitelist packages budget {_LIMITS} out json",
         ("profiling.runner:ProfileOptions",),
         (_TARGET,),

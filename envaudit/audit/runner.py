@@ -24,6 +24,7 @@ from envaudit.core.threads import aside
 from envaudit.runs.claim import claim
 from envaudit.runs.conditions import checking
 from envaudit.runs.conditions.inputs import Code, differing
+from envaudit.runs.costs.counting import start_counter
 from envaudit.runs.folder import AUDIT_FILES
 from envaudit.runs.plan import make_plan, warmed
 from envaudit.runs.reuse import Answer
@@ -74,7 +75,8 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
 def _audit_all(session: Session[Options], subjects: Mapping[int, Subject], folder: Path, writer: RunWriter) -> None:
     """While it waits for the next finished row, it saves those that tasks tell of before a diagnosis."""
     positions, awaited = list(subjects), {subject.slug: position for position, subject in subjects.items()}
-    tasks = ((subject, folder) for subject in subjects.values())
+    has_idle_cores = session.options.executor == "local" and len(subjects) <= session.workers > 1
+    tasks = ((subject, folder, has_idle_cores) for subject in subjects.values())
     finished = session.spread(_first_pass, tasks, lambda workers: workers * _SUBJECTS_A_WORKER)
     told: SimpleQueue[Row | None] = SimpleQueue()
     session.hear = told.put
@@ -91,6 +93,7 @@ def _audit_all(session: Session[Options], subjects: Mapping[int, Subject], folde
 
 def _time_all(session: Session[Options], subjects: Mapping[int, Subject], writer: RunWriter) -> None:
     ready = dict(session.spread(prepared, ([subject] for subject in subjects.values()), lambda workers: workers + 1))
+    session.settle()
     positions = list(subjects)
     tasks = ((subjects[position], writer.rows.at(position), ready[index]) for index, position in enumerate(positions))
     for index, row in session.in_turn(timed, tasks):
@@ -126,8 +129,18 @@ def _add_inputs(session: Session[Options], meta: dict[str, Any]) -> bool:
     return is_new
 
 
-def _first_pass(session: Session[Options], subject: Subject, folder: Path) -> tuple[Row, dict[str, bytes]]:
+def _first_pass(
+    session: Session[Options], subject: Subject, folder: Path, has_idle_cores: bool
+) -> tuple[Row, dict[str, bytes]]:
+    def start_parents() -> None:
+        if "perf" in phases:
+            start_counter(session, subject)
+        for hash_seed in protocol.HASH_SEEDS[2:] if "replay" in phases else ():
+            session.warm(subject, hash_seed)
+
     def find() -> Answer:
+        if has_idle_cores:
+            session.ahead(start_parents)
         target = TargetAudit(session, subject, folder)
         return Answer(to_json(target.audit()), target.files)
 

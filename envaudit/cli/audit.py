@@ -1,9 +1,8 @@
-"""The `audit`, `list` and `profile` commands."""
+"""The `audit` and `list` commands."""
 
 import ctypes
-import json
 import shlex
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from envaudit.audit.options import Options
@@ -19,11 +18,10 @@ from envaudit.core.errors import UsageError
 from envaudit.core.secrets import variable_of
 from envaudit.core.text import texts_in
 from envaudit.isaac import backends_of, benchmarks_of_audit, preset_of, write_benchmarks
-from envaudit.profiling.runner import ProfileOptions, profile, summarise_profile
 from envaudit.runs.claim import claim
-from envaudit.runs.folder import AUDIT_FILES, JOURNAL, PROFILE, PROFILE_FILES, REQUEST, RESULTS, RUNS, latest_run_folder
+from envaudit.runs.folder import AUDIT_FILES, JOURNAL, REQUEST, RESULTS, RUNS, latest_run_folder
 from envaudit.runs.plan import make_plan
-from envaudit.runs.scrubbing import holds_only_secrets, restored, scrubbed_json, storable
+from envaudit.runs.scrubbing import holds_only_secrets, restored, storable
 from envaudit.runs.session import Session
 
 _M_ARENA_MAX = -8
@@ -104,13 +102,3 @@ def list_command(request: Request) -> int:
     lines = [f"{row['id']:{width}}  {row['stack']}  {row['group']}" for row in rows]
     request.report({"schema": 1, "environments": rows}, "\n".join(lines))
     return request.exit_status(False, plan.problems)
-
-
-def profile_command(request: Request) -> int:
-    with claim(request.out, PROFILE_FILES) if request.out else nullcontext() as held:
-        result = profile(ProfileOptions.from_json(request.values), say)
-        text = scrubbed_json(json.dumps(result.to_json(), indent=1, allow_nan=False))
-        if held is not None:
-            held.write(PROFILE, text + "\n")
-    request.report(text, summarise_profile(result))
-    return 0

@@ -4,6 +4,7 @@ Commands import their work late, so that `--help` answers at once.
 """
 
 import contextlib
+import gc
 import inspect
 import io
 import os
@@ -25,6 +26,8 @@ from envaudit.runs.declaring import Option
 
 Call = tuple[Command, dict[str, Any]]
 """A command, and the arguments and flags that it was given."""
+_YOUNG_OBJECTS = 20_000
+"""Between two collections. Imports and trajectories make many small objects, and hardly any garbage with cycles."""
 
 
 def run(words: Sequence[str]) -> int:
@@ -40,6 +43,7 @@ def run(words: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(_YOUNG_OBJECTS)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     for stream in (sys.stdout, sys.stderr):

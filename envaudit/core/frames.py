@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 HEADER = struct.Struct(">cI")
@@ -30,6 +30,17 @@ def unpack(data: bytes) -> Iterator[tuple[bytes, bytes]]:
         if offset > size:
             return
         yield tag, data[start:offset]
+
+
+def payloads(data: bytes, tags: Container[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """As `unpack`, for the few frames with these tags among a journal's many."""
+    read, header_size = HEADER.unpack_from, HEADER.size
+    offset, last = 0, len(data) - header_size
+    while offset <= last:
+        tag, length = read(data, offset)
+        offset += header_size + length
+        if tag in tags and offset <= len(data):
+            yield tag, data[offset - length : offset]
 
 
 def pack_message(head: dict[str, Any], body: bytes = b"") -> bytes:

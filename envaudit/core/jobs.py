@@ -91,6 +91,7 @@ class Status:
     environment_seconds: float = 0.0
     import_cpu_seconds: float = 0.0
     diagnosis_cpu_seconds: float = 0.0
+    counting_cpu_seconds: float = 0.0
 
 
 @dataclass(frozen=True)

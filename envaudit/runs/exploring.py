@@ -7,7 +7,7 @@ from envaudit.core import protocol
 from envaudit.core.jobs import Failure
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
-from envaudit.trajectory.numbers import numbers_in
+from envaudit.trajectory.numbers import results_of
 from envaudit.trajectory.play import Play, Side
 from envaudit.trajectory.record import read_trajectories
 from envaudit.worker.jobs.explore import ExploreJob, Searched
@@ -20,6 +20,8 @@ class Exploration:
     facts: Searched
     plays: tuple[Play, ...]
     """They were found on one instance. Where that leaks, they may go otherwise on a new one."""
+    ordinary: dict[str, set[float]]
+    """The rewards and flags of the random plays."""
     failure: Failure | None = None
     """What ended the search. The only play is then the one that it was at."""
 
@@ -36,12 +38,12 @@ def explore(
     runner: PlayRunner[Settings], known: Sequence[Side], budget: float, levels: int | None = None
 ) -> Exploration:
     """`known` are random plays that came through."""
-    trajectories = [side.trajectory for side in known]
-    endings = tuple(flag for flag in ("terminated", "truncated") if any(numbers_in(trajectories, flag)))
-    job = ExploreJob(budget, len(numbers_in(trajectories, "reward")) > 1, endings, levels)
+    ordinary = results_of(side.trajectory for side in known)
+    endings = tuple(flag for flag in ("terminated", "truncated") if any(ordinary[flag]))
+    job = ExploreJob(budget, len(ordinary["reward"]) > 1, endings, levels)
     start = known[0].play.bare.cut(WARM_UP_STEPS)
     reply = runner.varied(closes=False).run(job, "explore", protocol.PROBE_HASH_SEED, [start])
     found = read_trajectories(reply.journal)
     found = found[-1:] if reply.failure else [trajectory for trajectory in found if trajectory.complete]
     plays = tuple(Play(trajectory.seed, len(trajectory.actions), trajectory.actions) for trajectory in found)
-    return Exploration(reply.facts, plays, reply.failure)
+    return Exploration(reply.facts, plays, ordinary, reply.failure)

@@ -5,6 +5,7 @@ import importlib.util
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from envaudit.core.measurement import Counts
 from envaudit.core.secrets import revealed
 from envaudit.core.target import Target
 from envaudit.core.text import texts_in
-from envaudit.core.threads import in_threads, together
+from envaudit.core.threads import aside, in_threads, together
 from envaudit.runs.conditions.inputs import Inputs
 from envaudit.runs.conditions.tracker import Tracker
 from envaudit.runs.machine import claimed_core, describe_machine, machine_name, usable_cores
@@ -133,11 +134,12 @@ class Session(Generic[Asked]):
         self._inputs = Inputs() if files else self.tracker.of_files(self.files.named.values())
         self._reuse = Reuse(options, self.tracker, self.files)
         self._watched: list[_Watched] = []
+        self._ahead: list[Future[None]] = []
         self._stacks: list[Stack] = []
         self._held = contextlib.ExitStack()
         self._lock = threading.Lock()
         self._builders = threading.Semaphore(self.workers)
-        self._cpu_seconds = dict.fromkeys(("environment_calls", "environment_imports", "diagnosis"), 0.0)
+        self._cpu_seconds = dict.fromkeys(("environment_calls", "environment_imports", "diagnosis", "counting"), 0.0)
 
     def open(self, spec: StackSpec) -> Stack:
         with self._builders:
@@ -177,6 +179,14 @@ class Session(Generic[Asked]):
     def in_turn(self, task: Task[T], arguments: Iterable[Sequence[Any]]) -> Iterator[tuple[int, T]]:
         """The same for tasks that need a machine to themselves."""
         return enumerate(task(self, *given) for given in arguments)
+
+    def ahead(self, call: Callable[[], None]) -> None:
+        """Starts work that only saves time later. Whoever needs it done meets its errors again."""
+        self._ahead.append(aside(call))
+
+    def settle(self) -> None:
+        """Waits for that work, which would disturb a timing."""
+        wait(self._ahead)
 
     def tell(self, news: Any) -> None:
         """Passes a plain value from a running task to `hear` of the run's own session."""
@@ -226,16 +236,17 @@ class Session(Generic[Asked]):
         name, label = subject.target.id, label or job.label
         lineage = subject.lineage(hash_seed)
         watchers = [watched for watched in list(self._watched) if (subject.stack, subject.slug) in watched.subjects]
+        accesses: list[Access] = []
         if not watchers or job.is_measurement:
             reply, inputs = self._run(lineage, request, body, name, label), Inputs()
         else:
             # Parents are never watched, as timings descend from them too. A job of its own makes their imports.
             modules = tuple(module for module in subject.preload if module != "numpy")
             inherited = self._look_up(subject.stack, VetJob(modules))[1] if modules else Inputs()
-            reply, inputs = self._run_watched(lineage, request, body, name, label, inherited.unseen)
+            reply, inputs, accesses = self._run_watched(lineage, request, body, name, label, inherited.unseen)
             inputs.add(inherited)
         is_expected = subject.is_tampered and reply.failure is not None and reply.failure.ending is Ending.DIED
-        left = [access.path for access in read_accesses(reply.journal) if access.use is Use.LEFT] if watchers else []
+        left = [access.path for access in accesses if access.use is Use.LEFT]
         with self._lock:
             for watched in watchers:
                 watched.left.update(left)
@@ -250,6 +261,10 @@ class Session(Generic[Asked]):
             counts = sum((watched.left for watched in watchers), Counter[str]())
         # Each parent has a temporary folder of its own, so a name that matters there is written more than once.
         return tuple(sorted(path for path, count in counts.items() if count > 1 or not path.startswith(TEMPORARY)))
+
+    def warm(self, subject: Subject, hash_seed: int) -> None:
+        """Starts the interpreter that its jobs will need, unless there is one. Waits for its imports."""
+        self._pool.warm(subject.lineage(hash_seed), (subject.limits or self.options.limits).timeout_seconds)
 
     def is_warm(self, subject: Subject, hash_seed: int) -> bool:
         return self._pool.has_idle(subject.lineage(hash_seed))
@@ -282,17 +297,18 @@ class Session(Generic[Asked]):
             if self._starts_ahead:
                 self._pool.start_ahead(stack)
             request = job.request(None, self._wide_limits)
-            return self._run_watched(Lineage(stack, 1), request, b"", stack.spec.name, job.label)
+            return self._run_watched(Lineage(stack, 1), request, b"", stack.spec.name, job.label)[:2]
 
         return self._reuse.look_up(stack, job, ask)
 
     def _run_watched(
         self, lineage: Lineage, request: Request, body: bytes, name: str, label: str, unseen: Iterable[Use] = ()
-    ) -> tuple[Reply[object], Inputs]:
+    ) -> tuple[Reply[object], Inputs, list[Access]]:
         opened: list[Access] = []
         with self.tracker.telling(lineage.stack, opened.append):
             reply = self._run(lineage, replace(request, is_watched=True), body, name, label)
-        return reply, self.tracker.inputs_of(lineage.stack, read_accesses(reply.journal), opened, unseen)
+        accesses = read_accesses(reply.journal)
+        return reply, self.tracker.inputs_of(lineage.stack, accesses, opened, unseen), accesses
 
     def _run(self, lineage: Lineage, request: Request, body: bytes, name: str, label: str) -> Reply[object]:
         reply = self._pool.run(lineage, request, body)
@@ -304,10 +320,11 @@ class Session(Generic[Asked]):
             self._cpu_seconds["environment_calls"] += reply.status.environment_seconds
             self._cpu_seconds["environment_imports"] += reply.status.import_cpu_seconds
             self._cpu_seconds["diagnosis"] += reply.status.diagnosis_cpu_seconds
+            self._cpu_seconds["counting"] += reply.status.counting_cpu_seconds
         return reply
 
     def cpu_seconds(self) -> dict[str, float]:
-        """The CPU time of environments' calls, of importing their packages, and of experiments and reproducers."""
+        """The CPU time of environments' calls, of their imports, of experiments and reproducers, and of counts."""
         seconds = dict(self._cpu_seconds)
         seconds["environment_imports"] += self._pool.import_cpu_seconds
         return seconds

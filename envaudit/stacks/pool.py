@@ -3,8 +3,9 @@
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -98,6 +99,7 @@ class Pool:
         self._spares: dict[tuple[Stack, int], Parent] = {}
         self._busy: set[Parent] = set()
         self._running: Counter[Lineage] = Counter()
+        self._warming: set[Lineage] = set()
         self._starting: Future[None] | None = None
         self._closed = False
 
@@ -117,6 +119,17 @@ class Pool:
                     if not self._closed and self._spares.setdefault((stack, hash_seed), parent) is parent:
                         continue
                 parent.channel.close()
+
+    def warm(self, lineage: Lineage, timeout_seconds: float) -> None:
+        """Has a parent ready before its first job. That job meets any failure again, and reports it."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or self._running.total() < self.workers)
+            if self._closed or self._running[lineage] or self.has_idle(lineage):
+                return
+            self._running[lineage] += 1
+            self._warming.add(lineage)
+        with suppress(ParentLost, StackError, CancelledError), self._using(lineage, None, timeout_seconds):
+            pass
 
     def has_idle(self, lineage: Lineage) -> bool:
         with self._changed:
@@ -149,7 +162,12 @@ class Pool:
             return replace(reply, worker_lost=str(first))
 
     def _attempt(self, lineage: Lineage, request: Request, body: bytes, fresh: bool = False) -> Reply[object]:
-        parent = self._acquire(lineage, fresh)
+        with self._using(lineage, self._acquire(lineage, fresh), request.limits.timeout_seconds) as parent:
+            return parent.run(request, body)
+
+    @contextmanager
+    def _using(self, lineage: Lineage, parent: Parent | None, timeout_seconds: float) -> Iterator[Parent]:
+        """That parent or a new one, on a core that the caller has taken. Both are given back in the end."""
         is_reusable = False
         try:
             if parent is not None and not parent.is_alive():  # it was lost while idle, which costs no phase
@@ -163,12 +181,11 @@ class Pool:
                     if self._closed:
                         parent.channel.hang_up()
                 if is_new:
-                    seconds = parent.prepare(request.limits.timeout_seconds)
+                    seconds = parent.prepare(timeout_seconds)
                     with self._changed:
                         self.import_cpu_seconds += seconds
-                reply = parent.run(request, body)
+                yield parent
                 is_reusable = True
-                return reply
             except ParentLost as lost:
                 last_words = clean(parent.channel.close())
                 if self._closed:
@@ -184,7 +201,7 @@ class Pool:
             while True:
                 if self._closed:
                     raise CancelledError
-                if self._running.total() >= self.workers:
+                if self._running.total() >= self.workers or lineage in self._warming:
                     deadline = None
                     self._changed.wait()
                     continue
@@ -200,6 +217,7 @@ class Pool:
     def _release(self, lineage: Lineage, parent: Parent | None, is_reusable: bool) -> None:
         with self._changed:
             self._running[lineage] -= 1
+            self._warming.discard(lineage)
             if parent is not None:
                 self._busy.discard(parent)
                 if is_reusable:

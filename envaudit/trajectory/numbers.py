@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -112,11 +113,15 @@ def constant_fields(trajectories: Iterable[Trajectory]) -> list[str]:
     return _names(_overall(trajectories))
 
 
-def numbers_in(trajectories: Iterable[Trajectory], field: str) -> set[float]:
-    """All that their steps returned in one of the five fields, for any agent."""
-    steps = (outcome for trajectory in trajectories for outcome in trajectory.outcomes if not outcome.is_reset)
-    values = {list(unpack(outcome.encoded))[FIELDS.index(field)] for outcome in steps}
-    arrays = (as_numbers(leaf) for node in values for _, leaf in leaves("", node))
+def results_of(trajectories: Iterable[Trajectory]) -> dict[str, set[float]]:
+    """All that their steps returned as `reward`, `terminated` and `truncated`, for any agent."""
+    steps = {outcome.encoded for trajectory in trajectories for outcome in trajectory.outcomes if not outcome.is_reset}
+    rows = {tuple(itertools.islice(unpack(encoded), 1, 4)) for encoded in steps}
+    return {field: _numbers_in({row[place] for row in rows}) for place, field in enumerate(FIELDS[1:4])}
+
+
+def _numbers_in(nodes: Iterable[Node]) -> set[float]:
+    arrays = (as_numbers(leaf) for node in nodes for _, leaf in leaves("", node))
     return {number for array in arrays if array is not None for number in array.ravel().tolist()}
 
 

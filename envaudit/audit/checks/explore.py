@@ -12,7 +12,7 @@ from envaudit.core.jobs import Ending
 from envaudit.core.text import counted, few
 from envaudit.core.threads import together
 from envaudit.runs.exploring import Exploration, explore, reason_not_to_explore
-from envaudit.trajectory.numbers import constant_fields, numbers_in
+from envaudit.trajectory.numbers import constant_fields, results_of
 from envaudit.trajectory.record import Trajectory
 from envaudit.worker.exploring.lines import LineCoverage
 
@@ -88,9 +88,9 @@ def _is_legal(context: Context, found: Exploration, result: Replayed) -> bool:
 
 def _cover(context: Context, found: Exploration, added: list[Trajectory]) -> None:
     known = [side.trajectory for side in context.references]
-    rewards = numbers_in(known, "reward")
-    reached = ["reward"] if len(rewards) == 1 and numbers_in(added, "reward") - rewards else []
-    reached += [flag for flag in ("terminated", "truncated") if any(numbers_in(added, flag) - numbers_in(known, flag))]
+    new = {field: numbers - found.ordinary[field] for field, numbers in results_of(added).items()}
+    reached = ["reward"] if len(found.ordinary["reward"]) == 1 and new["reward"] else []
+    reached += [flag for flag in ("terminated", "truncated") if any(new[flag])]
     steps = sum(trajectory.steps for trajectory in added)
     explored = Explored(found.facts.steps, len(added), steps, tuple(reached), found.facts.coverage)
     context.evidence.cover_own("explore", explored)

@@ -14,7 +14,7 @@ from envaudit.runs.session import Session, Subject
 from envaudit.trajectory.play import Play
 
 COSTS = (RATE, *TIMES, IMPORT, PEAK, *INSTRUCTIONS.values())
-Prepared = tuple[Play, Counts] | Failure
+Prepared = tuple[Play, Counts, dict[str, float]] | Failure
 
 
 def reason_not_to_time(row: Row, phases: tuple[str, ...]) -> str | None:
@@ -31,17 +31,23 @@ def untimed(row: Row, reason: str) -> Row:
 
 
 def prepared(session: Session[Options], subject: Subject) -> Prepared:
-    """The actions to time it on, and their counts."""
+    """All that needs no idle machine: the actions to time it on, their counts, and the rough time of each call."""
     workload = own_workload(session, subject, may_be_brief=True)
-    return workload if isinstance(workload, Failure) else (workload.play, count(session, workload))
+    if isinstance(workload, Failure):
+        return workload
+    try:
+        paces = CostSampler(session, [workload], protocol.TIMING_HASH_SEEDS).paces()
+    except SampleFailed as error:
+        return error.failure
+    return workload.play, count(session, workload), paces
 
 
 def timed(session: Session[Options], subject: Subject, row: Row, ready: Prepared) -> Row:
     row = replace(row, phases=(*row.phases, "perf"))
     if isinstance(ready, Failure):
         return _failed(row, ready)
-    play, counts = ready
-    sampler = CostSampler(session, [Workload(subject, play)], protocol.TIMING_HASH_SEEDS)
+    play, counts, paces = ready
+    sampler = CostSampler(session, [Workload(subject, play)], protocol.TIMING_HASH_SEEDS, paces)
     try:
         sampler.add_rounds(TIMES, len(protocol.TIMING_HASH_SEEDS))
     except SampleFailed as error:

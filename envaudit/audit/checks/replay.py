@@ -13,7 +13,7 @@ from envaudit.audit.results import Trace, trace_content, trace_path
 from envaudit.audit.rows import Coverage, Replay, Verdict
 from envaudit.core import protocol
 from envaudit.core.text import counted
-from envaudit.core.threads import together
+from envaudit.core.threads import aside, together
 from envaudit.runs.playing import PlayRunner
 from envaudit.runs.settings import Settings
 from envaudit.trajectory.difference import EXACT
@@ -61,8 +61,11 @@ def _play_seeds(context: Context) -> list[Replayed]:
     first, *others = protocol.SEEDS
     results = [_play_seed(context, first)]
     next_second = time.monotonic() + 1
+    spots = protocol.SPOT_HASH_SEEDS[:-1] if "replay" in context.phases and results[0].is_steady else ()
     if not any(case.finding.kind is Verdict.TIMEOUT for case in results[0].failures):  # or each would wait as long
+        spotted = aside(partial(results[0].again, context.runner, spots, SPOT_STEPS))
         results += together([partial(_play_seed, context, seed) for seed in others])
+        spotted.result()
     if "replay" in context.phases and not (results[0].divergence or results[0].failures):
         # Native code is out of the shifted clock's reach, so a seed that it takes from whole seconds needs a real one.
         time.sleep(max(0.0, next_second - time.monotonic()))
@@ -115,7 +118,4 @@ def _summary(runner: PlayRunner[Settings], results: list[Replayed]) -> Replay:
 
 
 def _play_seed(context: Context, seed: int) -> Replayed:
-    result = replayed(context, "replay", Play(seed, context.runner.replay_steps), protocol.HASH_SEED_PAIRS[seed])
-    if seed == protocol.SEEDS[0] and "replay" in context.phases and result.is_steady:
-        result.again(context.runner, protocol.SPOT_HASH_SEEDS[:-1], SPOT_STEPS)
-    return result
+    return replayed(context, "replay", Play(seed, context.runner.replay_steps), protocol.HASH_SEED_PAIRS[seed])

@@ -70,8 +70,9 @@ class AliasingObserver(Observer[Changes]):
             self._look_at(self._held[LEAST_HELD // 2])
             del self._held[LEAST_HELD // 2]
         elif len(self._held) % 8 == 0:
-            self._ceiling_bytes = self._ceiling_bytes or processes.peak_bytes() + self._room_bytes
-            self._is_full = processes.peak_bytes() > self._ceiling_bytes
+            peak_bytes = processes.rough_peak_bytes()
+            self._ceiling_bytes = self._ceiling_bytes or peak_bytes + self._room_bytes
+            self._is_full = peak_bytes > self._ceiling_bytes
 
     def after_play(self) -> None:
         for held in self._held:

@@ -43,7 +43,8 @@ class ArgumentObserver(Observer[Arguments]):
         self._step += 1
         if not isinstance(action, _FIXED):
             self._held.append((self._step, action, self._encode(action)))
-            self._tell(Arguments(True, self._seen.altered))
+            if not self._seen.has_objects:
+                self._tell(Arguments(True, self._seen.altered))
 
     def after_call(self, call: Call) -> None:
         if self._held and self._held[-1][0] == self._step:

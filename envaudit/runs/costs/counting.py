@@ -12,7 +12,7 @@ from envaudit.core.jobs import Failure, Limits
 from envaudit.core.measurement import TIMES, Counts
 from envaudit.runs.costs.timing import ONLY_ONE, Workload
 from envaudit.runs.reuse import Answer
-from envaudit.runs.session import Session
+from envaudit.runs.session import Session, Subject
 from envaudit.runs.settings import Settings
 from envaudit.stacks.runtime import Stack
 from envaudit.stats import Array
@@ -38,6 +38,18 @@ def counter_of(session: Session[Settings], stack: Stack) -> Found:
         reply = session.ask(stack, FindCounterJob(allows_processor=wanted == "auto"))
         session.counters[stack] = Found(problem=reply.failure.message) if reply.failure else reply.facts
     return session.counters[stack]
+
+
+def start_counter(session: Session[Settings], subject: Subject) -> None:
+    """An interpreter takes seconds to start under Valgrind, which other work can fill."""
+    if counter_of(session, subject.stack).counter.startswith(VALGRIND):
+        session.warm(_for_counter(session, subject, under_valgrind=True), FIRST_HASH_SEED)
+
+
+def _for_counter(session: Session[Settings], subject: Subject, under_valgrind: bool) -> Subject:
+    given = session.options.limits
+    limits = Limits(max(given.timeout_seconds, Limits().timeout_seconds), given.memory_mb + 1024)
+    return replace(subject, under_valgrind=under_valgrind, limits=limits)
 
 
 def count(session: Session[Settings], workload: Workload) -> Counts:
@@ -75,10 +87,8 @@ def _counted(
     most = calls or {name: MARKS[name][-1] for name in TIMES if name not in missing}
     if not most:
         return Counts(missing=missing)
-    given = session.options.limits
-    limits = Limits(max(given.timeout_seconds, Limits().timeout_seconds), given.memory_mb + 1024)
     job = CountJob(most, under_valgrind, lists_functions=calls is not None)
-    counted = session.run(replace(subject, under_valgrind=under_valgrind, limits=limits), job, hash_seed, body)
+    counted = session.run(_for_counter(session, subject, under_valgrind), job, hash_seed, body)
     if counted.failure and under_valgrind and counted.failure.error_type == "SIGILL":
         return Counts(missing={**dict.fromkeys(most, _UNKNOWN_INSTRUCTION), **missing})
     if counted.failure:

@@ -63,13 +63,19 @@ def own_workload(session: Session[Settings], subject: Subject, may_be_brief: boo
 class CostSampler:
     """One sample a process. Rounds go forward and backward in turn, so that the machine's drift reaches all alike."""
 
-    def __init__(self, session: Session[Settings], workloads: Sequence[Workload], parents: tuple[int, ...]) -> None:
+    def __init__(
+        self,
+        session: Session[Settings],
+        workloads: Sequence[Workload],
+        parents: tuple[int, ...],
+        paces: dict[str, float] | None = None,
+    ) -> None:
         self.session, self._workloads, self._parents = session, workloads, parents
         self.samples: list[dict[str, Samples]] = [defaultdict(list) for _ in workloads]
         self.rounds = 0
         self.spent_seconds = 0.0
         """On the rounds. The time that other jobs took does not count, so a busy machine gets as many."""
-        self._paces: dict[str, float] | None = None
+        self._paces = paces
         self._watched: GrowthJob | None = None
 
     def add_rounds(self, names: Collection[str], count: int) -> None:

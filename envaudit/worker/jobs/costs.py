@@ -135,6 +135,7 @@ class GrowthJob(Job[Samples]):
         # Caches fill in the first batch. A leak shows in every one.
         growth = min(after - before for before, after in zip(sizes, sizes[1:]))
         phase.report(Samples({GROWTH: Sample(max(0, growth))}))
+        bench.builder.report_seconds()
 
 
 class Yardstick:

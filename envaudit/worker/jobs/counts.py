@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from envaudit.core.jobs import Status
 from envaudit.core.measurement import MAKE, RESET, STEP, TIMES
 from envaudit.trajectory.encoding import Encoder
 from envaudit.trajectory.play import unpack_plays
@@ -101,6 +102,7 @@ class CountJob(Job[Marks]):
                 if self.lists_functions:
                     dumps[name] = meter.counter.last_dump()
         phase.report(Marks(by_cost, dumps))
+        phase.journal.report_status(Status(counting_cpu_seconds=time.process_time()))
 
 
 class _Meter:
@@ -170,6 +172,7 @@ class RehearsalJob(Job[Rehearsed]):
                 if has_worked or processes.is_parent():
                     helped.append(name)
         phase.report(Rehearsed(by_cost, seconds, tuple(helped)))
+        bench.builder.report_seconds()
 
 
 def _helpers_cpu_seconds() -> float:

@@ -112,8 +112,12 @@ def live_bytes() -> int:
 
 def peak_bytes() -> int:
     """The most that this process has had resident."""
-    peak = proc_bytes("/proc/self/status", b"VmHWM:")
-    return peak or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return proc_bytes("/proc/self/status", b"VmHWM:") or rough_peak_bytes()
+
+
+def rough_peak_bytes() -> int:
+    """Far quicker to read. In a process that was spawned, it is at least that of the parent."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def share_bytes(pid: int) -> int:

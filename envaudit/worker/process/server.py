@@ -35,14 +35,20 @@ def serve(guardian: int) -> None:
         replies.flush()
 
     processes.adopt_orphans()
+    gc.disable()  # our own imports and numpy's leave hardly any garbage
     is_warm = bool(os.environ.pop(WARM_VARIABLE, None))
-    own_path = list(sys.path)
+    own_path, numpy_seconds = list(sys.path), 0.0
     if is_warm and processes.can_fork():
         with contextlib.suppress(ImportError):  # while the host finds out what else to import
+            started = time.process_time()
+            importlib.import_module("numpy")
+            numpy_seconds = time.process_time() - started
             importlib.import_module("envaudit.worker.jobs.play")
+    gc.freeze()
+    gc.enable()
     with contextlib.suppress(EOFError, BrokenPipeError):
         settings, _ = frames.read_message(requests.read)
-        import_cpu_seconds = _prepare(settings)
+        import_cpu_seconds = numpy_seconds + _prepare(settings)
         alive = functools.partial(send, frames.pack_message({"alive": True}))
         supervisor = Supervisor(private_fds=(requests.fileno(), replies.fileno()), guardian=guardian, keep_alive=alive)
         message = frames.pack_message({"import_cpu_seconds": import_cpu_seconds})
