@@ -10,7 +10,7 @@ from pathlib import Path
 from envaudit.audit.cases import NONE_ACCEPTED, CannotJudge, Case, Evidence, Script, failure_finding
 from envaudit.audit.checks import TABLE, Stage
 from envaudit.audit.checks.base import Context, checks_of
-from envaudit.audit.diagnosis.causes import with_cause
+from envaudit.audit.diagnosis.causes import Experiments, with_cause
 from envaudit.audit.diagnosis.seeding import with_other_seeding
 from envaudit.audit.diagnosis.wrappers import with_wrapper_named
 from envaudit.audit.options import NONDETERMINISTIC, Options, hiding_fields
@@ -160,9 +160,10 @@ class TargetAudit:
         self.files.update(self._evidence.files)
         if cases := self._new_cases():
             self._announce()
+        experiments: Experiments = {}
         for case in cases:
             self._concluded.add(case.identity)
-            if not self._is_known(case.finding) and (finding := self._explained(case)) is not None:
+            if not self._is_known(case.finding) and (finding := self._explained(case, experiments)) is not None:
                 self.cases.append(case)
                 self._row = self._row.with_findings(finding)
         for kind, script in self._evidence.scripts.items():
@@ -215,13 +216,13 @@ class TargetAudit:
         is_one_too_many = is_info(finding.field) and self._divergences >= _MOST_DIVERGENCES
         return is_one_too_many or not all(is_info(earlier.field) for earlier in diverged)
 
-    def _explained(self, case: Case) -> Finding | None:
+    def _explained(self, case: Case, experiments: Experiments) -> Finding | None:
         """None for a divergence in a further field that has the cause of an earlier one."""
         runner = replace(self._runner, remainder=case.remainder)
         path, obstacle = None, "its script did not show it"
         try:
             if case.finding.kind is Verdict.DIVERGED and case.finding.cause is Cause.UNKNOWN:
-                case = with_cause(runner, case)
+                case = with_cause(runner, case, experiments)
                 is_echo = any(_has_same_cause(case.finding, earlier) for earlier in self._open_divergences())
                 if is_echo and not self._is_singled_out(case.finding):
                     return None

@@ -9,10 +9,10 @@ from queue import SimpleQueue
 from typing import Any
 
 from envaudit import __version__
-from envaudit.audit.checks.perf import prepared, reason_not_to_time, timed, untimed
+from envaudit.audit.checks.perf import first_play, prepared, reason_not_to_time, timed, untimed
 from envaudit.audit.one_target import TargetAudit
 from envaudit.audit.options import Options, stale_waivers
-from envaudit.audit.results import Run, load_run
+from envaudit.audit.results import Run, load_run, load_trace
 from envaudit.audit.rows import Row, row_key
 from envaudit.audit.writer import Listener, RunWriter
 from envaudit.core import protocol
@@ -64,7 +64,8 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
         due = [position for position, row in rows if "perf" not in row.phases and not reason_not_to_time(row, phases)]
         listener.begin("perf", len(due))
         for start in range(0, len(due), _TIMED_AT_ONCE):
-            _time_all(session, {position: subjects[position] for position in due[start:][:_TIMED_AT_ONCE]}, writer)
+            batch = {position: subjects[position] for position in due[start:][:_TIMED_AT_ONCE]}
+            _time_all(session, batch, held.folder, writer)
 
         del meta[_UNDIAGNOSED]
         meta.update(finished=now(), cpu_seconds=session.cpu_seconds())
@@ -91,8 +92,9 @@ def _audit_all(session: Session[Options], subjects: Mapping[int, Subject], folde
         _keep(session, writer, positions[index], row, files)
 
 
-def _time_all(session: Session[Options], subjects: Mapping[int, Subject], writer: RunWriter) -> None:
-    ready = dict(session.spread(prepared, ([subject] for subject in subjects.values()), lambda workers: workers + 1))
+def _time_all(session: Session[Options], subjects: Mapping[int, Subject], folder: Path, writer: RunWriter) -> None:
+    known = ((subject, first_play(load_trace(folder, subject.slug))) for subject in subjects.values())
+    ready = dict(session.spread(prepared, known, lambda workers: workers + 1))
     session.settle()
     positions = list(subjects)
     tasks = ((subjects[position], writer.rows.at(position), ready[index]) for index, position in enumerate(positions))

@@ -153,6 +153,8 @@ class Played:
     """The facts of each observer that has reported any, by its name. `Observer.facts_of` reads them."""
     unread: tuple[str, ...] = ()
     """The types of values that could not be encoded."""
+    is_by_value: bool = False
+    """All plays came through, and no value stands as its digest."""
     ran_foreign_code: bool = False
     """A policy or a custom space ran between the calls, and may have disturbed the environment."""
     masked: bool = False

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import random
 import tempfile
 import threading
 import time
@@ -208,3 +209,41 @@ class LogsItsSecrets(Walk):
 
     def info(self):
         return {"log": os.path.expanduser(f"~/runs/{self.api_key}/{os.getpid()}.log")}
+
+
+class DealsByChance(Walk):
+    """Its one legal move is unseeded, so stored moves soon become illegal."""
+
+    def info(self):
+        self.legal = random.SystemRandom().randrange(3)
+        return {"action_mask": np.eye(3, dtype=np.int8)[self.legal]}
+
+    def advance(self, action):
+        if action != self.legal:
+            raise ValueError("an illegal move")
+
+
+class DislikesASeed(Walk):
+    """Only a run of seeded resets gets to it."""
+
+    def begin(self, seed):
+        if seed == 1:
+            raise ValueError("not this seed")
+
+    def info(self):
+        return {"now": time.time()}
+
+
+class ListsASet(Walk):
+    def info(self):
+        return {"words": ["".join(set("abcdefghijklmnopqrstuvwxyz"))] * 3}
+
+
+class JoinsASet(Walk):
+    def info(self):
+        return {"words": "".join(set("abcdefghijklmnopqrstuvwxyz"))}
+
+
+class ListsASetAndTheTime(JoinsASet):
+    def info(self):
+        return {"both": [super().info()["words"], time.time()]}

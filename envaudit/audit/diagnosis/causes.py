@@ -1,7 +1,8 @@
 """Names the cause of a divergence: pins every source of chance, varies one at a time, and sees which matters."""
 
 import io
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -31,13 +32,17 @@ _REPEATS = 5
 """How often each of two settings must give its own result. A coin passes that once in 512 times."""
 
 
-def with_cause(runner: PlayRunner[Settings], case: Case) -> Case:
+Experiments = dict[Hashable, list[Side]]
+"""Those that one target has been through. Several of its fields often need just the same ones."""
+
+
+def with_cause(runner: PlayRunner[Settings], case: Case, made: Experiments) -> Case:
     *history, play = case.plays
     play = play.cut((case.finding.step or 0) + 1 + _MARGIN_STEPS)
-    finder = CauseFinder(runner, replace(case, plays=(*history, play)))
+    finder = CauseFinder(runner, replace(case, plays=(*history, play)), made)
     cause, places = finder.diagnose()
     if cause is Cause.UNKNOWN and 4 * play.steps < case.plays[-1].steps:
-        cause, places = (finder := CauseFinder(runner, case)).diagnose()  # a rare event needs the whole play
+        cause, places = (finder := CauseFinder(runner, case, made)).diagnose()  # a rare event needs the whole play
     return replace(case.with_finding(cause=cause, places=places), kept_files=finder.kept_files)
 
 
@@ -54,7 +59,9 @@ def case_of_files(runner: PlayRunner[Settings], known: Side) -> Case | None:
 
 
 class CauseFinder:
-    def __init__(self, runner: PlayRunner[Settings], case: Case) -> None:
+    def __init__(self, runner: PlayRunner[Settings], case: Case, made: Experiments | None = None) -> None:
+        self._made: Experiments = {} if made is None else made
+        self._asked: Counter[Hashable] = Counter()
         self._runner = replace(runner, subject=replace(cold(runner.subject), closes=False))
         self._plays, self._hash_seeds = case.plays, case.hash_seeds
         self._step, self._field = case.finding.step or 0, case.finding.field or ""
@@ -203,7 +210,17 @@ class CauseFinder:
         return Cause.ADDRESS_ORDER if is_steady else Cause.UNKNOWN
 
     def _run(self, variations: list[Variation], hash_seed: int | None = None, copy: int = 0) -> list[Side]:
+        """One that is asked for again is made again: only another finder's can stand for it."""
         hash_seed = self._hash_seeds[0] if hash_seed is None else hash_seed
+        experiment = (self._plays, tuple(variations), hash_seed, copy)
+        self._asked[experiment] += 1
+        key = (experiment, self._asked[experiment])
+        sides = self._made.get(key) or self._experiment(variations, hash_seed, copy)
+        if all(side.rollout.facts.is_by_value for side in sides):  # or it would matter which fields are looked into
+            self._made[key] = sides
+        return sides
+
+    def _experiment(self, variations: list[Variation], hash_seed: int, copy: int) -> list[Side]:
         runner = self._runner.varied(copy=copy).within(self._patience_seconds + 5)
         job = VariationsJob(PlayJob(runner.terms), tuple(variations), self._patience_seconds)
         journal = runner.run(job, "cause", hash_seed, self._plays).journal

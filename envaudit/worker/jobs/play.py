@@ -75,7 +75,7 @@ class Player:
         self._descriptors = processes.count_descriptors()
         self._played = 0
         self._rule_breakers: list[OneIllegalMove] = []
-        self._is_masked = False
+        self._is_masked = self._has_forked = False
         self._accepted: list[bool] = []
 
     def _report_observed(self, name: str, facts: object) -> None:
@@ -105,6 +105,7 @@ class Player:
             self._play(play)
             return self.builder.watch.seconds
 
+        self._has_forked = True
         try:
             self.builder.watch.seconds = processes.in_fork(work)
         except processes.ForkFailed as error:
@@ -138,7 +139,8 @@ class Player:
             observer.finish()
         unread = tuple(sorted(self._encoder.unread))
         illegal_moves = sum(breaker.has_moved for breaker in self._rule_breakers)
-        self._journal.report(Played(unread=unread, masked=self._is_masked, illegal_moves=illegal_moves))
+        facts = Played(unread=unread, masked=self._is_masked, illegal_moves=illegal_moves)
+        self._journal.report(replace(facts, is_by_value=not (self._encoder.has_digests or self._has_forked)))
         if self._accepted:
             self._journal.report(Played(accepted=(sum(self._accepted), len(self._accepted))))
         for env in self._instances.values():
