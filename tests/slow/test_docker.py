@@ -77,9 +77,9 @@ def test_an_image_has_bytecode_for_a_standard_library_that_came_without(engine, 
     """The official slim base is such a one."""
     lacking = "find / -xdev -name __pycache__ -prune -exec rm -r {} +"
     check = "python3 -B -c 'import argparse, os; assert os.path.isfile(argparse.__cached__)'"
-    dockerfile = (
-        f"FROM {LOCAL_TAG}\nRUN {lacking} && ! {check} && ln -s /bin/true /bin/valgrind{stages()[0]}RUN {check}\n"
-    )
+    # The check shares the stage's step: fuse-overlayfs loses a file that one layer deletes and the next makes again.
+    stage = f"{stages()[0].rstrip()} && {check}"
+    dockerfile = f"FROM {LOCAL_TAG}\nRUN {lacking} && ! {check} && ln -s /bin/true /bin/valgrind{stage}\n"
     events = list(engine.build(fileobj=io.BytesIO(dockerfile.encode()), decode=True, forcerm=True, nocache=True))
     assert not [event for event in events if "error" in event]
     engine.remove_image(next(event["aux"]["ID"] for event in events if "aux" in event))
