@@ -76,7 +76,7 @@ def run_audit(options: Options, out: Path | None, resume: bool, listener: Listen
 def _audit_all(session: Session[Options], subjects: Mapping[int, Subject], folder: Path, writer: RunWriter) -> None:
     """While it waits for the next finished row, it saves those that tasks tell of before a diagnosis."""
     positions, awaited = list(subjects), {subject.slug: position for position, subject in subjects.items()}
-    has_idle_cores = session.options.executor == "local" and len(subjects) <= session.workers > 1
+    has_idle_cores = session.options.executor == "local" and session.workers >= max(2, len(subjects))
     tasks = ((subject, folder, has_idle_cores) for subject in subjects.values())
     finished = session.spread(_first_pass, tasks, lambda workers: workers * _SUBJECTS_A_WORKER)
     told: SimpleQueue[Row | None] = SimpleQueue()

@@ -48,7 +48,7 @@ class Access(NamedTuple):
 
 
 def read_accesses(data: bytes) -> list[Access]:
-    return [from_json(Access, json.loads(payload)) for _, payload in frames.payloads(data, (TAG,))]
+    return [from_json(Access, json.loads(payload)) for _, payload in frames.unpack(data, only=(TAG,))]
 
 
 def stamp_of(path: str | os.PathLike[str]) -> str:

@@ -20,8 +20,11 @@ def pack_json(value: Any, tag: bytes = JSON) -> bytes:
     return pack(tag, json.dumps(value).encode())
 
 
-def unpack(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Yields the tag and payload of each whole frame. A killed writer's last, cut frame is left out."""
+def unpack(data: bytes, only: Container[bytes] | None = None) -> Iterator[tuple[bytes, bytes]]:
+    """Yields the tag and payload of each whole frame, or `only` of those with these tags.
+
+    A killed writer's last, cut frame is left out.
+    """
     offset, size = 0, len(data)
     while offset + HEADER.size <= size:
         tag, length = HEADER.unpack_from(data, offset)
@@ -29,18 +32,8 @@ def unpack(data: bytes) -> Iterator[tuple[bytes, bytes]]:
         offset = start + length
         if offset > size:
             return
-        yield tag, data[start:offset]
-
-
-def payloads(data: bytes, tags: Container[bytes]) -> Iterator[tuple[bytes, bytes]]:
-    """As `unpack`, for the few frames with these tags among a journal's many."""
-    read, header_size = HEADER.unpack_from, HEADER.size
-    offset, last = 0, len(data) - header_size
-    while offset <= last:
-        tag, length = read(data, offset)
-        offset += header_size + length
-        if tag in tags and offset <= len(data):
-            yield tag, data[offset - length : offset]
+        if only is None or tag in only:
+            yield tag, data[start:offset]
 
 
 def pack_message(head: dict[str, Any], body: bytes = b"") -> bytes:

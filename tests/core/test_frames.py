@@ -15,7 +15,7 @@ def test_a_cut_stream_gives_exactly_its_whole_frames(items, cut):
     whole = sum(len(b"".join(packed[: count + 1])) <= cut for count in range(len(items)))
     assert list(frames.unpack(b"".join(packed)[:cut])) == items[:whole]
     tags = {tag for tag, _ in items[::2]}
-    assert list(frames.payloads(b"".join(packed)[:cut], tags)) == [item for item in items[:whole] if item[0] in tags]
+    assert list(frames.unpack(b"".join(packed)[:cut], tags)) == [item for item in items[:whole] if item[0] in tags]
 
 
 def test_a_message_survives_being_read_a_byte_at_a_time():

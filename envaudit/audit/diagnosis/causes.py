@@ -224,7 +224,7 @@ class CauseFinder:
         runner = self._runner.varied(copy=copy).within(self._patience_seconds + 5)
         job = VariationsJob(PlayJob(runner.terms), tuple(variations), self._patience_seconds)
         journal = runner.run(job, "cause", hash_seed, self._plays).journal
-        messages = (io.BytesIO(payload).read for tag, payload in frames.unpack(journal) if tag == REPLY)
+        messages = (io.BytesIO(payload).read for _, payload in frames.unpack(journal, only=(REPLY,)))
         replies = [job.plays.read(Reply.from_message(*frames.read_message(read))) for read in messages]
         replies += [Reply(Played())] * (len(variations) - len(replies))
         return [Rollout.of(hash_seed, self._plays, reply).last for reply in replies]

@@ -84,6 +84,6 @@ class Journal:
 def read_reports(journal: bytes) -> tuple[dict[str, Any], Status]:
     """The facts and the status. A later value replaces an earlier one."""
     reported: dict[bytes, dict[str, Any]] = {frames.JSON: {}, _STATUS: {}}
-    for tag, payload in frames.payloads(journal, reported):
+    for tag, payload in frames.unpack(journal, only=reported):
         reported[tag].update(json.loads(payload))
     return reported[frames.JSON], from_json(Status, reported[_STATUS])
