@@ -91,12 +91,16 @@ class Packages:
     def guilty(self, tester: Tester, suspects: Sequence[str]) -> Swap | Culprit:
         """The first swap that makes the difference; or else why there is none."""
         skipped = list(suspects)
-        # A package that needs a newer neighbour cannot go into OLD by itself, but can be taken back out of NEW.
-        for swap in [Swap(name, is_into_old) for is_into_old in (True, False) for name in suspects]:
+        due = [Swap(name, is_into_old) for is_into_old in (True, False) for name in suspects]
+        while due:
+            swap = due.pop(0)
             shows = self.shows(tester, swap)
             if shows is swap.is_into_old:
                 return swap
-            if shows is not None and swap.package in skipped:
+            if shows is None and swap.is_into_old:
+                # One that needs a newer neighbour can still be taken back out of NEW, before less likely ones are tried.
+                due.insert(0, due.pop(due.index(Swap(swap.package, False))))
+            elif shows is not None and swap.package in skipped:
                 skipped.remove(swap.package)
         python = " Python differs too: {} and {}.".format(*self._pythons) if len(set(self._pythons)) > 1 else ""
         if skipped:

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envaudit.compare.culprits import _has, among_commits, narrow
+from envaudit.compare.packages import Packages, Swap
 from envaudit.compare.pairing import Pair
 from envaudit.stacks.git import Revision
 from envaudit.worker.jobs.listing import FailedImport
@@ -140,6 +141,19 @@ def test_the_package_and_then_its_release(tmp_path):
     found = [culprit[key] for key in ("package", "version", "last_without", "untried")]
     assert found == ["envaudit-test-walker", None, "1.8", ["1.9"]]
     assert culprit["range"] == {"after": "1.8", "up_to": "1.10", "candidates": ["1.9", "1.10"]}
+
+
+def test_a_package_that_does_not_go_into_old_is_taken_out_of_new_before_the_next_is_tried():
+    tried = []
+
+    def shows(_, swap):
+        tried.append(swap)
+        if swap.package == "engine":
+            return None if swap.is_into_old else False
+        return not swap.is_into_old
+
+    found = Packages.guilty(SimpleNamespace(shows=shows), None, ["first", "engine", "unlikely"])
+    assert tried == [Swap("first", True), Swap("engine", True), found] and found == Swap("engine", False)
 
 
 def test_an_error_is_known_by_its_type_and_not_by_its_words():
