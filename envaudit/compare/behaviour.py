@@ -50,8 +50,9 @@ class _Played:
         return bool(self.old.rollout.failure or self.new.rollout.failure)
 
 
-def examine(session: Session[Settings], old: Subject, new: Subject) -> Examined:
-    reference = _StackReference(session, old, new)
+def examine(session: Session[Settings], old: Subject, new: Subject, may_end_early: bool = False) -> Examined:
+    """With `may_end_early`, equal random plays are enough. That is for the cause of a change which those have shown."""
+    reference = _StackReference(session, old, new, may_end_early)
     behaviour = compare_with(reference)
     if behaviour.verdict is Change.CHANGED:
         behaviour = replace(behaviour, digests=reference.digests())
@@ -61,8 +62,9 @@ def examine(session: Session[Settings], old: Subject, new: Subject) -> Examined:
 class _StackReference(Reference):
     is_stored = False
 
-    def __init__(self, session: Session[Settings], old: Subject, new: Subject) -> None:
+    def __init__(self, session: Session[Settings], old: Subject, new: Subject, may_end_early: bool) -> None:
         super().__init__(runner_of(session, new), {})
+        self._may_end_early = may_end_early
         self._old_runner = runner_of(session, old)
         self._subjects = old, new
         self._played: list[_Played] = []
@@ -88,6 +90,8 @@ class _StackReference(Reference):
         if self.runner.remainder == WHOLE and not first.has_failure:
             self.common_play = first.old.play.cut(protocol.REPLAY_STEPS)
         self._require_steady([played for played in self._played if played.drift.calls or played.has_failure], first)
+        if self._may_end_early and not any(drift.calls for drift in self.drifts):
+            return
         has_failure = any(played.has_failure for played in self._played)
         if not has_failure and self.judged(self.drifts).verdict is not Change.CHANGED:
             self._add_further_plays(first)

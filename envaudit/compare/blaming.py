@@ -11,7 +11,7 @@ from envaudit.compare.packages import Packages, Swap
 from envaudit.compare.results import BEHAVIOUR, Blame, Change, Comparison, Pairing
 from envaudit.core.errors import StackError, UsageError
 from envaudit.core.text import clean
-from envaudit.core.threads import in_threads, side_by_side, together
+from envaudit.core.threads import in_threads, together
 from envaudit.runs.costs.timing import Workload, own_workload
 from envaudit.runs.plan import Listing, cold, list_targets
 from envaudit.runs.progress import Progress
@@ -108,8 +108,12 @@ class _Search:
             return differing
         own = {name for reply in replies for name in reply.facts.own}
         loaded = {**dict.fromkeys(own, 0), **replies[0].facts.packages, **replies[-1].facts.packages}
-        # Nearly every environment loads numpy, which seldom changes one. A simulator does, and is compiled.
-        ranks = {name: (name not in own, not size, name == "numpy", -size) for name, size in loaded.items()}
+        called = {name for reply in replies for name in reply.facts.called}
+        # Nearly every environment calls numpy, which seldom changes one. A simulator does, and is compiled.
+        ranks = {
+            name: (name not in own, name not in called, not size, name == "numpy", -size)
+            for name, size in loaded.items()
+        }
         return sorted((name for name in differing if name in loaded), key=ranks.__getitem__)
 
     def _blames(self, row: Pairing, symptom: Symptom, suspects: list[str]) -> tuple[Blame, ...]:
@@ -125,9 +129,8 @@ class _Search:
             return (self._blame(found.package),)
         swaps = [found]
         if symptom.behaviour.verdict is Change.CHANGED and found.is_into_old and not tester.is_explained:
-            others = [Swap(name, True) for name in suspects[suspects.index(found.package) + 1 :]]
-            shown = side_by_side([partial(packages.shows, tester, swap) for swap in others], 2)
-            swaps += [swap for swap, shows in zip(others, shown, strict=True) if shows]
+            later = suspects[suspects.index(found.package) + 1 :]
+            swaps += packages.also_guilty(tester, [name for name in later if name not in found.beside])
         return tuple(self._blame(swap.package, packages.among_releases(tester, swap).version) for swap in swaps)
 
     def _blame(self, package: str, release: str | None = None) -> Blame:

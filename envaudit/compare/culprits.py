@@ -16,6 +16,7 @@ from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, chosen_targets, pair_chosen
 from envaudit.compare.results import Behaviour, Change, Cost, Evidence, Pairing
 from envaudit.core.errors import StackError, UsageError
+from envaudit.core.protocol import SEEDS
 from envaudit.core.text import clean, one_line
 from envaudit.core.threads import aside, together
 from envaudit.runs.costs.counting import count
@@ -134,10 +135,20 @@ class Tester:
         self._progress.say(one_line(f"{spec.name}: {word} ({detail})"))
         return shows
 
+    def installs(self, spec: StackSpec, workspace: Workspace | None) -> bool:
+        try:
+            self._candidates.pairs(spec, workspace)
+        except StackError:
+            return False
+        return True
+
     def _try(self, pair: Pair) -> tuple[bool | None, str]:
         session, symptom = self._candidates.session, self._symptom
         if symptom.cost is None:
-            found = examine(session, pair.old, pair.new).behaviour if pair.old and pair.new else pair.lone_behaviour
+            sought = symptom.behaviour
+            is_random = sought.verdict is Change.CHANGED and not sought.play and sought.seed in (None, *SEEDS)
+            examined = examine(session, pair.old, pair.new, is_random) if pair.old and pair.new else None
+            found = examined.behaviour if examined else pair.lone_behaviour
             self.is_explained |= bool(found.digests) and found.digests == symptom.behaviour.digests
             return _has(found, symptom.behaviour), ": ".join(filter(None, [found.verdict, found.detail]))
         if not (pair.old and pair.new):

@@ -1,8 +1,9 @@
 """The search among the packages in which two stacks differ, and then among the releases of one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -10,6 +11,7 @@ from packaging.version import InvalidVersion, Version
 from envaudit.compare.culprits import Culprit, Range, Tester, narrow
 from envaudit.core.errors import StackError
 from envaudit.core.text import clean
+from envaudit.core.threads import side_by_side
 from envaudit.runs.plan import Listing
 from envaudit.stacks.installer import FILES, Origin, origins_of, split_origin
 from envaudit.stacks.locks import lock_of
@@ -42,9 +44,13 @@ class _Lock:
         lines = {name: line for name, line in taken.items() if line}
         return cls(sources, lines, origins_of(text.splitlines()), listing.stack.workspace)
 
-    def having(self, name: str, line: str | None, origin: Origin | None, title: str) -> StackSpec:
-        origins = {**self.origins, name: origin}
-        lines = [f"{text}{origins.get(package) or ''}" for package, text in {**self.lines, name: line}.items() if text]
+    def having(self, name: str, line: str | None, origin: Origin | None) -> "_Lock":
+        lines = {package: text for package, text in {**self.lines, name: line}.items() if text}
+        origins = {package: place for package, place in {**self.origins, name: origin}.items() if place}
+        return replace(self, lines=lines, origins=origins)
+
+    def spec(self, title: str) -> StackSpec:
+        lines = [f"{text}{self.origins.get(package) or ''}" for package, text in self.lines.items()]
         return StackSpec(title, requirements=(*self.sources, *lines))
 
 
@@ -61,10 +67,8 @@ class Swap:
 
     package: str
     is_into_old: bool
-
-    @property
-    def side(self) -> str:
-        return "OLD" if self.is_into_old else "NEW"
+    beside: tuple[str, ...] = ()
+    """Further packages that it takes from the other side."""
 
 
 class Packages:
@@ -90,18 +94,14 @@ class Packages:
 
     def guilty(self, tester: Tester, suspects: Sequence[str]) -> Swap | Culprit:
         """The first swap that makes the difference; or else why there is none."""
-        skipped = list(suspects)
-        due = [Swap(name, is_into_old) for is_into_old in (True, False) for name in suspects]
-        while due:
-            swap = due.pop(0)
-            shows = self.shows(tester, swap)
-            if shows is swap.is_into_old:
-                return swap
-            if shows is None and swap.is_into_old:
-                # One that needs a newer neighbour can still be taken back out of NEW, before less likely ones are tried.
-                due.insert(0, due.pop(due.index(Swap(swap.package, False))))
-            elif shows is not None and swap.package in skipped:
-                skipped.remove(swap.package)
+        answers: dict[Swap, bool | None] = {}
+        for swap in self._order(tester, suspects, answers):
+            if swap not in answers:
+                answers[swap] = self.shows(tester, swap)
+                if answers[swap] is swap.is_into_old:
+                    return swap
+        judged = {swap.package for swap, shows in answers.items() if shows is not None}
+        skipped = [name for name in suspects if name not in judged]
         python = " Python differs too: {} and {}.".format(*self._pythons) if len(set(self._pythons)) > 1 else ""
         if skipped:
             return Culprit(
@@ -111,24 +111,58 @@ class Packages:
             ("no single package does it." if self.differing else "the stacks have the same packages.") + python
         )
 
+    def _order(self, tester: Tester, suspects: Sequence[str], answers: Mapping[Swap, bool | None]) -> Iterator[Swap]:
+        """All that can be learnt of a likely package comes before the next is tried, as each trial takes an install."""
+        for name in suspects:
+            yield (into := Swap(name, True))
+            if answers[into] is not None:
+                continue
+            yield (back := Swap(name, False))  # OLD's other packages may hold it back, and NEW's not
+            if answers[back] is not None or self._installs(tester, into):
+                continue
+            pairs = (Swap(name, True, (other,)) for other in suspects if other != name)
+            if pair := next((pair for pair in pairs if self._installs(tester, pair)), None):
+                yield (control := Swap(pair.beside[0], True))
+                if answers[control] is False:
+                    yield pair
+        yield from (Swap(name, False) for name in suspects)
+
+    def also_guilty(self, tester: Tester, suspects: Sequence[str]) -> list[Swap]:
+        """Each that changes the behaviour by itself. Mostly none does, which one trial of them all shows."""
+        swaps = [Swap(name, True) for name in suspects]
+        if len(swaps) > 1 and self.shows(tester, Swap(suspects[-1], True, tuple(suspects[:-1]))) is False:
+            return []
+        shown = side_by_side([partial(self.shows, tester, swap) for swap in swaps], 2)
+        return [swap for swap, shows in zip(swaps, shown, strict=True) if shows]
+
     def shows(self, tester: Tester, swap: Swap) -> bool | None:
-        return tester.shows(self._swapped(swap), self._base(swap).workspace)
+        return tester.shows(self._swapped(swap), self._sides(swap)[0].workspace)
 
-    def _base(self, swap: Swap) -> _Lock:
-        return self._old if swap.is_into_old else self._new
+    def _installs(self, tester: Tester, swap: Swap) -> bool:
+        return tester.installs(self._swapped(swap), self._sides(swap)[0].workspace)
 
-    def _swapped(self, swap: Swap) -> StackSpec:
-        name, other = swap.package, self._new if swap.is_into_old else self._old
-        line = other.lines.get(name)
-        title = f"{swap.side} without {name}"
-        if line is not None:
-            title = f"{swap.side} with the other {name}" if "://" in line else f"{swap.side} with {line}"
-        return self._base(swap).having(name, line, other.origins.get(name), title)
+    def _sides(self, swap: Swap) -> tuple[_Lock, _Lock]:
+        """The one that takes, and the one that gives."""
+        return (self._old, self._new) if swap.is_into_old else (self._new, self._old)
+
+    def _swapped(self, swap: Swap, release: str | None = None) -> StackSpec:
+        """With `release`, its package has that version in place of the other side's."""
+        lock, other = self._sides(swap)
+        words = []
+        for name in (*swap.beside, swap.package):
+            is_between = release and name == swap.package
+            line = f"{name}=={release}" if is_between else other.lines.get(name)
+            lock = lock.having(name, line, other.origins.get(name))
+            words.append(
+                f"without {name}" if not line else f"with the other {name}" if "://" in line else f"with {line}"
+            )
+        return lock.spec(f"{'OLD' if swap.is_into_old else 'NEW'} {', '.join(words)}")
 
     def among_releases(self, tester: Tester, swap: Swap, is_all: bool = False) -> Culprit:
         """With `is_all`, the swap turns one side into the other."""
-        name, base, swapped = swap.package, self._base(swap), "" if is_all else self._swapped(swap).name
-        ends = ("", swapped) if swap.is_into_old else (swapped, "")
+        name, swapped = swap.package, "" if is_all else self._swapped(swap).name
+        control = self._swapped(Swap(swap.beside[0], swap.is_into_old)).name if swap.beside else ""
+        ends = (control, swapped) if swap.is_into_old else (swapped, control)
         lines = [lock.lines.get(name) for lock in (self._old, self._new)]
         first, last = (line.partition("==")[2] if line and "://" not in line else None for line in lines)
         if None in lines:
@@ -140,10 +174,8 @@ class Packages:
         except (StackError, InvalidVersion) as error:
             words = f"{name}, at some release after {first} up to {last}: {clean(error)}"
             return Culprit(words, name, last_without=first, stacks=ends, range=Range(first, last, ()))
-        lines_between = [f"{name}=={version}" for version in versions]
-        origin = self._old.origins.get(name)
-        specs = [base.having(name, line, origin, f"{swap.side} with {line}") for line in lines_between]
-        good, bad = narrow(len(versions), lambda index: tester.shows(specs[index], base.workspace))
+        specs, workspace = [self._swapped(swap, version) for version in versions], self._sides(swap)[0].workspace
+        good, bad = narrow(len(versions), lambda index: tester.shows(specs[index], workspace))
         stacks = (specs[good].name if good else ends[0], specs[bad].name if bad < len(specs) - 1 else ends[1])
         if untried := tuple(versions[good + 1 : bad]):
             undecided = Range(versions[good], versions[bad], (*untried, versions[bad]))

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envaudit.compare.culprits import _has, among_commits, narrow
-from envaudit.compare.packages import Packages, Swap
 from envaudit.compare.pairing import Pair
 from envaudit.stacks.git import Revision
 from envaudit.worker.jobs.listing import FailedImport
@@ -143,19 +142,6 @@ def test_the_package_and_then_its_release(tmp_path):
     assert culprit["range"] == {"after": "1.8", "up_to": "1.10", "candidates": ["1.9", "1.10"]}
 
 
-def test_a_package_that_does_not_go_into_old_is_taken_out_of_new_before_the_next_is_tried():
-    tried = []
-
-    def shows(_, swap):
-        tried.append(swap)
-        if swap.package == "engine":
-            return None if swap.is_into_old else False
-        return not swap.is_into_old
-
-    found = Packages.guilty(SimpleNamespace(shows=shows), None, ["first", "engine", "unlikely"])
-    assert tried == [Swap("first", True), Swap("engine", True), found] and found == Swap("engine", False)
-
-
 def test_an_error_is_known_by_its_type_and_not_by_its_words():
     def lone(error_type, message, side):
         sides = {"old": None, "new": None, side: object()}
@@ -196,3 +182,29 @@ def test_compare_names_the_package_of_each_change_by_itself(tmp_path):
     assert "envaudit-test-pace 1.0 -&gt; 1.3 | fails |" in (run.out / "summary.md").read_text()
     (row,) = compare(*asked, *REPLAY, "--no-causes", cwd=folder).pairings.values()
     assert "causes" not in row
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("guilty", ["walker", "engine", "frame"])
+def test_a_package_is_named_although_the_others_bounds_hold_it_in_place(guilty, tmp_path):
+    """The old walker needs an old engine, and the new walker a new frame. A fourth package is only imported."""
+    folder = tmp_path / "project"
+    (folder / "wheels").mkdir(parents=True)
+    imports = "import envaudit_test_dormant, envaudit_test_engine as engine, envaudit_test_frame as frame\n"
+    for minor in range(4):
+        prize = {name: int(name == guilty and minor >= 2) for name in ("walker", "engine", "frame")}
+        reward = f"{prize['walker']} + engine.prize() + frame.prize()"
+        bound = "envaudit-test-frame>=1.3" if minor else "envaudit-test-engine<1.1"
+        source = imports + WALKER.format(seconds=0, reward=reward, number=minor)
+        write_wheel(folder / "wheels", "envaudit_test_walker", f"1.{minor}", source, f"Requires-Dist: {bound}\n")
+        write_wheel(folder / "wheels", "envaudit_test_dormant", f"1.{minor}", "")
+        for name in ("engine", "frame"):
+            write_wheel(folder / "wheels", f"envaudit_test_{name}", f"1.{minor}", f"def prize(): return {prize[name]}")
+    for name, version in (("old.txt", "1.0"), ("new.txt", "1.3")):
+        pins = "".join(f"envaudit-test-{each}=={version}\n" for each in (*prize, "dormant"))
+        (folder / name).write_text(f"--find-links wheels\ngymnasium\n{pins}")
+    run = compare("old.txt", "new.txt", "envaudit_test_walker:Walker", "--runtime", "venv", *REPLAY, cwd=folder)
+    (row,) = run.pairings.values()
+    cause = {"package": f"envaudit-test-{guilty}", "old": "1.0", "new": "1.3", "release": "1.2"}
+    assert row["causes"] == {"behaviour": [cause]}
+    assert guilty != "engine" or "dormant" not in run.stderr
