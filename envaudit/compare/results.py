@@ -261,10 +261,11 @@ class Pairing:
         return has_changed or self.behaviour.announced or any(cost.verdict.is_change for cost in self.costs.values())
 
     @property
-    def rank(self) -> tuple[bool, int, float]:
-        """Sorts the worst first."""
+    def rank(self) -> tuple[bool, bool, int, float]:
+        """Sorts the worst first. An environment that cannot run must not push a change out of a short list."""
         ratios = [cost.ratio or 1 for cost in self.costs.values() if cost.verdict.is_change]
-        return not self.fails, self.behaviour.verdict.rank, -max(ratios, default=0)
+        matters = self.is_change or self.behaviour.unjudged
+        return not self.fails, not matters, self.behaviour.verdict.rank, -max(ratios, default=0)
 
     def to_stored(self, fields: dict[str, Any]) -> dict[str, Any]:
         return {**fields, "fails": self.fails}

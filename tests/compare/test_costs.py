@@ -288,3 +288,13 @@ def test_freed_memory_does_not_hide_a_leak(stacks, tmp_path):
 def test_a_failure_that_only_the_samples_meet_does_not_pass(stacks, tmp_path):
     run = compare(*stacks, "versions:FailsWhenTimed", cwd=tmp_path)
     assert run.status == 2 and "AssertionError" in run.stderr
+
+
+def test_what_cannot_run_is_listed_after_every_change():
+    rows = (
+        Pairing("Idle", "Idle", "Idle", Behaviour(Change.INCONCLUSIVE, "it cannot run on either side")),
+        Pairing("Quick", "Quick", "Quick", Behaviour(Change.SAME), costs={STEP: Cost(Trend.FASTER, 0.5)}),
+        Pairing("Open", "Open", "Open", Behaviour(Change.INCONCLUSIVE, unjudged=True)),
+        Pairing("Other", "Other", "Other", Behaviour(Change.CHANGED)),
+    )
+    assert [row.id for row in Comparison(None, {}, rows).news] == ["Other", "Open", "Quick", "Idle"]
