@@ -27,6 +27,7 @@ from envaudit.worker.jobs.probe import ProbeJob
 FURTHER_SEEDS, FURTHER_STEPS = MANY_SEEDS[:12], 300
 """Once rounding has grown, a play shows no jump. These single episodes each start free of it."""
 _GLANCE_STEPS = 20
+_LEAST_COMMON_STEPS = 4
 _ACTING = ("action_space", "agents", "api")
 
 
@@ -49,6 +50,14 @@ class _Played:
     def has_failure(self) -> bool:
         return bool(self.old.rollout.failure or self.new.rollout.failure)
 
+    def taken(self, most: int) -> Play | None:
+        """What both sides took of it. Once they have parted, NEW may refuse one of OLD's actions as illegal."""
+        if not self.has_failure:
+            return self.old.play.cut(most)
+        steps = min(most, self.drift.steps)
+        is_refused = self.drift.calls and self.new.raised and not self.old.rollout.failure
+        return self.old.play.cut(steps) if is_refused and steps >= _LEAST_COMMON_STEPS else None
+
 
 def examine(session: Session[Settings], old: Subject, new: Subject, may_end_early: bool = False) -> Examined:
     """With `may_end_early`, equal random plays are enough. That is for the cause of a change which those have shown."""
@@ -56,7 +65,7 @@ def examine(session: Session[Settings], old: Subject, new: Subject, may_end_earl
     behaviour = compare_with(reference)
     if behaviour.verdict is Change.CHANGED:
         behaviour = replace(behaviour, digests=reference.digests())
-    return Examined(behaviour, reference.common_play)
+    return Examined(behaviour, None if behaviour.verdict is Change.BROKEN else reference.common_play)
 
 
 class _StackReference(Reference):
@@ -87,8 +96,8 @@ class _StackReference(Reference):
         self._main_plays, self._played, self._states = pairs, [], []
         self._add(pairs)
         first = self._played[0]
-        if self.runner.remainder == WHOLE and not first.has_failure:
-            self.common_play = first.old.play.cut(protocol.REPLAY_STEPS)
+        if self.runner.remainder == WHOLE:
+            self.common_play = first.taken(protocol.REPLAY_STEPS)
         self._require_steady([played for played in self._played if played.drift.calls or played.has_failure], first)
         if self._may_end_early and not any(drift.calls for drift in self.drifts):
             return
@@ -224,6 +233,10 @@ class _StackReference(Reference):
         if on_old.found or on_new.found:
             is_shared = any(self.runner.part(*pair) for pair in new_pairs)
             self.unsteadiness.add(on_old, on_new, is_shared)
+            if first.has_failure and self.common_play:  # beyond their first gap, chance may decide what is legal
+                pairs = [pair for pair in (*old_pairs, *new_pairs) if pair[0].play.seed == first.drift.seed]
+                partings = (self.runner.part(*pair) for pair in ((first.old, first.new), *pairs))
+                self.common_play = first.taken(min((found.step for found in partings if found), default=0) - 1)
             if (remainder := self.unsteadiness.remainder) is not None:
                 self._old_runner = replace(self._old_runner, remainder=remainder)
                 self.runner = replace(self.runner, remainder=remainder)

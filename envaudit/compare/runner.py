@@ -13,7 +13,7 @@ from envaudit.compare.blaming import with_causes
 from envaudit.compare.costs.measuring import COSTS, AllCounted, Terms, count_both, measure, measure_growth, unmeasured
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.pairing import Pair, pair_targets
-from envaudit.compare.results import Behaviour, Change, Comparison, Cost, Pairing, comparison_meta
+from envaudit.compare.results import Behaviour, Comparison, Cost, Pairing, comparison_meta
 from envaudit.core.codec import from_json, to_json
 from envaudit.core.measurement import GROWTH, STEP, TIMES
 from envaudit.core.text import now
@@ -160,7 +160,7 @@ def _untimed(
     row, play = replace(pair.row(examined.behaviour), reused=reused), examined.play
     if terms is None:
         reason = "the perf phase was not asked for"
-    elif not (old and new and play) or examined.behaviour.verdict is Change.BROKEN:
+    elif not (old and new and play):
         reason = "the two sides cannot play the same actions"
     elif old.stack.runtime != new.stack.runtime:
         reason = "the two sides have different runtimes"

@@ -290,6 +290,14 @@ def test_a_failure_that_only_the_samples_meet_does_not_pass(stacks, tmp_path):
     assert run.status == 2 and "AssertionError" in run.stderr
 
 
+@pytest.mark.slow
+def test_costs_are_measured_on_the_steps_before_a_stored_move_is_refused(stacks, tmp_path):
+    targets = "versions:OtherRules", "versions:ReshufflesLater"
+    run = compare(*stacks, *targets, "--budget", 0.2, "--least-effect", 50, cwd=tmp_path)
+    found = [(row["behaviour"]["verdict"], row["costs"][STEP]["verdict"]) for row in run.pairings.values()]
+    assert found == [("changed", "slower"), ("inconclusive", "slower")]
+
+
 def test_what_cannot_run_is_listed_after_every_change():
     rows = (
         Pairing("Idle", "Idle", "Idle", Behaviour(Change.INCONCLUSIVE, "it cannot run on either side")),

@@ -521,3 +521,32 @@ class Geared(Drift):
 
     def begin(self, options):
         self.gain = options.get("gain", 0.1) / (2 if NEW and options else 1)
+
+
+class OtherRules(Steady):
+    """From the tenth step on, NEW has another legal move. It is slower too."""
+
+    def __init__(self):
+        super().__init__()
+        self.action_space = gym.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0], self.info()
+
+    def step(self, action):
+        if action != self.legal:
+            raise ValueError("an illegal move")
+        time.sleep(1e-3 if NEW else 1e-5)
+        return super().step([0.0])
+
+    def choose(self):
+        return int(NEW)
+
+    def info(self):
+        self.legal = self.choose() if self.steps >= 10 else 0
+        return {"action_mask": np.eye(3, dtype=np.int8)[self.legal]}
+
+
+class ReshufflesLater(OtherRules):
+    def choose(self):
+        return os.urandom(1)[0] % 3
