@@ -11,7 +11,8 @@ from envaudit.compare.playing import FURTHER_HASH_SEEDS, draw, explored_plays, f
 from envaudit.compare.reference import DoesNotReplay, Reference, compare_with, failed, of_probes
 from envaudit.compare.results import FOUND_PLAY, PLAY_WITH_OPTIONS, Behaviour, Change
 from envaudit.compare.rounding.leaning import Profile, profile_of
-from envaudit.compare.rounding.settling import MANY_SEEDS, ComparedPlay, ProfiledPlay
+from envaudit.compare.rounding.plays import ComparedPlay, ProfiledPlay
+from envaudit.compare.rounding.settling import MANY_SEEDS
 from envaudit.core import protocol
 from envaudit.core.threads import side_by_side, together
 from envaudit.runs.playing import PlayRunner

@@ -156,6 +156,8 @@ class Tester:
         old = own_workload(session, pair.old)
         if not isinstance(old, Workload):
             return None, old.message
+        if self._row.behaviour.unsteady and (play := examine(session, pair.old, pair.new).play):
+            old = replace(old, play=play)  # its later actions may be illegal in another process
         # Halfway between the two ends, so that a small change on the way is not taken for this one.
         bar = math.sqrt(max(symptom.ratio, 1 / symptom.ratio))
         terms = replace(Terms.of(0, 1, 1, session.options.budget), least_effect=bar - 1)

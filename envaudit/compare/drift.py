@@ -50,6 +50,8 @@ class Drift:
     """The gaps of each call that has any, up to where an episode ends on one side alone."""
     retyped: dict[str, str] = field(default_factory=dict)
     """Fields with equal numbers of different types, such as a bool and a numpy bool."""
+    leaps: dict[int, bool] = field(default_factory=dict)
+    """The steps whose jump was held against controls, and whether rounding made it. Nothing after such a one counts."""
 
     @property
     def gaps(self) -> Iterator[SizedGap]:

@@ -23,7 +23,7 @@ JUMP = 1e3
 """A gap so many times wider than any before it has jumped. Rounding does this now and then, when it moves a contact
 or a comparison to another step, but not in most plays."""
 LEAP = 1e6
-"""Rounding practically never does this."""
+"""Rounding does this only where it breaks a tie, which controls then do too."""
 _LEAST_ALIKE = 3
 
 
@@ -134,6 +134,8 @@ def real_change(drifts: Sequence[Drift]) -> Jump | None:
 def _first_jump(drift: Drift) -> Jump | None:
     level, state_agrees = 0.0, True
     for call in drift.calls:
+        if drift.leaps.get(call[0].step):
+            return None
         for sized in call:  # the observation comes first: it can explain the other fields, and they cannot explain it
             if sized.is_rounding:
                 level = max(level, sized.relative) if sized.root == "observation" else level

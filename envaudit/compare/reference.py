@@ -15,7 +15,9 @@ from envaudit.compare.judging import judge
 from envaudit.compare.playing import FURTHER_HASH_SEEDS, nudged, repeats
 from envaudit.compare.results import Behaviour, Change
 from envaudit.compare.rounding.controls import MOST_PLAYS, small_change, small_levels
-from envaudit.compare.rounding.settling import ComparedPlay, ProfiledPlay, RoundingTests, needs_settling
+from envaudit.compare.rounding.leaps import excuse_leaps
+from envaudit.compare.rounding.plays import ComparedPlay, ProfiledPlay
+from envaudit.compare.rounding.settling import RoundingTests, needs_settling
 from envaudit.compare.rounding.tables import Table, table_of
 from envaudit.core.jobs import Ending, Failure
 from envaudit.runs.playing import PlayRunner
@@ -107,6 +109,7 @@ class Reference(ABC):
         return surveyed.remainder
 
     def judged(self, drifts: Sequence[Drift]) -> Behaviour:
+        excuse_leaps(self.plays)
         return judge(drifts, self.old_declared, self.new_declared, self.runner.leniency)
 
     def table(self, trajectory: Trajectory) -> Table:

@@ -17,7 +17,8 @@ from envaudit.compare.options import CompareOptions
 from envaudit.compare.playing import nudged
 from envaudit.compare.reference import Reference, compare_with
 from envaudit.compare.results import Behaviour, Change, Comparison, Pairing, comparison_meta
-from envaudit.compare.rounding.settling import MANY_SEEDS, ComparedPlay, ProfiledPlay
+from envaudit.compare.rounding.plays import ComparedPlay, ProfiledPlay
+from envaudit.compare.rounding.settling import MANY_SEEDS
 from envaudit.compare.rounding.tables import Table
 from envaudit.core.errors import DataError, UsageError
 from envaudit.core.text import counted, now

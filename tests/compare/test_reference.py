@@ -8,7 +8,7 @@ import pytest
 from envaudit.audit.cases import CannotJudge
 from envaudit.compare.drift import measure_drift
 from envaudit.compare.reference import MOST_ROUNDS, DoesNotReplay, Reference, Unsteadiness, compare_with
-from envaudit.compare.rounding.settling import ComparedPlay
+from envaudit.compare.rounding.plays import ComparedPlay
 from envaudit.trajectory.difference import EXACT, Leniency, first_difference
 from envaudit.trajectory.numbers import Scale
 from envaudit.trajectory.record import Outcome, OutcomeEncoder, Trajectory

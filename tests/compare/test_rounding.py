@@ -78,3 +78,8 @@ def test_what_was_not_looked_at_is_named(compared, verified):
     for found in (compared, verified):
         assert found["NeverPaid"]["constant"] == ["reward"] and "constant" not in found["MovedClass"]
         assert any(note.startswith("rounding is shown") for note in found["Reordered"]["notes"])
+
+
+def test_a_tie_that_the_last_digits_break_is_rounding_and_hides_no_change(stacks, tmp_path):
+    run = compare(*stacks, "versions:Tie", "versions:TieAndWind", *REPLAY, cwd=tmp_path)
+    assert [row["behaviour"]["verdict"] for row in run.pairings.values()] == ["rounding", "changed"]

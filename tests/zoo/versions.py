@@ -3,6 +3,7 @@
 import math
 import os
 import time
+import zlib
 
 import gymnasium as gym
 import numpy as np
@@ -550,3 +551,18 @@ class OtherRules(Steady):
 class ReshufflesLater(OtherRules):
     def choose(self):
         return os.urandom(1)[0] % 3
+
+
+class Tie(Steady):
+    """The last digits differ, and at one step they decide the direction of a kick."""
+
+    def move(self, push):
+        kick = 0.5 if self.steps == 20 and zlib.crc32(self.state.tobytes()) % 2 else 0.0
+        self.state = (0.9 * self.state + 0.1 * push + kick) * (1 + 4e-16 * NEW)
+
+
+class TieAndWind(Tie):
+    """Later, something does change."""
+
+    def move(self, push):
+        super().move(push + (NEW and self.steps == 40))

@@ -18,7 +18,7 @@ from envaudit.compare.reference import Reference, compare_with, failed
 from envaudit.compare.results import Behaviour, Change, Comparison, Pairing, comparison_meta
 from envaudit.compare.rounding.controls import small_change
 from envaudit.compare.rounding.leaning import Profile
-from envaudit.compare.rounding.settling import ComparedPlay, ProfiledPlay
+from envaudit.compare.rounding.plays import ComparedPlay, ProfiledPlay
 from envaudit.compare.rounding.tables import Table
 from envaudit.core import protocol
 from envaudit.core.text import now, slug

@@ -2,14 +2,16 @@
 
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from envaudit.compare.drift import Drift
 from envaudit.compare.judging import real_change, resting_on
 from envaudit.compare.results import Behaviour, Change
 from envaudit.compare.rounding.controls import FULL_GROWTH, Excess, excess, grown_at
-from envaudit.compare.rounding.leaning import Lean, Profile, is_beyond, leaning_step, leans, profile_of, stray
+from envaudit.compare.rounding.leaning import Lean, is_beyond, leaning_step, leans, profile_of, stray
+from envaudit.compare.rounding.leaps import excuse_leaps
+from envaudit.compare.rounding.plays import ComparedPlay, ProfiledPlay
 from envaudit.compare.rounding.tables import Table, rows_of
 from envaudit.core.text import counted
 from envaudit.core.threads import side_by_side
@@ -21,33 +23,6 @@ MANY_SEEDS = range(100, 148)
 LEANING_NUDGES = (1, 2)
 _MOST_GROWN_PLAYS, _CONTROLS_IN_ALL, _LEAST_CONTROLS, _MOST_CONTROLS = 10, 48, 4, 24
 _CUT_MARGIN, _LEAST_CONTROL_STEPS = 1.25, 10
-
-
-@dataclass(frozen=True)
-class ComparedPlay:
-    """One play on both sides, as the tests of rounding need it."""
-
-    drift: Drift
-    tables: Callable[[], tuple[Table, Table]]
-    """Of OLD and of NEW."""
-    control: Callable[[int], Table]
-    """Plays it on NEW again, with the nudge of this number."""
-    cut: "Callable[[int], ComparedPlay] | None" = None
-    """Gives one whose controls end after so many steps, where nothing needs the rest of them."""
-
-    def profiled(self, span: int) -> "ProfiledPlay":
-        old, new = (profile_of(table, span) for table in self.tables())
-        return ProfiledPlay(self.drift.seed, old, new, lambda nudge: profile_of(self.control(nudge), span))
-
-
-@dataclass(frozen=True)
-class ProfiledPlay:
-    """One of many plays, by its profiles."""
-
-    seed: int
-    old: Profile
-    new: Profile
-    control: Callable[[int], Profile]
 
 
 class RoundingTests:
@@ -117,6 +92,7 @@ class RoundingTests:
         """`follow` plays NEW so that after each step it takes over those of OLD's floats that are within a share of
         its own. No gap grows then. This test can also show rounding."""
         followed = follow(self._scale.precision)
+        excuse_leaps(followed)
         if (jump := real_change([play.drift for play in followed])) is not None:
             note = "rounding has grown by then; these are NEW's values when given OLD's last digits after each step"
             return resting_on(self._noted(note), jump.drift, jump.sized)
