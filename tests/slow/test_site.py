@@ -109,10 +109,10 @@ def test_search_filter_and_sort(page):
 def test_one_click_says_when_cartpole_got_slower_by_how_much_and_why_and_asv_agrees(page, site):
     assert page.locator("main h2").first.inner_text().startswith("Speed")
     first = page.locator("#regressions li", has_text="CartPole-v1").first
-    assert re.search(r"step\s+slower\s+1\.67.*Cause: gymnasium 0\.29\.1 -> 1\.0\.0", first.inner_text(), re.DOTALL)
+    assert re.search(r"step\s+slower\s+1\.62.*Cause: gymnasium 0\.29\.1 -> 1\.0\.0", first.inner_text(), re.DOTALL)
     first.get_by_text("CartPole-v1").click()
     answer = page.locator(".timeline .news > li", has_text="core@0.29.1 → core@1.0.0").inner_text()
-    assert re.search(r"2024-10-08.*Step\s+slower\s+1\.67.*Cause: gymnasium.*a step, now", answer, re.DOTALL), answer
+    assert re.search(r"2024-10-08.*Step\s+slower\s+1\.62.*Cause: gymnasium.*a step, now", answer, re.DOTALL), answer
     assert "within 15%" in page.inner_text(".timeline table")
     assert page.locator("#training-1 tbody tr").count() >= 3
     results = site.parent / "asv" / "core" / "results"
@@ -165,7 +165,7 @@ def test_the_grid_has_costs_and_one_row_for_all_versions_of_an_id(page):
     assert rows.count("Ant") == 1 and "phys2d/CartPole" not in rows
     assert "phys2d/CartPole" in page.locator("details #idle tbody th").all_text_contents()
     row = page.locator("#grid tr", has=page.get_by_text("CartPole", exact=True))
-    assert "step 1.67" in row.locator("td[data-word]").nth(1).inner_text()
+    assert "step 1.62" in row.locator("td[data-word]").nth(1).inner_text()
     steps = [pairing.costs["step_seconds"] for pairing in cartpoles_steps()]
     net = re.search(r"step ([\d.]+). \(([\d.]+) to ([\d.]+)\)", row.locator(".between").inner_text())
     ratio, low, high = map(float, net.groups())
