@@ -113,7 +113,8 @@ def test_one_click_says_when_cartpole_got_slower_by_how_much_and_why_and_asv_agr
     first.get_by_text("CartPole-v1").click()
     answer = page.locator(".timeline .news > li", has_text="core@0.29.1 → core@1.0.0").inner_text()
     assert re.search(r"2024-10-08.*Step\s+slower\s+1\.62.*Cause: gymnasium.*a step, now", answer, re.DOTALL), answer
-    assert "within 15%" in page.inner_text(".timeline table")
+    assert "by instructions" in page.inner_text(".timeline table")
+    assert any("within 10%" in file.read_text() for file in site.glob("environments/hopper-*"))  # an open cost
     assert page.locator("#training-1 tbody tr").count() >= 3
     results = site.parent / "asv" / "core" / "results"
     (machine,) = (path.name for path in results.iterdir() if path.is_dir() and not path.name.startswith("other"))
