@@ -149,8 +149,8 @@ class Tester:
             is_random = sought.verdict is Change.CHANGED and not sought.play and sought.seed in (None, *SEEDS)
             examined = examine(session, pair.old, pair.new, is_random) if pair.old and pair.new else None
             found = examined.behaviour if examined else pair.lone_behaviour
-            self.is_explained |= bool(found.digests) and found.digests == symptom.behaviour.digests
-            return _has(found, symptom.behaviour), ": ".join(filter(None, [found.verdict, found.detail]))
+            self.is_explained |= bool(found.digests) and found.digests == sought.digests
+            return _has(found, sought), ": ".join(filter(None, [found.verdict, found.detail]))
         if not (pair.old and pair.new):
             return None, pair.lone_behaviour.detail
         old = own_workload(session, pair.old)

@@ -7,6 +7,7 @@ import numpy as np
 
 from envaudit.compare.drift import Drift, SizedGap
 from envaudit.compare.judging import real_change
+from envaudit.compare.rounding.controls import is_observed
 from envaudit.compare.rounding.plays import ComparedPlay
 from envaudit.compare.rounding.tables import Table, fitted
 from envaudit.core.threads import side_by_side
@@ -33,13 +34,14 @@ def _lands_on_old(play: ComparedPlay, step: int) -> bool:
     old, new = play.tables()
     short = play if play.cut is None else play.cut(step)
     controls = side_by_side([partial(short.control, nudge) for nudge in range(1, _CONTROLS + 1)])
-    return any(_NEARER * _gap(old, control, step) < _gap(old, new, step) for control in controls)
+    leap = _gap(old, new, step)
+    return any(_NEARER * _gap(old, control, step) < leap for control in controls)
 
 
 def _gap(old: Table, other: Table, step: int) -> float:
     """The widest in the observation. It is NaN where the other lacks a value, so that never counts as near."""
     gaps = [np.zeros(1)]
     for field, column in old.items():
-        if field.startswith("observation") and step < len(column):
+        if is_observed(field) and step < len(column):
             gaps.append(np.abs(column[step] - fitted(other, field, column)[step])[~np.isnan(column[step])])
     return float(np.concatenate(gaps).max())
