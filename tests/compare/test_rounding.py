@@ -81,5 +81,17 @@ def test_what_was_not_looked_at_is_named(compared, verified):
 
 
 def test_a_tie_that_the_last_digits_break_is_rounding_and_hides_no_change(stacks, tmp_path):
-    run = compare(*stacks, "versions:Tie", "versions:TieAndWind", *REPLAY, cwd=tmp_path)
-    assert [row["behaviour"]["verdict"] for row in run.pairings.values()] == ["rounding", "changed"]
+    targets = ("versions:Tie", "versions:TieAndWind")
+    assert envaudit("pin", *targets, "--stack", stacks[0], cwd=tmp_path).status == 0
+    for run in (
+        compare(*stacks, *targets, *REPLAY, "--json", cwd=tmp_path),
+        envaudit("verify", "--stack", stacks[1], "--json", cwd=tmp_path),
+    ):
+        assert [found["verdict"] for found in behaviours(run).values()] == ["rounding", "changed"]
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("Tie", "rounding"), ("TieAndWind", "changed")])
+def test_a_tie_in_a_data_set(stacks, tmp_path, name, verdict):
+    envaudit("data", "collect", f"versions:{name}", "--stack", stacks[0], "--out", "d", cwd=tmp_path)
+    run = envaudit("data", "replay", "d", "--stack", stacks[1], "--json", cwd=tmp_path)
+    assert behaviours(run)[name]["verdict"] == verdict

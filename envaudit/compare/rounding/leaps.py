@@ -26,7 +26,7 @@ def excuse_leaps(plays: Sequence[ComparedPlay]) -> None:
 
 def _is_untried(drift: Drift, sized: SizedGap) -> bool:
     """Of those that rounding could have made: it came before, and the jump is one of floats in the observation."""
-    is_of_floats = sized.root == "observation" and sized.size is not None and not sized.is_reset
+    is_of_floats = sized.root == "observation" and sized.precision > 0 and not sized.is_reset
     return is_of_floats and drift.calls[0][0].step < sized.step and sized.step not in drift.leaps
 
 
@@ -39,9 +39,10 @@ def _lands_on_old(play: ComparedPlay, step: int) -> bool:
 
 
 def _gap(old: Table, other: Table, step: int) -> float:
-    """The widest in the observation. It is NaN where the other lacks a value, so that never counts as near."""
+    """The widest in the observation. It is NaN where just one of the two has a value, so that excuses nothing."""
     gaps = [np.zeros(1)]
     for field, column in old.items():
         if is_observed(field) and step < len(column):
-            gaps.append(np.abs(column[step] - fitted(other, field, column)[step])[~np.isnan(column[step])])
+            ours, theirs = column[step], fitted(other, field, column)[step]
+            gaps.append(np.abs(ours - theirs)[~(np.isnan(ours) & np.isnan(theirs))])
     return float(np.concatenate(gaps).max())
