@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from envaudit.compare.culprits import Candidates, Symptom, Tester, pair_of, symptoms_of_costs
+from envaudit.compare.behaviour import examine
+from envaudit.compare.culprits import Candidates, Culprit, Symptom, Tester, pair_of, symptoms_of_costs
 from envaudit.compare.in_stack import LoadedJob
 from envaudit.compare.options import CompareOptions
 from envaudit.compare.packages import Packages, Swap
@@ -121,17 +122,51 @@ class _Search:
         # What is loaded is known for the play of the costs. Another seed's play may load more.
         is_deduced = len(packages.differing) == 1 or (len(suspects) == 1 and symptom.cost is not None)
         if is_deduced and packages.are_all_that_differs:
-            return (self._blame(suspects[0]),)
-        found = packages.guilty(tester, suspects)
-        if not isinstance(found, Swap):
+            return (self._blame(suspects[0]) if symptom.cost else self._with_release(tester, Swap(suspects[0], True)),)
+        found = packages.guilty(tester, suspects, partial(self._of_halves, tester, row, symptom, suspects))
+        if isinstance(found, Culprit):
             return (Blame(detail=found.detail),)
+        if not isinstance(found, Swap):
+            return found
         if symptom.cost is not None:
             return (self._blame(found.package),)
-        swaps = [found]
+        blames = [self._with_release(tester, found)]
         if symptom.behaviour.verdict is Change.CHANGED and found.is_into_old and not tester.is_explained:
-            later = suspects[suspects.index(found.package) + 1 :]
-            swaps += packages.also_guilty(tester, [name for name in later if name not in found.beside])
-        return tuple(self._blame(swap.package, packages.among_releases(tester, swap).version) for swap in swaps)
+            others = [name for name in suspects if name not in (found.package, *found.beside)]
+            for swap, shows in packages.also_guilty(tester, others).items():
+                if shows:
+                    blames.append(self._with_release(tester, swap))
+                elif shows is None and (upper := self._upper_half(tester, row, swap.package)):
+                    blames += upper[1]
+        return tuple(blames)
+
+    def _of_halves(
+        self, tester: Tester, row: Pairing, symptom: Symptom, suspects: list[str], package: str
+    ) -> tuple[Blame, ...] | None:
+        """NEW without this package's update differs from OLD. If it differs from NEW too, each half has a cause."""
+        is_change = symptom.cost is None and symptom.behaviour.verdict is Change.CHANGED
+        if not (upper := is_change and self._upper_half(tester, row, package)):
+            return None
+        middle, blames = upper
+        lower, rest = _Search(self._session, self._old, middle), [name for name in suspects if name != package]
+        return *blames, *lower._blames(row, lower._change(row) or symptom, rest)
+
+    def _upper_half(self, tester: Tester, row: Pairing, package: str) -> tuple[Listing, tuple[Blame, ...]] | None:
+        """NEW without this package's update, and the cause; if that behaves differently from NEW."""
+        if row.old_id != row.new_id or (spec := self._packages.taken_back(tester, package)) is None:
+            return None
+        middle = self._candidates.listings[spec.name]
+        upper = _Search(self._session, middle, self._new)
+        return (middle, upper._blames(row, change, [package])) if (change := upper._change(row)) else None
+
+    def _change(self, row: Pairing) -> Symptom | None:
+        """Of the behaviour, between this search's own two stacks."""
+        pair = pair_of(row, self._pairs)
+        found = examine(self._session, pair.old, pair.new).behaviour if pair and pair.old and pair.new else None
+        return Symptom(found) if found and found.verdict is Change.CHANGED else None
+
+    def _with_release(self, tester: Tester, swap: Swap) -> Blame:
+        return self._blame(swap.package, self._packages.among_releases(tester, swap).version)
 
     def _blame(self, package: str, release: str | None = None) -> Blame:
         old, new = (side.packages.get(package) for side in (self._old, self._new))

@@ -1,9 +1,10 @@
 """The search among the packages in which two stacks differ, and then among the releases of one."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -19,6 +20,8 @@ from envaudit.stacks.resolving import releases_between
 from envaudit.stacks.runtime import Workspace
 from envaudit.stacks.spec import StackSpec
 from envaudit.stacks.uv import uv
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -89,17 +92,24 @@ class Packages:
     def search(self, tester: Tester) -> Culprit:
         if len(self.differing) == 1 and self.are_all_that_differs:
             return self.among_releases(tester, Swap(self.differing[0], True), is_all=True)
-        found = self.guilty(tester, self.differing)
+        found: Swap | Culprit = self.guilty(tester, self.differing, lambda package: None)
         return self.among_releases(tester, found) if isinstance(found, Swap) else found
 
-    def guilty(self, tester: Tester, suspects: Sequence[str]) -> Swap | Culprit:
-        """The first swap that makes the difference; or else why there is none."""
+    def guilty(self, tester: Tester, suspects: Sequence[str], split: Callable[[str], T | None]) -> Swap | Culprit | T:
+        """The first swap that makes the difference; or else why there is none.
+
+        A package that cannot go into OLD may hide behind another's change, which stays when it is taken out of NEW.
+        `split` gets such a package, and may end the search with an answer of its own.
+        """
         answers: dict[Swap, bool | None] = {}
         for swap in self._order(tester, suspects, answers):
             if swap not in answers:
                 answers[swap] = self.shows(tester, swap)
                 if answers[swap] is swap.is_into_old:
                     return swap
+                may_hide = answers[swap] and answers[Swap(swap.package, True)] is None
+                if may_hide and (answer := split(swap.package)) is not None:
+                    return answer
         judged = {swap.package for swap, shows in answers.items() if shows is not None}
         skipped = [name for name in suspects if name not in judged]
         python = " Python differs too: {} and {}.".format(*self._pythons) if len(set(self._pythons)) > 1 else ""
@@ -127,13 +137,20 @@ class Packages:
                     yield pair
         yield from (Swap(name, False) for name in suspects)
 
-    def also_guilty(self, tester: Tester, suspects: Sequence[str]) -> list[Swap]:
-        """Each that changes the behaviour by itself. Mostly none does, which one trial of them all shows."""
+    def also_guilty(self, tester: Tester, suspects: Sequence[str]) -> dict[Swap, bool | None]:
+        """Whether each changes the behaviour by itself. Mostly none does, which one trial of them all shows."""
+        cleared = {trial.name for trial in tester.trials if trial.shows is False}
+        suspects = [name for name in suspects if self._swapped(Swap(name, True)).name not in cleared]
         swaps = [Swap(name, True) for name in suspects]
         if len(swaps) > 1 and self.shows(tester, Swap(suspects[-1], True, tuple(suspects[:-1]))) is False:
-            return []
+            return {}
         shown = side_by_side([partial(self.shows, tester, swap) for swap in swaps], 2)
-        return [swap for swap, shows in zip(swaps, shown, strict=True) if shows]
+        return dict(zip(swaps, shown, strict=True))
+
+    def taken_back(self, tester: Tester, package: str) -> StackSpec | None:
+        """NEW with OLD's copy of the package, if that can be installed."""
+        swap = Swap(package, False)
+        return self._swapped(swap) if self._installs(tester, swap) else None
 
     def shows(self, tester: Tester, swap: Swap) -> bool | None:
         return tester.shows(self._swapped(swap), self._sides(swap)[0].workspace)

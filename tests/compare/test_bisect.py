@@ -185,14 +185,16 @@ def test_compare_names_the_package_of_each_change_by_itself(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("guilty", ["walker", "engine", "frame"])
+@pytest.mark.parametrize(
+    "guilty", [["walker"], ["engine"], ["frame"], ["walker", "engine"], ["frame", "engine"]], ids="+".join
+)
 def test_a_package_is_named_although_the_others_bounds_hold_it_in_place(guilty, tmp_path):
     """The old walker needs an old engine, and the new walker a new frame. A fourth package is only imported."""
     folder = tmp_path / "project"
     (folder / "wheels").mkdir(parents=True)
     imports = "import envaudit_test_dormant, envaudit_test_engine as engine, envaudit_test_frame as frame\n"
     for minor in range(4):
-        prize = {name: int(name == guilty and minor >= 2) for name in ("walker", "engine", "frame")}
+        prize = {name: int(name in guilty and minor >= 2) for name in ("walker", "engine", "frame")}
         reward = f"{prize['walker']} + engine.prize() + frame.prize()"
         bound = "envaudit-test-frame>=1.3" if minor else "envaudit-test-engine<1.1"
         source = imports + WALKER.format(seconds=0, reward=reward, number=minor)
@@ -205,6 +207,6 @@ def test_a_package_is_named_although_the_others_bounds_hold_it_in_place(guilty, 
         (folder / name).write_text(f"--find-links wheels\ngymnasium\n{pins}")
     run = compare("old.txt", "new.txt", "envaudit_test_walker:Walker", "--runtime", "venv", *REPLAY, cwd=folder)
     (row,) = run.pairings.values()
-    cause = {"package": f"envaudit-test-{guilty}", "old": "1.0", "new": "1.3", "release": "1.2"}
-    assert row["causes"] == {"behaviour": [cause]}
-    assert guilty != "engine" or "dormant" not in run.stderr
+    causes = [{"package": f"envaudit-test-{name}", "old": "1.0", "new": "1.3", "release": "1.2"} for name in guilty]
+    assert row["causes"] == {"behaviour": causes}
+    assert guilty != ["engine"] or "dormant" not in run.stderr
