@@ -3,7 +3,7 @@
 # BipedalWalker-v3 is leaky: seed 2, step 1: observation[0] is -0.009814771 on a new instance, -0.009822268 on one
 # that was reset with 2 seeds
 # Cause: state-leak BipedalWalker.world BipedalWalker.terrain
-# Found by envaudit with gymnasium 1.4.0, mujoco 4.2.0, numpy 2.4.6, python 3.11.7.
+# Found by envaudit with gymnasium 1.4.0, mujoco 4.2.0, numpy 2.4.6, python 3.11.2.
 
 import copy
 import itertools
@@ -22,8 +22,8 @@ def make():
     return gymnasium.make('BipedalWalker-v3', disable_env_checker=True)
 
 
-def play(env, seed, actions):
-    observation, info = env.reset(seed=seed)
+def play(env, seed, actions, **options):
+    observation, info = env.reset(seed=seed, **options)
     yield {"observation": observation, "info": info}
     over = False
     for action in actions:

@@ -3,7 +3,7 @@
 # BipedalWalkerHardcore-v3 is leaky: seed 8, step 1: observation[0] is 0.03296617 on a new instance, 0.033161376 on
 # one that was reset with 8 seeds
 # Cause: state-leak BipedalWalker.world BipedalWalker.terrain
-# Found by envaudit with gymnasium 1.4.0, mujoco 4.2.0, numpy 2.4.6, python 3.11.7.
+# Found by envaudit with gymnasium 1.4.0, mujoco 4.2.0, numpy 2.4.6, python 3.11.2.
 
 import copy
 import itertools
@@ -22,8 +22,8 @@ def make():
     return gymnasium.make('BipedalWalkerHardcore-v3', disable_env_checker=True)
 
 
-def play(env, seed, actions):
-    observation, info = env.reset(seed=seed)
+def play(env, seed, actions, **options):
+    observation, info = env.reset(seed=seed, **options)
     yield {"observation": observation, "info": info}
     over = False
     for action in actions:

@@ -1,9 +1,9 @@
 """Exits with 1 while the fault is there, and with 0 once it is fixed."""
 
 # classic/hanabi_v5 is diverged: seed 0, step 11: in the reset after this step,
-# observation["player_0"]["action_mask"][10] is 1 in one fresh process, 0 in another
+# observation["player_0"]["action_mask"][13] is 0 in one fresh process, 1 in another
 # Cause: unseeded-generator shimmy/openspiel_compatibility.py:202
-# Found by envaudit with pettingzoo 1.28.0, gymnasium 1.4.0, numpy 2.4.6, python 3.11.7.
+# Found by envaudit with pettingzoo 1.28.0, gymnasium 1.4.0, numpy 2.4.6, python 3.11.2.
 
 import copy
 import itertools
@@ -18,8 +18,8 @@ import numpy as np
 FIELDS = ("observation", "reward", "terminated", "truncated", "info")
 ACTIONS = [
     np.int64(18), np.int64(10), np.int64(8), np.int64(4), np.int64(5), np.int64(0), np.int64(5), np.int64(5),
-    np.int64(7), None, None, np.int64(15), np.int64(10), np.int64(16), np.int64(8), np.int64(10), np.int64(17),
-    np.int64(14), np.int64(10), np.int64(9), np.int64(8),
+    np.int64(7), None, None, np.int64(16), np.int64(11), np.int64(17), np.int64(8), np.int64(11), np.int64(19),
+    np.int64(15), np.int64(11), np.int64(9), np.int64(9),
 ]
 
 
@@ -29,11 +29,11 @@ def make():
     return pettingzoo.make('aec', 'classic/hanabi-v5')
 
 
-def play(env, seed, actions):
+def play(env, seed, actions, **options):
     def last():
         return {name: {env.agent_selection: value} for name, value in zip(FIELDS, env.last())} if env.agents else {}
 
-    env.reset(seed=seed)
+    env.reset(seed=seed, **options)
     yield last()
     for action in actions:
         if not env.agents:

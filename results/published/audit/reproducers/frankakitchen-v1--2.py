@@ -4,7 +4,7 @@
 # returned, absent after the reset that follows step 280
 # Cause: buffer-reuse
 # Found by envaudit with gymnasium-robotics 1.4.2, gymnasium 1.4.0, pettingzoo 1.28.0, mujoco 3.11.0, numpy 2.4.6,
-# python 3.11.7.
+# python 3.11.2.
 
 import copy
 import itertools
@@ -306,8 +306,8 @@ def make():
     return gymnasium.make('FrankaKitchen-v1', disable_env_checker=True)
 
 
-def play(env, seed, actions):
-    observation, info = env.reset(seed=seed)
+def play(env, seed, actions, **options):
+    observation, info = env.reset(seed=seed, **options)
     yield {"observation": observation, "info": info}
     over = False
     for action in actions:
