@@ -30,6 +30,8 @@ _FURTHER_KEYS = (2, 3, 4, 5, 6)
 _MOST_PLACES, _GROUPS = 3, 6
 _REPEATS = 5
 """How often each of two settings must give its own result. A coin passes that once in 512 times."""
+_REPEATS_OF_HEAPS = 3
+"""The same for seven settings, which a coin of any bias passes less often."""
 
 
 Experiments = dict[Hashable, list[Side]]
@@ -127,7 +129,19 @@ class CauseFinder:
         found = self._vary([Cause.ADDRESS_ORDER, *([] if explains_all else touched)], retry=apart is None)
         if found is not None and found.source is not None:
             return found.source, self._places(found, sites.get(found.source.value, []))
-        return (self._between_interpreters(first, second) if found and apart else Cause.UNKNOWN), ()
+        cause = self._between_interpreters(first, second) if found and apart else Cause.UNKNOWN
+        return (Cause.ADDRESS_ORDER if cause is Cause.UNKNOWN and self._follows_the_heap() else cause), ()
+
+    def _follows_the_heap(self) -> bool:
+        """A small set has few orders, and each job has other addresses, so any two heaps may agree by chance. Here many
+        are held against each other in one job, where each must keep to its own result."""
+        heaps = [replace(self._control, source=Cause.ADDRESS_ORDER, key=key) for key in (1, *_FURTHER_KEYS)]
+        count = len(heaps) + 1
+        sides = self._run([self._control, *heaps] * _REPEATS_OF_HEAPS)
+        is_steady = all(map(_ran, sides)) and all(
+            self._agree(sides[start::count], self._step) for start in range(count)
+        )
+        return is_steady and not self._agree(sides, self._step)
 
     def _distance(self, difference: Difference) -> tuple[bool, int]:
         """Of two sources that matter, the finding's is the one that shows in its field, and first."""
