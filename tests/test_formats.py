@@ -46,7 +46,7 @@ def test_shards_and_a_journal(tmp_path):
 
 def test_a_census():
     census = load_census(DATA / "census-schema-1")
-    assert census.totals == "1 package, 1 environment: 0 passed, 1 had a fault"
+    assert census.totals == "1 package with 1 environment: 0 passed, 1 had a fault"
     (package,) = census.packages
     assert (
         "takes the seed 0" in package.entry.remark and package.rows[0].findings[0].cause.value == "unseeded-generator"

@@ -76,7 +76,7 @@ class Census:
         verdicts = Counter(package.verdict for package in self.packages)
         healthy, unrun = verdicts[Verdict.IDENTICAL], verdicts[Verdict.NOT_RUN]
         environments = counted(sum(len(package.rows) for package in self.packages), "environment")
-        words = f"{counted(len(self.packages), 'package')}, {environments}: {healthy} passed, "
+        words = f"{counted(len(self.packages), 'package')} with {environments}: {healthy} passed, "
         words += f"{len(self.packages) - healthy - unrun} had a fault"
         return f"{words}, {unrun} could not be run" if unrun else words
 

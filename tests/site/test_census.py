@@ -42,7 +42,7 @@ def test_the_page_has_each_verdict_and_a_report_for_each_fault(tmp_path, monkeyp
     monkeypatch.undo()
     assert envaudit("site", cwd=tmp_path).status == 0
     (page,) = (path.read_text() for path in tmp_path.glob("results/site/censuses/*.html"))
-    assert "3 packages, 2 environments: 1 passed, 1 had a fault, 1 could not be run" in page
+    assert "3 packages with 2 environments: 1 passed, 1 had a fault, 1 could not be run" in page
     assert "gives different results for the same seed and actions" in page and "class OldGymDriver" in page
     assert "no environment matches nowhere:make" in page and "&lt;b&gt;dice" in page
     assert "Census of third-party packages" in (tmp_path / "results/site/index.html").read_text()

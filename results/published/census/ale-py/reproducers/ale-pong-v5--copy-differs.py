@@ -1,8 +1,10 @@
 """Exits with 1 while the fault is there, and with 0 once it is fixed."""
 
-# ALE/Pong-v5 has the note copy-differs: a deep copy or a pickle taken after step 40 of seed 0 does not go on as the
-# original: at step 41, observation is <uint8 array of shape (210, 160, 3), digest 5acb7ea1f24f> and not <uint8 array
-# of shape (210, 160, 3), digest 620a58e38698>
+# ALE/Pong-v5 has the note copy-differs: a deep copy taken after step 40 of seed 0 does not go on as the original: at
+# step 41, observation is <uint8 array of shape (210, 160, 3), digest 0679a509bbdc> and not <uint8 array of shape
+# (210, 160, 3), digest 620a58e38698>; a pickle taken after step 40 of seed 0 does not go on as the original: at step
+# 41, observation is <uint8 array of shape (210, 160, 3), digest e735f9be2c37> and not <uint8 array of shape (210,
+# 160, 3), digest 620a58e38698>
 # Found by envaudit with ale-py 0.12.1, gymnasium 1.4.0, numpy 2.4.6, python 3.11.2.
 
 import contextlib

@@ -1,6 +1,6 @@
 """Exits with 1 while the fault is there, and with 0 once it is fixed."""
 
-# crafter:Env is diverged: seed 12345, step 10: info["semantic"][16][0] is 2 in one fresh process, 15 in another
+# crafter:Env is diverged: seed 0, step 10: info["semantic"][14][6] is 2 in one fresh process, 15 in another
 # Cause: address-order
 # Found by envaudit with crafter 1.8.3, numpy 2.4.6, python 3.11.2.
 
@@ -19,7 +19,7 @@ import tempfile
 import numpy as np
 
 FIELDS = ("observation", "reward", "terminated", "truncated", "info")
-ACTIONS = [np.int64(11)] * 20
+ACTIONS = [np.int64(14)] * 20
 
 
 def merged(arguments: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
@@ -60,10 +60,14 @@ class Driver:
 
 
 class OldGymDriver(Driver):
-    def reset(self, seed: int | None = None) -> tuple[Any, Any]:
-        return self.env.reset(seed=seed) if seed is not None and self.takes_seed() else self.env.reset(), {}
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.takes_seed = self._takes_seed()  # now, as a reset is timed
 
-    def takes_seed(self) -> bool:
+    def reset(self, seed: int | None = None) -> tuple[Any, Any]:
+        return self.env.reset(seed=seed) if seed is not None and self.takes_seed else self.env.reset(), {}
+
+    def _takes_seed(self) -> bool:
         """A wrapper's `**kwargs` only pass it on."""
         import inspect
 
@@ -147,7 +151,7 @@ def record(results):
 
 def scenario():
     env = make()
-    values = record(play(env, 12345, ACTIONS))
+    values = record(play(env, 0, ACTIONS))
     env.close()
     return values
 
@@ -166,7 +170,7 @@ if __name__ == "__main__" and "RECORD_IN" in os.environ:
     with open(os.environ["RECORD_IN"], "w") as file:
         json.dump(scenario(), file)
 elif __name__ == "__main__":
-    first = in_new_process(5)
-    for number in [6, 1, 2, 3, 4, 7, 8, 9, 10]:
+    first = in_new_process(1)
+    for number in [2, 3, 4, 5, 6, 7, 8, 9, 10]:
         compare(first, in_new_process(number))
     print("All processes agree.")

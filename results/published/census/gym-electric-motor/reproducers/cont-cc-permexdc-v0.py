@@ -1,7 +1,7 @@
 """Exits with 1 while the fault is there, and with 0 once it is fixed."""
 
 # Cont-CC-PermExDc-v0 is diverged: seed 12345, step 1: in the reset after this step, observation[1][0] is
-# 0.2739658187222776 in one fresh process, 0.26398703558594666 in another
+# -0.005646190106712138 in one fresh process, -0.055993514864506856 in another
 # Cause: unseeded-generator gym_electric_motor/core.py:402
 # Found by envaudit with gym-electric-motor 3.0.3, gymnasium 1.4.0, numpy 2.4.6, python 3.11.2.
 

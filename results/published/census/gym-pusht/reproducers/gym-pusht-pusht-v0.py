@@ -1,7 +1,7 @@
 """Exits with 1 while the fault is there, and with 0 once it is fixed."""
 
-# gym_pusht/PushT-v0 is diverged: seed 0, step 11: reward is 0.43279919784770965 in one fresh process,
-# 0.43279919784770954 in another
+# gym_pusht/PushT-v0 is diverged: seed 0, step 11: reward is 0.43279919784770954 in one fresh process,
+# 0.43279919784770965 in another
 # Cause: address-order
 # Found by envaudit with gym-pusht 0.1.8, gymnasium 1.4.0, numpy 2.4.6, python 3.11.2.
 
@@ -94,6 +94,6 @@ if __name__ == "__main__" and "RECORD_IN" in os.environ:
         json.dump(scenario(), file)
 elif __name__ == "__main__":
     first = in_new_process(1)
-    for number in [2, 3, 4, 5, 6, 7, 8, 9, 10]:
+    for number in [5, 2, 3, 4, 6, 7, 8, 9, 10]:
         compare(first, in_new_process(number))
     print("All processes agree.")

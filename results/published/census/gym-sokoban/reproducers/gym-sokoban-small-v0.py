@@ -1,6 +1,6 @@
 """Exits with 1 while the fault is there, and with 0 once it is fixed."""
 
-# gym/Sokoban-small-v0 is diverged: seed 0, step 0: observation[32][35][0] is 0 in one fresh process, 41 in another
+# gym/Sokoban-small-v0 is diverged: seed 0, step 0: observation[16][67][0] is 0 in one fresh process, 41 in another
 # Cause: global-numpy-rng gym_sokoban/envs/room_utils.py:148 gym_sokoban/envs/room_utils.py:162
 # Found by envaudit with gym-sokoban 0.0.6, gym 0.23.1, numpy 1.26.4, python 3.11.2.
 
@@ -51,10 +51,14 @@ class Driver:
 
 
 class OldGymDriver(Driver):
-    def reset(self, seed: int | None = None) -> tuple[Any, Any]:
-        return self.env.reset(seed=seed) if seed is not None and self.takes_seed() else self.env.reset(), {}
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.takes_seed = self._takes_seed()  # now, as a reset is timed
 
-    def takes_seed(self) -> bool:
+    def reset(self, seed: int | None = None) -> tuple[Any, Any]:
+        return self.env.reset(seed=seed) if seed is not None and self.takes_seed else self.env.reset(), {}
+
+    def _takes_seed(self) -> bool:
         """A wrapper's `**kwargs` only pass it on."""
         import inspect
 

@@ -1,6 +1,6 @@
 """Exits with 1 while the fault is there, and with 0 once it is fixed."""
 
-# minecart-v0 is diverged: seed 12345, step 55: observation[5] is 0.0422995 in one fresh process, 0.03029043 in
+# minecart-v0 is diverged: seed 12345, step 55: observation[5] is 0.078580745 in one fresh process, 0.10786564 in
 # another
 # Cause: global-numpy-rng mo_gymnasium/envs/minecart/minecart.py:720
 # Found by envaudit with mo-gymnasium 1.3.3, gymnasium 1.4.0, numpy 2.4.6, python 3.11.2.

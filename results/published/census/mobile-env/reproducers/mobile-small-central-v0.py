@@ -1,7 +1,7 @@
 """Exits with 1 while the fault is there, and with 0 once it is fixed."""
 
-# mobile-small-central-v0 is diverged: seed 0, step 10: info["mean datarate"] is 0.5176076603904437 in one fresh
-# process, 0.5176076603904438 in another
+# mobile-small-central-v0 is diverged: seed 12345, step 12: info["mean datarate"] is 0.23129955021069484 in one fresh
+# process, 0.2312995502106949 in another
 # Cause: address-order
 # Found by envaudit with mobile-env 2.1.0, gymnasium 1.4.0, numpy 2.4.6, python 3.11.2.
 
@@ -17,12 +17,7 @@ import tempfile
 import numpy as np
 
 FIELDS = ("observation", "reward", "terminated", "truncated", "info")
-ACTIONS = np.array([
-    [1, 2, 3, 0, 2], [2, 0, 2, 2, 0], [2, 3, 2, 0, 0], [2, 0, 2, 1, 3], [2, 3, 0, 2, 2], [2, 3, 3, 0, 3],
-    [0, 3, 1, 1, 3], [3, 0, 3, 3, 2], [0, 0, 1, 1, 1], [0, 0, 0, 0, 3], [1, 0, 0, 3, 2], [3, 3, 3, 2, 2],
-    [2, 2, 3, 3, 2], [2, 1, 1, 0, 0], [0, 0, 2, 2, 2], [1, 0, 2, 1, 2], [3, 0, 2, 0, 2], [3, 0, 2, 0, 2],
-    [3, 1, 2, 1, 2], [0, 2, 0, 0, 1],
-], 'i8')
+ACTIONS = [np.array([1, 1, 1, 0, 1], 'i8')] * 22
 
 
 def make():
@@ -73,7 +68,7 @@ def record(results):
 
 def scenario():
     env = make()
-    values = record(play(env, 0, ACTIONS))
+    values = record(play(env, 12345, ACTIONS))
     env.close()
     return values
 
@@ -92,7 +87,7 @@ if __name__ == "__main__" and "RECORD_IN" in os.environ:
     with open(os.environ["RECORD_IN"], "w") as file:
         json.dump(scenario(), file)
 elif __name__ == "__main__":
-    first = in_new_process(1)
-    for number in [2, 3, 4, 5, 6, 7, 8, 9, 10]:
+    first = in_new_process(5)
+    for number in [6, 1, 2, 3, 4, 7, 8, 9, 10]:
         compare(first, in_new_process(number))
     print("All processes agree.")

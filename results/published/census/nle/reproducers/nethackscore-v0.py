@@ -1,6 +1,6 @@
 """Exits with 1 while the fault is there, and with 0 once it is fixed."""
 
-# NetHackScore-v0 is diverged: seed 0, step 0: observation["chars"][2][1] is 45 in one fresh process, 32 in another
+# NetHackScore-v0 is diverged: seed 0, step 0: observation["chars"][11][63] is 32 in one fresh process, 45 in another
 # Cause: seed-ignored
 # Found by envaudit with nle 1.3.0, gymnasium 1.2.0, numpy 2.4.6, python 3.11.2.
 

@@ -1,6 +1,6 @@
 """Exits with 1 while the fault is there, and with 0 once it is fixed."""
 
-# Pogema-v0 is diverged: seed 0, step 0: observation[0][2][0] is 0.0 in one fresh process, 1.0 in another
+# Pogema-v0 is diverged: seed 0, step 0: observation[0][0][0] is 1.0 in one fresh process, 0.0 in another
 # Cause: unseeded-generator pogema/generator.py:11 pogema/generator.py:124
 # Found by envaudit with pogema 1.4.0, gymnasium 0.28.1, numpy 1.26.4, python 3.11.2.
 

@@ -1,6 +1,6 @@
 """Exits with 1 while the fault is there, and with 0 once it is fixed."""
 
-# tetris_gymnasium/Tetris is diverged: seed 0, step 0: observation["board"][0][8] is 0 in one fresh process, 7 in
+# tetris_gymnasium/Tetris is diverged: seed 0, step 0: observation["board"][0][8] is 3 in one fresh process, 0 in
 # another
 # Cause: unseeded-generator tetris_gymnasium/components/tetromino_randomizer.py:46
 # Found by envaudit with tetris-gymnasium 0.3.1, gymnasium 1.4.0, numpy 2.4.6, python 3.11.2.
