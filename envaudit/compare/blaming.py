@@ -119,6 +119,8 @@ class _Search:
 
     def _blames(self, row: Pairing, symptom: Symptom, suspects: list[str]) -> tuple[Blame, ...]:
         packages, tester = self._packages, Tester(self._candidates, row, symptom, Progress())
+        if len(packages.differing) == 1:
+            suspects = packages.differing
         # What is loaded is known for the play of the costs. Another seed's play may load more.
         is_deduced = len(packages.differing) == 1 or (len(suspects) == 1 and symptom.cost is not None)
         if is_deduced and packages.are_all_that_differs:
@@ -148,7 +150,8 @@ class _Search:
         if not (upper := is_change and self._upper_half(tester, row, package)):
             return None
         middle, blames = upper
-        lower, rest = _Search(self._session, self._old, middle), [name for name in suspects if name != package]
+        lower = _Search(self._session, self._old, middle)
+        rest = [name for name in suspects if name in lower._packages.differing]
         return *blames, *lower._blames(row, lower._change(row) or symptom, rest)
 
     def _upper_half(self, tester: Tester, row: Pairing, package: str) -> tuple[Listing, tuple[Blame, ...]] | None:

@@ -153,5 +153,5 @@ def _of_elements(
             gap = Gap(place, str(ours[index]), str(theirs[index]), Form.VALUE)
             size = float(sizes[index]) if math.isfinite(sizes[index]) and ours.dtype.kind != "b" else None
             precision = max(scale.precision, precision_of(ours.dtype), precision_of(theirs.dtype))
-            return sized(gap, size, float(shares[index]), precision if "f" in kinds else 0.0)
+            return sized(gap, size, float(shares[index]), precision if "f" in kinds and size is not None else 0.0)
     return None

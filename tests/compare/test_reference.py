@@ -160,3 +160,18 @@ def test_a_comparison_and_an_audit_find_the_same_elements(old, new, tolerance):
 def test_only_a_digest_of_floats_may_hide_rounding(old, new, is_unkept):
     (sized,) = measure_drift(trajectory_of([old]), trajectory_of([new]), SCALE, EXACT).gaps
     assert sized.is_of_unkept_floats is is_unkept
+
+
+def test_no_control_excuses_a_jump_between_values_that_are_not_finite():
+    def with_range(last_digits, value):
+        def move(state, step):
+            return np.array([0.5 + last_digits * (step > 0), 0.25, value if step == 20 else 1.0])
+
+        return move
+
+    class ControlsLikeOld(Formulas):
+        def played(self, move, seed, nudge=0):
+            return super().played(with_range(0, np.nan) if nudge else move, seed)
+
+    behaviour = compare_with(ControlsLikeOld(with_range(0, np.inf), with_range(1e-15, np.nan)))
+    assert (behaviour.verdict, behaviour.step, behaviour.field) == ("changed", 20, "observation[2]")
